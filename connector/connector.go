@@ -1,0 +1,100 @@
+// Package connector defines how the engine reaches other systems. A connector
+// is a Factory, handed to the engine under the name that 'connector' gives.
+package connector
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/row"
+)
+
+// Factory checks a table's options and prepares its connection. It does no
+// I/O, since stored pipelines start with every other system down. It must read
+// every option that it knows, because the engine refuses those left unread.
+type Factory func(def Definition) (Table, error)
+
+// Definition is a CREATE TABLE statement, as a connector needs it.
+type Definition struct {
+	Name string
+	// Schema holds the declared stored columns and key. It has no columns where they are to be inferred.
+	Schema  row.Schema
+	Options *Options
+	// Origin identifies the data folder.
+	Origin string
+	Logger *slog.Logger
+}
+
+// Table lists the roles that a table can play; the others are nil. The engine closes each that is set.
+type Table struct {
+	Dimension Dimension
+	Sink      Sink
+}
+
+// Dimension is a table that the engine copies whole, and keeps fresh by scanning it again.
+// The engine never overlaps calls of Describe and Scan.
+type Dimension interface {
+	// Describe completes the declared schema with what the source knows: columns, key and collations.
+	// The engine calls it when the table is created, and stores the result.
+	Describe(ctx context.Context) (row.Schema, error)
+	// Scan emits every row of one consistent version, each with weight 1. A batch need stay valid only until
+	// emit returns. If Scan fails, the engine discards all that it emitted.
+	Scan(ctx context.Context, scan Scan, emit func(*row.Batch) error) (Version, error)
+	Schedule() Schedule
+	Close() error
+}
+
+// Scan is a request to read a Dimension.
+type Scan struct {
+	Schema *row.Schema // from Describe
+	Reason Reason
+	// Restart discards all that this scan has emitted, so that another tier can answer from the start.
+	Restart func()
+}
+
+// Reason says why a Dimension is scanned.
+type Reason uint8
+
+// The reasons.
+const (
+	FirstLoad Reason = iota // the engine holds no copy, so a cached one will do
+	Periodic                // ErrUnchanged is allowed
+	Manual                  // the source itself must be read
+)
+
+// ErrUnchanged is what a Periodic scan returns if it knows that nothing differs from the last version committed.
+var ErrUnchanged = errors.New("unchanged since the last scan")
+
+// Version describes a completed scan.
+type Version struct {
+	// AsOf is when the source was read; for a cached copy, when that was made.
+	AsOf time.Time
+	// Tier names what answered, such as "mysql", "redis" or "file".
+	Tier string
+	// Settle, if set, is called once with whether the engine took this version. It must not block for long.
+	Settle func(committed bool)
+}
+
+// Schedule says when a Dimension is scanned.
+type Schedule struct {
+	// Interval is the pause between periodic scans; 0 means none.
+	Interval time.Duration
+	// Never marks a table that is read once and so can never change.
+	Never bool
+	// MaxStaleness is the age past which posts that depend on the table are refused; 0 means none.
+	MaxStaleness time.Duration
+}
+
+// Sink receives the changes of an INSERT INTO, in order and at least once.
+type Sink interface {
+	// Mode says which changelogs the sink takes. Every sink is sent UpdateBefore, and may ignore it.
+	Mode() changelog.Mode
+	// Write delivers changes, and returns how many from the start are safely there. With an error, the engine
+	// pauses and sends the rest again. Calls never overlap or split an update, and must not keep the rows.
+	// A call may have no changes, as the first does: the sink then prepares its destination.
+	Write(ctx context.Context, schema *row.Schema, changes []changelog.Change) (int, error)
+	Close() error
+}

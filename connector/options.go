@@ -1,0 +1,182 @@
+package connector
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// Options is a WITH clause, with its ${NAME}s expanded. The getters do not
+// return errors: the first bad value is kept for Check, which the engine calls.
+type Options struct {
+	// ResolvePath turns a path into one that this statement may open. If nil, paths are used as written.
+	ResolvePath func(path string) (string, error)
+
+	values   map[string]string
+	known    map[string]bool
+	failure  *OptionError
+	warnings []string
+}
+
+// OptionError is a fault in the option named Key.
+type OptionError struct {
+	Key    string
+	Detail string
+}
+
+func (e *OptionError) Error() string { return e.Detail }
+
+// NewOptions wraps the values of a WITH clause.
+func NewOptions(values map[string]string) *Options {
+	return &Options{values: values, known: map[string]bool{}}
+}
+
+// Fail records a fault in an option.
+func (o *Options) Fail(key, format string, args ...any) {
+	if o.failure == nil {
+		o.failure = &OptionError{key, fmt.Sprintf("option '%s' ", key) + fmt.Sprintf(format, args...)}
+	}
+}
+
+// Lookup returns an option and whether it is set.
+func (o *Options) Lookup(key string) (string, bool) {
+	o.known[key] = true
+	value, ok := o.values[key]
+	return value, ok
+}
+
+// String returns an option, or fallback if it is not set.
+func (o *Options) String(key, fallback string) string {
+	if value, ok := o.Lookup(key); ok {
+		return value
+	}
+	return fallback
+}
+
+// Required returns an option that must be set.
+func (o *Options) Required(key string) string {
+	value, _ := o.Lookup(key)
+	if value == "" {
+		o.Fail(key, "is required")
+	}
+	return value
+}
+
+// Choice returns the one of choices that an option names, in any letter case.
+func (o *Options) Choice(key, fallback string, choices ...string) string {
+	value, ok := o.Lookup(key)
+	if !ok {
+		return fallback
+	}
+	for _, choice := range choices {
+		if strings.EqualFold(choice, value) {
+			return choice
+		}
+	}
+	o.Fail(key, "is '%s', but must be one of %s%s", value, strings.Join(choices, ", "), problem.Suggest(value, choices))
+	return fallback
+}
+
+// Bool returns an option that is true or false.
+func (o *Options) Bool(key string, fallback bool) bool {
+	return o.Choice(key, strconv.FormatBool(fallback), "true", "false") == "true"
+}
+
+// Int returns an option that is a whole number from low to high.
+func (o *Options) Int(key string, fallback, low, high int64) int64 {
+	value, ok := o.Lookup(key)
+	if !ok {
+		return fallback
+	}
+	n, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
+	if err != nil || n < low || n > high {
+		o.Fail(key, "is '%s', but must be a whole number from %d to %d", value, low, high)
+		return fallback
+	}
+	return n
+}
+
+// Duration returns an option written as in Flink: '5 s', '10min', '7 d', or bare milliseconds.
+func (o *Options) Duration(key string, fallback time.Duration) time.Duration {
+	value, ok := o.Lookup(key)
+	if !ok {
+		return fallback
+	}
+	d, ok := parseDuration(value)
+	if !ok {
+		o.Fail(key, "is '%s', but must be a duration such as '500 ms', '5 s', '10 min', '1 h' or '7 d'", value)
+		return fallback
+	}
+	return d
+}
+
+// Schedule reads 'refresh-interval' and 'max-staleness'.
+func (o *Options) Schedule() Schedule {
+	const key = "refresh-interval"
+	schedule := Schedule{MaxStaleness: o.Duration("max-staleness", 0)}
+	switch value := o.String(key, "5 s"); strings.ToLower(value) {
+	case "never":
+		schedule.Never = true
+	case "manual":
+	default:
+		if schedule.Interval, _ = parseDuration(value); schedule.Interval == 0 {
+			o.Fail(key, "is '%s', but must be 'manual', 'never' or a duration above zero such as '5 s'", value)
+		}
+	}
+	return schedule
+}
+
+// Path reads a required option that names a file. The function that it returns gives the path to open; call it
+// before each use, since a link may come to point where the statement has no right to go.
+func (o *Options) Path(key string) func() (string, error) {
+	written := strings.TrimPrefix(o.Required(key), "file://")
+	return func() (string, error) {
+		if o.ResolvePath == nil {
+			return written, nil
+		}
+		return o.ResolvePath(written)
+	}
+}
+
+// Keys lists the options that are set and start with prefix, without reading them.
+func (o *Options) Keys(prefix string) []string {
+	keys := slices.Sorted(maps.Keys(o.values))
+	return slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, prefix) })
+}
+
+// Ignore accepts Flink tuning options that cannot change a result, with a warning for each that is set.
+func (o *Options) Ignore(keys ...string) {
+	for _, key := range keys {
+		if _, ok := o.Lookup(key); ok {
+			o.Warn("option '%s' has no effect in Joinery", key)
+		}
+	}
+}
+
+// Warn adds a warning to the statement's result.
+func (o *Options) Warn(format string, args ...any) {
+	o.warnings = append(o.warnings, fmt.Sprintf(format, args...))
+}
+
+// Check returns the warnings, and an *OptionError for an option that nothing read or else the first bad value.
+// An unknown option comes first because a misspelling also makes a required one missing.
+func (o *Options) Check() ([]string, error) {
+	for _, key := range o.Keys("") {
+		if o.known[key] {
+			continue
+		}
+		hint := problem.Suggest(key, slices.Sorted(maps.Keys(o.known)))
+		if hint != "" || o.failure == nil {
+			return nil, &OptionError{key, fmt.Sprintf("unknown option '%s'%s", key, hint)}
+		}
+	}
+	if o.failure != nil {
+		return nil, o.failure
+	}
+	return o.warnings, nil
+}
