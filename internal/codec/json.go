@@ -1,0 +1,171 @@
+// Package codec turns values into text and JSON, and text into values.
+package codec
+
+import (
+	"encoding/base64"
+	"math"
+
+	"github.com/joinery/joinery/row"
+)
+
+// Style says how values are spelled in JSON. The zero Style is that of the HTTP API.
+type Style struct {
+	// QuoteNumbers writes BIGINT and DECIMAL as strings, which JavaScript reads without loss.
+	QuoteNumbers bool
+	Timestamps   TimestampStyle
+}
+
+// TimestampStyle says whose JSON to write. Flink's two styles drop a fraction's trailing zeros, write intervals
+// as numbers and, as Jackson does, escape the characters above U+FFFF.
+type TimestampStyle uint8
+
+// The styles.
+const (
+	HTTP         TimestampStyle = iota // "2024-01-31 08:00:00.120", and TIMESTAMP_LTZ "2024-01-31T08:00:00.120Z"
+	FlinkSQL                           // "2024-01-31 08:00:00.12", and TIMESTAMP_LTZ with a Z
+	FlinkISO8601                       // "2024-01-31T08:00:00.12", and TIMESTAMP_LTZ with a Z
+)
+
+// AppendJSON appends a value of type t as JSON.
+func AppendJSON(dst []byte, t *row.Type, v row.Value, s Style) []byte {
+	if v.IsNull() {
+		return append(dst, "null"...)
+	}
+	switch t.Kind {
+	case row.KindChar, row.KindVarchar:
+		return s.appendString(dst, v.Text())
+	case row.KindTinyInt, row.KindSmallInt, row.KindInt:
+		return appendInt(dst, v.Int())
+	case row.KindBigInt, row.KindDecimal:
+		if s.QuoteNumbers {
+			return append(appendDecimal(append(dst, '"'), v, t.Scale), '"')
+		}
+		return appendDecimal(dst, v, t.Scale)
+	case row.KindBoolean:
+		if v.Bool() {
+			return append(dst, "true"...)
+		}
+		return append(dst, "false"...)
+	case row.KindFloat, row.KindDouble:
+		if f := v.Float(); math.IsNaN(f) || math.IsInf(f, 0) {
+			return append(appendFloat(append(dst, '"'), f, t.Kind), '"')
+		}
+		return appendFloat(dst, v.Float(), t.Kind)
+	case row.KindBinary, row.KindVarbinary:
+		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), v.Bytes()), '"')
+	case row.KindTimestamp, row.KindTimestampLTZ:
+		return s.appendTimestamp(dst, t, v)
+	case row.KindTime:
+		return append(appendClock(append(dst, '"'), v.Int(), s.fractionDigits(t)), '"')
+	case row.KindArray, row.KindRow, row.KindMap, row.KindMultiset:
+		return s.appendNested(dst, t, v.Bytes())
+	case row.KindIntervalMonths, row.KindIntervalMillis:
+		if s.Timestamps != HTTP {
+			return appendInt(dst, v.Int())
+		}
+	}
+	return append(AppendText(append(dst, '"'), t, v), '"')
+}
+
+func (s Style) fractionDigits(t *row.Type) int {
+	if s.Timestamps == HTTP {
+		return t.Precision
+	}
+	return shortestFraction
+}
+
+func (s Style) appendTimestamp(dst []byte, t *row.Type, v row.Value) []byte {
+	zoned, separator := t.Kind == row.KindTimestampLTZ, byte(' ')
+	if s.Timestamps == FlinkISO8601 || s.Timestamps == HTTP && zoned {
+		separator = 'T'
+	}
+	dst = appendTimestamp(append(dst, '"'), v, separator, s.fractionDigits(t))
+	if zoned {
+		dst = append(dst, 'Z')
+	}
+	return append(dst, '"')
+}
+
+func (s Style) appendNested(dst []byte, t *row.Type, list []byte) []byte {
+	brackets := "{}"
+	if t.Kind == row.KindArray {
+		brackets = "[]"
+	}
+	dst = append(dst, brackets[0])
+	for i := 0; len(list) > 0; i++ {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		part, size := row.DecodeValue(list)
+		list = list[size:]
+		switch t.Kind {
+		case row.KindArray:
+			dst = AppendJSON(dst, t.Elem, part, s)
+		case row.KindRow:
+			dst = append(s.appendString(dst, t.Fields[i].Name), ':')
+			dst = AppendJSON(dst, &t.Fields[i].Type, part, s)
+		default:
+			dst = append(s.appendKey(dst, t.Part(0), part), ':')
+			part, size = row.DecodeValue(list)
+			list = list[size:]
+			// A multiset's count is an INT to users, and so never quoted.
+			dst = AppendJSON(dst, t.Part(1), part, Style{s.QuoteNumbers && t.Kind == row.KindMap, s.Timestamps})
+		}
+	}
+	return append(dst, brackets[1])
+}
+
+// appendKey writes a map's key as its JSON, made a string if it is not one.
+func (s Style) appendKey(dst []byte, t *row.Type, key row.Value) []byte {
+	start := len(dst)
+	if dst = AppendJSON(dst, t, key, s); dst[start] == '"' {
+		return dst
+	}
+	end := len(dst)
+	dst = s.appendString(dst, row.Bytes(dst[start:end]).Text())
+	return append(dst[:start], dst[end:]...)
+}
+
+// RowWriter writes rows as JSON objects. It is safe for concurrent use.
+type RowWriter struct {
+	members []member
+	style   Style
+}
+
+type member struct {
+	prefix string // `{"name":` or `,"name":`
+	typ    row.Type
+}
+
+// NewRowWriter prepares to write rows of the given columns.
+func NewRowWriter(columns []row.Column, s Style) *RowWriter {
+	w := &RowWriter{members: make([]member, len(columns)), style: s}
+	lead := "{"
+	for i, c := range columns {
+		w.members[i] = member{lead + string(s.appendString(nil, c.Name)) + ":", c.Type}
+		lead = ","
+	}
+	return w
+}
+
+// Append appends one row as an object.
+func (w *RowWriter) Append(dst []byte, values []row.Value) []byte {
+	if len(w.members) == 0 {
+		return append(dst, "{}"...)
+	}
+	for i, v := range values[:len(w.members)] {
+		m := &w.members[i]
+		dst = append(dst, m.prefix...)
+		switch kind := m.typ.Kind; {
+		case v.IsNull():
+			dst = append(dst, "null"...)
+		case kind == row.KindVarchar:
+			dst = w.style.appendString(dst, v.Text())
+		case kind == row.KindInt, kind == row.KindBigInt && !w.style.QuoteNumbers:
+			dst = appendInt(dst, v.Int())
+		default:
+			dst = AppendJSON(dst, &m.typ, v, w.style)
+		}
+	}
+	return append(dst, '}')
+}
