@@ -1,0 +1,130 @@
+package testservices
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// DefaultPartitions is how many partitions the brokers give a topic that is created without a count.
+const DefaultPartitions = 3
+
+// Kafka returns the address of an Apache Kafka broker that other tests use too. On a machine
+// without Java it is kfake's, unless CI is set. A broker tells clients its own address, so a
+// Relay cannot cut them off from it: stage faults with FakeKafka.
+func Kafka(t testing.TB) string {
+	t.Helper()
+	addr, err := sharedKafka.locate()
+	must(t, err)
+	return addr
+}
+
+// Topic returns a topic name that no other test uses.
+func Topic() string { return uniqueName("test-") }
+
+// FakeBroker is a kfake cluster, whose Control methods inject faults.
+type FakeBroker struct {
+	*kfake.Cluster
+	Addr string
+}
+
+// FakeKafka starts a broker in this process that lasts until the test ends.
+func FakeKafka(t testing.TB, options ...kfake.Opt) *FakeBroker {
+	t.Helper()
+	broker, err := startFake(options...)
+	must(t, err)
+	t.Cleanup(broker.Close)
+	return broker
+}
+
+func startFake(options ...kfake.Opt) (*FakeBroker, error) {
+	defaults := []kfake.Opt{kfake.NumBrokers(1), kfake.DefaultNumPartitions(DefaultPartitions)}
+	cluster, err := kfake.NewCluster(append(defaults, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	return &FakeBroker{Cluster: cluster, Addr: cluster.ListenAddrs()[0]}, nil
+}
+
+func startKafka() (string, error) {
+	if _, err := exec.LookPath("java"); err != nil {
+		if os.Getenv("CI") != "" {
+			return "", errors.New("java was not found, and CI needs the real broker: run `scripts/install-services kafka`")
+		}
+		fmt.Fprintln(os.Stderr, "java was not found, so kfake stands in for Apache Kafka")
+		broker, err := startFake()
+		if err != nil {
+			return "", err
+		}
+		return broker.Addr, nil
+	}
+	addr, _, err := recipe{name: "kafka", prepare: prepareKafka, ready: kafkaReady}.start()
+	return addr, err
+}
+
+const brokerProperties = `process.roles=broker,controller
+node.id=1
+listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
+advertised.listeners=PLAINTEXT://%[1]s
+controller.listener.names=CONTROLLER
+controller.quorum.voters=1@%[2]s
+log.dirs=%[3]s
+num.partitions=%[4]d
+auto.create.topics.enable=false
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+group.initial.rebalance.delay.ms=0
+log.cleaner.dedupe.buffer.size=8388608
+log.index.size.max.bytes=262144
+`
+
+func prepareKafka(folder, addr string) ([]string, error) {
+	const variable = "JOINERY_TEST_KAFKA_LIBS"
+	libs := cmp.Or(os.Getenv(variable), cached("kafka/libs"))
+	if _, err := os.Stat(libs); err != nil {
+		return nil, notInstalled("kafka", variable, libs)
+	}
+	controller, err := freeAddr()
+	if err != nil {
+		return nil, err
+	}
+	config := filepath.Join(folder, "server.properties")
+	properties := fmt.Appendf(nil, brokerProperties, addr, controller, filepath.Join(folder, "data"), DefaultPartitions)
+	if err := os.WriteFile(config, properties, 0o600); err != nil {
+		return nil, err
+	}
+	java := []string{"java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", filepath.Join(libs, "*")}
+	format := []string{"kafka.tools.StorageTool", "format", "--cluster-id", "am9pbmVyeS10ZXN0LWlkMQ", "--config", config}
+	return append(java, "kafka.Kafka", config), run(slices.Concat(java, format)...)
+}
+
+func kafkaReady(addr string) error {
+	if err := dial(addr); err != nil {
+		return err
+	}
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client)
+	if err == nil && len(metadata.Brokers) == 0 {
+		return errors.New("the broker has not registered yet")
+	}
+	return err
+}

@@ -1,0 +1,55 @@
+package testservices
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+)
+
+// shared is a server of which one serves a whole test binary or, if its variable is set, a whole run.
+type shared struct {
+	variable string
+	start    func() (string, error)
+
+	once     sync.Once
+	location string
+	err      error
+}
+
+func (s *shared) locate() (string, error) {
+	s.once.Do(func() {
+		if s.location = os.Getenv(s.variable); s.location == "" {
+			s.location, s.err = s.start()
+		}
+	})
+	return s.location, s.err
+}
+
+var (
+	sharedMariaDB = &shared{variable: "JOINERY_TEST_MARIADB_DSN", start: startMariaDB}
+	sharedMySQL   = &shared{variable: "JOINERY_TEST_MYSQL_DSN", start: startMySQL}
+	sharedRedis   = &shared{variable: "JOINERY_TEST_REDIS_ADDR", start: startSharedRedis}
+	sharedKafka   = &shared{variable: "JOINERY_TEST_KAFKA_ADDR", start: startKafka}
+)
+
+// Share starts the named servers (mariadb, mysql, redis, kafka) side by side, and
+// returns the NAME=value settings by which other processes find them.
+func Share(names ...string) ([]string, error) {
+	servers := map[string]*shared{"mariadb": sharedMariaDB, "mysql": sharedMySQL, "redis": sharedRedis, "kafka": sharedKafka}
+	settings, errs := make([]string, len(names)), make([]error, len(names))
+	var starting sync.WaitGroup
+	for i, name := range names {
+		server, ok := servers[name]
+		if !ok {
+			errs[i] = fmt.Errorf("unknown server %q: choose from mariadb, mysql, redis and kafka", name)
+			continue
+		}
+		starting.Go(func() {
+			location, err := server.locate()
+			settings[i], errs[i] = server.variable+"="+location, err
+		})
+	}
+	starting.Wait()
+	return settings, errors.Join(errs...)
+}

@@ -1,0 +1,109 @@
+package testservices
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const readTimeout = 30 * time.Second
+
+// Record is a Kafka record. A null key or value is nil, and an empty one is not.
+type Record struct {
+	Partition  int
+	Offset     int64
+	Key, Value []byte
+	Headers    map[string]string
+}
+
+// ReadTopic returns all that a topic holds now, ordered by partition and then offset. A missing topic is empty.
+// It reads with another client library than the one that Joinery writes with.
+func ReadTopic(t testing.TB, addr, topic string, options ...kgo.Opt) []Record {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+	defer cancel()
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(addr), kgo.MetadataMinAge(pollInterval))...)
+	must(t, err)
+	defer client.Close()
+
+	ends, err := endOffsets(ctx, client, topic)
+	for kerr.IsRetriable(err) && ctx.Err() == nil { // a new topic has no leaders at first
+		time.Sleep(pollInterval)
+		ends, err = endOffsets(ctx, client, topic)
+	}
+	must(t, err)
+	client.AddConsumeTopics(topic)
+	var records []Record
+	for len(ends) > 0 {
+		fetches := client.PollFetches(ctx)
+		must(t, fetches.Err())
+		for r := range fetches.RecordsAll() {
+			headers := map[string]string{}
+			for _, header := range r.Headers {
+				headers[header.Key] = string(header.Value)
+			}
+			records = append(records, Record{int(r.Partition), r.Offset, r.Key, r.Value, headers})
+			if r.Offset+1 >= ends[r.Partition] {
+				delete(ends, r.Partition)
+			}
+		}
+	}
+	slices.SortStableFunc(records, func(a, b Record) int { return a.Partition - b.Partition })
+	return records
+}
+
+// ReadCompacted returns the last value of each key in a topic, without the keys that end in a tombstone.
+func ReadCompacted(t testing.TB, addr, topic string) map[string]string {
+	t.Helper()
+	latest := map[string]string{}
+	for _, record := range ReadTopic(t, addr, topic) {
+		if record.Value == nil {
+			delete(latest, string(record.Key))
+		} else {
+			latest[string(record.Key)] = string(record.Value)
+		}
+	}
+	return latest
+}
+
+// endOffsets returns the end of each partition that has records.
+func endOffsets(ctx context.Context, client *kgo.Client, topic string) (map[int32]int64, error) {
+	describe := kmsg.NewPtrMetadataRequest()
+	describe.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	metadata, err := describe.RequestWith(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	if err := kerr.ErrorForCode(metadata.Topics[0].ErrorCode); errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	list := kmsg.NewPtrListOffsetsRequest()
+	list.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
+	for _, p := range metadata.Topics[0].Partitions {
+		latest := kmsg.NewListOffsetsRequestTopicPartition()
+		latest.Partition, latest.Timestamp = p.Partition, -1
+		list.Topics[0].Partitions = append(list.Topics[0].Partitions, latest)
+	}
+	offsets, err := list.RequestWith(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	ends := map[int32]int64{}
+	for _, p := range offsets.Topics[0].Partitions {
+		if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+			return nil, err
+		}
+		if p.Offset > 0 {
+			ends[p.Partition] = p.Offset
+		}
+	}
+	return ends, nil
+}

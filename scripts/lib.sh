@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# Shared by the scripts in this folder. Sourcing it moves to the repository's root.
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/joinery
+PATH=$PATH:/usr/sbin:$cache/lint/bin
+
+fail() {
+	echo "$(basename "$0"): $*" >&2
+	exit 1
+}
