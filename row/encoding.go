@@ -8,16 +8,17 @@ import (
 
 // The encoding is self-describing and canonical: identical values have
 // identical bytes, so that rows and keys are hashed and compared as bytes.
-// Each value starts with a tag. Data folders and Redis hold this encoding.
+// Integers sort as their bytes do. Each value starts with a tag. Data folders
+// and Redis hold this encoding.
 const (
 	tagNull      = 0x00
-	tagInt8      = 0x08 // 0x01 to 0x08: that many bytes, little-endian, sign-extended
-	tagFineTime  = 0x09 // 8 bytes of microseconds, 2 of nanoseconds
-	tagLongBytes = 0x0A // a uvarint length, then the bytes
-	tagSmallInt  = 0x10 // plus the number itself
+	tagSmallInt  = 0x09 // plus the number itself; minus n, a negative number in n big-endian bytes
+	tagInt       = 0x70 // plus n-1, a positive number in n big-endian bytes
+	tagFineTime  = 0x78 // 8 bytes of microseconds, 2 of nanoseconds
+	tagLongBytes = 0x79 // a uvarint length, then the bytes
 	tagBytes     = 0x80 // plus the length, then the bytes
 
-	smallIntLimit   = tagBytes - tagSmallInt
+	smallIntLimit   = tagInt - tagSmallInt
 	shortBytesLimit = 0x80
 )
 
@@ -28,16 +29,18 @@ func AppendValue(dst []byte, v Value) []byte {
 		if uint64(v.n) < smallIntLimit {
 			return append(dst, tagSmallInt+byte(v.n))
 		}
-		size, at := bits.Len64(uint64(v.n^v.n>>63))/8+1, len(dst)
+		size, at := (bits.Len64(uint64(v.n^v.n>>63)|1)+7)/8, len(dst)
 		dst = slices.Grow(dst, 9)[:at+9]
-		dst[at] = byte(size)
-		binary.LittleEndian.PutUint64(dst[at+1:], uint64(v.n))
+		if dst[at] = byte(tagInt + size - 1); v.n < 0 {
+			dst[at] = byte(tagSmallInt - size)
+		}
+		binary.BigEndian.PutUint64(dst[at+1:], uint64(v.n)<<(uint(64-8*size)&63))
 		return dst[:at+1+size]
 	case v.ptr == nil:
 		return append(dst, tagNull)
 	case mark < uintptr(len(numberMarks)):
-		dst = binary.LittleEndian.AppendUint64(append(dst, tagFineTime), uint64(v.n))
-		return binary.LittleEndian.AppendUint16(dst, uint16(mark))
+		dst = binary.BigEndian.AppendUint64(append(dst, tagFineTime), uint64(v.n))
+		return binary.BigEndian.AppendUint16(dst, uint16(mark))
 	case v.n < shortBytesLimit:
 		return append(append(dst, tagBytes+byte(v.n)), v.Text()...)
 	default:
@@ -78,28 +81,33 @@ func DecodeValue(b []byte) (Value, int) {
 	case tag >= tagBytes:
 		end := 1 + tag - tagBytes
 		return Bytes(b[1:end]), end
-	case tag >= tagSmallInt:
-		return Int(int64(tag - tagSmallInt)), 1
 	case tag == tagNull:
 		return Null, 1
-	case tag <= tagInt8:
-		var n uint64
-		if len(b) > 8 {
-			n = binary.LittleEndian.Uint64(b[1:])
-		} else {
-			for i := tag; i > 0; i-- {
-				n = n<<8 | uint64(b[i])
-			}
-		}
-		unused := uint(64-8*tag) & 63
-		return Int(int64(n<<unused) >> unused), 1 + tag
+	case tag < tagSmallInt:
+		size := tagSmallInt - tag
+		return Int(int64(bigEndian(b[1:], size)) | -1<<(8*size)), 1 + size
+	case tag < tagInt:
+		return Int(int64(tag - tagSmallInt)), 1
+	case tag < tagFineTime:
+		size := tag - tagInt + 1
+		return Int(int64(bigEndian(b[1:], size))), 1 + size
 	case tag == tagFineTime:
-		return Micros(int64(binary.LittleEndian.Uint64(b[1:])), int(binary.LittleEndian.Uint16(b[9:]))), 11
+		return Micros(int64(binary.BigEndian.Uint64(b[1:])), int(binary.BigEndian.Uint16(b[9:]))), 11
 	default:
 		length, size := binary.Uvarint(b[1:])
 		end := 1 + size + int(length)
 		return Bytes(b[1+size : end]), end
 	}
+}
+
+func bigEndian(b []byte, size int) (n uint64) {
+	if len(b) >= 8 {
+		return binary.BigEndian.Uint64(b) >> (uint(64-8*size) & 63)
+	}
+	for _, next := range b[:size] {
+		n = n<<8 | uint64(next)
+	}
+	return n
 }
 
 // DecodeRow fills dst from an encoded row, with NULL for the columns that it lacks.

@@ -1,0 +1,252 @@
+// Package journal is the durable log: checksummed records in append-only
+// segment files, written with one sync for many commits.
+//
+// Every record belongs to a channel, which is a table, a view, a sink or the
+// state deltas. Transactions are numbered in rising order. A commit is one or
+// more whole transactions; it counts only once its last record is on disk, and
+// readers see nothing of it before.
+package journal
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/joinery/joinery/internal/disk"
+)
+
+const (
+	// DefaultSegmentSize is the size past which the next commit starts a new file.
+	DefaultSegmentSize = 64 << 20
+	// maxBuffered is how far the writer may run ahead of the disk before Append waits.
+	maxBuffered = 4 << 20
+)
+
+// Journal is an open log. One goroutine at a time may call Append and Commit; the rest is safe for all.
+type Journal struct {
+	fs          vfs.FS
+	dir         string
+	logger      *slog.Logger
+	segmentSize int64
+	synced      atomic.Uint64
+	syncs       atomic.Int64
+	stopped     chan struct{}
+
+	mu      sync.Mutex // guards the round that is filling
+	work    sync.Cond
+	room    sync.Cond
+	filling *round
+	writing *round
+	closing bool
+
+	index    sync.RWMutex // guards what readers see
+	segments []*segment
+	floors   map[uint64]uint64 // by channel, the last transaction trimmed
+	watchers map[uint64]chan struct{}
+
+	trimming sync.Mutex
+
+	// These belong to the syncing goroutine.
+	file    vfs.File
+	written int64
+	unnoted []noted // written, but not yet part of a synced commit
+}
+
+// A round is the records that share one write and sync.
+type round struct {
+	buffer    []byte
+	last      int    // offset of the last record
+	commitEnd int    // offset past the last commit
+	commitSeq uint64 // its transaction
+	rotate    bool
+	done      chan struct{}
+}
+
+type noted struct {
+	Record
+	size int64
+}
+
+func newRound(buffer []byte) *round { return &round{buffer: buffer[:0], done: make(chan struct{})} }
+
+// Append adds a record to the open commit.
+func (j *Journal) Append(r Record) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for len(j.filling.buffer) >= maxBuffered {
+		j.work.Signal()
+		j.room.Wait()
+	}
+	j.append(r)
+}
+
+func (j *Journal) append(r Record) {
+	j.filling.last = len(j.filling.buffer)
+	j.filling.buffer = appendRecord(j.filling.buffer, r, j.synced.Load())
+}
+
+// Commit ends the open commit, whose last transaction is seq. Await tells when it is durable.
+func (j *Journal) Commit(seq uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	r := j.filling
+	if len(r.buffer) == r.commitEnd || header(r.buffer[r.last:]).record().Seq != seq {
+		j.append(Record{Seq: seq})
+	}
+	header(r.buffer[r.last:]).setFlags(flagCommit)
+	r.commitEnd, r.commitSeq = len(r.buffer), seq
+	j.work.Signal()
+}
+
+// Await returns once the commit that holds transaction seq is on disk.
+func (j *Journal) Await(seq uint64) {
+	if j.synced.Load() >= seq {
+		return
+	}
+	j.mu.Lock()
+	r := j.filling
+	if j.writing != nil && j.writing.commitSeq >= seq {
+		r = j.writing
+	}
+	j.mu.Unlock()
+	if j.synced.Load() < seq {
+		<-r.done
+	}
+}
+
+// Synced returns the last durable transaction.
+func (j *Journal) Synced() uint64 { return j.synced.Load() }
+
+// Syncs counts the syncs since Open.
+func (j *Journal) Syncs() int64 { return j.syncs.Load() }
+
+// Rotate starts a new segment at the next commit boundary, so that Trim can reach what the current one holds.
+func (j *Journal) Rotate() {
+	j.mu.Lock()
+	r := j.filling
+	r.rotate = true
+	j.work.Signal()
+	j.mu.Unlock()
+	<-r.done
+}
+
+// Close syncs what is committed and closes the log.
+func (j *Journal) Close() error {
+	j.mu.Lock()
+	j.closing = true
+	j.work.Signal()
+	j.mu.Unlock()
+	<-j.stopped
+	return j.file.Close()
+}
+
+func (j *Journal) syncLoop() {
+	defer close(j.stopped)
+	var spare []byte
+	for {
+		r := j.takeRound(spare)
+		if r == nil {
+			return
+		}
+		j.write(r.buffer[:r.commitEnd])
+		if r.commitEnd > 0 {
+			disk.Must(j.logger, j.file.SyncData())
+			j.syncs.Add(1)
+			j.publish(r.commitSeq)
+		}
+		if len(j.unnoted) == 0 && j.written > 0 && (r.rotate || j.written >= j.segmentSize) {
+			disk.Must(j.logger, j.startSegment())
+		}
+		j.write(r.buffer[r.commitEnd:])
+		close(r.done)
+		spare = r.buffer
+	}
+}
+
+func (j *Journal) takeRound(spare []byte) *round {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for r := j.filling; r.commitEnd == 0 && len(r.buffer) < maxBuffered && !r.rotate; {
+		if j.closing {
+			return nil
+		}
+		j.work.Wait()
+	}
+	j.writing, j.filling = j.filling, newRound(spare)
+	j.room.Signal()
+	return j.writing
+}
+
+func (j *Journal) write(records []byte) {
+	if len(records) == 0 {
+		return
+	}
+	for rest := records; len(rest) > 0; {
+		size := headerSize + header(rest).length()
+		j.unnoted, rest = append(j.unnoted, noted{header(rest).record(), int64(size)}), rest[size:]
+	}
+	_, err := j.file.WriteAt(records, j.written)
+	disk.Must(j.logger, err)
+	j.written += int64(len(records))
+}
+
+// publish shows readers all that is written, and wakes those who wait on its channels.
+func (j *Journal) publish(seq uint64) {
+	j.index.Lock()
+	defer j.index.Unlock()
+	active := j.segments[len(j.segments)-1]
+	for _, r := range j.unnoted {
+		active.note(r.Record, r.size)
+		j.wake(r.Channel)
+	}
+	j.unnoted = j.unnoted[:0]
+	j.synced.Store(seq)
+}
+
+func (j *Journal) startSegment() error {
+	next := newSegment(j.synced.Load() + 1)
+	file, err := j.fs.Create(j.path(next, segmentSuffix), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	if j.file != nil {
+		j.index.RLock()
+		full := j.segments[len(j.segments)-1]
+		j.index.RUnlock()
+		if err = j.file.Close(); err == nil {
+			err = j.saveIndex(full)
+		}
+	} else {
+		err = disk.SyncDir(j.fs, j.dir)
+	}
+	j.index.Lock()
+	defer j.index.Unlock()
+	j.file, j.written, j.segments = file, 0, append(j.segments, next)
+	return err
+}
+
+// Watch returns a channel that is closed when the given one next has durable records, or at Wake.
+func (j *Journal) Watch(channel uint64) <-chan struct{} {
+	j.index.Lock()
+	defer j.index.Unlock()
+	if j.watchers[channel] == nil {
+		j.watchers[channel] = make(chan struct{})
+	}
+	return j.watchers[channel]
+}
+
+// Wake closes the channel that Watch returned.
+func (j *Journal) Wake(channel uint64) {
+	j.index.Lock()
+	defer j.index.Unlock()
+	j.wake(channel)
+}
+
+func (j *Journal) wake(channel uint64) {
+	if watcher := j.watchers[channel]; watcher != nil {
+		close(watcher)
+		delete(j.watchers, channel)
+	}
+}

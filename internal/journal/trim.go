@@ -1,0 +1,130 @@
+package journal
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/joinery/joinery/internal/disk"
+)
+
+// Policy says what Trim may remove.
+type Policy struct {
+	// Needed reports whether a channel's records in one segment must stay.
+	Needed func(channel uint64, extent Extent) bool
+	// Exists reports whether a channel can still be read.
+	Exists func(channel uint64) bool
+	// Eager rewrites a segment for a small gain, where otherwise half of it must go.
+	Eager bool
+}
+
+// minRotation is the least waste for which the segment being written is closed early.
+const minRotation = 1 << 20
+
+// Trim removes records that are no longer needed. Transactions keep their numbers, so cursors stay valid.
+func (j *Journal) Trim(policy Policy) error {
+	j.trimming.Lock()
+	defer j.trimming.Unlock()
+	j.index.RLock()
+	active := j.segments[len(j.segments)-1]
+	waste, worthwhile := policy.waste(active)
+	j.index.RUnlock()
+	if worthwhile && (waste >= minRotation || policy.Eager) {
+		j.Rotate()
+	}
+	j.index.RLock()
+	full := slices.Clone(j.segments[:len(j.segments)-1])
+	j.index.RUnlock()
+	for _, s := range full {
+		if _, worthwhile := policy.waste(s); worthwhile {
+			if err := j.trim(s, policy); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p Policy) waste(s *segment) (bytes int64, worthwhile bool) {
+	for channel, extent := range s.Channels {
+		if !p.Needed(channel, *extent) {
+			bytes += extent.Bytes
+		}
+	}
+	return bytes, bytes > s.Size/2 || (p.Eager && bytes > s.Size/16)
+}
+
+func (j *Journal) trim(s *segment, policy Policy) error {
+	j.index.RLock()
+	floors := maps.Clone(j.floors)
+	j.index.RUnlock()
+	kept := map[uint64]bool{}
+	for channel, extent := range s.Channels {
+		if policy.Needed(channel, *extent) {
+			kept[channel] = true
+		} else {
+			floors[channel] = max(floors[channel], extent.LastSeq)
+		}
+	}
+	maps.DeleteFunc(floors, func(channel, _ uint64) bool { return !policy.Exists(channel) })
+	// The floors go to disk first: after a crash, a reader may be reset needlessly but never misses a gap.
+	err := disk.Replace(j.fs, j.fs.PathJoin(j.dir, floorsFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(floors) })
+	if err != nil {
+		return err
+	}
+	var smaller *segment
+	if len(kept) > 0 {
+		if smaller, err = j.copyChannels(s, kept); err != nil {
+			return err
+		}
+	}
+	if err := j.fs.Remove(j.path(s, indexSuffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := disk.SyncDir(j.fs, j.dir); err != nil {
+		return err
+	}
+	if err := j.swap(s, smaller, floors); err != nil || smaller == nil {
+		return err
+	}
+	if err := disk.SyncDir(j.fs, j.dir); err != nil {
+		return err
+	}
+	return j.saveIndex(smaller)
+}
+
+func (j *Journal) copyChannels(s *segment, channels map[uint64]bool) (*segment, error) {
+	smaller := newSegment(s.first)
+	return smaller, disk.WriteSynced(j.fs, j.path(s, segmentSuffix+disk.TempSuffix), func(w io.Writer) error {
+		out := bufio.NewWriterSize(w, 256<<10)
+		err := j.scan(s, 0, s.Size, func(r Record, raw []byte) (err error) {
+			if channels[r.Channel] {
+				smaller.note(r, int64(len(raw)))
+				_, err = out.Write(raw)
+			}
+			return err
+		})
+		return errors.Join(err, out.Flush())
+	})
+}
+
+// swap puts smaller in the place of s, or removes s if it is nil.
+func (j *Journal) swap(s, smaller *segment, floors map[uint64]uint64) error {
+	j.index.Lock()
+	defer j.index.Unlock()
+	j.floors = floors
+	path, at := j.path(s, segmentSuffix), slices.Index(j.segments, s)
+	if smaller == nil {
+		j.segments = slices.Delete(j.segments, at, at+1)
+		return j.fs.Remove(path)
+	}
+	if err := j.fs.Rename(path+disk.TempSuffix, path); err != nil {
+		return err
+	}
+	j.segments[at] = smaller
+	return nil
+}

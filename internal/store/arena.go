@@ -1,0 +1,128 @@
+package store
+
+import (
+	"encoding/binary"
+	"slices"
+	"sync/atomic"
+)
+
+// A map's records lie in append-only chunks. A record may change in place only
+// until its chunk is sealed past it; after that, a change appends a new record.
+// So sealed bytes can be read by a checkpoint or a View with no lock and no copy.
+//
+//	0 ....... flushed ....... sealed ....... len(data)
+//	  in Pebble     to be written    still changing
+type chunk struct {
+	data    []byte
+	id      uint16
+	live    int // bytes of the records that the index points to
+	sealed  int
+	flushed atomic.Int64
+}
+
+const (
+	minChunk    = 1 << 10
+	maxChunk    = 256 << 10 // an address has 16 bits for offset/4; a larger record gets a chunk to itself
+	recordAlign = 4
+	headerSize  = 12
+)
+
+// A record is: flags and key length, value length, value capacity (4 bytes each), key, value.
+type record []byte
+
+const (
+	flagDirty      = 1 << iota // differs from what Pebble held when it was written
+	flagDeleted                // a tombstone
+	flagSuperseded             // replaced before it was sealed
+	flagBits       = iota
+)
+
+func (r record) has(flag byte) bool { return r[0]&flag != 0 }
+func (r record) keyEnd() int        { return headerSize + int(binary.LittleEndian.Uint32(r)>>flagBits) }
+func (r record) key() []byte        { return r[headerSize:r.keyEnd()] }
+func (r record) capacity() int      { return int(binary.LittleEndian.Uint32(r[8:])) }
+func (r record) size() int          { return r.keyEnd() + r.capacity() }
+func (r record) setLength(n int)    { binary.LittleEndian.PutUint32(r[4:], uint32(n)) }
+func (r record) setFlags(f byte)    { r[0] = r[0]>>flagBits<<flagBits | f }
+
+func (r record) value() []byte {
+	start := r.keyEnd()
+	end := start + int(binary.LittleEndian.Uint32(r[4:]))
+	return r[start:end:end]
+}
+
+// An address is a chunk's id and an offset in it.
+type address uint32
+
+func (a address) offset() int { return int(a&0xffff) * recordAlign }
+
+func addressOf(c *chunk, offset int) address { return address(c.id)<<16 | address(offset/recordAlign) }
+
+type arena struct {
+	byID    []*chunk
+	bases   [][]byte // each chunk's whole memory, by id: one load fewer on the way to a record
+	oldest  []*chunk // in order of creation
+	freeIDs []uint16
+	bytes   int
+}
+
+func (a *arena) record(at address) record { return a.bases[at>>16][at.offset():] }
+
+// allocate appends a record with room for a value of the given capacity, and returns how many bytes the arena grew.
+func (a *arena) allocate(key []byte, capacity int, flags byte) (at address, r record, grown int) {
+	size := (headerSize + len(key) + capacity + recordAlign - 1) &^ (recordAlign - 1)
+	var c *chunk
+	if len(a.oldest) > 0 {
+		c = a.oldest[len(a.oldest)-1]
+	}
+	if c == nil || len(c.data)+size > cap(c.data) {
+		grown = max(size, min(max(a.bytes/4, minChunk), maxChunk))
+		c = a.addChunk(grown)
+	}
+	offset := len(c.data)
+	c.data, c.live = c.data[:offset+size], c.live+size
+	r = c.data[offset:]
+	binary.LittleEndian.PutUint32(r, uint32(len(key))<<flagBits|uint32(flags))
+	binary.LittleEndian.PutUint32(r[8:], uint32(size-headerSize-len(key)))
+	copy(r[headerSize:], key)
+	return addressOf(c, offset), r, grown
+}
+
+func (a *arena) addChunk(size int) *chunk {
+	c := &chunk{data: make([]byte, 0, size)}
+	if last := len(a.freeIDs) - 1; last >= 0 {
+		c.id, a.freeIDs = a.freeIDs[last], a.freeIDs[:last]
+	} else {
+		if len(a.byID) > 0xffff {
+			panic("store: one map holds more memory than its addresses reach")
+		}
+		c.id, a.byID, a.bases = uint16(len(a.byID)), append(a.byID, nil), append(a.bases, nil)
+	}
+	a.byID[c.id], a.bases[c.id], a.oldest, a.bytes = c, c.data[:size], append(a.oldest, c), a.bytes+size
+	return c
+}
+
+func (a *arena) removeChunk(c *chunk) {
+	a.oldest = slices.DeleteFunc(a.oldest, func(other *chunk) bool { return other == c })
+	a.byID[c.id], a.bases[c.id], a.freeIDs, a.bytes = nil, nil, append(a.freeIDs, c.id), a.bytes-cap(c.data)
+}
+
+func (c *chunk) isFlushed() bool { return int(c.flushed.Load()) == len(c.data) }
+
+// A span is sealed records that Pebble may not have yet.
+type span struct {
+	data  []byte
+	chunk *chunk
+	end   int
+}
+
+// seal makes every record immutable and returns the unflushed ones, oldest first.
+func (a *arena) seal() (spans []span) {
+	for _, c := range a.oldest {
+		c.sealed = len(c.data)
+		if from := int(c.flushed.Load()); from < c.sealed {
+			spans = append(spans, span{c.data[from:c.sealed], c, c.sealed})
+		}
+	}
+	return spans
+}

@@ -1,0 +1,157 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// A flush is what one atomic write to Pebble holds.
+type flush struct {
+	spans   map[uint64][]span
+	dropped []uint64
+	meta    []byte
+}
+
+func (g *Group) beginFlush() flush {
+	job := flush{spans: map[uint64][]span{}}
+	for id, m := range g.maps {
+		if spans := m.arena.seal(); len(spans) > 0 {
+			job.spans[id], m.stored = spans, true
+		}
+	}
+	g.unflushed = 0
+	return job
+}
+
+// ownTableBytes is the size from which a map is written to a table of its own. Pebble can then
+// leave it alone when other maps change.
+const ownTableBytes = 1 << 20
+
+func (s *Store) write(job flush) {
+	out := tableSet{store: s}
+	if job.meta != nil {
+		s.must(out.writer().Set(storedKey(nil, 0, nil), job.meta))
+	}
+	ids := slices.AppendSeq(slices.Clone(job.dropped), maps.Keys(job.spans))
+	slices.Sort(ids)
+	for _, id := range ids {
+		if spans, ok := job.spans[id]; ok {
+			out.writeMap(id, spans)
+		} else {
+			s.must(out.writer().DeleteRange(storedKey(nil, id, nil), storedKey(nil, id+1, nil)))
+		}
+	}
+	if out.cut(); len(out.paths) > 0 {
+		s.must(s.db.Ingest(context.Background(), out.paths))
+	}
+	for _, spans := range job.spans {
+		for _, sp := range spans {
+			sp.chunk.flushed.Store(int64(sp.end))
+		}
+	}
+}
+
+// A tableSet is sorted tables that do not overlap.
+type tableSet struct {
+	store   *Store
+	paths   []string
+	current *sstable.Writer
+}
+
+func (t *tableSet) writer() *sstable.Writer {
+	if s := t.store; t.current == nil {
+		path := s.path(stagingDir, fmt.Sprintf("%d.sst", s.tables.Add(1)))
+		file, err := s.fs.Create(path, vfs.WriteCategoryUnspecified)
+		s.must(err)
+		t.paths = append(t.paths, path)
+		t.current = sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.options.MakeWriterOptions(0, s.db.TableFormat()))
+	}
+	return t.current
+}
+
+func (t *tableSet) cut() {
+	if t.current != nil {
+		t.store.must(t.current.Close())
+		t.current = nil
+	}
+}
+
+func (t *tableSet) writeMap(id uint64, spans []span) {
+	size := 0
+	for _, sp := range spans {
+		size += len(sp.data)
+	}
+	if size >= ownTableBytes {
+		t.cut()
+		defer t.cut()
+	}
+	changes := sortChanges(spans)
+	var key []byte
+	for i := range changes.refs {
+		r := changes.at(i)
+		if key = storedKey(key[:0], id, r.key()); r.has(flagDeleted) {
+			t.store.must(t.writer().Delete(key))
+		} else {
+			t.store.must(t.writer().Set(key, r.value()))
+		}
+	}
+}
+
+// sortedChanges is the latest dirty record of each key in some spans, in key order.
+type sortedChanges struct {
+	spans []span
+	refs  []changeRef
+}
+
+type changeRef struct {
+	prefix       uint64 // of the key; it settles most comparisons
+	span, offset uint32
+}
+
+func (c *sortedChanges) record(ref changeRef) record { return c.spans[ref.span].data[ref.offset:] }
+func (c *sortedChanges) at(i int) record             { return c.record(c.refs[i]) }
+
+func keyPrefix(key []byte) uint64 {
+	var padded [8]byte
+	copy(padded[:], key)
+	return binary.BigEndian.Uint64(padded[:])
+}
+
+func sortChanges(spans []span) *sortedChanges {
+	c := &sortedChanges{spans: spans}
+	for i, sp := range spans {
+		for offset := 0; offset < len(sp.data); {
+			r := record(sp.data[offset:])
+			if r.has(flagDirty) && !r.has(flagSuperseded) {
+				c.refs = append(c.refs, changeRef{keyPrefix(r.key()), uint32(i), uint32(offset)})
+			}
+			offset += r.size()
+		}
+	}
+	slices.SortFunc(c.refs, func(a, b changeRef) int {
+		if a.prefix != b.prefix {
+			return cmp.Compare(a.prefix, b.prefix)
+		}
+		return cmp.Or(bytes.Compare(c.record(a).key(), c.record(b).key()), cmp.Compare(b.span, a.span), cmp.Compare(b.offset, a.offset))
+	})
+	c.refs = slices.CompactFunc(c.refs, func(a, b changeRef) bool {
+		return a.prefix == b.prefix && bytes.Equal(c.record(a).key(), c.record(b).key())
+	})
+	return c
+}
+
+// search returns the position of the first key at or after key.
+func (c *sortedChanges) search(key []byte) (int, bool) {
+	return slices.BinarySearchFunc(c.refs, key, func(ref changeRef, key []byte) int {
+		return bytes.Compare(c.record(ref).key(), key)
+	})
+}

@@ -1,0 +1,228 @@
+package store
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Map maps bytes to bytes. Only the owner of its Group may use it, but for ReadShared and Resident.
+// A value that it returns is valid until that key is next written.
+type Map struct {
+	id    uint64
+	group *Group
+	arena arena
+	index index
+
+	complete bool // memory holds every key, so a miss needs no read from Pebble
+	stored   bool // Pebble may hold some of it
+	shared   bool
+	resident atomic.Int64
+
+	moving sync.RWMutex // held while records are evicted or moved, against ReadShared
+}
+
+// ID returns the number by which Live.Map finds the map again.
+func (m *Map) ID() uint64 { return m.id }
+
+// Resident returns the bytes that the map holds in memory.
+func (m *Map) Resident() int64 { return m.resident.Load() }
+
+// Share makes values immutable, so that those from ReadShared stay valid for good.
+func (m *Map) Share() *Map {
+	if !m.shared { // a map already in use is only read here
+		m.shared = true
+	}
+	return m
+}
+
+// Entry is a key's place in a Map. It allows one write, before any other use of the map's Group.
+type Entry struct {
+	m      *Map
+	key    []byte
+	record record
+	hash   uint32
+	slot   uint32
+}
+
+// Entry finds a key, reading it from disk if need be.
+func (m *Map) Entry(key []byte) Entry {
+	e := m.locate(key)
+	if e.record == nil && !m.complete {
+		if value, found := m.group.store.read(m.group.store.db, m.id, key); found {
+			e.relocate(value, nil, 0, 0)
+		}
+	}
+	return e
+}
+
+func (m *Map) locate(key []byte) Entry {
+	if m.group.pressed {
+		m.group.relieve()
+	}
+	if m.index.crowded() {
+		m.account(m.index.resize(2 * len(m.index.slots)))
+	}
+	e := Entry{m: m, key: key, hash: hashKey(key)}
+	e.slot, e.record = m.index.find(&m.arena, e.hash, key)
+	return e
+}
+
+// Get returns a key's value, or nil if it is absent. An empty value is not nil.
+func (m *Map) Get(key []byte) []byte {
+	e := m.Entry(key)
+	return e.Value()
+}
+
+// Put sets a key's value without reading the old one.
+func (m *Map) Put(key, value []byte) {
+	e := m.locate(key)
+	e.Put(value)
+}
+
+// Delete removes a key without reading its value.
+func (m *Map) Delete(key []byte) {
+	if e := m.locate(key); e.record != nil || !m.complete {
+		e.Delete()
+	}
+}
+
+// Value returns the value, or nil if the key is absent.
+func (e *Entry) Value() []byte {
+	if e.record == nil || e.record.has(flagDeleted) {
+		return nil
+	}
+	return e.record.value()
+}
+
+// Put sets the value.
+func (e *Entry) Put(value []byte) {
+	e.log(deltaPut, value)
+	if !e.fits(len(value)) {
+		e.relocate(value, nil, 0, flagDirty)
+		return
+	}
+	e.record.setFlags(flagDirty)
+	e.record.setLength(len(value))
+	copy(e.record.value(), value)
+}
+
+// Append extends the value, and logs only the extension.
+func (e *Entry) Append(suffix []byte) {
+	e.log(deltaAppend, suffix)
+	old := e.Value()
+	if !e.fits(len(old) + len(suffix)) {
+		e.relocate(old, suffix, len(old)/2+len(suffix), flagDirty)
+		return
+	}
+	e.record.setFlags(flagDirty)
+	e.record.setLength(len(old) + len(suffix))
+	copy(e.record.value()[len(old):], suffix)
+}
+
+// Delete removes the key.
+func (e *Entry) Delete() {
+	e.log(deltaDelete, nil)
+	if e.fits(0) {
+		e.record.setFlags(flagDirty | flagDeleted)
+	} else {
+		e.relocate(nil, nil, 0, flagDirty|flagDeleted)
+	}
+}
+
+func (e *Entry) log(op byte, value []byte) {
+	if live := e.m.group.live; live != nil {
+		live.logDelta(op, e.m.id, e.key, value)
+	}
+}
+
+func (e *Entry) fits(size int) bool {
+	if e.record == nil || e.m.shared || size > e.record.capacity() {
+		return false
+	}
+	at := address(e.m.index.slots[e.slot])
+	return at.offset() >= e.m.arena.byID[at>>16].sealed
+}
+
+// relocate writes a new record, whose value is head and tail with room to spare.
+func (e *Entry) relocate(head, tail []byte, spare int, flags byte) {
+	m := e.m
+	if e.record != nil {
+		at := address(m.index.slots[e.slot])
+		c := m.arena.byID[at>>16]
+		c.live -= e.record.size()
+		if at.offset() >= c.sealed {
+			e.record[0] |= flagSuperseded
+		}
+	}
+	at, r, grown := m.arena.allocate(e.key, len(head)+len(tail)+spare, flags)
+	r.setLength(len(head) + len(tail))
+	value := r.value()
+	copy(value[copy(value, head):], tail)
+	m.index.set(e.slot, e.hash, at)
+	e.record = r
+	m.group.unflushed += int64(len(r))
+	if grown > 0 {
+		m.account(grown)
+		m.group.pressed = true
+	}
+}
+
+func (m *Map) account(bytes int) {
+	m.resident.Add(int64(bytes))
+	m.group.store.resident.Add(int64(bytes))
+}
+
+// retire frees a flushed chunk. Its records move to the newest, which it must then not be, if keep is set;
+// otherwise they stay in Pebble alone.
+func (m *Map) retire(c *chunk, keep bool) {
+	m.moving.Lock()
+	defer m.moving.Unlock()
+	for offset := 0; offset < len(c.data) && c.live > 0; {
+		r, at := record(c.data[offset:]), addressOf(c, offset)
+		offset += r.size()
+		e := Entry{m: m, key: r.key(), hash: hashKey(r.key())}
+		if e.slot, e.record = m.index.find(&m.arena, e.hash, e.key); e.record == nil || address(m.index.slots[e.slot]) != at {
+			continue
+		}
+		if keep && !r.has(flagDeleted) {
+			unflushed := m.group.unflushed
+			e.relocate(r.value(), nil, 0, 0)
+			m.group.unflushed = unflushed // moving alone must not bring on a checkpoint
+			continue
+		}
+		c.live -= r.size()
+		m.index.remove(e.slot)
+		m.complete = m.complete && r.has(flagDeleted)
+	}
+	m.arena.removeChunk(c)
+	m.account(-cap(c.data))
+	if m.index.sparse() {
+		m.account(m.index.resize(len(m.index.slots) / 2))
+	}
+}
+
+// Shared reads a Map from any goroutine. The caller sees to it that no key is written meanwhile.
+type Shared struct{ m *Map }
+
+// ReadShared calls read, during which the map's records stay where they are. It must not use the map's Group.
+func (m *Map) ReadShared(read func(Shared)) {
+	m.moving.RLock()
+	defer m.moving.RUnlock()
+	read(Shared{m})
+}
+
+// Get returns a key's value, or nil if it is absent.
+func (s Shared) Get(key []byte) []byte { return s.get(hashKey(key), key) }
+
+func (s Shared) get(hash uint32, key []byte) []byte {
+	m := s.m
+	_, r := m.index.find(&m.arena, hash, key)
+	switch {
+	case r == nil && !m.complete:
+		value, _ := m.group.store.read(m.group.store.db, m.id, key)
+		return value
+	case r == nil || r.has(flagDeleted):
+		return nil
+	}
+	return r.value()
+}

@@ -1,0 +1,170 @@
+// Package store keeps state: maps of bytes that live in memory arenas, are
+// checkpointed to Pebble, and are read from there when they do not fit.
+//
+// Pebble is written only by ingesting sorted tables, each atomically, so it
+// needs no write-ahead log: the journal holds the deltas since the checkpoint.
+// A failure to read or write it ends the process.
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/joinery/joinery/internal/disk"
+)
+
+const (
+	stateDir   = "state"
+	undoDir    = "state.undo" // Pebble as it was before a transaction too large for memory spilled into it
+	stagingDir = "state.staging"
+
+	// FirstID is the lowest number that NewID gives out. Those from 1 up to it are the caller's to fix.
+	FirstID = 16
+	idSize  = 8
+)
+
+// Store is the state of one data folder.
+type Store struct {
+	// Live holds the maps whose changes are logged and checkpointed.
+	Live *Live
+
+	fs      vfs.FS
+	dir     string
+	db      *pebble.DB
+	options *pebble.Options
+	logger  *slog.Logger
+
+	budget   int64 // for arenas and their indexes
+	resident atomic.Int64
+	lastID   atomic.Uint64
+	tables   atomic.Uint64 // names staged tables
+
+	mu      sync.Mutex
+	dropped []uint64 // maps to delete from Pebble with the next checkpoint
+}
+
+// Open opens the state under dir, to be kept within memory bytes.
+func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger) (*Store, error) {
+	// The rest is for Pebble's cache, for sorting a checkpoint and for garbage not yet collected.
+	s := &Store{fs: files, dir: dir, logger: logger, budget: memory / 2}
+	if err := s.prepareFolders(); err != nil {
+		return nil, err
+	}
+	s.options = &pebble.Options{
+		FS:                 files,
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		DisableWAL:         true,
+		CacheSize:          memory / 8,
+		MemTableSize:       256 << 10,
+		Logger:             pebbleLogger{logger},
+	}
+	s.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	s.options.EnsureDefaults()
+	var err error
+	if s.db, err = pebble.Open(s.path(stateDir), s.options); err != nil {
+		return nil, fmt.Errorf("opening %s: %w", s.path(stateDir), err)
+	}
+	s.Live = &Live{Group: Group{store: s, maps: map[uint64]*Map{}}}
+	s.Live.live = s.Live
+	s.Reserve(FirstID - 1)
+	if meta, found := s.read(s.db, 0, nil); found {
+		s.Live.checkpointed.Store(binary.BigEndian.Uint64(meta))
+		s.Reserve(binary.BigEndian.Uint64(meta[8:]))
+	}
+	for _, id := range s.storedIDs() {
+		s.Reserve(id)
+		s.Live.Map(id)
+	}
+	return s, disk.SyncDir(files, dir)
+}
+
+func (s *Store) prepareFolders() error {
+	_, err := s.fs.Stat(s.path(undoDir))
+	if err == nil {
+		if err = s.fs.RemoveAll(s.path(stateDir)); err == nil {
+			err = disk.Rename(s.fs, s.path(undoDir), s.path(stateDir))
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return errors.Join(s.fs.RemoveAll(s.path(stagingDir)), s.fs.MkdirAll(s.path(stagingDir), 0o700))
+}
+
+// Close waits for a running checkpoint and closes Pebble. Every View must be closed first.
+func (s *Store) Close() error {
+	s.Live.await()
+	return s.db.Close()
+}
+
+// NewID returns a number that no map, and nothing passed to Reserve, has had.
+func (s *Store) NewID() uint64 { return s.lastID.Add(1) }
+
+// Reserve keeps NewID from returning id. It is for recovery, before any use of NewID.
+func (s *Store) Reserve(id uint64) { s.lastID.Store(max(id, s.lastID.Load())) }
+
+// Resident returns the bytes of state in memory.
+func (s *Store) Resident() int64 { return s.resident.Load() }
+
+// DiskBytes returns the size of the state on disk.
+func (s *Store) DiskBytes() int64 { return int64(s.db.Metrics().DiskSpaceUsage()) }
+
+func (s *Store) path(parts ...string) string {
+	return s.fs.PathJoin(append([]string{s.dir}, parts...)...)
+}
+
+func (s *Store) must(err error) { disk.Must(s.logger, err) }
+
+func storedKey(dst []byte, id uint64, key []byte) []byte {
+	return append(binary.BigEndian.AppendUint64(dst, id), key...)
+}
+
+// read returns a copy of a stored value.
+func (s *Store) read(from pebble.Reader, id uint64, key []byte) ([]byte, bool) {
+	iter := s.iterate(from, id)
+	defer func() { s.must(iter.Close()) }()
+	if !iter.SeekPrefixGE(storedKey(make([]byte, 0, idSize+len(key)), id, key)) {
+		return nil, false
+	}
+	return append([]byte{}, iter.Value()...), true
+}
+
+func (s *Store) iterate(from pebble.Reader, id uint64) *pebble.Iterator {
+	bounds := storedKey(storedKey(make([]byte, 0, 2*idSize), id, nil), id+1, nil)
+	iter, err := from.NewIter(&pebble.IterOptions{LowerBound: bounds[:idSize], UpperBound: bounds[idSize:], UseL6Filters: true})
+	s.must(err)
+	return iter
+}
+
+func (s *Store) storedIDs() (ids []uint64) {
+	iter, err := s.db.NewIter(nil)
+	s.must(err)
+	for next := uint64(1); iter.SeekGE(storedKey(nil, next, nil)); next++ {
+		next = binary.BigEndian.Uint64(iter.Key())
+		ids = append(ids, next)
+	}
+	s.must(iter.Close())
+	return ids
+}
+
+type pebbleLogger struct{ logger *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) { l.logger.Debug(fmt.Sprintf(format, args...)) }
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.logger.Error(fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return: Pebble would then report the failed write as done.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	disk.Must(l.logger, fmt.Errorf(format, args...))
+}

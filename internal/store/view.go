@@ -1,0 +1,118 @@
+package store
+
+import (
+	"bytes"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// View is a Map as it was at one moment. It is for one goroutine, which need not be the map's owner.
+type View struct {
+	store   *Store
+	id      uint64
+	spans   []span
+	changes *sortedChanges
+	stored  *pebble.Snapshot // nil if Pebble holds nothing of the map
+}
+
+// View takes a view. It copies nothing: the work is left to the reader.
+func (m *Map) View() *View {
+	v := &View{store: m.group.store, id: m.id, spans: m.arena.seal()}
+	if m.stored {
+		v.stored = v.store.db.NewSnapshot()
+	}
+	return v
+}
+
+// Close releases the view.
+func (v *View) Close() {
+	if v.stored != nil {
+		v.store.must(v.stored.Close())
+	}
+}
+
+// Unsorted returns the bytes that the view must sort before it can be read. A checkpoint brings it to 0.
+func (v *View) Unsorted() (size int) {
+	for _, sp := range v.spans {
+		size += len(sp.data)
+	}
+	return size
+}
+
+func (v *View) sorted() *sortedChanges {
+	if v.changes == nil {
+		v.changes = sortChanges(v.spans)
+	}
+	return v.changes
+}
+
+// Get returns a key's value, which stays valid, or nil if it is absent.
+func (v *View) Get(key []byte) []byte {
+	if i, found := v.sorted().search(key); found {
+		if r := v.changes.at(i); !r.has(flagDeleted) {
+			return r.value()
+		}
+		return nil
+	}
+	if v.stored == nil {
+		return nil
+	}
+	value, _ := v.store.read(v.stored, v.id, key)
+	return value
+}
+
+// Scan visits the keys from a given one on, in byte order, until visit returns false.
+// Key and value are valid only during the call.
+func (v *View) Scan(from []byte, visit func(key, value []byte) bool) {
+	changes := v.sorted()
+	next, _ := changes.search(from)
+	// changesThrough visits the changes up to and including limit, or all if it is nil.
+	changesThrough := func(limit []byte) (replaced, more bool) {
+		for ; next < len(changes.refs); next++ {
+			r, order := changes.at(next), -1
+			if limit != nil {
+				order = bytes.Compare(r.key(), limit)
+			}
+			if order > 0 {
+				break
+			}
+			if !r.has(flagDeleted) && !visit(r.key(), r.value()) {
+				return false, false
+			}
+			replaced = order == 0
+		}
+		return replaced, true
+	}
+	if v.stored != nil {
+		iter := v.store.iterate(v.stored, v.id)
+		defer func() { v.store.must(iter.Close()) }()
+		for iter.SeekGE(storedKey(nil, v.id, from)); iter.Valid(); iter.Next() {
+			key := iter.Key()[idSize:]
+			replaced, more := changesThrough(key)
+			if !more || (!replaced && !visit(key, iter.Value())) {
+				return
+			}
+		}
+	}
+	changesThrough(nil)
+}
+
+// Snapshot is views of several maps, taken together.
+type Snapshot map[*Map]*View
+
+// Add takes a view of each map that the snapshot lacks.
+func (s Snapshot) Add(maps ...*Map) {
+	for _, m := range maps {
+		if s[m] == nil {
+			s[m] = m.View()
+		}
+	}
+}
+
+// Close releases every view.
+func (s Snapshot) Close() {
+	for _, v := range s {
+		v.Close()
+	}
+	clear(s)
+}
