@@ -1,0 +1,35 @@
+// Package dimension holds what the back ends of dimension tables and the cache
+// tier in front of them share.
+package dimension
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/joinery/joinery/connector"
+)
+
+// Cache is a tier that several servers share.
+type Cache interface {
+	// Wrap returns source with the tier added. It does no I/O, and closing the result closes source.
+	Wrap(source connector.Dimension, id Identity, logger *slog.Logger) connector.Dimension
+}
+
+// Identity says which tables may share a cached copy: those for which both fields are equal.
+type Identity struct {
+	// Definition holds all that decides the rows: server, account, table and declared columns.
+	Definition string
+	// Secret is the account's password, so that a copy is of no use to one who could not read the source.
+	Secret string
+}
+
+// ErrUnreachable is in the chain of an error from a source that gave no answer,
+// as opposed to one that refused. Only then may a cached copy stand in.
+var ErrUnreachable = errors.New("the source is unreachable")
+
+// Unreachable returns err with ErrUnreachable added to its chain.
+func Unreachable(err error) error { return unreachable{err} }
+
+type unreachable struct{ error }
+
+func (u unreachable) Unwrap() []error { return []error{u.error, ErrUnreachable} }
