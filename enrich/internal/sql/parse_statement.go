@@ -1,0 +1,242 @@
+package sql
+
+import "strings"
+
+func (p *parser) script() []Statement {
+	var statements []Statement
+	for p.peek().kind != tokenEnd {
+		if p.accept(";") {
+			continue
+		}
+		statements = append(statements, recorded(p, p.statement))
+		if p.peek().kind != tokenEnd && !p.accept(";") {
+			p.expected(`";" to end the statement`)
+		}
+	}
+	return statements
+}
+
+// recorded runs a rule and fills in the Text of the statement that it returns.
+func recorded[S Statement](p *parser, rule func() S) S {
+	start := p.index
+	statement, source := withSource(p, rule)
+	var canonical strings.Builder
+	for i := start; i < p.index; i++ {
+		if i > start {
+			canonical.WriteByte(' ')
+		}
+		canonical.WriteString(p.tokens[i].raw)
+	}
+	*statement.text() = Text{p.tokens[start].Pos, source, canonical.String()}
+	return statement
+}
+
+func (p *parser) statement() Statement {
+	p.refuse("", unsupportedStatements)
+	switch p.acceptOneOf("CREATE", "DROP", "ALTER", "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "SET", "RESET", "USE", "BEGIN") {
+	case "CREATE":
+		return p.create()
+	case "DROP":
+		return p.drop()
+	case "ALTER":
+		return p.alter()
+	case "SHOW":
+		return p.show()
+	case "DESCRIBE", "DESC":
+		return p.describe()
+	case "EXPLAIN":
+		p.refuse("EXPLAIN ", unsupportedExplains)
+		p.clause("PLAN", "FOR")
+		p.refuse("EXPLAIN ", words("CREATE REPLACE"))
+		return &Explain{Statement: recorded(p, p.job)}
+	case "SET":
+		return &Set{Option: p.setting(p.option)}
+	case "RESET":
+		return &Reset{Option: p.setting(p.optionKey)}
+	case "USE":
+		return p.use()
+	case "BEGIN":
+		p.expect("STATEMENT", "SET", ";")
+		return p.statementSet()
+	default:
+		return p.job()
+	}
+}
+
+// job parses the statements that move rows, which are those that can be explained.
+func (p *parser) job() Statement {
+	p.refuseSequence("EXECUTE", "PLAN")
+	p.accept("EXECUTE")
+	switch {
+	case p.clause("STATEMENT", "SET", "BEGIN"):
+		return p.statementSet()
+	case p.at("INSERT"):
+		return p.insert()
+	case !queryStarts[p.peek().keyword()] && !p.at("(") && !p.at("TABLE"):
+		p.tried = append(p.tried, "INSERT", "SELECT", "VALUES", "WITH")
+		p.expected("a statement such as CREATE, INSERT or SELECT")
+	}
+	return &QueryStatement{Query: p.query()}
+}
+
+func (p *parser) statementSet() *StatementSet {
+	set := &StatementSet{}
+	for len(set.Inserts) == 0 || !p.accept("END") {
+		if len(set.Inserts) > 0 && !p.at("INSERT") {
+			p.expectOneOf("INSERT", "END")
+		}
+		set.Inserts = append(set.Inserts, recorded(p, p.insert))
+		if !p.at("END") {
+			p.expect(";")
+		}
+	}
+	return set
+}
+
+func (p *parser) insert() *Insert {
+	p.expect("INSERT")
+	s := &Insert{Overwrite: p.expectOneOf("INTO", "OVERWRITE") == "OVERWRITE"}
+	p.accept("TABLE")
+	s.Table = p.objectName()
+	s.Hints = p.hints()
+	p.refuse("INSERT … ", words("PARTITION"))
+	s.Columns = p.columnNames()
+	s.Query, s.QuerySource = withSource(p, p.query)
+	return s
+}
+
+func (p *parser) objectKind(verb string) ObjectKind {
+	p.refuse(verb+" ", unsupportedObjects)
+	return ObjectKind(p.expectOneOf(string(KindTable), string(KindView), string(KindMonitor)))
+}
+
+func (p *parser) drop() *Drop {
+	s := &Drop{Temporary: p.accept("TEMPORARY")}
+	s.Kind = p.objectKind("DROP")
+	s.IfExists = p.clause("IF", "EXISTS")
+	s.Name = p.objectName()
+	s.Cascade = p.acceptOneOf("CASCADE", "RESTRICT") == "CASCADE"
+	return s
+}
+
+func (p *parser) alter() *Alter {
+	p.accept("TEMPORARY")
+	p.refuse("ALTER ", words("VIEW"))
+	s := &Alter{Kind: p.objectKind("ALTER")}
+	s.IfExists = p.clause("IF", "EXISTS")
+	s.Name = p.objectName()
+	actions := []string{"SET", "RESET"}
+	if s.Kind == KindTable {
+		p.refuse("ALTER TABLE … ", words("DROP MODIFY RENAME PARTITION"))
+		actions = append(actions, "ADD")
+	}
+	switch p.expectOneOf(actions...) {
+	case "SET":
+		s.Set = p.optionList(p.option)
+	case "RESET":
+		s.Reset = p.optionList(p.optionKey)
+	default:
+		s.Add = p.addedColumns()
+	}
+	return s
+}
+
+func (p *parser) addedColumns() []ColumnDef {
+	column := func() ColumnDef {
+		if p.atTableConstraint() || p.at("PARTITION", "(") || p.at("DISTRIBUTION", "BY") {
+			unsupported(p.pos(), "ALTER TABLE … ADD "+p.peek().keyword())
+		}
+		def := p.columnDef(func(pos Pos, _ []Ident) { unsupported(pos, "ALTER TABLE … ADD PRIMARY KEY") })
+		p.refuse("ALTER TABLE … ADD … ", words("FIRST AFTER"))
+		return def
+	}
+	p.accept("COLUMN")
+	if p.at("(") {
+		return parenthesised(p, column)
+	}
+	return []ColumnDef{column()}
+}
+
+func (p *parser) show() Statement {
+	p.refuse("SHOW ", unsupportedListings)
+	switch what := p.expectOneOf("TABLES", "VIEWS", "SINKS", "MONITORS", "FUNCTIONS", "JOBS", "COLUMNS", "CREATE"); what {
+	case "CREATE":
+		return &ShowCreate{Kind: p.objectKind("SHOW CREATE"), Name: p.objectName()}
+	case "COLUMNS":
+		p.expectOneOf("FROM", "IN")
+		s := &Describe{Name: p.objectName()}
+		s.Like, s.NotLike = p.namePattern()
+		return s
+	default:
+		p.refuse("SHOW "+what+" ", words("FROM IN ILIKE"))
+		s := &Show{What: what}
+		s.Like, s.NotLike = p.namePattern()
+		return s
+	}
+}
+
+func (p *parser) namePattern() (pattern *string, negated bool) {
+	negated = p.clause("NOT", "LIKE")
+	if negated || p.accept("LIKE") {
+		pattern = new(p.text("a pattern"))
+	}
+	return pattern, negated
+}
+
+func (p *parser) describe() *Describe {
+	if second := p.peekAt(1); second.isName() || second.kind == tokenString {
+		p.refuse("DESCRIBE ", unsupportedDescribes)
+		p.acceptOneOf("TABLE", "VIEW", "MONITOR")
+	}
+	return &Describe{Name: p.objectName()}
+}
+
+func (p *parser) use() *Use {
+	s := &Use{}
+	if p.peekAt(1).isName() {
+		p.refuseSequence("MODULES")
+		s.Catalog = p.accept("CATALOG")
+	}
+	s.Name = p.objectName()
+	return s
+}
+
+// setting parses what follows SET or RESET, which may be nothing.
+func (p *parser) setting(rule func() Option) *Option {
+	if p.at(";") || p.peek().kind == tokenEnd {
+		return nil
+	}
+	return new(rule())
+}
+
+func (p *parser) optionKey() Option { return Option{Pos: p.pos(), Key: p.text("an option's name")} }
+
+// option quotes nothing from the "=" on in its errors, since a badly quoted password would show.
+func (p *parser) option() Option {
+	option := p.optionKey()
+	if !p.accept("=") || p.peek().kind != tokenString {
+		p.failOnLexError()
+		fail(p.pos(), "an option is written 'name' = 'value', with both in single quotes")
+	}
+	option.Value = p.next().value
+	if !p.at(",") && !p.at(")") && !p.at(";") && p.peek().kind != tokenEnd {
+		fail(p.pos(), `expected ",", ")" or ";" after the option's value; to put a quote inside a value, double it`)
+	}
+	return option
+}
+
+func (p *parser) optionList(rule func() Option) []Option {
+	p.expect("(")
+	return distinctOptions(listUntil(p, ")", rule))
+}
+
+func distinctOptions(options []Option) []Option {
+	seen := make(map[string]Pos, len(options))
+	for _, option := range options {
+		if first, ok := seen[option.Key]; ok {
+			fail(option.Pos, "duplicate option: it is already given at line %d, column %d; remove one", first.Line, first.Column)
+		}
+		seen[option.Key] = option.Pos
+	}
+	return options
+}
