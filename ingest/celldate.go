@@ -1,0 +1,142 @@
+package ingest
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+// maxDateBytes is longer than any spelling of a date and time.
+const maxDateBytes = 80
+
+var (
+	// writtenDate is an optional weekday, three parts in any order, and whatever follows them.
+	writtenDate = regexp.MustCompile(`^(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?` +
+		`(\d{1,4}|[A-Za-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{1,2}|[A-Za-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{1,4})(?:[T, ]+(.+))?$`)
+	compactDate = regexp.MustCompile(`^((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(\d\d)(\D.*)?)?$`)
+	twelveHours = regexp.MustCompile(`^(0?[1-9]|1[0-2])(:[\d:.]+)?[ \x{A0}\x{202F}]?([AaPp])\.?[Mm]\.?(.*)$`)
+)
+
+// dateParts is a date as written. If unordered, its day and month may be the other way round.
+type dateParts struct {
+	year, month, day int
+	clock            string
+	unordered        bool
+}
+
+func splitDate(text string) (d dateParts, ok bool) {
+	if len(text) > maxDateBytes {
+		return d, false
+	}
+	if m := compactDate.FindStringSubmatch(text); m != nil {
+		if d = (dateParts{year: number(m[1]), month: number(m[2]), day: number(m[3])}); m[4] != "" {
+			d.clock = m[4] + ":" + m[5] + ":" + m[6] + m[7]
+		}
+		return d, true
+	}
+	m := writtenDate.FindStringSubmatch(text)
+	if m == nil {
+		return d, false
+	}
+	day, month, year := m[1], m[2], m[3]
+	switch {
+	case len(day) == 4 && allDigits(day):
+		day, year = year, day
+	case !allDigits(day):
+		day, month = month, day
+	default:
+		d.unordered = allDigits(month)
+	}
+	d.year, d.month, d.day, d.clock = number(year), monthNumber(month), number(day), twentyFourHours(m[4])
+	return d, len(year) == 4
+}
+
+// number returns the value of a few digits, and 0 for anything else.
+func number(digits string) int {
+	n, _ := strconv.Atoi(digits)
+	return n
+}
+
+func monthNumber(text string) int {
+	for month := time.January; month <= time.December && !allDigits(text); month++ {
+		if name := month.String(); len(text) <= len(name) && strings.EqualFold(name[:len(text)], text) {
+			return int(month)
+		}
+	}
+	return number(text)
+}
+
+// twentyFourHours rewrites a time that has AM or PM, and returns any other text as it is.
+func twentyFourHours(text string) string {
+	if len(text) > maxDateBytes || !strings.ContainsAny(text, "mM") {
+		return text
+	}
+	m := twelveHours.FindStringSubmatch(text)
+	if m == nil {
+		return text
+	}
+	hour, minutes := number(m[1])%12, m[2]
+	if strings.EqualFold(m[3], "p") {
+		hour += 12
+	}
+	if minutes == "" {
+		minutes = ":00"
+	}
+	return strconv.Itoa(hour) + minutes + m[4]
+}
+
+func (d dateParts) String() string {
+	return strings.TrimSpace(fmt.Sprintf("%04d-%02d-%02d %s", d.year, d.month, d.day, d.clock))
+}
+
+// dateCell reads a DATE or a timestamp.
+func (r *run) dateCell(f *field, text string) (row.Value, bool) {
+	v, err := codec.Parse(f.typ, text)
+	compact := (len(text) == len("20240131") || len(text) == len("20240131083000")) && allDigits(text)
+	if err == nil && !compact {
+		return v, true
+	}
+	if d, ok := splitDate(text); ok {
+		if d.unordered && d.day != d.month {
+			swapped := d
+			swapped.day, swapped.month = d.month, d.day
+			switch r.dateOrder(d) {
+			case "":
+				return r.failAmbiguous(text, d.String(), swapped.String(), "date_order", dayFirst, monthFirst)
+			case monthFirst:
+				d = swapped
+			}
+		}
+		if v, err := codec.Parse(f.typ, d.String()); err == nil {
+			return v, true
+		}
+	}
+	if err != nil {
+		r.fail("%v", err)
+	}
+	return v, err == nil
+}
+
+// dateOrder returns the order of an unordered date, or "" if nothing shows it.
+func (r *run) dateOrder(d dateParts) string {
+	if r.options.dateOrder != "" {
+		return r.options.dateOrder
+	}
+	switch h := r.survey(); {
+	case d.day > 12:
+		return dayFirst
+	case d.month > 12:
+		return monthFirst
+	case h.dayFirst == h.monthFirst:
+		return ""
+	case h.dayFirst:
+		return dayFirst
+	default:
+		return monthFirst
+	}
+}

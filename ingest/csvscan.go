@@ -1,0 +1,151 @@
+package ingest
+
+import (
+	"cmp"
+	"strings"
+)
+
+// csvScanner splits CSV into rows. It stands in for encoding/csv, which copies every cell and lacks
+// Flink's quote and escape characters.
+type csvScanner struct {
+	delimiter     string
+	quote, escape int // -1 for none
+	comments      bool
+	padded        bool // spaces around a cell are layout
+	stops         [256]bool
+
+	cells  []string
+	broken string // why the last row is not valid CSV
+	ended  bool   // whether a line break ended it
+}
+
+func newCSVScanner(o *Options, delimiter string) *csvScanner {
+	s := &csvScanner{delimiter: delimiter, quote: -1, escape: -1, comments: o.comments}
+	if o.quote != noQuote {
+		s.quote = int(cmp.Or(o.quote, `"`)[0])
+	}
+	if o.escape != "" && int(o.escape[0]) != s.quote {
+		s.escape, s.stops[o.escape[0]] = int(o.escape[0]), true
+	}
+	s.stops['\n'], s.stops['\r'], s.stops[delimiter[0]] = true, true, true
+	return s
+}
+
+// scan reads the row at text[at] and returns the start of the next.
+func (s *csvScanner) scan(text string, at int) int {
+	s.cells, s.broken, s.ended = s.cells[:0], "", false
+	if s.comments && text[at] == '#' {
+		for at < len(text) && text[at] != '\n' && text[at] != '\r' {
+			at++
+		}
+		return s.endRow(text, at)
+	}
+	for {
+		var cell string
+		if start := s.skipSpaces(text, at); start < len(text) && int(text[start]) == s.quote {
+			cell, at = s.quoted(text, start+1)
+		} else if cell, at = s.bare(text, at); s.padded {
+			cell = strings.Trim(cell, " ")
+		}
+		if len(s.cells) < maxCells {
+			s.cells = append(s.cells, cell)
+		} else {
+			s.broken = "the row has more than the limit of 16,384 cells"
+		}
+		if at == len(text) || text[at] == '\n' || text[at] == '\r' {
+			return s.endRow(text, at)
+		}
+		at += len(s.delimiter)
+	}
+}
+
+func (s *csvScanner) endRow(text string, at int) int {
+	if s.ended = at < len(text); !s.ended {
+		return at
+	}
+	if strings.HasPrefix(text[at:], "\r\n") {
+		return at + 2
+	}
+	return at + 1
+}
+
+func (s *csvScanner) skipSpaces(text string, at int) int {
+	for at < len(text) && text[at] == ' ' && s.delimiter != " " {
+		at++
+	}
+	return at
+}
+
+// bare reads a cell that has no quotes.
+func (s *csvScanner) bare(text string, start int) (cell string, end int) {
+	escaped := false
+	for end = start; end < len(text); end++ {
+		c := text[end]
+		if !s.stops[c] {
+			continue
+		}
+		if int(c) == s.escape && end+1 < len(text) {
+			end, escaped = end+1, true
+		} else if c == '\n' || c == '\r' || strings.HasPrefix(text[end:], s.delimiter) {
+			break
+		}
+	}
+	if escaped {
+		return s.unescape(text[start:end], -1), end
+	}
+	return text[start:end], end
+}
+
+// quoted reads a cell from just after its opening quote.
+func (s *csvScanner) quoted(text string, start int) (cell string, end int) {
+	escaped := false
+	for end = start; end < len(text); end++ {
+		c := int(text[end])
+		if c == s.escape || c == s.quote && end+1 < len(text) && int(text[end+1]) == s.quote {
+			end, escaped = end+1, true
+		} else if c == s.quote {
+			if cell = text[start:end]; escaped {
+				cell = s.unescape(cell, s.quote)
+			}
+			var extra string
+			if extra, end = s.bare(text, s.skipSpaces(text, end+1)); extra != "" {
+				s.broken = "text follows a cell's closing quote; inside quotes, write a quote twice"
+			}
+			return cell, end
+		}
+	}
+	s.broken = unclosedQuote
+	return "", len(text)
+}
+
+const unclosedQuote = "a quote is opened but never closed"
+
+func (s *csvScanner) unescape(raw string, quote int) string {
+	plain := make([]byte, 0, len(raw))
+	for i := 0; i < len(raw); i++ {
+		c := raw[i]
+		if (int(c) == s.escape || int(c) == quote) && i+1 < len(raw) {
+			i++
+			c = raw[i]
+			if control := strings.IndexByte("nrt0", c); control >= 0 {
+				c = "\n\r\t\x00"[control]
+			}
+		}
+		plain = append(plain, c)
+	}
+	return view(plain)
+}
+
+// filled counts the cells that hold more than spaces, or the end-of-file mark of DOS.
+func filled(cells []string) (n int) {
+	for _, cell := range cells {
+		if !blank(cell) {
+			n++
+		}
+	}
+	return n
+}
+
+func blank(cell string) bool {
+	return cell == "" || cell[0] <= ' ' && strings.Trim(cell, " \t\x1A") == ""
+}

@@ -1,0 +1,208 @@
+package ingest
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+// value reads the JSON at data[at], which lies inside depth objects and arrays, as a value of f.
+func (r *run) value(f *field, at, depth int) (row.Value, int) {
+	at = skipSpace(r.data, at)
+	c := byteAt(r.data, at)
+	switch {
+	case c == 'n':
+		return row.Null, r.skipWord(at, "null")
+	case f.kind.IsNested():
+		return r.nested(f, at, depth+1)
+	case c == '"':
+		text, end := r.text(at)
+		if end == failed || f.kind.IsText() {
+			return row.Bytes(text), end
+		}
+		return r.parse(f, view(text), end)
+	}
+	end := r.skipValue(at, depth)
+	switch {
+	case end == failed:
+		return row.Null, failed
+	case f.kind.IsText():
+		return row.Bytes(r.data[at:end]), end
+	case f.kind == row.KindBoolean && (c == 't' || c == 'f'):
+		return row.Bool(c == 't'), end
+	case c == '{' || c == '[' || f.kind.IsBinary():
+		return row.Null, r.mismatch(f, c)
+	default:
+		return r.parse(f, view(r.data[at:end]), end)
+	}
+}
+
+func (r *run) parse(f *field, text string, end int) (row.Value, int) {
+	v, err := codec.Parse(f.typ, text)
+	if err != nil {
+		return row.Null, r.fail("%v", err)
+	}
+	return v, end
+}
+
+// mismatch fails for a JSON value, which starts with c, of the wrong sort.
+func (r *run) mismatch(f *field, c byte) int {
+	found := "a number"
+	switch c {
+	case '{':
+		found = "an object"
+	case '[':
+		found = "an array"
+	case '"':
+		found = "a string"
+	case 't', 'f':
+		found = "a boolean"
+	}
+	return r.fail("%s cannot be read as %s", found, f.typ)
+}
+
+// nested reads an ARRAY, ROW, MAP or MULTISET, whose parts wait on the stack until they are encoded.
+func (r *run) nested(f *field, at, depth int) (row.Value, int) {
+	base := len(r.stack)
+	switch c := byteAt(r.data, at); {
+	case depth > maxDepth:
+		at = r.tooDeep(at)
+	case c == '[' && f.kind == row.KindArray:
+		at = r.elements(f.elem, at, depth)
+	case c == '{' && f.kind == row.KindRow:
+		at = r.rowFields(f.record, at, depth)
+	case c == '{' && f.key != nil:
+		at = r.entries(f, at, depth)
+	default:
+		at = r.mismatch(f, c)
+	}
+	if at == failed {
+		return row.Null, failed
+	}
+	return r.popList(base), at
+}
+
+// popList makes a list of the stack from base up.
+func (r *run) popList(base int) row.Value {
+	parts := r.stack[base:]
+	r.stack = r.stack[:base]
+	return r.arena.Keep(row.AppendValues(r.arena.Buffer(), parts))
+}
+
+// push puts a part of a nested value on the stack, and reports whether it may be there.
+func (r *run) push(f *field, v row.Value) bool {
+	if v.IsNull() && f.typ.NotNull {
+		r.fail("a value is required, since it is NOT NULL")
+		return false
+	}
+	r.stack = append(r.stack, v)
+	r.budget--
+	return r.budget >= 0
+}
+
+// subscript names an array's element as JSON paths do, counting from 0.
+func subscript(index int) string { return "[" + strconv.Itoa(index) + "]" }
+
+func (r *run) elements(elem *field, at, depth int) int {
+	at++
+	for position := 1; ; position++ {
+		var v row.Value
+		var closed bool
+		if at, closed = r.element(at, position == 1); closed || at == failed {
+			return at
+		}
+		if v, at = r.quickValue(elem, r.data, at, depth); at == failed || !r.push(elem, v) {
+			return r.inside(subscript(position - 1))
+		}
+	}
+}
+
+func (r *run) rowFields(rec *record, at, depth int) int {
+	base, top := len(r.stack), len(r.stack)+len(rec.fields)
+	r.stack = slices.Grow(r.stack, len(rec.fields))[:top]
+	r.budget -= len(rec.fields)
+	values := r.stack[base:]
+	clear(values)
+	if at, _ = r.object(rec, values, at, depth); at == failed || !r.complete(rec, values) {
+		return failed
+	}
+	copy(r.stack[base:], values) // the stack may have moved
+	return at
+}
+
+func (r *run) entries(f *field, at, depth int) int {
+	base := len(r.stack)
+	at++
+	for first := true; ; first = false {
+		name, start, closed := r.member(at, first)
+		if start == failed {
+			return failed
+		}
+		if closed {
+			r.sortEntries(f, base)
+			return start
+		}
+		if at = r.entry(f, name, start, depth); at == failed {
+			return r.inside("." + clip(view(name)))
+		}
+	}
+}
+
+func (r *run) entry(f *field, name []byte, at, depth int) int {
+	var key, v row.Value
+	if f.key.kind.IsNested() {
+		key, at = r.embeddedJSON(f.key, name, at, depth)
+	} else {
+		key, at = r.parse(f.key, view(name), at)
+	}
+	if at == failed || !r.push(f.key, key) {
+		return failed
+	}
+	if v, at = r.quickValue(f.elem, r.data, at, depth); at == failed || !r.push(f.elem, v) {
+		return failed
+	}
+	if f.kind == row.KindMultiset && v.Int() < 1 {
+		return r.fail("a MULTISET's count must be at least 1")
+	}
+	return at
+}
+
+// embeddedJSON reads a nested value from text that holds its JSON, and returns end if it can.
+func (r *run) embeddedJSON(f *field, text []byte, end, depth int) (row.Value, int) {
+	outer := r.data
+	r.data = text
+	v, at := r.value(f, 0, depth)
+	if at != failed && skipSpace(text, at) < len(text) {
+		at = r.expected(at, "nothing more")
+	}
+	if r.data, r.fault.syntax = outer, false; at == failed {
+		return row.Null, failed
+	}
+	return v, end
+}
+
+// sortEntries orders the pairs on the stack from base up by key, keeping the last of each key.
+func (r *run) sortEntries(f *field, base int) {
+	parts, sorted := r.stack[base:], true
+	for i := 2; i < len(parts) && sorted; i += 2 {
+		sorted = row.Compare(f.key.typ, parts[i-2], parts[i]) < 0
+	}
+	if sorted {
+		return
+	}
+	var few [16][2]row.Value
+	pairs := few[:0]
+	for i := len(parts) - 2; i >= 0; i -= 2 {
+		pairs = append(pairs, [2]row.Value(parts[i:]))
+	}
+	order := func(a, b [2]row.Value) int { return row.Compare(f.key.typ, a[0], b[0]) }
+	slices.SortStableFunc(pairs, order)
+	r.stack = r.stack[:base]
+	for i, pair := range pairs {
+		if i == 0 || order(pairs[i-1], pair) != 0 {
+			r.stack = append(r.stack, pair[0], pair[1])
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package ingest
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+// record is how the columns of an event, or the fields of a ROW, are read.
+type record struct {
+	fields       []field
+	exact, loose map[string]int // a name's field; unknown where a loose name fits several
+	required     []int
+	path         string // such as "items.", for naming ignored fields
+	firstSlot    int
+}
+
+// field is how one value is read.
+type field struct {
+	name   string
+	typ    *row.Type
+	kind   row.Kind
+	max    int64 // of an integer
+	unread bool
+	record *record // of a ROW
+	key    *field  // of a MAP or MULTISET
+	elem   *field  // of an ARRAY; a MAP's value, or a MULTISET's count
+}
+
+// unknown is the index of a field that matches no column.
+const unknown = -1
+
+var countType = row.Type{Kind: row.KindInt, NotNull: true}
+
+func (d *Decoder) compileRecord(columns []row.Column, path string) *record {
+	rec := &record{exact: map[string]int{}, loose: map[string]int{}, path: path, firstSlot: d.slots}
+	d.slots += 1 + len(columns) + unknownSlots
+	for i := range columns {
+		name, t := columns[i].Name, &columns[i].Type
+		rec.fields = append(rec.fields, *d.compileField(name, t, path+name+"."))
+		rec.exact[name] = i
+		folded := string(appendFolded(nil, name))
+		if _, taken := rec.loose[folded]; taken {
+			rec.loose[folded] = unknown
+		} else {
+			rec.loose[folded] = i
+		}
+		if t.NotNull {
+			rec.required = append(rec.required, i)
+		}
+	}
+	return rec
+}
+
+func (d *Decoder) compileField(name string, t *row.Type, path string) *field {
+	f := &field{name: name, typ: t, kind: t.Kind}
+	switch {
+	case t.Kind.IsInteger():
+		f.max = codec.MaxInteger(t.Kind)
+	case t.Kind == row.KindRow:
+		f.record = d.compileRecord(t.Fields, path)
+	case t.Kind == row.KindArray:
+		f.elem = d.compileField("", t.Elem, path)
+	case t.Kind == row.KindMap:
+		f.key, f.elem = d.compileField("", t.Key, path), d.compileField("", t.Elem, path)
+	case t.Kind == row.KindMultiset:
+		f.key, f.elem = d.compileField("", t.Elem, path), d.compileField("", &countType, path)
+	}
+	return f
+}
+
+func (rec *record) require(columns []int) {
+	rec.required = append(rec.required, columns...)
+	slices.Sort(rec.required)
+	rec.required = slices.Compact(rec.required)
+}
+
+// only returns a record that knows the same names, but reads just the given columns.
+func (rec *record) only(columns []int) *record {
+	narrow := *rec
+	narrow.fields, narrow.required = slices.Clone(rec.fields), columns
+	for i := range narrow.fields {
+		narrow.fields[i].unread = !slices.Contains(columns, i)
+	}
+	return &narrow
+}
+
+// appendFolded appends a name in lower case, without its underscores and spaces.
+func appendFolded(dst []byte, name string) []byte {
+	for _, c := range name {
+		if c != '_' && c != '\uFEFF' && !unicode.IsSpace(c) {
+			dst = utf8.AppendRune(dst, unicode.ToLower(c))
+		}
+	}
+	return dst
+}
+
+// match returns the field that a name fills, and whether it is that field's exact name.
+func (r *run) match(rec *record, name string) (index int, exact bool) {
+	if i, ok := rec.exact[name]; ok {
+		return i, true
+	}
+	r.scratch = appendFolded(r.scratch[:0], name)
+	if i, ok := rec.loose[string(r.scratch)]; ok {
+		return i, false
+	}
+	return unknown, false
+}
+
+// complete reports whether values has everything that rec requires, and sets the fault if not.
+func (r *run) complete(rec *record, values []row.Value) bool {
+	for _, i := range rec.required {
+		if values[i].IsNull() {
+			r.fail("a value is required, since it is NOT NULL or part of the key")
+			r.inside("." + rec.fields[i].name)
+			return false
+		}
+	}
+	return true
+}
+
+// names lists the first few fields, for an error.
+func (rec *record) names() string {
+	const most = 12
+	var names []string
+	for i := range min(len(rec.fields), most) {
+		names = append(names, rec.fields[i].name)
+	}
+	if len(rec.fields) > most {
+		names = append(names, "…")
+	}
+	return strings.Join(names, ", ")
+}
