@@ -1,0 +1,214 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// maxUnaskedRows is the largest table that is copied whole unless 'lookup.cache' says so.
+const maxUnaskedRows = 5_000_000
+
+func (t *table) Describe(ctx context.Context) (row.Schema, error) {
+	conn, err := t.server.connect(ctx)
+	if err != nil {
+		return row.Schema{}, t.explain(ctx, err, problem.BadSQL)
+	}
+	defer func() { _ = conn.Close() }()
+	schema, err := t.describe(ctx, conn)
+	if err != nil {
+		return row.Schema{}, t.explain(ctx, t.suggestTable(ctx, conn, err), problem.BadSQL)
+	}
+	return schema, nil
+}
+
+func (t *table) describe(ctx context.Context, conn *sql.Conn) (row.Schema, error) {
+	found, err := t.sourceColumns(ctx, conn)
+	if err != nil {
+		return row.Schema{}, err
+	}
+	schema, sources, err := t.matchColumns(found)
+	if err != nil {
+		return row.Schema{}, err
+	}
+	if t.name != "" && !t.anySize {
+		if err := t.checkSize(ctx, conn); err != nil {
+			return row.Schema{}, err
+		}
+	}
+	if t.name != "" && !schema.Keyed() {
+		if schema.Key, err = t.primaryKey(ctx, conn, sources); err != nil {
+			return row.Schema{}, err
+		}
+	}
+	for i, source := range sources {
+		typ := &schema.Columns[i].Type
+		// A zero date reads as NULL even in a key.
+		if len(t.declared.Columns) == 0 && slices.Contains(schema.Key, i) && !source.isDate() {
+			typ.NotNull = true
+		}
+		if typ.Kind.IsText() && source.collation != "" && source.collation != "binary" {
+			if typ.Collation, err = t.server.collations.get(ctx, conn, source.collation); err != nil {
+				return row.Schema{}, err
+			}
+		}
+	}
+	return schema, nil
+}
+
+// matchColumns returns the declared or else the inferred schema, and the source of each of its columns.
+func (t *table) matchColumns(found []sourceColumn) (row.Schema, []sourceColumn, error) {
+	schema := row.Schema{Columns: slices.Clone(t.declared.Columns), Key: slices.Clone(t.declared.Key)}
+	if len(schema.Columns) == 0 {
+		for _, source := range found {
+			schema.Columns = append(schema.Columns, row.Column{Name: source.name, Type: source.inferType()})
+		}
+		return schema, found, nil
+	}
+	names, sources := sourceNames(found), make([]sourceColumn, len(schema.Columns))
+	for i, column := range schema.Columns {
+		at := row.Match(names, column.Name)
+		if at < 0 {
+			hint := problem.Suggest(column.Name, names)
+			if hint == "" {
+				hint = "; it has " + strings.Join(names, ", ")
+			}
+			return schema, nil, problem.New(problem.BadSQL, "%s has no column %s%s", t.label, row.QuoteName(column.Name), hint)
+		}
+		if sources[i] = found[at]; !sources[i].readableAs(column.Type) {
+			return schema, nil, t.mismatch(problem.BadSQL, sources[i], column)
+		}
+	}
+	return schema, sources, nil
+}
+
+func (t *table) mismatch(code problem.Code, source sourceColumn, column row.Column) error {
+	return problem.New(code, "column %s of %s is %s, which cannot be read as %s; declare it as %s",
+		row.QuoteName(column.Name), t.label, source.typeName, column.Type, source.inferType())
+}
+
+func sourceNames(columns []sourceColumn) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column.name
+	}
+	return names
+}
+
+func (t *table) sourceColumns(ctx context.Context, conn *sql.Conn) ([]sourceColumn, error) {
+	if t.name == "" {
+		return t.queryColumns(ctx, conn)
+	}
+	// Unlike SELECT *, this lists invisible columns, and works with grants on only some.
+	records, err := queryText(ctx, conn, "SHOW FULL COLUMNS FROM "+t.from)
+	if err != nil {
+		return nil, err
+	}
+	columns := make([]sourceColumn, len(records))
+	for i, record := range records {
+		columns[i] = parseColumnType(record[1])
+		columns[i].name, columns[i].collation = record[0], record[2]
+	}
+	return columns, nil
+}
+
+func resultTypes(ctx context.Context, conn *sql.Conn, query string) ([]*sql.ColumnType, error) {
+	rows, err := conn.QueryContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	return rows.ColumnTypes()
+}
+
+// queryColumns describes a query without running it.
+func (t *table) queryColumns(ctx context.Context, conn *sql.Conn) ([]sourceColumn, error) {
+	types, err := resultTypes(ctx, conn, "SELECT * FROM "+t.from+" LIMIT 0")
+	if err != nil {
+		return nil, err
+	}
+	columns, asked := make([]sourceColumn, len(types)), make([]string, len(types))
+	for i, typ := range types {
+		precision, scale, _ := typ.DecimalSize()
+		columns[i] = resultColumn(typ.Name(), typ.DatabaseTypeName(), precision, scale)
+		asked[i] = "COLLATION(q." + row.QuoteName(typ.Name()) + ")"
+	}
+	// The outer join yields one row of NULLs that still have the columns' collations.
+	records, err := queryText(ctx, conn, "SELECT "+strings.Join(asked, ", ")+
+		" FROM (SELECT 1) AS one LEFT JOIN (SELECT * FROM "+t.from+" LIMIT 0) AS q ON FALSE")
+	if err != nil {
+		return nil, err
+	}
+	for i := range columns {
+		switch column := &columns[i]; {
+		case column.family == familyText && len(records) > 0:
+			column.collation = records[0][i]
+		case column.family == familyBit:
+			if column.precision, err = t.bitWidth(ctx, conn, column.name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return columns, nil
+}
+
+// bitWidth finds the n of a query's BIT(n). The driver hides it, but the precision of a product shows it.
+func (t *table) bitWidth(ctx context.Context, conn *sql.Conn, name string) (int, error) {
+	types, err := resultTypes(ctx, conn, "SELECT "+row.QuoteName(name)+" * 1.0 FROM "+t.from+" LIMIT 0")
+	if err != nil {
+		return 0, err
+	}
+	const literalDigits, mostDigits = 2, 65
+	if precision, _, _ := types[0].DecimalSize(); precision < mostDigits {
+		return int(precision) - literalDigits, nil
+	}
+	return 64, nil
+}
+
+// primaryKey returns the source's primary key, or nil if it has none or not all of it is read.
+func (t *table) primaryKey(ctx context.Context, conn *sql.Conn, read []sourceColumn) ([]int, error) {
+	records, err := queryText(ctx, conn, "SHOW KEYS FROM "+t.from+" WHERE Key_name = 'PRIMARY'")
+	if serverError(err).Number == errTableDenied {
+		return nil, nil // the account may read only some columns
+	}
+	var key []int
+	names := sourceNames(read)
+	for _, record := range records {
+		const columnName = 4
+		at := slices.Index(names, record[columnName])
+		if at < 0 {
+			return nil, nil
+		}
+		key = append(key, at)
+	}
+	return key, err
+}
+
+func (t *table) checkSize(ctx context.Context, conn *sql.Conn) error {
+	records, err := queryText(ctx, conn,
+		"SELECT TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", t.database, t.name)
+	if err != nil || len(records) == 0 {
+		return err
+	}
+	if rows, _ := strconv.ParseUint(records[0][0], 10, 64); rows > maxUnaskedRows {
+		return problem.New(problem.BadSQL, "%s has about %d rows, and one of over %d is not copied unasked; "+
+			"set 'lookup.cache' = 'FULL' to copy it all the same", t.label, rows, maxUnaskedRows)
+	}
+	return nil
+}
+
+// suggestTable improves the error for a table that is not there. The server reports that as a denial
+// to an account with grants on single tables.
+func (t *table) suggestTable(ctx context.Context, conn *sql.Conn, cause error) error {
+	if number := serverError(cause).Number; t.name == "" || number != errUnknownTable && number != errTableDenied {
+		return cause
+	}
+	records, _ := queryText(ctx, conn, "SHOW TABLES FROM "+row.QuoteName(t.database))
+	return problem.New(problem.BadSQL, "%s does not exist, or the account has no SELECT grant on it%s",
+		t.label, problem.Suggest(t.name, slices.Concat(records...)))
+}

@@ -1,0 +1,206 @@
+package mysql
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+const (
+	maxConnections     = 8
+	connectionLifetime = 5 * time.Minute
+	connectionIdleTime = time.Minute
+)
+
+// sessionSetup makes every server answer alike, whatever its global settings. One statement under
+// REPEATABLE READ sees one version. The long write timeout lets the engine pause in the middle of a scan.
+var sessionSetup = []string{
+	"SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, net_write_timeout = 600, lock_wait_timeout = 10, " +
+		"sql_select_limit = 18446744073709551615",
+	"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+}
+
+// servers holds the pools that are in use.
+type servers struct {
+	mu   sync.Mutex
+	open map[endpoint]*server
+}
+
+// server is the pool of one endpoint.
+type server struct {
+	at         endpoint
+	db         *sql.DB
+	tables     int // guarded by servers.mu
+	collations collationCache
+}
+
+func (s *servers) acquire(at endpoint, logger *slog.Logger) (*server, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open[at] == nil {
+		inner, err := mysql.NewConnector(at.config(logger))
+		if err != nil {
+			return nil, err
+		}
+		db := sql.OpenDB(sessionConnector{inner, at.connectTimeout})
+		db.SetMaxOpenConns(maxConnections)
+		db.SetMaxIdleConns(maxConnections)
+		db.SetConnMaxLifetime(connectionLifetime)
+		db.SetConnMaxIdleTime(connectionIdleTime)
+		s.open[at] = &server{at: at, db: db}
+	}
+	s.open[at].tables++
+	return s.open[at], nil
+}
+
+func (s *servers) release(used *server) error {
+	s.mu.Lock()
+	used.tables--
+	last := used.tables == 0
+	if last {
+		delete(s.open, used.at)
+	}
+	s.mu.Unlock()
+	if last {
+		return used.db.Close()
+	}
+	return nil
+}
+
+// connect returns a connection that has just answered. If one from the pool does not, the others are
+// likely dead too, so all are dropped and a new one is tried.
+func (s *server) connect(ctx context.Context) (*sql.Conn, error) {
+	for retried := false; ; retried = true {
+		conn, err := s.db.Conn(ctx)
+		if err != nil {
+			return nil, err
+		}
+		pingCtx, cancel := context.WithTimeout(ctx, s.at.connectTimeout)
+		err = conn.PingContext(pingCtx)
+		cancel()
+		if err == nil {
+			return conn, nil
+		}
+		_ = conn.Close()
+		if retried || ctx.Err() != nil {
+			return nil, err
+		}
+		s.db.SetMaxIdleConns(0)
+		s.db.SetMaxIdleConns(maxConnections)
+	}
+}
+
+// sessionConnector bounds the whole handshake, where the driver bounds only the dial.
+type sessionConnector struct {
+	driver.Connector
+	timeout time.Duration
+}
+
+func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	conn, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, statement := range sessionSetup {
+		if _, err := conn.(driver.ExecerContext).ExecContext(ctx, statement, nil); err != nil {
+			_ = conn.Close()
+			return nil, err
+		}
+	}
+	return conn, nil
+}
+
+func (at endpoint) config(logger *slog.Logger) *mysql.Config {
+	// Keep-alives notice a host that has vanished while a slow query runs.
+	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{
+		Enable: true, Idle: 3 * time.Second, Interval: 2 * time.Second, Count: 3,
+	}}
+	config := mysql.NewConfig()
+	config.Net, config.Addr, config.DBName = "tcp", at.address, at.database
+	config.User, config.Passwd = at.user, at.password
+	config.ReadTimeout, config.WriteTimeout = at.socketTimeout, at.socketTimeout
+	config.DialFunc = dialer.DialContext
+	config.Logger = slog.NewLogLogger(logger.Handler(), slog.LevelDebug)
+	config.AllowFallbackToPlaintext = at.sslMode == sslPreferred
+	if at.sslMode != sslDisabled {
+		host, _, _ := net.SplitHostPort(at.address)
+		// Go cannot check a chain without the name, so verify does the checking that the mode asks for.
+		config.TLS = &tls.Config{ServerName: host, InsecureSkipVerify: true}
+		if at.sslMode == sslVerifyCA || at.sslMode == sslVerifyIdentity {
+			config.TLS.VerifyConnection = func(state tls.ConnectionState) error {
+				if err := at.verify(host, state.PeerCertificates); err != nil {
+					return &tls.CertificateVerificationError{Err: err}
+				}
+				return nil
+			}
+		}
+	}
+	return config
+}
+
+// verify reads the CA file each time, so that a renewed one needs no restart.
+func (at endpoint) verify(host string, chain []*x509.Certificate) error {
+	if len(chain) == 0 {
+		return errors.New("the server sent no certificate")
+	}
+	options := x509.VerifyOptions{Intermediates: x509.NewCertPool()}
+	if at.sslMode == sslVerifyIdentity {
+		options.DNSName = host
+	}
+	if at.caPath != "" {
+		pem, err := os.ReadFile(at.caPath)
+		if err != nil {
+			return fmt.Errorf("cannot read the CA file: %w", err)
+		}
+		if options.Roots = x509.NewCertPool(); !options.Roots.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("the CA file %s holds no PEM certificate", at.caFile)
+		}
+	}
+	for _, certificate := range chain[1:] {
+		options.Intermediates.AddCert(certificate)
+	}
+	_, err := chain[0].Verify(options)
+	return err
+}
+
+// queryText runs a query with a small result, and returns it as text with "" for NULL.
+func queryText(ctx context.Context, conn *sql.Conn, query string, args ...any) ([][]string, error) {
+	rows, err := conn.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	names, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	cells, targets := make([]sql.RawBytes, len(names)), make([]any, len(names))
+	for i := range cells {
+		targets[i] = &cells[i]
+	}
+	var result [][]string
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return nil, err
+		}
+		record := make([]string, len(cells))
+		for i, cell := range cells {
+			record[i] = string(cell)
+		}
+		result = append(result, record)
+	}
+	return result, rows.Err()
+}
