@@ -63,7 +63,8 @@ func lex(text string) ([]token, *problem.Error) {
 	if strings.HasPrefix(text, byteOrderMark) {
 		l.offset = len(byteOrderMark)
 	}
-	var tokens []token
+	const bytesPerToken = 4 // a guess, to save on growing the slice
+	tokens := make([]token, 0, min(len(text)/bytesPerToken, MaxTokens)+1)
 	for {
 		t, err := l.next()
 		if len(tokens) == MaxTokens && t.kind != tokenEnd {

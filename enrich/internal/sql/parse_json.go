@@ -106,9 +106,8 @@ func (p *parser) jsonMembers(member func() []Expr) []Expr {
 }
 
 func (p *parser) jsonPair() []Expr {
-	// KEY is a column in "key VALUE v", but the keyword in "KEY value VALUE v".
-	isColumn := p.at("KEY", ":") || p.at("KEY", "VALUE") && p.peekAt(2).keyword() != "VALUE"
-	if !isColumn {
+	// In "key VALUE v", key is a column.
+	if !p.at("KEY", ":") && !p.at("KEY", "VALUE") {
 		p.accept("KEY")
 	}
 	key := p.expr()

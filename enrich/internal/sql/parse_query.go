@@ -64,7 +64,7 @@ func (p *parser) values(pos Pos) *Values {
 	return &Values{Pos: pos, Rows: list(p, func() []Expr {
 		start, cells := p.pos(), p.valuesRow()
 		if width != 0 && len(cells) != width {
-			fail(start, "this row of VALUES has %d values, but the first has %d", len(cells), width)
+			fail(start, "rows of VALUES differ in length: this one has %d, the first %d", len(cells), width)
 		}
 		width = len(cells)
 		return cells

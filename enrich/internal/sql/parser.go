@@ -15,7 +15,7 @@ const (
 	// MaxChain bounds the operators, joins and unions on any one path through the tree.
 	MaxChain = 5000
 	// MaxTokens bounds the words, literals and symbols in a script.
-	MaxTokens = 2_000_000
+	MaxTokens = 1_000_000
 )
 
 // Parse parses statements separated by semicolons. Its errors are *problem.Error.
