@@ -1,0 +1,118 @@
+package kafka
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/row"
+)
+
+// record is a Kafka record, whose key and then value lie in a round's data.
+type record struct {
+	position
+	// change is the place in the round of the change, or of an update's first half.
+	change             int
+	start, middle, end int
+	tombstone          bool
+}
+
+// position is the place of a change in the changelog.
+type position struct {
+	seq   uint64
+	index int
+}
+
+// round is the records of a run of changes, which are sent together.
+type round struct {
+	data    []byte
+	records []record
+}
+
+func (r *round) key(rec *record) []byte   { return r.data[rec.start:rec.middle] }
+func (r *round) value(rec *record) []byte { return r.data[rec.middle:rec.end] }
+
+// encoder turns the changes of one schema into records.
+type encoder struct {
+	schema row.Schema
+	*layout
+	keyIndexes, valueIndexes []int
+	appendKey, appendValue   envelope.Encoder
+
+	keyRow, valueRow, beforeRow []row.Value
+}
+
+func (e *encoder) fits(schema *row.Schema) bool {
+	same := func(a, b row.Column) bool { return a.Name == b.Name && a.Type.Equal(b.Type) }
+	return slices.Equal(e.schema.Key, schema.Key) && slices.EqualFunc(e.schema.Columns, schema.Columns, same)
+}
+
+// fill replaces the round with the first changes, and returns how many it took:
+// at least one, and more until it holds limit bytes. It never splits an update.
+func (e *encoder) fill(r *round, changes []changelog.Change, limit int) int {
+	r.data, r.records = r.data[:0], r.records[:0]
+	taken := 0
+	for taken < len(changes) {
+		if changes[taken].Op == changelog.UpdateBefore && taken+1 < len(changes) {
+			e.addUpdate(r, taken, &changes[taken], &changes[taken+1])
+			taken += 2
+		} else {
+			e.add(r, taken, &changes[taken], nil)
+			taken++
+		}
+		if len(r.data) >= limit {
+			break
+		}
+	}
+	return taken
+}
+
+// addUpdate makes one record where the format can and the key stays; otherwise the old row is retracted first.
+func (e *encoder) addUpdate(r *round, at int, before, after *changelog.Change) {
+	if (e.mode == changelog.Upsert || e.value.PairsUpdates) && e.sameKey(before.Row, after.Row) {
+		e.add(r, at, after, before.Row)
+		return
+	}
+	e.add(r, at, before, nil)
+	e.add(r, at, after, nil)
+}
+
+func (e *encoder) sameKey(before, after []row.Value) bool {
+	return !slices.ContainsFunc(e.keyIndexes, func(i int) bool { return !before[i].Same(after[i]) })
+}
+
+func (e *encoder) encodeKey(dst []byte, values []row.Value) []byte {
+	if e.appendKey == nil {
+		return dst
+	}
+	return e.appendKey(dst, changelog.Insert, nil, project(&e.keyRow, values, e.keyIndexes))
+}
+
+func (e *encoder) add(r *round, at int, change *changelog.Change, before []row.Value) {
+	rec := record{position: position{change.Seq, change.Index}, change: at, start: len(r.data)}
+	r.data = e.encodeKey(r.data, change.Row)
+	rec.middle = len(r.data)
+	if rec.tombstone = e.mode == changelog.Upsert && change.Op.Retracts(); !rec.tombstone {
+		values := change.Row
+		if e.exceptKey {
+			values = project(&e.valueRow, values, e.valueIndexes)
+			if before != nil {
+				before = project(&e.beforeRow, before, e.valueIndexes)
+			}
+		}
+		r.data = e.appendValue(r.data, change.Op, before, values)
+	}
+	rec.end = len(r.data)
+	r.records = append(r.records, rec)
+}
+
+// project picks columns into scratch. The result is never nil, even with no columns.
+func project(scratch *[]row.Value, values []row.Value, indexes []int) []row.Value {
+	if *scratch == nil {
+		*scratch = make([]row.Value, len(indexes))
+	}
+	for to, from := range indexes {
+		(*scratch)[to] = values[from]
+	}
+	return *scratch
+}

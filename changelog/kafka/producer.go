@@ -1,0 +1,205 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/internal/codec"
+)
+
+const (
+	// batchBytes keeps a request under the broker's default limit of 1 MiB. A topic with a lower one gets halved batches.
+	batchBytes = 900 << 10
+	// recordOverhead allows for a record's framing and headers, apart from the origin.
+	recordOverhead = 96
+	// maxInFlight bounds the requests, and so the connections, open at once.
+	maxInFlight = 16
+	// brokerDefault asks for the broker's own number of partitions or replicas.
+	brokerDefault = -1
+)
+
+// producer sends rounds over one link. A partition has one request in flight and stops at
+// its first failure, so that what it holds is always a prefix of what it is owed.
+type producer struct {
+	sink  *sink
+	link  *link
+	round round
+	// partitions lists 0 to n-1, and lanes holds what each is owed.
+	partitions []int
+	lanes      []lane
+}
+
+type lane struct {
+	records []int // places in the round
+	arrived int
+	err     error
+	limit   int // bytes in a batch
+}
+
+// prepare creates the topic if it is missing, and counts its partitions. The link caches and refreshes the answer.
+func (p *producer) prepare(ctx context.Context) error {
+	topic, err := p.describe(ctx)
+	if errors.Is(err, kafkago.UnknownTopicOrPartition) {
+		if err = p.createTopic(ctx); err == nil {
+			topic, err = p.describe(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if len(topic.Partitions) != len(p.partitions) {
+		p.partitions, p.lanes = make([]int, len(topic.Partitions)), make([]lane, len(topic.Partitions))
+		for i := range p.partitions {
+			p.partitions[i], p.lanes[i].limit = i, batchBytes
+		}
+	}
+	return nil
+}
+
+func (p *producer) describe(ctx context.Context) (*kafkago.Topic, error) {
+	metadata, err := p.link.client.Metadata(ctx, &kafkago.MetadataRequest{Topics: []string{p.sink.topic}})
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach Kafka; check the broker, 'properties.bootstrap.servers' and the security options: %w", err)
+	}
+	topic := &metadata.Topics[0]
+	if topic.Error == nil && len(topic.Partitions) == 0 {
+		return nil, kafkago.LeaderNotAvailable
+	}
+	return topic, topic.Error
+}
+
+func (p *producer) createTopic(ctx context.Context) error {
+	config := kafkago.TopicConfig{Topic: p.sink.topic, NumPartitions: brokerDefault, ReplicationFactor: brokerDefault}
+	if p.sink.layout.mode == changelog.Upsert {
+		config.ConfigEntries = []kafkago.ConfigEntry{{ConfigName: "cleanup.policy", ConfigValue: "compact"}}
+	}
+	reply, err := p.link.client.CreateTopics(ctx, &kafkago.CreateTopicsRequest{Topics: []kafkago.TopicConfig{config}})
+	if err == nil {
+		err = reply.Errors[config.Topic]
+	}
+	switch {
+	case err == nil:
+		p.sink.logger.Info("created a Kafka topic", "topic", config.Topic, "compacted", config.ConfigEntries != nil)
+	case !errors.Is(err, kafkago.TopicAlreadyExists):
+		return fmt.Errorf("it is missing and could not be created; create it, or let this account do so: %w", err)
+	}
+	return nil
+}
+
+// send delivers the round, and returns how many records from its start arrived.
+func (p *producer) send(ctx context.Context) (int, error) {
+	p.assignLanes()
+	var sending sync.WaitGroup
+	slots := make(chan struct{}, maxInFlight)
+	for partition := range p.lanes {
+		if lane := &p.lanes[partition]; len(lane.records) > 0 {
+			slots <- struct{}{}
+			sending.Go(func() {
+				lane.err = p.drain(ctx, partition, lane)
+				<-slots
+			})
+		}
+	}
+	sending.Wait()
+	arrived, err := len(p.round.records), error(nil)
+	for _, lane := range p.lanes {
+		if lane.err != nil && lane.records[lane.arrived] < arrived {
+			arrived, err = lane.records[lane.arrived], lane.err
+		}
+	}
+	return arrived, err
+}
+
+// assignLanes gives a record the same partition on every attempt, so that a consumer can spot repeats within each.
+func (p *producer) assignLanes() {
+	for i := range p.lanes {
+		p.lanes[i] = lane{records: p.lanes[i].records[:0], limit: p.lanes[i].limit}
+	}
+	partitioner, keyed := p.sink.layout.partitioner, p.sink.encoder.appendKey != nil
+	partition := p.javaPartition([]byte(p.sink.origin))
+	for i := range p.round.records {
+		switch rec := &p.round.records[i]; {
+		case partitioner == roundRobin:
+			partition = int((rec.seq + uint64(rec.index)) % uint64(len(p.lanes)))
+		case partitioner == byKey && keyed:
+			partition = p.javaPartition(p.round.key(rec))
+		}
+		p.lanes[partition].records = append(p.lanes[partition].records, i)
+	}
+}
+
+func (p *producer) javaPartition(key []byte) int {
+	return kafkago.Murmur2Balancer{Consistent: true}.Balance(kafkago.Message{Key: key}, p.partitions...)
+}
+
+// drain sends a lane batch by batch. A refused batch is halved until the record at fault is alone.
+func (p *producer) drain(ctx context.Context, partition int, lane *lane) error {
+	for lane.arrived < len(lane.records) {
+		batch, size := p.nextBatch(lane)
+		switch err := p.produce(ctx, partition, batch); {
+		case err == nil:
+			lane.arrived += len(batch)
+		case !isRefusal(err):
+			return fmt.Errorf("writing to partition %d: %w", partition, err)
+		case len(batch) > 1:
+			lane.limit = size / 2
+		default:
+			return p.refused(&p.round.records[batch[0]], err)
+		}
+	}
+	return nil
+}
+
+func (p *producer) nextBatch(lane *lane) (batch []int, size int) {
+	batch = lane.records[lane.arrived:]
+	for n, i := range batch {
+		rec := &p.round.records[i]
+		more := rec.end - rec.start + recordOverhead + len(p.sink.origin)
+		if n > 0 && size+more > lane.limit {
+			return batch[:n], size
+		}
+		size += more
+	}
+	return batch, size
+}
+
+func (p *producer) produce(ctx context.Context, partition int, batch []int) error {
+	reply, err := p.link.client.Produce(ctx, &kafkago.ProduceRequest{
+		Topic:        p.sink.topic,
+		Partition:    partition,
+		RequiredAcks: kafkago.RequireAll,
+		Compression:  p.sink.compression,
+		Records:      newBatchReader(&p.round, batch, p.sink.origin, p.sink.layout.key != nil),
+	})
+	if err != nil {
+		return err
+	}
+	return reply.Error
+}
+
+// isRefusal reports whether the broker objects to the records themselves, and has stored none of them.
+func isRefusal(err error) bool { return isTooLarge(err) || errors.Is(err, kafkago.InvalidRecord) }
+
+func isTooLarge(err error) bool {
+	return errors.Is(err, kafkago.MessageSizeTooLarge) || errors.Is(err, kafkago.RecordListTooLarge)
+}
+
+func (p *producer) refused(rec *record, cause error) error {
+	which := fmt.Sprintf("the record of seq %d, index %d", rec.seq, rec.index)
+	if key := p.round.key(rec); len(key) > 0 {
+		which += ", key " + codec.Quote(string(key))
+	}
+	fix := "check the topic's configuration"
+	switch {
+	case isTooLarge(cause):
+		fix = fmt.Sprintf("it has %d bytes, so raise the topic's max.message.bytes", rec.end-rec.start)
+	case p.sink.layout.key == nil:
+		fix = "it has no key, which a compacted topic needs, so set 'key.format' and 'key.fields'"
+	}
+	return fmt.Errorf("the broker refuses %s: %s: %w", which, fix, cause)
+}
