@@ -1,0 +1,109 @@
+package expr
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/row"
+)
+
+var conditionalFamily = family{
+	title: "Conditionals",
+	notes: "The result has the common type of the alternatives. One that is not chosen is not evaluated, so it cannot fail the row.",
+	functions: []*function{
+		def("CASE(parts...)", "The result of the first branch that holds, or else of `ELSE`, or else NULL.", choose).
+			written("CASE [a] WHEN b THEN c ... [ELSE d] END"),
+		def("IF(condition BOOLEAN, a, b)", "a if the condition is TRUE, else b.", choose),
+		def("COALESCE(a...)", "The first argument that is not NULL.", coalesce),
+		def("IFNULL(a, b)", "a, or b if a is NULL.", coalesce),
+		def("NULLIF(a, b)", "NULL if a equals b, else a.", nullIf),
+		def("GREATEST(a...)", "The greatest argument; NULL if any is.", extreme(1)),
+		def("LEAST(a...)", "The least argument; NULL if any is.", extreme(-1)),
+		def("TYPEOF(a, [serializable BOOLEAN])", "The name of a's type.", typeName),
+	},
+}
+
+// choose takes pairs of a condition and a result, then the result for when none holds.
+func choose(k *call) (*Expr, error) {
+	last := len(k.args) - 1
+	if last%2 != 0 {
+		return nil, k.mismatch()
+	}
+	var results []int
+	for i := 0; i < last; i += 2 {
+		if kind := k.kind(i); kind != row.KindBoolean && kind != row.KindNull {
+			return nil, badSQL("WHEN needs a condition, not %s", k.typeOf(i))
+		}
+		results = append(results, i+1)
+	}
+	t, err := k.harmonise(append(results, last)...)
+	if err != nil {
+		return nil, err
+	}
+	return k.node(t, safe, func(args []*Expr) Func {
+		parts := compileAll(args)
+		return func(c *Context, in []row.Value) row.Value {
+			for i := 0; i < last; i += 2 {
+				if parts[i](c, in).Bool() {
+					return parts[i+1](c, in)
+				}
+			}
+			return parts[last](c, in)
+		}
+	}), nil
+}
+
+func coalesce(k *call) (*Expr, error) {
+	t, err := k.harmonise()
+	if err != nil {
+		return nil, err
+	}
+	t.NotNull = slices.ContainsFunc(k.args, func(e *Expr) bool { return e.typ.NotNull })
+	return k.node(t, safe, func(args []*Expr) Func {
+		choices := compileAll(args)
+		return func(c *Context, in []row.Value) row.Value {
+			for _, choice := range choices {
+				if v := choice(c, in); !v.IsNull() {
+					return v
+				}
+			}
+			return row.Null
+		}
+	}), nil
+}
+
+func nullIf(k *call) (*Expr, error) {
+	same, err := Apply("=", k.args...)
+	if err != nil {
+		return nil, err
+	}
+	return Apply("CASE", same, Constant(row.Null, row.Type{}), k.args[0])
+}
+
+func extreme(direction int) rule {
+	return func(k *call) (*Expr, error) {
+		t, err := k.harmonise()
+		if err != nil {
+			return nil, err
+		}
+		return k.strict(t, safe, func(_ *Context, args []row.Value) row.Value { return furthest(&t, args, direction) }), nil
+	}
+}
+
+// furthest returns the greatest value for direction 1 and the least for -1, passing over NULLs.
+func furthest(t *row.Type, values []row.Value, direction int) row.Value {
+	best := row.Null
+	for _, v := range values {
+		if !v.IsNull() && (best.IsNull() || row.Compare(t, v, best)*direction > 0) {
+			best = v
+		}
+	}
+	return best
+}
+
+func typeName(k *call) (*Expr, error) {
+	name := k.typeOf(0).String()
+	if k.typeOf(0).NotNull {
+		name += " NOT NULL"
+	}
+	return Constant(row.String(name), row.StringType), nil
+}

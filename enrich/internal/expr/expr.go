@@ -1,0 +1,171 @@
+// Package expr types scalar SQL expressions and compiles them to closures.
+//
+// Operators and functions are declared in tables, one for each family. An
+// entry's rule checks the types of a call once and picks the code for them, so
+// that evaluation looks at no type.
+package expr
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/row"
+)
+
+type form uint8
+
+const (
+	formCall form = iota
+	formColumn
+	formConstant
+	formSymbol // a keyword argument, such as the unit of EXTRACT
+)
+
+// Expr is an immutable, typed expression over the columns of one row.
+type Expr struct {
+	form  form
+	typ   row.Type
+	index int       // of a column, or of the field that a call selects
+	value row.Value // of a constant
+	// op names a call or a symbol. A constant keeps the name of the call it was folded from.
+	op   string
+	args []*Expr
+	// build compiles a call. It is handed the arguments because Substitute replaces them.
+	build    func(args []*Expr) Func
+	volatile bool
+	canFail  bool
+	size     int // nodes below this one, counting shared ones each time
+}
+
+// Column refers to a column of the input row.
+func Column(index int, t row.Type) *Expr { return &Expr{form: formColumn, typ: t, index: index} }
+
+// Constant is a fixed value.
+func Constant(v row.Value, t row.Type) *Expr {
+	t.NotNull, t.Collation = !v.IsNull(), nil
+	return &Expr{form: formConstant, typ: t, value: v}
+}
+
+func symbol(word string) *Expr { return &Expr{form: formSymbol, op: word} }
+
+// finish completes a call from its arguments, and folds it if they are constant.
+// A call that fails is kept, so that it fails only if it is reached.
+func finish(e Expr) *Expr {
+	e.typ.Collation, e.size = nil, len(e.args)
+	constant := !e.volatile
+	for _, arg := range e.args {
+		e.volatile, e.canFail, e.size = e.volatile || arg.volatile, e.canFail || arg.canFail, e.size+arg.size
+		constant = constant && (arg.form == formConstant || arg.form == formSymbol)
+	}
+	if constant {
+		var c Context
+		if v := e.Compile()(&c, nil); c.Err == nil {
+			folded := Constant(v.Clone(), e.typ)
+			folded.op = e.op
+			return folded
+		}
+	}
+	return &e
+}
+
+// Type returns the type of the result. Only a bare column has a collation.
+func (e *Expr) Type() row.Type { return e.typ }
+
+// AsColumn returns the index of a bare column.
+func (e *Expr) AsColumn() (int, bool) { return e.index, e.form == formColumn }
+
+// AsConstant returns the value of an expression that needs no row.
+func (e *Expr) AsConstant() (row.Value, bool) { return e.value, e.form == formConstant }
+
+// Volatile reports whether the same row may give another result next time.
+func (e *Expr) Volatile() bool { return e.volatile }
+
+// CanFail is false only if no row can make evaluation fail.
+func (e *Expr) CanFail() bool { return e.canFail }
+
+// Columns visits every reference to a column.
+func (e *Expr) Columns(visit func(index int)) {
+	if e.form == formColumn {
+		visit(e.index)
+	}
+	for _, arg := range e.args {
+		arg.Columns(visit)
+	}
+}
+
+// Substitute replaces each column by an expression of the same type, nullability aside.
+func (e *Expr) Substitute(replace func(index int, t row.Type) *Expr) *Expr {
+	if e.form == formColumn {
+		return replace(e.index, e.typ)
+	}
+	if len(e.args) == 0 {
+		return e
+	}
+	changed := *e
+	changed.args = make([]*Expr, len(e.args))
+	for i, arg := range e.args {
+		changed.args[i] = arg.Substitute(replace)
+		if arg.typ.NotNull && !changed.args[i].typ.NotNull {
+			changed.typ.NotNull = false
+		}
+	}
+	return finish(changed)
+}
+
+// Equal reports whether two expressions are the same computation.
+func (e *Expr) Equal(other *Expr) bool {
+	switch {
+	case e == nil || other == nil:
+		return e == other
+	case e.form != other.form || e.index != other.index || !e.typ.Equal(other.typ):
+		return false
+	case e.form == formConstant:
+		return e.value.Same(other.value)
+	default:
+		return e.op == other.op && slices.EqualFunc(e.args, other.args, (*Expr).Equal)
+	}
+}
+
+func (e *Expr) isCall(op string) bool { return e.form == formCall && e.op == op }
+
+// Conjuncts splits a condition at its ANDs. A nil condition has none.
+func (e *Expr) Conjuncts() []*Expr {
+	if e == nil {
+		return nil
+	}
+	if !e.isCall("AND") {
+		return []*Expr{e}
+	}
+	var parts []*Expr
+	for _, arg := range e.args {
+		parts = append(parts, arg.Conjuncts()...)
+	}
+	return parts
+}
+
+// And joins conditions, leaving out nil ones. It returns nil if none remains.
+func And(parts ...*Expr) *Expr {
+	var all []*Expr
+	for _, part := range parts {
+		all = append(all, part.Conjuncts()...)
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return connect("AND", all)
+}
+
+// AsEquality returns the operands of a = b. Floats aside, equal values of the two have the same encoding.
+func (e *Expr) AsEquality() (left, right *Expr, ok bool) {
+	if !e.isCall("=") {
+		return nil, nil, false
+	}
+	return e.args[0], e.args[1], true
+}
+
+// Collate gives bytes that are equal for texts that the collation takes for equal.
+func Collate(e *Expr, collation *row.Collation) *Expr {
+	k := call{name: "COLLATE " + collation.Name, args: []*Expr{e}}
+	return k.unary(row.BytesType, false, func(c *Context, v row.Value) row.Value {
+		return c.Arena.Keep(collation.AppendKey(c.Arena.Buffer(), v.Text()))
+	})
+}

@@ -1,0 +1,286 @@
+package expr
+
+import (
+	"errors"
+	"regexp"
+	"regexp/syntax"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+var patternFamily = family{
+	title: "Patterns",
+	notes: "Regular expressions are Java's, and match in linear time: look-around, back-references, possessive quantifiers " +
+		"and class intersections are refused. A malformed one gives NULL, or FALSE in `REGEXP`.",
+	functions: []*function{
+		def("LIKE(s STRING, pattern STRING, [escape STRING])",
+			"`%` matches any text and `_` one character. The escape is a backslash by default.", matchesSQL(false)).
+			written("s [NOT] LIKE pattern [ESCAPE c]"),
+		def("SIMILAR TO(s STRING, pattern STRING, [escape STRING])",
+			"`LIKE` with the alternatives, groups, classes and repeats of a regular expression.", matchesSQL(true)).
+			written("s [NOT] SIMILAR TO pattern [ESCAPE c]"),
+		def("REGEXP(s STRING, regex STRING)", "Whether some part of s matches.", searching(row.BooleanType, regexpTest)),
+		def("REGEXP_COUNT(s STRING, regex STRING)", "The number of matches.", searching(row.IntType, regexpCount)),
+		def("REGEXP_INSTR(s STRING, regex STRING)", "Where the first match starts, or 0.", searching(row.IntType, regexpPosition)),
+		def("REGEXP_SUBSTR(s STRING, regex STRING)", "The first match, or NULL.", searching(row.StringType, regexpExtract)),
+		def("REGEXP_EXTRACT(s STRING, regex STRING, [group INT])", "A group of the first match; by default 0, the whole.",
+			searching(row.StringType, regexpExtract)),
+		def("REGEXP_EXTRACT_ALL(s STRING, regex STRING, [group INT])", "A group of every match, as an array; by default group 1.",
+			searching(arrayOf(row.StringType), regexpExtractAll)),
+		def("REGEXP_REPLACE(s STRING, regex STRING, with STRING)", "Replaces every match. `$1` in the replacement is plain text.",
+			searching(row.StringType, regexpReplace)),
+	},
+}
+
+// javaEscapes spells the escapes that Go lacks or reads differently as the inside of a class.
+var javaEscapes = map[string]string{
+	`\s`: `[:space:]`, `\S`: `[:^space:]`, `\h`: `\t\p{Zs}`, `\e`: `\x1b`, `\v`: `\n-\r\x{85}\x{2028}\x{2029}`,
+}
+
+var (
+	javaToken = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\u[0-9a-fA-F]{4}|\\[pP]\{\w+\}|\\.|\[\^?\]?|&&|\(\?[a-z]+[):]|.`)
+	posixName = regexp.MustCompile(`^(Lower|Upper|ASCII|Alpha|Digit|Alnum|Punct|Graph|Print|Blank|Cntrl|XDigit|Space)$`)
+)
+
+// translateRegexp rewrites Java's syntax as Go's. It reports false where Go would take the pattern but read it otherwise.
+func translateRegexp(pattern string) (string, bool) {
+	var out strings.Builder
+	inClass := false
+	for _, token := range javaToken.FindAllString(pattern, -1) {
+		members := classMembers(token)
+		switch {
+		case inClass && (token[0] == '[' || token == "&&"):
+			return "", false
+		case members != "" && inClass:
+			token = members
+		case members != "":
+			token = "[" + members + "]"
+		case token[0] == '[' || token == "]":
+			inClass = token != "]"
+		case len(token) == len(`\u0000`) && strings.HasPrefix(token, `\u`):
+			token = `\x{` + token[2:] + `}`
+		case strings.HasPrefix(token, "(?") && !inClass:
+			token = strings.Replace(strings.ReplaceAll(token, "u", ""), "(?)", "", 1)
+		default:
+			if len(token) > 3 && (token[:2] == `\p` || token[:2] == `\P`) {
+				token = strings.Replace(token, "{Is", "{", 1)
+			}
+		}
+		out.WriteString(token)
+	}
+	return out.String(), true
+}
+
+func classMembers(token string) string {
+	if len(token) > 4 && token[0] == '\\' && token[2] == '{' && posixName.MatchString(token[3:len(token)-1]) {
+		return map[byte]string{'p': "[:", 'P': "[:^"}[token[1]] + strings.ToLower(token[3:len(token)-1]) + ":]"
+	}
+	return javaEscapes[token]
+}
+
+// compileRegexp returns nil, nil for a pattern that Java would refuse too.
+func compileRegexp(pattern string) (*regexp.Regexp, error) {
+	feature := "a class within a class"
+	if translated, ok := translateRegexp(pattern); ok {
+		compiled, err := regexp.Compile(translated)
+		fault, failed := errors.AsType[*syntax.Error](err)
+		if !failed {
+			return compiled, err
+		}
+		switch fault.Code {
+		case syntax.ErrMissingBracket, syntax.ErrMissingParen, syntax.ErrUnexpectedParen,
+			syntax.ErrMissingRepeatArgument, syntax.ErrTrailingBackslash:
+			return nil, nil
+		default:
+			feature = showText(fault.Expr)
+		}
+	}
+	return nil, problem.New(problem.Unsupported, "the regular expression %s uses %s, which is not supported", showText(pattern), feature)
+}
+
+func regexpArg(k *call, i int) (prepared[regexp.Regexp], error) { return prepare(k, i, compileRegexp) }
+
+// searching is the rule of a function whose second argument is a regular expression.
+func searching(t row.Type, run func(c *Context, re *regexp.Regexp, args []row.Value) row.Value) rule {
+	return func(k *call) (*Expr, error) {
+		pattern, err := regexpArg(k, 1)
+		if err != nil {
+			return nil, err
+		}
+		malformed := row.Null
+		if t.Kind == row.KindBoolean {
+			malformed = row.Bool(false)
+		}
+		return k.strict(t, fallible, func(c *Context, args []row.Value) row.Value {
+			if re := pattern(c, args[1]); re != nil {
+				return run(c, re, args)
+			}
+			return malformed
+		}), nil
+	}
+}
+
+func regexpTest(_ *Context, re *regexp.Regexp, args []row.Value) row.Value {
+	return row.Bool(re.MatchString(args[0].Text()))
+}
+
+// allMatches adds the empty match that Java finds right after another match, and Go passes over.
+func allMatches(re *regexp.Regexp, s string) [][]int {
+	found := re.FindAllStringSubmatchIndex(s, -1)
+	if len(found) == 0 || !re.MatchString("") {
+		return found
+	}
+	var all [][]int
+	anchored := strings.Count(re.String(), "^") > strings.Count(re.String(), "[^")
+	for i, match := range found {
+		all = append(all, match)
+		end := match[1]
+		if end == match[0] || i+1 < len(found) && found[i+1][0] == end || anchored {
+			continue
+		}
+		if empty := re.FindStringSubmatchIndex(s[end:]); empty != nil && empty[1] == 0 {
+			for j := range empty {
+				if empty[j] == 0 {
+					empty[j] = end
+				}
+			}
+			all = append(all, empty)
+		}
+	}
+	return all
+}
+
+func regexpCount(_ *Context, re *regexp.Regexp, args []row.Value) row.Value {
+	return row.Int(int64(len(allMatches(re, args[0].Text()))))
+}
+
+func regexpPosition(_ *Context, re *regexp.Regexp, args []row.Value) row.Value {
+	if match := re.FindStringIndex(args[0].Text()); match != nil {
+		return row.Int(int64(utf8.RuneCountInString(args[0].Text()[:match[0]]) + 1))
+	}
+	return row.Int(0)
+}
+
+func group(s string, match []int, n int64) row.Value {
+	if n < 0 || n >= int64(len(match)/2) || match[2*n] < 0 {
+		return row.Null
+	}
+	return row.String(s[match[2*n]:match[2*n+1]])
+}
+
+func regexpExtract(_ *Context, re *regexp.Regexp, args []row.Value) row.Value {
+	return group(args[0].Text(), re.FindStringSubmatchIndex(args[0].Text()), optional(args, 2, row.Int(0)).Int())
+}
+
+func regexpExtractAll(c *Context, re *regexp.Regexp, args []row.Value) row.Value {
+	s, n := args[0].Text(), optional(args, 2, row.Int(1)).Int()
+	if n < 0 || n > int64(re.NumSubexp()) {
+		return row.Null
+	}
+	out := c.Arena.Buffer()
+	for _, match := range allMatches(re, s) {
+		out = row.AppendValue(out, group(s, match, n))
+	}
+	return c.keep(out)
+}
+
+func regexpReplace(c *Context, re *regexp.Regexp, args []row.Value) row.Value {
+	s, out, done := args[0].Text(), c.Arena.Buffer(), 0
+	for _, match := range allMatches(re, s) {
+		if out = append(append(out, s[done:match[0]]...), args[2].Text()...); len(out) > MaxResultBytes {
+			break
+		}
+		done = match[1]
+	}
+	return c.keep(append(out, s[done:]...))
+}
+
+type matcher func(s string) bool
+
+func matchesSQL(similar bool) rule {
+	return func(k *call) (*Expr, error) {
+		escape := rune(-1)
+		if len(k.args) == 3 {
+			v, known := k.args[2].AsConstant()
+			if !known || utf8.RuneCountInString(v.Text()) != 1 {
+				return nil, badSQL("ESCAPE needs a literal of one character")
+			}
+			escape, _ = utf8.DecodeRuneInString(v.Text())
+		}
+		pattern, err := prepare(k, 1, func(text string) (*matcher, error) { return compileSQLPattern(text, escape, similar) })
+		if err != nil {
+			return nil, err
+		}
+		return k.binary(row.BooleanType, k.varies(1), func(c *Context, s, text row.Value) row.Value {
+			if matches := pattern(c, text); matches != nil {
+				return row.Bool((*matches)(s.Text()))
+			}
+			return row.Null
+		}), nil
+	}
+}
+
+var posixClass = regexp.MustCompile(`\[:[A-Z]+:\]`)
+
+func compileSQLPattern(pattern string, escape rune, similar bool) (*matcher, error) {
+	special := "%_"
+	if similar {
+		special = `%_[]()|^-+*?{}$.`
+		pattern = posixClass.ReplaceAllStringFunc(pattern, func(class string) string {
+			return strings.Replace(strings.ToLower(class), "white", "", 1)
+		})
+	} else if plain := plainLike(pattern, escape); plain != nil {
+		return &plain, nil
+	}
+	var out strings.Builder
+	runes, depth := []rune(pattern), 0
+	for i := 0; i < len(runes); i++ {
+		r := runes[i]
+		escapes := i+1 < len(runes) && (runes[i+1] == r || strings.ContainsRune(special, runes[i+1]))
+		switch {
+		case escapes && (r == escape || escape < 0 && r == '\\' && !similar):
+			i++
+			out.WriteString(regexp.QuoteMeta(string(runes[i])))
+		case r == escape:
+			return nil, badSQL("in the pattern %s, the escape character must come before itself or one of %s", showText(pattern), special)
+		case r == '%' && depth == 0:
+			out.WriteString(".*")
+		case r == '_' && depth == 0:
+			out.WriteByte('.')
+		case similar && r != '$' && strings.ContainsRune(special, r):
+			depth += strings.Count(string(r), "[") - strings.Count(string(r), "]")
+			out.WriteRune(r)
+		default:
+			out.WriteString(regexp.QuoteMeta(string(r)))
+		}
+	}
+	re, err := regexp.Compile(`(?s)^(?:` + out.String() + `)$`)
+	if err != nil {
+		return nil, badSQL("%s is not a valid pattern: %v", showText(pattern), err)
+	}
+	matches := matcher(re.MatchString)
+	return &matches, nil
+}
+
+// plainLike matches a pattern whose only wildcard is %, and is nil for any other.
+func plainLike(pattern string, escape rune) matcher {
+	if strings.ContainsAny(pattern, `_\`) || escape >= 0 && strings.ContainsRune(pattern, escape) {
+		return nil
+	}
+	pieces := strings.Split(pattern, "%")
+	if len(pieces) == 1 {
+		return func(s string) bool { return s == pattern }
+	}
+	return func(s string) bool {
+		s, found := strings.CutPrefix(s, pieces[0])
+		for _, piece := range pieces[1 : len(pieces)-1] {
+			if found {
+				_, s, found = strings.Cut(s, piece)
+			}
+		}
+		return found && strings.HasSuffix(s, pieces[len(pieces)-1])
+	}
+}
