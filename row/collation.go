@@ -84,7 +84,8 @@ func (c *Collation) AppendKey(dst []byte, text string) []byte {
 		if i > 0 {
 			dst = append(dst, 0, 0)
 		}
-		from, held := len(dst), false
+		var held bool
+		from := len(dst)
 		if dst, held = level.appendText(dst, text); !held {
 			return append(append(dst[:start], keyForeign), text...)
 		}

@@ -51,10 +51,11 @@ type refusal string
 func (r refusal) Error() string { return string(r) }
 
 const (
-	blockSize   = 256
-	maxLevels   = 4
-	askedAtOnce = 4096 // texts in a statement
-	askedRunes  = 64 << 10
+	blockSize      = 256
+	maxLevels      = 4
+	askedAtOnce    = 4096 // texts in a statement
+	askedRunes     = 64 << 10
+	maxStoredBytes = 64 << 10
 )
 
 // weights is a text's weight at each level.
@@ -77,6 +78,9 @@ type learner struct {
 }
 
 func (l *learner) learn(ctx context.Context) (*row.Collation, error) {
+	if l.name == "utf8mb4_0900_bin" { // compares the bytes, with no padding
+		return &row.Collation{Name: l.name}, nil
+	}
 	if err := l.countLevels(ctx); err != nil {
 		return nil, err
 	}
@@ -102,6 +106,9 @@ func (l *learner) learn(ctx context.Context) (*row.Collation, error) {
 	if err != nil {
 		return nil, err
 	}
+	if stored, err := collation.MarshalJSON(); err != nil || len(stored) > maxStoredBytes {
+		return nil, refusal("its weights are too many to store with the table")
+	}
 	return collation, l.verify(ctx, collation)
 }
 
@@ -109,7 +116,7 @@ func (l *learner) learn(ctx context.Context) (*row.Collation, error) {
 // multi-level collations look like contractions of every pair of letters, and are refused as such.
 func (l *learner) countLevels(ctx context.Context) error {
 	l.levels = 1
-	if !strings.Contains(l.name, "_0900_") || strings.HasSuffix(l.name, "_bin") {
+	if !strings.Contains(l.name, "_0900_") {
 		return nil
 	}
 	answers, err := l.ask(ctx, l.weightOf, []string{"a"})

@@ -123,6 +123,9 @@ func resultTypes(ctx context.Context, conn *sql.Conn, query string) ([]*sql.Colu
 		return nil, err
 	}
 	defer func() { _ = rows.Close() }()
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
 	return rows.ColumnTypes()
 }
 

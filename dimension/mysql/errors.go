@@ -87,8 +87,8 @@ func (t *table) explainConnection(err error) error {
 		return unreachable("cannot reach MySQL at %s: %v; check that it is running and that 'url' is right", at.address, network.Err)
 	case errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-		return unreachable("the connection to MySQL at %s was cut, or silent for %s, while reading %s; "+
-			"if the query is that slow, raise socketTimeout in 'url'", at.address, at.socketTimeout, t.label)
+		return unreachable("cannot read %s: the connection to %s was cut, or silent for %s; check that MySQL is running, "+
+			"or for a slow query raise socketTimeout in 'url'", t.label, at.address, at.socketTimeout)
 	default:
 		return problem.New(problem.SourceFailed, "cannot read %s from %s: %v", t.label, at.address, err)
 	}

@@ -23,6 +23,7 @@ var contractionRanges = [][4]rune{
 	{0x0EC0, 0x0ECD, 0x0E81, 0x0EDF}, // Lao
 	{0x0F71, 0x0F71, 0x0F72, 0x0F81}, // Tibetan
 	{0x0FB2, 0x0FB3, 0x0F71, 0x0F81},
+	{0x1000, 0x1021, 0x1039, 0x103A}, // Burmese
 	{0x19B5, 0x19BA, 0x1980, 0x19AB}, // New Tai Lue
 	{0xAAB5, 0xAABC, 0xAA80, 0xAAAF}, // Tai Viet
 	{0x3041, 0x3050, 0x309D, 0x309E}, // kana, before marks that repeat or lengthen them
@@ -82,8 +83,7 @@ func (l *learner) learnContractions(ctx context.Context) ([]row.CollationLevel, 
 			if !extends && weighed[i] == l.sumOfParts(text) {
 				continue
 			}
-			// A language's own contractions are too many to find by trying.
-			if first, _ := utf8.DecodeRuneInString(text); len(text) == 2 || first >= 0x3041 && first <= 0x30FF {
+			if isTailoring(text) {
 				return nil, refusal(fmt.Sprintf("it does not weigh %q letter by letter", text))
 			}
 			for level := range levels {
@@ -92,6 +92,13 @@ func (l *learner) learnContractions(ctx context.Context) ([]row.CollationLevel, 
 		}
 	}
 	return levels, nil
+}
+
+// isTailoring reports whether a contraction is one of a language's own, which are too many to find by trying:
+// it is of ASCII, of kana or of Burmese consonants.
+func isTailoring(contraction string) bool {
+	first, _ := utf8.DecodeRuneInString(contraction)
+	return len(contraction) == 2 || first >= 0x3041 && first <= 0x30FF || first >= 0x1000 && first <= 0x1021
 }
 
 func (l *learner) sumOfParts(text string) (sum weights) {
@@ -112,7 +119,7 @@ var probeGroups = [][]string{
 	{"ae", "AE", "ä", "æ", "aa", "å"}, {"ss", "ß", "SS", "s", "ẞ"}, {"i", "I", "ı", "İ", "y", "ü"},
 	{"ab", "a b", "a-b", "a\u00adb", "Ab", "aB "}, {"ch", "Ch", "cH", "c\u00adh", "č"}, {"l", "l·", "ŀ", "ł", "ll"},
 	{"е", "Е", "ё", "и", "й", "и\u0306"}, {"σ", "Σ", "ς"}, {"か", "が", "カ", "ｶ", "カー", "カア"},
-	{"한", "\u1112\u1161\u11ab", "中", "文"}, {"😀", "😁", "\ufffd", "?", "𝐀"}, {"เก", "กเ"},
+	{"한", "\u1112\u1161\u11ab", "中", "文"}, {"😀", "😁", "\ufffd", "?", "𝐀"}, {"เก", "กเ", "ก่า", "กา่", "กา"},
 }
 
 // verify checks the collation against the server's own equality, which need not follow its weights.

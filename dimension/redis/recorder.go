@@ -52,8 +52,9 @@ func newBlob(plain []byte) blob {
 
 // spool is a temporary file that only grows. It has no name, so that a crash leaves nothing behind.
 type spool struct {
-	file *os.File
-	size atomic.Int64
+	file   *os.File
+	size   atomic.Int64
+	closed atomic.Bool
 }
 
 func newSpool() (*spool, error) {
@@ -67,6 +68,7 @@ func newSpool() (*spool, error) {
 
 func (s *spool) close() {
 	if s != nil {
+		s.closed.Store(true)
 		_ = s.file.Close()
 	}
 }
@@ -109,7 +111,7 @@ func newRecorder(previous *snapshot) *recorder {
 	}
 	r := &recorder{previous: previous, known: map[blobID]blob{}}
 	// Starting afresh once most of the spool is dead keeps it in proportion to the table.
-	if previous.spool != nil && previous.spool.size.Load() > 2*previous.bytes {
+	if s := previous.spool; s != nil && (s.closed.Load() || s.size.Load() > 2*previous.bytes) {
 		return r
 	}
 	r.next.spool = previous.spool

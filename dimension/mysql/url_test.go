@@ -1,0 +1,107 @@
+package mysql
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"maps"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/testservices"
+	"github.com/joinery/joinery/row"
+)
+
+func TestURLs(t *testing.T) {
+	for text, want := range map[string]endpoint{
+		"jdbc:mysql://db/shop":                                {address: "db:3306", database: "shop", sslMode: sslPreferred},
+		" JDBC:MariaDB://[::1]:3307/my%20shop/?useSSL=FALSE ": {address: "[::1]:3307", database: "my shop", sslMode: sslDisabled},
+		"jdbc:mysql://u:p%40@db?useSSL=true":                  {address: "db:3306", user: "u", password: "p@", sslMode: sslRequired},
+		"jdbc:mysql:///s?user=u&serverTimezone=GMT%2B8&sslmode=verify-full&sslCa=ca.pem": {
+			address: "localhost:3306", database: "s", user: "u", sslMode: sslVerifyIdentity, caFile: "ca.pem",
+		},
+	} {
+		want.connectTimeout, want.socketTimeout = 3*time.Second, 30*time.Second
+		if got, _, err := parseURL(text); err != nil || got != want {
+			t.Errorf("%s = %+v, %v; want %+v", text, got, err, want)
+		}
+	}
+}
+
+func TestBadOptionsAreNamedWithoutThePassword(t *testing.T) {
+	for _, c := range [][3]string{
+		{"url", "", "required"},
+		{"url", "jdbc:postgresql://u:hunter2@db/s", "jdbc:mysql://"},
+		{"url", "jdbc:mysql://u:hunter2%zz@db/s", "percent-encoded"},
+		{"url", "jdbc:mysql://u:1/hunter2@db/s", "percent-encoded"},
+		{"url", "jdbc:mysql://a,b/s", "one host"},
+		{"url", "jdbc:mysql://db:99999/s", "port"},
+		{"url", "jdbc:mysql://db", "no database"},
+		{"url", "jdbc:mysql://db/s?password=a&hunter2", "unknown parameter"},
+		{"url", "jdbc:mysql://db/s?allowAllFiles=true", "allowAllFiles"},
+		{"url", "jdbc:mysql://db/s?sslMod=REQUIRED", "did you mean sslMode?"},
+		{"url", "jdbc:mysql://db/s?sslMode=on", "VERIFY_CA"},
+		{"url", "jdbc:mysql://db/s?sslMode=REQUIRED&sslCa=ca.pem", "would not check"},
+		{"url", "jdbc:mysql://db/s?socketTimeout=5s", "milliseconds"},
+		{"username", "", "'username' is required"},
+		{"table-name", "", "'table-name' is required"},
+		{"query", "SELECT 1", "together"},
+		{"lookup.cache", "partial", "'PARTIAL', which is not supported"},
+		{"lookup.cache.ttl", "1 s", "'lookup.cache.ttl' asks for a PARTIAL cache"},
+		{"scan.partition.lower-bound", "1", "WHERE"},
+	} {
+		values := with{"url": "jdbc:mysql://db/s", "username": "u", "table-name": "t", "driver": "com.mysql.cj.jdbc.Driver"}
+		maps.Copy(values, with{c[0]: c[1]})
+		options := connector.NewOptions(values)
+		table, err := Factory(nil)(connector.Definition{Options: options})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = table.Dimension.Close()
+		if _, err := options.Check(); err == nil || !strings.Contains(err.Error(), c[2]) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s = %s: %v; want %q", c[0], c[1], err, c[2])
+		}
+	}
+}
+
+func writeCA(t *testing.T, certificate []byte) string {
+	path := filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestCertificatesAreCheckedAsTheModeAsks(t *testing.T) {
+	server := httptest.NewTLSServer(nil)
+	server.Close()
+	chain, ca := []*x509.Certificate{server.Certificate()}, writeCA(t, server.Certificate().Raw)
+	for _, c := range []struct {
+		mode     sslMode
+		ca, host string
+		trusted  bool
+	}{
+		{sslVerifyCA, ca, "other", true}, {sslVerifyIdentity, ca, "127.0.0.1", true},
+		{sslVerifyIdentity, ca, "other", false}, {sslVerifyCA, "", "127.0.0.1", false}, {sslVerifyCA, ca + "x", "127.0.0.1", false},
+	} {
+		if err := (endpoint{sslMode: c.mode, caPath: c.ca}).verify(c.host, chain); (err == nil) != c.trusted {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+
+	// MySQL makes itself a certificate, and MariaDB has none.
+	query := with{"query": "SELECT 1 AS one"}
+	for db, mode := range map[*testservices.Database]string{testservices.MySQL(t): "VERIFY_CA&sslCa=" + ca, testservices.MariaDB(t): "VERIFY_CA"} {
+		query["url"] = "jdbc:mysql://" + db.Addr + "/?sslMode=" + mode
+		_, err := open(t, db, query).Describe(t.Context())
+		wantProblem(t, err, problem.SourceFailed, "cannot secure")
+	}
+	db := testservices.MySQL(t)
+	query["url"] = "jdbc:mysql://" + db.Addr + "/?sslMode=REQUIRED"
+	wantRows(t, open(t, db, query), &row.Schema{Columns: []row.Column{number("one")}}, "1")
+}
