@@ -48,20 +48,17 @@ func (e *encoder) fits(schema *row.Schema) bool {
 }
 
 // fill replaces the round with the first changes, and returns how many it took:
-// at least one, and more until it holds limit bytes. It never splits an update.
-func (e *encoder) fill(r *round, changes []changelog.Change, limit int) int {
+// all, or enough to reach roundBytes. It never splits an update.
+func (e *encoder) fill(r *round, changes []changelog.Change) int {
 	r.data, r.records = r.data[:0], r.records[:0]
 	taken := 0
-	for taken < len(changes) {
+	for taken < len(changes) && len(r.data) < roundBytes {
 		if changes[taken].Op == changelog.UpdateBefore && taken+1 < len(changes) {
 			e.addUpdate(r, taken, &changes[taken], &changes[taken+1])
 			taken += 2
 		} else {
 			e.add(r, taken, &changes[taken], nil)
 			taken++
-		}
-		if len(r.data) >= limit {
-			break
 		}
 	}
 	return taken

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -45,6 +46,7 @@ type lane struct {
 func (p *producer) prepare(ctx context.Context) error {
 	topic, err := p.describe(ctx)
 	if errors.Is(err, kafkago.UnknownTopicOrPartition) {
+		p.sink.ahead = nil
 		if err = p.createTopic(ctx); err == nil {
 			topic, err = p.describe(ctx)
 		}
@@ -91,13 +93,20 @@ func (p *producer) createTopic(ctx context.Context) error {
 	return nil
 }
 
-// send delivers the round, and returns how many records from its start arrived.
-func (p *producer) send(ctx context.Context) (int, error) {
+// send delivers the round, but for what each partition is known to be ahead by.
+// With an error it returns the place of the first change that did not wholly arrive.
+func (p *producer) send(ctx context.Context, ahead []*position) (int, error) {
 	p.assignLanes()
+	for partition, last := range ahead {
+		if last != nil && len(ahead) == len(p.lanes) { // added partitions move keys
+			lane := &p.lanes[partition]
+			lane.arrived = 1 + slices.IndexFunc(lane.records, func(i int) bool { return p.round.records[i].position == *last })
+		}
+	}
 	var sending sync.WaitGroup
 	slots := make(chan struct{}, maxInFlight)
 	for partition := range p.lanes {
-		if lane := &p.lanes[partition]; len(lane.records) > 0 {
+		if lane := &p.lanes[partition]; lane.arrived < len(lane.records) {
 			slots <- struct{}{}
 			sending.Go(func() {
 				lane.err = p.drain(ctx, partition, lane)
@@ -106,13 +115,30 @@ func (p *producer) send(ctx context.Context) (int, error) {
 		}
 	}
 	sending.Wait()
-	arrived, err := len(p.round.records), error(nil)
+	first, err := len(p.round.records), error(nil)
 	for _, lane := range p.lanes {
-		if lane.err != nil && lane.records[lane.arrived] < arrived {
-			arrived, err = lane.records[lane.arrived], lane.err
+		if lane.err != nil && lane.records[lane.arrived] < first {
+			first, err = lane.records[lane.arrived], lane.err
 		}
 	}
-	return arrived, err
+	if err != nil {
+		return p.round.records[first].change, err
+	}
+	return 0, nil
+}
+
+// aheadOf returns the last record to arrive in each partition, if it belongs to the given change or a later one.
+func (p *producer) aheadOf(change int) []*position {
+	ahead := make([]*position, len(p.lanes))
+	for partition, lane := range p.lanes {
+		if lane.arrived == 0 {
+			continue
+		}
+		if last := &p.round.records[lane.records[lane.arrived-1]]; last.change >= change {
+			ahead[partition] = new(last.position)
+		}
+	}
+	return ahead
 }
 
 // assignLanes gives a record the same partition on every attempt, so that a consumer can spot repeats within each.

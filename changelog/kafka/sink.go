@@ -32,11 +32,9 @@ type sink struct {
 
 	encoder  *encoder
 	producer *producer // nil until needed, and after a failure
-	// probing makes the change that last failed go alone. Partitions are written side by side, so
-	// each attempt at a stuck change would otherwise repeat its followers in the other partitions.
-	probing bool
-	// halfSent is the delivered first record of an update whose second failed.
-	halfSent *position
+	// ahead holds, after a failure, the last record of each partition that got past it. Without this,
+	// every attempt at a stuck change would repeat its followers in the other partitions.
+	ahead []*position
 }
 
 func (s *sink) Mode() changelog.Mode { return s.layout.mode }
@@ -47,7 +45,7 @@ func (s *sink) Write(ctx context.Context, schema *row.Schema, changes []changelo
 		if bad != nil {
 			return 0, fmt.Errorf("option '%s' %s", bad.option, bad.detail)
 		}
-		s.encoder = encoder
+		s.encoder, s.ahead = encoder, nil
 	}
 	written, start := 0, time.Now()
 	for pause := firstPause; ; pause *= 2 {
@@ -102,24 +100,14 @@ func (s *sink) attempt(ctx context.Context, changes []changelog.Change) (int, er
 
 // sendRound sends the first changes, and returns how many from the start arrived.
 func (s *sink) sendRound(ctx context.Context, changes []changelog.Change) (int, error) {
-	limit, round := roundBytes, &s.producer.round
-	if s.probing {
-		limit = 0
+	taken := s.encoder.fill(&s.producer.round, changes)
+	failed, err := s.producer.send(ctx, s.ahead)
+	if err != nil {
+		s.ahead = s.producer.aheadOf(failed)
+		return failed, err
 	}
-	taken := s.encoder.fill(round, changes, limit)
-	if s.halfSent != nil && len(round.records) == 2 && round.records[0].position == *s.halfSent {
-		round.records = round.records[1:]
-	}
-	arrived, err := s.producer.send(ctx)
-	if s.probing = err != nil; err == nil {
-		s.halfSent = nil
-		return taken, nil
-	}
-	failed := round.records[arrived].change
-	if arrived > 0 && round.records[arrived-1].change == failed {
-		s.halfSent = new(round.records[arrived-1].position)
-	}
-	return failed, err
+	s.ahead = nil
+	return taken, nil
 }
 
 func (s *sink) disconnect() {
