@@ -9,3 +9,8 @@ fail() {
 	echo "$(basename "$0"): $*" >&2
 	exit 1
 }
+
+# Builds the program that runs a command among private servers, and prints its path.
+build_launcher() {
+	go build -o "$cache/with" ./internal/testservices/with && echo "$cache/with"
+}

@@ -19,6 +19,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -130,6 +131,8 @@ func (r recipe) startOn(addr string) (*process, error) {
 func supervise(folder string, command []string, log *os.File) (*process, error) {
 	cmd := exec.Command("sh", append([]string{"-c", supervisor, "sh", folder}, command...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = folder, log, log
+	// In a group of its own, the server is spared the Ctrl-C meant for its clients.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	leash, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -175,7 +178,7 @@ func tail(log *os.File) []byte {
 // run runs a set-up command to its end.
 func run(command ...string) error {
 	if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", filepath.Base(command[0]), err, output)
+		return fmt.Errorf("%s: %s\n%s", filepath.Base(command[0]), err.Error(), output)
 	}
 	return nil
 }
