@@ -18,8 +18,7 @@ type Context struct {
 	// Arena holds the text and lists that evaluation makes.
 	Arena row.Arena
 
-	stack   []row.Value // arguments and list parts of the calls under way
-	scratch []byte      // free for any one function to use until it returns
+	stack []row.Value // arguments and list parts of the calls under way
 
 	prepared map[preparedKey]any // patterns that came from rows
 }

@@ -21,7 +21,8 @@ var builtins = map[string]*function{}
 
 func families() []family {
 	return []family{
-		comparisonFamily, logicFamily, conditionalFamily, arithmeticFamily, patternFamily, mapFamily,
+		comparisonFamily, logicFamily, conditionalFamily, arithmeticFamily, mathFamily, stringFamily, patternFamily,
+		timeFamily, timeTextFamily, jsonFamily, arrayFamily, mapFamily, encodingFamily,
 	}
 }
 
@@ -96,7 +97,8 @@ var classes = map[string]class{
 	"NUMBER":   {accepts: row.Kind.IsNumeric, usual: row.IntType},
 	"DOUBLE":   {accepts: row.Kind.IsNumeric, usual: row.DoubleType, convert: true},
 	"STRING":   {accepts: row.Kind.IsText, usual: row.StringType},
-	"BYTES":    {accepts: isString, usual: row.BytesType},
+	"BYTES":    {accepts: row.Kind.IsBinary, usual: row.BytesType},
+	"TEXTUAL":  {accepts: isString},
 	"DATETIME": {accepts: isTemporal, usual: timestampType(3)},
 	"ARRAY":    {accepts: oneOf(row.KindArray), usual: arrayOf(row.Type{})},
 	"MAP":      {accepts: oneOf(row.KindMap), usual: mapOf(row.StringType, row.Type{})},

@@ -1,0 +1,183 @@
+package expr
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+// separate adds a comma unless an array or object has just been opened.
+func separate(out []byte) []byte {
+	if last := out[len(out)-1]; last == '[' || last == '{' {
+		return out
+	}
+	return append(out, ',')
+}
+
+func appendObject[T any](out []byte, members map[string]T, appendValue func([]byte, T) []byte) []byte {
+	out = append(out, '{')
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		out = appendValue(append(codec.AppendString(separate(out), name), ':'), members[name])
+	}
+	return append(out, '}')
+}
+
+// appendDocument writes parsed JSON without spaces and with its keys in order.
+func appendDocument(out []byte, value gjson.Result) []byte {
+	switch {
+	case value.IsObject():
+		members := map[string]gjson.Result{}
+		value.ForEach(func(key, member gjson.Result) bool { members[key.Str] = member; return true })
+		return appendObject(out, members, appendDocument)
+	case value.IsArray():
+		out = append(out, '[')
+		for _, element := range value.Array() {
+			out = appendDocument(separate(out), element)
+		}
+		return append(out, ']')
+	case value.Type == gjson.String:
+		return codec.AppendString(out, value.Str)
+	default:
+		return append(out, value.Raw...)
+	}
+}
+
+// typedValue is a value to be written as JSON. Without a type it is JSON text already.
+type typedValue struct {
+	typ   *row.Type
+	value row.Value
+}
+
+func appendTyped(out []byte, x typedValue) []byte {
+	t, v := x.typ, x.value
+	switch {
+	case v.IsNull():
+		return append(out, "null"...)
+	case t == nil:
+		return append(out, v.Text()...)
+	case t.Kind == row.KindArray:
+		out = append(out, '[')
+		for _, element := range v.List(nil) {
+			out = appendTyped(separate(out), typedValue{t.Elem, element})
+		}
+		return append(out, ']')
+	case t.Kind.IsNested():
+		members, parts := map[string]typedValue{}, v.List(nil)
+		for i, part := range parts {
+			if t.Kind == row.KindRow {
+				members[t.Fields[i].Name] = typedValue{t.Part(i), part}
+			} else if i%2 == 1 {
+				members[string(codec.AppendText(nil, t.Part(0), parts[i-1]))] = typedValue{t.Part(i), part}
+			}
+		}
+		return appendObject(out, members, appendTyped)
+	case t.Kind.IsTimestamp():
+		return append(v.Time().AppendFormat(append(out, '"'), javaLayout(t.Kind, v)), '"')
+	default:
+		return codec.AppendJSON(out, t, v, codec.Style{})
+	}
+}
+
+// javaLayout follows the toString of Instant and LocalDateTime.
+func javaLayout(kind row.Kind, v row.Value) string {
+	layout := "2006-01-02T15:04:05.000000000"
+	for nanos := v.Time().Nanosecond(); nanos%1000 == 0 && strings.HasSuffix(layout, "000"); nanos /= 1000 {
+		layout = strings.TrimSuffix(layout[:len(layout)-3], ".")
+	}
+	if kind == row.KindTimestampLTZ {
+		return layout + "Z"
+	}
+	if v.Time().Second() == 0 {
+		return strings.TrimSuffix(layout, ":05")
+	}
+	return layout
+}
+
+// jsonTypes gives the type of each argument, or nil for one that is itself built as JSON.
+func (k *call) jsonTypes() []*row.Type {
+	types := make([]*row.Type, len(k.args))
+	for i, arg := range k.args {
+		if arg.op != "JSON_OBJECT" && arg.op != "JSON_ARRAY" && arg.op != "JSON" {
+			types[i] = &arg.typ
+		}
+	}
+	return types
+}
+
+func jsonObject(k *call) (*Expr, error) {
+	for i := 1; i < len(k.args); i += 2 {
+		if !k.kind(i).IsText() || i+1 == len(k.args) {
+			return nil, k.mismatch()
+		}
+	}
+	types, keepNull := k.jsonTypes(), k.args[0].op == "NULL"
+	return k.lenient(row.StringType, fallible, func(c *Context, args []row.Value) row.Value {
+		members := map[string]typedValue{}
+		for i := 1; i < len(args); i += 2 {
+			if args[i].IsNull() {
+				return c.fail("a key of JSON_OBJECT is NULL")
+			}
+			if keepNull || !args[i+1].IsNull() {
+				members[args[i].Text()] = typedValue{types[i+1], args[i+1]}
+			}
+		}
+		return c.keep(appendObject(c.Arena.Buffer(), members, appendTyped))
+	}), nil
+}
+
+func jsonArray(k *call) (*Expr, error) {
+	types, keepNull := k.jsonTypes(), k.args[0].op == "NULL"
+	return k.lenient(row.StringType, fallible, func(c *Context, args []row.Value) row.Value {
+		out := append(c.Arena.Buffer(), '[')
+		for i := 1; i < len(args); i++ {
+			if keepNull || !args[i].IsNull() {
+				out = appendTyped(separate(out), typedValue{types[i], args[i]})
+			}
+		}
+		return c.keep(append(out, ']'))
+	}), nil
+}
+
+func jsonString(k *call) (*Expr, error) {
+	t := k.jsonTypes()[0]
+	return k.unary(row.StringType, fallible, func(c *Context, v row.Value) row.Value {
+		return c.keep(appendTyped(c.Arena.Buffer(), typedValue{t, v}))
+	}), nil
+}
+
+func jsonText(c *Context, args []row.Value) row.Value {
+	switch s := strings.TrimSpace(args[0].Text()); {
+	case s == "":
+		return row.Null
+	case !json.Valid(args[0].Bytes()):
+		return c.fail("JSON got %s, which is not JSON", showText(s))
+	default:
+		return c.keep(appendDocument(c.Arena.Buffer(), gjson.Parse(s)))
+	}
+}
+
+func jsonQuote(c *Context, args []row.Value) row.Value {
+	out := c.Arena.Buffer()
+	for _, r := range string(codec.AppendString(nil, args[0].Text())) {
+		switch {
+		case r == '/':
+			out = append(out, `\/`...)
+		case r < utf8.RuneSelf:
+			out = append(out, byte(r))
+		default:
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
+		}
+	}
+	return c.keep(out)
+}
