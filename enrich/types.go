@@ -25,6 +25,9 @@ type Config struct {
 	Files string
 	// Connectors maps each value of 'connector' but "http" to its factory.
 	Connectors map[string]connector.Factory
+	// Functions and Aggregates add to those built in. A data folder needs the ones that its views call.
+	Functions  []Function
+	Aggregates []Aggregate
 	Logger     *slog.Logger
 	// Now replaces the clock behind PROCTIME(), retention and expiry.
 	Now func() time.Time
@@ -142,6 +145,8 @@ type Outcome struct {
 	// Schema and Changes are those of Post.Return.
 	Schema  *row.Schema
 	Changes []changelog.Change
+	// Truncated says that Changes stops short, at 100,000 or twice the events, whichever is more.
+	Truncated bool
 	// Failures lists the first 100 rows that views left out.
 	Failures []Failure
 }

@@ -1,6 +1,9 @@
 package row
 
-import "slices"
+import (
+	"math/big"
+	"slices"
+)
 
 // Batch is a run of rows of one width. A row's weight says how many copies of
 // it are inserted or, if negative, retracted.
@@ -71,3 +74,19 @@ func (a *Arena) Keep(b []byte) Value {
 
 // Copy makes a value of a copy of b.
 func (a *Arena) Copy(b []byte) Value { return a.Keep(append(a.Buffer(), b...)) }
+
+// Clone returns v in the arena's memory.
+func (a *Arena) Clone(v Value) Value {
+	if v.IsNull() || v.IsNumber() {
+		return v
+	}
+	return a.Copy(v.Bytes())
+}
+
+// BigInt is the function BigInt, in the arena's memory.
+func (a *Arena) BigInt(n *big.Int) Value {
+	if n.IsInt64() {
+		return Int(n.Int64())
+	}
+	return a.Keep(appendBigInt(a.Buffer(), n))
+}

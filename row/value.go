@@ -75,12 +75,17 @@ func BigInt(n *big.Int) Value {
 	if n.IsInt64() {
 		return Int(n.Int64())
 	}
-	b := make([]byte, 1+(n.BitLen()+7)/8)
+	return Bytes(appendBigInt(nil, n))
+}
+
+// appendBigInt fills an empty slice with a sign byte and the magnitude.
+func appendBigInt(b []byte, n *big.Int) []byte {
+	b = append(b, make([]byte, 1+(n.BitLen()+7)/8)...)
 	if n.Sign() < 0 {
 		b[0] = 1
 	}
 	n.FillBytes(b[1:])
-	return Bytes(b)
+	return b
 }
 
 // List makes an array, map, multiset or row from its parts.

@@ -118,11 +118,13 @@ type span struct {
 
 // seal makes every record immutable and returns the unflushed ones, oldest first.
 func (a *arena) seal() (spans []span) {
-	for _, c := range a.oldest {
+	// A flush marks chunks oldest first. Reading them the other way round never takes an old record without a newer one.
+	for _, c := range slices.Backward(a.oldest) {
 		c.sealed = len(c.data)
 		if from := int(c.flushed.Load()); from < c.sealed {
 			spans = append(spans, span{c.data[from:c.sealed], c, c.sealed})
 		}
 	}
+	slices.Reverse(spans)
 	return spans
 }

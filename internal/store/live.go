@@ -158,8 +158,11 @@ func (l *Live) Checkpoint(seq uint64, durable func(seq uint64)) {
 	}()
 }
 
-// Running returns a channel that is closed once the latest checkpoint is complete, or nil if it is known to be.
-func (l *Live) Running() <-chan struct{} { return l.running }
+// Running returns a channel that is closed when the checkpoint in progress is complete, or nil if there is none.
+func (l *Live) Running() <-chan struct{} {
+	l.idle()
+	return l.running
+}
 
 func (l *Live) await() {
 	if l.running != nil {

@@ -1,0 +1,150 @@
+package enrich
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/change"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+// pinLookups keeps the tables that are looked up from changing during one step of a build.
+func (d *draft) pinLookups(step func()) {
+	if !d.exclusive && d.txn.Pinned == nil {
+		d.engine.gate.RLock()
+		defer d.engine.gate.RUnlock()
+	}
+	step()
+}
+
+// backfill takes a new query through all the rows of its inputs, until stop, if set, says that it has enough.
+// An event keeps the time at which it arrived.
+func (d *draft) backfill(q *relation, emit operator.Emit, stop func() bool) error {
+	t := d.txn
+	step := func(input *relation, rows *row.Batch, time int64) {
+		if t.at(time); input != nil {
+			t.changed = append(t.changed, changed{relation: input, batch: rows})
+		}
+		d.pinLookups(func() { t.apply(q, emit) })
+		t.reset()
+	}
+	now := d.engine.now()
+	// Constant rows come after the indexes that they may be looked up in, and before anything is aggregated.
+	first := func() {
+		t.First = true
+		step(nil, nil, now)
+	}
+	indexed := q.program.Indexed()
+	for i, id := range q.program.Reads {
+		if i == indexed {
+			first()
+		}
+		input := q.inputs[slices.IndexFunc(q.inputs, func(r *relation) bool { return r.ID == id })]
+		if err := d.feed(input, now, step, stop); err != nil {
+			return err
+		}
+	}
+	if indexed == len(q.program.Reads) {
+		first()
+	}
+	t.at(now)
+	return nil
+}
+
+func (d *draft) feed(input *relation, now int64, step func(*relation, *row.Batch, int64), stop func() bool) error {
+	rd, done := d.reading(input)
+	defer done()
+	var rows collector
+	rows.batch.Reset(len(input.schema.Columns))
+	err := rd.read(input, func(b *row.Batch) {
+		if input.isLogged() {
+			step(input, b, rd.time)
+		} else {
+			for i, weight := range b.Weights {
+				rows.add(b.Row(i), weight)
+			}
+		}
+		if rows.batch.Len() >= operator.BatchRows {
+			step(input, &rows.batch, now)
+			rows.batch.Truncate(0)
+		}
+		rd.Stopped = stop != nil && stop()
+	})
+	if err == nil && rows.batch.Len() > 0 {
+		step(input, &rows.batch, now)
+	}
+	return err
+}
+
+// advance takes the changes in the draft's transaction through every build.
+func (d *draft) advance() {
+	t := d.txn
+	for _, b := range d.builds {
+		q := b.relation
+		if q.program == nil || !slices.ContainsFunc(q.program.Reads, t.hasChanges) || d.isStale(q) {
+			continue
+		}
+		t.failures = b.failures
+		if b.continues {
+			d.pinLookups(func() { t.apply(q, func(*row.Batch) {}) })
+		} else {
+			d.pinLookups(func() { t.run(q) })
+			b.collect(t.find(q.ID).set, t.time)
+		}
+		b.failures, t.failures = t.failures, failureList{}
+	}
+	t.reset()
+}
+
+func (b *build) collect(changes *change.Set, time int64) {
+	if b.rows != nil && b.relation.isLogged() {
+		b.rows.At(time)
+		changes.Each(func(op changelog.Op, encoded []byte) { b.rows.AddEncoded(op, encoded) })
+	}
+}
+
+// catchUp takes the builds through what was committed since they last looked, and returns how many bytes that was.
+func (d *draft) catchUp(to uint64) (size int, err error) {
+	var tables, others []*relation
+	for _, b := range d.builds {
+		for _, input := range b.relation.inputs {
+			switch {
+			case !d.isPublished(input) || !slices.Contains(b.relation.program.Reads, input.ID):
+			case slices.Contains(tables, input) || slices.Contains(others, input):
+			case input.rows != nil:
+				tables = append(tables, input)
+			default:
+				others = append(others, input)
+			}
+		}
+	}
+	for _, input := range append(tables, others...) {
+		read, err := d.follow(input, to)
+		if size += read; err != nil {
+			return size, err
+		}
+	}
+	d.seq = to
+	return size, nil
+}
+
+func (d *draft) follow(input *relation, to uint64) (size int, err error) {
+	cursor, t := d.engine.journal.Read(input.ID, d.seq), d.txn
+	defer cursor.Close()
+	batch := t.Batch(len(input.schema.Columns))
+	defer t.Release(batch)
+	for d.ctx.Err() == nil {
+		record, ok, err := cursor.Next()
+		if !ok || record.Seq > to {
+			return size, err
+		}
+		size += len(record.Payload)
+		t.at(record.Time)
+		emitBlock(record.Payload, batch, func(rows *row.Batch) {
+			t.changed = append(t.changed, changed{relation: input, batch: rows})
+			d.advance()
+		})
+	}
+	return size, d.ctx.Err()
+}

@@ -1,0 +1,92 @@
+package enrich
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// A sourceError is a connector's own error, not yet made safe to show.
+type sourceError struct{ error }
+
+func (e *sourceError) Unwrap() error { return e.error }
+
+// sourceKeys are the options that say which rows a dimension has.
+var sourceKeys = []string{"connector", "url", "table-name", "query", "path", "format"}
+
+// defineDimension loads a new dimension. One that is redefined keeps its rows if they fit, and is refreshed afterwards.
+func (d *draft) defineDimension(c tableChange) error {
+	previous := c.previous
+	if err := d.checkReplaceable(previous, "it would read them from another system instead"); err != nil {
+		return err
+	}
+	wasDimension := previous != nil && previous.isDimension()
+	sameSource := wasDimension && c.Options.sameIn(previous.Options, sourceKeys...)
+	schema, err := d.describeDimension(c, wasDimension, sameSource)
+	if err != nil {
+		return &sourceError{err}
+	}
+	if wasDimension && d.isPublished(previous) {
+		extended, misfit := extend(previous.Schema, schema)
+		differs := !sameSource || len(extended.Columns) > len(previous.Schema.Columns)
+		// Views rely on a table that is never refreshed keeping its rows.
+		if misfit == "" && sameCollations(previous.Schema, extended) && !(differs && c.link.schedule.Never) {
+			return d.redefineDimension(c, extended)
+		}
+	}
+	c.ID, c.shared = d.engine.store.NewID(), new(shared)
+	if err := d.setSchema(c, schema); err != nil {
+		return err
+	}
+	if err := d.load(c.relation); err != nil {
+		return &sourceError{err}
+	}
+	d.engine.complete(c.relation, nil)
+	return d.put(c.relation, &build{})
+}
+
+// describeDimension asks the source for the schema, unless the stored one stands.
+func (d *draft) describeDimension(c tableChange, wasDimension, sameSource bool) (row.Schema, error) {
+	sameColumns := wasDimension && (len(c.Declared.Columns) == 0 || sameDeclaration(c.Declared, c.previous.Declared))
+	if sameColumns && sameSource {
+		return c.previous.Schema, nil
+	}
+	schema, err := c.link.Dimension.Describe(d.ctx)
+	if err != nil && sameColumns && d.script.Name != "" && problem.From(err, "").Code == problem.SourceFailed {
+		return c.previous.Schema, nil // a stored pipeline starts with its source down
+	}
+	return schema, err
+}
+
+func sameDeclaration(a, b row.Schema) bool {
+	return sameSchema(&a, &b) && slices.EqualFunc(a.Columns, b.Columns, func(x, y row.Column) bool { return x.Type.NotNull == y.Type.NotNull })
+}
+
+func sameCollations(old, extended row.Schema) bool {
+	name := func(c *row.Collation) string {
+		if c == nil {
+			return ""
+		}
+		return c.Name
+	}
+	return slices.EqualFunc(old.Columns, extended.Columns[:len(old.Columns)], func(a, b row.Column) bool {
+		return name(a.Type.Collation) == name(b.Type.Collation)
+	})
+}
+
+func (d *draft) redefineDimension(c tableChange, schema row.Schema) error {
+	c.inherit()
+	if err := d.setSchema(c, schema); err != nil {
+		return err
+	}
+	d.engine.complete(c.relation, c.previous)
+	if name, result := c.Name, len(d.results)-1; !c.link.schedule.Never {
+		d.afterCommit = append(d.afterCommit, func() {
+			if _, err := d.engine.Refresh(d.ctx, name, false); err != nil {
+				d.results[result].Warnings = append(d.results[result].Warnings, "the change is made, but the refresh after it failed: "+err.Error())
+			}
+		})
+	}
+	return d.put(c.relation, nil)
+}

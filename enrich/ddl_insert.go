@@ -1,0 +1,157 @@
+package enrich
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/plan"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// defineSink defines a table that is written to. If its records would change form, it gets a new
+// channel, and what the old one still holds is delivered first, as it was meant.
+func (d *draft) defineSink(c tableChange) error {
+	e, previous := d.engine, c.previous
+	if err := d.checkReplaceable(previous, "it would become a sink"); err != nil {
+		return err
+	}
+	if previous != nil && previous.Kind != KindSink {
+		if readers := d.readersOf(previous); len(readers) > 0 {
+			return problem.New(problem.BadSQL, "%s cannot be written to while %s reads it", c.Name, listed(readers))
+		}
+		previous = nil
+	}
+	c.Kind = KindSink
+	if err := d.setSchema(c, c.Declared); err != nil {
+		return err
+	}
+	c.ID, c.shared = e.store.NewID(), new(shared)
+	if previous != nil {
+		c.shared, c.Earlier = previous.shared, slices.DeleteFunc(slices.Clone(previous.Earlier), func(def definition) bool {
+			return d.base.byID[def.ID] == nil && e.isDelivered(def.ID)
+		})
+		if sameSchema(previous.schema, c.schema) && sameDestination(previous, c.relation) && sameKeys(previous, c.relation) {
+			c.ID = previous.ID
+		} else if d.isPublished(previous) {
+			earlier := previous.definition
+			earlier.Query, earlier.Earlier = nil, nil
+			c.Earlier = append(c.Earlier, earlier)
+		}
+	}
+	if previous != nil && previous.query != nil && !d.replacesInsertLater(c.Name) {
+		return d.replan(c.relation, previous)
+	}
+	e.complete(c.relation, nil)
+	return d.put(c.relation, nil)
+}
+
+func (d *draft) replacesInsertLater(sink string) bool {
+	return slices.ContainsFunc(d.statements[d.position+1:], func(s sql.Statement) bool {
+		insert, ok := s.(*sql.Insert)
+		return ok && !isValues(insert) && row.Match([]string{sink}, insert.Table.String()) == 0
+	})
+}
+
+func isValues(s *sql.Insert) bool {
+	_, written := s.Query.Body.(*sql.Values)
+	return written
+}
+
+func (d *draft) insert(s *sql.Insert, result *Result) error {
+	target, err := d.insertTarget(s)
+	if err != nil {
+		return err
+	}
+	if result.Statement, result.Name = "INSERT", target.Name; isValues(s) {
+		return d.insertValues(s, target)
+	}
+	if target.Kind != KindSink {
+		return s.Table.Errorf(problem.Unsupported, "INSERT INTO … SELECT needs a sink, and %s is an 'http' table; use CREATE VIEW to name a query", target.Name)
+	}
+	if d.inserted[target.Name] {
+		return s.Table.Errorf(problem.Unsupported, "a sink takes one INSERT, and %s has one above; combine the two with UNION ALL", target.Name)
+	}
+	d.inserted[target.Name] = true
+	previous, sink := target, *target
+	if published := d.base.byName[target.Name]; target.query == nil && published != nil && slices.Contains(target.channels(), published.ID) {
+		previous = published
+	}
+	return d.defineQuery(&sink, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns)})
+}
+
+func (d *draft) insertTarget(s *sql.Insert) (*relation, error) {
+	target, err := d.find(s.Table)
+	switch {
+	case err != nil:
+		return nil, err
+	case slices.ContainsFunc(s.Hints, func(h sql.Hint) bool { return h.Name == "OPTIONS" }):
+		return nil, unsupported(s.Hints[0].Pos, "the OPTIONS hint")
+	case target.Kind == KindView:
+		return nil, s.Table.Errorf(problem.BadSQL, "%s is a view, and cannot be written to", target.Name)
+	case s.Overwrite && target.link.connector != "filesystem":
+		return nil, unsupported(s.Pos, "INSERT OVERWRITE on anything but a file")
+	case target.Kind == KindSink:
+		return target, nil
+	case target.link.Sink != nil:
+		def := definition{Name: target.Name, Declared: target.Schema, Columns: target.Columns, Options: target.Options}
+		change := tableChange{relation: &relation{definition: def}, previous: target, result: &Result{}}
+		return change.relation, d.defineTable(change)
+	}
+	if err := target.checkWritable(); err != nil {
+		return nil, s.Table.Errorf(problem.BadSQL, "%s", err)
+	}
+	return target, nil
+}
+
+// storedInDeclaredOrder names the columns that an INSERT with no list fills.
+func (r *relation) storedInDeclaredOrder() (names []string) {
+	for _, column := range r.Columns {
+		if column.Expr == "" {
+			names = append(names, column.Name)
+		}
+	}
+	return names
+}
+
+func (d *draft) insertValues(s *sql.Insert, target *relation) error {
+	names := s.Columns
+	if len(names) == 0 {
+		names = identifiers(target.storedInDeclaredOrder())
+	}
+	query, err := plan.Insert(s.Query, names, target.schema, nil, d.engine.functions)
+	if err != nil {
+		return err
+	}
+	var rows collector
+	rows.batch.Reset(len(target.schema.Columns))
+	if err := d.evaluate(&relation{query: query}, eachRow(rows.add), nil); err != nil {
+		return err
+	}
+	for i, v := range rows.batch.Values {
+		if column := target.schema.Columns[i%rows.batch.Width]; v.IsNull() && column.Type.NotNull {
+			return problem.New(problem.QueryFailed, "row %d has a NULL in the NOT NULL column %s", i/rows.batch.Width+1, column.Name)
+		}
+	}
+	if t := d.txn; d.isPublished(target) || target.Kind == KindSink {
+		d.deferred = append(d.deferred, deferredRows{target, &rows.batch})
+	} else if target.isStream() {
+		t.appendEvents(target, &rows.batch)
+		d.buildOf(target).collect(t.find(target.ID).set, t.time)
+		d.advance()
+	} else {
+		t.upsert(target, &rows.batch, false)
+		d.advance()
+	}
+	return nil
+}
+
+// widen pads rows for a table that has gained columns since they were made.
+func widen(rows *row.Batch, width int) *row.Batch {
+	wide := &row.Batch{Width: width}
+	for i, weight := range rows.Weights {
+		values := wide.Add(weight)
+		clear(values[copy(values, rows.Row(i)):])
+	}
+	return wide
+}

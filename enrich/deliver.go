@@ -1,0 +1,201 @@
+package enrich
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/change"
+	"github.com/joinery/joinery/internal/journal"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+const (
+	// maxDeliveryBytes is about the most log that one Write carries.
+	maxDeliveryBytes = 1 << 20
+	firstRetry       = 50 * time.Millisecond
+	slowestRetry     = 2 * time.Second
+)
+
+// A position is how far a sink has got: all of transaction seq, and the first index changes of its next.
+type position struct {
+	seq   uint64
+	index int
+}
+
+// deliveredMark holds the transaction through which a channel has been delivered whole.
+func (e *Engine) deliveredMark(channel uint64) *atomic.Uint64 {
+	mark, _ := e.delivered.LoadOrStore(channel, new(atomic.Uint64))
+	return mark.(*atomic.Uint64)
+}
+
+func (e *Engine) isDelivered(channel uint64) bool {
+	return e.deliveredMark(channel).Load() >= e.journal.Extent(channel).LastSeq
+}
+
+// A delivery sends one channel of the log to a sink.
+type delivery struct {
+	engine  *Engine
+	sink    *relation // for its status
+	link    *link
+	ctx     context.Context
+	channel uint64
+	schema  *row.Schema
+
+	cursor  *journal.Cursor
+	resumed position
+	decoder change.Decoder
+	blocks  []byte
+	next    position // of the next change to be read
+}
+
+// deliver runs a sink until its link is stopped. What was written for its earlier definitions goes first.
+func (e *Engine) deliver(sink *relation) {
+	ctx := sink.link.ctx
+	defer sink.link.close(e)
+	if sink.shared.working.take(ctx) != nil {
+		return
+	}
+	defer sink.shared.working.release()
+	for _, earlier := range sink.Earlier {
+		d := e.newDelivery(sink, &earlier)
+		if !e.isDelivered(earlier.ID) {
+			var err error
+			if d.link, _, err = e.connect(&earlier); err != nil {
+				d.link = brokenLink(&earlier, err)
+			}
+			for d.sendNext() {
+			}
+			d.link.close(e)
+		}
+		d.cursor.Close()
+	}
+	d := e.newDelivery(sink, &sink.definition)
+	defer d.cursor.Close()
+	for d.send(nil); ctx.Err() == nil; {
+		if changed := e.journal.Watch(sink.ID); !d.sendNext() {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (e *Engine) newDelivery(sink *relation, def *definition) *delivery {
+	var stored [2]row.Value
+	e.commit(func() { row.DecodeRow(stored[:], e.store.Live.Map(idCursors).Get(idKey(def.ID))) })
+	d := &delivery{engine: e, sink: sink, link: sink.link, ctx: sink.link.ctx, channel: def.ID, schema: &def.Schema}
+	d.resumed = position{uint64(stored[0].Int()), int(stored[1].Int())}
+	d.cursor, d.next.seq = e.journal.Read(def.ID, d.resumed.seq), d.resumed.seq
+	d.cursor.SkipTrimmed = true // only what was delivered is trimmed, though a crash may have lost the note of it
+	e.deliveredMark(def.ID).Store(d.resumed.seq)
+	return d
+}
+
+// sendNext delivers what the log has next, and reports whether there may be more.
+func (d *delivery) sendNext() bool {
+	changes, more, err := d.read()
+	if err != nil {
+		d.engine.report(d.sink, "delivery", err)
+		return pause(d.ctx, slowestRetry)
+	}
+	if len(changes) > 0 && d.send(changes) {
+		d.save(d.next)
+	}
+	return more && d.ctx.Err() == nil
+}
+
+func (d *delivery) read() (changes []changelog.Change, more bool, err error) {
+	d.decoder.Reset(len(d.schema.Columns))
+	for d.blocks = d.blocks[:0]; len(d.blocks) < maxDeliveryBytes; {
+		record, ok, err := d.cursor.Next()
+		if !ok && len(d.blocks) == 0 {
+			return nil, false, err
+		} else if !ok {
+			break
+		}
+		start := len(d.blocks)
+		d.blocks = append(d.blocks, record.Payload...)
+		before := len(d.decoder.Changes)
+		d.next.index = d.decoder.Decode(d.blocks[start:], record.Seq, d.next.index)
+		// The first transaction may have been sent in part before a restart. After a trim it may be another one.
+		if d.resumed.index > 0 && d.engine.journal.Floor(d.channel) <= d.resumed.seq {
+			fresh := slices.DeleteFunc(d.decoder.Changes[before:], func(c changelog.Change) bool { return c.Index < d.resumed.index })
+			d.decoder.Changes = d.decoder.Changes[:before+len(fresh)]
+		}
+		if !record.More {
+			d.next, d.resumed.index = position{seq: record.Seq}, 0
+		}
+	}
+	return d.decoder.Changes, true, nil
+}
+
+// send retries until the sink has every change, and reports false if it was stopped first.
+func (d *delivery) send(changes []changelog.Change) bool {
+	for wait := firstRetry; d.ctx.Err() == nil; wait = min(2*wait, slowestRetry) {
+		sent, err := d.link.Sink.Write(d.ctx, d.schema, changes)
+		if err != nil && sent > 0 && changes[sent-1].Op == changelog.UpdateBefore {
+			sent--
+		}
+		d.sink.shared.changes.Add(int64(sent))
+		if err == nil {
+			d.engine.report(d.sink, "delivery", nil)
+			return true
+		}
+		if changes = changes[sent:]; sent > 0 && len(changes) > 0 {
+			d.save(position{changes[0].Seq - 1, changes[0].Index})
+		}
+		if d.ctx.Err() == nil {
+			d.engine.report(d.sink, "delivery", d.link.secrets.problem(err, problem.SourceFailed))
+			pause(d.ctx, wait)
+		}
+	}
+	return false
+}
+
+// save notes the position without waiting for the disk: if a crash loses it, some changes are sent twice.
+func (d *delivery) save(at position) {
+	e := d.engine
+	e.commit(func() {
+		if e.catalog.Load().hasChannel(d.channel) {
+			e.store.Live.Map(idCursors).Put(idKey(d.channel), row.AppendRow(nil, []row.Value{row.Int(int64(at.seq)), row.Int(int64(at.index))}))
+		}
+	})
+	e.deliveredMark(d.channel).Store(at.seq)
+}
+
+// channels lists where in the log a relation has changes.
+func (r *relation) channels() []uint64 {
+	channels := []uint64{r.ID}
+	for _, earlier := range r.Earlier {
+		channels = append(channels, earlier.ID)
+	}
+	return channels
+}
+
+func (c *catalog) hasChannel(id uint64) bool {
+	return c.byID[id] != nil || slices.ContainsFunc(c.ordered, func(r *relation) bool {
+		return len(r.Earlier) > 0 && slices.Contains(r.channels(), id)
+	})
+}
+
+// awaitSinks waits until every sink has delivered all that is committed, or has failed.
+func (e *Engine) awaitSinks(ctx context.Context) error {
+	e.journal.Await(e.commit(func() {}))
+	for _, sink := range e.catalog.Load().ordered {
+		for sink.Kind == KindSink && slices.ContainsFunc(sink.channels(), func(id uint64) bool { return !e.isDelivered(id) }) {
+			if cause := sink.shared.lastError.Load(); cause != nil && *cause != "" {
+				return fmt.Errorf("writing to %s: %s", sink.Name, *cause)
+			}
+			if !pause(ctx, 5*time.Millisecond) {
+				return fmt.Errorf("writing to %s: %w", sink.Name, ctx.Err())
+			}
+		}
+	}
+	return nil
+}

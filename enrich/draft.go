@@ -1,0 +1,183 @@
+package enrich
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/change"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// A draft is a script in progress: the next catalog, with its new state built
+// aside from a snapshot while posts go on. Nothing outside sees it until it has
+// caught up from the log and joins in one commit, so a failure needs no undoing.
+type draft struct {
+	engine     *Engine
+	ctx        context.Context
+	script     Script
+	statements []sql.Statement
+	position   int
+	applied    []string
+	results    []Result
+
+	base      *catalog
+	relations map[string]*relation
+	created   map[string]bool // the names that this script has defined
+	inserted  map[string]bool // the sinks that it has given an INSERT
+	planning  map[string]bool // the queries being planned, against cycles
+	dropped   []string
+
+	// mustStayEmpty lists the tables that are replaced only because they have no rows to lose.
+	mustStayEmpty []*relation
+	forceRebuild  bool
+
+	// snapshot is the published state as of pinned, and seq is how far the builds have followed the log.
+	snapshot    store.Snapshot
+	pinned, seq uint64
+	group       *store.Group
+	builds      []*build
+	txn         *txn
+	exclusive   bool // it holds the gate
+
+	// deferred holds VALUES for published tables, which are written after the catalog in the same commit.
+	deferred    []deferredRows
+	links       []*link
+	settles     []func(committed bool)
+	afterCommit []func()
+	published   bool
+}
+
+// A build is a relation whose state is being made aside.
+type build struct {
+	relation *relation
+	// rows collects what is to be logged for it when it is published. It is nil if nothing is.
+	rows *change.Set
+	// continues marks a query that takes over a published channel, so that its output until then is not used.
+	continues bool
+	failures  failureList
+}
+
+type deferredRows struct {
+	target *relation
+	rows   *row.Batch
+}
+
+func (d *draft) begin() {
+	e := d.engine
+	d.snapshot, d.group, d.txn = store.Snapshot{}, e.store.NewGroup(), e.newTxn()
+	d.created, d.inserted, d.planning = map[string]bool{}, map[string]bool{}, map[string]bool{}
+	d.pinned = e.commit(func() {
+		d.base = e.catalog.Load()
+		for _, r := range d.base.ordered {
+			d.snapshot.Add(r.maps()...)
+		}
+		if e.pins.add(e.seq, 1); d.script.Name != "" {
+			d.loadApplied()
+		}
+	})
+	e.journal.Await(d.pinned)
+	d.seq, d.relations = d.pinned, maps.Clone(d.base.byName)
+}
+
+func (d *draft) end() {
+	d.engine.pins.add(d.pinned, -1)
+	d.snapshot.Close()
+	d.group.Discard()
+	d.txn.release()
+	for _, b := range d.builds {
+		b.discard()
+	}
+	for _, settle := range d.settles {
+		settle(d.published)
+	}
+	for _, l := range d.links {
+		if !l.started {
+			l.close(d.engine)
+		}
+	}
+}
+
+func (b *build) discard() {
+	if b.rows != nil {
+		b.rows.Reset()
+	}
+}
+
+func (d *draft) buildOf(r *relation) *build {
+	if i := slices.IndexFunc(d.builds, func(b *build) bool { return b.relation.ID == r.ID }); i >= 0 {
+		return d.builds[i]
+	}
+	return nil
+}
+
+func (d *draft) isPublished(r *relation) bool { return d.base.byID[r.ID] != nil }
+
+// put adds a relation to the next catalog, in the place of any with its name.
+func (d *draft) put(r *relation, b *build) error {
+	previous := d.relations[r.Name]
+	if previous == nil && len(d.relations) >= maxRelations {
+		return problem.New(problem.TooLarge, "there may be at most %d tables, views and sinks", maxRelations)
+	}
+	if previous != nil && (b != nil || previous.ID != r.ID) {
+		d.abandon(previous)
+	}
+	if b != nil {
+		b.relation = r
+		d.builds = append(d.builds, b)
+	} else if earlier := d.buildOf(r); earlier != nil {
+		earlier.relation = r
+	}
+	d.relations[r.Name] = r
+	return nil
+}
+
+// abandon stops building a relation that the script has dropped or replaced.
+func (d *draft) abandon(r *relation) {
+	if b := d.buildOf(r); b != nil {
+		b.discard()
+		d.builds = slices.DeleteFunc(d.builds, func(other *build) bool { return other == b })
+	}
+}
+
+// find resolves a name that must exist.
+func (d *draft) find(name sql.ObjectName) (*relation, error) {
+	if r := match(d.relations, name.String()); r != nil {
+		return r, nil
+	}
+	return nil, name.Errorf(problem.BadSQL, "there is no table or view named %s%s", name, suggestName(d.relations, name.String()))
+}
+
+// input resolves a name that a query reads, bringing it up to date with what the script has replaced.
+func (d *draft) input(name sql.ObjectName) (*relation, error) {
+	r, err := d.find(name)
+	if err != nil {
+		return nil, err
+	}
+	if r.Kind == KindSink {
+		return nil, name.Errorf(problem.Unsupported, "%s is a sink, which can be written to but not read", r.Name)
+	}
+	return d.current(r)
+}
+
+// reading returns a reading of a relation of the next catalog. The function ends it.
+func (d *draft) reading(r *relation) (*reading, func()) {
+	rd := d.engine.newReading(d.ctx, d.pinned, maps.Clone(d.snapshot))
+	rd.unlogged = func(r *relation) *change.Set {
+		if b := d.buildOf(r); b != nil && !d.isPublished(r) {
+			return b.rows
+		}
+		return nil
+	}
+	rd.include(r)
+	return rd, func() {
+		for m, view := range rd.Snapshot {
+			if d.snapshot[m] == nil {
+				view.Close()
+			}
+		}
+	}
+}

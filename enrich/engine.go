@@ -1,0 +1,222 @@
+package enrich
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/joinery/joinery/enrich/internal/change"
+	"github.com/joinery/joinery/enrich/internal/plan"
+	"github.com/joinery/joinery/internal/journal"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/store"
+)
+
+const defaultMemory = 256 << 20
+
+// The fixed numbers of the engine's own maps and log channels.
+const (
+	idDeltas uint64 = iota + 1
+	idDefinitions
+	idScripts
+	idCursors
+	idReplies
+	idFailures
+	idFailureIndex
+	idFailureRing
+	idTableStatus
+)
+
+// Engine runs the pipelines of one data folder. Its methods are safe for concurrent use.
+type Engine struct {
+	config    Config
+	logger    *slog.Logger
+	folder    *folder
+	store     *store.Store
+	journal   *journal.Journal
+	scratch   *change.Scratch
+	functions *plan.Functions
+	catalog   atomic.Pointer[catalog]
+
+	// Locks are taken in this order. defining lets one script at a time change the catalog.
+	defining turn
+	// gate pins one version of the catalog and of every table that can be looked up: a post to a
+	// stream holds it for reading, and whatever changes such a table or the catalog for writing.
+	gate sync.RWMutex
+	// committer makes its holder the owner of the live state and the writer of the log.
+	committer sync.Mutex
+	// seq is the last transaction written, and open the one being written. The committer guards both.
+	seq, open uint64
+
+	txns      sync.Pool
+	inFlight  atomic.Int64 // bytes of posts
+	repeats   repeats
+	space     space
+	pins      pins
+	delivered sync.Map // by a sink's channel, its *atomic.Uint64
+
+	ctx     context.Context // ends at Close
+	stop    context.CancelFunc
+	closing sync.RWMutex
+	closed  bool
+	users   sync.WaitGroup // calls and background work that need the storage open
+}
+
+// Open opens or creates a data folder, recovers its state, and starts its refreshes and sinks.
+func Open(config Config) (*Engine, error) {
+	return open(config, vfs.Default, journal.DefaultSegmentSize)
+}
+
+func open(config Config, files vfs.FS, segmentSize int64) (_ *Engine, err error) {
+	config.Memory = cmp.Or(config.Memory, defaultMemory)
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	e := &Engine{config: config, logger: cmp.Or(config.Logger, slog.Default())}
+	e.ctx, e.stop = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			e.stop()
+			err = errors.Join(err, e.closeStorage())
+		}
+	}()
+	if e.functions, err = newFunctions(config); err != nil {
+		return nil, err
+	}
+	if e.folder, err = openFolder(files, config.Dir); err != nil {
+		return nil, err
+	}
+	if e.journal, err = journal.Open(files, e.folder.path(logDir), segmentSize, e.logger); err != nil {
+		return nil, err
+	}
+	if e.store, err = store.Open(files, e.folder.dir, config.Memory, e.logger); err != nil {
+		return nil, err
+	}
+	e.scratch = &change.Scratch{Dir: e.folder.path(scratchDir), Store: e.store, Logger: e.logger}
+	if err = e.recover(); err != nil {
+		return nil, err
+	}
+	e.measureSpace()
+	e.activate(&catalog{}, e.catalog.Load())
+	e.spawn(func() { e.upkeep(e.ctx) })
+	return e, nil
+}
+
+// recover brings the state from the last checkpoint to the end of the log.
+func (e *Engine) recover() error {
+	live := e.store.Live
+	if e.seq = e.journal.Synced(); e.seq < live.Checkpointed() {
+		return errors.New("the log in " + e.folder.path(logDir) + " ends before the state does, so some of it is missing; restore the data folder from a backup")
+	}
+	err := e.journal.Replay(live.Checkpointed(), func(r journal.Record) {
+		if e.store.Reserve(r.Channel); r.Channel == idDeltas {
+			live.Replay(r.Payload)
+		}
+		if r.Commit {
+			live.Committed(r.Seq, e.journal.Await)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	live.LogDeltas = func(blob []byte) { e.log(idDeltas, 0, blob, false) }
+	c, err := e.loadCatalog()
+	if err != nil {
+		return err
+	}
+	e.catalog.Store(c)
+	e.keepState(c)
+	live.Warm()
+	return nil
+}
+
+// keepState drops every map that a catalog does not use.
+func (e *Engine) keepState(c *catalog) {
+	var maps []*store.Map
+	for id := idDefinitions; id <= idTableStatus; id++ {
+		maps = append(maps, e.store.Live.Map(id))
+	}
+	for _, r := range c.ordered {
+		maps = append(maps, r.maps()...)
+	}
+	e.store.Live.Keep(maps)
+}
+
+// enter admits a call, which must end with e.users.Done.
+func (e *Engine) enter() error {
+	e.closing.RLock()
+	defer e.closing.RUnlock()
+	if e.closed {
+		return problem.New(problem.ShuttingDown, "the server is shutting down; send the request again once it is back")
+	}
+	e.users.Add(1)
+	return nil
+}
+
+// spawn runs background work, which Close waits for. The caller must itself have entered, or be Open.
+func (e *Engine) spawn(work func()) { e.users.Go(work) }
+
+// scoped returns a context that also ends at Close.
+func (e *Engine) scoped(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	detach := context.AfterFunc(e.ctx, cancel)
+	return ctx, func() {
+		detach()
+		cancel()
+	}
+}
+
+// closeGrace is how long Close lets the sinks catch up. What they have not sent by then, they send after the next start.
+const closeGrace = 2 * time.Second
+
+// Close finishes the calls in progress, writes a checkpoint and closes the data folder.
+func (e *Engine) Close() error {
+	e.closing.Lock()
+	wasClosed := e.closed
+	e.closed = true
+	e.closing.Unlock()
+	if wasClosed {
+		return nil
+	}
+	grace, cancel := context.WithTimeout(e.ctx, closeGrace)
+	defer cancel()
+	if err := e.awaitSinks(grace); err != nil {
+		e.logger.Warn("closing with changes not yet delivered", "error", err)
+	}
+	e.stop()
+	e.users.Wait()
+	for _, r := range e.catalog.Load().ordered {
+		r.reader.retire()
+	}
+	e.checkpoint()
+	return e.closeStorage()
+}
+
+func (e *Engine) closeStorage() (err error) {
+	if e.store != nil {
+		err = e.store.Close()
+	}
+	if e.journal != nil {
+		err = errors.Join(err, e.journal.Close())
+	}
+	if e.folder != nil {
+		err = errors.Join(err, e.folder.close())
+	}
+	return err
+}
+
+// Stats describes the engine as a whole.
+func (e *Engine) Stats() Stats {
+	return Stats{
+		Seq: e.journal.Synced(), StateBytes: e.store.Resident(), DiskBytes: e.space.used.Load(),
+		Syncs: e.journal.Syncs(), Checkpoints: e.store.Live.Checkpoints(),
+	}
+}
+
+func (e *Engine) now() int64 { return e.config.Now().UnixMicro() }

@@ -1,0 +1,64 @@
+package enrich
+
+import (
+	"slices"
+	"strings"
+)
+
+// List describes every table, every view or every sink, by name.
+func (e *Engine) List(kind Kind) []Info {
+	infos := []Info{}
+	for _, r := range e.catalog.Load().ordered {
+		if r.Kind == kind {
+			infos = append(infos, e.describe(r))
+		}
+	}
+	slices.SortFunc(infos, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })
+	return infos
+}
+
+// Info describes one table, view or sink.
+func (e *Engine) Info(kind Kind, name string) (Info, error) {
+	r, err := e.catalog.Load().find(kind, name)
+	if err != nil {
+		return Info{}, err
+	}
+	return e.describe(r), nil
+}
+
+func (e *Engine) describe(r *relation) Info {
+	info := Info{
+		Name: r.Name, Kind: r.Kind, Schema: r.reader.schema, AppendOnly: r.updatedBy() == "", UpdatedBy: r.updatedBy(),
+		Status: e.status(r),
+	}
+	if r.link != nil {
+		info.Connector = r.link.connector
+	}
+	for _, input := range r.inputs {
+		info.Inputs = append(info.Inputs, input.Name)
+	}
+	return info
+}
+
+func (e *Engine) status(r *relation) Status {
+	s := r.shared
+	status := Status{
+		Seq: s.lastChange.Load(), Changes: s.changes.Load(), Rows: s.rowCount.Load(), FailedRows: s.failedRows.Load(),
+		LookupHits: s.lookups.Hits.Load(), LookupMisses: s.lookups.Misses.Load(),
+		Refreshes: s.freshness.scans.Load(), RefreshFailures: s.freshness.failures.Load(),
+	}
+	for _, m := range r.maps() {
+		status.StateBytes += m.Resident()
+	}
+	if text := s.lastError.Load(); text != nil {
+		status.LastError = *text
+	}
+	if version := s.freshness.version.Load(); version != nil {
+		status.RefreshedAt, status.Tier = version.AsOf, version.Tier
+	}
+	if r.Kind == KindSink {
+		delivered := e.deliveredMark(r.ID).Load()
+		status.Seq, status.Lag = min(delivered, status.Seq), status.Seq-min(delivered, status.Seq)
+	}
+	return status
+}

@@ -1,0 +1,84 @@
+// Package change holds the changes of one table or view in one transaction:
+// how they are encoded for the log, and how they are reduced to their net effect.
+package change
+
+import (
+	"encoding/binary"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/row"
+)
+
+// Block is a run of changes, each an Op, a uvarint length and a row. It is the payload of a log record.
+type Block []byte
+
+func appendChange(b Block, op changelog.Op, values []row.Value) Block {
+	start := len(b) + 2
+	b = row.AppendRow(append(b, byte(op), 0), values)
+	size := len(b) - start
+	if size < 0x80 {
+		b[start-1] = byte(size)
+		return b
+	}
+	var length [binary.MaxVarintLen64]byte
+	n := binary.PutUvarint(length[:], uint64(size))
+	b = append(b, length[:n-1]...)
+	copy(b[start+n-1:], b[start:start+size])
+	copy(b[start-1:], length[:n])
+	return b
+}
+
+// Next returns the first change and the rest of the block.
+func (b Block) Next() (op changelog.Op, encoded []byte, rest Block) {
+	size, start := int(b[1]), 2
+	if size >= 0x80 {
+		length, n := binary.Uvarint(b[1:])
+		size, start = int(length), 1+n
+	}
+	return changelog.Op(b[0]), b[start : start+size], b[start+size:]
+}
+
+// Weight returns what a change adds to the count of its row.
+func Weight(op changelog.Op) int64 {
+	if op.Retracts() {
+		return -1
+	}
+	return 1
+}
+
+// Fill decodes changes into a batch until it has about limit rows, never splitting an update, and returns the rest.
+func (b Block) Fill(into *row.Batch, limit int) Block {
+	for op := changelog.Insert; len(b) > 0 && (into.Len() < limit || op == changelog.UpdateBefore); {
+		var encoded []byte
+		op, encoded, b = b.Next()
+		row.DecodeRow(into.Add(Weight(op)), encoded)
+	}
+	return b
+}
+
+// Decoder turns blocks into changes, which alias the blocks and stay valid until Reset.
+type Decoder struct {
+	Changes []changelog.Change
+	rows    row.Batch
+}
+
+// Reset starts afresh with rows of the given width.
+func (d *Decoder) Reset(width int) {
+	d.rows.Reset(width)
+	d.Changes = d.Changes[:0]
+}
+
+// Decode appends a block's changes, numbering them from index, and returns the next index.
+func (d *Decoder) Decode(b Block, seq uint64, index int) int {
+	for ; len(b) > 0; index++ {
+		var (
+			op      changelog.Op
+			encoded []byte
+		)
+		op, encoded, b = b.Next()
+		values := d.rows.Add(1)
+		row.DecodeRow(values, encoded)
+		d.Changes = append(d.Changes, changelog.Change{Op: op, Row: values, Seq: seq, Index: index})
+	}
+	return index
+}

@@ -1,0 +1,220 @@
+package change
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/keyset"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// Netter reduces weighted rows to their overall effect: weights of equal rows
+// are summed, and a retraction and an insertion under one key become an update.
+// Past maxHeld it spills sorted runs, which Finish merges.
+type Netter struct {
+	scratch *Scratch
+	key     []int // nil where the whole row is the key
+
+	keys    keyset.Set
+	first   []int32 // by key, its latest entry
+	entries []entry
+	rows    []byte
+	buffer  []byte
+	group   []version
+
+	spill *store.Group
+	runs  *store.Map
+	run   uint32
+}
+
+type entry struct {
+	start, end uint32
+	previous   int32 // of the same key, or -1
+	weight     int64
+}
+
+// A version is one of the rows that a key had during the transaction.
+type version struct {
+	encoded []byte
+	weight  int64
+}
+
+const (
+	maxHeld   = 8 << 20
+	entryCost = 48
+)
+
+// NewNetter returns a netter, which can be used for one transaction after another.
+func (s *Scratch) NewNetter() *Netter { return &Netter{scratch: s} }
+
+// Begin sets the key of the rows to come.
+func (n *Netter) Begin(key []int) { n.key = key }
+
+// AddBatch adds every row of a batch.
+func (n *Netter) AddBatch(b *row.Batch) {
+	for i, weight := range b.Weights {
+		n.Add(b.Row(i), weight)
+	}
+}
+
+// Add adds a weighted row.
+func (n *Netter) Add(values []row.Value, weight int64) {
+	start := len(n.rows)
+	if n.key == nil {
+		n.buffer = row.AppendRow(n.buffer[:0], values)
+	} else {
+		n.buffer = row.AppendKey(n.buffer[:0], values, n.key)
+		n.rows = row.AppendRow(n.rows, values)
+	}
+	k, isNew := n.keys.Add(n.buffer)
+	if isNew {
+		n.first = append(n.first, -1)
+	}
+	// Only versions that still count stay in the chain, so it is as short as the key is unique.
+	for link := &n.first[k]; *link >= 0; link = &n.entries[*link].previous {
+		if e := &n.entries[*link]; bytes.Equal(n.rows[e.start:e.end], n.rows[start:]) {
+			if e.weight += weight; e.weight == 0 {
+				*link = e.previous
+			}
+			n.rows = n.rows[:start]
+			return
+		}
+	}
+	n.entries = append(n.entries, entry{uint32(start), uint32(len(n.rows)), n.first[k], weight})
+	n.first[k] = int32(len(n.entries) - 1)
+	if len(n.rows)+n.keys.Size()+entryCost*len(n.entries) > maxHeld {
+		n.spillRun()
+	}
+}
+
+// held visits each key in memory with its versions.
+func (n *Netter) held(visit func(key []byte, versions []version)) {
+	for k, i := range n.first {
+		n.group = n.group[:0]
+		for ; i >= 0; i = n.entries[i].previous {
+			e := &n.entries[i]
+			n.group = append(n.group, version{n.rows[e.start:e.end], e.weight})
+		}
+		visit(n.keys.Key(k), n.group)
+	}
+}
+
+func (n *Netter) clear() {
+	n.keys.Reset()
+	n.first, n.entries, n.rows = n.first[:0], n.entries[:0], n.rows[:0]
+}
+
+// spillRun writes each key under its own bytes and the run's number, so that no write needs a read.
+func (n *Netter) spillRun() {
+	if n.spill == nil {
+		n.spill = n.scratch.Store.NewGroup()
+		n.runs = n.spill.NewMap()
+	}
+	var stored, value []byte
+	n.held(func(key []byte, versions []version) {
+		value = value[:0]
+		for _, v := range versions {
+			value = append(binary.AppendUvarint(binary.AppendVarint(value, v.weight), uint64(len(v.encoded))), v.encoded...)
+		}
+		// No value starts with the byte 0x7f, so the runs of one key sort together even if it is a prefix of another.
+		stored = binary.BigEndian.AppendUint32(append(append(stored[:0], key...), 0x7f), n.run)
+		n.runs.Put(stored, value)
+	})
+	n.run++
+	n.clear()
+}
+
+const runSuffix = 5
+
+// merged visits each spilled key with its versions summed over all runs.
+func (n *Netter) merged(visit func(key []byte, versions []version)) {
+	view := n.runs.View()
+	defer view.Close()
+	var key, rows []byte
+	n.group = n.group[:0]
+	view.Scan(nil, func(stored, value []byte) bool {
+		if stored = stored[:len(stored)-runSuffix]; !bytes.Equal(stored, key) {
+			visit(key, n.group)
+			key, rows, n.group = append(key[:0], stored...), rows[:0], n.group[:0]
+		}
+		for len(value) > 0 {
+			weight, a := binary.Varint(value)
+			size, b := binary.Uvarint(value[a:])
+			rows = append(rows, value[a+b:][:size]...)
+			n.mergeVersion(version{rows[len(rows)-int(size):], weight})
+			value = value[a+b+int(size):]
+		}
+		return true
+	})
+	visit(key, n.group)
+}
+
+func (n *Netter) mergeVersion(v version) {
+	for i := range n.group {
+		if bytes.Equal(n.group[i].encoded, v.encoded) {
+			n.group[i].weight += v.weight
+			return
+		}
+	}
+	n.group = append(n.group, v)
+}
+
+// Finish appends the net changes to out, and empties the netter.
+func (n *Netter) Finish(out *Set) {
+	each := n.held
+	if n.spill != nil {
+		n.spillRun()
+		each = n.merged
+	}
+	if n.key != nil {
+		each(func(_ []byte, versions []version) { emitKey(out, versions) })
+	} else {
+		// Retractions go first, for readers that upsert by a key which the planner could not prove.
+		for _, op := range [...]changelog.Op{changelog.Delete, changelog.Insert} {
+			each(func(encoded []byte, versions []version) {
+				for _, v := range versions {
+					for range v.weight * Weight(op) {
+						out.AddEncoded(op, encoded)
+					}
+				}
+			})
+		}
+	}
+	n.Discard()
+}
+
+// Discard empties the netter.
+func (n *Netter) Discard() {
+	if n.spill != nil {
+		n.spill.Discard()
+		*n = Netter{scratch: n.scratch}
+	}
+	n.clear()
+}
+
+func emitKey(out *Set, versions []version) {
+	var before, after *version
+	rows := int64(0)
+	for i := range versions {
+		switch v := &versions[i]; {
+		case v.weight < 0:
+			before, rows = v, rows-v.weight
+		case v.weight > 0:
+			after, rows = v, rows+v.weight
+		}
+	}
+	if rows == 2 && before != nil && after != nil {
+		out.AddEncoded(changelog.UpdateBefore, before.encoded)
+		out.AddEncoded(changelog.UpdateAfter, after.encoded)
+		return
+	}
+	for _, op := range [...]changelog.Op{changelog.Delete, changelog.Insert} {
+		for _, v := range versions {
+			for range v.weight * Weight(op) {
+				out.AddEncoded(op, v.encoded)
+			}
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package change
+
+import (
+	"encoding/binary"
+	"errors"
+	"log/slog"
+	"os"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/internal/disk"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// Scratch is where changes go that do not fit in memory.
+type Scratch struct {
+	Dir    string
+	Store  *store.Store
+	Logger *slog.Logger
+}
+
+const (
+	blockSize     = 256 << 10
+	maxHeldBlocks = 8
+)
+
+// Set collects changes in order, in memory and then in a file.
+type Set struct {
+	scratch *Scratch
+	open    Block
+	time    int64
+	closed  []closedBlock
+	count   int
+	file    *os.File
+	spooled int64
+}
+
+type closedBlock struct {
+	held   Block // nil once in the file
+	offset int64
+	size   int
+	time   int64
+}
+
+// NewSet returns an empty set.
+func (s *Scratch) NewSet() *Set { return &Set{scratch: s} }
+
+// Len returns the number of changes.
+func (s *Set) Len() int { return s.count }
+
+// At dates the changes that follow, in microseconds since the epoch.
+func (s *Set) At(time int64) {
+	if time != s.time {
+		s.closeBlock()
+		s.time = time
+	}
+}
+
+// Add appends a change.
+func (s *Set) Add(op changelog.Op, values []row.Value) {
+	s.open = appendChange(s.open, op, values)
+	s.added(op)
+}
+
+// AddEncoded appends a change whose row is already encoded.
+func (s *Set) AddEncoded(op changelog.Op, encoded []byte) {
+	s.open = append(binary.AppendUvarint(append(s.open, byte(op)), uint64(len(encoded))), encoded...)
+	s.added(op)
+}
+
+// Insert appends the rows of a batch that has no retractions.
+func (s *Set) Insert(b *row.Batch) {
+	for i, weight := range b.Weights {
+		for range weight {
+			s.Add(changelog.Insert, b.Row(i))
+		}
+	}
+}
+
+func (s *Set) added(op changelog.Op) {
+	if s.count++; len(s.open) >= blockSize && op != changelog.UpdateBefore {
+		s.closeBlock()
+	}
+}
+
+func (s *Set) closeBlock() {
+	if len(s.open) == 0 {
+		return
+	}
+	block := closedBlock{size: len(s.open), time: s.time, offset: s.spooled}
+	if len(s.closed) < maxHeldBlocks {
+		block.held = append(Block(nil), s.open...)
+	} else {
+		s.spool(s.open)
+	}
+	s.closed, s.open = append(s.closed, block), s.open[:0]
+}
+
+func (s *Set) spool(b Block) {
+	var err error
+	if s.file == nil {
+		if s.file, err = os.CreateTemp(s.scratch.Dir, "changes-"); err == nil {
+			err = os.Remove(s.file.Name())
+		}
+	}
+	if err == nil {
+		_, err = s.file.Write(b)
+	}
+	disk.Must(s.scratch.Logger, err)
+	s.spooled += int64(len(b))
+}
+
+// Blocks visits the blocks in order until visit returns false. They stay valid until Reset.
+func (s *Set) Blocks(visit func(b Block, time int64, last bool) bool) {
+	for i, block := range s.closed {
+		b := block.held
+		if b == nil {
+			b = make(Block, block.size)
+			_, err := s.file.ReadAt(b, block.offset)
+			disk.Must(s.scratch.Logger, err)
+		}
+		if !visit(b, block.time, i == len(s.closed)-1 && len(s.open) == 0) {
+			return
+		}
+	}
+	if len(s.open) > 0 {
+		visit(s.open, s.time, true)
+	}
+}
+
+// Each visits every change.
+func (s *Set) Each(visit func(op changelog.Op, encoded []byte)) {
+	s.Blocks(func(b Block, _ int64, _ bool) bool {
+		for len(b) > 0 {
+			op, encoded, rest := b.Next()
+			visit(op, encoded)
+			b = rest
+		}
+		return true
+	})
+}
+
+// Reset empties the set and frees its file.
+func (s *Set) Reset() {
+	if s.file != nil {
+		if err := s.file.Close(); err != nil && !errors.Is(err, os.ErrClosed) {
+			s.scratch.Logger.Warn("closing a scratch file", "error", err)
+		}
+	}
+	if cap(s.open) > 2*blockSize {
+		s.open = nil
+	}
+	*s = Set{scratch: s.scratch, open: s.open[:0]}
+}

@@ -1,0 +1,68 @@
+package operator
+
+import (
+	"cmp"
+
+	"github.com/joinery/joinery/row"
+)
+
+// Extreme is MIN or MAX. Slots: the extreme, and whether it has been retracted.
+//
+// On updating input it keeps every value of a group in a bag, and reads them
+// again only when a transaction takes away the extreme and brings no better one.
+type Extreme struct {
+	Type row.Type
+	// Sign is 1 for MAX and -1 for MIN.
+	Sign int
+	// Values is nil on append-only input.
+	Values *Bag
+
+	encoded []byte
+}
+
+// Slots implements Fold.
+func (*Extreme) Slots() int { return 2 }
+
+// rank is positive if v beats best. Values that are equal but not identical, as 0.0 and -0.0, are ranked by their bits.
+func (e *Extreme) rank(v, best row.Value) int {
+	if best.IsNull() {
+		return 1
+	}
+	return e.Sign * cmp.Or(row.Compare(&e.Type, v, best), cmp.Compare(v.Int(), best.Int()))
+}
+
+// Add implements Fold.
+func (e *Extreme) Add(tx *Tx, g Group, slots, args []row.Value, weight int64) {
+	v, left := args[0], int64(0)
+	if v.IsNull() {
+		return
+	}
+	if e.Values != nil {
+		e.encoded = row.AppendValue(e.encoded[:0], v)
+		left = e.Values.Add(g.key(), e.encoded, weight)
+	}
+	switch rank := e.rank(v, slots[0]); {
+	case weight > 0 && rank > 0:
+		slots[0], slots[1] = tx.Arena.Clone(v), row.Null
+	case weight > 0 && rank == 0:
+		slots[1] = row.Null
+	case rank == 0 && left == 0:
+		slots[1] = row.Bool(true)
+	}
+}
+
+func (e *Extreme) settle(tx *Tx, g Group, slots []row.Value) {
+	if !slots[1].Bool() {
+		return
+	}
+	best := row.Null
+	for values := e.Values.open(tx, g.key()); values.next(); {
+		if v, _ := row.DecodeValue(values.row); e.rank(v, best) > 0 {
+			best = v
+		}
+	}
+	slots[0], slots[1] = tx.Arena.Clone(best), row.Null
+}
+
+// Result implements Fold.
+func (*Extreme) Result(slots []row.Value) (row.Value, error) { return slots[0], nil }

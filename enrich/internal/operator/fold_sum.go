@@ -1,0 +1,164 @@
+package operator
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+
+	"github.com/joinery/joinery/internal/decimal"
+	"github.com/joinery/joinery/row"
+)
+
+func bump(slot *row.Value, by int64) { *slot = row.Int(slot.Int() + by) }
+
+// Count counts the rows that have no NULL argument. Slot: the count.
+type Count struct{}
+
+// Slots implements Fold.
+func (Count) Slots() int { return 1 }
+
+// Add implements Fold.
+func (Count) Add(_ *Tx, _ Group, slots, args []row.Value, weight int64) {
+	for _, arg := range args {
+		if arg.IsNull() {
+			return
+		}
+	}
+	bump(&slots[0], weight)
+}
+
+// Result implements Fold.
+func (Count) Result(slots []row.Value) (row.Value, error) { return row.Int(slots[0].Int()), nil }
+
+// ExactSum is SUM or AVG of integers or decimals. Slots: the count, and the
+// total with no bound, so that a group which overflowed recovers by retraction.
+type ExactSum struct {
+	In, Out row.Type
+	Average bool
+}
+
+// Slots implements Fold.
+func (*ExactSum) Slots() int { return 2 }
+
+// Add implements Fold.
+func (*ExactSum) Add(_ *Tx, _ Group, slots, args []row.Value, weight int64) {
+	v, total := args[0], slots[1]
+	if v.IsNull() {
+		return
+	}
+	bump(&slots[0], weight)
+	if total.IsNull() {
+		total = row.Int(0)
+	}
+	if weight != 1 {
+		v = decimal.Mul(v, row.Int(weight))
+	}
+	slots[1] = decimal.Add(total, v)
+}
+
+// Result implements Fold.
+func (s *ExactSum) Result(slots []row.Value) (row.Value, error) {
+	count, total, name := slots[0], slots[1], "SUM"
+	switch {
+	case count.Int() == 0:
+		return row.Null, nil
+	case s.Average && s.Out.Kind == row.KindDecimal:
+		total, name = decimal.Div(total, count, s.Out.Scale-s.In.Scale), "AVG"
+	case s.Average && total.IsNumber():
+		return row.Int(total.Int() / count.Int()), nil
+	case s.Average:
+		n := total.BigInt(new(big.Int))
+		return row.BigInt(n.Quo(n, big.NewInt(count.Int()))), nil
+	}
+	if isDecimal := s.Out.Kind == row.KindDecimal; (isDecimal && !decimal.Fits(total, s.Out.Precision)) || (!isDecimal && !total.IsNumber()) {
+		return row.Null, fmt.Errorf("%s overflows %s", name, s.Out)
+	}
+	return total, nil
+}
+
+// FloatSum is SUM or AVG of floats. The total is exact and is rounded only in
+// the result, so it depends neither on order nor on what has been retracted.
+// Slots: the count; the total, as an odd integer and a power of two; and the
+// counts of NaN, +Inf and -Inf.
+type FloatSum struct {
+	Out     row.Type
+	Average bool
+
+	total, term, weight big.Int
+}
+
+// Slots implements Fold.
+func (*FloatSum) Slots() int { return 6 }
+
+// Add implements Fold.
+func (s *FloatSum) Add(tx *Tx, _ Group, slots, args []row.Value, weight int64) {
+	if args[0].IsNull() {
+		return
+	}
+	bump(&slots[0], weight)
+	switch f := args[0].Float(); {
+	case math.IsNaN(f):
+		bump(&slots[3], weight)
+	case math.IsInf(f, 1):
+		bump(&slots[4], weight)
+	case math.IsInf(f, -1):
+		bump(&slots[5], weight)
+	case f != 0:
+		s.addFinite(tx, slots[1:3], f, weight)
+	}
+}
+
+func (s *FloatSum) addFinite(tx *Tx, sum []row.Value, f float64, weight int64) {
+	fraction, exponent := math.Frexp(f)
+	exponent -= 53
+	s.term.SetInt64(int64(fraction * (1 << 53)))
+	if weight != 1 {
+		s.term.Mul(&s.term, s.weight.SetInt64(weight))
+	}
+	if s.total.SetInt64(0); !sum[0].IsNull() {
+		sum[0].BigInt(&s.total)
+		if gap := int(sum[1].Int()) - exponent; gap > 0 {
+			s.total.Lsh(&s.total, uint(gap))
+		} else {
+			s.term.Lsh(&s.term, uint(-gap))
+			exponent += gap
+		}
+	}
+	if s.total.Add(&s.total, &s.term).Sign() == 0 {
+		sum[0], sum[1] = row.Null, row.Null
+		return
+	}
+	zeros := s.total.TrailingZeroBits()
+	sum[0], sum[1] = tx.Arena.BigInt(s.total.Rsh(&s.total, zeros)), row.Int(int64(exponent)+int64(zeros))
+}
+
+// Result implements Fold.
+func (s *FloatSum) Result(slots []row.Value) (row.Value, error) {
+	count, nan, above, below := slots[0].Int(), slots[3].Int() > 0, slots[4].Int() > 0, slots[5].Int() > 0
+	switch {
+	case count == 0:
+		return row.Null, nil
+	case nan || (above && below):
+		return row.Float(math.NaN()), nil
+	case above:
+		return row.Float(math.Inf(1)), nil
+	case below:
+		return row.Float(math.Inf(-1)), nil
+	case slots[1].IsNull():
+		return row.Float(0), nil
+	}
+	exact := new(big.Float).SetInt(slots[1].BigInt(new(big.Int)))
+	exact.SetMantExp(exact, int(slots[2].Int()))
+	if s.Average {
+		exact = new(big.Float).SetPrec(128).Quo(exact, new(big.Float).SetInt64(count))
+	}
+	f, _ := exact.Float64()
+	if s.Out.Kind == row.KindFloat {
+		single, _ := exact.Float32()
+		f = float64(single)
+	}
+	if math.IsInf(f, 0) {
+		return row.Null, fmt.Errorf("SUM overflows %s", s.Out)
+	}
+	return row.Float(f), nil
+}

@@ -1,0 +1,80 @@
+package operator
+
+import (
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// PrimaryIndex finds rows by a table's key, in the table's own map.
+type PrimaryIndex struct{ Rows *store.Map }
+
+// Find implements Finder.
+func (x PrimaryIndex) Find(tx *Tx, p *Probe) {
+	if pinned := tx.Pinned[x.Rows]; pinned != nil {
+		findEach(p, pinned.Get)
+		return
+	}
+	x.Rows.ReadShared(func(rows store.Shared) { findEach(p, rows.Get) })
+}
+
+func findEach(p *Probe, get func(key []byte) []byte) {
+	for i := range p.Len() {
+		if encoded := get(p.Key(i)); encoded != nil {
+			p.Found(encoded)
+		}
+		p.Done()
+	}
+}
+
+// Index finds a table's rows by any other key, or by a collation.
+//
+// State: the table's rows by that key, in shared maps, kept in step with the table.
+type Index struct {
+	Table Scan
+	In    Shape
+	Key   []expr.Func
+	Rows  *Bag
+
+	key, encoded []byte
+}
+
+// Update takes in the table's changes. It runs before the view's lookups.
+func (x *Index) Update(tx *Tx) {
+	x.Table.Apply(tx, func(in *row.Batch) {
+		for i, weight := range in.Weights {
+			var matchable bool
+			if x.key, matchable = appendKey(tx, x.key[:0], x.Key, in.Row(i)); tx.Err != nil {
+				x.In.fail(tx, in.Row(i), weight)
+			} else if matchable {
+				x.encoded = row.AppendRow(x.encoded[:0], in.Row(i))
+				x.Rows.Add(x.key, x.encoded, weight)
+			}
+		}
+	})
+}
+
+// Find implements Finder.
+func (x *Index) Find(tx *Tx, p *Probe) {
+	x.Rows.Heads.ReadShared(func(heads store.Shared) {
+		for i := range p.Len() {
+			pages, _, inHead := parseHead(heads.Get(p.Key(i)))
+			for page := range pages {
+				tx.pageKey = appendPageKey(tx.pageKey[:0], p.Key(i), page)
+				x.Rows.Pages.ReadShared(func(stored store.Shared) { foundAll(p, stored.Get(tx.pageKey)) })
+			}
+			foundAll(p, inHead)
+			p.Done()
+		}
+	})
+}
+
+func foundAll(p *Probe, entries []byte) {
+	for len(entries) > 0 {
+		encoded, weight, rest := nextEntry(entries)
+		for range weight {
+			p.Found(encoded)
+		}
+		entries = rest
+	}
+}

@@ -1,0 +1,184 @@
+package operator
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/row"
+)
+
+// Join is a live join: a change on either side corrects the result.
+//
+// Delta rule: a row of weight w joins each matching row of weight v that the
+// other side holds, giving weight w·v, and is then stored. An outer side's row
+// is padded with NULLs while it has no match, so its first match retracts the
+// padded row and the loss of its last brings that back.
+//
+// State: each side's rows once, by key, freed as they are retracted. The output is not stored.
+type Join struct {
+	Sides [2]JoinSide // left, right
+	// Condition is what must hold besides equal keys; it sees both sides' columns.
+	Condition expr.Func
+	Out       Shape
+
+	key, encoded []byte
+}
+
+// JoinSide is one input of a Join.
+type JoinSide struct {
+	Input Operator
+	In    Shape
+	Key   []expr.Func
+	Rows  *Bag
+	Outer bool
+}
+
+// columns returns the part of a joined row that comes from one side.
+func (j *Join) columns(joined []row.Value, side int) []row.Value {
+	if side == 0 {
+		return joined[:j.Sides[0].In.Width]
+	}
+	return joined[j.Sides[0].In.Width:]
+}
+
+// Apply implements Operator.
+func (j *Join) Apply(tx *Tx, emit Emit) {
+	out, pair := tx.Batch(j.Out.Width), tx.Batch(j.Out.Width)
+	pair.Add(1)
+	for side := 1; side >= 0; side-- {
+		j.Sides[side].Input.Apply(tx, func(in *row.Batch) {
+			// Insertions go first, so that an update does not leave the other side unmatched for a moment.
+			for _, sign := range [...]int64{1, -1} {
+				for i, weight := range in.Weights {
+					if weight*sign > 0 {
+						j.absorb(tx, side, in.Row(i), weight, pair.Values, out, emit)
+					}
+				}
+			}
+			flush(out, emit)
+		})
+	}
+	tx.Release(out)
+	tx.Release(pair)
+}
+
+func (j *Join) absorb(tx *Tx, side int, values []row.Value, weight int64, pair []row.Value, out *row.Batch, emit Emit) {
+	own, other := &j.Sides[side], &j.Sides[1-side]
+	var matchable, matched bool
+	if j.key, matchable = appendKey(tx, j.key[:0], own.Key, values); tx.Err != nil {
+		own.In.fail(tx, values, weight)
+		return
+	}
+	if !matchable && !own.Outer {
+		return
+	}
+	j.encoded = row.AppendRow(j.encoded[:0], values)
+	if weight < 0 {
+		own.Rows.Add(j.key, j.encoded, weight)
+	}
+	for rows := other.Rows.open(tx, j.key); matchable && rows.next(); flushIfFull(out, emit) {
+		joined := out.Add(weight * rows.weight)
+		copy(j.columns(joined, side), values)
+		row.DecodeRow(j.columns(joined, 1-side), rows.row)
+		if !j.Out.holds(tx, j.Condition, joined, weight*rows.weight) {
+			out.Truncate(out.Len() - 1)
+			continue
+		}
+		if matched = true; other.Outer {
+			if copy(pair, joined); !j.hasMatch(tx, 1-side, j.key, pair) {
+				j.pad(out, 1-side, j.columns(pair, 1-side), -min(max(weight, -1), 1)*rows.weight)
+			}
+		}
+	}
+	if weight > 0 {
+		own.Rows.Add(j.key, j.encoded, weight)
+	}
+	if own.Outer && !matched {
+		j.pad(out, side, values, weight)
+		flushIfFull(out, emit)
+	}
+}
+
+func (j *Join) pad(out *row.Batch, side int, values []row.Value, weight int64) {
+	padded := out.Add(weight)
+	clear(padded)
+	copy(j.columns(padded, side), values)
+}
+
+// hasMatch reports whether the given side's part of pair matches any stored row. It overwrites the other part.
+func (j *Join) hasMatch(tx *Tx, side int, key []byte, pair []row.Value) bool {
+	for rows := j.Sides[1-side].Rows.open(tx, key); rows.next(); {
+		if j.Condition == nil {
+			return true
+		}
+		row.DecodeRow(j.columns(pair, 1-side), rows.row)
+		passes := j.Condition(&tx.Context, pair).Bool() && tx.Err == nil
+		if tx.Err = nil; passes {
+			return true
+		}
+	}
+	return false
+}
+
+// Rows implements Operator. It walks the left side and then, in a right or full join, the unmatched rows
+// of the right. A position is the side, the page and the key.
+func (j *Join) Rows(tx *Tx, emit Emit) {
+	var fromSide, fromPage, fromKey = 0, uint32(0), []byte(nil)
+	if len(tx.From) >= 5 {
+		fromSide, fromPage, fromKey = int(tx.From[0]), binary.BigEndian.Uint32(tx.From[1:]), tx.From[5:]
+	}
+	out, pair := tx.Batch(j.Out.Width), make([]row.Value, j.Out.Width)
+	for side := fromSide; side < 2 && !tx.Stopped && (side == 0 || j.Sides[side].Outer); side++ {
+		bag := j.Sides[side].Rows
+		tx.Snapshot[bag.Heads].Scan(fromKey, func(key, head []byte) bool {
+			rows := bag.openHead(tx, key, head)
+			if side == fromSide && bytes.Equal(key, fromKey) {
+				rows.page = fromPage
+			}
+			j.keyRows(tx, side, &rows, pair, out, emit)
+			return !tx.Stopped
+		})
+		fromKey = nil
+	}
+	tx.Release(out)
+}
+
+func (j *Join) keyRows(tx *Tx, side int, rows *bagCursor, pair []row.Value, out *row.Batch, emit Emit) {
+	var partners bagCursor
+	if !hasNull(rows.key) {
+		partners = j.Sides[1-side].Rows.open(tx, rows.key)
+	}
+	for page := ^uint32(0); !tx.Stopped && rows.next(); {
+		if page != rows.page-1 {
+			flush(out, emit)
+			page = rows.page - 1
+			tx.Position = append(binary.BigEndian.AppendUint32(append(tx.Position[:0], byte(side)), page), rows.key...)
+		}
+		row.DecodeRow(j.columns(pair, side), rows.row)
+		matched := false
+		for others := partners; !tx.Stopped && (side == 0 || !matched) && others.next(); {
+			row.DecodeRow(j.columns(pair, 1-side), others.row)
+			if j.Out.holds(tx, j.Condition, pair, 0) {
+				if matched = true; side == 0 {
+					out.Append(pair, rows.weight*others.weight)
+					flushIfFull(out, emit)
+				}
+			}
+		}
+		if !matched && j.Sides[side].Outer {
+			j.pad(out, side, j.columns(pair, side), rows.weight)
+		}
+	}
+	flush(out, emit)
+}
+
+func hasNull(key []byte) bool {
+	for len(key) > 0 {
+		v, size := row.DecodeValue(key)
+		if key = key[size:]; v.IsNull() {
+			return true
+		}
+	}
+	return false
+}

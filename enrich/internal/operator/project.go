@@ -1,0 +1,63 @@
+package operator
+
+import (
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/row"
+)
+
+// Project computes an output row from each input row, with the same weight.
+type Project struct {
+	In      Shape
+	Outputs Outputs
+}
+
+// Outputs computes columns from a row, copying those that need no computing.
+type Outputs struct {
+	width    int
+	copied   []copiedColumn
+	computed []computedColumn
+}
+
+type copiedColumn struct{ from, to int }
+
+type computedColumn struct {
+	compute expr.Func
+	to      int
+}
+
+// NewOutputs compiles one expression for each column.
+func NewOutputs(exprs []*expr.Expr) Outputs {
+	o := Outputs{width: len(exprs)}
+	for to, e := range exprs {
+		if from, ok := e.AsColumn(); ok {
+			o.copied = append(o.copied, copiedColumn{from, to})
+		} else {
+			o.computed = append(o.computed, computedColumn{e.Compile(), to})
+		}
+	}
+	return o
+}
+
+// Fill sets out from in. A failure is left in c.Err.
+func (o *Outputs) Fill(c *expr.Context, out, in []row.Value) {
+	for _, column := range o.copied {
+		out[column.to] = in[column.from]
+	}
+	for _, column := range o.computed {
+		out[column.to] = column.compute(c, in)
+	}
+}
+
+// Transform implements Step.
+func (p *Project) Transform(tx *Tx, in *row.Batch, emit Emit) {
+	out := tx.Batch(p.Outputs.width)
+	for i, weight := range in.Weights {
+		if p.Outputs.Fill(&tx.Context, out.Add(weight), in.Row(i)); tx.Err != nil {
+			p.In.fail(tx, in.Row(i), weight)
+			out.Truncate(out.Len() - 1)
+		}
+		flushIfFull(out, emit)
+	}
+	flush(out, emit)
+	tx.Release(out)
+}

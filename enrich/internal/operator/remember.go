@@ -1,0 +1,132 @@
+package operator
+
+import (
+	"bytes"
+
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// Remember runs a Step whose answer depends on when it is asked, such as a
+// lookup or PROCTIME(), over updating input.
+//
+// Delta rule: an insertion runs the step and records the outcome; a retraction
+// takes back the latest outcome recorded for an equal row.
+//
+// State: for each input row, a stack of outcomes, freed as it is retracted.
+// The stack is bag entries whose weight counts equal outcomes in a row. An
+// outcome is entries too: output rows, and failures with their weights negated.
+type Remember struct {
+	Input    Operator
+	Step     Step
+	Width    int
+	Outcomes *store.Map
+
+	key, outcome, stack, encoded []byte
+}
+
+// Apply implements Operator.
+func (r *Remember) Apply(tx *Tx, emit Emit) {
+	out := tx.Batch(r.Width)
+	r.Input.Apply(tx, func(in *row.Batch) {
+		for i, weight := range in.Weights {
+			r.key = row.AppendRow(r.key[:0], in.Row(i))
+			if weight > 0 {
+				r.push(tx, in.Row(i), weight, out, emit)
+			} else {
+				r.pop(tx, -weight, out, emit)
+			}
+		}
+		flush(out, emit)
+	})
+	tx.Release(out)
+}
+
+func (r *Remember) run(tx *Tx, values []row.Value) {
+	one, fail := tx.Batch(len(values)), tx.Fail
+	one.Append(values, 1)
+	r.outcome = r.outcome[:0]
+	record := func(values []row.Value, weight int64) {
+		r.encoded = row.AppendRow(r.encoded[:0], values)
+		r.outcome = appendEntry(r.outcome, r.encoded, weight)
+	}
+	tx.Fail = func(f Failure) { record([]row.Value{row.String(f.Detail), row.String(f.Input)}, -f.Weight) }
+	r.Step.Transform(tx, one, func(b *row.Batch) {
+		for i, weight := range b.Weights {
+			record(b.Row(i), weight)
+		}
+	})
+	tx.Fail = fail
+	tx.Release(one)
+}
+
+// top splits a stack into its latest outcome and what lies below.
+func top(stack []byte) (below, outcome []byte, count int64) {
+	for rest := stack; len(rest) > 0; {
+		below = stack[:len(stack)-len(rest)]
+		outcome, count, rest = nextEntry(rest)
+	}
+	return below, outcome, count
+}
+
+func (r *Remember) push(tx *Tx, values []row.Value, copies int64, out *row.Batch, emit Emit) {
+	r.run(tx, values)
+	entry := r.Outcomes.Entry(r.key)
+	if below, latest, count := top(entry.Value()); count > 0 && bytes.Equal(latest, r.outcome) {
+		r.stack = appendEntry(append(r.stack[:0], below...), latest, count+copies)
+		entry.Put(r.stack)
+	} else {
+		r.stack = appendEntry(r.stack[:0], r.outcome, copies)
+		entry.Append(r.stack)
+	}
+	replay(tx, tx.Arena.Copy(r.outcome).Bytes(), copies, out, emit)
+}
+
+func (r *Remember) pop(tx *Tx, copies int64, out *row.Batch, emit Emit) {
+	for copies > 0 {
+		entry := r.Outcomes.Entry(r.key)
+		below, latest, count := top(entry.Value())
+		if count == 0 {
+			panic("operator: a row was retracted that was never inserted")
+		}
+		taken := min(count, copies)
+		latest, copies = tx.Arena.Copy(latest).Bytes(), copies-taken
+		if r.stack = append(r.stack[:0], below...); taken < count {
+			r.stack = appendEntry(r.stack, latest, count-taken)
+		}
+		if len(r.stack) == 0 {
+			entry.Delete()
+		} else {
+			entry.Put(r.stack)
+		}
+		replay(tx, latest, -taken, out, emit)
+	}
+}
+
+func replay(tx *Tx, outcome []byte, copies int64, out *row.Batch, emit Emit) {
+	for len(outcome) > 0 {
+		encoded, weight, rest := nextEntry(outcome)
+		if outcome = rest; weight > 0 {
+			row.DecodeRow(out.Add(weight*copies), encoded)
+			flushIfFull(out, emit)
+		} else if tx.Fail != nil {
+			var failure [2]row.Value
+			row.DecodeRow(failure[:], encoded)
+			tx.Fail(Failure{failure[0].Clone().Text(), failure[1].Clone().Text(), -weight * copies})
+		}
+	}
+}
+
+// Rows implements Operator.
+func (r *Remember) Rows(tx *Tx, emit Emit) {
+	out := tx.Batch(r.Width)
+	tx.scan(r.Outcomes, func(_, stack []byte) {
+		for len(stack) > 0 {
+			outcome, count, rest := nextEntry(stack)
+			replay(tx, outcome, count, out, emit)
+			stack = rest
+		}
+		flush(out, emit)
+	})
+	tx.Release(out)
+}

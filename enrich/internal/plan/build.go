@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/store"
+)
+
+// Program is a query's operators, bound to their state.
+type Program struct {
+	Root operator.Operator
+	// Indexes must be updated before Root is applied.
+	Indexes []*operator.Index
+	// Stages can be prepared ahead of the committer.
+	Stages []*operator.Stage
+	// Stateless is the one relation that the program reads, if all of it can run ahead of the committer; or 0.
+	Stateless uint64
+	// Reads lists the relations whose changes it takes in, the indexed ones first.
+	Reads []uint64
+	State []*store.Map
+}
+
+// Apply emits the query's changes in one transaction.
+func (p *Program) Apply(tx *operator.Tx, emit operator.Emit) {
+	for _, index := range p.Indexes {
+		index.Update(tx)
+	}
+	p.Root.Apply(tx, emit)
+}
+
+// Indexed returns how many of Reads are tables that it indexes.
+func (p *Program) Indexed() (count int) {
+	for _, id := range p.Reads {
+		if slices.ContainsFunc(p.Indexes, func(x *operator.Index) bool { return x.Table.Relation == id }) {
+			count++
+		}
+	}
+	return count
+}
+
+type builder struct {
+	Program
+	newMap func() *store.Map
+	layout []string
+}
+
+// built is an operator and, if it is a stateless run over one append-only relation, that relation.
+type built struct {
+	op        operator.Operator
+	stateless uint64
+	width     int
+}
+
+// Build makes the operators, calling newMap for each map of state in a fixed order.
+func (q *Query) Build(newMap func() *store.Map) *Program {
+	b := &builder{newMap: newMap}
+	root := q.root.build(b)
+	b.Root, b.Stateless = root.op, root.stateless
+	return &b.Program
+}
+
+// Layout names each map that Build asks for, and the form of what it holds. State written under one layout
+// can be used only under the same, so a change to the planner that alters a layout needs a migration.
+func (q *Query) Layout() []string {
+	b := &builder{newMap: func() *store.Map { return new(store.Map) }}
+	q.root.build(b)
+	return b.layout
+}
+
+func (b *builder) state(format string, args ...any) *store.Map {
+	m := b.newMap()
+	b.State, b.layout = append(b.State, m), append(b.layout, fmt.Sprintf(format, args...))
+	return m
+}
+
+func (b *builder) bag(purpose string, appendOnly bool) *operator.Bag {
+	if appendOnly {
+		purpose += " appended"
+	}
+	return &operator.Bag{Heads: b.state("%s heads", purpose), Pages: b.state("%s pages", purpose), AppendOnly: appendOnly}
+}
+
+func (b *builder) read(relation uint64, first bool) {
+	b.Reads = slices.DeleteFunc(b.Reads, func(id uint64) bool { return first && id == relation })
+	if first {
+		b.Reads = slices.Insert(b.Reads, 0, relation)
+	} else if !slices.Contains(b.Reads, relation) {
+		b.Reads = append(b.Reads, relation)
+	}
+}
+
+// input builds the input of a stateful operator.
+func (b *builder) input(n node) operator.Operator {
+	in := n.build(b)
+	if _, bare := in.op.(operator.Scan); bare || in.stateless == 0 {
+		return in.op
+	}
+	stage := &operator.Stage{Operator: in.op, Width: in.width, Relation: in.stateless}
+	b.Stages = append(b.Stages, stage)
+	return stage
+}
+
+// step builds n, which runs a Step over its one input.
+func (b *builder) step(n node, step operator.Step, remembered bool) built {
+	input, width := n.inputs()[0], len(n.columns())
+	in := input.build(b)
+	if remembered {
+		outcomes := b.state("outcomes %d to %d", len(input.columns()), width)
+		return built{op: &operator.Remember{Input: in.op, Step: step, Width: width, Outcomes: outcomes}}
+	}
+	return built{&operator.Pipe{Input: in.op, Step: step}, in.stateless, width}
+}

@@ -1,0 +1,217 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// maxFromItems bounds the tables, subqueries and joins of one query, counting each use of a WITH entry.
+const maxFromItems = 500
+
+func (p *planner) from(item sql.FromItem) (relation, error) {
+	if p.nodes++; p.nodes > maxFromItems {
+		return relation{}, item.Position().Errorf(problem.BadSQL, "a query may have at most %d tables, subqueries and joins; split it into views", maxFromItems)
+	}
+	switch item := item.(type) {
+	case *sql.TableRef:
+		if item.AsOf != nil {
+			return relation{}, item.AsOf.Position().Errorf(problem.BadSQL, "FOR SYSTEM_TIME AS OF belongs on the right side of a JOIN")
+		}
+		r, _, err := p.table(item)
+		return r, err
+	case *sql.DerivedTable:
+		if item.Lateral {
+			return relation{}, unsupported(item.Pos, "LATERAL")
+		}
+		r, err := p.query(item.Query)
+		if err != nil {
+			return r, err
+		}
+		return r.as("", item.Alias)
+	case *sql.Join:
+		return p.join(item)
+	case *sql.TableFunction:
+		return relation{}, unsupported(item.Pos, "the table function "+strings.ToUpper(item.Name))
+	default:
+		return relation{}, unsupported(item.Position(), "UNNEST")
+	}
+}
+
+// table plans a reference. Unless that is to a WITH entry, the node is a projection over a scan of the source.
+func (p *planner) table(ref *sql.TableRef) (relation, *Source, error) {
+	for _, hint := range ref.Hints {
+		if hint.Name == "OPTIONS" {
+			return relation{}, nil, unsupported(hint.Pos, "the OPTIONS hint")
+		}
+	}
+	r, isCommon, err := p.commonTable(ref)
+	var source *Source
+	if !isCommon {
+		source, err = p.catalog(ref.Name)
+	}
+	if err != nil {
+		return r, nil, err
+	}
+	if source != nil {
+		if !slices.ContainsFunc(p.sources, func(s *Source) bool { return s.ID == source.ID }) {
+			p.sources = append(p.sources, source)
+		}
+		declared := &project{input: &scan{source}}
+		for _, c := range source.Columns {
+			r.scope = append(r.scope, scopeColumn{name: c.Name, index: declared.add(c.Name, c.Expr), role: c.Role})
+		}
+		r.node = declared
+	}
+	r, err = r.as(ref.Name.String(), ref.Alias)
+	return r, source, err
+}
+
+func (p *planner) join(j *sql.Join) (relation, error) {
+	left, err := p.from(j.Left)
+	if err != nil {
+		return left, err
+	}
+	var (
+		right relation
+		table *Source
+		asOf  sql.Expr
+	)
+	if ref, ok := j.Right.(*sql.TableRef); ok {
+		right, table, err = p.table(ref)
+		asOf = ref.AsOf
+	} else {
+		right, err = p.from(j.Right)
+	}
+	if err != nil {
+		return right, err
+	}
+	sides := [2]node{left.node, right.node}
+	outer := [2]bool{j.Kind == sql.JoinLeft || j.Kind == sql.JoinFull, j.Kind == sql.JoinRight || j.Kind == sql.JoinFull}
+	joined, err := combine(j, left, right)
+	if err != nil {
+		return joined, err
+	}
+	on, shared, err := p.joinCondition(j, joined, left, right)
+	if err != nil {
+		return joined, err
+	}
+	switch {
+	case asOf != nil:
+		joined.node, err = lookupJoin(j, asOf, left, right, table, outer, on)
+	case anyVolatile(on):
+		err = j.On.Position().Errorf(problem.Unsupported, "a live join's condition cannot depend on the time or on chance; move that part to WHERE")
+	default:
+		joined.node = liveJoin(sides, table, outer, on)
+	}
+	if err != nil {
+		return joined, err
+	}
+	return mergeShared(joined, shared, outer), nil
+}
+
+// liveJoin looks up a table that never changes, which keeps a stream's left join append-only and needs no state.
+func liveJoin(sides [2]node, table *Source, outer [2]bool, on *expr.Expr) node {
+	if table != nil && table.Static && !outer[1] && sides[0].updatedBy() == "" {
+		if l := newLookup(sides[0], table, sides[1].(*project), outer[0], on); l != nil {
+			return l
+		}
+	}
+	return newJoin(sides, outer, on)
+}
+
+func lookupJoin(j *sql.Join, asOf sql.Expr, left, right relation, table *Source, outer [2]bool, on *expr.Expr) (node, error) {
+	if name, ok := asOf.(*sql.Name); ok {
+		if _, _, err := left.lookUp(name); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case left.role(asOf) != ProcessingTime:
+		return nil, asOf.Position().Errorf(problem.Unsupported, "an event-time temporal join is not supported; FOR SYSTEM_TIME AS OF takes PROCTIME() or a column computed as that")
+	case table == nil || table.Counts == nil:
+		return nil, j.Right.Position().Errorf(problem.BadSQL, "FOR SYSTEM_TIME AS OF needs a dimension or a table with a primary key, not a view or a stream; leave it out for a live join")
+	case outer[1]:
+		return nil, j.Errorf(problem.BadSQL, "a lookup join must be an inner or a left join")
+	}
+	if l := newLookup(left.node, table, right.node.(*project), outer[0], on); l != nil {
+		return l, nil
+	}
+	return nil, j.Errorf(problem.BadSQL, "a lookup join needs an equality on a column of %s in its ON clause", table.Name)
+}
+
+// combine puts both sides' columns in one scope, over a node that serves only to type them.
+func combine(j *sql.Join, left, right relation) (relation, error) {
+	joined := relation{node: newJoin([2]node{left.node, right.node}, [2]bool{}, nil), scope: slices.Clone(left.scope)}
+	for i, c := range right.scope {
+		newTable := c.table != "" && (i == 0 || c.table != right.scope[i-1].table)
+		if newTable && slices.ContainsFunc(left.scope, func(l scopeColumn) bool { return strings.EqualFold(l.table, c.table) }) {
+			return joined, j.Right.Position().Errorf(problem.BadSQL, "%s appears twice in FROM; give one an alias", c.table)
+		}
+		c.index += len(left.node.columns())
+		joined.scope = append(joined.scope, c)
+	}
+	return joined, nil
+}
+
+// joinCondition binds ON, USING or NATURAL. For the last two it also returns the pairs of columns that are merged.
+func (p *planner) joinCondition(j *sql.Join, joined, left, right relation) (on *expr.Expr, shared [][2]int, err error) {
+	if on, err = bindCondition(j.On, "ON", func(e sql.Expr) (*expr.Expr, error) { return p.bind(joined, e, "ON") }); err != nil {
+		return nil, nil, err
+	}
+	using := j.Using
+	for _, c := range left.scope {
+		if j.Natural && !c.shadowed && len(right.find(nil, c.name)) > 0 {
+			using = append(using, sql.Ident{Pos: j.Pos, Name: c.name})
+		}
+	}
+	for _, ident := range using {
+		var pair [2]int
+		for side, r := range [2]relation{left, right} {
+			c, _, err := r.lookUp(&sql.Name{Pos: ident.Pos, Parts: []string{ident.Name}})
+			if err != nil {
+				return nil, nil, err
+			}
+			pair[side] = c.index + side*len(left.node.columns())
+		}
+		equal, err := expr.Apply("=", columnOf(joined.node, pair[0]), columnOf(joined.node, pair[1]))
+		if err != nil {
+			return nil, nil, placed(ident.Pos, err)
+		}
+		on, shared = expr.And(on, equal), append(shared, pair)
+	}
+	for _, part := range on.Conjuncts() {
+		if collation := collationOf(part); collation != nil {
+			if err := collation.Check(); err != nil {
+				return nil, nil, j.Errorf(problem.Unsupported, "%s", problem.From(err, problem.Unsupported).Detail)
+			}
+		}
+	}
+	return on, shared, nil
+}
+
+// mergeShared lists each pair of USING once, and first.
+func mergeShared(joined relation, shared [][2]int, outer [2]bool) relation {
+	var merged []scopeColumn
+	for _, pair := range shared {
+		column := scopeColumn{index: pair[0]}
+		for i := range joined.scope {
+			if c := &joined.scope[i]; c.index == pair[0] || c.index == pair[1] {
+				if c.shadowed = true; c.index == pair[0] {
+					column.name, column.role = c.name, c.role
+				}
+			}
+		}
+		if outer[1] {
+			both := pick(joined.node, unmoved(joined.node))
+			column.index = both.add(column.name, apply("COALESCE", columnOf(joined.node, pair[0]), columnOf(joined.node, pair[1])))
+			joined.node = both
+		}
+		merged = append(merged, column)
+	}
+	joined.scope = append(merged, joined.scope...)
+	return joined
+}

@@ -1,0 +1,199 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+// Functions holds the scalar and aggregate functions that queries may call.
+type Functions struct {
+	Scalar     *expr.Registry
+	aggregates map[string]aggregateFunction
+}
+
+type aggregateFunction struct {
+	minArgs, maxArgs int
+	// ordered marks a function whose result depends on the order of its input.
+	ordered bool
+	// bind may replace the call's arguments.
+	bind func(call *aggregateArgs) (row.Type, foldBuilder, error)
+}
+
+// aggregateArgs is a call as its function sees it. The fold gets args and then the keys of order.
+type aggregateArgs struct {
+	name      string
+	args      []*expr.Expr
+	separator *expr.Expr
+	order     operator.Order // over the keys alone
+}
+
+var builtinAggregates = map[string]aggregateFunction{
+	"COUNT":        {0, MaxColumns, false, bindCount},
+	"SUM":          {1, 1, false, bindSum},
+	"AVG":          {1, 1, false, bindSum},
+	"MIN":          {1, 1, false, bindExtreme},
+	"MAX":          {1, 1, false, bindExtreme},
+	"COLLECT":      {1, 1, false, bindCollect},
+	"LISTAGG":      {1, 2, true, bindListAgg},
+	"GROUP_CONCAT": {1, MaxColumns, true, bindGroupConcat},
+}
+
+// missingAggregates are Flink's, and are refused by name.
+var missingAggregates = []string{
+	"STDDEV", "STDDEV_POP", "STDDEV_SAMP", "VAR_POP", "VAR_SAMP", "VARIANCE", "FIRST_VALUE", "LAST_VALUE", "ARRAY_AGG",
+	"JSON_OBJECTAGG", "JSON_ARRAYAGG", "PERCENTILE", "APPROX_COUNT_DISTINCT", "GROUPING", "GROUPING_ID", "SINGLE_VALUE",
+}
+
+// NewFunctions returns the built-in functions.
+func NewFunctions() *Functions {
+	f := &Functions{Scalar: expr.NewRegistry(), aggregates: maps.Clone(builtinAggregates)}
+	f.Scalar.OtherNames = slices.Sorted(maps.Keys(f.aggregates))
+	return f
+}
+
+// Names lists every function, sorted.
+func (f *Functions) Names() []string {
+	return slices.Sorted(slices.Values(slices.Concat(f.Scalar.Names(), f.Scalar.OtherNames)))
+}
+
+// AddAggregate adds a function of the embedding program.
+func (f *Functions) AddAggregate(params []row.Type, result row.Type, fold operator.Custom) error {
+	name := strings.ToUpper(fold.Name)
+	if slices.ContainsFunc(f.Names(), func(other string) bool { return strings.EqualFold(other, name) }) {
+		return fmt.Errorf("a function named %s exists already", fold.Name)
+	}
+	bind := func(call *aggregateArgs) (row.Type, foldBuilder, error) {
+		for i, param := range params {
+			var err error
+			if call.args[i], err = expr.Assign(call.args[i], param); err != nil {
+				return result, nil, fmt.Errorf("argument %d of %s: %w", i+1, fold.Name, err)
+			}
+		}
+		return result.Nullable(), simply(fold), nil
+	}
+	f.aggregates[name] = aggregateFunction{len(params), len(params), false, bind}
+	f.Scalar.OtherNames = append(f.Scalar.OtherNames, name)
+	return nil
+}
+
+// simply builds a fold that needs no maps. Each operator gets a copy, since folds hold scratch memory.
+func simply[F any, P interface {
+	*F
+	operator.Fold
+}](fold F) foldBuilder {
+	return func(*builder, bool) operator.Fold { return P(new(fold)) }
+}
+
+func (c *aggregateArgs) mistyped(wants string) error {
+	return fmt.Errorf("%s takes %s, not %s; add a CAST", c.name, wants, c.args[0].Type())
+}
+
+func bindCount(*aggregateArgs) (row.Type, foldBuilder, error) {
+	return row.Type{Kind: row.KindBigInt, NotNull: true}, simply(operator.Count{}), nil
+}
+
+const minAverageScale = 6
+
+func bindSum(call *aggregateArgs) (row.Type, foldBuilder, error) {
+	in, average := call.args[0].Type().Nullable(), call.name == "AVG"
+	out := in
+	switch {
+	case in.Kind.IsFloating():
+		return out, simply(operator.FloatSum{Out: out, Average: average}), nil
+	case in.Kind == row.KindDecimal && average:
+		out = row.DecimalType(row.MaxDecimalPrecision, max(in.Scale, minAverageScale))
+	case in.Kind == row.KindDecimal:
+		out = row.DecimalType(row.MaxDecimalPrecision, in.Scale)
+	case !in.Kind.IsInteger():
+		return out, nil, call.mistyped("a number")
+	case !average:
+		out = row.BigIntType
+	}
+	return out, simply(operator.ExactSum{In: in, Out: out, Average: average}), nil
+}
+
+func bindExtreme(call *aggregateArgs) (row.Type, foldBuilder, error) {
+	t, sign := call.args[0].Type().Nullable(), 1
+	if call.name == "MIN" {
+		sign = -1
+	}
+	if t.Kind.IsNested() {
+		return t, nil, call.mistyped("a scalar")
+	}
+	return t, func(b *builder, appendOnly bool) operator.Fold {
+		fold := &operator.Extreme{Type: t, Sign: sign}
+		if !appendOnly {
+			fold.Values = b.bag("values", false)
+		}
+		return fold
+	}, nil
+}
+
+func bindCollect(call *aggregateArgs) (row.Type, foldBuilder, error) {
+	element := call.args[0].Type()
+	element.Collation = nil
+	return row.Type{Kind: row.KindMultiset, Elem: &element}, simply(operator.Collect{Type: element}), nil
+}
+
+func bindListAgg(call *aggregateArgs) (row.Type, foldBuilder, error) {
+	if len(call.args) == 2 {
+		call.args, call.separator = call.args[:1], call.args[1]
+	}
+	if !call.args[0].Type().Kind.IsText() {
+		return row.Type{}, nil, call.mistyped("text")
+	}
+	return bindJoined(call)
+}
+
+func bindGroupConcat(call *aggregateArgs) (row.Type, foldBuilder, error) {
+	for i, arg := range call.args {
+		var err error
+		if call.args[i], err = expr.Cast(arg, row.StringType); err != nil {
+			return row.Type{}, nil, err
+		}
+	}
+	if len(call.args) > 1 {
+		call.args = []*expr.Expr{apply("CONCAT", call.args...)}
+	}
+	return bindJoined(call)
+}
+
+func bindJoined(call *aggregateArgs) (row.Type, foldBuilder, error) {
+	separator := ","
+	if call.separator != nil {
+		v, constant := call.separator.AsConstant()
+		if !constant || !call.separator.Type().Kind.IsText() {
+			return row.Type{}, nil, errors.New("the separator of " + call.name + " must be a string literal")
+		}
+		separator = v.Text()
+	}
+	fold := call.sequence()
+	fold.Finish = func(entries []row.Value) (row.Value, error) {
+		if len(entries) == 0 {
+			return row.Null, nil
+		}
+		text := []byte(entries[0].Text())
+		for i := fold.Arity; i < len(entries); i += fold.Arity {
+			text = append(append(text, separator...), entries[i].Text()...)
+		}
+		return row.Bytes(text), nil
+	}
+	call.name += fmt.Sprintf("[%q]", separator)
+	return row.StringType, simply(fold), nil
+}
+
+// sequence returns a fold that keeps the call's arguments in its order.
+func (c *aggregateArgs) sequence() operator.Sequence {
+	order := slices.Clone(c.order)
+	for i := range order {
+		order[i].Column += len(c.args)
+	}
+	return operator.Sequence{Arity: len(c.args) + len(order), Order: order}
+}

@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// Insert plans the query of an INSERT, so that it gives rows of the target's schema.
+// The query fills the named columns or, if there are none, all of them.
+func Insert(query *sql.Query, names []sql.Ident, target *row.Schema, catalog Catalog, functions *Functions) (*Query, error) {
+	p := &planner{catalog: catalog, functions: functions}
+	filled, err := filledColumns(names, target)
+	if err != nil {
+		return nil, err
+	}
+	var r relation
+	if written, ok := query.Body.(*sql.Values); ok && query.Limit == nil {
+		r, err = p.values(written, pick(&scan{&Source{Stored: target}}, filled).out)
+	} else {
+		r, err = p.query(query)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(r.scope) != len(filled) {
+		return nil, query.Errorf(problem.BadSQL, "the query gives %d columns, but %d are to be filled: %s", len(r.scope), len(filled), columnNames(row.Names(target.Columns), filled))
+	}
+	out := &project{input: r.node}
+	for i, column := range target.Columns {
+		e, err := assign(r.node, slices.Index(filled, i), column)
+		if err != nil {
+			return nil, query.Errorf(problem.BadSQL, "column %s: %s", column.Name, problem.From(err, problem.BadSQL).Detail)
+		}
+		out.add(column.Name, e)
+	}
+	result := relation{node: out}
+	if target.Keyed() && out.updatedBy() != "" && !covers(target.Key, out.keys()) {
+		result.node = &latest{out, target.Key}
+	}
+	q := p.finish(result)
+	q.Schema = *target
+	return q, nil
+}
+
+func filledColumns(names []sql.Ident, target *row.Schema) ([]int, error) {
+	if len(names) == 0 {
+		return sequence(0, len(target.Columns)), nil
+	}
+	var filled []int
+	for _, name := range names {
+		i := row.Match(row.Names(target.Columns), name.Name)
+		if i < 0 {
+			return nil, name.Errorf(problem.BadSQL, "unknown column %s%s", name.Name, problem.Suggest(name.Name, row.Names(target.Columns)))
+		}
+		if slices.Contains(filled, i) {
+			return nil, name.Errorf(problem.BadSQL, "column %s is listed twice", name.Name)
+		}
+		filled = append(filled, i)
+	}
+	return filled, nil
+}
+
+// assign converts an input column, or NULL if from is -1, to a target column.
+func assign(input node, from int, to row.Column) (*expr.Expr, error) {
+	if from >= 0 {
+		return expr.Assign(columnOf(input, from), to.Type.Nullable())
+	}
+	if to.Type.NotNull {
+		return nil, fmt.Errorf("it is NOT NULL, so the INSERT must fill it")
+	}
+	return expr.Constant(row.Null, to.Type), nil
+}
+
+// latest keeps one row for each key of an upsert sink.
+type latest struct {
+	input node
+	key   []int
+}
+
+func (l *latest) columns() []row.Column { return l.input.columns() }
+func (l *latest) inputs() []node        { return []node{l.input} }
+func (l *latest) keys() [][]int         { return [][]int{l.key} }
+func (l *latest) updatedBy() string     { return l.input.updatedBy() }
+func (l *latest) describe(names naming) string {
+	return "Latest key=[" + columnNames(names(l.columns()), l.key) + "]"
+}
+
+func (l *latest) prune([]bool) (node, moves) {
+	input, moved := narrow(l.input, everything(l.input))
+	return &latest{input, l.key}, moved
+}
+
+func (l *latest) build(b *builder) built {
+	width := len(l.columns())
+	return built{op: &operator.Latest{Input: b.input(l.input), Key: l.key, Width: width, State: b.state("latest %d by %v", width, l.key)}}
+}

@@ -1,0 +1,140 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+// aggregate gives its grouping columns and then one column for each call.
+type aggregate struct {
+	input node
+	key   []int
+	calls []aggregateCall
+	out   []row.Column
+	// clause is what the user wrote, such as "GROUP BY".
+	clause string
+}
+
+type aggregateCall struct {
+	name     string
+	args     []int
+	filter   int // or -1
+	distinct bool
+	// order is over args. It is here to tell calls apart; fold has it already.
+	order operator.Order
+	fold  foldBuilder
+}
+
+type foldBuilder func(b *builder, appendOnly bool) operator.Fold
+
+func (c aggregateCall) same(other aggregateCall) bool {
+	sameKey := func(a, b operator.SortKey) bool { return a.Descending == b.Descending && a.NullsLast == b.NullsLast }
+	return c.name == other.name && slices.Equal(c.args, other.args) && c.filter == other.filter &&
+		c.distinct == other.distinct && slices.EqualFunc(c.order, other.order, sameKey)
+}
+
+func (c aggregateCall) describe(input []string) string {
+	text := "*"
+	if len(c.args) > 0 {
+		text = columnNames(input, c.args)
+	}
+	if c.distinct {
+		text = "DISTINCT " + text
+	}
+	for _, key := range c.order {
+		text += describeDirection(key)
+	}
+	if text = c.name + "(" + text + ")"; c.filter >= 0 {
+		text += " FILTER " + input[c.filter]
+	}
+	return text
+}
+
+func describeDirection(key operator.SortKey) string {
+	text := map[bool]string{false: " ASC", true: " DESC"}[key.Descending]
+	if key.NullsLast != key.Descending {
+		text += map[bool]string{false: " NULLS FIRST", true: " NULLS LAST"}[key.NullsLast]
+	}
+	return text
+}
+
+func columnNames(columns []string, picked []int) string {
+	names := make([]string, len(picked))
+	for i, c := range picked {
+		names[i] = columns[c]
+	}
+	return strings.Join(names, ", ")
+}
+
+func distinct(input node) *aggregate {
+	return &aggregate{input: input, key: unmoved(input), out: input.columns(), clause: "DISTINCT"}
+}
+
+func (a *aggregate) columns() []row.Column { return a.out }
+func (a *aggregate) inputs() []node        { return []node{a.input} }
+func (a *aggregate) keys() [][]int         { return [][]int{sequence(0, len(a.key))} }
+func (a *aggregate) updatedBy() string     { return a.clause }
+
+func (a *aggregate) describe(names naming) string {
+	input, calls := names(a.input.columns()), make([]string, len(a.calls))
+	for i, call := range a.calls {
+		calls[i] = call.describe(input)
+	}
+	return fmt.Sprintf("Aggregate group=[%s] calls=[%s]", columnNames(input, a.key), strings.Join(calls, ", "))
+}
+
+func (a *aggregate) prune(need []bool) (node, moves) {
+	next := &aggregate{out: slices.Clone(a.out[:len(a.key)]), clause: a.clause}
+	placed, inputNeed := moves(sequence(0, len(a.key))), make([]bool, len(a.input.columns()))
+	used := slices.Clone(a.key)
+	for i, call := range a.calls {
+		if placed = append(placed, -1); need[len(a.key)+i] {
+			placed[len(a.key)+i] = len(next.out)
+			next.calls, next.out = append(next.calls, call), append(next.out, a.out[len(a.key)+i])
+			used = append(append(used, call.args...), call.filter)
+		}
+	}
+	for _, c := range used {
+		if c >= 0 {
+			inputNeed[c] = true
+		}
+	}
+	input, moved := a.input.prune(inputNeed)
+	// The operator picks its own columns, so a projection that only copies is not needed.
+	if p, ok := input.(*project); ok {
+		if picks, ok := p.picks(); ok {
+			for i, to := range moved {
+				if to >= 0 {
+					moved[i] = picks[to]
+				}
+			}
+			input = p.input
+		}
+	}
+	next.input, next.key = input, moved.columns(a.key)
+	for i := range next.calls {
+		call := &next.calls[i]
+		if call.args = moved.columns(call.args); call.filter >= 0 {
+			call.filter = moved[call.filter]
+		}
+	}
+	return next, placed
+}
+
+func (a *aggregate) build(b *builder) built {
+	op := &operator.Aggregate{Input: b.input(a.input), Key: a.key, KeyShape: operator.NewShape(a.out[:len(a.key)])}
+	names := make([]string, len(a.calls))
+	for i, call := range a.calls {
+		c := operator.Call{Fold: call.fold(b, a.input.updatedBy() == ""), Args: call.args, Filter: call.filter}
+		if call.distinct {
+			c.Seen = b.state("distinct %d", len(call.args))
+		}
+		op.Calls, names[i] = append(op.Calls, c), fmt.Sprintf("%s/%d", call.name, c.Fold.Slots())
+	}
+	op.Groups = b.state("groups by %d %s", len(a.key), names)
+	return built{op: op}
+}

@@ -1,0 +1,104 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+type project struct {
+	input node
+	exprs []*expr.Expr
+	out   []row.Column
+}
+
+// add appends an output column and returns its place.
+func (p *project) add(name string, e *expr.Expr) int {
+	p.exprs, p.out = append(p.exprs, e), append(p.out, row.Column{Name: name, Type: e.Type()})
+	return len(p.exprs) - 1
+}
+
+// place returns where e is computed, adding it if need be.
+func (p *project) place(e *expr.Expr) int {
+	if i := slices.IndexFunc(p.exprs, e.Equal); i >= 0 {
+		return i
+	}
+	return p.add(format(row.Names(p.input.columns()), e), e)
+}
+
+func pick(input node, columns []int) *project {
+	p := &project{input: input}
+	for _, c := range columns {
+		p.add(input.columns()[c].Name, columnOf(input, c))
+	}
+	return p
+}
+
+func (p *project) columns() []row.Column { return p.out }
+func (p *project) inputs() []node        { return []node{p.input} }
+func (p *project) updatedBy() string     { return p.input.updatedBy() }
+func (p *project) remembered() bool      { return anyVolatile(p.exprs...) && p.updatedBy() != "" }
+func (p *project) describe(names naming) string {
+	return "Project " + format(names(p.input.columns()), p.exprs...)
+}
+
+func (p *project) keys() [][]int {
+	copies := moves(slices.Repeat([]int{-1}, len(p.input.columns())))
+	for to, e := range slices.Backward(p.exprs) {
+		if from, ok := e.AsColumn(); ok {
+			copies[from] = to
+		}
+	}
+	return copies.keys(p.input.keys())
+}
+
+// picks returns the input column of each output, if all are plain copies.
+func (p *project) picks() ([]int, bool) {
+	columns := make([]int, len(p.exprs))
+	for i, e := range p.exprs {
+		var ok bool
+		if columns[i], ok = e.AsColumn(); !ok {
+			return nil, false
+		}
+	}
+	return columns, true
+}
+
+func (p *project) prune(need []bool) (node, moves) {
+	kept, placed := &project{input: p.input}, moves(slices.Repeat([]int{-1}, len(need)))
+	for i, needed := range need {
+		if needed {
+			placed[i] = kept.add(p.out[i].Name, p.exprs[i])
+		}
+	}
+	inputNeed := make([]bool, len(p.input.columns()))
+	use(inputNeed, kept.exprs...)
+	input, moved := pruneInput(p.input, inputNeed, kept.remembered())
+	kept.input, kept.exprs = input, moved.exprs(kept.exprs)
+	return kept.simplified(), placed
+}
+
+// simplified merges p with a projection below it where that repeats no work, and drops it if it changes nothing.
+func (p *project) simplified() node {
+	if inner, ok := p.input.(*project); ok && !p.remembered() && !inner.remembered() {
+		_, outerPicks := p.picks()
+		if _, innerPicks := inner.picks(); innerPicks || (outerPicks && !anyVolatile(inner.exprs...)) {
+			merged := &project{input: inner.input, out: p.out}
+			for _, e := range p.exprs {
+				merged.exprs = append(merged.exprs, e.Substitute(func(i int, _ row.Type) *expr.Expr { return inner.exprs[i] }))
+			}
+			p = merged
+		}
+	}
+	if columns, ok := p.picks(); ok && slices.Equal(columns, unmoved(p.input)) {
+		return p.input
+	}
+	return p
+}
+
+func (p *project) build(b *builder) built {
+	step := &operator.Project{In: operator.NewShape(p.input.columns()), Outputs: operator.NewOutputs(p.exprs)}
+	return b.step(p, step, p.remembered())
+}

@@ -1,0 +1,60 @@
+package plan
+
+import (
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+type scan struct{ source *Source }
+
+func (s *scan) columns() []row.Column      { return s.source.Stored.Columns }
+func (s *scan) inputs() []node             { return nil }
+func (s *scan) updatedBy() string          { return s.source.UpdatedBy }
+func (s *scan) prune([]bool) (node, moves) { return s, unmoved(s) }
+func (s *scan) describe(naming) string     { return "Scan " + s.source.Name }
+
+func (s *scan) keys() [][]int {
+	if !s.source.Stored.Keyed() {
+		return nil
+	}
+	return [][]int{s.source.Stored.Key}
+}
+
+func (s *scan) build(b *builder) built {
+	b.read(s.source.ID, false)
+	result := built{op: operator.Scan{Relation: s.source.ID}, width: len(s.columns())}
+	if s.updatedBy() == "" {
+		result.stateless = s.source.ID
+	}
+	return result
+}
+
+type values struct {
+	out  []row.Column
+	rows [][]*expr.Expr
+}
+
+func (v *values) columns() []row.Column      { return v.out }
+func (v *values) inputs() []node             { return nil }
+func (v *values) keys() [][]int              { return nil }
+func (v *values) updatedBy() string          { return "" }
+func (v *values) prune([]bool) (node, moves) { return v, unmoved(v) }
+
+func (v *values) describe(naming) string {
+	rows := make([]string, len(v.rows))
+	for i, exprs := range v.rows {
+		rows[i] = "(" + format(nil, exprs...) + ")"
+	}
+	return "Values " + strings.Join(rows, ", ")
+}
+
+func (v *values) build(*builder) built {
+	op := &operator.Values{Width: len(v.out)}
+	for _, exprs := range v.rows {
+		op.Exprs = append(op.Exprs, compileAll(exprs))
+	}
+	return built{op: op}
+}

@@ -1,0 +1,176 @@
+// Package plan turns a parsed query into operators: it resolves names, works
+// out keys and whether the result can update, and drops unused columns.
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// MaxColumns bounds the columns of a table or a query.
+const MaxColumns = 4096
+
+// Source is a table or view, as a query sees it.
+type Source struct {
+	ID   uint64
+	Name string
+	// Stored describes the rows that it holds and emits.
+	Stored *row.Schema
+	// Columns are those that a query can name, each computed from a stored row.
+	Columns []Column
+	// UpdatedBy says what makes it other than append-only, or is empty.
+	UpdatedBy string
+	// Static marks a table that never changes.
+	Static bool
+	// Counts is set on a table that can be looked up, and Primary if its rows can be found by its key.
+	Counts  *operator.LookupCounts
+	Primary operator.Finder
+}
+
+// Column is a column of a Source.
+type Column struct {
+	Name string
+	Expr *expr.Expr
+	Role Role
+}
+
+// Role marks a column as a time attribute.
+type Role uint8
+
+// The roles.
+const (
+	Plain Role = iota
+	ProcessingTime
+)
+
+// Catalog resolves the name of a table or view.
+type Catalog func(name sql.ObjectName) (*Source, error)
+
+// Query is a planned query.
+type Query struct {
+	Schema row.Schema
+	Roles  []Role
+	// UpdatedBy names what makes the result other than append-only, or is empty.
+	UpdatedBy string
+	// Sources lists what it reads.
+	Sources []*Source
+	// Order, Limit and Offset are left for the caller of a one-off query to apply.
+	// Its rows may have sort columns after those of Schema.
+	Order  operator.Order
+	Limit  *int64
+	Offset int64
+
+	root node
+}
+
+type planner struct {
+	catalog   Catalog
+	functions *Functions
+	sources   []*Source
+	common    []commonTable
+	nodes     int
+}
+
+// View plans a query that is to be maintained. If names are given, they replace those of its columns.
+func View(query *sql.Query, names []sql.Ident, catalog Catalog, functions *Functions) (*Query, error) {
+	p := &planner{catalog: catalog, functions: functions}
+	result, err := p.query(query)
+	if err != nil {
+		return nil, err
+	}
+	if err := result.rename(query.Pos, names); err != nil {
+		return nil, err
+	}
+	seen := map[string]bool{}
+	for _, column := range result.scope {
+		if seen[column.name] {
+			return nil, query.Errorf(problem.BadSQL, "two columns are named %s; rename one with AS", column.name)
+		}
+		seen[column.name] = true
+	}
+	return p.finish(result), nil
+}
+
+// OneOff plans a query that is run once.
+func OneOff(query *sql.Query, catalog Catalog, functions *Functions) (*Query, error) {
+	p := &planner{catalog: catalog, functions: functions}
+	result, order, err := p.ordered(query)
+	if err != nil {
+		return nil, err
+	}
+	q := p.finish(result)
+	q.Order, q.Limit, q.Offset = order, query.Limit, query.Offset
+	return q, nil
+}
+
+func (p *planner) finish(result relation) *Query {
+	q := &Query{Sources: p.sources, UpdatedBy: result.node.updatedBy()}
+	for _, column := range result.scope {
+		q.Schema.Columns = append(q.Schema.Columns, row.Column{Name: column.name, Type: result.node.columns()[column.index].Type})
+		q.Roles = append(q.Roles, column.role)
+	}
+	if keys := result.node.keys(); len(keys) > 0 {
+		q.Schema.Key = append([]int{}, slices.MinFunc(keys, func(a, b []int) int { return len(a) - len(b) })...)
+	}
+	q.root, _ = narrow(result.node, everything(result.node))
+	return q
+}
+
+// SameAs reports whether two queries over the same relations compute the same, with the same state.
+func (q *Query) SameAs(other *Query) bool {
+	return slices.Equal(q.explain(byPosition), other.explain(byPosition)) && slices.Equal(q.Layout(), other.Layout())
+}
+
+// A naming says how a plan's description refers to columns.
+type naming func([]row.Column) []string
+
+// byPosition is exact even where two columns have one name.
+func byPosition(columns []row.Column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = fmt.Sprintf("$%d:%s", i, c.Type)
+	}
+	return names
+}
+
+// Explain describes the plan, one operator to a line.
+func (q *Query) Explain() []string { return q.explain(row.Names) }
+
+func (q *Query) explain(names naming) []string {
+	var lines []string
+	var walk func(n node, depth int)
+	walk = func(n node, depth int) {
+		lines = append(lines, strings.Repeat("  ", depth)+n.describe(names))
+		for _, input := range n.inputs() {
+			walk(input, depth+1)
+		}
+	}
+	walk(q.root, 0)
+	return lines
+}
+
+// ComputedColumn binds the expression of a computed column over a table's stored columns.
+func ComputedColumn(name string, e sql.Expr, stored []row.Column, functions *Functions) (Column, error) {
+	p := &planner{functions: functions}
+	source := &Source{Stored: &row.Schema{Columns: stored}}
+	r := relation{node: &scan{source}}
+	for i, column := range stored {
+		r.scope = append(r.scope, scopeColumn{name: column.Name, index: i})
+	}
+	bound, err := p.bind(r, e, "a computed column")
+	if err == nil && bound.Type().Kind == row.KindNull {
+		err = errUntyped(e.Position(), name)
+	}
+	return Column{Name: name, Expr: bound, Role: r.role(e)}, err
+}
+
+func errUntyped(at sql.Pos, column string) error {
+	return at.Errorf(problem.BadSQL, "column %s is a NULL of no type; write CAST(NULL AS type)", column)
+}

@@ -1,0 +1,172 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// A stage is what the select list is computed from: the rows of FROM, or their groups.
+type stage interface {
+	bind(e sql.Expr) (*expr.Expr, error)
+	column(at sql.Pos, c scopeColumn) (*expr.Expr, error)
+	// result returns the node that the bound expressions read. It is called after the last bind.
+	result() node
+}
+
+type ungrouped struct {
+	planner *planner
+	from    relation
+}
+
+func (u ungrouped) bind(e sql.Expr) (*expr.Expr, error) {
+	return u.planner.bind(u.from, e, "this clause")
+}
+func (u ungrouped) result() node { return u.from.node }
+
+func (u ungrouped) column(_ sql.Pos, c scopeColumn) (*expr.Expr, error) {
+	return columnOf(u.from.node, c.index), nil
+}
+
+func (p *planner) selection(s *sql.Select, orderItems []sql.OrderItem) (relation, operator.Order, error) {
+	from, err := p.filtered(s)
+	if err != nil {
+		return relation{}, nil, err
+	}
+	var rows stage = ungrouped{p, from}
+	if p.isGrouped(s, orderItems) {
+		if rows, err = p.group(s, from); err != nil {
+			return relation{}, nil, err
+		}
+	}
+	out := &project{input: rows.result()}
+	scope, err := selectList(s, from, rows, out)
+	if err != nil {
+		return relation{}, nil, err
+	}
+	having, err := bindCondition(s.Having, "HAVING", rows.bind)
+	if err != nil {
+		return relation{}, nil, err
+	}
+	order, err := orderBy(orderItems, scope, out, rows.bind)
+	if err != nil {
+		return relation{}, nil, err
+	}
+	out.input = where(rows.result(), having)
+	if !s.Distinct {
+		return relation{out, scope}, order, nil
+	}
+	if len(out.out) > len(scope) {
+		return relation{}, nil, orderItems[0].Errorf(problem.BadSQL, "with DISTINCT, ORDER BY may use only the selected columns")
+	}
+	return relation{distinct(out), scope}, order, nil
+}
+
+// filtered plans FROM and WHERE.
+func (p *planner) filtered(s *sql.Select) (relation, error) {
+	from := relation{node: &values{rows: [][]*expr.Expr{nil}}}
+	if s.From != nil {
+		var err error
+		if from, err = p.from(s.From); err != nil {
+			return from, err
+		}
+	}
+	condition, err := bindCondition(s.Where, "WHERE", func(e sql.Expr) (*expr.Expr, error) { return p.bind(from, e, "WHERE; use HAVING") })
+	from.node = where(from.node, condition)
+	return from, err
+}
+
+func bindCondition(e sql.Expr, clause string, bind func(sql.Expr) (*expr.Expr, error)) (*expr.Expr, error) {
+	if e == nil {
+		return nil, nil
+	}
+	condition, err := bind(e)
+	if err != nil {
+		return nil, err
+	}
+	if t := condition.Type(); t.Kind != row.KindBoolean && t.Kind != row.KindNull {
+		return nil, e.Position().Errorf(problem.BadSQL, "%s needs a condition, but this is %s", clause, t)
+	}
+	return condition, nil
+}
+
+func selectList(s *sql.Select, from relation, rows stage, out *project) (scope []scopeColumn, err error) {
+	taken := map[string]bool{}
+	add := func(name string, chosen bool, e *expr.Expr, role Role) {
+		// As in Flink, a second column "id" that nobody named becomes "id0".
+		for base, n := name, 0; taken[name] && !chosen; n++ {
+			name = fmt.Sprint(base, n)
+		}
+		taken[name] = true
+		scope = append(scope, scopeColumn{name: name, index: out.add(name, e), role: role})
+	}
+	for _, item := range s.Items {
+		if !item.Star {
+			e, err := rows.bind(item.Expr)
+			if err != nil {
+				return nil, err
+			}
+			add(itemName(item, from, len(scope)), item.Alias.Name != "", e, from.role(item.Expr))
+			continue
+		}
+		columns, err := from.star(item)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range columns {
+			e, err := rows.column(item.Pos, c)
+			if err != nil {
+				return nil, err
+			}
+			add(c.name, false, e, c.role)
+		}
+		if len(scope) > MaxColumns {
+			break
+		}
+	}
+	if len(scope) > MaxColumns {
+		return nil, s.Errorf(problem.BadSQL, "a query may have at most %d columns", MaxColumns)
+	}
+	return scope, nil
+}
+
+func (r relation) star(item sql.SelectItem) ([]scopeColumn, error) {
+	qualified := len(item.Qualifier) > 0
+	columns := slices.DeleteFunc(slices.Clone(r.scope), func(c scopeColumn) bool {
+		return (qualified && !c.within(item.Qualifier)) || (!qualified && c.shadowed)
+	})
+	if len(columns) > 0 {
+		return columns, nil
+	}
+	if !qualified {
+		return nil, item.Errorf(problem.BadSQL, "SELECT * needs a FROM")
+	}
+	var tables []string
+	for _, c := range r.scope {
+		tables = append(tables, c.table)
+	}
+	name := strings.Join(item.Qualifier, ".")
+	return nil, item.Errorf(problem.BadSQL, "unknown table %s%s", name, problem.Suggest(name, tables))
+}
+
+func itemName(item sql.SelectItem, from relation, position int) string {
+	if item.Alias.Name != "" {
+		return item.Alias.Name
+	}
+	switch e := item.Expr.(type) {
+	case *sql.Field:
+		return e.Name
+	case *sql.Name:
+		if column, fields, err := from.lookUp(e); err == nil && len(fields) == 0 {
+			return column.name
+		}
+		return e.Parts[len(e.Parts)-1]
+	}
+	return fmt.Sprintf("EXPR$%d", position)
+}

@@ -1,0 +1,202 @@
+package enrich
+
+import (
+	"context"
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/change"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+const (
+	// maxInFlight bounds the bytes of posts in progress. One post alone is always let in.
+	maxInFlight = 128 << 20
+	// postOverhead is what a post counts for besides its body.
+	postOverhead        = 8 << 10
+	minReturned         = 100_000
+	maxReportedFailures = 100
+)
+
+// A write is one Post on its way.
+type write struct {
+	*txn
+	*Post
+	catalog         *catalog
+	table, returned *relation
+	events          *row.Batch
+	outcome         Outcome
+	reply           []byte
+}
+
+// Post writes events to a stream or a pushed table, whole or not at all. When it returns without an error,
+// they and every change that they caused are on disk.
+func (e *Engine) Post(ctx context.Context, p Post) ([]byte, error) {
+	if err := e.enter(); err != nil {
+		return nil, err
+	}
+	defer e.users.Done()
+	size := int64(p.Size) + postOverhead
+	defer e.inFlight.Add(-size)
+	if total := e.inFlight.Add(size); total > maxInFlight && total > size {
+		return nil, problem.New(problem.Overloaded, "more than %d MB of posts are waiting to be committed; send this one again shortly", maxInFlight>>20)
+	}
+	if p.IdempotencyKey == "" {
+		return e.post(&p)
+	}
+	reply, isRepeat, done, err := e.claim(ctx, &p)
+	if err != nil || isRepeat {
+		return reply, err
+	}
+	defer done()
+	return e.post(&p)
+}
+
+func (e *Engine) post(p *Post) ([]byte, error) {
+	w := write{txn: e.newTxn(), Post: p}
+	w.events = w.Batch(0)
+	defer w.release()
+	defer w.Release(w.events)
+	for applied := false; !applied; {
+		if err := w.resolve(e.catalog.Load()); err != nil {
+			return nil, err
+		}
+		if err := e.space.refusal(e); err != nil {
+			return nil, err
+		}
+		// Decoding needs only the columns, so it holds no lock, and is done again if they change meanwhile.
+		w.events.Reset(len(w.table.schema.Columns))
+		err := p.Decode(w.table.schema, w.events)
+		if err == nil {
+			applied, err = w.pinAndApply()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if p.IdempotencyKey == "" {
+		w.render()
+	}
+	e.journal.Await(w.outcome.Seq)
+	return w.reply, nil
+}
+
+func (w *write) resolve(c *catalog) (err error) {
+	w.catalog = c
+	if w.table, err = c.find(KindTable, w.Table); err != nil {
+		return err
+	}
+	if err := w.table.checkWritable(); err != nil {
+		return err
+	}
+	if w.Delete && !w.table.schema.Keyed() {
+		return problem.New(problem.BadRequest, "%s is an event stream, from which nothing can be deleted; op=delete needs a table with a primary key", w.table.Name)
+	}
+	if w.Return == "" {
+		return nil
+	}
+	if w.returned = match(c.byName, w.Return); w.returned == nil || w.returned.Kind == KindSink {
+		return problem.New(problem.NotFound, "there is no view named %s to return%s", w.Return, suggestName(c.byName, w.Return))
+	}
+	return nil
+}
+
+func (r *relation) checkWritable() error {
+	switch {
+	case r.ID == idFailures:
+		return problem.New(problem.BadRequest, "%s is a system table, and cannot be written to", r.Name)
+	case r.link.connector != httpConnector:
+		return problem.New(problem.BadRequest, "%s gets its rows from its '%s' connector; only an 'http' table can be written to", r.Name, r.link.connector)
+	}
+	return nil
+}
+
+// pinAndApply reports false if the table was redefined after the events were decoded.
+func (w *write) pinAndApply() (bool, error) {
+	e, decodedFor := w.engine, w.table.schema
+	if w.table.isStream() {
+		e.gate.RLock()
+		defer e.gate.RUnlock()
+	} else {
+		e.gate.Lock()
+		defer e.gate.Unlock()
+	}
+	if c := e.catalog.Load(); c != w.catalog {
+		if err := w.resolve(c); err != nil || w.table.schema != decodedFor {
+			return false, err
+		}
+	}
+	route := w.catalog.routes[w.table.ID]
+	if err := e.checkFresh(route.guarded); err != nil {
+		return false, err
+	}
+	if w.outcome.Accepted = w.events.Len(); w.returned != nil {
+		w.txn.returned.Reset(len(w.returned.schema.Columns))
+	}
+	if w.table.isStream() && !w.Each {
+		w.appendEvents(w.table, w.events)
+		w.prepare(route.queries)
+	}
+	w.outcome.Seq = e.commit(w.commit)
+	return true, nil
+}
+
+func (w *write) commit() {
+	e := w.engine
+	if !w.Each {
+		w.transact(w.events)
+	}
+	for i := 0; w.Each && i < w.events.Len(); i++ {
+		w.reset()
+		e.nextTransaction()
+		w.transact(&row.Batch{Width: w.events.Width, Values: w.events.Row(i), Weights: w.events.Weights[i : i+1]})
+	}
+	w.outcome.Failures = w.failures.reported
+	if w.IdempotencyKey != "" {
+		w.outcome.Seq = e.open
+		w.render()
+		e.saveReply(w.Post, w.time, w.reply)
+	}
+}
+
+func (w *write) transact(events *row.Batch) {
+	w.writeTable(w.catalog, w.table, events, w.Delete)
+	if w.returned == nil {
+		return
+	}
+	if c, index := w.find(w.returned.ID), 0; c != nil {
+		c.set.Blocks(func(b change.Block, _ int64, _ bool) bool {
+			if w.outcome.Truncated = len(w.txn.returned.Changes) >= max(minReturned, 2*w.events.Len()); w.outcome.Truncated {
+				return false
+			}
+			if w.Each { // the set is about to be reused
+				b = slices.Clone(b)
+			}
+			index = w.txn.returned.Decode(b, w.engine.open, index)
+			return true
+		})
+	}
+}
+
+// writeTable is a whole transaction on a stream or a pushed table.
+func (t *txn) writeTable(c *catalog, table *relation, events *row.Batch, remove bool) {
+	if !table.isStream() {
+		t.upsert(table, events, remove)
+		t.saveTableStatus(table)
+	} else if t.find(table.ID) == nil {
+		t.appendEvents(table, events)
+	}
+	t.finish(c, table)
+}
+
+func (w *write) render() {
+	if w.Reply == nil {
+		return
+	}
+	if w.returned != nil {
+		reader := w.returned.reader
+		w.outcome.Schema, w.outcome.Changes = reader.schema, w.txn.returned.Changes
+		reader.present(&w.Context, w.outcome.Changes)
+	}
+	w.reply = w.Reply(&w.outcome)
+}

@@ -1,0 +1,130 @@
+package enrich
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/change"
+	"github.com/joinery/joinery/internal/disk"
+)
+
+const (
+	// A draft holds up posts for its last stretch of the log once that is this short, or after so many rounds.
+	lastStretch      = 256 << 10
+	maxCatchUpRounds = 20
+)
+
+// publish makes the draft's catalog the engine's, in one commit.
+func (d *draft) publish() error {
+	e := d.engine
+	if len(d.builds)+len(d.deferred) > 0 {
+		if err := e.space.refusal(e); err != nil {
+			return err
+		}
+	}
+	d.group.Flush()
+	for round, size := 0, lastStretch+1; round < maxCatchUpRounds && size > lastStretch; round++ {
+		var err error
+		if size, err = d.catchUp(e.journal.Synced()); err != nil {
+			return err
+		}
+	}
+	seq, err := d.switchOver()
+	e.journal.Await(seq)
+	return err
+}
+
+func (d *draft) switchOver() (uint64, error) {
+	e, next := d.engine, newCatalog(d.relations)
+	e.gate.Lock()
+	defer e.gate.Unlock()
+	d.exclusive = true
+	// With the gate held, no table or view can change.
+	last := e.commit(func() {})
+	e.journal.Await(last)
+	for _, table := range d.mustStayEmpty {
+		if table.shared.lastChange.Load() > d.pinned {
+			return 0, errLosesRows(table, "some were posted while the script ran")
+		}
+	}
+	if _, err := d.catchUp(last); err != nil {
+		return 0, err
+	}
+	d.group.Flush()
+	return e.commit(func() { d.write(next) }), nil
+}
+
+// write is the commit that publishes.
+func (d *draft) write(next *catalog) {
+	e, t := d.engine, d.txn
+	t.at(e.now())
+	e.store.Live.Adopt(d.group)
+	e.saveCatalog(d.base, next)
+	if d.script.Name != "" {
+		putJSON(e.store.Live.Map(idScripts), d.script.Name, d.fingerprints())
+	}
+	for _, name := range d.dropped {
+		t.retractFailures(name)
+	}
+	for _, b := range d.builds {
+		d.writeBuild(b)
+	}
+	d.forget(next)
+	e.keepState(next)
+	e.activate(d.base, next)
+	e.catalog.Store(next)
+	d.published = true
+	e.nextTransaction()
+	t.finish(next, next.byID[idFailures])
+	for _, pending := range d.deferred {
+		t.reset()
+		e.nextTransaction()
+		switch target := next.byID[pending.target.ID]; {
+		case target == nil:
+		case target.Kind == KindSink:
+			rows := t.output(target)
+			rows.Insert(pending.rows)
+			e.logChanges(target, rows)
+		default:
+			t.writeTable(next, target, widen(pending.rows, len(target.schema.Columns)), false)
+		}
+	}
+}
+
+func (d *draft) writeBuild(b *build) {
+	e, t, r := d.engine, d.txn, b.relation
+	if r.rows != nil {
+		t.saveTableStatus(r)
+	}
+	if b.continues {
+		return
+	}
+	if previous := d.base.byName[r.Name]; previous != nil && !(previous.isLogged() && r.isLogged()) {
+		t.retractFailures(r.Name)
+	}
+	for _, f := range b.failures.take() {
+		t.failures.merge(f)
+	}
+	if r.Kind == KindSink {
+		disk.Must(e.logger, d.resend(b))
+	} else if b.rows != nil {
+		e.logChanges(r, b.rows)
+	}
+}
+
+// forget deletes the engine's notes about channels that are gone.
+func (d *draft) forget(next *catalog) {
+	live := d.engine.store.Live
+	for _, r := range d.base.ordered {
+		for _, id := range slices.DeleteFunc(r.channels(), next.hasChannel) {
+			live.Map(idCursors).Delete(idKey(id))
+			live.Map(idTableStatus).Delete(idKey(id))
+			d.engine.delivered.Delete(id)
+		}
+	}
+}
+
+func (d *draft) newSet() *change.Set {
+	set := d.engine.scratch.NewSet()
+	set.At(d.txn.time)
+	return set
+}

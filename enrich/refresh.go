@@ -1,0 +1,203 @@
+package enrich
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+const (
+	// restFactor keeps a slow scan from loading its source all the time.
+	restFactor = 4
+	// heldFrom is the size from which a scan that deletes most of a table is held.
+	heldFrom = 1000
+	// ageSaveInterval is how stale the stored age of an unchanged table may get.
+	ageSaveInterval = time.Minute
+)
+
+type freshness struct {
+	version         atomic.Pointer[connector.Version]
+	scans, failures atomic.Int64
+	saved           time.Time // guarded by the relation's turn
+}
+
+// Refresh scans a dimension now, and returns the transaction from which its rows are current.
+// Unless forced, a scan that would delete most of a large table is held.
+func (e *Engine) Refresh(ctx context.Context, name string, force bool) (uint64, error) {
+	if err := e.enter(); err != nil {
+		return 0, err
+	}
+	defer e.users.Done()
+	for {
+		table, err := e.catalog.Load().find(KindTable, name)
+		if err != nil {
+			return 0, err
+		}
+		if !table.isDimension() {
+			return 0, problem.New(problem.BadRequest, "%s has no source to scan: it is not a dimension", table.Name)
+		}
+		if table.link.schedule.Never {
+			return 0, problem.New(problem.BadRequest, "%s has 'refresh-interval' = 'never', and views rely on it never changing; use 'manual' to refresh by hand", table.Name)
+		}
+		seq, err := e.refresh(ctx, table, connector.Manual, force)
+		if !errors.Is(err, errRedefined) {
+			return seq, err
+		}
+		if err := e.enter(); err != nil {
+			return 0, err
+		}
+		e.users.Done()
+	}
+}
+
+var errRedefined = errors.New("the table was redefined during the scan")
+
+func (e *Engine) refreshPeriodically(table *relation) {
+	l := table.link
+	// Tables that start together should not scan together.
+	for wait := l.schedule.Interval/2 + rand.N(l.schedule.Interval/2+1); l.schedule.Interval > 0 && pause(l.ctx, wait); {
+		start := time.Now()
+		_, err := e.refresh(l.ctx, table, connector.Periodic, false)
+		// A failure may have waited out a timeout, which says nothing about the cost of a scan.
+		if wait = l.schedule.Interval; err == nil || problem.From(err, "").Code == problem.RefreshHeld {
+			wait = max(wait, restFactor*time.Since(start))
+		}
+	}
+	<-l.ctx.Done()
+	if table.shared.working.take(context.Background()) == nil {
+		defer table.shared.working.release()
+		l.close(e)
+	}
+}
+
+func (e *Engine) refresh(ctx context.Context, table *relation, reason connector.Reason, force bool) (uint64, error) {
+	l, s := table.link, table.shared
+	if err := s.working.take(ctx); err != nil {
+		return 0, err
+	}
+	defer s.working.release()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.ctx, cancel)()
+	if l.ctx.Err() != nil {
+		return 0, errRedefined
+	}
+	seq, err := e.scanAndCommit(ctx, table, reason, force)
+	switch {
+	case err != nil && l.ctx.Err() != nil:
+		return 0, errRedefined
+	case err != nil && ctx.Err() != nil:
+		return 0, ctx.Err()
+	case err != nil:
+		err = l.sourceProblem(table.Name, err, true)
+		s.freshness.failures.Add(1)
+	}
+	s.freshness.scans.Add(1)
+	e.report(table, "refresh", err)
+	return seq, err
+}
+
+// sourceProblem makes a source's error safe to show. Once a table exists, any fault is the source's.
+func (l *link) sourceProblem(table string, err error, exists bool) *problem.Error {
+	cause := l.secrets.problem(err, problem.SourceFailed)
+	switch {
+	case cause.Code == problem.RefreshHeld || cause.Code == problem.DiskFull:
+		return cause
+	case exists || cause.Code == problem.BadEvent:
+		cause.Code = problem.SourceFailed
+	}
+	cause.Detail = "reading " + table + ": " + cause.Detail
+	return cause
+}
+
+// report sets a relation's last error, and logs it when it changes.
+func (e *Engine) report(r *relation, work string, err error) {
+	previous := r.shared.lastError.Load()
+	switch wasFailing := previous != nil && *previous != ""; {
+	case err != nil && (!wasFailing || *previous != err.Error()):
+		e.logger.Warn(work+" failed", string(r.Kind), r.Name, "error", err)
+	case err == nil && wasFailing:
+		e.logger.Info(work+" works again", string(r.Kind), r.Name)
+	case err == nil:
+		return
+	}
+	r.shared.setError(err)
+}
+
+func (e *Engine) scanAndCommit(ctx context.Context, table *relation, reason connector.Reason, force bool) (seq uint64, err error) {
+	t, started := e.newTxn(), time.Now()
+	defer t.release()
+	d := newDiff(e, table, t.output(table))
+	defer d.close()
+	version, err := table.link.Dimension.Scan(ctx, connector.Scan{Schema: table.schema, Reason: reason, Restart: d.restart}, d.add)
+	if errors.Is(err, connector.ErrUnchanged) {
+		d.restart()
+		if version.AsOf.IsZero() {
+			version.AsOf = started
+		}
+		return e.commitScan(t, table, version)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if version.Settle != nil {
+		defer func() { version.Settle(err == nil) }()
+	}
+	size := table.shared.rowCount.Load()
+	if missing := d.missing(); !force && size >= heldFrom && missing > size/2 {
+		return 0, problem.New(problem.RefreshHeld, "the scan of %s would delete %d of its %d rows, so it is held; if that is right, refresh with force=true", table.Name, missing, size)
+	}
+	if err := d.finish(ctx); err != nil {
+		return 0, err
+	}
+	return e.commitScan(t, table, version)
+}
+
+func (e *Engine) commitScan(t *txn, table *relation, version connector.Version) (uint64, error) {
+	fresh, changes := &table.shared.freshness, t.find(table.ID).set
+	if known := fresh.version.Load(); version.Tier == "" && known != nil {
+		version.Tier = known.Tier
+	}
+	current := &connector.Version{AsOf: version.AsOf, Tier: version.Tier}
+	if changes.Len() == 0 && time.Since(fresh.saved) < ageSaveInterval {
+		fresh.version.Store(current)
+		return e.journal.Synced(), nil
+	}
+	if err := e.space.refusal(e); err != nil && changes.Len() > 0 {
+		return 0, err
+	}
+	var err error
+	e.gate.Lock()
+	seq := e.commit(func() {
+		c := e.catalog.Load()
+		if now := c.byID[table.ID]; now == nil || now.link != table.link {
+			err = errRedefined
+			return
+		}
+		fresh.version.Store(current)
+		t.applyNet(table, changes)
+		t.saveTableStatus(table)
+		t.finish(c, table)
+	})
+	e.gate.Unlock()
+	fresh.saved = time.Now()
+	e.journal.Await(seq)
+	return seq, err
+}
+
+// checkFresh refuses to answer from a dimension that is older than its max-staleness.
+func (e *Engine) checkFresh(dimensions []*relation) error {
+	for _, table := range dimensions {
+		version, limit := table.shared.freshness.version.Load(), table.link.schedule.MaxStaleness
+		if age := time.Since(version.AsOf); age > limit {
+			return problem.New(problem.LookupUnanswered, "%s was last read %s ago, which is past its 'max-staleness' of %s; posts are taken again once a refresh succeeds",
+				table.Name, age.Round(time.Second), limit)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,171 @@
+package enrich
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/plan"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// A relation is a running table, view or sink. It does not change once it is
+// in a catalog: a new definition makes a new one, which may share its state.
+//
+// Its rows are in one of three places. A pushed table or a dimension has them in
+// a map; a stream or an append-only view, in its channel of the log; and an
+// updating view derives them from the state of its operators.
+type relation struct {
+	definition
+	schema *row.Schema // of the rows that it stores and emits
+	source plan.Source
+	link   *link
+	rows   *store.Map
+
+	query   *plan.Query
+	program *plan.Program
+	inputs  []*relation
+
+	// retention is how long the log keeps its rows; 0 is for ever.
+	retention time.Duration
+	reader    *Reader
+	shared    *shared
+}
+
+// shared is what a relation keeps when it is redefined in place.
+type shared struct {
+	lastChange atomic.Uint64
+	changes    atomic.Int64
+	failedRows atomic.Int64
+	rowCount   atomic.Int64
+	lookups    operator.LookupCounts
+	lastError  atomic.Pointer[string]
+	freshness  freshness
+	// working is held by the one scan or delivery that may run for it.
+	working turn
+}
+
+func (s *shared) setError(err error) {
+	text := ""
+	if err != nil {
+		text = err.Error()
+	}
+	s.lastError.Store(&text)
+}
+
+func (r *relation) isDimension() bool {
+	return r.Kind == KindTable && r.link != nil && r.link.Dimension != nil
+}
+func (r *relation) isStream() bool { return r.Kind == KindTable && r.rows == nil }
+func (r *relation) isLogged() bool { return r.rows == nil && r.updatedBy() == "" }
+
+func (r *relation) updatedBy() string {
+	switch {
+	case r.query != nil:
+		return r.query.UpdatedBy
+	case r.rows == nil, r.isDimension() && r.link.schedule.Never:
+		return ""
+	case r.isDimension():
+		return "the refreshed table " + r.Name
+	case r.ID == idFailures:
+		return "the table " + r.Name
+	}
+	return "the pushed table " + r.Name
+}
+
+func (r *relation) maps() []*store.Map {
+	switch {
+	case r.rows != nil:
+		return []*store.Map{r.rows}
+	case r.program != nil:
+		return r.program.State
+	}
+	return nil
+}
+
+// dependsOn reports whether r reads the named relation, directly or not.
+func (r *relation) dependsOn(name string) bool {
+	seen := map[*relation]bool{}
+	var reads func(r *relation) bool
+	reads = func(r *relation) bool {
+		if seen[r] {
+			return false
+		}
+		seen[r] = true
+		return slices.ContainsFunc(r.inputs, func(input *relation) bool { return input.Name == name || reads(input) })
+	}
+	return reads(r)
+}
+
+func storedColumn(schema *row.Schema, i int) plan.Column {
+	return plan.Column{Name: schema.Columns[i].Name, Expr: expr.Column(i, schema.Columns[i].Type)}
+}
+
+// bindColumns sets a table's schema and binds its computed columns.
+func (e *Engine) bindColumns(r *relation) error {
+	schema := r.Schema
+	r.schema, r.source.Columns = &schema, nil
+	for _, column := range r.Columns {
+		if column.Expr == "" {
+			r.source.Columns = append(r.source.Columns, storedColumn(r.schema, slices.Index(row.Names(schema.Columns), column.Name)))
+			continue
+		}
+		parsed, err := sql.ParseExpr(column.Expr)
+		if err != nil {
+			return err
+		}
+		computed, err := plan.ComputedColumn(column.Name, parsed, schema.Columns, e.functions)
+		if err != nil {
+			return err
+		}
+		r.source.Columns = append(r.source.Columns, computed)
+	}
+	return nil
+}
+
+// complete derives the rest of a relation from its definition and plan. Readers of previous carry on if they can.
+func (e *Engine) complete(r, previous *relation) {
+	columns := r.source.Columns
+	if r.Kind == KindView {
+		columns = nil
+		for i, role := range r.query.Roles {
+			columns = append(columns, storedColumn(r.schema, i))
+			columns[i].Role = role
+		}
+	}
+	r.source = plan.Source{ID: r.ID, Name: r.Name, Stored: r.schema, Columns: columns, UpdatedBy: r.updatedBy()}
+	if r.rows != nil {
+		r.source.Counts, r.source.Static = &r.shared.lookups, r.updatedBy() == ""
+		if r.schema.Keyed() {
+			r.source.Primary = operator.PrimaryIndex{Rows: r.rows}
+		}
+	}
+	if r.retention = 0; r.isStream() {
+		r.retention = r.link.retention
+	}
+	for _, input := range r.inputs {
+		r.retention = max(r.retention, input.retention)
+	}
+	if r.reader = newReader(e, r); previous != nil && previous.reader.token == r.reader.token {
+		r.reader = previous.reader
+	}
+}
+
+// sourceWith returns the relation as a query sees it that was written when a table had the given columns.
+func (r *relation) sourceWith(visible []string) *plan.Source {
+	source := r.source
+	if r.Kind != KindTable || visible == nil {
+		return &source
+	}
+	source.Columns = nil
+	for _, name := range visible {
+		if i := slices.IndexFunc(r.source.Columns, func(c plan.Column) bool { return c.Name == name }); i >= 0 {
+			source.Columns = append(source.Columns, r.source.Columns[i])
+		}
+	}
+	return &source
+}

@@ -1,0 +1,48 @@
+package enrich
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+const (
+	forceRebuildKey = "joinery.force-rebuild"
+	stateTTLKey     = "table.exec.state.ttl"
+	timeZoneKey     = "table.local-time-zone"
+)
+
+// tuningPrefixes start the Flink settings that cannot change a result.
+var tuningPrefixes = []string{
+	"execution.", "pipeline.", "parallelism.", "state.", "restart-strategy", "taskmanager.", "jobmanager.", "sql-client.",
+	"table.optimizer.", "table.exec.mini-batch.", "table.exec.resource.", "table.exec.async-lookup.", "table.exec.spill-",
+	"table.exec.sink.upsert-materialize", "table.exec.sink.keyed-shuffle", "table.dynamic-table-options.", "table.dml-sync",
+	"table.generated-code.", "table.display.",
+}
+
+// set applies a setting to the rest of the script.
+func (d *draft) set(s *sql.Set, result *Result) error {
+	if result.Statement = "SET"; s.Option == nil {
+		result.setLines("setting", []string{forceRebuildKey + " = " + strconv.FormatBool(d.forceRebuild), timeZoneKey + " = UTC"})
+		return nil
+	}
+	key, value := s.Option.Key, s.Option.Value
+	if slices.ContainsFunc(tuningPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+		result.Warnings = []string{"the setting '" + key + "' has no effect in Joinery"}
+		return nil
+	}
+	opts := connector.NewOptions(map[string]string{key: value})
+	d.forceRebuild = opts.Bool(forceRebuildKey, d.forceRebuild)
+	if opts.Duration(stateTTLKey, 0) > 0 {
+		return unsupported(s.Option.Pos, "a '"+stateTTLKey+"' above 0")
+	}
+	if !slices.Contains([]string{"UTC", "GMT", "Z", "ETC/UTC", "GMT+00:00"}, strings.ToUpper(opts.String(timeZoneKey, "UTC"))) {
+		return s.Option.Errorf(problem.Unsupported, "a '%s' other than UTC is not supported; convert with CONVERT_TZ", timeZoneKey)
+	}
+	_, err := opts.Check()
+	return placeOption(err, []sql.Option{*s.Option})
+}

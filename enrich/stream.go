@@ -1,0 +1,65 @@
+package enrich
+
+import (
+	"errors"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/change"
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/internal/journal"
+)
+
+// Stream reads the durable changes of a table or view in order. It is for one goroutine at a time.
+type Stream struct {
+	reader  *Reader
+	cursor  *journal.Cursor
+	decoder change.Decoder
+	context expr.Context
+	part    changelog.Part
+	index   int
+}
+
+// Changes returns a stream of the changes after transaction seq.
+func (r *Reader) Changes(seq uint64) *Stream {
+	return &Stream{reader: r, cursor: r.engine.journal.Read(r.channel, seq)}
+}
+
+var alreadyClosed = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// Changed returns a channel that is closed at the next durable change, or when the reader is retired.
+// Take it before calling Next, so that no change falls between the two.
+func (r *Reader) Changed() <-chan struct{} {
+	changed := r.engine.journal.Watch(r.channel)
+	if r.retired.Load() {
+		return alreadyClosed
+	}
+	return changed
+}
+
+// Next returns the next part, which is valid until the next call, or nil if there is none yet.
+func (s *Stream) Next() (*changelog.Part, error) {
+	record, ok, err := s.cursor.Next()
+	if s.reader.retired.Load() || errors.Is(err, journal.ErrTrimmed) {
+		return nil, ErrReset
+	}
+	if !ok {
+		return nil, err
+	}
+	s.decoder.Reset(s.reader.stored)
+	if s.index = s.decoder.Decode(record.Payload, record.Seq, s.index); !record.More {
+		s.index = 0
+	}
+	s.reader.present(&s.context, s.decoder.Changes)
+	s.part = changelog.Part{Seq: record.Seq, Changes: s.decoder.Changes, More: record.More}
+	return &s.part, nil
+}
+
+// Seq returns the transaction through which the stream has been read whole.
+func (s *Stream) Seq() uint64 { return s.cursor.Seq() }
+
+// Close releases the stream.
+func (s *Stream) Close() { s.cursor.Close() }
