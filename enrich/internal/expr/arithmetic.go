@@ -20,7 +20,7 @@ var arithmeticFamily = family{
 			written("a * b"),
 		def("/(a, b)", "Divides; integers toward zero. A DECIMAL has a's scale plus b's precision plus 1, and at least 6.", arithmetic).
 			written("a / b"),
-		def("%(a NUMBER, b NUMBER)", "The remainder, with the sign of a; also written `MOD(a, b)`.", arithmetic).
+		def("%(a NUMBER, b NUMBER)", "The remainder, with the sign of a.", arithmetic).
 			written("a % b").also("MOD"),
 		def("NEG(a)", "Negates a number or an interval.", negate).written("-a"),
 	},

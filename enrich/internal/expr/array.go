@@ -17,11 +17,11 @@ var arrayFamily = family{
 		def("ELEMENT(a ARRAY)", "The only element; NULL if there is none, and a failure if there are more.", ofElements(onlyElement)),
 		def("ARRAY_MAX(a ARRAY)", "The greatest element that is not NULL.", ofElements(extremeElement(1))),
 		def("ARRAY_MIN(a ARRAY)", "The least element that is not NULL.", ofElements(extremeElement(-1))),
-		def("ARRAY_CONTAINS(a ARRAY, x)", "Whether x is an element.", withElement(0, &row.BooleanType, arrayContains)),
-		def("ARRAY_POSITION(a ARRAY, x)", "Where x first is, or 0; NULL if x is.", withElement(0, &row.IntType, arrayPosition)),
-		def("ARRAY_APPEND(a ARRAY, x)", "Adds x at the end.", withElement(0, nil, arrayAppend)),
-		def("ARRAY_PREPEND(x, a ARRAY)", "Adds x at the start.", withElement(1, nil, arrayPrepend)),
-		def("ARRAY_REMOVE(a ARRAY, x)", "Removes every x.", withElement(0, nil, arrayRemove)),
+		def("ARRAY_CONTAINS(a ARRAY, x)", "Whether x is an element.", withElement(&row.BooleanType, arrayContains)),
+		def("ARRAY_POSITION(a ARRAY, x)", "Where x first is, or 0; NULL if x is.", withElement(&row.IntType, arrayPosition)),
+		def("ARRAY_APPEND(a ARRAY, x)", "Adds x at the end.", withElement(nil, arrayAppend)),
+		def("ARRAY_PREPEND(a ARRAY, x)", "Adds x at the start.", withElement(nil, arrayPrepend)),
+		def("ARRAY_REMOVE(a ARRAY, x)", "Removes every x.", withElement(nil, arrayRemove)),
 		def("ARRAY_CONCAT(a ARRAY...)", "The arrays one after another.", ofArrays(concat)),
 		def("ARRAY_DISTINCT(a ARRAY)", "Keeps the first of equal elements.", ofArrays(arrayUnion)),
 		def("ARRAY_UNION(a ARRAY, b ARRAY)", "The distinct elements of both.", ofArrays(arrayUnion)),
@@ -108,24 +108,24 @@ func extremeElement(direction int) func(*Context, *row.Type, []row.Value) row.Va
 	return func(_ *Context, t *row.Type, elements []row.Value) row.Value { return furthest(t, elements, direction) }
 }
 
-// withElement is the rule of a function of an array, at the given place, and a value that may be NULL.
+// withElement is the rule of a function of an array and a value that may be NULL.
 // The result has the array's type unless another is given.
-func withElement(place int, result *row.Type, run func(c *Context, elements []row.Value, x row.Value) row.Value) rule {
+func withElement(result *row.Type, run func(c *Context, elements []row.Value, x row.Value) row.Value) rule {
 	return func(k *call) (*Expr, error) {
-		elem, ok := Common(*k.typeOf(place).Elem, *k.typeOf(1 - place))
+		elem, ok := Common(*k.typeOf(0).Elem, *k.typeOf(1))
 		if !ok {
 			return nil, k.mismatch()
 		}
 		t := arrayOf(elem)
-		k.args[place], k.args[1-place] = widen(k.args[place], t), widen(k.args[1-place], elem)
+		k.args[0], k.args[1] = widen(k.args[0], t), widen(k.args[1], elem)
 		if result != nil {
 			t = *result
 		}
 		return k.lenient(t, result == nil, func(c *Context, args []row.Value) row.Value {
-			if args[place].IsNull() {
+			if args[0].IsNull() {
 				return row.Null
 			}
-			return run(c, c.unpack(args[place]), args[1-place])
+			return run(c, c.unpack(args[0]), args[1])
 		}), nil
 	}
 }

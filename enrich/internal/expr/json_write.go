@@ -81,25 +81,10 @@ func appendTyped(out []byte, x typedValue) []byte {
 		}
 		return appendObject(out, members, appendTyped)
 	case t.Kind.IsTimestamp():
-		return append(v.Time().AppendFormat(append(out, '"'), javaLayout(t.Kind, v)), '"')
+		return codec.AppendJSON(out, t, v, codec.Style{Timestamps: codec.FlinkISO8601})
 	default:
 		return codec.AppendJSON(out, t, v, codec.Style{})
 	}
-}
-
-// javaLayout follows the toString of Instant and LocalDateTime.
-func javaLayout(kind row.Kind, v row.Value) string {
-	layout := "2006-01-02T15:04:05.000000000"
-	for nanos := v.Time().Nanosecond(); nanos%1000 == 0 && strings.HasSuffix(layout, "000"); nanos /= 1000 {
-		layout = strings.TrimSuffix(layout[:len(layout)-3], ".")
-	}
-	if kind == row.KindTimestampLTZ {
-		return layout + "Z"
-	}
-	if v.Time().Second() == 0 {
-		return strings.TrimSuffix(layout, ":05")
-	}
-	return layout
 }
 
 // jsonTypes gives the type of each argument, or nil for one that is itself built as JSON.

@@ -81,7 +81,7 @@ func (s *specifier) format(t *row.Type, v row.Value) (text string, ok bool) {
 	switch verb := strings.ToLower(s.verb); {
 	case verb == "b":
 		text = strconv.FormatBool(!v.IsNull() && (t.Kind != row.KindBoolean || v.Bool()))
-	case v.IsNull():
+	case v.IsNull() && verb != "":
 		text = "null"
 	case verb == "s":
 		if text = string(codec.AppendText(nil, t, v)); t.Kind == row.KindBoolean {
@@ -102,7 +102,7 @@ func (s *specifier) format(t *row.Type, v row.Value) (text string, ok bool) {
 	default:
 		return "", false
 	}
-	if s.verb[0] < 'a' {
+	if s.verb != strings.ToLower(s.verb) {
 		text = strings.ToUpper(text)
 	}
 	return text, true

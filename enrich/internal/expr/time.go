@@ -195,15 +195,26 @@ func timestampDiff(k *call) (*Expr, error) {
 	}), nil
 }
 
+// monthsBetween counts between the days, then takes one off if the last month is short by hours.
+// Flink takes it off a negative count too.
 func monthsBetween(from, to time.Time) int64 {
+	const day = 24 * time.Hour
+	months := monthsBetweenDays(from.Truncate(day), to.Truncate(day))
+	if end := addMonths(from, months); end.Truncate(day).Equal(to.Truncate(day)) && end.After(to) {
+		months--
+	}
+	return int64(months)
+}
+
+func monthsBetweenDays(from, to time.Time) int {
 	if to.Before(from) {
-		return -monthsBetween(to, from)
+		return -monthsBetweenDays(to, from)
 	}
 	months := (to.Year()-from.Year())*12 + int(to.Month()-from.Month())
 	if addMonths(from, months).After(to) {
 		months--
 	}
-	return int64(months)
+	return months
 }
 
 func overlaps(k *call) (*Expr, error) {

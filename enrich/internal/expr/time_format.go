@@ -135,7 +135,7 @@ func (f timeField) number(at time.Time, style dialect) int {
 }
 
 func (f timeField) appendText(out []byte, at time.Time, style dialect) []byte {
-	name := ""
+	var name string
 	switch f.letter {
 	case 'M', 'L':
 		name = at.Month().String()

@@ -135,6 +135,9 @@ func fromEpoch(k *call) (*Expr, error) {
 	if len(k.args) > 2 || !k.kind(0).IsNumeric() && k.kind(0) != row.KindNull || !k.kind(1).IsInteger() && k.kind(1) != row.KindNull {
 		return nil, k.mismatch()
 	}
+	if k.kind(0) == row.KindDecimal { // Flink keeps the fraction of a float only
+		k.args[0], _ = Apply("TRUNCATE", k.args[0])
+	}
 	k.args[0] = widen(k.args[0], row.DoubleType) // exact for every millisecond of the calendar
 	return k.binary(instantType, fallible, func(c *Context, n, precision row.Value) row.Value {
 		if precision.Int() != 0 && precision.Int() != 3 {
@@ -228,7 +231,7 @@ func findZone(name string) (*time.Location, error) {
 var shortZones = map[string]string{
 	"ACT": "Australia/Darwin", "AET": "Australia/Sydney", "AGT": "America/Argentina/Buenos_Aires", "ART": "Africa/Cairo",
 	"AST": "America/Anchorage", "BET": "America/Sao_Paulo", "BST": "Asia/Dhaka", "CAT": "Africa/Harare", "CNT": "America/St_Johns",
-	"CST": "America/Chicago", "CTT": "Asia/Shanghai", "EAT": "Africa/Addis_Ababa", "ECT": "Europe/Paris",
+	"CST": "America/Chicago", "CTT": "Asia/Shanghai", "EAT": "Africa/Addis_Ababa", "ECT": "Europe/Paris", //nolint:misspell // a zone
 	"IET": "America/Indiana/Indianapolis", "IST": "Asia/Kolkata", "JST": "Asia/Tokyo", "MIT": "Pacific/Apia", "NET": "Asia/Yerevan",
 	"NST": "Pacific/Auckland", "PLT": "Asia/Karachi", "PNT": "America/Phoenix", "PRT": "America/Puerto_Rico",
 	"PST": "America/Los_Angeles", "SST": "Pacific/Guadalcanal", "VST": "Asia/Ho_Chi_Minh",
