@@ -48,7 +48,7 @@ func openFolder(files vfs.FS, dir string) (_ *folder, err error) {
 			return nil, err
 		}
 	}
-	if err := errors.Join(files.MkdirAll(f.dir, 0o700), disk.SyncDir(files, files.PathDir(f.dir))); err != nil {
+	if err := disk.MakeDir(files, filepath.Clean(f.dir)); err != nil {
 		return nil, fmt.Errorf("creating the data folder: %w", err)
 	}
 	if f.lock, err = files.Lock(f.path("LOCK")); err != nil {

@@ -130,7 +130,7 @@ func (e *Engine) report(r *relation, work string, err error) {
 }
 
 func (e *Engine) scanAndCommit(ctx context.Context, table *relation, reason connector.Reason, force bool) (seq uint64, err error) {
-	t, started := e.newTxn(), time.Now()
+	t, started := e.newTxn(), e.config.Now()
 	defer t.release()
 	d := newDiff(e, table, t.output(table))
 	defer d.close()
@@ -194,7 +194,7 @@ func (e *Engine) commitScan(t *txn, table *relation, version connector.Version) 
 func (e *Engine) checkFresh(dimensions []*relation) error {
 	for _, table := range dimensions {
 		version, limit := table.shared.freshness.version.Load(), table.link.schedule.MaxStaleness
-		if age := time.Since(version.AsOf); age > limit {
+		if age := e.config.Now().Sub(version.AsOf); age > limit {
 			return problem.New(problem.LookupUnanswered, "%s was last read %s ago, which is past its 'max-staleness' of %s; posts are taken again once a refresh succeeds",
 				table.Name, age.Round(time.Second), limit)
 		}

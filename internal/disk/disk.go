@@ -22,6 +22,21 @@ func SyncDir(fs vfs.FS, dir string) error {
 	return errors.Join(handle.Sync(), handle.Close())
 }
 
+// MakeDir creates a folder and any missing parents, durably.
+func MakeDir(fs vfs.FS, dir string) error {
+	parent := fs.PathDir(dir)
+	if _, err := fs.Stat(dir); err == nil || parent == dir {
+		return err
+	}
+	if err := MakeDir(fs, parent); err != nil {
+		return err
+	}
+	if err := fs.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return SyncDir(fs, parent)
+}
+
 // WriteSynced creates a file, fills it with write and syncs its content.
 func WriteSynced(fs vfs.FS, path string, write func(io.Writer) error) error {
 	file, err := fs.Create(path, vfs.WriteCategoryUnspecified)

@@ -29,7 +29,7 @@ func Open(files vfs.FS, dir string, segmentSize int64, logger *slog.Logger) (*Jo
 		floors: map[uint64]uint64{}, watchers: map[uint64]chan struct{}{}, stopped: make(chan struct{}),
 	}
 	j.work.L, j.room.L = &j.mu, &j.mu
-	if err := errors.Join(files.MkdirAll(dir, 0o700), disk.SyncDir(files, files.PathDir(dir))); err != nil {
+	if err := disk.MakeDir(files, dir); err != nil {
 		return nil, err
 	}
 	if err := j.load(); err != nil {

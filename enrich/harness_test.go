@@ -1,0 +1,372 @@
+package enrich
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/ingest"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+// A harness runs an engine on a file system that can lose power, with dimensions and sinks in memory.
+type harness struct {
+	*Engine
+	t           testing.TB
+	config      Config
+	files       *vfs.MemFS
+	segmentSize int64
+	clock       atomic.Int64
+	timePassed  bool
+	followers   map[string]*follower
+
+	mu      sync.Mutex
+	sources map[string]string // NDJSON by table; absent means down
+	topics  map[string]*topic
+}
+
+type topic struct {
+	down    bool
+	records []string
+	latest  map[string]string // by key
+	sent    map[[2]uint64]bool
+}
+
+func newHarness(t testing.TB, adjust ...func(*harness)) *harness {
+	h := &harness{
+		t: t, files: vfs.NewCrashableMem(), segmentSize: 4 << 10,
+		followers: map[string]*follower{}, sources: map[string]string{}, topics: map[string]*topic{},
+	}
+	h.clock.Store(time.Date(2024, 1, 31, 8, 0, 0, 0, time.UTC).UnixMicro())
+	h.config = Config{
+		Dir: t.TempDir(), Logger: slog.New(failOnError{t}), Now: func() time.Time { return time.UnixMicro(h.clock.Load()) },
+		Connectors: map[string]connector.Factory{"memory": h.dimension, "topic": h.sink},
+	}
+	for _, f := range adjust {
+		f(h)
+	}
+	h.open()
+	t.Cleanup(func() { h.must(h.Close()) })
+	return h
+}
+
+type failOnError struct{ t testing.TB }
+
+func (failOnError) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelError }
+func (f failOnError) WithAttrs([]slog.Attr) slog.Handler             { return f }
+func (f failOnError) WithGroup(string) slog.Handler                  { return f }
+
+func (f failOnError) Handle(_ context.Context, r slog.Record) error {
+	text := r.Message
+	r.Attrs(func(a slog.Attr) bool {
+		text += " " + a.String()
+		return true
+	})
+	fmt.Println(f.t.Name(), text) // the process may be about to exit
+	f.t.Error(text)
+	return nil
+}
+
+func (h *harness) must(err error) {
+	h.t.Helper()
+	if err != nil {
+		h.t.Fatal(err)
+	}
+}
+
+func (h *harness) open() {
+	h.t.Helper()
+	e, err := open(h.config, h.files, h.segmentSize)
+	h.must(err)
+	h.Engine = e
+}
+
+func (h *harness) restart() {
+	h.t.Helper()
+	h.must(h.Close())
+	h.open()
+}
+
+// crash cuts the power, keeping the given share of what was not synced.
+func (h *harness) crash(percent int, seed uint64) {
+	h.t.Helper()
+	h.silence(func() {
+		survived := h.files.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: percent, RNG: rand.New(rand.NewPCG(seed, 0))})
+		h.stop()
+		h.must(h.Close())
+		h.files = survived
+	})
+	h.open()
+}
+
+// silence cuts off the topics, so that an engine which has notionally died delivers nothing more.
+func (h *harness) silence(during func()) {
+	h.mu.Lock()
+	wasDown := map[*topic]bool{}
+	for _, topic := range h.topics {
+		wasDown[topic], topic.down = topic.down, true
+	}
+	h.mu.Unlock()
+	during()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for topic, down := range wasDown {
+		topic.down = down
+	}
+}
+
+func (h *harness) pass(d time.Duration) {
+	h.clock.Add(d.Microseconds())
+	h.timePassed = true
+}
+
+func (h *harness) sql(script string) []Result {
+	h.t.Helper()
+	results, err := h.Exec(context.Background(), Script{SQL: script})
+	if err != nil {
+		h.t.Fatalf("%v\nin: %s", err, script)
+	}
+	return results
+}
+
+func decodeJSON(events string, keysOnly bool) func(*row.Schema, *row.Batch) error {
+	return func(schema *row.Schema, into *row.Batch) error {
+		if strings.TrimSpace(events) == "" {
+			return nil
+		}
+		_, err := ingest.NewDecoder(schema).Decode([]byte(events), ingest.Options{Format: ingest.JSON, KeysOnly: keysOnly}, into)
+		return err
+	}
+}
+
+func (h *harness) post(p Post, events string) error {
+	p.Decode = decodeJSON(events, p.Delete)
+	_, err := h.Post(context.Background(), p)
+	return err
+}
+
+func (h *harness) setSource(table, rows string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sources[table] = rows
+}
+
+type memoryDimension struct {
+	h        *harness
+	def      connector.Definition
+	schedule connector.Schedule
+}
+
+func (h *harness) dimension(def connector.Definition) (connector.Table, error) {
+	def.Options.Ignore("password", "url")
+	def.Name = def.Options.String("table-name", def.Name)
+	return connector.Table{Dimension: &memoryDimension{h, def, def.Options.Schedule()}}, nil
+}
+
+func (d *memoryDimension) Describe(context.Context) (row.Schema, error) { return d.def.Schema, nil }
+func (d *memoryDimension) Schedule() connector.Schedule                 { return d.schedule }
+func (d *memoryDimension) Close() error                                 { return nil }
+
+func (d *memoryDimension) Scan(_ context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
+	d.h.mu.Lock()
+	rows, up := d.h.sources[d.def.Name]
+	d.h.mu.Unlock()
+	if !up {
+		return connector.Version{}, errors.New("the source is down; its password is " + d.def.Options.String("password", "unset"))
+	}
+	batch := &row.Batch{Width: len(scan.Schema.Columns)}
+	if err := decodeJSON(rows, false)(scan.Schema, batch); err != nil {
+		return connector.Version{}, err
+	}
+	return connector.Version{AsOf: d.h.config.Now(), Tier: "memory"}, emit(batch)
+}
+
+type memorySink struct {
+	h     *harness
+	topic *topic
+	mode  changelog.Mode
+}
+
+func (h *harness) topic(name string) *topic {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.topics[name] == nil {
+		h.topics[name] = &topic{latest: map[string]string{}, sent: map[[2]uint64]bool{}}
+	}
+	return h.topics[name]
+}
+
+func (h *harness) sink(def connector.Definition) (connector.Table, error) {
+	modes := map[string]changelog.Mode{"retract": changelog.Retract, "upsert": changelog.Upsert, "append": changelog.Append}
+	mode := modes[def.Options.Choice("mode", "upsert", slices.Collect(maps.Keys(modes))...)]
+	return connector.Table{Sink: &memorySink{h, h.topic(def.Options.String("topic", def.Name)), mode}}, nil
+}
+
+func (s *memorySink) Mode() changelog.Mode { return s.mode }
+func (s *memorySink) Close() error         { return nil }
+
+func (s *memorySink) Write(_ context.Context, schema *row.Schema, changes []changelog.Change) (int, error) {
+	s.h.mu.Lock()
+	defer s.h.mu.Unlock()
+	if s.topic.down {
+		return 0, errors.New("the topic is down")
+	}
+	for _, c := range changes {
+		key, text := string(row.AppendKey(nil, c.Row, schema.Key)), printRow(schema.Columns, c.Row)
+		if s.topic.latest[key] = text; c.Op == changelog.Delete {
+			delete(s.topic.latest, key)
+		}
+		if id := [2]uint64{c.Seq, uint64(c.Index)}; !s.topic.sent[id] {
+			s.topic.sent[id], s.topic.records = true, append(s.topic.records, c.Op.String()+" "+text)
+		}
+	}
+	return len(changes), nil
+}
+
+// delivered waits for the sinks, and returns a topic.
+func (h *harness) delivered(name string) *topic {
+	h.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
+		err := h.awaitSinks(context.Background())
+		if err == nil {
+			return h.topic(name)
+		}
+		if time.Now().After(deadline) {
+			h.t.Fatal(err)
+		}
+	}
+}
+
+func printRow(columns []row.Column, values []row.Value) string {
+	parts := make([]string, len(values))
+	for i, v := range values {
+		if parts[i] = "NULL"; !v.IsNull() {
+			parts[i] = string(codec.AppendText(nil, &columns[i].Type, v))
+		}
+	}
+	return strings.Join(parts, " | ")
+}
+
+func (h *harness) reader(name string) *Reader {
+	h.t.Helper()
+	reader, err := h.Reader(KindView, name)
+	if err != nil {
+		reader, err = h.Reader(KindTable, name)
+	}
+	h.must(err)
+	return reader
+}
+
+// rows pages through a table or view, and returns its rows sorted.
+func (h *harness) rows(name string, pageSize int) (rows []string) {
+	h.t.Helper()
+	reader := h.reader(name)
+	for after := ""; ; {
+		page, err := reader.Page(context.Background(), after, pageSize, nil)
+		h.must(err)
+		for _, values := range page.Rows {
+			rows = append(rows, printRow(reader.Schema().Columns, values))
+		}
+		if after = page.Next; after == "" {
+			slices.Sort(rows)
+			return rows
+		}
+	}
+}
+
+// A follower is a subscriber that resumes from its cursor at every look, and holds the changelog to its rules.
+type follower struct {
+	cursor string
+	held   map[string]int
+	seen   []string
+}
+
+func (f *follower) rows() (rows []string) {
+	for text, count := range f.held {
+		rows = append(rows, slices.Repeat([]string{text}, count)...)
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+func (h *harness) follow(name string) *follower {
+	h.t.Helper()
+	reader, f := h.reader(name), h.followers[name]
+	if f == nil {
+		f = &follower{}
+		h.followers[name] = f
+	}
+	seq, resumes := reader.Resume(f.cursor)
+	if !resumes {
+		if f.held = map[string]int{}; f.cursor != "" {
+			f.seen = append(f.seen, "reset")
+		}
+		var err error
+		seq, err = reader.Snapshot(context.Background(), func(part *changelog.Part) error {
+			for _, c := range part.Changes {
+				f.held[printRow(reader.Schema().Columns, c.Row)]++
+			}
+			return nil
+		})
+		h.must(err)
+	}
+	stream := reader.Changes(seq)
+	defer stream.Close()
+	for signs := map[string]bool{}; ; {
+		part, err := stream.Next()
+		if h.must(err); part == nil {
+			f.cursor = reader.Cursor(stream.Seq())
+			return f
+		}
+		if err := f.take(reader, part, signs); err != nil {
+			h.t.Fatalf("%s: %v", name, err)
+		}
+		if !part.More {
+			clear(signs)
+		}
+	}
+}
+
+func (f *follower) take(reader *Reader, part *changelog.Part, signs map[string]bool) error {
+	schema, appendOnly := reader.Schema(), reader.Info().AppendOnly
+	for i, c := range part.Changes {
+		text := printRow(schema.Columns, c.Row)
+		if retracts, again := signs[text]; again && retracts != c.Op.Retracts() {
+			return fmt.Errorf("a pair that cancels: %s", text)
+		}
+		signs[text], f.seen = c.Op.Retracts(), append(f.seen, c.Op.String()+" "+text)
+		if !c.Op.Retracts() {
+			f.held[text]++
+		} else if f.held[text]--; f.held[text] < 0 || appendOnly {
+			return fmt.Errorf("%s %s, which is not held or is append-only", c.Op, text)
+		}
+		if c.Op == changelog.UpdateBefore {
+			after := part.Changes[i+1]
+			if after.Op != changelog.UpdateAfter || string(row.AppendKey(nil, c.Row, schema.Key)) != string(row.AppendKey(nil, after.Row, schema.Key)) {
+				return fmt.Errorf("-U %s is not followed by its +U", text)
+			}
+		}
+	}
+	return nil
+}
+
+func (h *harness) equal(what string, got, want []string) {
+	h.t.Helper()
+	if !slices.Equal(got, want) {
+		h.t.Fatalf("%s:\ngot:\n  %s\nwant:\n  %s", what, strings.Join(got[:min(len(got), 60)], "\n  "), strings.Join(want[:min(len(want), 60)], "\n  "))
+	}
+}
