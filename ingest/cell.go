@@ -68,7 +68,7 @@ func (r *run) nestedCell(f *field, text string) (row.Value, bool) {
 	base, count := len(r.stack), 0
 	defer func() { r.stack = r.stack[:base] }()
 	for part := range strings.SplitSeq(text, cmp.Or(r.options.arrayDelimiter, ";")) {
-		inner, step := f.elem, subscript(count)
+		inner, step := f.elem, subscript(count+1)
 		if count++; f.record != nil {
 			if count > len(f.record.fields) {
 				break

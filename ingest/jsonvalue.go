@@ -102,8 +102,8 @@ func (r *run) push(f *field, v row.Value) bool {
 	return r.budget >= 0
 }
 
-// subscript names an array's element as JSON paths do, counting from 0.
-func subscript(index int) string { return "[" + strconv.Itoa(index) + "]" }
+// subscript names an array's element as SQL does, counting from 1.
+func subscript(position int) string { return "[" + strconv.Itoa(position) + "]" }
 
 func (r *run) elements(elem *field, at, depth int) int {
 	at++
@@ -114,7 +114,7 @@ func (r *run) elements(elem *field, at, depth int) int {
 			return at
 		}
 		if v, at = r.quickValue(elem, r.data, at, depth); at == failed || !r.push(elem, v) {
-			return r.inside(subscript(position - 1))
+			return r.inside(subscript(position))
 		}
 	}
 }

@@ -1,0 +1,74 @@
+package file
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/ingest"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// settings pairs each of ingest's settings with its table option.
+var settings = []struct{ name, option string }{
+	{"charset", "charset"},
+	{"delimiter", "csv.field-delimiter"},
+	{"decimal", "csv.decimal-mark"},
+	{"date_order", "csv.date-order"},
+	{"header", "csv.header"},
+	{"null", "csv.null-literal"},
+	{"quote", "csv.quote-character"},
+	{"escape", "csv.escape-character"},
+	{"array_delimiter", "csv.array-element-delimiter"},
+	{"comments", "csv.allow-comments"},
+	{"require_fields", "json.fail-on-missing-field"},
+}
+
+var formatOfExtension = map[string]string{".csv": "csv", ".tsv": "csv", ".json": "json", ".ndjson": "json", ".jsonl": "json"}
+
+func spell(setting, value string) string {
+	for _, s := range settings {
+		if s.name == setting {
+			setting = s.option
+			break
+		}
+	}
+	return fmt.Sprintf("'%s' = '%s'", setting, value)
+}
+
+// readFormat reads 'format' and the options of that format, leaving the other's to be refused as unknown.
+func readFormat(o *connector.Options, name string) ingest.Options {
+	extension := path.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+	format := o.Choice("format", formatOfExtension[extension], "csv", "json")
+	if format == "" {
+		o.Fail("format", "is required, as csv or json, since the path's extension does not tell")
+	}
+	reading := ingest.Options{Spell: spell, SkipBad: o.Bool(format+".ignore-parse-errors", false)}
+	set := func(setting, option, value string) {
+		if err := reading.Set(setting, value); err != nil {
+			o.Fail(option, "%s", strings.TrimPrefix(problem.From(err, problem.BadSQL).Detail, setting+" "))
+		}
+	}
+	for _, s := range settings {
+		if prefix, _, specific := strings.Cut(s.option, "."); specific && prefix != format {
+			continue
+		}
+		if value, ok := o.Lookup(s.option); ok {
+			set(s.name, s.option, value)
+		}
+	}
+	// The options that are only looked at shape writing, or choose among spellings that are all read.
+	if format == "csv" {
+		reading.Format = ingest.CSV
+		if option := "csv.disable-quote-character"; o.Bool(option, false) {
+			set("quote", option, "none")
+		}
+		o.Bool("csv.write-bigdecimal-in-scientific-notation", true)
+		return reading
+	}
+	o.Choice("json.timestamp-format.standard", "SQL", "SQL", "ISO-8601")
+	o.Bool("json.encode.decimal-as-plain-number", false)
+	o.Ignore("json.decode.json-parser.enabled")
+	return reading
+}
