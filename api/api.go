@@ -1,0 +1,124 @@
+// Package api serves an engine over HTTP, as openapi.yaml describes.
+package api
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/joinery/joinery/api/internal/spec"
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// Config says how to serve an engine.
+type Config struct {
+	// AnyHost admits every Host header. Otherwise only loopback names are answered, so that a web page cannot
+	// reach the server through a DNS name of its own.
+	AnyHost bool
+	Logger  *slog.Logger
+}
+
+// Handler is the HTTP API of one engine.
+type Handler struct {
+	server *server
+	router http.Handler
+}
+
+// server implements the generated interface.
+type server struct {
+	engine  *enrich.Engine
+	logger  *slog.Logger
+	limits  limits
+	anyHost bool
+	origins *http.CrossOriginProtection
+	metrics *metrics
+	codecs  codecs
+	feeds   feeds
+
+	bodyBytes   atomic.Int64 // held by the requests in progress
+	subscribers atomic.Int64
+
+	requests, writes gate
+	endStreams       func()
+	streamsEnding    <-chan struct{}
+}
+
+// New returns the API of engine. To stop, call Drain, shut the http.Server down, call Close, and then close the engine.
+func New(engine *enrich.Engine, config Config) *Handler {
+	return newHandler(engine, config, defaultLimits)
+}
+
+func newHandler(engine *enrich.Engine, config Config, limits limits) *Handler {
+	ending := make(chan struct{})
+	s := &server{
+		engine:        engine,
+		logger:        cmp.Or(config.Logger, slog.Default()),
+		limits:        limits,
+		anyHost:       config.AnyHost,
+		origins:       http.NewCrossOriginProtection(),
+		endStreams:    sync.OnceFunc(func() { close(ending) }),
+		streamsEnding: ending,
+	}
+	s.feeds.limits = limits
+	s.metrics = newMetrics(s)
+
+	router := chi.NewRouter()
+	router.Use(s.observe)
+	router.NotFound(s.noRoute)
+	router.MethodNotAllowed(s.wrongMethod(router))
+	spec.HandlerWithOptions(s, spec.ChiServerOptions{BaseRouter: router, ErrorHandlerFunc: s.badParameter})
+	return &Handler{server: s, router: router}
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.router.ServeHTTP(w, r) }
+
+// Drain turns /readyz to 503, refuses new writes, and waits for those in progress or for ctx. Then it tells
+// every stream to end once it has sent what is committed.
+func (h *Handler) Drain(ctx context.Context) error {
+	defer h.server.endStreams()
+	return h.server.writes.close(ctx)
+}
+
+// Close refuses every request, and waits until none is using the engine or ctx is done.
+func (h *Handler) Close(ctx context.Context) error {
+	h.server.endStreams()
+	return h.server.requests.close(ctx)
+}
+
+var errShuttingDown = problem.New(problem.ShuttingDown, "the server is shutting down; try again once it has restarted")
+
+// gate counts work in progress, and admits no more once it is closed.
+type gate struct {
+	closed atomic.Bool
+	inside atomic.Int64
+}
+
+func (g *gate) enter() bool {
+	g.inside.Add(1)
+	if g.closed.Load() {
+		g.leave()
+		return false
+	}
+	return true
+}
+
+func (g *gate) leave() { g.inside.Add(-1) }
+
+func (g *gate) close(ctx context.Context) error {
+	g.closed.Store(true)
+	for g.inside.Load() > 0 {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(2 * time.Millisecond):
+		}
+	}
+	return nil
+}

@@ -1,0 +1,51 @@
+package api
+
+import (
+	"sync"
+
+	"github.com/joinery/joinery/ingest"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+// cache keeps what is costly to make. When it is full it starts again, which drops what is no longer asked for.
+type cache[K comparable, V any] struct {
+	mu      sync.RWMutex
+	entries map[K]V
+}
+
+func (c *cache[K, V]) get(key K, build func() V) V {
+	c.mu.RLock()
+	value, found := c.entries[key]
+	c.mu.RUnlock()
+	if found {
+		return value
+	}
+	value = build()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries == nil || len(c.entries) >= maxCacheEntries {
+		c.entries = map[K]V{}
+	}
+	c.entries[key] = value
+	return value
+}
+
+// codecs holds the decoders and row writers compiled for each schema.
+type codecs struct {
+	decoders cache[*row.Schema, *ingest.Decoder]
+	writers  cache[writerKey, *codec.RowWriter]
+}
+
+type writerKey struct {
+	schema *row.Schema
+	style  codec.Style
+}
+
+func (c *codecs) decoder(schema *row.Schema) *ingest.Decoder {
+	return c.decoders.get(schema, func() *ingest.Decoder { return ingest.NewDecoder(schema) })
+}
+
+func (c *codecs) writer(schema *row.Schema, style codec.Style) *codec.RowWriter {
+	return c.writers.get(writerKey{schema, style}, func() *codec.RowWriter { return codec.NewRowWriter(schema.Columns, style) })
+}

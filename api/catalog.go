@@ -1,0 +1,117 @@
+package api
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/joinery/joinery/api/internal/spec"
+	"github.com/joinery/joinery/enrich"
+)
+
+func (s *server) ListTables(w http.ResponseWriter, r *http.Request) {
+	s.answer(w, r, spec.TableList{Tables: s.relations(enrich.KindTable)})
+}
+
+func (s *server) ListViews(w http.ResponseWriter, r *http.Request) {
+	s.answer(w, r, spec.ViewList{Views: s.relations(enrich.KindView)})
+}
+
+func (s *server) ListSinks(w http.ResponseWriter, r *http.Request) {
+	s.answer(w, r, spec.SinkList{Sinks: s.relations(enrich.KindSink)})
+}
+
+func (s *server) GetTable(w http.ResponseWriter, r *http.Request, name string) {
+	s.describe(w, r, enrich.KindTable, name)
+}
+
+func (s *server) GetView(w http.ResponseWriter, r *http.Request, name string) {
+	s.describe(w, r, enrich.KindView, name)
+}
+
+func (s *server) GetSink(w http.ResponseWriter, r *http.Request, name string) {
+	s.describe(w, r, enrich.KindSink, name)
+}
+
+func (s *server) RefreshTable(w http.ResponseWriter, r *http.Request, name string, params spec.RefreshTableParams) {
+	if err := refreshQuery.check(r); err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	seq, err := s.engine.Refresh(r.Context(), name, params.Force)
+	if err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	s.replyValue(w, http.StatusOK, jsonType, spec.RefreshReply{Seq: seq})
+}
+
+func (s *server) describe(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string) {
+	info, err := s.engine.Info(kind, name)
+	if err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	s.answer(w, r, relationOf(info))
+}
+
+// answer replies to a read that takes no parameters.
+func (s *server) answer(w http.ResponseWriter, r *http.Request, model any) {
+	if err := noQuery.check(r); err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	s.replyValue(w, http.StatusOK, jsonType, model)
+}
+
+func (s *server) relations(kind enrich.Kind) []spec.Relation {
+	relations := []spec.Relation{}
+	for _, info := range s.engine.List(kind) {
+		relations = append(relations, relationOf(info))
+	}
+	return relations
+}
+
+func relationOf(info enrich.Info) spec.Relation {
+	relation := spec.Relation{
+		Name:       info.Name,
+		Kind:       spec.RelationKind(info.Kind),
+		Connector:  info.Connector,
+		Columns:    make([]spec.Column, len(info.Schema.Columns)),
+		AppendOnly: info.AppendOnly,
+		UpdatedBy:  info.UpdatedBy,
+		Inputs:     append([]string{}, info.Inputs...),
+		Status:     statusOf(info.Status),
+	}
+	for i, column := range info.Schema.Columns {
+		relation.Columns[i] = spec.Column{Name: column.Name, Type: column.Type.String()}
+	}
+	if info.Schema.Keyed() {
+		relation.Key = make([]string, len(info.Schema.Key))
+		for i, column := range info.Schema.Key {
+			relation.Key[i] = info.Schema.Columns[column].Name
+		}
+	}
+	return relation
+}
+
+func statusOf(from enrich.Status) spec.Status {
+	status := spec.Status{
+		Seq:             from.Seq,
+		Changes:         from.Changes,
+		Rows:            from.Rows,
+		StateBytes:      from.StateBytes,
+		FailedRows:      from.FailedRows,
+		LookupHits:      from.LookupHits,
+		LookupMisses:    from.LookupMisses,
+		Tier:            from.Tier,
+		Refreshes:       from.Refreshes,
+		RefreshFailures: from.RefreshFailures,
+		Lag:             from.Lag,
+		LastError:       from.LastError,
+	}
+	if !from.RefreshedAt.IsZero() {
+		status.RefreshedAt = from.RefreshedAt.UTC()
+		status.AgeSeconds = max(time.Since(from.RefreshedAt).Round(time.Millisecond), time.Millisecond).Seconds()
+	}
+	return status
+}

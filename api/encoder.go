@@ -1,0 +1,173 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/joinery/joinery/api/internal/spec"
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/codec"
+)
+
+// shape is all that decides the bytes of a stream's messages. Subscribers with equal shapes share a feed.
+type shape struct {
+	reader *enrich.Reader
+	upsert bool
+	print  bool
+	style  codec.Style
+	terms  string // the filter
+}
+
+// encoder writes changes as server-sent events. It is for one goroutine at a time.
+type encoder struct {
+	shape
+	writer *codec.RowWriter
+	filter filter
+
+	kept []changelog.Change
+	text []byte
+}
+
+// newEncoder checks a subscription's parameters against what it reads.
+func (s *server) newEncoder(reader *enrich.Reader, params *spec.StreamViewChangesParams) (*encoder, error) {
+	if err := checkMode(reader.Info(), params); err != nil {
+		return nil, err
+	}
+	filter, err := parseFilter(reader.Schema(), params.Filter)
+	if err != nil {
+		return nil, err
+	}
+	style := styleOf(params.Numbers)
+	return &encoder{
+		shape: shape{
+			reader: reader,
+			upsert: params.Mode == spec.ModeUpsert,
+			print:  params.Format == spec.FormatPrint,
+			style:  style,
+			terms:  fmt.Sprintf("%q", slices.Sorted(slices.Values(params.Filter))),
+		},
+		writer: s.codecs.writer(reader.Schema(), style),
+		filter: filter,
+	}, nil
+}
+
+func checkMode(info enrich.Info, params *spec.StreamViewChangesParams) error {
+	cause := cmp.Or(info.UpdatedBy, "its source")
+	switch {
+	case params.Mode == spec.ModeUpsert && !info.Schema.Keyed():
+		return badValue("mode", "mode=upsert needs a key, and %s has none; use mode=retract", info.Name)
+	case params.Mode == spec.ModeAppend && !info.AppendOnly:
+		return badValue("mode", "mode=append cannot carry %s, whose rows can change because of %s; use mode=retract", info.Name, cause)
+	case params.Tail != nil && !info.AppendOnly:
+		return badValue("tail", "tail needs rows that never change, and those of %s can because of %s; leave it out", info.Name, cause)
+	}
+	return nil
+}
+
+// fork returns an encoder of the same shape for another goroutine.
+func (e *encoder) fork() *encoder {
+	return &encoder{shape: e.shape, writer: e.writer, filter: e.filter}
+}
+
+// narrow applies the filter and the mode. Its result is valid until the next call.
+func (e *encoder) narrow(changes []changelog.Change) []changelog.Change {
+	if e.filter == nil && !e.upsert {
+		return changes
+	}
+	e.kept = e.kept[:0]
+	for i := 0; i < len(changes); i++ {
+		change := changes[i]
+		inside := e.filter.keeps(change.Row)
+		if change.Op != changelog.UpdateBefore {
+			if inside {
+				e.kept = append(e.kept, change)
+			}
+			continue
+		}
+		i++
+		after := changes[i]
+		switch staysInside := e.filter.keeps(after.Row); {
+		case inside && staysInside && e.upsert:
+			e.kept = append(e.kept, after)
+		case inside && staysInside:
+			e.kept = append(e.kept, change, after)
+		case inside:
+			e.kept = append(e.kept, changelog.Change{Op: changelog.Delete, Row: change.Row})
+		case staysInside:
+			e.kept = append(e.kept, changelog.Change{Op: changelog.Insert, Row: after.Row})
+		}
+	}
+	return e.kept
+}
+
+// append writes a part that has been narrowed. Only the last part of a transaction gets an id.
+func (e *encoder) append(dst []byte, part changelog.Part, reset bool) []byte {
+	if e.print {
+		return e.appendPrinted(dst, part, reset)
+	}
+	if !part.More {
+		dst = e.appendID(dst, part.Seq)
+	}
+	dst = appendSeq(append(dst, "data: "...), part.Seq)
+	if reset {
+		dst = append(dst, `,"reset":true`...)
+	}
+	if part.More {
+		dst = append(dst, `,"more":true`...)
+	}
+	return append(appendChanges(dst, e.writer, part.Changes), "}\n\n"...)
+}
+
+func (e *encoder) appendID(dst []byte, seq uint64) []byte {
+	return append(append(append(dst, "id: "...), e.reader.Cursor(seq)...), '\n')
+}
+
+// appendCursor writes a message with no data, which moves a client's cursor and fires no event.
+func (e *encoder) appendCursor(dst []byte, seq uint64) []byte {
+	return append(e.appendID(dst, seq), '\n')
+}
+
+func (e *encoder) appendPrinted(dst []byte, part changelog.Part, reset bool) []byte {
+	if reset {
+		dst = append(dst, ": reset\n\n"...)
+	}
+	if len(part.Changes) == 0 && !part.More {
+		return e.appendCursor(dst, part.Seq)
+	}
+	columns := e.reader.Schema().Columns
+	for i, change := range part.Changes {
+		if i == len(part.Changes)-1 && !part.More {
+			dst = e.appendID(dst, part.Seq)
+		}
+		e.text = append(e.text[:0], "(true"...)
+		if change.Op.Retracts() {
+			e.text = append(e.text[:0], "(false"...)
+		}
+		for c, value := range change.Row {
+			if e.text = append(e.text, ','); value.IsNull() {
+				e.text = append(e.text, "null"...)
+			} else {
+				e.text = codec.AppendText(e.text, &columns[c].Type, value)
+			}
+		}
+		dst = append(appendData(dst, e.text), ")\n\n"...)
+	}
+	return dst
+}
+
+// appendData starts a new data field at each line break, so that a row's text cannot pose as another field.
+func appendData(dst, text []byte) []byte {
+	dst = append(dst, "data: "...)
+	for i, c := range text {
+		switch {
+		case c == '\n' && i > 0 && text[i-1] == '\r':
+		case c == '\n' || c == '\r':
+			dst = append(dst, "\ndata: "...)
+		default:
+			dst = append(dst, c)
+		}
+	}
+	return dst
+}

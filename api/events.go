@@ -1,0 +1,177 @@
+package api
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/joinery/joinery/api/internal/spec"
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/ingest"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+const keyHeader = "Idempotency-Key"
+
+// posting is one post on its way through the engine. It is pooled with its callbacks, so that a post allocates neither.
+type posting struct {
+	server      *server
+	body        []byte
+	contentType string
+	query       url.Values
+	skipBad     bool
+	keysOnly    bool
+	style       codec.Style
+
+	report   ingest.Report
+	accepted int // stays 0 for a repeat, as does rejected
+	rejected int
+	reply    []byte
+
+	decodeFunc func(*row.Schema, *row.Batch) error
+	renderFunc func(*enrich.Outcome) []byte
+}
+
+var postings = sync.Pool{New: func() any {
+	p := new(posting)
+	p.decodeFunc, p.renderFunc = p.decode, p.render
+	return p
+}}
+
+func (p *posting) free() {
+	if cap(p.reply) <= maxPooledBuffer {
+		*p = posting{reply: p.reply[:0], decodeFunc: p.decodeFunc, renderFunc: p.renderFunc}
+		postings.Put(p)
+	}
+}
+
+func (s *server) PostEvents(w http.ResponseWriter, r *http.Request, name string, params spec.PostEventsParams) {
+	if err := s.post(w, r, name, &params); err != nil {
+		s.fail(w, r, err)
+	}
+}
+
+func (s *server) post(w http.ResponseWriter, r *http.Request, table string, params *spec.PostEventsParams) error {
+	key, err := idempotencyKey(params.IdempotencyKey)
+	if err = cmp.Or(checkPost(r, params), err); err != nil {
+		return err
+	}
+	body, err := s.readBody(w, r, s.limits.eventsBytes)
+	if err != nil {
+		return err
+	}
+	defer s.freeBody(body)
+
+	p := postings.Get().(*posting)
+	defer p.free()
+	p.server, p.body, p.contentType, p.query = s, body.bytes, r.Header.Get("Content-Type"), spec.Query(r)
+	p.skipBad, p.keysOnly, p.style = params.OnError == spec.OnErrorSkip, params.Op == spec.WriteOpDelete, styleOf(params.Numbers)
+	post := enrich.Post{
+		Table: table, Size: len(p.body), Delete: p.keysOnly, Each: params.Each, Return: params.Return,
+		Decode: p.decodeFunc, Reply: p.renderFunc, IdempotencyKey: key,
+	}
+	if key != "" {
+		post.Digest = p.digest(table)
+	}
+	reply, err := s.engine.Post(r.Context(), post)
+	if err != nil {
+		return err
+	}
+	s.metrics.accepted.Add(float64(p.accepted))
+	s.metrics.rejected.Add(float64(p.rejected))
+	s.reply(w, http.StatusOK, jsonType, reply)
+	return nil
+}
+
+func checkPost(r *http.Request, params *spec.PostEventsParams) error {
+	return cmp.Or(
+		eventsQuery.check(r),
+		oneOf("on_error", params.OnError, spec.OnErrorFail, spec.OnErrorSkip),
+		oneOf("op", params.Op, spec.WriteOpUpsert, spec.WriteOpDelete),
+		checkNumbers(params.Numbers),
+	)
+}
+
+// idempotencyKey takes the quotes off a key, so that both spellings name the same request.
+func idempotencyKey(header string) (string, error) {
+	key := header
+	if len(key) >= 2 && key[0] == '"' && key[len(key)-1] == '"' {
+		if key = key[1 : len(key)-1]; strings.Contains(key, `\`) {
+			key = strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(key)
+		}
+	}
+	if header != "" && key == "" || len(key) > maxIdempotencyKey {
+		return "", badValue(keyHeader, "%s must have 1 to %d bytes, not %d; a UUID will do", keyHeader, maxIdempotencyKey, len(key))
+	}
+	return key, nil
+}
+
+// digest identifies the request, whatever the order of its parameters and whether or not it was compressed.
+func (p *posting) digest(table string) (sum [sha256.Size]byte) {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q%s\n", table, p.query.Encode())
+	hash.Write(p.body)
+	hash.Sum(sum[:0])
+	return sum
+}
+
+func (p *posting) decode(schema *row.Schema, into *row.Batch) error {
+	options, err := ingest.DetectFormat(p.contentType, p.body, schema)
+	if err != nil {
+		return err
+	}
+	options.SkipBad, options.KeysOnly = p.skipBad, p.keysOnly
+	for name, values := range p.query {
+		switch name {
+		case "return", "each", "on_error", "op", "numbers":
+		default: // the rest of the operation's parameters say how to read the body
+			if err := options.Set(name, values[0]); err != nil {
+				return err
+			}
+		}
+	}
+	p.report, err = p.server.codecs.decoder(schema).Decode(p.body, options, into)
+	return err
+}
+
+func (p *posting) render(outcome *enrich.Outcome) []byte {
+	p.accepted, p.rejected = outcome.Accepted, p.report.RejectedCount
+	out := append(appendSeq(p.reply[:0], outcome.Seq), `,"accepted":`...)
+	out = strconv.AppendInt(out, int64(outcome.Accepted), 10)
+	if outcome.Schema != nil {
+		out = appendChanges(out, p.server.codecs.writer(outcome.Schema, p.style), outcome.Changes)
+	}
+	if outcome.Truncated {
+		out = append(out, `,"truncated":true`...)
+	}
+	if len(p.report.Ignored) > 0 {
+		out = appendList(out, "ignored_fields", p.report.Ignored, codec.AppendString)
+	}
+	if p.skipBad {
+		out = appendList(out, "rejected", p.report.Rejected, appendRejection)
+		out = strconv.AppendInt(append(out, `,"rejected_count":`...), int64(p.rejected), 10)
+	}
+	if len(outcome.Failures) > 0 {
+		out = appendList(out, "errors", outcome.Failures, appendFailure)
+	}
+	p.reply = append(out, "}\n"...)
+	return p.reply
+}
+
+func appendRejection(dst []byte, rejection ingest.Rejection) []byte {
+	dst = strconv.AppendInt(append(dst, `{"line":`...), int64(rejection.Line), 10)
+	dst = appendMember(dst, "field", rejection.Field)
+	return append(appendMember(dst, "detail", rejection.Detail), '}')
+}
+
+func appendFailure(dst []byte, failure enrich.Failure) []byte {
+	dst = codec.AppendString(append(dst, `{"view":`...), failure.View)
+	dst = codec.AppendString(append(dst, `,"detail":`...), failure.Detail)
+	return append(codec.AppendString(append(dst, `,"input":`...), failure.Input), '}')
+}

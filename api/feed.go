@@ -1,0 +1,300 @@
+package api
+
+// A feed reads one stream of changes and encodes it once for all its subscribers.
+//
+// It has no goroutine: whichever subscriber finds nothing ready reads on, under the feed's lock. The messages go into
+// a bounded ring of blocks. A subscriber pins a block and writes from it with no lock held, so a slow one delays
+// nobody; if the ring moves past it, it carries on with a feed of its own until it has caught up.
+//
+// Invariant: the ring holds every message after base, up to head, and bytes once in a block never change.
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich"
+)
+
+// maxChangesPerFill bounds how long the lock is held when a filter drops nearly everything.
+const maxChangesPerFill = 16 << 10
+
+// maxFillsToCatchUp is how far a feed reads to reach a subscriber that is ahead of it, before it jumps there.
+const maxFillsToCatchUp = 16
+
+var errNotInRing = errors.New("the feed has moved past this subscriber")
+
+// position is a place in a changelog: after the first so many changes of a transaction.
+type position struct {
+	seq     uint64
+	changes int
+}
+
+func after(seq uint64) position { return position{seq, math.MaxInt} }
+
+// whole reports whether p is between transactions.
+func (p position) whole() bool { return p.changes == math.MaxInt }
+
+func (p position) compare(q position) int {
+	return cmp.Or(cmp.Compare(p.seq, q.seq), cmp.Compare(p.changes, q.changes))
+}
+
+func (p position) before(q position) bool { return p.compare(q) < 0 }
+
+// block is a run of messages. It is reused once the ring and every writer have let go of it.
+type block struct {
+	data  []byte
+	marks []mark
+	pins  atomic.Int32
+}
+
+// mark is where a part's messages end, in the block and in the changelog.
+type mark struct {
+	end int
+	at  position
+}
+
+var blocks = sync.Pool{New: func() any { return new(block) }}
+
+func (b *block) last() position { return b.marks[len(b.marks)-1].at }
+
+func (b *block) unpin() {
+	if b.pins.Add(-1) == 0 && cap(b.data) <= maxPooledBuffer {
+		b.data, b.marks = b.data[:0], b.marks[:0]
+		blocks.Put(b)
+	}
+}
+
+// feeds holds the shared feeds.
+type feeds struct {
+	limits    limits
+	bytes     atomic.Int64
+	encodings atomic.Int64
+
+	mu     sync.Mutex
+	shared map[shape]*feed
+}
+
+type feed struct {
+	all         *feeds
+	subscribers atomic.Int32
+
+	mu      sync.Mutex
+	encoder *encoder
+	stream  *enrich.Stream // nil until it is needed, and after an error
+	skip    int            // changes that a stream opened within a transaction must pass over
+	base    position
+	head    position // read through here
+	open    bool     // messages of head's transaction were sent, so its last one must be too
+	ring    []*block
+	bytes   int
+}
+
+// private returns a feed for one subscriber, who has been sent everything up to at.
+func (all *feeds) private(e *encoder, at position) *feed {
+	return &feed{all: all, encoder: e.fork(), base: at, head: at, open: !at.whole()}
+}
+
+// join returns the shared feed of e's shape, starting it at at if there is none.
+func (all *feeds) join(e *encoder, at position) *feed {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	f := all.shared[e.shape]
+	if f == nil {
+		if all.shared == nil {
+			all.shared = map[shape]*feed{}
+		}
+		f = all.private(e, at)
+		all.shared[e.shape] = f
+	}
+	f.subscribers.Add(1)
+	return f
+}
+
+func (all *feeds) leave(f *feed) {
+	all.mu.Lock()
+	last := f.subscribers.Add(-1) == 0
+	if last {
+		delete(all.shared, f.encoder.shape)
+	}
+	all.mu.Unlock()
+	if last {
+		f.close()
+	}
+}
+
+// close frees a feed that nobody uses any more.
+func (f *feed) close() { f.restart(f.head) }
+
+// reaches reports whether a subscriber at at can switch to this feed.
+func (f *feed) reaches(at position) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return at.whole() && !at.before(f.base)
+}
+
+// delivery is what a subscriber is to write next. If there is data, the subscriber must then unpin the block.
+type delivery struct {
+	data     []byte
+	block    *block
+	at       position // where that leaves the subscriber
+	caughtUp bool     // there was nothing more to read
+}
+
+// next returns the messages that follow at. There may be none yet even though the feed has not caught up.
+func (f *feed) next(at position) (delivery, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if at.before(f.base) {
+		return delivery{}, errNotInRing
+	}
+	if ready := f.find(at); ready.block != nil {
+		return ready, nil
+	}
+	defer f.trim()
+	caughtUp, err := f.fillPast(at)
+	if ready := f.find(at); ready.block != nil {
+		ready.caughtUp = caughtUp && ready.block == f.ring[len(f.ring)-1]
+		return ready, nil // an error will come again once these are sent
+	}
+	if f.head.whole() && at.before(f.head) {
+		at = f.head
+	}
+	return delivery{at: at, caughtUp: caughtUp}, err
+}
+
+// find pins the messages that follow at within one block.
+func (f *feed) find(at position) delivery {
+	first := len(f.ring)
+	for first > 0 && at.before(f.ring[first-1].last()) {
+		first--
+	}
+	if first == len(f.ring) {
+		return delivery{}
+	}
+	b, start := f.ring[first], 0
+	sent, exact := slices.BinarySearchFunc(b.marks, at, func(m mark, at position) int { return m.at.compare(at) })
+	if exact {
+		sent++
+	}
+	if sent > 0 {
+		start = b.marks[sent-1].end
+	}
+	b.pins.Add(1)
+	return delivery{data: b.data[start:], block: b, at: b.last()}
+}
+
+// fillPast reads on from at. A new subscriber is often a little ahead of the others, and the feed reads up to it.
+// If it is far ahead, they are stalled, and the feed leaves them behind.
+func (f *feed) fillPast(at position) (caughtUp bool, err error) {
+	for fills := 0; f.head.before(at); fills++ {
+		caughtUp, err = f.fill()
+		if !f.head.before(at) || caughtUp {
+			return caughtUp, err
+		}
+		if err != nil || fills == maxFillsToCatchUp {
+			f.restart(at)
+		}
+	}
+	return f.fill()
+}
+
+// fill reads and encodes about a block's worth of what is committed.
+func (f *feed) fill() (caughtUp bool, err error) {
+	if f.stream == nil {
+		f.openStream()
+	}
+	for size, changes := f.bytes, 0; f.bytes-size < blockBytes && changes < maxChangesPerFill; {
+		part, err := f.stream.Next()
+		if err != nil {
+			f.closeStream()
+			return false, err
+		}
+		if part == nil {
+			if read := after(f.stream.Seq()); f.head.whole() && f.head.before(read) {
+				f.head = read
+			}
+			return true, nil
+		}
+		changes += 1 + len(part.Changes)
+		f.add(*part)
+	}
+	return false, nil
+}
+
+func (f *feed) add(part changelog.Part) {
+	skipped := min(f.skip, len(part.Changes))
+	f.skip, part.Changes = f.skip-skipped, part.Changes[skipped:]
+	switch {
+	case !part.More:
+		f.head = after(part.Seq)
+	case f.head.seq == part.Seq:
+		f.head.changes += len(part.Changes)
+	default:
+		f.head = position{part.Seq, len(part.Changes)}
+	}
+	f.all.encodings.Add(1)
+	part.Changes = f.encoder.narrow(part.Changes)
+	if len(part.Changes) == 0 && (part.More || !f.open) {
+		return
+	}
+	f.open = part.More
+
+	if len(f.ring) == 0 || len(f.ring[len(f.ring)-1].data) >= blockBytes {
+		fresh := blocks.Get().(*block)
+		fresh.pins.Store(1)
+		f.ring = append(f.ring, fresh)
+	}
+	b := f.ring[len(f.ring)-1]
+	size := len(b.data)
+	b.data = f.encoder.append(b.data, part, false)
+	b.marks = append(b.marks, mark{len(b.data), f.head})
+	f.grow(len(b.data) - size)
+}
+
+// trim drops the oldest blocks, but never the last two, which the subscriber that filled them has yet to send.
+func (f *feed) trim() {
+	limits := &f.all.limits
+	for len(f.ring) > 2 && (f.subscribers.Load() <= 1 || f.bytes > limits.feedBytes || f.all.bytes.Load() > limits.feedsBytes) {
+		f.dropOldest()
+	}
+}
+
+func (f *feed) dropOldest() {
+	oldest := f.ring[0]
+	f.base, f.ring = oldest.last(), slices.Delete(f.ring, 0, 1)
+	f.grow(-len(oldest.data))
+	oldest.unpin()
+}
+
+func (f *feed) grow(bytes int) {
+	f.bytes += bytes
+	f.all.bytes.Add(int64(bytes))
+}
+
+func (f *feed) restart(at position) {
+	f.closeStream()
+	for len(f.ring) > 0 {
+		f.dropOldest()
+	}
+	f.base, f.head, f.open = at, at, !at.whole()
+}
+
+func (f *feed) openStream() {
+	if f.head.whole() {
+		f.stream, f.skip = f.encoder.reader.Changes(f.head.seq), 0
+	} else {
+		f.stream, f.skip = f.encoder.reader.Changes(f.head.seq-1), f.head.changes
+	}
+}
+
+func (f *feed) closeStream() {
+	if f.stream != nil {
+		f.stream.Close()
+		f.stream = nil
+	}
+}

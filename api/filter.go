@@ -1,0 +1,77 @@
+package api
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// filter keeps the rows that meet all its conditions.
+type filter []condition
+
+// condition asks that a column hold any one of some values.
+type condition struct {
+	column int
+	of     *row.Type
+	values []row.Value
+}
+
+// parseFilter reads COLUMN=VALUE terms.
+func parseFilter(schema *row.Schema, terms []string) (filter, error) {
+	if len(terms) > maxFilters {
+		return nil, badValue("filter", "%d filters are over the limit of %d; define a view instead", len(terms), maxFilters)
+	}
+	var parsed filter
+	for _, term := range terms {
+		column, value, err := parseTerm(schema, term)
+		if err != nil {
+			return nil, err
+		}
+		at := slices.IndexFunc(parsed, func(c condition) bool { return c.column == column })
+		if at < 0 {
+			at, parsed = len(parsed), append(parsed, condition{column: column, of: &schema.Columns[column].Type})
+		}
+		parsed[at].values = append(parsed[at].values, value)
+	}
+	return parsed, nil
+}
+
+func parseTerm(schema *row.Schema, term string) (column int, value row.Value, err error) {
+	name, text, found := strings.Cut(term, "=")
+	if !found {
+		return 0, row.Null, badValue("filter", "the filter %s has no value; write filter=COLUMN=VALUE", codec.Quote(term))
+	}
+	names := row.Names(schema.Columns)
+	if column = row.Match(names, name); column < 0 {
+		return 0, row.Null, badValue("filter", "there is no column %s to filter on%s", codec.Quote(name), problem.Suggest(name, names))
+	}
+	of := &schema.Columns[column].Type
+	if of.Kind.IsNested() {
+		return 0, row.Null, badValue("filter", "cannot filter on %s, which is %s; select the part you want in a view", name, of)
+	}
+	if value, err = codec.Parse(of, text); err != nil {
+		return 0, row.Null, badValue("filter", "cannot filter on %s: %v", name, err)
+	}
+	return column, value, nil
+}
+
+func (f filter) keeps(values []row.Value) bool {
+	for i := range f {
+		if !f[i].holds(values[f[i].column]) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *condition) holds(value row.Value) bool {
+	for _, wanted := range c.values {
+		if row.Compare(c.of, value, wanted) == 0 {
+			return true
+		}
+	}
+	return false
+}

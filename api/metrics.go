@@ -1,0 +1,160 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/joinery/joinery/enrich"
+)
+
+type metrics struct {
+	handler            http.Handler
+	requests           *prometheus.CounterVec
+	durations          *prometheus.HistogramVec
+	series             cache[outcome, series]
+	accepted, rejected prometheus.Counter
+	snapshots          prometheus.Counter
+}
+
+type outcome struct {
+	route  string
+	status int
+}
+
+// series saves each request the hashing of its labels.
+type series struct {
+	count    prometheus.Counter
+	duration prometheus.Observer // nil for a stream, whose length says nothing of speed
+}
+
+func newMetrics(s *server) *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		engineCollector{s.engine},
+	)
+	add := promauto.With(registry)
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "joinery_sse_subscribers", Help: "Open change streams."},
+		func() float64 { return float64(s.subscribers.Load()) })
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "joinery_sse_buffered_bytes", Help: "Encoded messages kept for subscribers."},
+		func() float64 { return float64(s.feeds.bytes.Load()) })
+	add.NewCounterFunc(prometheus.CounterOpts{
+		Name: "joinery_sse_encodings_total", Help: "Transactions, or parts of them, read from the log and encoded.",
+	}, func() float64 { return float64(s.feeds.encodings.Load()) })
+	counter := func(name, help string) prometheus.Counter {
+		return add.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	return &metrics{
+		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		requests: add.NewCounterVec(prometheus.CounterOpts{
+			Name: "joinery_http_requests_total", Help: "Finished requests.",
+		}, []string{"route", "code"}),
+		durations: add.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "joinery_http_request_duration_seconds", Help: "Time to reply, streams aside.",
+			Buckets: []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5, 30},
+		}, []string{"route"}),
+		accepted:  counter("joinery_events_accepted_total", "Events taken over HTTP."),
+		rejected:  counter("joinery_events_rejected_total", "Events left out by on_error=skip."),
+		snapshots: counter("joinery_sse_snapshots_total", "Resets sent to subscribers."),
+	}
+}
+
+func (m *metrics) record(route string, status int, took time.Duration) {
+	key := outcome{route, cmp.Or(status, http.StatusOK)}
+	found := m.series.get(key, func() series {
+		made := series{count: m.requests.WithLabelValues(route, strconv.Itoa(key.status))}
+		if !strings.HasSuffix(route, "/changes") {
+			made.duration = m.durations.WithLabelValues(route)
+		}
+		return made
+	})
+	found.count.Inc()
+	if found.duration != nil {
+		found.duration.Observe(took.Seconds())
+	}
+}
+
+// reading is one metric drawn from a T.
+type reading[T any] struct {
+	desc  *prometheus.Desc
+	kind  prometheus.ValueType
+	value func(T) float64
+}
+
+func read[T any, N int64 | uint64](name, help string, labels []string, value func(T) N) reading[T] {
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	desc := prometheus.NewDesc("joinery_"+name, help, labels, nil)
+	return reading[T]{desc, kind, func(from T) float64 { return float64(value(from)) }}
+}
+
+var (
+	byName = []string{"kind", "name"}
+
+	engineReadings = []reading[enrich.Stats]{
+		read("seq", "The last committed transaction.", nil, func(s enrich.Stats) uint64 { return s.Seq }),
+		read("memory_state_bytes", "All state held in memory.", nil, func(s enrich.Stats) int64 { return s.StateBytes }),
+		read("disk_bytes", "The size of the data folder.", nil, func(s enrich.Stats) int64 { return s.DiskBytes }),
+		read("syncs_total", "Syncs of the log.", nil, func(s enrich.Stats) int64 { return s.Syncs }),
+		read("checkpoints_total", "Checkpoints of the state.", nil, func(s enrich.Stats) int64 { return s.Checkpoints }),
+	}
+	commonReadings = []reading[enrich.Status]{
+		read("changes_total", "Changes emitted or delivered.", byName, func(s enrich.Status) int64 { return s.Changes }),
+		read("state_bytes", "State held in memory.", byName, func(s enrich.Status) int64 { return s.StateBytes }),
+		read("failing", "1 if the latest refresh or delivery failed.", byName,
+			func(s enrich.Status) int64 { return int64(min(len(s.LastError), 1)) }),
+	}
+	kindReadings = map[enrich.Kind][]reading[enrich.Status]{
+		enrich.KindTable: {
+			read("rows", "Rows in a keyed table or dimension.", byName, func(s enrich.Status) int64 { return s.Rows }),
+			read("lookup_hits_total", "Lookups that found a row.", byName, func(s enrich.Status) int64 { return s.LookupHits }),
+			read("lookup_misses_total", "Lookups that found none.", byName, func(s enrich.Status) int64 { return s.LookupMisses }),
+			read("refreshes_total", "Scans of a dimension.", byName, func(s enrich.Status) int64 { return s.Refreshes }),
+			read("refresh_failures_total", "Scans that failed.", byName, func(s enrich.Status) int64 { return s.RefreshFailures }),
+		},
+		enrich.KindView: {
+			read("failed_rows", "Rows that a view left out.", byName, func(s enrich.Status) int64 { return s.FailedRows }),
+		},
+		enrich.KindSink: {
+			read("sink_lag", "Transactions that a sink is behind.", byName, func(s enrich.Status) uint64 { return s.Lag }),
+		},
+	}
+	dimensionAge = prometheus.NewDesc("joinery_dimension_age_seconds", "Time since a dimension's source was read.", byName, nil)
+)
+
+// engineCollector reads the engine at each scrape, so that a dropped table leaves no series behind.
+type engineCollector struct{ engine *enrich.Engine }
+
+// Describe sends nothing, which tells the registry that the series come and go.
+func (engineCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c engineCollector) Collect(out chan<- prometheus.Metric) {
+	collect(out, engineReadings, c.engine.Stats())
+	for kind, readings := range kindReadings {
+		for _, info := range c.engine.List(kind) {
+			labels := []string{string(kind), strings.ToValidUTF8(info.Name, "?")}
+			collect(out, commonReadings, info.Status, labels...)
+			collect(out, readings, info.Status, labels...)
+			if at := info.Status.RefreshedAt; !at.IsZero() {
+				out <- prometheus.MustNewConstMetric(dimensionAge, prometheus.GaugeValue, time.Since(at).Seconds(), labels...)
+			}
+		}
+	}
+}
+
+func collect[T any](out chan<- prometheus.Metric, readings []reading[T], from T, labels ...string) {
+	for _, r := range readings {
+		out <- prometheus.MustNewConstMetric(r.desc, r.kind, r.value(from), labels...)
+	}
+}

@@ -1,0 +1,117 @@
+package api
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// recorder notes a reply's status. http.ResponseController sees through it, so a failed flush is still reported.
+type recorder struct {
+	http.ResponseWriter
+	status int
+}
+
+var recorders = sync.Pool{New: func() any { return new(recorder) }}
+
+func (w *recorder) WriteHeader(status int) {
+	w.status = status
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *recorder) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// observe is the only middleware: it admits a request, and then measures it.
+func (s *server) observe(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(inner http.ResponseWriter, r *http.Request) {
+		start := time.Now()
+		w := recorders.Get().(*recorder)
+		*w = recorder{ResponseWriter: inner}
+		s.admit(w, r, next)
+
+		route, took := routeOf(r), time.Since(start)
+		s.metrics.record(route, w.status, took)
+		if s.logger.Enabled(r.Context(), slog.LevelDebug) {
+			s.logger.Debug("request", "method", r.Method, "path", r.URL.Path, "status", w.status, "took", took)
+		}
+		w.ResponseWriter = nil
+		recorders.Put(w)
+	})
+}
+
+func (s *server) admit(w *recorder, r *http.Request, next http.Handler) {
+	if !s.requests.enter() {
+		s.fail(w, r, errShuttingDown)
+		return
+	}
+	defer s.requests.leave()
+	defer s.recoverPanic(w, r)
+	if err := s.checkCaller(r); err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	if r.Method == http.MethodPost {
+		if !s.writes.enter() {
+			s.fail(w, r, errShuttingDown)
+			return
+		}
+		defer s.writes.leave()
+	}
+	next.ServeHTTP(w, r)
+}
+
+func (s *server) recoverPanic(w *recorder, r *http.Request) {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	err := fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+	if w.status == 0 {
+		s.fail(w, r, err)
+		return
+	}
+	s.logger.Error("request failed", "path", r.URL.Path, "error", err)
+	panic(http.ErrAbortHandler) // the reply has begun, so only a cut connection can tell the client
+}
+
+func (s *server) checkCaller(r *http.Request) error {
+	if !s.anyHost && !isLoopbackHost(r.Host) {
+		return problem.New(codeForbidden, "the Host header %s is not a loopback name; "+
+			"use localhost or 127.0.0.1, or start the server with --insecure", codec.Quote(r.Host))
+	}
+	if s.origins.Check(r) != nil {
+		return problem.New(codeForbidden, "a web page from another origin may not write here; "+
+			"send the request from a server or a terminal")
+	}
+	return nil
+}
+
+func isLoopbackHost(host string) bool {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	if host == "" || strings.EqualFold(host, "localhost") { // browsers always send a Host
+		return true
+	}
+	address, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return err == nil && address.IsLoopback()
+}
+
+// routeOf names the route by its pattern, so that a metric's labels stay few.
+func routeOf(r *http.Request) string {
+	if patterns := chi.RouteContext(r.Context()).RoutePatterns; len(patterns) > 0 {
+		return patterns[0]
+	}
+	return "none"
+}

@@ -1,0 +1,101 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/joinery/joinery/api/internal/spec"
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// The codes that only HTTP has.
+const (
+	codeForbidden   problem.Code = "forbidden"
+	codeWrongMethod problem.Code = "method_not_allowed"
+	codeWrongMedia  problem.Code = "unsupported_media_type"
+	codeInternal    problem.Code = "internal"
+)
+
+var statuses = map[problem.Code]int{
+	codeForbidden:            http.StatusForbidden,
+	problem.NotFound:         http.StatusNotFound,
+	codeWrongMethod:          http.StatusMethodNotAllowed,
+	problem.RefreshHeld:      http.StatusConflict,
+	problem.TooLarge:         http.StatusRequestEntityTooLarge,
+	codeWrongMedia:           http.StatusUnsupportedMediaType,
+	problem.KeyReused:        http.StatusUnprocessableEntity,
+	codeInternal:             http.StatusInternalServerError,
+	problem.SourceFailed:     http.StatusBadGateway,
+	problem.LookupUnanswered: http.StatusServiceUnavailable,
+	problem.Overloaded:       http.StatusServiceUnavailable,
+	problem.ShuttingDown:     http.StatusServiceUnavailable,
+	problem.DiskFull:         http.StatusInsufficientStorage,
+}
+
+// fail replies with err as problem+json.
+func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
+	known := s.explain(r, err)
+	status, listed := statuses[known.Code]
+	if !listed {
+		status = http.StatusBadRequest
+	}
+	switch status {
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	case http.StatusInsufficientStorage:
+		w.Header().Set("Retry-After", "10")
+	}
+	s.replyValue(w, status, problemType, spec.Problem{
+		Type:   "urn:joinery:problem:" + string(known.Code),
+		Title:  http.StatusText(status),
+		Status: status,
+		Code:   string(known.Code),
+		Detail: known.Detail,
+		Line:   known.Line,
+		Column: known.Column,
+		Field:  known.Field,
+	})
+}
+
+// explain returns what a client may be told of err. The text of an unexpected error goes only to the log.
+func (s *server) explain(r *http.Request, err error) *problem.Error {
+	if known, ok := errors.AsType[*problem.Error](err); ok {
+		return known
+	}
+	if errors.Is(err, enrich.ErrReset) {
+		return problem.New(problem.Overloaded, "the table or view was replaced during the request; try again")
+	}
+	if errors.Is(err, context.Canceled) && r.Context().Err() != nil {
+		return problem.New(problem.BadRequest, "the client closed the connection before the reply")
+	}
+	s.logger.Error("request failed", "path", r.URL.Path, "error", err)
+	return problem.New(codeInternal, "the server failed unexpectedly; its log has the cause")
+}
+
+func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
+	s.fail(w, r, problem.New(problem.NotFound, "there is no route %s; /openapi.yaml lists them", codec.Quote(r.URL.Path)))
+}
+
+func (s *server) wrongMethod(routes chi.Routes) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var allowed []string
+		for _, method := range []string{http.MethodGet, http.MethodPost} {
+			if routes.Match(chi.NewRouteContext(), method, r.URL.EscapedPath()) {
+				allowed = append(allowed, method)
+			}
+		}
+		if allowed == nil {
+			s.noRoute(w, r)
+			return
+		}
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		s.fail(w, r, problem.New(codeWrongMethod, "this route takes %s, not %s",
+			strings.Join(allowed, " or "), codec.Quote(r.Method)))
+	}
+}

@@ -1,0 +1,56 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/joinery/joinery/api/internal/spec"
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/row"
+)
+
+func (s *server) GetTableRows(w http.ResponseWriter, r *http.Request, name string, params spec.GetTableRowsParams) {
+	if err := s.sendPage(w, r, enrich.KindTable, name, spec.GetViewRowsParams(params)); err != nil {
+		s.fail(w, r, err)
+	}
+}
+
+func (s *server) GetViewRows(w http.ResponseWriter, r *http.Request, name string, params spec.GetViewRowsParams) {
+	if err := s.sendPage(w, r, enrich.KindView, name, params); err != nil {
+		s.fail(w, r, err)
+	}
+}
+
+func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.GetViewRowsParams) error {
+	if err := cmp.Or(rowsQuery.check(r), checkNumbers(params.Numbers), within("limit", params.Limit, 1, maxPageRows)); err != nil {
+		return err
+	}
+	reader, err := s.engine.Reader(kind, name)
+	if err != nil {
+		return err
+	}
+	filter, err := parseFilter(reader.Schema(), params.Filter)
+	if err != nil {
+		return err
+	}
+	var keep func([]row.Value) bool
+	if filter != nil {
+		keep = filter.keeps
+	}
+	limit := defaultPageRows
+	if params.Limit != nil {
+		limit = *params.Limit
+	}
+	page, err := reader.Page(r.Context(), params.After, limit, keep)
+	if err != nil {
+		return err
+	}
+
+	reply := newBuffer()
+	defer reply.free()
+	writer := s.codecs.writer(reader.Schema(), styleOf(params.Numbers))
+	reply.bytes = appendList(appendSeq(reply.bytes, page.Seq), "rows", page.Rows, writer.Append)
+	reply.bytes = append(appendMember(reply.bytes, "next", page.Next), "}\n"...)
+	s.reply(w, http.StatusOK, jsonType, reply.bytes)
+	return nil
+}

@@ -1,0 +1,83 @@
+package api
+
+import (
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/row"
+)
+
+// sendSnapshot sends a reset and the current rows, and leaves the subscriber just after them.
+func (sub *subscriber) sendSnapshot() error {
+	sub.server.metrics.snapshots.Inc()
+	out := newBuffer()
+	defer out.free()
+	first := true
+	emit := func(part changelog.Part) error {
+		if len(part.Changes) == 0 && part.More {
+			return nil
+		}
+		out.bytes, first = sub.encoder.append(out.bytes[:0], part, first), false
+		sub.at = position{seq: part.Seq}
+		return sub.send(out.bytes)
+	}
+
+	var latest *tail
+	if sub.params.Tail != nil {
+		latest = &tail{maxRows: *sub.params.Tail, maxBytes: sub.server.limits.tailBytes}
+	}
+	// A large or filtered snapshot may take long to yield a message, and the client waits for the headers.
+	if err := sub.send(nil); err != nil {
+		return err
+	}
+	seq, err := sub.encoder.reader.Snapshot(sub.ctx, func(part *changelog.Part) error {
+		changes := sub.encoder.narrow(part.Changes)
+		if latest != nil {
+			latest.add(changes)
+			return nil
+		}
+		return emit(changelog.Part{Seq: part.Seq, Changes: changes, More: part.More})
+	})
+	if err == nil && latest != nil {
+		err = latest.replay(seq, len(sub.encoder.reader.Schema().Columns), emit)
+	}
+	if err == nil {
+		sub.at, sub.lastID = after(seq), after(seq)
+	}
+	return err
+}
+
+// tail keeps the last rows that it is given, in the binary row encoding.
+type tail struct {
+	maxRows, maxBytes int
+	data              []byte
+	sizes             []int
+}
+
+func (t *tail) add(changes []changelog.Change) {
+	for _, change := range changes[max(len(changes)-t.maxRows, 0):] {
+		size := len(t.data)
+		t.data = row.AppendRow(t.data, change.Row)
+		t.sizes = append(t.sizes, len(t.data)-size)
+		for len(t.sizes) > t.maxRows || len(t.data) > t.maxBytes {
+			t.data, t.sizes = t.data[t.sizes[0]:], t.sizes[1:]
+		}
+	}
+}
+
+// replay emits the rows as the parts of one transaction.
+func (t *tail) replay(seq uint64, width int, emit func(changelog.Part) error) error {
+	part, partBytes := changelog.Part{Seq: seq, More: true}, 0
+	for _, size := range t.sizes {
+		if partBytes >= blockBytes {
+			if err := emit(part); err != nil {
+				return err
+			}
+			part.Changes, partBytes = part.Changes[:0], 0
+		}
+		values := make([]row.Value, width)
+		row.DecodeRow(values, t.data[:size])
+		part.Changes = append(part.Changes, changelog.Change{Op: changelog.Insert, Row: values})
+		t.data, partBytes = t.data[size:], partBytes+size
+	}
+	part.More = false
+	return emit(part)
+}

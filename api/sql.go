@@ -1,0 +1,86 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/joinery/joinery/api/internal/spec"
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+func (s *server) RunSQL(w http.ResponseWriter, r *http.Request) {
+	script, err := s.readScript(w, r)
+	if err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	results, err := s.engine.Exec(r.Context(), enrich.Script{SQL: script})
+	if err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	reply := []byte(`{"results":[`)
+	for i, result := range results {
+		if i > 0 {
+			reply = append(reply, ',')
+		}
+		reply = appendResult(reply, result)
+	}
+	s.reply(w, http.StatusOK, jsonType, append(reply, "]}\n"...))
+}
+
+// readScript goes by the body rather than its type, which curl gets wrong: no SQL starts with a brace.
+func (s *server) readScript(w http.ResponseWriter, r *http.Request) (string, error) {
+	if err := noQuery.check(r); err != nil {
+		return "", err
+	}
+	body, err := s.readBody(w, r, s.limits.scriptBytes)
+	if err != nil {
+		return "", err
+	}
+	defer s.freeBody(body)
+	text := bytes.TrimPrefix(body.bytes, []byte("\uFEFF"))
+	if !utf8.Valid(text) {
+		return "", problem.New(problem.BadRequest, "the script is not UTF-8; save it in that encoding")
+	}
+	var script spec.Script
+	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		script.SQL = string(text)
+	} else if err := decodeStrictly(text, &script); err != nil {
+		return "", problem.New(problem.BadRequest, `the body must be SQL, or JSON of the form {"sql": "…"}: %v`, err)
+	}
+	if strings.TrimSpace(script.SQL) == "" {
+		return "", problem.New(problem.BadRequest, `the script is empty; send SQL as the body, or as {"sql": "…"}`)
+	}
+	return script.SQL, nil
+}
+
+func decodeStrictly(text []byte, into any) error {
+	// Unmarshal alone would ignore an unknown member, and a Decoder alone what follows the object.
+	if err := json.Unmarshal(text, into); err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
+}
+
+func appendResult(dst []byte, result enrich.Result) []byte {
+	dst = codec.AppendString(append(dst, `{"statement":`...), result.Statement)
+	dst = appendMember(dst, "name", result.Name)
+	if result.Columns != nil {
+		dst = appendList(dst, "columns", result.Columns, appendColumn)
+	}
+	if result.Rows != nil {
+		dst = appendList(dst, "rows", result.Rows, codec.NewRowWriter(result.Columns, codec.Style{}).Append)
+	}
+	if len(result.Warnings) > 0 {
+		dst = appendList(dst, "warnings", result.Warnings, codec.AppendString)
+	}
+	return append(dst, '}')
+}

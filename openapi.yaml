@@ -1,0 +1,709 @@
+openapi: 3.0.3
+info:
+  title: Joinery
+  version: "1"
+  description: |
+    Post events, join them to cached tables with Flink SQL, and read the results as rows or as a stream of changes.
+
+    A 2xx reply to a write means that all of it is on disk. Any other reply is a `Problem`.
+    A query parameter that an operation does not list is refused.
+  license:
+    name: Apache-2.0
+    url: https://www.apache.org/licenses/LICENSE-2.0
+servers:
+  - url: http://127.0.0.1:8080
+tags:
+  - name: sql
+    description: Define and query pipelines.
+  - name: tables
+    description: Event streams, pushed tables and dimensions.
+  - name: views
+    description: Query results that are kept up to date.
+  - name: sinks
+    description: Destinations of INSERT INTO.
+  - name: operations
+    description: Probes, metrics and this document.
+
+paths:
+  /v1/sql:
+    post:
+      operationId: runSql
+      tags: [sql]
+      summary: Run a script
+      description: Runs every statement or none. A bad script is 400, and a source that cannot be reached is 502.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Script"}
+          text/plain:
+            schema: {type: string}
+            example: CREATE TABLE words (word STRING);
+      responses:
+        "200":
+          description: One result for each statement.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ScriptReply"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tables:
+    get:
+      operationId: listTables
+      tags: [tables]
+      summary: List the tables
+      responses:
+        "200":
+          description: Every table.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/TableList"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tables/{name}:
+    get:
+      operationId: getTable
+      tags: [tables]
+      summary: Describe a table
+      parameters:
+        - $ref: "#/components/parameters/Name"
+      responses:
+        "200":
+          description: Its columns and status.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Relation"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tables/{name}/events:
+    post:
+      operationId: postEvents
+      tags: [tables]
+      summary: Post events
+      description: |
+        Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
+        not at all. Fields match columns exactly, or else ignoring case, underscores and spaces; a missing field is NULL.
+        The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
+      parameters:
+        - $ref: "#/components/parameters/Name"
+        - name: return
+          in: query
+          description: A view or table. The reply lists the changes that this request made to it.
+          schema: {type: string}
+          example: enriched
+        - name: each
+          in: query
+          description: Gives every event a transaction of its own. They are still committed together.
+          schema: {type: boolean, default: false}
+        - name: on_error
+          in: query
+          schema: {$ref: "#/components/schemas/OnError"}
+        - name: op
+          in: query
+          schema: {$ref: "#/components/schemas/WriteOp"}
+        - $ref: "#/components/parameters/Numbers"
+        - name: charset
+          in: query
+          description: The encoding of the body, such as `windows-1252`. UTF-8 and UTF-16 are detected.
+          schema: {type: string}
+        - name: delimiter
+          in: query
+          description: What separates CSV cells, if it is not to be detected. A character, or `comma`, `semicolon`, `tab`, `pipe` or `space`.
+          schema: {type: string}
+        - name: decimal
+          in: query
+          description: The decimal mark in CSV, `point` or `comma`, where the cells leave it in doubt.
+          schema: {type: string}
+        - name: date_order
+          in: query
+          description: How to read a CSV date such as 03/04/2024, `dmy` or `mdy`.
+          schema: {type: string}
+        - name: "null"
+          in: query
+          description: The text of a CSV cell that stands for NULL.
+          schema: {type: string}
+        - name: header
+          in: query
+          description: "`auto` reads the first CSV row as names. With `none` cells go by position, as they do with `skip` after the first row."
+          schema: {type: string}
+        - name: quote
+          in: query
+          description: The character that quotes a CSV cell, or `none`.
+          schema: {type: string}
+        - name: escape
+          in: query
+          description: The character that makes the next one in a CSV cell plain.
+          schema: {type: string}
+        - name: array_delimiter
+          in: query
+          description: What separates the parts of an ARRAY or ROW in a CSV cell.
+          schema: {type: string}
+        - name: comments
+          in: query
+          description: Passes over CSV lines that start with a hash sign.
+          schema: {type: boolean}
+        - name: require_fields
+          in: query
+          description: Refuses a JSON event that lacks a column.
+          schema: {type: boolean}
+        - name: Idempotency-Key
+          in: header
+          description: |
+            Makes a retry safe. For 24 hours, the same request with the same key gets the first reply and applies
+            nothing, and another request with that key gets 422. It may be bare or in double quotes.
+          schema: {type: string, minLength: 1, maxLength: 255}
+          example: order-1042
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Events"}
+          application/x-ndjson:
+            schema: {type: string, format: binary, description: One JSON object a line.}
+          text/csv:
+            schema: {type: string, description: A header row and then one event a row.}
+            example: "order_id,user_id,amount\n1,1,12.50\n"
+          text/plain:
+            schema: {type: string, description: "One event a line, for a table of one column."}
+      responses:
+        "200":
+          description: The events are on disk.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/PostReply"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tables/{name}/refresh:
+    post:
+      operationId: refreshTable
+      tags: [tables]
+      summary: Rescan a dimension now
+      description: |
+        Replies once the differences are committed. If the source fails, the reply is 502 and nothing changes.
+        A scan that would delete over half of a table of 1,000 rows or more is held with 409.
+      parameters:
+        - $ref: "#/components/parameters/Name"
+        - name: force
+          in: query
+          description: Applies the scan however many rows it deletes.
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: The table matches its source.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RefreshReply"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tables/{name}/rows:
+    get:
+      operationId: getTableRows
+      tags: [tables]
+      summary: Read a page of a table's rows
+      parameters:
+        - $ref: "#/components/parameters/Name"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/Filter"
+        - $ref: "#/components/parameters/Numbers"
+      responses:
+        "200":
+          description: The current rows.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Page"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tables/{name}/changes:
+    get:
+      operationId: streamTableChanges
+      tags: [tables]
+      summary: Follow a table's changes
+      parameters:
+        - $ref: "#/components/parameters/Name"
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/Tail"
+        - $ref: "#/components/parameters/Mode"
+        - $ref: "#/components/parameters/Format"
+        - $ref: "#/components/parameters/Filter"
+        - $ref: "#/components/parameters/Numbers"
+        - $ref: "#/components/parameters/LastEventId"
+      responses:
+        "200": {$ref: "#/components/responses/Changes"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/views:
+    get:
+      operationId: listViews
+      tags: [views]
+      summary: List the views
+      responses:
+        "200":
+          description: Every view.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ViewList"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/views/{name}:
+    get:
+      operationId: getView
+      tags: [views]
+      summary: Describe a view
+      parameters:
+        - $ref: "#/components/parameters/Name"
+      responses:
+        "200":
+          description: Its columns and status.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Relation"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/views/{name}/rows:
+    get:
+      operationId: getViewRows
+      tags: [views]
+      summary: Read a page of a view's rows
+      parameters:
+        - $ref: "#/components/parameters/Name"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/Filter"
+        - $ref: "#/components/parameters/Numbers"
+      responses:
+        "200":
+          description: The current rows.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Page"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/views/{name}/changes:
+    get:
+      operationId: streamViewChanges
+      tags: [views]
+      summary: Follow a view's changes
+      parameters:
+        - $ref: "#/components/parameters/Name"
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/Tail"
+        - $ref: "#/components/parameters/Mode"
+        - $ref: "#/components/parameters/Format"
+        - $ref: "#/components/parameters/Filter"
+        - $ref: "#/components/parameters/Numbers"
+        - $ref: "#/components/parameters/LastEventId"
+      responses:
+        "200": {$ref: "#/components/responses/Changes"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sinks:
+    get:
+      operationId: listSinks
+      tags: [sinks]
+      summary: List the sinks
+      responses:
+        "200":
+          description: Every sink.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SinkList"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sinks/{name}:
+    get:
+      operationId: getSink
+      tags: [sinks]
+      summary: Describe a sink
+      parameters:
+        - $ref: "#/components/parameters/Name"
+      responses:
+        "200":
+          description: Its columns and status.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Relation"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [operations]
+      summary: Check that the process is alive
+      responses:
+        "200":
+          description: It is.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Probe"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [operations]
+      summary: Check that the server takes requests
+      description: Is 503 while the server shuts down. It does not depend on MySQL, Redis or Kafka.
+      responses:
+        "200":
+          description: It does.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Probe"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [operations]
+      summary: Read the Prometheus metrics
+      responses:
+        "200":
+          description: The metrics, in the text exposition format.
+          content:
+            text/plain:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /openapi.yaml:
+    get:
+      operationId: getOpenApi
+      tags: [operations]
+      summary: Read this document
+      responses:
+        "200":
+          description: The OpenAPI document.
+          content:
+            application/yaml:
+              schema: {type: object}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  parameters:
+    Name:
+      name: name
+      in: path
+      required: true
+      description: The name given in SQL. It may contain dots.
+      schema: {type: string}
+      example: orders
+    Limit:
+      name: limit
+      in: query
+      description: The most rows to return.
+      schema: {type: integer, minimum: 1, maximum: 100000, default: 1000, x-go-type-skip-optional-pointer: false}
+    After:
+      name: after
+      in: query
+      description: The `next` of the previous page.
+      schema: {type: string}
+    Filter:
+      name: filter
+      in: query
+      description: |
+        `COLUMN=VALUE` keeps the rows with that value. A row must match every column that is named, and any one of
+        the values given for a column.
+      style: form
+      explode: true
+      schema:
+        type: array
+        maxItems: 100
+        items: {type: string}
+      example: [city=Oslo]
+    Numbers:
+      name: numbers
+      in: query
+      schema: {$ref: "#/components/schemas/Numbers"}
+    From:
+      name: from
+      in: query
+      description: |
+        `now` skips the snapshot. A message's `id` resumes after that message; if that is no longer possible, the
+        stream opens with a reset and a snapshot.
+      schema: {type: string}
+      example: now
+    Tail:
+      name: tail
+      in: query
+      description: Keeps the snapshot of an append-only table or view to this many of its latest rows.
+      schema: {type: integer, minimum: 0, maximum: 100000, x-go-type-skip-optional-pointer: false}
+    Mode:
+      name: mode
+      in: query
+      schema: {$ref: "#/components/schemas/Mode"}
+    Format:
+      name: format
+      in: query
+      schema: {$ref: "#/components/schemas/Format"}
+    LastEventId:
+      name: Last-Event-ID
+      in: header
+      description: The `id` of the last message received. It overrides `from`.
+      schema: {type: string}
+
+  responses:
+    Problem:
+      description: The request was refused, and `detail` says why.
+      headers:
+        Retry-After:
+          description: On a 503 or 507, the seconds to wait before trying again.
+          schema: {type: integer}
+      content:
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
+    Changes:
+      description: |
+        Server-sent events, all unnamed, whose `data` is a `Transaction`. The first is a reset with the current rows,
+        unless the request resumes or says `from=now`. Only a transaction's last message has an `id`.
+        A comment is sent every 15 seconds.
+      content:
+        text/event-stream:
+          schema: {type: string}
+          example: |
+            id: 5f1c2a-3-42
+            data: {"seq":42,"changes":[{"op":"-U","row":{"word":"Hello","n":1}},{"op":"+U","row":{"word":"Hello","n":2}}]}
+
+  schemas:
+    Numbers:
+      type: string
+      description: "`string` puts BIGINT and DECIMAL values in quotes, so that JavaScript does not round them."
+      enum: [number, string]
+      default: number
+    OnError:
+      type: string
+      description: Whether a bad event refuses the whole request, or is skipped and listed under `rejected`.
+      enum: [fail, skip]
+      default: fail
+    WriteOp:
+      type: string
+      description: "`delete` removes rows by key from a table that has a primary key."
+      enum: [upsert, delete]
+      default: upsert
+    Mode:
+      type: string
+      description: |
+        `retract` sends every change. `upsert` leaves out `-U`, and needs a key. `append` is refused unless rows are
+        only ever added.
+      enum: [retract, upsert, append]
+      default: retract
+    Format:
+      type: string
+      description: "`print` sends each change as a message of its own, such as `(true,Hello,1)`."
+      enum: [json, print]
+      default: json
+    Seq:
+      type: integer
+      format: int64
+      minimum: 0
+      x-go-type: uint64
+      description: The number of a transaction. It only ever rises.
+      example: 42
+    Row:
+      type: object
+      description: A value for each column, by name.
+      additionalProperties: true
+      example: {order_id: 1, user_id: 1, amount: 12.50}
+    Events:
+      description: One event, or an array of them.
+      oneOf:
+        - $ref: "#/components/schemas/Row"
+        - type: array
+          items: {$ref: "#/components/schemas/Row"}
+    Column:
+      type: object
+      required: [name, type]
+      properties:
+        name: {type: string, example: amount}
+        type: {type: string, description: The SQL type., example: "DECIMAL(10, 2)"}
+    Change:
+      type: object
+      required: [op, row]
+      properties:
+        op:
+          type: string
+          description: An insert, the row before an update, the row after it, or a delete.
+          enum: ["+I", "-U", "+U", "-D"]
+          x-enum-varnames: [Insert, UpdateBefore, UpdateAfter, Delete]
+        row: {$ref: "#/components/schemas/Row"}
+    Transaction:
+      type: object
+      description: The `data` of a server-sent event.
+      required: [seq, changes]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        reset: {type: boolean, description: Drop the rows that you hold; the current ones follow.}
+        more: {type: boolean, description: The next message continues this transaction.}
+        changes:
+          type: array
+          items: {$ref: "#/components/schemas/Change"}
+    Script:
+      type: object
+      required: [sql]
+      additionalProperties: false
+      properties:
+        sql: {type: string, example: SELECT * FROM by_city}
+    ScriptReply:
+      type: object
+      required: [results]
+      properties:
+        results:
+          type: array
+          items: {$ref: "#/components/schemas/StatementResult"}
+    StatementResult:
+      type: object
+      required: [statement]
+      properties:
+        statement: {type: string, example: CREATE VIEW}
+        name: {type: string, description: What the statement acted on.}
+        columns:
+          type: array
+          description: The columns of `rows`, or of what was created.
+          items: {$ref: "#/components/schemas/Column"}
+        rows:
+          type: array
+          items: {$ref: "#/components/schemas/Row"}
+        warnings:
+          type: array
+          items: {type: string}
+    PostReply:
+      type: object
+      required: [seq, accepted]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        accepted: {type: integer, description: How many events were taken., example: 1}
+        changes:
+          type: array
+          description: What the request did to the view named by `return`.
+          items: {$ref: "#/components/schemas/Change"}
+        truncated:
+          type: boolean
+          description: Says that `changes` stops short, at about 100,000 or twice the events. The stream has them all.
+        ignored_fields:
+          type: array
+          description: The first 100 fields that match no column.
+          items: {type: string}
+        rejected:
+          type: array
+          description: The first 1,000 events that `on_error=skip` left out.
+          items: {$ref: "#/components/schemas/Rejection"}
+        rejected_count: {type: integer, description: How many events were left out in all.}
+        errors:
+          type: array
+          description: The first 100 rows that views left out because an expression failed on them.
+          items: {$ref: "#/components/schemas/FailedRow"}
+    Rejection:
+      type: object
+      required: [line, detail]
+      properties:
+        line: {type: integer, description: "The event's line, or its position in an array, from 1."}
+        field: {type: string, example: "items[2].sku"}
+        detail: {type: string}
+    FailedRow:
+      type: object
+      required: [view, detail, input]
+      properties:
+        view: {type: string}
+        detail: {type: string}
+        input: {type: string, description: "The row, as JSON text."}
+    RefreshReply:
+      type: object
+      required: [seq]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+    Page:
+      type: object
+      required: [seq, rows]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        rows:
+          type: array
+          items: {$ref: "#/components/schemas/Row"}
+        next: {type: string, description: Pass it as `after` for the next page. The last page has none.}
+    TableList:
+      type: object
+      required: [tables]
+      properties:
+        tables:
+          type: array
+          items: {$ref: "#/components/schemas/Relation"}
+    ViewList:
+      type: object
+      required: [views]
+      properties:
+        views:
+          type: array
+          items: {$ref: "#/components/schemas/Relation"}
+    SinkList:
+      type: object
+      required: [sinks]
+      properties:
+        sinks:
+          type: array
+          items: {$ref: "#/components/schemas/Relation"}
+    Relation:
+      type: object
+      description: A table, view or sink.
+      required: [name, kind, columns, key, append_only, inputs, status]
+      properties:
+        name: {type: string, example: by_city}
+        kind: {type: string, enum: [table, view, sink]}
+        connector: {type: string, description: A view has none., example: jdbc}
+        columns:
+          type: array
+          items: {$ref: "#/components/schemas/Column"}
+        key:
+          type: array
+          nullable: true
+          description: The columns that identify a row. It is null if there is no key, and empty if there is only one row.
+          items: {type: string}
+        append_only: {type: boolean, description: Whether rows are only ever added.}
+        updated_by: {type: string, description: What makes it other than append-only., example: GROUP BY}
+        inputs:
+          type: array
+          description: The tables and views that it reads.
+          items: {type: string}
+        status: {$ref: "#/components/schemas/Status"}
+    Status:
+      type: object
+      description: How it is doing. Counts start at 0 with the process.
+      required: [seq, changes, rows, state_bytes, failed_rows, lookup_hits, lookup_misses, refreshes, refresh_failures, lag]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        changes: {type: integer, format: int64, description: "Changes emitted or, by a sink, delivered."}
+        rows: {type: integer, format: int64, description: The size of a keyed table or a dimension.}
+        state_bytes: {type: integer, format: int64, description: State held in memory.}
+        failed_rows: {type: integer, format: int64, description: Rows that a view left out.}
+        lookup_hits: {type: integer, format: int64, description: Lookups that found a row.}
+        lookup_misses: {type: integer, format: int64, description: Lookups that found none.}
+        refreshed_at: {type: string, format: date-time, description: When a dimension's source was last read.}
+        age_seconds: {type: number, format: double, description: The time since `refreshed_at`.}
+        tier: {type: string, description: What answered that read., example: mysql}
+        refreshes: {type: integer, format: int64, description: Scans of a dimension.}
+        refresh_failures: {type: integer, format: int64, description: Scans that failed.}
+        lag: {type: integer, format: int64, x-go-type: uint64, description: "How many transactions a sink is behind, at most."}
+        last_error: {type: string, description: Why the latest refresh or delivery failed. A success clears it.}
+    Probe:
+      type: object
+      required: [status]
+      properties:
+        status: {type: string, example: ok}
+    Problem:
+      type: object
+      description: An error, as in RFC 9457.
+      required: [type, title, status, code, detail]
+      properties:
+        type: {type: string, example: "urn:joinery:problem:bad_event"}
+        title: {type: string, example: Bad Request}
+        status: {type: integer, example: 400}
+        code:
+          type: string
+          description: |
+            The stable name of the error; more may be added. 400: `bad_sql`, `unsupported`, `query_failed`, `bad_event`,
+            `bad_request`. 403: `forbidden`. 404: `not_found`. 405: `method_not_allowed`. 409: `refresh_held`.
+            413: `too_large`. 415: `unsupported_media_type`. 422: `idempotency_reused`. 500: `internal`.
+            502: `source_failed`. 503: `lookup_unanswered`, `overloaded`, `shutting_down`. 507: `disk_full`.
+          example: bad_event
+        detail: {type: string, description: The cause and the fix.}
+        line: {type: integer, description: "The line of the script or body, or the position in an array, from 1."}
+        column: {type: integer, description: "The column in that line of a script, from 1."}
+        field: {type: string, description: The event's field or the parameter at fault., example: "items[2].sku"}
