@@ -101,9 +101,9 @@ func (r *run) survey() *habits {
 		return &c.habits
 	}
 	c.surveyed = true
-	s, text := *c.scanner, view(r.data)
+	s, text := *c.scanner, c.window
 	s.cells = nil
-	for at := c.first; at < len(text); {
+	for at := 0; at < len(text); {
 		if at = s.scan(text, at); at == len(text) && !r.final || s.broken != "" || len(s.cells) < len(c.columns) {
 			continue
 		}

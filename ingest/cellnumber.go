@@ -62,6 +62,8 @@ func plainNumber(text string, mark byte) (string, bool) {
 		sign, text = "-", inner[:len(inner)-1]
 	} else if rest := strings.TrimPrefix(strings.TrimPrefix(text, "-"), "−"); rest != text {
 		sign, text = "-", rest
+	} else if rest, ok := strings.CutSuffix(text, "-"); ok {
+		sign, text = "-", rest
 	} else {
 		text = strings.TrimPrefix(text, "+")
 	}

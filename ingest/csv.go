@@ -10,7 +10,7 @@ type csvState struct {
 	scanner *csvScanner
 	columns []int    // the field that each cell fills, or unknown
 	header  []string // nil where cells go by position
-	first   int      // where the rows start in this window
+	window  string   // the rows in this window
 	// habits is what the cells seen so far show; surveyed says that they include this window's.
 	habits   habits
 	surveyed bool
@@ -18,13 +18,13 @@ type csvState struct {
 
 func (r *run) decodeCSV(at int) (next int, err error) {
 	if at == 0 {
-		r.csv.first = 0
+		r.csv.window = view(r.data)
 	}
 	if r.csv.scanner == nil {
 		if at, err = r.readLayout(); err != nil || r.csv.scanner == nil {
 			return at, err
 		}
-		r.csv.first = at
+		r.csv.window = view(r.data[at:])
 	}
 	s, text := r.csv.scanner, view(r.data)
 	for ; at < len(text) && r.batch.Len() < r.maxRows; at = next {

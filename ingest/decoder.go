@@ -42,7 +42,7 @@ type Report struct {
 type Rejection struct {
 	// Line is where the event starts or, in a posted array, its position; both count from 1.
 	Line int
-	// Field is the path of the bad value, such as items[2].sku, if the fault is in one.
+	// Field is the path of the bad value, if the fault is in one. As in SQL, items[2].sku is in the second item.
 	Field  string
 	Detail string
 }

@@ -22,7 +22,7 @@ func (r *run) value(f *field, at, depth int) (row.Value, int) {
 		if end == failed || f.kind.IsText() {
 			return row.Bytes(text), end
 		}
-		return r.parse(f, view(text), end)
+		return r.parseString(f, view(text), end)
 	}
 	end := r.skipValue(at, depth)
 	switch {
@@ -37,6 +37,17 @@ func (r *run) value(f *field, at, depth int) (row.Value, int) {
 	default:
 		return r.parse(f, view(r.data[at:end]), end)
 	}
+}
+
+// parseString also takes a date in the spellings of CSV.
+func (r *run) parseString(f *field, text string, end int) (row.Value, int) {
+	if f.kind != row.KindDate && !f.kind.IsTimestamp() {
+		return r.parse(f, text, end)
+	}
+	if v, ok := r.dateCell(f, text); ok {
+		return v, end
+	}
+	return row.Null, failed
 }
 
 func (r *run) parse(f *field, text string, end int) (row.Value, int) {

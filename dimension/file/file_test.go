@@ -126,10 +126,10 @@ func TestReading(t *testing.T) {
 
 func TestBadDefinitions(t *testing.T) {
 	for want, o := range map[string]*connector.Options{
-		"'format' is required":                   options("shops.dat"),
-		`'csv.field-delimiter' is "ab", but`:     options("a.csv", "csv.field-delimiter", "ab"),
-		"unknown option 'csv.allow-comments'":    options("a.json", "csv.allow-comments", "true"),
-		"'csv.date-order' is \"ymd\", but must ": options("a.csv", "csv.date-order", "ymd"),
+		"'format' is required":                options("shops.dat"),
+		`'csv.field-delimiter' is "ab", but`:  options("a.csv", "csv.field-delimiter", "ab"),
+		"unknown option 'csv.allow-comments'": options("a.json", "csv.allow-comments", "true"),
+		"'date-order' is \"ymd\", but must ":  options("a.csv", "date-order", "ymd"),
 	} {
 		if _, err := file.New(connector.Definition{Schema: shops, Options: o}); err != nil {
 			t.Fatal(err)

@@ -15,7 +15,7 @@ var settings = []struct{ name, option string }{
 	{"charset", "charset"},
 	{"delimiter", "csv.field-delimiter"},
 	{"decimal", "csv.decimal-mark"},
-	{"date_order", "csv.date-order"},
+	{"date_order", "date-order"},
 	{"header", "csv.header"},
 	{"null", "csv.null-literal"},
 	{"quote", "csv.quote-character"},
