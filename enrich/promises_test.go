@@ -1,0 +1,123 @@
+package enrich
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/joinery/joinery/internal/problem"
+)
+
+func (h *harness) refused(err error, code problem.Code, mention string) {
+	h.t.Helper()
+	if err == nil || problem.From(err, "").Code != code || !strings.Contains(err.Error(), mention) {
+		h.t.Fatalf("got %v, want %s with %q", err, code, mention)
+	}
+}
+
+func TestAnIdempotencyKeyAppliesOnceUntilItExpires(t *testing.T) {
+	h := newHarness(t)
+	h.sql("CREATE TABLE s (n INT)")
+	send := func(digest byte) (string, error) {
+		reply, err := h.Post(context.Background(), Post{
+			Table: "s", Decode: decodeJSON(`{"n": 1}`, false), IdempotencyKey: "k", Digest: [32]byte{digest},
+			Reply: func(o *Outcome) []byte { return fmt.Append(nil, o.Seq) },
+		})
+		return string(reply), err
+	}
+	replies := make([]string, 9)
+	var senders sync.WaitGroup
+	for i := range 8 {
+		senders.Go(func() { replies[i], _ = send(1) })
+	}
+	senders.Wait()
+	h.crash(0, 0)
+	replies[8], _ = send(1)
+	if replies[0] == "" || len(slices.Compact(replies)) != 1 || len(h.rows("s", 10)) != 1 {
+		t.Fatalf("the replies are %q, and the rows %v", replies, h.rows("s", 10))
+	}
+	_, err := send(2)
+	h.refused(err, problem.KeyReused, "different request")
+	h.pass(25 * time.Hour)
+	h.sweep(context.Background(), idReplies, h.replyExpired)
+	h.commit(func() {
+		if h.store.Live.Map(idReplies).Get([]byte("k")) != nil {
+			t.Error("the expired reply is still stored")
+		}
+	})
+	if _, err = send(2); err != nil || len(h.rows("s", 10)) != 2 {
+		t.Fatalf("after expiry the key gave %v", err)
+	}
+}
+
+func TestAMassDeleteIsHeldUntilForced(t *testing.T) {
+	h := newHarness(t)
+	rows := func(count int) string { return lines(count, func(i int) string { return fmt.Sprintf(`{"id": %d}`, i) }) }
+	h.setSource("d", rows(1000))
+	h.sql("CREATE TABLE d (id INT PRIMARY KEY) WITH ('connector' = 'memory', 'refresh-interval' = 'manual')")
+	h.restart()
+	h.setSource("d", rows(499))
+	_, err := h.Refresh(context.Background(), "d", false)
+	h.refused(err, problem.RefreshHeld, "501 of its 1000 rows")
+	if info, _ := h.Info(KindTable, "d"); len(h.rows("d", 1000)) != 1000 || !strings.Contains(info.Status.LastError, "force=true") {
+		t.Fatalf("after the held scan the status is %+v", info.Status)
+	}
+	_, err = h.Refresh(context.Background(), "d", true)
+	if h.must(err); len(h.rows("d", 1000)) != 499 {
+		t.Fatal("the forced scan was not applied")
+	}
+}
+
+func TestAtTheDiskCapHistoryGoesFirstAndASinksBacklogNever(t *testing.T) {
+	h := newHarness(t, func(h *harness) { h.config.MaxDisk, h.segmentSize = 1<<20, 64<<10 })
+	h.sql(`CREATE TABLE t (id INT PRIMARY KEY, filler STRING);
+		CREATE TABLE topic (id INT PRIMARY KEY, filler STRING) WITH ('connector' = 'topic');
+		INSERT INTO topic SELECT * FROM t`)
+	h.follow("t")
+	accepted := 0
+	write := func() error {
+		return h.post(Post{Table: "t"}, fmt.Sprintf(`{"id": %d, "filler": "%d%s"}`, accepted%3, accepted, strings.Repeat("x", 4000)))
+	}
+	tidy := func() {
+		h.checkpoint()
+		h.trim(true)
+		h.measureSpace()
+	}
+	h.silence(func() {
+		for ; accepted < 1000; accepted++ {
+			if write() != nil {
+				if tidy(); write() != nil {
+					break
+				}
+			}
+		}
+		h.refused(write(), problem.DiskFull, "sink topic")
+		if f := h.follow("t"); !slices.Equal(f.seen, []string{"reset"}) || len(f.rows()) != 3 {
+			t.Fatalf("a subscriber from before the trim saw %d changes, not a reset", len(f.seen))
+		}
+	})
+	topic := h.delivered("topic")
+	h.equal("the topic", slices.Sorted(maps.Values(topic.latest)), h.rows("t", 10))
+	if want := 2*accepted - 3; len(topic.records) != want {
+		t.Fatalf("the sink got %d changes, not %d", len(topic.records), want)
+	}
+	tidy()
+	h.must(write())
+}
+
+func TestAFolderIsRefusedToASecondProcessAndToAnOlderRelease(t *testing.T) {
+	h := newHarness(t)
+	if _, err := open(h.config, h.files, h.segmentSize); err == nil || !strings.Contains(err.Error(), "another Joinery") {
+		t.Fatalf("opening twice gave %v", err)
+	}
+	h.must(h.Close())
+	h.must(identity{Format: formatVersion + 1}.write(h.files, h.config.Dir))
+	if _, err := open(h.config, h.files, h.segmentSize); err == nil || !strings.Contains(err.Error(), "newer release") {
+		t.Fatalf("opening a newer format gave %v", err)
+	}
+}
