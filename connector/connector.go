@@ -31,6 +31,8 @@ type Definition struct {
 // Table lists the roles that a table can play; the others are nil. The engine closes each that is set.
 type Table struct {
 	Dimension Dimension
+	Lookup    Lookup
+	Source    Source
 	Sink      Sink
 }
 
@@ -97,4 +99,13 @@ type Sink interface {
 	// A call may have no changes, as the first does: the sink then prepares its destination.
 	Write(ctx context.Context, schema *row.Schema, changes []changelog.Change) (int, error)
 	Close() error
+}
+
+// Rewriter is a Sink that holds a query's rows rather than its changes, as a file does. The engine calls
+// Rewrite after changes, and never Write.
+type Rewriter interface {
+	Sink
+	// Rewrite replaces the content, whole or not at all. rows emits the new content as inserts, which are
+	// valid only during each call of emit.
+	Rewrite(ctx context.Context, schema *row.Schema, rows func(emit func([]changelog.Change) error) error) error
 }
