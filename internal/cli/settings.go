@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"strings"
+)
+
+// Size is a number of bytes, written like 256MB. A KB is 1,024 bytes, as in Flink.
+type Size int64
+
+var sizeShifts = map[string]int{
+	"": 0, "B": 0, "K": 10, "KB": 10, "KIB": 10, "M": 20, "MB": 20, "MIB": 20,
+	"G": 30, "GB": 30, "GIB": 30, "T": 40, "TB": 40, "TIB": 40,
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Size) UnmarshalText(text []byte) error {
+	written := strings.ToUpper(strings.TrimSpace(string(text)))
+	unit := strings.TrimLeft(written, "0123456789.")
+	number, err := strconv.ParseFloat(strings.TrimSuffix(written, unit), 64)
+	shift, known := sizeShifts[strings.TrimSpace(unit)]
+	bytes := math.Ldexp(number, shift)
+	if err != nil || !known || bytes >= math.MaxInt64 {
+		return fmt.Errorf("%q is not a size; write it like 256MB or 1.5GB", text)
+	}
+	*s = Size(bytes)
+	return nil
+}
+
+// NewLogger returns a logger whose format is "text" or "json".
+func NewLogger(out io.Writer, level slog.Level, format string) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if format == "json" {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
+}
+
+// Version describes this build, as the Go toolchain stamped it.
+func Version() string {
+	version := "(unknown)"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		version = build.Main.Version
+	}
+	return fmt.Sprintf("joinery %s %s %s/%s", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
