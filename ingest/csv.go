@@ -75,7 +75,8 @@ func (r *run) csvRow(s *csvScanner) bool {
 		if column == unknown || r.record.fields[column].unread {
 			continue
 		}
-		f, ok := &r.record.fields[column], false
+		var ok bool
+		f := &r.record.fields[column]
 		if values[column], ok = r.cell(f, s.cells[i]); !ok {
 			r.inside("." + f.name)
 			return false

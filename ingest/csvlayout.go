@@ -90,7 +90,8 @@ func (r *run) delimiters() (int, []string) {
 func (r *run) sample(s *csvScanner, at int) layout {
 	l, text := layout{scanner: s}, view(r.data)
 	searching := r.options.header == "" || r.options.header == headerAuto
-	for rows, next := 0, 0; at < len(text) && rows < maxSampleRows; at = next {
+	var next int
+	for rows := 0; at < len(text) && rows < maxSampleRows; at = next {
 		if next = s.scan(text, at); next == len(text) && !r.final {
 			break
 		}

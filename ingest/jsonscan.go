@@ -109,7 +109,8 @@ func (r *run) skipNested(at, depth int, object bool) int {
 		return r.tooDeep(at)
 	}
 	at++
-	for first, closed := true, false; at != failed; first = false {
+	for first := true; at != failed; first = false {
+		var closed bool
 		if object {
 			_, at, closed = r.member(at, first)
 		} else {

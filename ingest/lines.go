@@ -24,7 +24,8 @@ func (r *run) decodeLines(at int) (int, error) {
 			break
 		}
 		if line != "" {
-			values, ok := r.addRow(), false
+			var ok bool
+			values := r.addRow()
 			if values[0], ok = r.cell(f, line); !ok {
 				r.inside("." + f.name)
 			}
