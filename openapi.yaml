@@ -460,7 +460,7 @@ components:
         text/event-stream:
           schema: {type: string}
           example: |
-            id: 5f1c2a-3-42
+            id: 5f1c2a90-3-8d04be17-42
             data: {"seq":42,"changes":[{"op":"-U","row":{"word":"Hello","n":1}},{"op":"+U","row":{"word":"Hello","n":2}}]}
 
   schemas:

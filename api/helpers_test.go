@@ -1,0 +1,82 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension/file"
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/apitest"
+)
+
+const wordCount = `
+	CREATE TABLE words (word STRING);
+	CREATE VIEW counts AS SELECT word, COUNT(*) AS n FROM words GROUP BY word;`
+
+type fixture struct {
+	apitest.Client
+	handler *Handler
+	files   string
+}
+
+func filesystem(def connector.Definition) (connector.Table, error) {
+	dimension, err := file.New(def)
+	return connector.Table{Dimension: dimension}, err
+}
+
+// start serves a new engine on loopback, and runs script on it.
+func start(t testing.TB, script string, adjust ...func(*limits)) fixture {
+	t.Helper()
+	f := fixture{files: t.TempDir()}
+	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	engine, err := enrich.Open(enrich.Config{
+		Dir: t.TempDir(), Files: f.files, Logger: logger, Connectors: map[string]connector.Factory{"filesystem": filesystem},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	bounds := defaultLimits
+	for _, change := range adjust {
+		change(&bounds)
+	}
+	f.handler = newHandler(engine, Config{Logger: logger}, bounds)
+	server := httptest.NewUnstartedServer(f.handler)
+	// A small send buffer lets a test stall a subscriber with little data.
+	server.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			_ = conn.(*net.TCPConn).SetWriteBuffer(64 << 10)
+		}
+	}
+	server.Start()
+	t.Cleanup(func() {
+		server.Close()
+		if err := f.handler.Close(context.Background()); err != nil {
+			t.Error(err)
+		}
+		if err := engine.Close(); err != nil {
+			t.Error(err)
+		}
+		if held := f.handler.server.feeds.bytes.Load() + f.handler.server.bodyBytes.Load(); held != 0 {
+			t.Errorf("%d bytes of messages and bodies are still held", held)
+		}
+	})
+	f.Client = apitest.Client{T: t, URL: server.URL}
+	f.SQL(script)
+	return f
+}
+
+// numbered makes an event for each number from first up to end, from a format with one %d.
+func numbered(format string, first, end int) string {
+	var events strings.Builder
+	for i := first; i < end; i++ {
+		fmt.Fprintf(&events, format+"\n", i)
+	}
+	return events.String()
+}
