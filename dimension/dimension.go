@@ -15,9 +15,11 @@ type Cache interface {
 	Wrap(source connector.Dimension, id Identity, logger *slog.Logger) connector.Dimension
 }
 
-// Identity says which tables may share a cached copy: those for which both fields are equal.
+// Identity says which tables may share a cached copy: those for which all fields are equal.
 type Identity struct {
-	// Definition holds all that decides the rows: server, account, table and declared columns.
+	// Account names the server and the user.
+	Account string
+	// Definition holds all else that decides the rows, such as the table and its declared columns.
 	Definition string
 	// Secret is the account's password, so that a copy is of no use to one who could not read the source.
 	Secret string

@@ -27,12 +27,14 @@ func (t *table) Describe(ctx context.Context) (row.Schema, error) {
 	return schema, nil
 }
 
+// layout is a table's definition, as the server gives it.
+type layout struct {
+	columns []sourceColumn
+	key     []string
+}
+
 func (t *table) describe(ctx context.Context, conn *sql.Conn) (row.Schema, error) {
-	found, err := t.sourceColumns(ctx, conn)
-	if err != nil {
-		return row.Schema{}, err
-	}
-	schema, sources, err := t.matchColumns(found)
+	found, err := t.readLayout(ctx, conn)
 	if err != nil {
 		return row.Schema{}, err
 	}
@@ -41,10 +43,28 @@ func (t *table) describe(ctx context.Context, conn *sql.Conn) (row.Schema, error
 			return row.Schema{}, err
 		}
 	}
-	if t.name != "" && !schema.Keyed() {
-		if schema.Key, err = t.primaryKey(ctx, conn, sources); err != nil {
-			return row.Schema{}, err
-		}
+	return t.schemaOf(ctx, conn, found)
+}
+
+func (t *table) readLayout(ctx context.Context, conn *sql.Conn) (found layout, err error) {
+	if found.columns, err = t.sourceColumns(ctx, conn); err == nil && t.name != "" {
+		found.key, err = t.primaryKey(ctx, conn)
+	}
+	return found, err
+}
+
+// schemaOf needs conn only for a collation that it meets for the first time.
+func (t *table) schemaOf(ctx context.Context, conn *sql.Conn, found layout) (row.Schema, error) {
+	kept, err := t.keptColumns(found)
+	if err != nil {
+		return row.Schema{}, err
+	}
+	schema, sources, err := t.matchColumns(kept)
+	if err != nil {
+		return row.Schema{}, err
+	}
+	if !schema.Keyed() {
+		schema.Key = keyAmong(sourceNames(sources), found.key)
 	}
 	for i, source := range sources {
 		typ := &schema.Columns[i].Type
@@ -111,10 +131,15 @@ func (t *table) sourceColumns(ctx context.Context, conn *sql.Conn) ([]sourceColu
 	}
 	columns := make([]sourceColumn, len(records))
 	for i, record := range records {
-		columns[i] = parseColumnType(record[1])
-		columns[i].name, columns[i].collation = record[0], record[2]
+		columns[i] = tableColumn(record[0], record[1], record[2])
 	}
 	return columns, nil
+}
+
+func tableColumn(name, typ, collation string) sourceColumn {
+	column := parseColumnType(typ)
+	column.name, column.collation = name, collation
+	return column
 }
 
 func resultTypes(ctx context.Context, conn *sql.Conn, query string) ([]*sql.ColumnType, error) {
@@ -173,23 +198,28 @@ func (t *table) bitWidth(ctx context.Context, conn *sql.Conn, name string) (int,
 	return 64, nil
 }
 
-// primaryKey returns the source's primary key, or nil if it has none or not all of it is read.
-func (t *table) primaryKey(ctx context.Context, conn *sql.Conn, read []sourceColumn) ([]int, error) {
+func (t *table) primaryKey(ctx context.Context, conn *sql.Conn) (names []string, err error) {
 	records, err := queryText(ctx, conn, "SHOW KEYS FROM "+t.from+" WHERE Key_name = 'PRIMARY'")
 	if serverError(err).Number == errTableDenied {
 		return nil, nil // the account may read only some columns
 	}
-	var key []int
-	names := sourceNames(read)
 	for _, record := range records {
 		const columnName = 4
-		at := slices.Index(names, record[columnName])
-		if at < 0 {
-			return nil, nil
-		}
-		key = append(key, at)
+		names = append(names, record[columnName])
 	}
-	return key, err
+	return names, err
+}
+
+// keyAmong returns where a key's columns are among those read, or nil unless all of them are.
+func keyAmong(read, key []string) (indexes []int) {
+	for _, name := range key {
+		at := slices.Index(read, name)
+		if at < 0 {
+			return nil
+		}
+		indexes = append(indexes, at)
+	}
+	return indexes
 }
 
 func (t *table) checkSize(ctx context.Context, conn *sql.Conn) error {
@@ -198,11 +228,21 @@ func (t *table) checkSize(ctx context.Context, conn *sql.Conn) error {
 	if err != nil || len(records) == 0 {
 		return err
 	}
-	if rows, _ := strconv.ParseUint(records[0][0], 10, 64); rows > maxUnaskedRows {
-		return problem.New(problem.BadSQL, "%s has about %d rows, and one of over %d is not copied unasked; "+
-			"set 'lookup.cache' = 'FULL' to copy it all the same", t.label, rows, maxUnaskedRows)
+	if isLarge(records[0][0]) {
+		return t.tooLarge()
 	}
 	return nil
+}
+
+func isLarge(estimate string) bool {
+	rows, _ := strconv.ParseUint(estimate, 10, 64)
+	return rows > maxUnaskedRows
+}
+
+// tooLarge leaves out the estimate, which would change a monitor's report at every listing.
+func (t *table) tooLarge() error {
+	return problem.New(problem.BadSQL, "%s is estimated at over %d rows, and so is not copied unasked; "+
+		"set 'lookup.cache' = 'FULL' to copy it all the same", t.label, maxUnaskedRows)
 }
 
 // suggestTable improves the error for a table that is not there. The server reports that as a denial

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"log/slog"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -16,25 +17,27 @@ import (
 // Factory returns the 'jdbc' connector. Its tables share connections, and keep
 // a copy of their rows in cache, which may be nil.
 func Factory(cache dimension.Cache) connector.Factory {
-	servers := &servers{open: map[endpoint]*server{}}
 	return func(def connector.Definition) (connector.Table, error) {
 		logger := cmp.Or(def.Logger, slog.Default())
 		t := &table{declared: def.Schema, schedule: def.Options.Schedule()}
 		at := readEndpoint(def.Options)
 		t.readSource(def.Options, at)
 		t.readCaching(def.Options)
-		identity, err := json.Marshal([]any{at.address, at.database, at.user, t.from, def.Schema})
+		if t.excluded = readPattern(def.Options, excludeOption); t.excluded != nil && (t.name == "" || len(def.Schema.Columns) > 0) {
+			def.Options.Fail(excludeOption, "applies only to columns inferred from 'table-name'; remove it, and list the columns to read")
+		}
+		identity, err := json.Marshal([]any{at.database, t.from, def.Schema, def.Options.String(excludeOption, "")})
 		if err != nil {
 			return connector.Table{}, err
 		}
-		if t.server, err = servers.acquire(at, logger); err != nil {
+		if t.server, err = pools.acquire(at, logger); err != nil {
 			return connector.Table{}, err
 		}
-		t.release = sync.OnceValue(func() error { return servers.release(t.server) })
+		t.release = sync.OnceValue(func() error { return pools.release(t.server) })
 		if cache == nil {
 			return connector.Table{Dimension: t}, nil
 		}
-		id := dimension.Identity{Definition: string(identity), Secret: at.password}
+		id := dimension.Identity{Account: at.user + "@" + at.address, Definition: string(identity), Secret: at.password}
 		return connector.Table{Dimension: cache.Wrap(t, id, logger.With("table", def.Name))}, nil
 	}
 }
@@ -50,6 +53,9 @@ type table struct {
 	// from is what follows FROM, and label what errors call it.
 	from, label string
 	anySize     bool
+	excluded    *regexp.Regexp // nil for none
+	// slow says that the last scan held its connection for long.
+	slow bool
 }
 
 func (t *table) Schedule() connector.Schedule { return t.schedule }
@@ -68,13 +74,17 @@ func (t *table) readSource(options *connector.Options, at endpoint) {
 	case name == "":
 		options.Fail("table-name", "is required, unless 'query' is set")
 	default:
-		t.database, t.name = splitTableName(name)
-		if t.database = cmp.Or(t.database, at.database); t.database == "" {
+		database, name := splitTableName(name)
+		if t.locate(cmp.Or(database, at.database), name); t.database == "" {
 			options.Fail("url", "names no database; end it with /DATABASE, or write 'table-name' as DATABASE.TABLE")
 		}
-		t.from = row.QuoteName(t.database) + "." + row.QuoteName(t.name)
-		t.label = "MySQL table " + t.from
 	}
+}
+
+func (t *table) locate(database, name string) {
+	t.database, t.name = database, name
+	t.from = row.QuoteName(database) + "." + row.QuoteName(name)
+	t.label = "MySQL table " + t.from
 }
 
 // splitTableName reads TABLE or DATABASE.TABLE, where backticks keep a dot inside a name.

@@ -22,7 +22,12 @@ const (
 
 // Scan reads with a single statement, which sees a single version and needs no order from the key.
 func (t *table) Scan(ctx context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
-	conn, err := t.server.connect(ctx)
+	leave, err := t.awaitTurn(ctx)
+	if err != nil {
+		return connector.Version{}, err
+	}
+	defer leave()
+	conn, err := t.server.connectToScan(ctx, scan.Reason)
 	if err != nil {
 		return connector.Version{}, t.explain(ctx, err, problem.SourceFailed)
 	}
@@ -41,7 +46,37 @@ func (t *table) Scan(ctx context.Context, scan connector.Scan, emit func(*row.Ba
 	case err != nil:
 		return connector.Version{}, t.explain(ctx, t.nameDropped(ctx, conn, scan.Schema, err), problem.SourceFailed)
 	}
+	t.server.lastScan.Store(new(time.Now()))
 	return version, nil
+}
+
+// awaitTurn queues a scan. Turns are given in order of arrival.
+func (t *table) awaitTurn(ctx context.Context) (leave func(), err error) {
+	var slowness int64
+	if t.slow {
+		slowness = 1
+		if err := t.server.slowScans.Acquire(ctx, slowness); err != nil {
+			return nil, err
+		}
+	}
+	if err := t.server.scans.Acquire(ctx, 1); err != nil {
+		t.server.slowScans.Release(slowness)
+		return nil, err
+	}
+	start := time.Now()
+	return func() {
+		t.slow = time.Since(start) > slowScan
+		t.server.scans.Release(1)
+		t.server.slowScans.Release(slowness)
+	}, nil
+}
+
+// connectToScan spares the ping while scans follow one another closely, as a monitor's do.
+func (s *server) connectToScan(ctx context.Context, reason connector.Reason) (*sql.Conn, error) {
+	if last := s.lastScan.Load(); reason == connector.Periodic && last != nil && time.Since(*last) < busyWindow {
+		return s.db.Conn(ctx)
+	}
+	return s.connect(ctx)
 }
 
 func (t *table) selectStatement(schema *row.Schema) string {

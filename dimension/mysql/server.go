@@ -12,13 +12,21 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
-	maxConnections     = 8
+	maxConnections = 8
+	// Scans leave connections free for describing and listing, and slow scans leave some for quick ones.
+	maxScans     = 6
+	maxSlowScans = 4
+	slowScan     = time.Second
+	// busyWindow is how soon after a scan the next periodic one may start without a ping.
+	busyWindow         = 100 * time.Millisecond
 	connectionLifetime = 5 * time.Minute
 	connectionIdleTime = time.Minute
 )
@@ -26,10 +34,13 @@ const (
 // sessionSetup makes every server answer alike, whatever its global settings. One statement under
 // REPEATABLE READ sees one version. The long write timeout lets the engine pause in the middle of a scan.
 var sessionSetup = []string{
-	"SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, net_write_timeout = 600, lock_wait_timeout = 10, " +
+	"SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, net_write_timeout = 600, lock_wait_timeout = 3, " +
 		"sql_select_limit = 18446744073709551615",
 	"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
 }
+
+// pools is one for the process, so that a monitor and its tables count against one limit.
+var pools = servers{open: map[endpoint]*server{}}
 
 // servers holds the pools that are in use.
 type servers struct {
@@ -43,6 +54,9 @@ type server struct {
 	db         *sql.DB
 	tables     int // guarded by servers.mu
 	collations collationCache
+
+	scans, slowScans *semaphore.Weighted
+	lastScan         atomic.Pointer[time.Time] // when one last succeeded
 }
 
 func (s *servers) acquire(at endpoint, logger *slog.Logger) (*server, error) {
@@ -58,7 +72,7 @@ func (s *servers) acquire(at endpoint, logger *slog.Logger) (*server, error) {
 		db.SetMaxIdleConns(maxConnections)
 		db.SetConnMaxLifetime(connectionLifetime)
 		db.SetConnMaxIdleTime(connectionIdleTime)
-		s.open[at] = &server{at: at, db: db}
+		s.open[at] = &server{at: at, db: db, scans: semaphore.NewWeighted(maxScans), slowScans: semaphore.NewWeighted(maxSlowScans)}
 	}
 	s.open[at].tables++
 	return s.open[at], nil

@@ -1,0 +1,51 @@
+package mysql
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+const excludeOption = "exclude-columns"
+
+// readPattern returns an option as an expression that must match a whole name, or nil if it is empty or bad.
+func readPattern(options *connector.Options, key string) *regexp.Regexp {
+	text := options.String(key, "")
+	if text == "" {
+		return nil
+	}
+	// Parsing it alone first keeps a stray parenthesis from escaping the anchors.
+	pattern, err := regexp.Compile(text)
+	if err == nil {
+		pattern, err = regexp.Compile(`^(?s:` + text + `)$`)
+	}
+	if err != nil {
+		options.Fail(key, "must be a regular expression, with | between choices and .* for any text: %s",
+			strings.TrimPrefix(err.Error(), "error parsing regexp: "))
+	}
+	return pattern
+}
+
+// keptColumns applies 'exclude-columns'.
+func (t *table) keptColumns(found layout) ([]sourceColumn, error) {
+	if t.excluded == nil {
+		return found.columns, nil
+	}
+	var kept []sourceColumn
+	for _, column := range found.columns {
+		if !t.excluded.MatchString(t.name + "." + column.name) {
+			kept = append(kept, column)
+		} else if slices.Contains(found.key, column.name) {
+			return nil, problem.New(problem.BadSQL, "'%s' matches %s, which is in the primary key of %s; narrow the pattern",
+				excludeOption, row.QuoteName(column.name), t.label)
+		}
+	}
+	if len(kept) == 0 {
+		return nil, problem.New(problem.BadSQL, "'%s' matches every column of %s; narrow the pattern", excludeOption, t.label)
+	}
+	return kept, nil
+}
