@@ -44,6 +44,8 @@ func (r *run) cell(f *field, text string) (row.Value, bool) {
 		return r.numberCell(f, text)
 	case f.kind == row.KindDate || f.kind.IsTimestamp():
 		return r.dateCell(f, text)
+	case f.kind.IsBinary():
+		text = strings.TrimPrefix(text, "'") // which keeps a spreadsheet from running base64 that starts with +
 	case f.kind == row.KindTime:
 		text = twentyFourHours(text)
 	case f.kind == row.KindBoolean:

@@ -49,6 +49,12 @@ func charset(name string) (encoding.Encoding, bool) {
 	return e, err == nil && e != encoding.Replacement
 }
 
+// Encoding returns the encoding that the charset setting names, which is nil for UTF-8.
+func (o *Options) Encoding() encoding.Encoding {
+	e, _ := charset(o.charset)
+	return e
+}
+
 func knownCharset(name string) bool {
 	_, ok := charset(name)
 	return ok
@@ -82,8 +88,7 @@ func detectEncoding(start []byte, o *Options) (encoding.Encoding, int, error) {
 	case len(start) >= 4 && start[0] == 0 && start[1] != 0 && start[2] == 0:
 		return utf16BE, 0, nil
 	}
-	e, _ := charset(o.charset)
-	return e, 0, nil
+	return o.Encoding(), 0, nil
 }
 
 func toUTF8(body []byte, o *Options) (text []byte, transcoded bool, err error) {
@@ -104,6 +109,11 @@ func utf8Reader(source io.Reader, o *Options) (text io.Reader, transcoded bool, 
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, false, err
 	}
+	return transcode(buffered, start, o)
+}
+
+// transcode reads as UTF-8 a source whose first bytes, still unread, are start.
+func transcode(buffered *bufio.Reader, start []byte, o *Options) (text io.Reader, transcoded bool, err error) {
 	e, mark, err := detectEncoding(start, o)
 	if err != nil {
 		return nil, false, err

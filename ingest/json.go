@@ -95,7 +95,7 @@ func (r *run) event(start int) int {
 	end, known := r.object(r.record, values, start, 1)
 	switch {
 	case end == failed:
-	case known == 0:
+	case known == 0 && !r.options.Sparse:
 		r.fail("the event has none of the table's fields, which are %s", r.record.names())
 	case !r.complete(r.record, values):
 	case r.options.requireFields && !r.hasEveryField(start):

@@ -47,6 +47,8 @@ type Options struct {
 	SkipBad bool
 	// KeysOnly reads and checks only the key columns, and leaves the others NULL.
 	KeysOnly bool
+	// Sparse takes a JSON object that names no column as a row of NULLs, rather than as a bad event.
+	Sparse bool
 	// Spell words a setting for the errors that recommend it. If nil, it is worded as a query parameter.
 	Spell func(setting, value string) string
 
@@ -107,6 +109,15 @@ func (o *Options) Set(setting, value string) error {
 			Detail: fmt.Sprintf("%s is %s, but must be %s", setting, codec.Quote(value), need)}
 	}
 	return nil
+}
+
+// Setting returns the value that Set gave to delimiter, decimal, header, null, quote or escape, in
+// its plain form, so that a writer can match the reader. It is empty for one that is not set.
+func (o *Options) Setting(setting string) string {
+	return map[string]string{
+		"delimiter": o.delimiter, "decimal": o.decimal, "header": o.header,
+		"null": o.null, "quote": o.quote, "escape": o.escape,
+	}[setting]
 }
 
 func choice(value string, choices ...string) (chosen, need string) {

@@ -1,4 +1,5 @@
-package file
+// Package inputformat reads the table options that say how input is written.
+package inputformat
 
 import (
 	"fmt"
@@ -25,8 +26,6 @@ var settings = []struct{ name, option string }{
 	{"require_fields", "json.fail-on-missing-field"},
 }
 
-var formatOfExtension = map[string]string{".csv": "csv", ".tsv": "csv", ".json": "json", ".ndjson": "json", ".jsonl": "json"}
-
 func spell(setting, value string) string {
 	for _, s := range settings {
 		if s.name == setting {
@@ -37,13 +36,8 @@ func spell(setting, value string) string {
 	return fmt.Sprintf("'%s' = '%s'", setting, value)
 }
 
-// readFormat reads 'format' and the options of that format, leaving the other's to be refused as unknown.
-func readFormat(o *connector.Options, name string) ingest.Options {
-	extension := path.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
-	format := o.Choice("format", formatOfExtension[extension], "csv", "json")
-	if format == "" {
-		o.Fail("format", "is required, as csv or json, since the path's extension does not tell")
-	}
+// Read reads the options of format, which is csv, json or raw, leaving the others' to be refused as unknown.
+func Read(o *connector.Options, format string) ingest.Options {
 	reading := ingest.Options{Spell: spell, SkipBad: o.Bool(format+".ignore-parse-errors", false)}
 	set := func(setting, option, value string) {
 		if err := reading.Set(setting, value); err != nil {
@@ -57,6 +51,10 @@ func readFormat(o *connector.Options, name string) ingest.Options {
 		if value, ok := o.Lookup(s.option); ok {
 			set(s.name, s.option, value)
 		}
+	}
+	if format == "raw" {
+		reading.Format = ingest.Lines
+		return reading
 	}
 	// The options that are only looked at shape writing, or choose among spellings that are all read.
 	if format == "csv" {
@@ -72,3 +70,17 @@ func readFormat(o *connector.Options, name string) ingest.Options {
 	o.Ignore("json.decode.json-parser.enabled")
 	return reading
 }
+
+var formatOfExtension = map[string]string{".csv": "csv", ".tsv": "csv", ".json": "json", ".ndjson": "json", ".jsonl": "json"}
+
+// OfFile reads 'format', which defaults from the extension of 'path'.
+func OfFile(o *connector.Options) string {
+	format := o.Choice("format", formatOfExtension[Extension(o.String("path", ""))], "csv", "json")
+	if format == "" {
+		o.Fail("format", "is required, as csv or json, since the path's extension does not tell")
+	}
+	return format
+}
+
+// Extension returns a file name's extension in lower case, looking past a .gz.
+func Extension(name string) string { return path.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz")) }

@@ -1,0 +1,25 @@
+// Package blackhole is a sink that discards its changes.
+package blackhole
+
+import (
+	"context"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/row"
+)
+
+type sink struct{}
+
+// Factory is the connector 'blackhole'.
+func Factory(connector.Definition) (connector.Table, error) {
+	return connector.Table{Sink: sink{}}, nil
+}
+
+func (sink) Mode() changelog.Mode { return changelog.Retract }
+
+func (sink) Write(_ context.Context, _ *row.Schema, changes []changelog.Change) (int, error) {
+	return len(changes), nil
+}
+
+func (sink) Close() error { return nil }

@@ -1,0 +1,169 @@
+package redis
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/joinery/joinery/ingest"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// valueLayout is how a row's other columns are held under its key.
+type valueLayout interface {
+	// ask queues one command.
+	ask(ctx context.Context, pipe redis.Pipeliner, key string)
+	// read fills values, which start as NULLs, from that command's reply.
+	read(reply redis.Cmder, values []row.Value, scratch *row.Batch) (exists bool, err error)
+}
+
+// membership is the layout of a table that has only key columns.
+type membership struct{}
+
+func (membership) ask(ctx context.Context, pipe redis.Pipeliner, key string) { pipe.Exists(ctx, key) }
+
+func (membership) read(reply redis.Cmder, _ []row.Value, _ *row.Batch) (bool, error) {
+	return reply.(*redis.IntCmd).Val() > 0, nil
+}
+
+// valueColumns lists the columns that are not in the key, and their places in a row.
+func valueColumns(schema *row.Schema) (columns []row.Column, places []int) {
+	for i, c := range schema.Columns {
+		if !slices.Contains(schema.Key, i) {
+			columns, places = append(columns, c), append(places, i)
+		}
+	}
+	return columns, places
+}
+
+type jsonLayout struct {
+	decoder *ingest.Decoder
+	places  []int
+}
+
+func newJSONLayout(schema *row.Schema) jsonLayout {
+	columns, places := valueColumns(schema)
+	return jsonLayout{ingest.NewDecoder(&row.Schema{Columns: columns}), places}
+}
+
+func (jsonLayout) ask(ctx context.Context, pipe redis.Pipeliner, key string) { pipe.Get(ctx, key) }
+
+func (l jsonLayout) read(reply redis.Cmder, values []row.Value, scratch *row.Batch) (bool, error) {
+	decoded, err := decodeObject(l.decoder, reply.(*redis.StringCmd).Val(), scratch)
+	for i, v := range decoded {
+		values[l.places[i]] = v
+	}
+	return true, err
+}
+
+func decodeObject(decoder *ingest.Decoder, text string, scratch *row.Batch) ([]row.Value, error) {
+	scratch.Reset(0)
+	if strings.HasPrefix(strings.TrimLeft(text, "\uFEFF \t\r\n"), "{") {
+		options := ingest.Options{Sparse: true}
+		if _, err := decoder.Decode(row.String(text).Bytes(), options, scratch); err != nil {
+			return nil, errors.New(problem.From(err, problem.LookupUnanswered).Detail)
+		}
+	}
+	if scratch.Len() != 1 {
+		return nil, errors.New("its value is not one JSON object")
+	}
+	return scratch.Row(0), nil
+}
+
+type hashLayout struct{ fields []hashField }
+
+type hashField struct {
+	row.Column
+	place int
+	// loose is the name without case, underscores and spaces, or empty if another column has the same.
+	loose  string
+	nested *ingest.Decoder
+}
+
+var withoutSpacing = strings.NewReplacer("_", "", " ", "")
+
+func looseName(name string) string { return strings.ToLower(withoutSpacing.Replace(name)) }
+
+func newHashLayout(schema *row.Schema) hashLayout {
+	var l hashLayout
+	uses := map[string]int{}
+	for _, c := range schema.Columns {
+		uses[looseName(c.Name)]++
+	}
+	columns, places := valueColumns(schema)
+	for i, c := range columns {
+		f := hashField{Column: c, place: places[i]}
+		if loose := looseName(c.Name); uses[loose] == 1 {
+			f.loose = loose
+		}
+		if c.Type.Kind.IsNested() {
+			f.nested = ingest.NewDecoder(&row.Schema{Columns: columns[i : i+1]})
+		}
+		l.fields = append(l.fields, f)
+	}
+	return l
+}
+
+// ask reads the whole hash, since HMGET cannot tell a missing key from one that lacks the fields.
+func (hashLayout) ask(ctx context.Context, pipe redis.Pipeliner, key string) { pipe.HGetAll(ctx, key) }
+
+func (l hashLayout) read(reply redis.Cmder, values []row.Value, scratch *row.Batch) (exists bool, err error) {
+	hash := reply.(*redis.MapStringStringCmd).Val()
+	if len(hash) == 0 {
+		return false, nil
+	}
+	for i := range l.fields {
+		f := &l.fields[i]
+		if text, ok := f.find(hash); ok {
+			if values[f.place], err = f.parse(text, scratch); err != nil {
+				return true, err
+			}
+		}
+		if f.Type.NotNull && values[f.place].IsNull() {
+			return true, fmt.Errorf("field %s: a value is required, since it is NOT NULL", f.Name)
+		}
+	}
+	return true, nil
+}
+
+// find takes the field of exactly the column's name, or else the first in order that matches loosely.
+func (f *hashField) find(hash map[string]string) (text string, ok bool) {
+	if text, ok = hash[f.Name]; ok || f.loose == "" {
+		return text, ok
+	}
+	first := ""
+	for name, value := range hash {
+		if (!ok || name < first) && looseName(name) == f.loose {
+			first, text, ok = name, value, true
+		}
+	}
+	return text, ok
+}
+
+func (f *hashField) parse(text string, scratch *row.Batch) (v row.Value, err error) {
+	switch {
+	case f.Type.Kind.IsBinary():
+		return row.Bytes([]byte(text)), nil
+	case text == "" && !f.Type.Kind.IsText():
+		return row.Null, nil
+	case f.nested == nil:
+		if v, err = codec.Parse(&f.Type, text); err != nil {
+			return row.Null, fmt.Errorf("field %s: %w", f.Name, err)
+		}
+		return v, nil
+	case !json.Valid(row.String(text).Bytes()):
+		return row.Null, fmt.Errorf("field %s: %s is not JSON, which %s needs", f.Name, codec.Quote(text), f.Type)
+	}
+	decoded, err := decodeObject(f.nested, "{"+string(codec.AppendString(nil, f.Name))+":"+text+"}", scratch)
+	if err != nil {
+		return row.Null, err
+	}
+	return decoded[0], nil
+}

@@ -1,0 +1,79 @@
+// Package socket reads events from a TCP server that sends lines of text.
+package socket
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/ingest"
+	"github.com/joinery/joinery/internal/inputformat"
+	"github.com/joinery/joinery/row"
+)
+
+const dialTimeout = 5 * time.Second
+
+type source struct {
+	address string
+	reading ingest.Options
+}
+
+// Factory is the connector 'socket'.
+func Factory(def connector.Definition) (connector.Table, error) {
+	o, columns := def.Options, len(def.Schema.Columns)
+	if columns == 0 {
+		return connector.Table{}, fmt.Errorf("lines do not give their types, so declare the columns, as in CREATE TABLE %s (id INT)", def.Name)
+	}
+	host := strings.Trim(o.Required("hostname"), "[]")
+	o.Required("port")
+	s := &source{address: net.JoinHostPort(host, strconv.FormatInt(o.Int("port", 0, 1, math.MaxUint16), 10))}
+	if strings.ContainsAny(host, "/ ") || strings.Count(host, ":") == 1 {
+		o.Fail("hostname", "must be a host's name or address alone, such as 'localhost'; the port goes in 'port'")
+	}
+	format := o.Choice("format", "csv", "csv", "json", "raw")
+	if format == "raw" && columns != 1 {
+		o.Fail("format", "is 'raw', which fills one column, but the table has %d; use csv or json", columns)
+	}
+	if format == "csv" {
+		o.Choice("csv.header", "none", "none")
+	}
+	s.reading = inputformat.Read(o, format)
+	return connector.Table{Source: s}, nil
+}
+
+func (s *source) Bounded() bool { return false }
+
+func (s *source) Close() error { return nil }
+
+// Run serves one connection. Its end is an error, so that the engine shows it and connects again.
+func (s *source) Run(ctx context.Context, schema *row.Schema, _ []byte, emit func(connector.Events) error) error {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	conn, err := dialer.DialContext(ctx, "tcp", s.address)
+	if err != nil {
+		return unlessEnded(ctx, fmt.Errorf("waiting for a line server at %s: %w", s.address, err))
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if err = emit(connector.Events{}); err != nil {
+		return err
+	}
+	err = ingest.NewDecoder(schema).Follow(conn, s.reading, func(rows *row.Batch, rejected []connector.Rejection) error {
+		return emit(connector.Events{Rows: rows, Each: true, Rejected: rejected})
+	})
+	if err != nil {
+		return unlessEnded(ctx, fmt.Errorf("reading from the line server at %s: %w", s.address, err))
+	}
+	return fmt.Errorf("the line server at %s closed the connection", s.address)
+}
+
+func unlessEnded(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}

@@ -1,0 +1,84 @@
+package codec
+
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/joinery/joinery/row"
+)
+
+// AppendTuple appends a change as Flink prints a retract stream: (true,Hello,1), or false for a retraction.
+func AppendTuple(dst []byte, adds bool, columns []row.Column, values []row.Value) []byte {
+	dst = strconv.AppendBool(append(dst, '('), adds)
+	for i, v := range values {
+		dst = appendPrinted(append(dst, ','), &columns[i].Type, v)
+	}
+	return append(dst, ')')
+}
+
+// AppendPrintedRow appends a row as Flink's print sink does after the change's kind: [Hello, 1].
+func AppendPrintedRow(dst []byte, columns []row.Column, values []row.Value) []byte {
+	dst = append(dst, '[')
+	for i, v := range values {
+		if i > 0 {
+			dst = append(dst, ", "...)
+		}
+		dst = appendPrinted(dst, &columns[i].Type, v)
+	}
+	return append(dst, ']')
+}
+
+// appendPrinted spells a value as Java's toString does, which is not always as a CAST would.
+func appendPrinted(dst []byte, t *row.Type, v row.Value) []byte {
+	switch {
+	case v.IsNull():
+		return append(dst, "null"...)
+	case t.Kind == row.KindBoolean:
+		return strconv.AppendBool(dst, v.Bool())
+	case t.Kind == row.KindTime:
+		return bytes.TrimSuffix(trimThousandths(appendClock(dst, v.Int(), 9)), []byte(":00"))
+	case t.Kind == row.KindTimestamp:
+		return bytes.TrimSuffix(trimThousandths(appendTimestamp(dst, v, 'T', 9)), []byte(":00"))
+	case t.Kind == row.KindTimestampLTZ:
+		return append(trimThousandths(appendTimestamp(dst, v, 'T', 9)), 'Z')
+	case t.Kind.IsBinary():
+		dst = append(dst, '[')
+		for i, b := range v.Bytes() {
+			if i > 0 {
+				dst = append(dst, ", "...)
+			}
+			dst = appendInt(dst, int64(int8(b)))
+		}
+		return append(dst, ']')
+	case t.Kind == row.KindArray:
+		return append(appendPrintedParts(append(dst, '['), t, v.Bytes()), ']')
+	case t.Kind == row.KindRow:
+		return append(appendPrintedParts(append(dst, "+I["...), t, v.Bytes()), ']')
+	case t.Kind.IsNested():
+		return append(appendPrintedParts(append(dst, '{'), t, v.Bytes()), '}')
+	default:
+		return AppendText(dst, t, v)
+	}
+}
+
+func appendPrintedParts(dst []byte, t *row.Type, list []byte) []byte {
+	separators := [2]string{", ", ", "}
+	if t.Kind == row.KindMap || t.Kind == row.KindMultiset {
+		separators[0] = "="
+	}
+	for i := 0; len(list) > 0; i++ {
+		part, size := row.DecodeValue(list)
+		if dst, list = appendPrinted(dst, t.Part(i), part), list[size:]; len(list) > 0 {
+			dst = append(dst, separators[i%2]...)
+		}
+	}
+	return dst
+}
+
+// trimThousandths shortens the nine-digit fraction that ends text to six digits, three or none.
+func trimThousandths(text []byte) []byte {
+	for range 3 {
+		text = bytes.TrimSuffix(text, []byte("000"))
+	}
+	return bytes.TrimSuffix(text, []byte("."))
+}
