@@ -11,16 +11,24 @@ import (
 
 // pinLookups keeps the tables that are looked up from changing during one step of a build.
 func (d *draft) pinLookups(step func()) {
-	if !d.exclusive && d.txn.Pinned == nil {
+	t := d.txn
+	if t.mayUnpin = !d.exclusive && t.Pinned == nil; t.mayUnpin {
 		d.engine.gate.RLock()
 		defer d.engine.gate.RUnlock()
 	}
+	// These events are in the past, so there is no row to wait for: RetryAfter is not heeded.
+	t.ctx, t.Asking.Allowed, t.Asking.Refusal = d.ctx, true, d.refusal
 	step()
+	d.refusal = t.Asking.Refusal
+	t.Asking.Forget()
 }
 
 // backfill takes a new query through all the rows of its inputs, until stop, if set, says that it has enough.
 // An event keeps the time at which it arrived.
 func (d *draft) backfill(q *relation, emit operator.Emit, stop func() bool) error {
+	if d.dry {
+		return nil
+	}
 	t := d.txn
 	step := func(input *relation, rows *row.Batch, time int64) {
 		if t.at(time); input != nil {
@@ -49,7 +57,7 @@ func (d *draft) backfill(q *relation, emit operator.Emit, stop func() bool) erro
 		first()
 	}
 	t.at(now)
-	return nil
+	return d.refusal
 }
 
 func (d *draft) feed(input *relation, now int64, step func(*relation, *row.Batch, int64), stop func() bool) error {
@@ -69,7 +77,7 @@ func (d *draft) feed(input *relation, now int64, step func(*relation, *row.Batch
 			step(input, &rows.batch, now)
 			rows.batch.Truncate(0)
 		}
-		rd.Stopped = stop != nil && stop()
+		rd.Stopped = d.refusal != nil || (stop != nil && stop())
 	})
 	if err == nil && rows.batch.Len() > 0 {
 		step(input, &rows.batch, now)
@@ -126,7 +134,7 @@ func (d *draft) catchUp(to uint64) (size int, err error) {
 		}
 	}
 	d.seq = to
-	return size, nil
+	return size, d.refusal
 }
 
 func (d *draft) follow(input *relation, to uint64) (size int, err error) {

@@ -26,6 +26,8 @@ type route struct {
 	queries []*relation
 	// guarded lists the dimensions with a max-staleness that those queries read.
 	guarded []*relation
+	// waits says that one of them has a lookup which may wait.
+	waits bool
 }
 
 func newCatalog(relations map[string]*relation) *catalog {
@@ -66,7 +68,7 @@ func (c *catalog) add(r *relation) {
 }
 
 func (t *route) add(query *relation) {
-	t.queries = append(t.queries, query)
+	t.queries, t.waits = append(t.queries, query), t.waits || query.program.Waits
 	for _, input := range query.inputs {
 		if input.isDimension() && input.link.schedule.MaxStaleness > 0 && !slices.Contains(t.guarded, input) {
 			t.guarded = append(t.guarded, input)
@@ -113,7 +115,9 @@ func (e *Engine) activate(before, after *catalog) {
 		}
 	}
 	for _, r := range after.ordered {
-		r.reader.current.Store(r)
+		if r.reader.current.Store(r); r.Kind == KindSink && before.byID[r.ID] != r {
+			e.journal.Wake(r.ID)
+		}
 		if r.link != nil && !r.link.started {
 			e.start(r)
 		}

@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"context"
 	"slices"
 
 	"github.com/joinery/joinery/internal/problem"
@@ -23,7 +24,8 @@ func (d *draft) defineDimension(c tableChange) error {
 	}
 	wasDimension := previous != nil && previous.isDimension()
 	sameSource := wasDimension && c.Options.sameIn(previous.Options, sourceKeys...)
-	schema, err := d.describeDimension(c, wasDimension, sameSource)
+	c.Scanned = true
+	schema, err := d.describeSource(c, c.link.Dimension.Describe)
 	if err != nil {
 		return &sourceError{err}
 	}
@@ -46,13 +48,17 @@ func (d *draft) defineDimension(c tableChange) error {
 	return d.put(c.relation, &build{})
 }
 
-// describeDimension asks the source for the schema, unless the stored one stands.
-func (d *draft) describeDimension(c tableChange, wasDimension, sameSource bool) (row.Schema, error) {
-	sameColumns := wasDimension && (len(c.Declared.Columns) == 0 || sameDeclaration(c.Declared, c.previous.Declared))
-	if sameColumns && sameSource {
+// describeSource asks a table's source for the schema, unless the stored one stands.
+func (d *draft) describeSource(c tableChange, describe func(context.Context) (row.Schema, error)) (row.Schema, error) {
+	if c.described != nil {
+		return *c.described, nil
+	}
+	wasRead := c.previous != nil && (c.previous.isDimension() || c.previous.isLookedUp())
+	sameColumns := wasRead && (len(c.Declared.Columns) == 0 || sameDeclaration(c.Declared, c.previous.Declared))
+	if sameColumns && c.Options.sameIn(c.previous.Options, sourceKeys...) {
 		return c.previous.Schema, nil
 	}
-	schema, err := c.link.Dimension.Describe(d.ctx)
+	schema, err := describe(d.ctx)
 	if err != nil && sameColumns && d.script.Name != "" && problem.From(err, "").Code == problem.SourceFailed {
 		return c.previous.Schema, nil // a stored pipeline starts with its source down
 	}
@@ -82,8 +88,8 @@ func (d *draft) redefineDimension(c tableChange, schema row.Schema) error {
 	}
 	d.engine.complete(c.relation, c.previous)
 	if name, result := c.Name, len(d.results)-1; !c.link.schedule.Never {
-		d.afterCommit = append(d.afterCommit, func() {
-			if _, err := d.engine.Refresh(d.ctx, name, false); err != nil {
+		d.afterCommit = append(d.afterCommit, func(ctx context.Context) {
+			if _, err := d.engine.Refresh(ctx, name, false); err != nil && result >= 0 {
 				d.results[result].Warnings = append(d.results[result].Warnings, "the change is made, but the refresh after it failed: "+err.Error())
 			}
 		})

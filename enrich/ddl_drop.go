@@ -8,12 +8,15 @@ import (
 	"github.com/joinery/joinery/internal/problem"
 )
 
-func dropStatement(r *relation) string {
-	if r.Kind == KindView {
-		return "DROP VIEW " + r.Name
+// statementKind is the word by which SQL refers to the relation.
+func (r *relation) statementKind() string {
+	if r.Kind == KindSink {
+		return string(sql.KindTable)
 	}
-	return "DROP TABLE " + r.Name
+	return strings.ToUpper(string(r.Kind))
 }
+
+func dropStatement(r *relation) string { return "DROP " + r.statementKind() + " " + r.Name }
 
 // readersOf names the views and sinks that read a relation, directly or not.
 func (d *draft) readersOf(r *relation) (names []string) {
@@ -28,9 +31,6 @@ func (d *draft) readersOf(r *relation) (names []string) {
 
 func (d *draft) drop(s *sql.Drop, result *Result) error {
 	result.Statement, result.Name = "DROP "+string(s.Kind), s.Name.String()
-	if s.Kind == sql.KindMonitor {
-		return unsupported(s.Pos, "DROP MONITOR")
-	}
 	r, err := d.find(s.Name)
 	switch {
 	case err != nil && s.IfExists:
@@ -39,8 +39,16 @@ func (d *draft) drop(s *sql.Drop, result *Result) error {
 		return err
 	case r.ID == idFailures:
 		return s.Name.Errorf(problem.BadSQL, "%s is a system table, and cannot be dropped", r.Name)
-	case (r.Kind == KindView) != (s.Kind == sql.KindView):
+	case r.statementKind() != string(s.Kind):
 		return s.Name.Errorf(problem.BadSQL, "%s is not a %s; use %s", r.Name, strings.ToLower(string(s.Kind)), dropStatement(r))
+	case r.Gone:
+		return d.dropMembers(func(other *relation) bool { return other.Name == r.Name || other.Name == r.Name+sinkSuffix }, s.Cascade)
+	case r.Monitor != "":
+		return errMonitored(s.Name, r)
+	case r.Kind == kindMonitor:
+		if err := d.dropMembers(func(other *relation) bool { return other.Monitor == r.Name }, s.Cascade); err != nil {
+			return err
+		}
 	}
 	return d.remove(r, s.Cascade)
 }
@@ -63,6 +71,8 @@ func (d *draft) remove(r *relation, cascade bool) error {
 		// A sink loses its INSERT, but still delivers what it was given.
 		idle := *dropped
 		idle.definition.Query, idle.query, idle.program, idle.inputs = nil, nil, nil, nil
+		d.reopen(&idle)
+		d.engine.complete(&idle, nil)
 		d.relations[name] = &idle
 	}
 	return nil

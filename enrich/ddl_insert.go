@@ -28,22 +28,35 @@ func (d *draft) defineSink(c tableChange) error {
 	}
 	c.ID, c.shared = e.store.NewID(), new(shared)
 	if previous != nil {
-		c.shared, c.Earlier = previous.shared, slices.DeleteFunc(slices.Clone(previous.Earlier), func(def definition) bool {
-			return d.base.byID[def.ID] == nil && e.isDelivered(def.ID)
-		})
+		c.shared, c.Earlier = previous.shared, d.undelivered(previous)
 		if sameSchema(previous.schema, c.schema) && sameDestination(previous, c.relation) && sameKeys(previous, c.relation) {
-			c.ID = previous.ID
-		} else if d.isPublished(previous) {
-			earlier := previous.definition
-			earlier.Query, earlier.Earlier = nil, nil
-			c.Earlier = append(c.Earlier, earlier)
+			c.ID, c.Earlier = previous.ID, previous.Earlier
 		}
 	}
-	if previous != nil && previous.query != nil && !d.replacesInsertLater(c.Name) {
+	if previous != nil && previous.query != nil && !c.insertFollows && !d.replacesInsertLater(c.Name) {
 		return d.replan(c.relation, previous)
 	}
 	e.complete(c.relation, nil)
 	return d.put(c.relation, nil)
+}
+
+// undelivered lists a sink's definitions, its present one included, whose channels may still have changes for it.
+func (d *draft) undelivered(sink *relation) []definition {
+	latest := sink.definition
+	latest.Query, latest.Earlier = nil, nil
+	return slices.DeleteFunc(append(slices.Clone(sink.Earlier), latest), func(def definition) bool {
+		return d.base.byID[def.ID] == nil && d.engine.isDelivered(def.ID)
+	})
+}
+
+// reopen gives a sink a new channel.
+func (d *draft) reopen(sink *relation) {
+	var err error
+	sink.Earlier, sink.ID = d.undelivered(sink), d.engine.store.NewID()
+	if sink.link, _, err = d.engine.connect(&sink.definition); err != nil {
+		sink.link = brokenLink(&sink.definition, err)
+	}
+	d.links = append(d.links, sink.link)
 }
 
 func (d *draft) replacesInsertLater(sink string) bool {
@@ -73,6 +86,10 @@ func (d *draft) insert(s *sql.Insert, result *Result) error {
 		return s.Table.Errorf(problem.Unsupported, "a sink takes one INSERT, and %s has one above; combine the two with UNION ALL", target.Name)
 	}
 	d.inserted[target.Name] = true
+	return d.defineInsert(s, target)
+}
+
+func (d *draft) defineInsert(s *sql.Insert, target *relation) error {
 	previous, sink := target, *target
 	if published := d.base.byName[target.Name]; target.query == nil && published != nil && slices.Contains(target.channels(), published.ID) {
 		previous = published
@@ -87,8 +104,10 @@ func (d *draft) insertTarget(s *sql.Insert) (*relation, error) {
 		return nil, err
 	case slices.ContainsFunc(s.Hints, func(h sql.Hint) bool { return h.Name == "OPTIONS" }):
 		return nil, unsupported(s.Hints[0].Pos, "the OPTIONS hint")
-	case target.Kind == KindView:
-		return nil, s.Table.Errorf(problem.BadSQL, "%s is a view, and cannot be written to", target.Name)
+	case target.Kind == KindView || target.Kind == kindMonitor:
+		return nil, s.Table.Errorf(problem.BadSQL, "%s is a %s, and cannot be written to", target.Name, target.Kind)
+	case target.Monitor != "":
+		return nil, errMonitored(s.Table, target)
 	case s.Overwrite && target.link.connector != "filesystem":
 		return nil, unsupported(s.Pos, "INSERT OVERWRITE on anything but a file")
 	case target.Kind == KindSink:
@@ -122,6 +141,9 @@ func (d *draft) insertValues(s *sql.Insert, target *relation) error {
 	query, err := plan.Insert(s.Query, names, target.schema, nil, d.engine.functions)
 	if err != nil {
 		return err
+	}
+	if d.dry {
+		return nil
 	}
 	var rows collector
 	rows.batch.Reset(len(target.schema.Columns))

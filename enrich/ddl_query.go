@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/expr"
@@ -45,14 +46,16 @@ func (d *draft) redefinable(name sql.ObjectName, kind Kind, orReplace, ifNotExis
 		return previous, nil
 	case previous.ID == idFailures:
 		return nil, name.Errorf(problem.BadSQL, "%s is a system table", failuresName)
-	case (previous.Kind == KindView) != (kind == KindView):
+	case previous.Monitor != "":
+		return nil, errMonitored(name, previous)
+	case previous.statementKind() != strings.ToUpper(string(kind)):
 		return nil, name.Errorf(problem.BadSQL, "%s is a %s already; to make it a %s, first run %s", previous.Name, previous.Kind, kind, dropStatement(previous))
 	case orReplace || (d.script.Name != "" && !d.created[previous.Name]):
 		return previous, nil
 	case kind == KindView:
 		return nil, name.Errorf(problem.BadSQL, "the view %s exists already; use CREATE OR REPLACE VIEW to change it", previous.Name)
 	}
-	return nil, name.Errorf(problem.BadSQL, "the table %s exists already; use ALTER TABLE to change it, or CREATE TABLE IF NOT EXISTS", previous.Name)
+	return nil, name.Errorf(problem.BadSQL, "the %s %s exists already; use ALTER %[3]s to change it, or CREATE %[3]s IF NOT EXISTS", kind, previous.Name, previous.statementKind())
 }
 
 // isStale reports whether the script has redefined something that a query reads.
@@ -144,6 +147,9 @@ func (d *draft) buildQuery(r, previous *relation) error {
 	// An append-only query keeps the rows that it has given, and changes from now on.
 	fromNowOn := previous != nil && previous.query != nil && previous.isLogged() && r.isLogged() && d.isPublished(previous) &&
 		(r.Kind == KindView || sameDestination(previous, r))
+	if r.Kind == KindSink && previous.query != nil && r.ID == previous.ID && previous.isLogged() != r.isLogged() {
+		d.reopen(r) // an append-only channel is read as rows, so it must hold nothing else
+	}
 	if r.Kind == KindView {
 		if r.ID, r.shared = e.store.NewID(), new(shared); fromNowOn && sameSchema(previous.schema, r.schema) {
 			r.ID, r.shared = previous.ID, previous.shared
@@ -165,7 +171,7 @@ func (d *draft) buildQuery(r, previous *relation) error {
 			return err
 		}
 	}
-	if fromNowOn && !b.continues {
+	if fromNowOn && !b.continues && !d.dry {
 		if err := d.carryOver(previous, b); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/change"
 	"github.com/joinery/joinery/internal/journal"
 	"github.com/joinery/joinery/internal/problem"
@@ -61,21 +62,16 @@ func (e *Engine) deliver(sink *relation) {
 		return
 	}
 	defer sink.shared.working.release()
+	e.journal.Await(e.commit(func() {})) // the commit that defined it may have left its first changes
 	for _, earlier := range sink.Earlier {
-		d := e.newDelivery(sink, &earlier)
-		if !e.isDelivered(earlier.ID) {
-			var err error
-			if d.link, _, err = e.connect(&earlier); err != nil {
-				d.link = brokenLink(&earlier, err)
-			}
-			for d.sendNext() {
-			}
-			d.link.close(e)
-		}
-		d.cursor.Close()
+		e.drain(sink, &earlier)
 	}
 	d := e.newDelivery(sink, &sink.definition)
 	defer d.cursor.Close()
+	if rewriter, ok := sink.link.Sink.(connector.Rewriter); ok {
+		d.rewrite(rewriter)
+		return
+	}
 	for d.send(nil); ctx.Err() == nil; {
 		if changed := e.journal.Watch(sink.ID); !d.sendNext() {
 			select {
@@ -83,6 +79,25 @@ func (e *Engine) deliver(sink *relation) {
 			case <-ctx.Done():
 			}
 		}
+	}
+}
+
+func (e *Engine) drain(sink *relation, earlier *definition) {
+	d := e.newDelivery(sink, earlier)
+	defer d.cursor.Close()
+	if e.isDelivered(earlier.ID) {
+		return
+	}
+	var err error
+	if d.link, _, err = e.connect(earlier); err != nil {
+		d.link = brokenLink(earlier, err)
+	}
+	defer d.link.close(e)
+	if _, rewritten := d.link.Sink.(connector.Rewriter); rewritten {
+		d.save(position{seq: e.journal.Synced()}) // its rows went with its query
+		return
+	}
+	for d.sendNext() {
 	}
 }
 
@@ -184,15 +199,22 @@ func (c *catalog) hasChannel(id uint64) bool {
 	})
 }
 
-// awaitSinks waits until every sink has delivered all that is committed, or has failed.
-func (e *Engine) awaitSinks(ctx context.Context) error {
+// runPatience is how long a script that is run to its end waits for a sink that fails.
+const runPatience = 10 * time.Second
+
+// awaitSinks waits until every sink has delivered all that is committed, or one has been failing for longer than patience.
+func (e *Engine) awaitSinks(ctx context.Context, patience time.Duration) error {
 	e.journal.Await(e.commit(func() {}))
+	e.hurried.Do(func() { close(e.hurry) })
+	pending := func(id uint64) bool { return !e.isDelivered(id) }
 	for _, sink := range e.catalog.Load().ordered {
-		for sink.Kind == KindSink && slices.ContainsFunc(sink.channels(), func(id uint64) bool { return !e.isDelivered(id) }) {
-			if cause := sink.shared.lastError.Load(); cause != nil && *cause != "" {
-				return fmt.Errorf("writing to %s: %s", sink.Name, *cause)
+		for healthy := time.Now(); sink.Kind == KindSink && (slices.ContainsFunc(sink.channels(), pending) || (sink.isRewritten() && !sink.link.prepared.Load())); {
+			if cause := sink.shared.lastError.Load(); cause == nil || *cause == "" {
+				healthy = time.Now()
+			} else if time.Since(healthy) >= patience || sink.isRewritten() {
+				return problem.New(problem.SourceFailed, "writing to %s: %s", sink.Name, *cause)
 			}
-			if !pause(ctx, 5*time.Millisecond) {
+			if !pause(ctx, 2*time.Millisecond) {
 				return fmt.Errorf("writing to %s: %w", sink.Name, ctx.Err())
 			}
 		}

@@ -122,7 +122,9 @@ func (d *draft) load(table *relation) error {
 		table.definition.Rows = table.rows.ID()
 		table.shared.rowCount.Store(0)
 	}
-	restart()
+	if restart(); d.dry {
+		return nil
+	}
 	scan := connector.Scan{Schema: table.schema, Reason: connector.FirstLoad, Restart: restart}
 	version, err := table.link.Dimension.Scan(d.ctx, scan, func(batch *row.Batch) error {
 		for i := range batch.Len() {

@@ -23,6 +23,11 @@ type draft struct {
 	position   int
 	applied    []string
 	results    []Result
+	// dry marks a check, which loads and runs nothing, and batch a script that is run to its end.
+	dry, batch bool
+	postponed  []postponedSelect
+	missing    string // the name that last failed to resolve
+	refusal    error  // why a remote lookup failed
 
 	base      *catalog
 	relations map[string]*relation
@@ -47,7 +52,7 @@ type draft struct {
 	deferred    []deferredRows
 	links       []*link
 	settles     []func(committed bool)
-	afterCommit []func()
+	afterCommit []func(context.Context)
 	published   bool
 }
 
@@ -143,11 +148,32 @@ func (d *draft) abandon(r *relation) {
 	}
 }
 
+// attempt undoes what a failed step did to the next catalog, so that others can go on.
+func (d *draft) attempt(step func() error) error {
+	relations, builds := maps.Clone(d.relations), slices.Clone(d.builds)
+	dropped, afterCommit, settles := len(d.dropped), len(d.afterCommit), len(d.settles)
+	err := step()
+	if err != nil {
+		for _, settle := range d.settles[settles:] {
+			settle(false)
+		}
+		for _, b := range d.builds {
+			if !slices.Contains(builds, b) {
+				b.discard()
+			}
+		}
+		d.relations, d.builds, d.refusal = relations, builds, nil
+		d.dropped, d.afterCommit, d.settles = d.dropped[:dropped], d.afterCommit[:afterCommit], d.settles[:settles]
+	}
+	return err
+}
+
 // find resolves a name that must exist.
 func (d *draft) find(name sql.ObjectName) (*relation, error) {
 	if r := match(d.relations, name.String()); r != nil {
 		return r, nil
 	}
+	d.missing = name.String()
 	return nil, name.Errorf(problem.BadSQL, "there is no table or view named %s%s", name, suggestName(d.relations, name.String()))
 }
 
@@ -156,6 +182,9 @@ func (d *draft) input(name sql.ObjectName) (*relation, error) {
 	r, err := d.find(name)
 	if err != nil {
 		return nil, err
+	}
+	if r.Kind == kindMonitor {
+		return nil, name.Errorf(problem.BadSQL, "%s is a monitor; its tables are named %s.TABLE", r.Name, r.Name)
 	}
 	if r.Kind == KindSink {
 		return nil, name.Errorf(problem.Unsupported, "%s is a sink, which can be written to but not read", r.Name)

@@ -31,6 +31,8 @@ const (
 	idFailureIndex
 	idFailureRing
 	idTableStatus
+	idCollations
+	idLastFixed = iota
 )
 
 // Engine runs the pipelines of one data folder. Its methods are safe for concurrent use.
@@ -48,7 +50,8 @@ type Engine struct {
 	defining turn
 	// gate pins one version of the catalog and of every table that can be looked up: a post to a
 	// stream holds it for reading, and whatever changes such a table or the catalog for writing.
-	gate sync.RWMutex
+	gate        sync.RWMutex
+	gateVersion uint64 // counts the times that it was held for writing
 	// committer makes its holder the owner of the live state and the writer of the log.
 	committer sync.Mutex
 	// seq is the last transaction written, and open the one being written. The committer guards both.
@@ -65,6 +68,8 @@ type Engine struct {
 	stop    context.CancelFunc
 	closing sync.RWMutex
 	closed  bool
+	hurry   chan struct{} // closed when the sinks are being waited for, to end their pauses
+	hurried sync.Once
 	users   sync.WaitGroup // calls and background work that need the storage open
 }
 
@@ -73,12 +78,23 @@ func Open(config Config) (*Engine, error) {
 	return open(config, vfs.Default, journal.DefaultSegmentSize)
 }
 
-func open(config Config, files vfs.FS, segmentSize int64) (_ *Engine, err error) {
+func open(config Config, files vfs.FS, segmentSize int64) (*Engine, error) {
+	e, err := load(config, files, segmentSize)
+	if err != nil {
+		return nil, err
+	}
+	e.activate(&catalog{}, e.catalog.Load())
+	e.spawn(func() { e.upkeep(e.ctx) })
+	return e, nil
+}
+
+// load recovers a data folder, and starts nothing.
+func load(config Config, files vfs.FS, segmentSize int64) (_ *Engine, err error) {
 	config.Memory = cmp.Or(config.Memory, defaultMemory)
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	e := &Engine{config: config, logger: cmp.Or(config.Logger, slog.Default())}
+	e := &Engine{config: config, logger: cmp.Or(config.Logger, slog.Default()), hurry: make(chan struct{})}
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -103,9 +119,18 @@ func open(config Config, files vfs.FS, segmentSize int64) (_ *Engine, err error)
 		return nil, err
 	}
 	e.measureSpace()
-	e.activate(&catalog{}, e.catalog.Load())
-	e.spawn(func() { e.upkeep(e.ctx) })
 	return e, nil
+}
+
+// unload undoes load.
+func (e *Engine) unload() error {
+	e.stop()
+	for _, r := range e.catalog.Load().ordered {
+		if r.link != nil {
+			r.link.close(e)
+		}
+	}
+	return e.closeStorage()
 }
 
 // recover brings the state from the last checkpoint to the end of the log.
@@ -139,7 +164,7 @@ func (e *Engine) recover() error {
 // keepState drops every map that a catalog does not use.
 func (e *Engine) keepState(c *catalog) {
 	var maps []*store.Map
-	for id := idDefinitions; id <= idTableStatus; id++ {
+	for id := idDefinitions; id <= idLastFixed; id++ {
 		maps = append(maps, e.store.Live.Map(id))
 	}
 	for _, r := range c.ordered {
@@ -148,12 +173,14 @@ func (e *Engine) keepState(c *catalog) {
 	e.store.Live.Keep(maps)
 }
 
+var errShuttingDown = problem.New(problem.ShuttingDown, "the server is shutting down; send the request again once it is back")
+
 // enter admits a call, which must end with e.users.Done.
 func (e *Engine) enter() error {
 	e.closing.RLock()
 	defer e.closing.RUnlock()
 	if e.closed {
-		return problem.New(problem.ShuttingDown, "the server is shutting down; send the request again once it is back")
+		return errShuttingDown
 	}
 	e.users.Add(1)
 	return nil
@@ -186,7 +213,7 @@ func (e *Engine) Close() error {
 	}
 	grace, cancel := context.WithTimeout(e.ctx, closeGrace)
 	defer cancel()
-	if err := e.awaitSinks(grace); err != nil {
+	if err := e.awaitSinks(grace, 0); err != nil {
 		e.logger.Warn("closing with changes not yet delivered", "error", err)
 	}
 	e.stop()

@@ -12,7 +12,9 @@ import (
 func withTestFunctions(h *harness) {
 	h.config.Functions = []Function{{
 		Name: "shout", Args: []row.Type{row.StringType}, Result: row.StringType,
-		Call: func(args []row.Value) (row.Value, error) { return row.String(strings.ToUpper(args[0].Text()) + "!"), nil },
+		Call: func(args []row.Value) (row.Value, error) {
+			return row.String(strings.ToUpper(args[0].Text()) + "!"), nil
+		},
 	}}
 	h.config.Aggregates = []Aggregate{{
 		Name: "sum_squares", Args: []row.Type{row.BigIntType}, Result: row.BigIntType, StateSize: 1,

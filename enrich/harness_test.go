@@ -2,10 +2,8 @@ package enrich
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -37,6 +35,7 @@ type harness struct {
 	mu      sync.Mutex
 	sources map[string]string // NDJSON by table; absent means down
 	topics  map[string]*topic
+	asked   []string // a line for each remote lookup
 }
 
 type topic struct {
@@ -54,7 +53,7 @@ func newHarness(t testing.TB, adjust ...func(*harness)) *harness {
 	h.clock.Store(time.Date(2024, 1, 31, 8, 0, 0, 0, time.UTC).UnixMicro())
 	h.config = Config{
 		Dir: t.TempDir(), Logger: slog.New(failOnError{t}), Now: func() time.Time { return time.UnixMicro(h.clock.Load()) },
-		Connectors: map[string]connector.Factory{"memory": h.dimension, "topic": h.sink},
+		Connectors: map[string]connector.Factory{"memory": h.dimension, "topic": h.sink, "remote": h.lookup, "feed": h.source},
 	}
 	for _, f := range adjust {
 		f(h)
@@ -165,83 +164,11 @@ func (h *harness) setSource(table, rows string) {
 	h.sources[table] = rows
 }
 
-type memoryDimension struct {
-	h        *harness
-	def      connector.Definition
-	schedule connector.Schedule
-}
-
-func (h *harness) dimension(def connector.Definition) (connector.Table, error) {
-	def.Options.Ignore("password", "url")
-	def.Name = def.Options.String("table-name", def.Name)
-	return connector.Table{Dimension: &memoryDimension{h, def, def.Options.Schedule()}}, nil
-}
-
-func (d *memoryDimension) Describe(context.Context) (row.Schema, error) { return d.def.Schema, nil }
-func (d *memoryDimension) Schedule() connector.Schedule                 { return d.schedule }
-func (d *memoryDimension) Close() error                                 { return nil }
-
-func (d *memoryDimension) Scan(_ context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
-	d.h.mu.Lock()
-	rows, up := d.h.sources[d.def.Name]
-	d.h.mu.Unlock()
-	if !up {
-		return connector.Version{}, errors.New("the source is down; its password is " + d.def.Options.String("password", "unset"))
-	}
-	batch := &row.Batch{Width: len(scan.Schema.Columns)}
-	if err := decodeJSON(rows, false)(scan.Schema, batch); err != nil {
-		return connector.Version{}, err
-	}
-	return connector.Version{AsOf: d.h.config.Now(), Tier: "memory"}, emit(batch)
-}
-
-type memorySink struct {
-	h     *harness
-	topic *topic
-	mode  changelog.Mode
-}
-
-func (h *harness) topic(name string) *topic {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.topics[name] == nil {
-		h.topics[name] = &topic{latest: map[string]string{}, sent: map[[2]uint64]bool{}}
-	}
-	return h.topics[name]
-}
-
-func (h *harness) sink(def connector.Definition) (connector.Table, error) {
-	modes := map[string]changelog.Mode{"retract": changelog.Retract, "upsert": changelog.Upsert, "append": changelog.Append}
-	mode := modes[def.Options.Choice("mode", "upsert", slices.Collect(maps.Keys(modes))...)]
-	return connector.Table{Sink: &memorySink{h, h.topic(def.Options.String("topic", def.Name)), mode}}, nil
-}
-
-func (s *memorySink) Mode() changelog.Mode { return s.mode }
-func (s *memorySink) Close() error         { return nil }
-
-func (s *memorySink) Write(_ context.Context, schema *row.Schema, changes []changelog.Change) (int, error) {
-	s.h.mu.Lock()
-	defer s.h.mu.Unlock()
-	if s.topic.down {
-		return 0, errors.New("the topic is down")
-	}
-	for _, c := range changes {
-		key, text := string(row.AppendKey(nil, c.Row, schema.Key)), printRow(schema.Columns, c.Row)
-		if s.topic.latest[key] = text; c.Op == changelog.Delete {
-			delete(s.topic.latest, key)
-		}
-		if id := [2]uint64{c.Seq, uint64(c.Index)}; !s.topic.sent[id] {
-			s.topic.sent[id], s.topic.records = true, append(s.topic.records, c.Op.String()+" "+text)
-		}
-	}
-	return len(changes), nil
-}
-
 // delivered waits for the sinks, and returns a topic.
 func (h *harness) delivered(name string) *topic {
 	h.t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
-		err := h.awaitSinks(context.Background())
+		err := h.awaitSinks(context.Background(), 0)
 		if err == nil {
 			return h.topic(name)
 		}

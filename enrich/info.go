@@ -56,6 +56,9 @@ func (e *Engine) status(r *relation) Status {
 	if version := s.freshness.version.Load(); version != nil {
 		status.RefreshedAt, status.Tier = version.AsOf, version.Tier
 	}
+	if status.Gone = r.Gone; r.isLookedUp() {
+		status.Tiers = r.link.Lookup.Tiers()
+	}
 	if r.Kind == KindSink {
 		delivered := e.deliveredMark(r.ID).Load()
 		status.Seq, status.Lag = min(delivered, status.Seq), status.Seq-min(delivered, status.Seq)

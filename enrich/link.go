@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/problem"
-	"github.com/joinery/joinery/row"
 )
 
 const (
@@ -23,10 +23,15 @@ const (
 // A link is a table's connection to another system, and the background work that uses it.
 type link struct {
 	connector.Table
+	Monitor   connector.Monitor
 	connector string
 	schedule  connector.Schedule
 	retention time.Duration
 	secrets   secrets
+
+	indexes sync.Map // of a Lookup, by columns
+	// exhausted says that a bounded Source has ended, and prepared that a Rewriter has no first write to make.
+	exhausted, prepared atomic.Bool
 
 	started bool
 	ctx     context.Context
@@ -42,15 +47,19 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	opts, written := connector.NewOptions(values), def.Options
 	opts.ResolvePath = func(path string) (string, error) { return written.resolvePath(values, e.config.Files, path) }
 	l := &link{connector: opts.String("connector", httpConnector), secrets: hidden}
-	if factory := e.config.Connectors[l.connector]; factory != nil {
-		l.Table, err = factory(connector.Definition{
-			Name: def.Name, Schema: def.Declared, Options: opts, Origin: e.folder.Origin, Logger: e.logger.With("table", def.Name),
-		})
+	handed := connector.Definition{Name: def.Name, Schema: def.Declared, Options: opts, Origin: e.folder.Origin, Logger: e.logger.With("table", def.Name)}
+	if factory := e.config.Connectors[l.connector]; def.Kind == kindMonitor && e.config.Monitor == nil {
+		return nil, nil, problem.New(problem.Unsupported, "this program has no connector for CREATE MONITOR")
+	} else if def.Kind == kindMonitor {
+		l.Monitor, err = e.config.Monitor(handed)
+	} else if factory != nil {
+		l.Table, err = factory(handed)
 	} else if l.connector != httpConnector {
 		known := append(slices.Sorted(maps.Keys(e.config.Connectors)), httpConnector)
 		return nil, nil, optionError("connector", "is '%s', which Joinery does not have%s", hidden.hide(l.connector),
 			cmp.Or(problem.Suggest(l.connector, known), "; it has "+listed(known)))
-	} else if !def.Declared.Keyed() {
+	}
+	if (l.Source != nil || l.connector == httpConnector) && def.Kind != kindMonitor && !def.Declared.Keyed() {
 		l.retention = opts.Duration("retention", defaultRetention)
 	}
 	warnings, optionErr := opts.Check()
@@ -67,17 +76,18 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	}
 	if l.Dimension != nil {
 		l.schedule = l.Dimension.Schedule()
+	} else if l.Monitor != nil {
+		l.schedule = l.Monitor.Schedule()
 	}
 	return l, warnings, nil
 }
 
 func (l *link) close(e *Engine) {
 	var err error
-	if l.Dimension != nil {
-		err = l.Dimension.Close()
-	}
-	if l.Sink != nil {
-		err = errors.Join(err, l.Sink.Close())
+	for _, role := range []io.Closer{l.Dimension, l.Lookup, l.Source, l.Sink, l.Monitor} {
+		if role != nil {
+			err = errors.Join(err, role.Close())
+		}
 	}
 	if err != nil {
 		e.logger.Warn("closing a connector", "connector", l.connector, "error", l.secrets.hide(err.Error()))
@@ -94,6 +104,15 @@ func (e *Engine) start(r *relation) {
 		e.spawn(func() { e.deliver(r) })
 	case r.isDimension():
 		e.spawn(func() { e.refreshPeriodically(r) })
+	case l.Source != nil:
+		e.spawn(func() { e.consume(r) })
+	case l.Monitor != nil:
+		e.spawn(func() { e.watch(r) })
+	case l.Lookup != nil:
+		e.spawn(func() {
+			<-l.ctx.Done()
+			l.close(e)
+		})
 	}
 }
 
@@ -125,32 +144,4 @@ func pause(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-// brokenLink stands in for a stored table's link that cannot be made. Every use fails with the cause.
-func brokenLink(def *definition, cause error) *link {
-	l := &link{connector: cmp.Or(def.Options.get("connector"), httpConnector)}
-	switch {
-	case def.Kind == KindSink:
-		l.Sink = broken{cause}
-	case l.connector != httpConnector && def.Rows != 0:
-		l.Dimension = broken{cause}
-		l.schedule = connector.NewOptions(map[string]string{"refresh-interval": cmp.Or(def.Options.get("refresh-interval"), "5 s")}).Schedule()
-	}
-	return l
-}
-
-type broken struct{ cause error }
-
-func (b broken) Describe(context.Context) (row.Schema, error) { return row.Schema{}, b.cause }
-func (b broken) Schedule() connector.Schedule                 { return connector.Schedule{} }
-func (b broken) Mode() changelog.Mode                         { return changelog.Retract }
-func (b broken) Close() error                                 { return nil }
-
-func (b broken) Scan(context.Context, connector.Scan, func(*row.Batch) error) (connector.Version, error) {
-	return connector.Version{}, b.cause
-}
-
-func (b broken) Write(context.Context, *row.Schema, []changelog.Change) (int, error) {
-	return 0, b.cause
 }

@@ -21,6 +21,8 @@ type option struct {
 	Value   string `json:"value"`
 	Trusted bool   `json:"trusted,omitempty"`
 	Dir     string `json:"dir,omitempty"`
+	// Literal marks a value that a monitor derived, in which ${ is just text.
+	Literal bool `json:"literal,omitempty"`
 }
 
 type options []option
@@ -71,6 +73,9 @@ func (o options) expand() (map[string]string, secrets, error) {
 	values, hidden := map[string]string{}, secrets{}
 	var failure error
 	for _, opt := range o {
+		if values[opt.Key] = opt.Value; opt.Literal {
+			continue
+		}
 		values[opt.Key] = variable.ReplaceAllStringFunc(opt.Value, func(reference string) string {
 			name := reference[2 : len(reference)-1]
 			value, isSet := os.LookupEnv(name)

@@ -27,6 +27,7 @@ type write struct {
 	events          *row.Batch
 	outcome         Outcome
 	reply           []byte
+	source          *fromSource
 }
 
 // Post writes events to a stream or a pushed table, whole or not at all. When it returns without an error,
@@ -42,22 +43,22 @@ func (e *Engine) Post(ctx context.Context, p Post) ([]byte, error) {
 		return nil, problem.New(problem.Overloaded, "more than %d MB of posts are waiting to be committed; send this one again shortly", maxInFlight>>20)
 	}
 	if p.IdempotencyKey == "" {
-		return e.post(&p)
+		return e.post(ctx, &p, nil)
 	}
 	reply, isRepeat, done, err := e.claim(ctx, &p)
 	if err != nil || isRepeat {
 		return reply, err
 	}
 	defer done()
-	return e.post(&p)
+	return e.post(ctx, &p, nil)
 }
 
-func (e *Engine) post(p *Post) ([]byte, error) {
-	w := write{txn: e.newTxn(), Post: p}
+func (e *Engine) post(ctx context.Context, p *Post, source *fromSource) ([]byte, error) {
+	w := write{txn: e.newTxn(), Post: p, source: source}
 	w.events = w.Batch(0)
 	defer w.release()
 	defer w.Release(w.events)
-	for applied := false; !applied; {
+	for round, applied := 0, false; !applied; round++ {
 		if err := w.resolve(e.catalog.Load()); err != nil {
 			return nil, err
 		}
@@ -68,7 +69,11 @@ func (e *Engine) post(p *Post) ([]byte, error) {
 		w.events.Reset(len(w.table.schema.Columns))
 		err := p.Decode(w.table.schema, w.events)
 		if err == nil {
-			applied, err = w.pinAndApply()
+			w.mayUnpin = round-w.Asking.Retries < maxUnpinnedRounds
+			applied, err = w.pinAndApply(ctx)
+		}
+		if err == nil && !applied {
+			err = w.awaitRetry(ctx)
 		}
 		if err != nil {
 			return nil, err
@@ -82,7 +87,12 @@ func (e *Engine) post(p *Post) ([]byte, error) {
 }
 
 func (w *write) resolve(c *catalog) (err error) {
-	w.catalog = c
+	if w.catalog = c; w.source != nil {
+		if w.table = c.byName[w.Table]; w.table == nil || w.table.link != w.source.link {
+			return errRedefined
+		}
+		return nil
+	}
 	if w.table, err = c.find(KindTable, w.Table); err != nil {
 		return err
 	}
@@ -111,14 +121,14 @@ func (r *relation) checkWritable() error {
 	return nil
 }
 
-// pinAndApply reports false if the table was redefined after the events were decoded.
-func (w *write) pinAndApply() (bool, error) {
+// pinAndApply reports false if the post must start again, as when its table was redefined after it was decoded.
+func (w *write) pinAndApply(ctx context.Context) (bool, error) {
 	e, decodedFor := w.engine, w.table.schema
 	if w.table.isStream() {
 		e.gate.RLock()
 		defer e.gate.RUnlock()
 	} else {
-		e.gate.Lock()
+		e.lockGate()
 		defer e.gate.Unlock()
 	}
 	if c := e.catalog.Load(); c != w.catalog {
@@ -133,9 +143,13 @@ func (w *write) pinAndApply() (bool, error) {
 	if w.outcome.Accepted = w.events.Len(); w.returned != nil {
 		w.txn.returned.Reset(len(w.returned.schema.Columns))
 	}
-	if w.table.isStream() && !w.Each {
-		w.appendEvents(w.table, w.events)
-		w.prepare(route.queries)
+	if w.table.isStream() && (!w.Each || route.waits) {
+		if prepared, err := w.prepareEvents(ctx, route, w.table, w.events); !prepared {
+			return false, err
+		}
+		if w.Each {
+			w.discardPrepared()
+		}
 	}
 	w.outcome.Seq = e.commit(w.commit)
 	return true, nil
@@ -143,7 +157,10 @@ func (w *write) pinAndApply() (bool, error) {
 
 func (w *write) commit() {
 	e := w.engine
-	if !w.Each {
+	if w.source != nil {
+		w.source.record(w.txn, w.table)
+	}
+	if !w.Each || w.events.Len() == 0 {
 		w.transact(w.events)
 	}
 	for i := 0; w.Each && i < w.events.Len(); i++ {

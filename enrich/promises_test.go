@@ -57,7 +57,9 @@ func TestAnIdempotencyKeyAppliesOnceUntilItExpires(t *testing.T) {
 
 func TestAMassDeleteIsHeldUntilForced(t *testing.T) {
 	h := newHarness(t)
-	rows := func(count int) string { return lines(count, func(i int) string { return fmt.Sprintf(`{"id": %d}`, i) }) }
+	rows := func(count int) string {
+		return lines(count, func(i int) string { return fmt.Sprintf(`{"id": %d}`, i) })
+	}
 	h.setSource("d", rows(1000))
 	h.sql("CREATE TABLE d (id INT PRIMARY KEY) WITH ('connector' = 'memory', 'refresh-interval' = 'manual')")
 	h.restart()

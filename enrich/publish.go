@@ -35,7 +35,7 @@ func (d *draft) publish() error {
 
 func (d *draft) switchOver() (uint64, error) {
 	e, next := d.engine, newCatalog(d.relations)
-	e.gate.Lock()
+	e.lockGate()
 	defer e.gate.Unlock()
 	d.exclusive = true
 	// With the gate held, no table or view can change.
@@ -49,18 +49,36 @@ func (d *draft) switchOver() (uint64, error) {
 	if _, err := d.catchUp(last); err != nil {
 		return 0, err
 	}
+	if err := d.answerDeferred(next); err != nil {
+		return 0, err
+	}
 	d.group.Flush()
 	return e.commit(func() { d.write(next) }), nil
+}
+
+// answerDeferred makes the remote lookups that the deferred rows will need in the commit.
+func (d *draft) answerDeferred(next *catalog) error {
+	t := d.txn
+	t.at(d.engine.now())
+	t.mayUnpin = false
+	for _, pending := range d.deferred {
+		if target := next.byID[pending.target.ID]; target != nil && target.isStream() && next.routes[target.ID].waits {
+			if _, err := t.prepareEvents(d.ctx, next.routes[target.ID], target, widen(pending.rows, len(target.schema.Columns))); err != nil {
+				return err
+			}
+			t.discardPrepared()
+		}
+	}
+	return nil
 }
 
 // write is the commit that publishes.
 func (d *draft) write(next *catalog) {
 	e, t := d.engine, d.txn
-	t.at(e.now())
 	e.store.Live.Adopt(d.group)
 	e.saveCatalog(d.base, next)
 	if d.script.Name != "" {
-		putJSON(e.store.Live.Map(idScripts), d.script.Name, d.fingerprints())
+		putChanged(e.store.Live.Map(idScripts), d.script.Name, mustMarshal(d.fingerprints()))
 	}
 	for _, name := range d.dropped {
 		t.retractFailures(name)

@@ -81,6 +81,9 @@ func (e *Engine) Reader(kind Kind, name string) (*Reader, error) {
 	if kind == KindSink {
 		return nil, problem.New(problem.BadRequest, "%s is a sink; read what is inserted into it instead", r.Name)
 	}
+	if r.isLookedUp() {
+		return nil, problem.New(problem.BadRequest, "Joinery does not hold the rows of %s; only a lookup join can read it", r.Name)
+	}
 	return r.reader, nil
 }
 

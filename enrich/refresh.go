@@ -38,6 +38,12 @@ func (e *Engine) Refresh(ctx context.Context, name string, force bool) (uint64, 
 		if err != nil {
 			return 0, err
 		}
+		if table.isLookedUp() {
+			if err := table.link.Lookup.Invalidate(ctx); err != nil {
+				return 0, table.link.sourceProblem(table.Name, err, true)
+			}
+			return e.journal.Synced(), nil
+		}
 		if !table.isDimension() {
 			return 0, problem.New(problem.BadRequest, "%s has no source to scan: it is not a dimension", table.Name)
 		}
@@ -172,7 +178,7 @@ func (e *Engine) commitScan(t *txn, table *relation, version connector.Version) 
 		return 0, err
 	}
 	var err error
-	e.gate.Lock()
+	e.lockGate()
 	seq := e.commit(func() {
 		c := e.catalog.Load()
 		if now := c.byID[table.ID]; now == nil || now.link != table.link {

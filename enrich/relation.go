@@ -45,6 +45,7 @@ type shared struct {
 	lookups    operator.LookupCounts
 	lastError  atomic.Pointer[string]
 	freshness  freshness
+	notes      atomic.Pointer[[]string] // what is amiss with a monitor's tables
 	// working is held by the one scan or delivery that may run for it.
 	working turn
 }
@@ -57,11 +58,10 @@ func (s *shared) setError(err error) {
 	s.lastError.Store(&text)
 }
 
-func (r *relation) isDimension() bool {
-	return r.Kind == KindTable && r.link != nil && r.link.Dimension != nil
-}
-func (r *relation) isStream() bool { return r.Kind == KindTable && r.rows == nil }
-func (r *relation) isLogged() bool { return r.rows == nil && r.updatedBy() == "" }
+func (r *relation) isDimension() bool { return r.Scanned }
+func (r *relation) isLookedUp() bool  { return r.LookedUp }
+func (r *relation) isStream() bool    { return r.Kind == KindTable && r.rows == nil && !r.LookedUp }
+func (r *relation) isLogged() bool    { return r.rows == nil && r.updatedBy() == "" }
 
 func (r *relation) updatedBy() string {
 	switch {
@@ -71,7 +71,7 @@ func (r *relation) updatedBy() string {
 		return ""
 	case r.isDimension():
 		return "the refreshed table " + r.Name
-	case r.ID == idFailures:
+	case r.ID == idFailures || r.link.Source != nil:
 		return "the table " + r.Name
 	}
 	return "the pushed table " + r.Name
@@ -144,6 +144,10 @@ func (e *Engine) complete(r, previous *relation) {
 			r.source.Primary = operator.PrimaryIndex{Rows: r.rows}
 		}
 	}
+	if r.isLookedUp() {
+		r.source.Counts, r.source.Remote = &r.shared.lookups, e.remoteIndexes(r)
+	}
+	r.source.Early = r.isStream() || (r.query != nil && r.query.Early)
 	if r.retention = 0; r.isStream() {
 		r.retention = r.link.retention
 	}

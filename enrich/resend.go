@@ -46,7 +46,7 @@ func (d *draft) resend(b *build) error {
 	defer d.txn.reset()
 	if old != nil && old.ID == sink.ID && !old.isLogged() && !sink.isLogged() {
 		netter := d.txn.netter
-		netter.Begin(sink.schema.Key)
+		netter.Begin(sink.query.Schema.Key)
 		for sign, r := range map[int64]*relation{-1: old, 1: sink} {
 			if err := d.rowsNow(r, nil, func(values []row.Value, weight int64) { netter.Add(values, sign*weight) }); err != nil {
 				return err

@@ -1,10 +1,8 @@
 package enrich
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/sql"
@@ -13,24 +11,40 @@ import (
 
 // Exec runs a script, whole or not at all, and returns a result for each statement that it ran.
 func (e *Engine) Exec(ctx context.Context, script Script) ([]Result, error) {
-	if err := e.enter(); err != nil {
+	d := &draft{engine: e, script: script}
+	if err := d.exec(ctx); err != nil {
 		return nil, err
-	}
-	defer e.users.Done()
-	ctx, cancel := e.scoped(ctx)
-	defer cancel()
-	statements, err := sql.Parse(script.SQL)
-	if err != nil {
-		return nil, err
-	}
-	d := &draft{engine: e, ctx: ctx, script: script, statements: flatten(statements)}
-	if err := d.apply(); err != nil {
-		return nil, err
-	}
-	for _, after := range d.afterCommit {
-		after()
 	}
 	return d.results, nil
+}
+
+func (d *draft) exec(ctx context.Context) error {
+	e := d.engine
+	if err := e.enter(); err != nil {
+		return err
+	}
+	defer e.users.Done()
+	var cancel func()
+	d.ctx, cancel = e.scoped(ctx)
+	defer cancel()
+	if d.statements == nil {
+		statements, err := sql.Parse(d.script.SQL)
+		if err != nil {
+			return err
+		}
+		d.statements = flatten(statements)
+	}
+	if err := d.transact(slices.ContainsFunc(d.statements, changesAnything), d.runStatements); err != nil {
+		return err
+	}
+	d.runAfterCommit()
+	return nil
+}
+
+func (d *draft) runAfterCommit() {
+	for _, after := range d.afterCommit {
+		after(d.ctx)
+	}
 }
 
 func flatten(statements []sql.Statement) (flat []sql.Statement) {
@@ -54,8 +68,8 @@ func changesAnything(statement sql.Statement) bool {
 	return false
 }
 
-func (d *draft) apply() error {
-	writes := slices.ContainsFunc(d.statements, changesAnything)
+// transact begins the draft, lets work change it, and publishes it if work says that there is anything to.
+func (d *draft) transact(writes bool, work func() (changed bool, err error)) error {
 	if writes {
 		if err := d.engine.defining.take(d.ctx); err != nil {
 			return err
@@ -64,23 +78,29 @@ func (d *draft) apply() error {
 	}
 	d.begin()
 	defer d.end()
-	unchanged := d.script.Name != "" && slices.Equal(d.applied, d.fingerprints())
-	for i, statement := range d.statements {
-		if d.position = i; unchanged || d.alreadyApplied(statement) {
-			continue
-		}
-		d.results = append(d.results, Result{})
-		if err := d.run(statement, &d.results[len(d.results)-1]); err != nil {
-			return placed(statement.Position(), err)
-		}
-	}
-	if !writes || unchanged {
-		return nil
+	if changed, err := work(); err != nil || !changed || !writes {
+		return err
 	}
 	if err := d.replanStale(); err != nil {
 		return err
 	}
 	return d.publish()
+}
+
+func (d *draft) runStatements() (bool, error) {
+	if d.isUnchanged() {
+		return false, nil
+	}
+	for i, statement := range d.statements {
+		if d.position = i; d.alreadyApplied(statement) {
+			continue
+		}
+		d.results = append(d.results, Result{})
+		if err := cmp.Or(d.run(statement, &d.results[len(d.results)-1]), d.refusal); err != nil {
+			return false, placed(statement.Position(), err)
+		}
+	}
+	return true, nil
 }
 
 // placed gives a refusal a position in the script, unless it has one.
@@ -121,66 +141,13 @@ func (d *draft) run(statement sql.Statement, result *Result) error {
 	case *sql.Reset:
 		result.Statement = "RESET"
 		return nil
-	case *sql.Use:
-		return unsupported(s.Pos, "USE")
+	case *sql.CreateMonitor:
+		return d.createMonitor(s, result)
 	default:
-		return unsupported(s.Position(), "CREATE MONITOR")
+		return unsupported(s.Position(), "USE")
 	}
 }
 
 func unsupported(at sql.Pos, feature string) error {
 	return at.Errorf(problem.Unsupported, "%s is not supported", feature)
-}
-
-// A named script is remembered as a fingerprint of each statement, so that the next run does only what is new.
-
-func (d *draft) fingerprint(statement sql.Statement) string {
-	text := statement.Canonical()
-	if _, hasPaths := statement.(*sql.CreateTable); hasPaths {
-		text += "\x00" + d.script.Dir
-	}
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:16])
-}
-
-func (d *draft) fingerprints() []string {
-	prints := make([]string, len(d.statements))
-	for i, statement := range d.statements {
-		prints[i] = d.fingerprint(statement)
-	}
-	return prints
-}
-
-// loadApplied is called by the committer.
-func (d *draft) loadApplied() {
-	if stored := d.engine.store.Live.Map(idScripts).Get([]byte(d.script.Name)); stored != nil {
-		if err := json.Unmarshal(stored, &d.applied); err != nil {
-			panic(err) // putJSON wrote it
-		}
-	}
-}
-
-// alreadyApplied reports whether the last run of this script had the statement, and its effect still stands.
-func (d *draft) alreadyApplied(statement sql.Statement) bool {
-	i := slices.Index(d.applied, d.fingerprint(statement))
-	if i < 0 || !changesAnything(statement) {
-		return false
-	}
-	d.applied = slices.Delete(d.applied, i, i+1)
-	target := func(name sql.ObjectName) *relation { return match(d.relations, name.String()) }
-	switch s := statement.(type) {
-	case *sql.CreateTable:
-		return target(s.Name) != nil
-	case *sql.CreateView:
-		return target(s.Name) != nil
-	case *sql.Alter:
-		return target(s.Name) == nil || !d.created[target(s.Name).Name]
-	case *sql.Insert:
-		r := target(s.Table)
-		if isValues(s) {
-			return r != nil && d.base.byName[r.Name] != nil && d.base.byName[r.Name].shared == r.shared
-		}
-		return r != nil && r.query != nil
-	}
-	return true
 }

@@ -126,6 +126,12 @@ func (r *scriptRun) check(c command, name string) {
 		f := r.follow(name)
 		r.equal(r.place, f.seen, c.body)
 		f.seen = nil
+	case "asked":
+		r.mu.Lock()
+		asked := r.asked
+		r.asked = nil
+		r.mu.Unlock()
+		r.equal(r.place, asked, c.body)
 	case "skip":
 		r.follow(name).seen = nil
 	case "records":
@@ -153,6 +159,9 @@ func (r *scriptRun) check(c command, name string) {
 func (r *scriptRun) followViews() {
 	r.t.Helper()
 	for _, info := range append(r.List(KindView), r.List(KindTable)...) {
+		if info.Connector == "remote" {
+			continue
+		}
 		fold := r.follow(info.Name).rows()
 		// Retention takes rows away with no change, so only what can update must agree once time has passed.
 		if !info.AppendOnly || !r.timePassed {

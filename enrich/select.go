@@ -33,13 +33,20 @@ func (d *draft) selectOnce(s *sql.QueryStatement, result *Result) error {
 		return err
 	}
 	result.Statement, result.Columns, result.Rows = "SELECT", r.query.Schema.Columns, [][]row.Value{}
+	if d.batch {
+		if postponed, err := d.postpone(s, r); postponed || err != nil {
+			return err
+		}
+	}
+	if d.dry {
+		return nil
+	}
 	if slices.ContainsFunc(d.deferred, func(rows deferredRows) bool { return r.dependsOn(rows.target.Name) }) {
 		// It must see rows that exist only once the script is committed, when it is too late to refuse the script.
 		index := len(d.results) - 1
-		d.afterCommit = append(d.afterCommit, func() {
-			script := Script{SQL: s.Source(), Trusted: d.script.Trusted}
-			if later, err := d.engine.Exec(d.ctx, script); err == nil {
-				d.results[index] = later[0]
+		d.afterCommit = append(d.afterCommit, func(ctx context.Context) {
+			if later, err := d.selectLater(ctx, s); err == nil {
+				d.results[index] = later
 			} else {
 				d.results[index].Warnings = []string{"the script is applied, but this SELECT then failed: " + problem.From(err, "").Detail}
 			}

@@ -31,8 +31,12 @@ func likeFilter(pattern *string, negated bool) func(name string) bool {
 
 func (d *draft) show(s *sql.Show, result *Result) error {
 	result.Statement = "SHOW " + s.What
+	if s.What == "MONITORS" {
+		d.showMonitors(likeFilter(s.Like, s.NotLike), result)
+		return nil
+	}
 	includes := map[string]func(*relation) bool{
-		"TABLES": func(r *relation) bool { return r.Kind != KindView },
+		"TABLES": func(r *relation) bool { return r.Kind == KindTable || r.Kind == KindSink },
 		"VIEWS":  func(r *relation) bool { return r.Kind == KindView },
 		"SINKS":  func(r *relation) bool { return r.Kind == KindSink },
 		"JOBS":   func(r *relation) bool { return r.Kind == KindSink && r.query != nil },
@@ -99,6 +103,10 @@ func (d *draft) showCreate(s *sql.ShowCreate, result *Result) error {
 	result.Statement, result.Name = "SHOW CREATE "+string(s.Kind), r.Name
 	if r.Kind == KindView {
 		result.setLines("result", []string{"CREATE VIEW " + row.QuoteName(r.Name) + r.definition.Query.text(" AS\n")})
+		return nil
+	}
+	if r.Kind == kindMonitor {
+		result.setLines("result", []string{"CREATE MONITOR " + row.QuoteName(r.Name) + r.Options.clause()})
 		return nil
 	}
 	var lines []string

@@ -15,14 +15,14 @@ import (
 // A table's map holds each row under its key or, where there is none, each distinct row with its count.
 
 // upsert writes rows to a pushed table, or deletes their keys, and adds the net changes to the transaction.
-func (t *txn) upsert(table *relation, rows *row.Batch, remove bool) {
+func (t *txn) upsert(table *relation, rows *row.Batch, removeAll bool) {
 	key, before := table.schema.Key, t.Batch(rows.Width)
 	before.Add(-1)
 	t.netter.Begin(key)
 	for i := range rows.Len() {
 		t.key, t.row = row.AppendKey(t.key[:0], rows.Row(i), key), row.AppendRow(t.row[:0], rows.Row(i))
 		entry := table.rows.Entry(t.key)
-		old := entry.Value()
+		old, remove := entry.Value(), removeAll || rows.Weights[i] < 0
 		if (remove && old == nil) || (!remove && bytes.Equal(old, t.row)) {
 			continue
 		}

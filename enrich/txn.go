@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"context"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/change"
@@ -17,6 +18,10 @@ type txn struct {
 	netter   *change.Netter
 	failures failureList
 	running  *relation
+
+	// ctx bounds remote lookups, during which mayUnpin lets the gate go.
+	ctx      context.Context
+	mayUnpin bool
 
 	spare    []*change.Set
 	returned change.Decoder
@@ -59,7 +64,8 @@ func (t *txn) reset() {
 
 func (t *txn) release() {
 	t.reset()
-	t.failures, t.Pinned, t.running = failureList{}, nil, nil
+	t.Asking.Forget()
+	t.failures, t.Pinned, t.running, t.ctx, t.mayUnpin = failureList{}, nil, nil, nil, false
 	t.engine.txns.Put(t)
 }
 
@@ -154,7 +160,7 @@ func (t *txn) run(q *relation) {
 		t.apply(q, t.output(q).Insert)
 		return
 	}
-	t.netter.Begin(q.schema.Key)
+	t.netter.Begin(q.query.Schema.Key)
 	t.apply(q, t.netter.AddBatch)
 	t.netter.Finish(t.output(q))
 }

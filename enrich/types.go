@@ -25,6 +25,8 @@ type Config struct {
 	Files string
 	// Connectors maps each value of 'connector' but "http" to its factory.
 	Connectors map[string]connector.Factory
+	// Monitor serves CREATE MONITOR.
+	Monitor connector.MonitorFactory
 	// Functions and Aggregates add to those built in. A data folder needs the ones that its views call.
 	Functions  []Function
 	Aggregates []Aggregate
@@ -96,6 +98,10 @@ type Status struct {
 	FailedRows int64
 	// LookupHits and LookupMisses count the lookups on a table that found a row, and that found none.
 	LookupHits, LookupMisses int64
+	// Tiers counts, for a table that the engine does not hold, the keys that each cache tier has answered.
+	Tiers map[string]int64
+	// Gone marks a monitor's table that was dropped or no longer matches.
+	Gone bool
 	// RefreshedAt is when a dimension's source was last read, and Tier what answered then.
 	RefreshedAt time.Time
 	Tier        string

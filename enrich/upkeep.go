@@ -124,7 +124,7 @@ func (e *Engine) trim(tight bool) {
 }
 
 // keepsRowsInLog reports whether old records are rows rather than history. An append-only INSERT's
-// are needed only by a sink with a key, to delete them if the INSERT is replaced.
+// are needed only by a sink that is rewritten, or has a key and may have to delete them.
 func (r *relation) keepsRowsInLog() bool {
-	return r.isLogged() && (r.Kind != KindSink || r.schema.Keyed())
+	return r.isLogged() && (r.Kind != KindSink || r.schema.Keyed() || r.isRewritten())
 }

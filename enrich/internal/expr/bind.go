@@ -47,7 +47,7 @@ func (b *Binder) bind(e sql.Expr) (*Expr, error) {
 			return nil, err
 		}
 		if e.Try {
-			return tryCast(operand, e.Type)
+			return TryCast(operand, e.Type)
 		}
 		return Cast(operand, e.Type)
 	case *sql.Field:

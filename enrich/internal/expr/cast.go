@@ -61,8 +61,8 @@ func converted(op string, e *Expr, to row.Type, how conversion) *Expr {
 	return k.node(to, how.canFail, buildUnary(how.run))
 }
 
-// tryCast hides a failure of the conversion, but not one of its operand.
-func tryCast(e *Expr, to row.Type) (*Expr, error) {
+// TryCast hides a failure of the conversion, but not one of its operand.
+func TryCast(e *Expr, to row.Type) (*Expr, error) {
 	how, ok := convert(&e.typ, &to, true)
 	if !ok || !how.canFail {
 		return Cast(e, to)

@@ -162,6 +162,25 @@ func (e *Expr) AsEquality() (left, right *Expr, ok bool) {
 	return e.args[0], e.args[1], true
 }
 
+// AsWidened returns the column inside a cast under which different values stay different.
+func (e *Expr) AsWidened() (*Expr, bool) {
+	if !e.isCall("CAST") {
+		return nil, false
+	}
+	from, to := e.args[0].typ, e.typ
+	_, bare := e.args[0].AsColumn()
+	exact := func(t row.Type) bool { return t.Kind.IsNumeric() && !t.Kind.IsFloating() }
+	switch {
+	case exact(from) && exact(to):
+		return e.args[0], bare && to.Scale >= from.Scale
+	case from.Kind.IsText():
+		return e.args[0], bare && to.Equal(row.StringType)
+	case from.Kind.IsTimestamp() || from.Kind == row.KindDate:
+		return e.args[0], bare && to.Kind.IsTimestamp() && to.Precision >= from.Precision
+	}
+	return nil, false
+}
+
 // Collate gives bytes that are equal for texts that the collation takes for equal.
 func Collate(e *Expr, collation *row.Collation) *Expr {
 	k := call{name: "COLLATE " + collation.Name, args: []*Expr{e}}

@@ -71,7 +71,7 @@ func dateFormat(k *call) (*Expr, error) {
 
 func toDate(k *call) (*Expr, error) {
 	if len(k.args) == 1 {
-		return tryCast(k.args[0], row.DateType)
+		return TryCast(k.args[0], row.DateType)
 	}
 	return k.formatted(row.DateType, func(_ *Context, format *timeFormat, args []row.Value) row.Value {
 		if wall, offset, ok := format.parse(args[0].Text(), legacy); ok {

@@ -1,7 +1,10 @@
 package operator
 
 import (
+	"errors"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/row"
@@ -23,7 +26,16 @@ type Lookup struct {
 	Out       Shape
 	Outer     bool
 	Counts    *LookupCounts
+	Retry     Retry
 }
+
+// Retry asks again for keys that miss, for an event that arrives before its row.
+type Retry struct {
+	Delay    time.Duration
+	Attempts int
+}
+
+var errUnanswered = errors.New("the key of a lookup in another system changed from one evaluation to the next")
 
 // LookupCounts counts the lookups on one table that found rows, and that found none.
 type LookupCounts struct{ Hits, Misses atomic.Int64 }
@@ -41,6 +53,8 @@ type Probe struct {
 	rows    [][]byte
 	rowEnds []int
 	inputs  []int // for each input row the number of its key, or noMatch or failedKey
+	// unanswered lists the keys that a Remote was not asked for in time.
+	unanswered []int
 }
 
 const (
@@ -64,16 +78,25 @@ func (p *Probe) Done() { p.rowEnds = append(p.rowEnds, len(p.rows)) }
 func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 	p, out, stored := borrow(&tx.probes), tx.Batch(l.Out.Width), tx.Batch(l.Stored.Width)
 	stored.Add(1)
-	hits := 0
-	for start := 0; start < in.Len(); start += BatchRows {
-		l.probe(tx, p, in, start, min(start+BatchRows, in.Len()))
+	hits, step := 0, BatchRows
+	if _, remote := l.Table.(*Remote); remote {
+		step = in.Len()
+	}
+	for start := 0; start < in.Len(); start += step {
+		l.probe(tx, p, in, start, min(start+step, in.Len()))
 		for i, k := range p.inputs {
 			var found [][]byte
 			if k >= 0 {
 				found = p.rows[p.rowEnds[k]:p.rowEnds[k+1]]
 				hits += min(len(found), 1)
+				if len(found) == 0 && tx.Asking.Allowed && tx.Asking.Retries < l.Retry.Attempts {
+					tx.Asking.RetryAfter = max(tx.Asking.RetryAfter, l.Retry.Delay, 1)
+				}
 			}
-			if k != failedKey {
+			if _, unanswered := slices.BinarySearch(p.unanswered, k); unanswered {
+				tx.Err = errUnanswered
+				l.In.fail(tx, in.Row(start+i), in.Weights[start+i])
+			} else if k != failedKey {
 				l.join(tx, in.Row(start+i), in.Weights[start+i], found, stored.Values, out, emit)
 			}
 		}
@@ -87,7 +110,7 @@ func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 }
 
 func (l *Lookup) probe(tx *Tx, p *Probe, in *row.Batch, start, end int) {
-	*p = Probe{p.keys[:0], append(p.keyEnds[:0], 0), p.rows[:0], append(p.rowEnds[:0], 0), p.inputs[:0]}
+	*p = Probe{p.keys[:0], append(p.keyEnds[:0], 0), p.rows[:0], append(p.rowEnds[:0], 0), p.inputs[:0], p.unanswered[:0]}
 	for i := start; i < end; i++ {
 		keys, matchable := appendKey(tx, p.keys, l.Key, in.Row(i))
 		switch {

@@ -60,6 +60,8 @@ type Tx struct {
 	// Pinned, if it has a table's map, is the version that lookups see.
 	Pinned store.Snapshot
 
+	Asking Asking
+
 	// Snapshot is the state that Rows reads.
 	Snapshot store.Snapshot
 	// From and Position are places in the output of Rows, in an order that is the same for every snapshot.

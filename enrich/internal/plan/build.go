@@ -20,6 +20,8 @@ type Program struct {
 	// Reads lists the relations whose changes it takes in, the indexed ones first.
 	Reads []uint64
 	State []*store.Map
+	// Waits says that a lookup may wait, for the network or to retry, which it can do only ahead of the committer.
+	Waits bool
 }
 
 // Apply emits the query's changes in one transaction.

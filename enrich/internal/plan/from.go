@@ -21,7 +21,10 @@ func (p *planner) from(item sql.FromItem) (relation, error) {
 		if item.AsOf != nil {
 			return relation{}, item.AsOf.Position().Errorf(problem.BadSQL, "FOR SYSTEM_TIME AS OF belongs on the right side of a JOIN")
 		}
-		r, _, err := p.table(item)
+		r, source, err := p.table(item)
+		if err == nil {
+			err = checkHeld(item, source)
+		}
 		return r, err
 	case *sql.DerivedTable:
 		if item.Lateral {
@@ -82,7 +85,9 @@ func (p *planner) join(j *sql.Join) (relation, error) {
 	)
 	if ref, ok := j.Right.(*sql.TableRef); ok {
 		right, table, err = p.table(ref)
-		asOf = ref.AsOf
+		if asOf = ref.AsOf; asOf == nil && err == nil {
+			err = checkHeld(ref, table)
+		}
 	} else {
 		right, err = p.from(j.Right)
 	}
@@ -101,7 +106,7 @@ func (p *planner) join(j *sql.Join) (relation, error) {
 	}
 	switch {
 	case asOf != nil:
-		joined.node, err = lookupJoin(j, asOf, left, right, table, outer, on)
+		joined.node, err = p.lookupJoin(j, asOf, left, right, table, outer, on)
 	case anyVolatile(on):
 		err = j.On.Position().Errorf(problem.Unsupported, "a live join's condition cannot depend on the time or on chance; move that part to WHERE")
 	default:
@@ -123,7 +128,7 @@ func liveJoin(sides [2]node, table *Source, outer [2]bool, on *expr.Expr) node {
 	return newJoin(sides, outer, on)
 }
 
-func lookupJoin(j *sql.Join, asOf sql.Expr, left, right relation, table *Source, outer [2]bool, on *expr.Expr) (node, error) {
+func (p *planner) lookupJoin(j *sql.Join, asOf sql.Expr, left, right relation, table *Source, outer [2]bool, on *expr.Expr) (node, error) {
 	if name, ok := asOf.(*sql.Name); ok {
 		if _, _, err := left.lookUp(name); err != nil {
 			return nil, err
@@ -137,10 +142,32 @@ func lookupJoin(j *sql.Join, asOf sql.Expr, left, right relation, table *Source,
 	case outer[1]:
 		return nil, j.Errorf(problem.BadSQL, "a lookup join must be an inner or a left join")
 	}
-	if l := newLookup(left.node, table, right.node.(*project), outer[0], on); l != nil {
-		return l, nil
+	l := newLookup(left.node, table, right.node.(*project), outer[0], on)
+	if l == nil {
+		return nil, j.Errorf(problem.BadSQL, "a lookup join needs an equality on a column of %s in its ON clause", table.Name)
 	}
-	return nil, j.Errorf(problem.BadSQL, "a lookup join needs an equality on a column of %s in its ON clause", table.Name)
+	var err error
+	if l.retry, err = retryHint(p.hints, j.Right.(*sql.TableRef)); err != nil {
+		return nil, err
+	}
+	if l.waits() && !isEarly(left.node, true) {
+		return nil, j.Errorf(problem.Unsupported, "this lookup in %s may have to wait, so its left side must be an event stream, before any GROUP BY or live join; "+
+			"move it there, or use 'lookup.cache' = 'FULL' with no retry", table.Name)
+	}
+	if table.Remote != nil {
+		if l.finder, err = table.Remote(l.keyColumns()); err != nil {
+			return nil, placed(j.Pos, err)
+		}
+	}
+	return l, nil
+}
+
+// checkHeld refuses to read all of a table whose rows are in another system.
+func checkHeld(ref *sql.TableRef, source *Source) error {
+	if source != nil && source.Remote != nil {
+		return ref.Errorf(problem.BadSQL, "Joinery does not hold the rows of %s, so only a lookup join can read it: JOIN %s FOR SYSTEM_TIME AS OF PROCTIME() ON …", source.Name, source.Name)
+	}
+	return nil
 }
 
 // combine puts both sides' columns in one scope, over a node that serves only to type them.

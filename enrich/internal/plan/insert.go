@@ -44,7 +44,9 @@ func Insert(query *sql.Query, names []sql.Ident, target *row.Schema, catalog Cat
 		result.node = &latest{out, target.Key}
 	}
 	q := p.finish(result)
-	q.Schema = *target
+	if q.Schema.Columns = target.Columns; target.Keyed() {
+		q.Schema.Key = target.Key
+	}
 	return q, nil
 }
 

@@ -14,10 +14,12 @@ type lookup struct {
 	input node
 	table *Source
 	// right computes the joined columns from the table's stored ones, over which the right of on is too.
-	right     *project
-	outer     bool
-	on        equalities
-	primary   bool
+	right *project
+	outer bool
+	on    equalities
+	// finder is nil where the lookup keeps an index of its own.
+	finder    operator.Finder
+	retry     operator.Retry
 	condition *expr.Expr
 	out       []row.Column
 }
@@ -28,52 +30,96 @@ func newLookup(input node, table *Source, right *project, outer bool, on *expr.E
 	l.out = joinedColumns([2]node{input, right}, [2]bool{outer})
 	var parts, rest []*expr.Expr
 	for _, part := range on.Conjuncts() {
-		q, ok := asEquality(part, len(input.columns()), true)
-		if ok {
-			q.collation = collationOf(part)
-			q.sides[1] = q.sides[1].Substitute(func(i int, _ row.Type) *expr.Expr { return right.exprs[i] })
+		if q, exact, ok := l.asKey(part); ok {
+			if l.on, parts = append(l.on, q), append(parts, part); exact {
+				continue
+			}
 		}
-		if ok && !q.sides[1].Volatile() {
-			l.on, parts = append(l.on, q), append(parts, part)
-		} else {
-			rest = append(rest, collated(part))
-		}
+		rest = append(rest, collated(part))
 	}
 	if len(l.on) == 0 {
 		return nil
 	}
-	if chosen := l.primaryParts(); chosen != nil {
-		all := l.on
-		l.on, l.primary = nil, true
-		for _, i := range chosen {
-			l.on = append(l.on, all[i])
-		}
-		for i, part := range parts {
-			if !slices.Contains(chosen, i) {
-				rest = slices.Insert(rest, 0, collated(part))
-			}
+	all, chosen := l.on, l.chooseKey()
+	l.on = nil
+	for _, i := range chosen {
+		l.on = append(l.on, all[i])
+	}
+	for i, part := range parts {
+		if !slices.Contains(chosen, i) {
+			rest = slices.Insert(rest, 0, collated(part))
 		}
 	}
 	l.condition = expr.And(rest...)
 	return l
 }
 
-// primaryParts returns, for each column of the table's key, an equality that gives it exactly; or nil.
-func (l *lookup) primaryParts() (chosen []int) {
-	if l.table.Primary == nil {
-		return nil
+// asKey makes a condition a part of the key. If that is not exact, it may find rows for which the condition is false.
+func (l *lookup) asKey(condition *expr.Expr) (q equality, exact, ok bool) {
+	if q, ok = asEquality(condition, len(l.input.columns()), true); !ok {
+		return q, false, false
 	}
-	for _, column := range l.table.Stored.Key {
-		i := slices.IndexFunc(l.on, func(q equality) bool {
+	q.collation = collationOf(condition)
+	q.sides[1] = q.sides[1].Substitute(func(i int, _ row.Type) *expr.Expr { return l.right.exprs[i] })
+	if l.table.Remote == nil || q.sides[1].Volatile() {
+		return q, true, !q.sides[1].Volatile()
+	}
+	// Another system is asked for a column's own values, and applies that column's collation itself.
+	own := q.collation == q.sides[1].Type().Collation
+	q.collation = nil
+	if _, bare := q.sides[1].AsColumn(); bare {
+		return q, own, !q.sides[1].Type().Kind.IsFloating()
+	}
+	column, widened := q.sides[1].AsWidened()
+	if !widened || column.Type().Kind.IsFloating() {
+		return q, false, false
+	}
+	narrowed, err := expr.TryCast(q.sides[0], column.Type().Nullable())
+	return equality{sides: [2]*expr.Expr{narrowed, column}}, false, err == nil
+}
+
+// chooseKey picks the equalities that give the table's primary key, in its order, or else all that add anything.
+func (l *lookup) chooseKey() (chosen []int) {
+	giving := func(column int) int {
+		return slices.IndexFunc(l.on, func(q equality) bool {
 			c, ok := q.key(1).AsColumn()
 			return ok && c == column
 		})
-		if i < 0 {
-			return nil
-		}
-		chosen = append(chosen, i)
 	}
-	return chosen
+	for _, column := range l.table.Stored.Key {
+		chosen = append(chosen, giving(column))
+	}
+	if len(chosen) > 0 && !slices.Contains(chosen, -1) {
+		l.finder = l.table.Primary
+		return chosen
+	}
+	return slices.DeleteFunc(sequence(0, len(l.on)), func(i int) bool {
+		c, ok := l.on[i].key(1).AsColumn()
+		return ok && giving(c) != i
+	})
+}
+
+func (l *lookup) keyColumns() []int {
+	columns := make([]int, len(l.on))
+	for i, q := range l.on {
+		columns[i], _ = q.sides[1].AsColumn()
+	}
+	return columns
+}
+
+func (l *lookup) waits() bool { return l.table.Remote != nil || l.retry.Attempts > 0 }
+
+// isEarly reports whether a node runs ahead of the committer. Written-out rows do, in that they are run by a build.
+func isEarly(n node, orValues bool) bool {
+	switch n := n.(type) {
+	case *scan:
+		return n.source.Early
+	case *values:
+		return orValues
+	case *project, *filter, *lookup:
+		return isEarly(n.inputs()[0], orValues)
+	}
+	return false
 }
 
 func (l *lookup) absorb(condition *expr.Expr) node {
@@ -99,7 +145,12 @@ func (l *lookup) keys() [][]int {
 
 func (l *lookup) describe(names naming) string {
 	stored := names(l.table.Stored.Columns)
-	index := map[bool]string{true: "primary key", false: "index"}[l.primary]
+	index := "index"
+	if l.table.Remote != nil {
+		index = "asking its source"
+	} else if l.finder != nil {
+		index = "primary key"
+	}
 	return fmt.Sprintf("LookupJoin %s %s by %s %s gives=[%s]%s", joinKind([2]bool{l.outer}), l.table.Name, index,
 		l.on.describe(names(l.input.columns()), stored), format(stored, l.right.exprs...), describeCondition(names(l.out), l.condition))
 }
@@ -127,11 +178,11 @@ func (l *lookup) prune(need []bool) (node, moves) {
 func (l *lookup) build(b *builder) built {
 	stored := operator.NewShape(l.table.Stored.Columns)
 	step := &operator.Lookup{
-		In: operator.NewShape(l.input.columns()), Key: compileAll(l.on.key(0)), Table: l.table.Primary,
+		In: operator.NewShape(l.input.columns()), Key: compileAll(l.on.key(0)), Table: l.finder, Retry: l.retry,
 		Stored: stored, Columns: operator.NewOutputs(l.right.exprs),
 		Condition: compile(l.condition), Out: operator.NewShape(l.out), Outer: l.outer, Counts: l.table.Counts,
 	}
-	if !l.primary {
+	if b.Waits = b.Waits || l.waits(); l.finder == nil {
 		rows := b.bag(fmt.Sprintf("index by %d", len(l.on)), false)
 		rows.Heads.Share()
 		rows.Pages.Share()

@@ -47,6 +47,9 @@ func (p *project) describe(names naming) string {
 func (p *project) keys() [][]int {
 	copies := moves(slices.Repeat([]int{-1}, len(p.input.columns())))
 	for to, e := range slices.Backward(p.exprs) {
+		if column, widened := e.AsWidened(); widened {
+			e = column
+		}
 		if from, ok := e.AsColumn(); ok {
 			copies[from] = to
 		}

@@ -32,6 +32,10 @@ type Source struct {
 	// Counts is set on a table that can be looked up, and Primary if its rows can be found by its key.
 	Counts  *operator.LookupCounts
 	Primary operator.Finder
+	// Remote is set on a table whose rows are in another system, and returns its index on some columns.
+	Remote func(columns []int) (operator.Finder, error)
+	// Early marks a stream, or a view whose changes are all worked out from one ahead of the committer.
+	Early bool
 }
 
 // Column is a column of a Source.
@@ -67,6 +71,9 @@ type Query struct {
 	Limit  *int64
 	Offset int64
 
+	// Early says that all of it runs ahead of the committer, on the events of one stream.
+	Early bool
+
 	root node
 }
 
@@ -76,6 +83,7 @@ type planner struct {
 	sources   []*Source
 	common    []commonTable
 	nodes     int
+	hints     []sql.Hint // of the SELECT whose FROM is being planned
 }
 
 // View plans a query that is to be maintained. If names are given, they replace those of its columns.
@@ -120,6 +128,7 @@ func (p *planner) finish(result relation) *Query {
 		q.Schema.Key = append([]int{}, slices.MinFunc(keys, func(a, b []int) int { return len(a) - len(b) })...)
 	}
 	q.root, _ = narrow(result.node, everything(result.node))
+	q.Early = isEarly(q.root, false)
 	return q
 }
 

@@ -72,6 +72,9 @@ func (p *planner) selection(s *sql.Select, orderItems []sql.OrderItem) (relation
 func (p *planner) filtered(s *sql.Select) (relation, error) {
 	from := relation{node: &values{rows: [][]*expr.Expr{nil}}}
 	if s.From != nil {
+		outer := p.hints
+		p.hints = s.Hints
+		defer func() { p.hints = outer }()
 		var err error
 		if from, err = p.from(s.From); err != nil {
 			return from, err

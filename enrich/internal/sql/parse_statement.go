@@ -5,15 +5,20 @@ import "strings"
 func (p *parser) script() []Statement {
 	var statements []Statement
 	for p.peek().kind != tokenEnd {
-		if p.accept(";") {
-			continue
-		}
-		statements = append(statements, recorded(p, p.statement))
-		if p.peek().kind != tokenEnd && !p.accept(";") {
-			p.expected(`";" to end the statement`)
-		}
+		statements = p.appendStatement(statements)
 	}
 	return statements
+}
+
+func (p *parser) appendStatement(statements []Statement) []Statement {
+	if p.accept(";") {
+		return statements
+	}
+	statement := recorded(p, p.statement)
+	if p.peek().kind != tokenEnd && !p.accept(";") {
+		p.expected(`";" to end the statement`)
+	}
+	return append(statements, statement)
 }
 
 // recorded runs a rule and fills in the Text of the statement that it returns.

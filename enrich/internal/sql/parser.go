@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,41 @@ const (
 
 // Parse parses statements separated by semicolons. Its errors are *problem.Error.
 func Parse(script string) ([]Statement, error) { return parse(script, (*parser).script) }
+
+// ParseEach parses a script past its faults, and returns the statements that have none and the first fault of each other.
+func ParseEach(script string) (statements []Statement, faults []*problem.Error) {
+	_, err := parse(script, func(p *parser) bool {
+		for p.peek().kind != tokenEnd {
+			start := p.index
+			if fault := p.attempt(func() { statements = p.appendStatement(statements) }); fault != nil {
+				faults = append(faults, fault)
+				for p.index = start; p.peek().kind != tokenEnd && !p.accept(";"); {
+					p.index++
+				}
+			}
+		}
+		return true
+	})
+	if err != nil && (len(faults) == 0 || !errors.Is(err, faults[len(faults)-1])) {
+		faults = append(faults, problem.From(err, problem.BadSQL))
+	}
+	return statements, faults
+}
+
+// attempt returns the fault that a rule fails with.
+func (p *parser) attempt(rule func()) (fault *problem.Error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			var known bool
+			if fault, known = cause.(*problem.Error); !known {
+				panic(cause)
+			}
+			p.depth, p.chain = 0, 0
+		}
+	}()
+	rule()
+	return nil
+}
 
 // ParseQuery parses one query, such as a stored QuerySource.
 func ParseQuery(text string) (*Query, error) { return parse(text, (*parser).query) }

@@ -1,0 +1,147 @@
+package enrich
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/row"
+)
+
+type memoryDimension struct {
+	h        *harness
+	def      connector.Definition
+	schedule connector.Schedule
+}
+
+func (h *harness) dimension(def connector.Definition) (connector.Table, error) {
+	def.Options.Ignore("password", "url")
+	def.Name = def.Options.String("table-name", def.Name)
+	return connector.Table{Dimension: &memoryDimension{h, def, def.Options.Schedule()}}, nil
+}
+
+func (d *memoryDimension) Describe(context.Context) (row.Schema, error) { return d.def.Schema, nil }
+func (d *memoryDimension) Schedule() connector.Schedule                 { return d.schedule }
+func (d *memoryDimension) Close() error                                 { return nil }
+
+func (d *memoryDimension) Scan(_ context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
+	d.h.mu.Lock()
+	rows, up := d.h.sources[d.def.Name]
+	d.h.mu.Unlock()
+	if !up {
+		return connector.Version{}, errors.New("the source is down; its password is " + d.def.Options.String("password", "unset"))
+	}
+	batch := &row.Batch{Width: len(scan.Schema.Columns)}
+	if err := decodeJSON(rows, false)(scan.Schema, batch); err != nil {
+		return connector.Version{}, err
+	}
+	return connector.Version{AsOf: d.h.config.Now(), Tier: "memory"}, emit(batch)
+}
+
+type memorySink struct {
+	h     *harness
+	topic *topic
+	mode  changelog.Mode
+}
+
+func (h *harness) topic(name string) *topic {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.topics[name] == nil {
+		h.topics[name] = &topic{latest: map[string]string{}, sent: map[[2]uint64]bool{}}
+	}
+	return h.topics[name]
+}
+
+func (h *harness) sink(def connector.Definition) (connector.Table, error) {
+	modes := map[string]changelog.Mode{"retract": changelog.Retract, "upsert": changelog.Upsert, "append": changelog.Append}
+	mode := modes[def.Options.Choice("mode", "upsert", slices.Collect(maps.Keys(modes))...)]
+	return connector.Table{Sink: &memorySink{h, h.topic(def.Options.String("topic", def.Name)), mode}}, nil
+}
+
+func (s *memorySink) Mode() changelog.Mode { return s.mode }
+func (s *memorySink) Close() error         { return nil }
+
+func (s *memorySink) Write(_ context.Context, schema *row.Schema, changes []changelog.Change) (int, error) {
+	s.h.mu.Lock()
+	defer s.h.mu.Unlock()
+	if s.topic.down {
+		return 0, errors.New("the topic is down")
+	}
+	for _, c := range changes {
+		key, text := string(row.AppendKey(nil, c.Row, schema.Key)), printRow(schema.Columns, c.Row)
+		if s.topic.latest[key] = text; c.Op == changelog.Delete {
+			delete(s.topic.latest, key)
+		}
+		if id := [2]uint64{c.Seq, uint64(c.Index)}; !s.topic.sent[id] {
+			s.topic.sent[id], s.topic.records = true, append(s.topic.records, c.Op.String()+" "+text)
+		}
+	}
+	return len(changes), nil
+}
+
+// A memoryLookup answers keys from the same rows as a memoryDimension.
+type memoryLookup struct {
+	*memoryDimension
+	schema  *row.Schema
+	columns []int
+}
+
+func (h *harness) lookup(def connector.Definition) (connector.Table, error) {
+	return connector.Table{Lookup: memoryLookup{memoryDimension: &memoryDimension{h: h, def: def}}}, nil
+}
+
+func (l memoryLookup) Invalidate(context.Context) error { return nil }
+func (l memoryLookup) Tiers() map[string]int64          { return nil }
+
+func (l memoryLookup) Index(schema *row.Schema, columns []int) (connector.Index, error) {
+	return memoryLookup{l.memoryDimension, schema, columns}, nil
+}
+
+func (l memoryLookup) Find(ctx context.Context, request connector.Request, found func(int, []byte)) error {
+	_, err := l.Scan(ctx, connector.Scan{Schema: l.schema}, func(rows *row.Batch) error {
+		for i := range rows.Len() {
+			key := row.AppendKey(nil, rows.Row(i), l.columns)
+			if k := slices.IndexFunc(request.Keys, func(asked []byte) bool { return bytes.Equal(asked, key) }); k >= 0 {
+				found(k, row.AppendRow(nil, rows.Row(i)))
+			}
+		}
+		return nil
+	})
+	l.h.mu.Lock()
+	defer l.h.mu.Unlock()
+	l.h.asked = append(l.h.asked, fmt.Sprintf("%d keys, retry=%v", len(request.Keys), request.Retry))
+	return err
+}
+
+// A memorySource emits the lines of a source one by one. Its position is how many it has emitted.
+type memorySource struct{ *memoryDimension }
+
+func (h *harness) source(def connector.Definition) (connector.Table, error) {
+	return connector.Table{Source: memorySource{&memoryDimension{h: h, def: def}}}, nil
+}
+
+func (memorySource) Bounded() bool { return true }
+
+func (s memorySource) Run(_ context.Context, schema *row.Schema, position []byte, emit func(connector.Events) error) error {
+	s.h.mu.Lock()
+	lines := strings.Split(s.h.sources[s.def.Name], "\n")
+	s.h.mu.Unlock()
+	for done, _ := strconv.Atoi(string(position)); done < len(lines); done++ {
+		events := connector.Events{Rows: &row.Batch{Width: len(schema.Columns)}, Position: fmt.Append(nil, done+1)}
+		if err := decodeJSON(lines[done], false)(schema, events.Rows); err != nil {
+			events.Rows, events.Rejected = nil, []connector.Rejection{{Detail: "unreadable", Input: lines[done]}}
+		}
+		if err := emit(events); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package enrich
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+func (d *draft) alter(s *sql.Alter, result *Result) error {
+	result.Statement, result.Name = "ALTER "+string(s.Kind), s.Name.String()
+	previous, err := d.find(s.Name)
+	switch {
+	case err != nil && s.IfExists:
+		return nil
+	case err != nil:
+		return err
+	case previous.Kind == KindView:
+		return s.Name.Errorf(problem.BadSQL, "%s is a view; change it with CREATE OR REPLACE VIEW", previous.Name)
+	case previous.statementKind() != string(s.Kind) || previous.ID == idFailures:
+		return s.Name.Errorf(problem.BadSQL, "%s is not a %s that can be altered", previous.Name, strings.ToLower(string(s.Kind)))
+	case previous.Monitor != "":
+		return errMonitored(s.Name, previous)
+	}
+	def := definition{Name: previous.Name, Kind: KindTable, Declared: previous.Declared, Columns: slices.Clone(previous.Columns)}
+	if def.Options, err = d.alteredOptions(previous.Options, s); err != nil {
+		return err
+	}
+	if len(s.Add) > 0 {
+		def.Declared = row.Schema{Columns: slices.Clone(previous.Schema.Columns), Key: previous.Schema.Key}
+		for i := range def.Declared.Columns {
+			def.Declared.Columns[i].Type.Collation = nil
+		}
+	}
+	if err := def.addColumns(s.Add); err != nil {
+		return err
+	}
+	change := tableChange{relation: &relation{definition: def}, previous: previous, options: s.Set, computed: s.Add, result: result}
+	if previous.Kind == kindMonitor {
+		return d.defineMonitor(change)
+	}
+	return d.defineTable(change)
+}
+
+func (d *draft) alteredOptions(current options, s *sql.Alter) (options, error) {
+	altered := slices.DeleteFunc(current.with(d.script, s.Set), func(opt option) bool {
+		return slices.ContainsFunc(s.Reset, func(reset sql.Option) bool { return reset.Key == opt.Key })
+	})
+	if d.script.Trusted || altered.sameIn(current, "connector", "url", "hostname", "port", "properties.bootstrap.servers") {
+		return altered, nil
+	}
+	// Otherwise SQL sent over HTTP could have any variable of a trusted script sent to a server of its choice.
+	for _, opt := range altered {
+		for _, reference := range variable.FindAllStringSubmatch(opt.Value, -1) {
+			if !strings.HasPrefix(reference[1], secretPrefix) {
+				return nil, problem.New(problem.BadSQL, "option '%s' uses ${%s}, so the address of %s can be changed only in a --sql file", opt.Key, reference[1], s.Name)
+			}
+		}
+	}
+	return altered, nil
+}

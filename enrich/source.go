@@ -1,0 +1,101 @@
+package enrich
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// consume runs a table's source until its link is stopped, or it has no more events.
+func (e *Engine) consume(table *relation) {
+	l := table.link
+	defer l.close(e)
+	if table.shared.working.take(l.ctx) != nil {
+		return
+	}
+	defer table.shared.working.release()
+	for wait := firstRetry; l.ctx.Err() == nil; wait = min(2*wait, slowestRetry) {
+		var position []byte
+		e.commit(func() { position = slices.Clone(e.store.Live.Map(idCursors).Get(idKey(table.ID))) })
+		err := l.Source.Run(l.ctx, table.schema, position, func(events connector.Events) error {
+			wait = firstRetry
+			return e.takeEvents(table, events)
+		})
+		if l.ctx.Err() != nil {
+			return
+		}
+		if err == nil && l.Source.Bounded() {
+			l.exhausted.Store(true)
+			return
+		}
+		if err != nil {
+			e.report(table, "reading", l.secrets.problem(err, problem.SourceFailed))
+		}
+		pause(l.ctx, wait)
+	}
+}
+
+// takeEvents commits a source's events, waiting out whatever refuses them.
+func (e *Engine) takeEvents(table *relation, events connector.Events) error {
+	ctx := table.link.ctx
+	post := Post{Table: table.Name, Each: events.Each, Decode: func(_ *row.Schema, into *row.Batch) error {
+		if rows := events.Rows; rows != nil {
+			into.Values, into.Weights = append(into.Values, rows.Values...), append(into.Weights, rows.Weights...)
+		}
+		return nil
+	}}
+	for wait := firstRetry; ; wait = min(2*wait, slowestRetry) {
+		_, err := e.post(ctx, &post, &fromSource{table.link, events})
+		if errors.Is(err, errRedefined) {
+			<-ctx.Done()
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if e.report(table, "reading", err); err == nil {
+			return nil
+		}
+		pause(ctx, wait)
+	}
+}
+
+// fromSource marks a write as a source's own.
+type fromSource struct {
+	link   *link
+	events connector.Events
+}
+
+// record adds the position and the rejected input to the open transaction.
+func (s *fromSource) record(t *txn, table *relation) {
+	if s.events.Position != nil {
+		t.engine.store.Live.Map(idCursors).Put(idKey(table.ID), s.events.Position)
+	}
+	for _, r := range s.events.Rejected {
+		t.failures.add(table, operator.Failure{Detail: operator.Clip(r.Detail), Input: operator.Clip(r.Input), Weight: 1})
+	}
+}
+
+// awaitSources waits until every source has ended, which an unbounded one never does. A bounded one that fails ends the wait.
+func (e *Engine) awaitSources(ctx context.Context) error {
+	for _, r := range e.catalog.Load().ordered {
+		for r.link != nil && (r.link.Monitor != nil || (r.link.Source != nil && !r.link.exhausted.Load())) {
+			if cause := r.shared.lastError.Load(); cause != nil && *cause != "" && !r.isEndless() {
+				return problem.New(problem.SourceFailed, "reading %s: %s", r.Name, *cause)
+			}
+			if !pause(ctx, 5*time.Millisecond) {
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
+
+func (r *relation) isEndless() bool {
+	return r.link != nil && (r.link.Monitor != nil || (r.link.Source != nil && !r.link.Source.Bounded()))
+}
