@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"net"
 	"strconv"
 	"strings"
@@ -16,6 +18,8 @@ import (
 const (
 	dialTimeout    = 5 * time.Second
 	requestTimeout = 30 * time.Second
+	// metadataTTL is the longest pause between two readings of the cluster's topics.
+	metadataTTL = 15 * time.Second
 )
 
 // cluster says how to reach the brokers.
@@ -24,6 +28,8 @@ type cluster struct {
 	clientID string
 	tls      *tlsOptions // nil for none
 	sasl     sasl.Mechanism
+	// security holds the protocol and the account.
+	security []string
 }
 
 func readCluster(options *connector.Options) cluster {
@@ -46,7 +52,33 @@ func readCluster(options *connector.Options) cluster {
 	} else {
 		forbid("properties.sasl.", "SASL_SSL or SASL_PLAINTEXT")
 	}
+	c.security = []string{protocol}
+	if c.sasl != nil {
+		c.security = append(c.security, c.sasl.Name(), options.String("properties.sasl.jaas.config", ""))
+	}
 	return c
+}
+
+// identity is equal for clusters whose connections can stand in for each other.
+type identity [sha256.Size]byte
+
+// identify goes by the content of certificates, since one path may lead two statements to different files.
+func (c *cluster) identify() (identity, error) {
+	text := fmt.Appendf(nil, "%q %q %q", c.servers, c.clientID, c.security)
+	if c.tls != nil {
+		text = fmt.Append(text, c.tls.anyHost, c.tls.minVersion)
+		for i, source := range []pemSource{c.tls.roots, c.tls.chain, c.tls.key} {
+			if source == nil {
+				continue
+			}
+			content, err := source()
+			if err != nil {
+				return identity{}, err
+			}
+			text = fmt.Appendf(text, " %d %q", i, content)
+		}
+	}
+	return sha256.Sum256(text), nil
 }
 
 func readServers(options *connector.Options) []string {
@@ -72,10 +104,12 @@ type link struct {
 	client *kafkago.Client
 	// close cuts the connections in use too, so that an abandoned request has the least chance of landing late.
 	close func()
+	made  time.Time
+	users int // guarded by its pool
 }
 
-func (c *cluster) connect(topic string) (*link, error) {
-	transport := &kafkago.Transport{DialTimeout: dialTimeout, ClientID: c.clientID, SASL: c.sasl, MetadataTopics: []string{topic}}
+func (c *cluster) connect() (*link, error) {
+	transport := &kafkago.Transport{DialTimeout: dialTimeout, ClientID: c.clientID, SASL: c.sasl, MetadataTTL: metadataTTL}
 	if c.tls != nil {
 		var err error
 		if transport.TLS, err = c.tls.load(); err != nil {
@@ -92,6 +126,7 @@ func (c *cluster) connect(topic string) (*link, error) {
 		return &tiedConn{conn, context.AfterFunc(life, func() { _ = conn.Close() })}, nil
 	}
 	return &link{
+		made:   time.Now(),
 		client: &kafkago.Client{Addr: kafkago.TCP(c.servers...), Timeout: requestTimeout, Transport: transport},
 		close: func() {
 			end()

@@ -18,13 +18,11 @@ const (
 	batchBytes = 900 << 10
 	// recordOverhead allows for a record's framing and headers, apart from the origin.
 	recordOverhead = 96
-	// maxInFlight bounds the requests, and so the connections, open at once.
-	maxInFlight = 16
 	// brokerDefault asks for the broker's own number of partitions or replicas.
 	brokerDefault = -1
 )
 
-// producer sends rounds over one link. A partition has one request in flight and stops at
+// producer sends rounds over the link that it is lent. A partition has one request in flight and stops at
 // its first failure, so that what it holds is always a prefix of what it is owed.
 type producer struct {
 	sink  *sink
@@ -104,13 +102,14 @@ func (p *producer) send(ctx context.Context, ahead []*position) (int, error) {
 		}
 	}
 	var sending sync.WaitGroup
-	slots := make(chan struct{}, maxInFlight)
 	for partition := range p.lanes {
 		if lane := &p.lanes[partition]; lane.arrived < len(lane.records) {
-			slots <- struct{}{}
+			if lane.err = p.sink.pool.requests.Acquire(ctx, 1); lane.err != nil {
+				continue
+			}
 			sending.Go(func() {
 				lane.err = p.drain(ctx, partition, lane)
-				<-slots
+				p.sink.pool.requests.Release(1)
 			})
 		}
 	}

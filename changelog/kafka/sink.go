@@ -30,6 +30,9 @@ type sink struct {
 	compression kafkago.Compression
 	logger      *slog.Logger
 
+	pool *pool // nil until needed
+	// asked says that the topic has been looked for.
+	asked    bool
 	encoder  *encoder
 	producer *producer // nil until needed, and after a failure
 	// ahead holds, after a failure, the last record of each partition that got past it. Without this,
@@ -53,8 +56,8 @@ func (s *sink) Write(ctx context.Context, schema *row.Schema, changes []changelo
 		if written += n; err == nil {
 			return written, nil
 		}
-		// Abandoned requests may still read the producer's buffers, and its metadata may be stale.
-		s.disconnect()
+		// Abandoned requests may still read the producer's buffers.
+		s.producer = nil
 		if ctx.Err() != nil {
 			return written, ctx.Err()
 		}
@@ -74,21 +77,24 @@ func isPassing(err error) bool {
 	return ok && code.Temporary()
 }
 
-func (s *sink) attempt(ctx context.Context, changes []changelog.Change) (int, error) {
-	if err := ctx.Err(); err != nil {
-		return 0, err
-	}
-	if s.producer == nil {
-		link, err := s.cluster.connect(s.topic)
-		if err != nil {
+func (s *sink) attempt(ctx context.Context, changes []changelog.Change) (written int, err error) {
+	if s.pool == nil {
+		if s.pool, err = pools.join(&s.cluster); err != nil {
 			return 0, err
 		}
-		s.producer = &producer{sink: s, link: link}
 	}
-	if err := s.producer.prepare(ctx); err != nil {
+	if err := s.pool.turns.Acquire(ctx, 1); err != nil {
 		return 0, err
 	}
-	written := 0
+	defer s.pool.turns.Release(1)
+	if s.producer == nil {
+		s.producer = &producer{sink: s}
+	}
+	link, err := s.prepare(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { s.pool.giveBack(link, link.isSuspect(err)) }()
 	for written < len(changes) {
 		n, err := s.sendRound(ctx, changes[written:])
 		if written += n; err != nil {
@@ -96,6 +102,25 @@ func (s *sink) attempt(ctx context.Context, changes []changelog.Change) (int, er
 		}
 	}
 	return written, nil
+}
+
+// prepare borrows a link that knows the topic. A link older than the sink may not have heard of the topic yet,
+// so its failure is not believed.
+func (s *sink) prepare(ctx context.Context) (*link, error) {
+	for start := time.Now(); ; {
+		link, err := s.pool.borrow(&s.cluster)
+		if err != nil {
+			return nil, err
+		}
+		stale := !s.asked && link.made.Before(start)
+		s.asked, s.producer.link = true, link
+		if err = s.producer.prepare(ctx); err == nil {
+			return link, nil
+		}
+		if s.pool.giveBack(link, stale || link.isSuspect(err)); !stale || ctx.Err() != nil {
+			return nil, err
+		}
+	}
 }
 
 // sendRound sends the first changes, and returns how many from the start arrived.
@@ -110,14 +135,10 @@ func (s *sink) sendRound(ctx context.Context, changes []changelog.Change) (int, 
 	return taken, nil
 }
 
-func (s *sink) disconnect() {
-	if s.producer != nil {
-		s.producer.link.close()
-		s.producer = nil
-	}
-}
-
 func (s *sink) Close() error {
-	s.disconnect()
+	if s.pool != nil {
+		pools.leave(s.pool)
+		s.pool, s.producer = nil, nil
+	}
 	return nil
 }
