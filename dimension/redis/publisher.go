@@ -31,6 +31,20 @@ if not string.match(held, '^%d+ %x+$') or held <= ARGV[1] then
 end
 return held`)
 
+// touchCopy renews a copy and its time if the pointer, KEYS[1], names the same manifest and no blob is missing.
+var touchCopy = redis.NewScript(`
+local held = redis.call('GET', KEYS[1]) or ''
+if string.match(held, '^%d+ (%x+)$') ~= string.match(ARGV[1], '%x+$') then
+	return 0
+end
+for i = 2, #KEYS do
+	if redis.call('PEXPIRE', KEYS[i], ARGV[2]) == 0 then
+		return 0
+	end
+end
+redis.call('SET', KEYS[1], held < ARGV[1] and ARGV[1] or held, 'PX', ARGV[2])
+return 1`)
+
 // publisher keeps Redis supplied with a table's last committed scan, from a goroutine of its own.
 type publisher struct {
 	store  *store
@@ -110,6 +124,9 @@ func (s *store) maintain(ctx context.Context, latest *snapshot) error {
 	if latest != nil && latest.err != nil {
 		return latest.err
 	}
+	if whole, err := s.touch(ctx, latest); whole || err != nil {
+		return err
+	}
 	current, err := s.current(ctx)
 	if err != nil {
 		return err
@@ -125,6 +142,18 @@ func (s *store) maintain(ctx context.Context, latest *snapshot) error {
 		return err
 	}
 	return s.swap(ctx, latest)
+}
+
+// touch does in one round trip all that an unchanged table needs, and reports whether that was enough.
+func (s *store) touch(ctx context.Context, latest *snapshot) (bool, error) {
+	if _, err := s.prefix(); err != nil || latest == nil {
+		return false, err
+	}
+	keys := []string{s.pointerKey()}
+	for _, b := range latest.blobs {
+		keys = append(keys, s.blobKey(b.id))
+	}
+	return touchCopy.Run(ctx, s.client, keys, pointer{latest.asOf, latest.manifest()}.String(), copyTTL.Milliseconds()).Bool()
 }
 
 func unlessAbsent(err error) error {

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"crypto/hmac"
 	"crypto/pbkdf2"
 	"crypto/sha256"
 	"encoding/binary"
@@ -24,7 +25,8 @@ const (
 	// keyFormat changes with the layout of keys or blobs, so that releases do not read each other's.
 	keyFormat = "joinery:dimension:1"
 	// hashRounds makes it slow to guess a password from a key's name.
-	hashRounds = 20_000
+	hashRounds     = 20_000
+	maxAccountKeys = 64
 	// maxBlobBytes bounds what a damaged blob can make a reader allocate.
 	maxBlobBytes = 256 << 20
 	batchRows    = 1024
@@ -44,15 +46,37 @@ type store struct {
 
 func newStore(client redis.UniversalClient, id dimension.Identity) *store {
 	return &store{client: client, prefix: sync.OnceValues(func() (string, error) {
-		salt := sha256.Sum256([]byte(id.Definition))
-		secret := sha256.Sum256([]byte(id.Secret))
-		hash, err := pbkdf2.Key(sha256.New, string(secret[:]), salt[:], hashRounds, 16)
-		return fmt.Sprintf("%s:%x:", keyFormat, hash), err
+		key, err := accountKey(id)
+		hash := hmac.New(sha256.New, key)
+		hash.Write([]byte(id.Definition))
+		return fmt.Sprintf("%s:%x:", keyFormat, hash.Sum(nil)[:16]), err
 	})}
 }
 
+// accountKeys spares the many tables of one account the slow hash.
+var accountKeys struct {
+	sync.Mutex
+	known map[[2][sha256.Size]byte][]byte
+}
+
+func accountKey(id dimension.Identity) (key []byte, err error) {
+	salt, secret := sha256.Sum256([]byte(id.Account)), sha256.Sum256([]byte(id.Secret))
+	account := [2][sha256.Size]byte{salt, secret}
+	accountKeys.Lock()
+	defer accountKeys.Unlock()
+	if key = accountKeys.known[account]; key != nil {
+		return key, nil
+	}
+	if accountKeys.known == nil || len(accountKeys.known) == maxAccountKeys {
+		accountKeys.known = map[[2][sha256.Size]byte][]byte{}
+	}
+	key, err = pbkdf2.Key(sha256.New, string(secret[:]), salt[:], hashRounds, sha256.Size)
+	accountKeys.known[account] = key
+	return key, err
+}
+
 func (s *store) key(suffix string) string {
-	prefix, _ := s.prefix() // an error has already failed current, which every use of Redis starts with
+	prefix, _ := s.prefix() // an error has already failed current or touch, which every use of Redis starts with
 	return prefix + suffix
 }
 
