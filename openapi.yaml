@@ -343,7 +343,7 @@ paths:
       operationId: getReadiness
       tags: [operations]
       summary: Check that the server takes requests
-      description: Is 503 while the server shuts down. It does not depend on MySQL, Redis or Kafka.
+      description: Is 503 while the server starts or shuts down. It does not depend on MySQL, Redis or Kafka.
       responses:
         "200":
           description: It does.
@@ -384,7 +384,7 @@ components:
       name: name
       in: path
       required: true
-      description: The name given in SQL. It may contain dots.
+      description: The name given in SQL. It may contain dots and colons, as a monitor's `shop.users` and `shop.users:sink` do.
       schema: {type: string}
       example: orders
     Limit:
@@ -678,6 +678,12 @@ components:
         refreshed_at: {type: string, format: date-time, description: When a dimension's source was last read.}
         age_seconds: {type: number, format: double, description: The time since `refreshed_at`.}
         tier: {type: string, description: What answered that read., example: mysql}
+        tiers:
+          type: object
+          description: For a table that is looked up instead of held, the keys that each cache tier has answered.
+          additionalProperties: {type: integer, format: int64}
+          example: {memory: 950, redis: 40, mysql: 10}
+        gone: {type: boolean, description: "Marks a monitor's table that was dropped or no longer matches. It keeps its rows."}
         refreshes: {type: integer, format: int64, description: Scans of a dimension.}
         refresh_failures: {type: integer, format: int64, description: Scans that failed.}
         lag: {type: integer, format: int64, x-go-type: uint64, description: "How many transactions a sink is behind, at most."}
@@ -701,7 +707,7 @@ components:
             The stable name of the error; more may be added. 400: `bad_sql`, `unsupported`, `query_failed`, `bad_event`,
             `bad_request`. 403: `forbidden`. 404: `not_found`. 405: `method_not_allowed`. 409: `refresh_held`.
             413: `too_large`. 415: `unsupported_media_type`. 422: `idempotency_reused`. 500: `internal`.
-            502: `source_failed`. 503: `lookup_unanswered`, `overloaded`, `shutting_down`. 507: `disk_full`.
+            502: `source_failed`. 503: `lookup_unanswered`, `overloaded`, `starting`, `shutting_down`. 507: `disk_full`.
           example: bad_event
         detail: {type: string, description: The cause and the fix.}
         line: {type: integer, description: "The line of the script or body, or the position in an array, from 1."}

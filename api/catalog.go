@@ -104,6 +104,8 @@ func statusOf(from enrich.Status) spec.Status {
 		LookupHits:      from.LookupHits,
 		LookupMisses:    from.LookupMisses,
 		Tier:            from.Tier,
+		Tiers:           from.Tiers,
+		Gone:            from.Gone,
 		Refreshes:       from.Refreshes,
 		RefreshFailures: from.RefreshFailures,
 		Lag:             from.Lag,

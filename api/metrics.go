@@ -113,7 +113,7 @@ var (
 		read("changes_total", "Changes emitted or delivered.", byName, func(s enrich.Status) int64 { return s.Changes }),
 		read("state_bytes", "State held in memory.", byName, func(s enrich.Status) int64 { return s.StateBytes }),
 		read("failing", "1 if the latest refresh or delivery failed.", byName,
-			func(s enrich.Status) int64 { return int64(min(len(s.LastError), 1)) }),
+			func(s enrich.Status) int64 { return oneIf(s.LastError != "") }),
 	}
 	kindReadings = map[enrich.Kind][]reading[enrich.Status]{
 		enrich.KindTable: {
@@ -122,6 +122,7 @@ var (
 			read("lookup_misses_total", "Lookups that found none.", byName, func(s enrich.Status) int64 { return s.LookupMisses }),
 			read("refreshes_total", "Scans of a dimension.", byName, func(s enrich.Status) int64 { return s.Refreshes }),
 			read("refresh_failures_total", "Scans that failed.", byName, func(s enrich.Status) int64 { return s.RefreshFailures }),
+			read("gone", "1 if a monitor's table was dropped or no longer matches.", byName, func(s enrich.Status) int64 { return oneIf(s.Gone) }),
 		},
 		enrich.KindView: {
 			read("failed_rows", "Rows that a view left out.", byName, func(s enrich.Status) int64 { return s.FailedRows }),
@@ -131,7 +132,15 @@ var (
 		},
 	}
 	dimensionAge = prometheus.NewDesc("joinery_dimension_age_seconds", "Time since a dimension's source was read.", byName, nil)
+	tierKeys     = prometheus.NewDesc("joinery_lookup_tier_keys_total", "Keys that a cache tier answered.", []string{"kind", "name", "tier"}, nil)
 )
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
 
 // engineCollector reads the engine at each scrape, so that a dropped table leaves no series behind.
 type engineCollector struct{ engine *enrich.Engine }
@@ -146,6 +155,9 @@ func (c engineCollector) Collect(out chan<- prometheus.Metric) {
 			labels := []string{string(kind), strings.ToValidUTF8(info.Name, "?")}
 			collect(out, commonReadings, info.Status, labels...)
 			collect(out, readings, info.Status, labels...)
+			for tier, keys := range info.Status.Tiers {
+				out <- prometheus.MustNewConstMetric(tierKeys, prometheus.CounterValue, float64(keys), append(labels, tier)...)
+			}
 			if at := info.Status.RefreshedAt; !at.IsZero() {
 				out <- prometheus.MustNewConstMetric(dimensionAge, prometheus.GaugeValue, time.Since(at).Seconds(), labels...)
 			}

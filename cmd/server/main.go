@@ -8,23 +8,21 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	_ "time/tzdata" // the container image has no zone files
 
 	"github.com/alecthomas/kong"
 
-	"github.com/joinery/joinery/changelog/kafka"
-	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/dimension/file"
-	"github.com/joinery/joinery/dimension/mysql"
-	"github.com/joinery/joinery/dimension/redis"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/cli"
 )
 
 type commands struct {
-	Serve   serve   `cmd:"" default:"withargs" help:"Serve pipelines over HTTP. This is the default command."`
-	Migrate migrate `cmd:"" help:"Create the sample MySQL schema, or apply goose migrations of your own."`
-	Health  health  `cmd:"" help:"Exit with 0 if the server at --listen is ready."`
-	Version version `cmd:"" help:"Print the version."`
+	Serve   serve     `cmd:"" default:"withargs" help:"Serve pipelines over HTTP. This is the default command."`
+	Run     runScript `cmd:"" help:"Run a script to its end, print its results, and keep nothing."`
+	Check   check     `cmd:"" help:"List a script's problems and what it would change, without running it."`
+	Migrate migrate   `cmd:"" help:"Create the sample MySQL schema, or apply goose migrations of your own."`
+	Health  health    `cmd:"" help:"Exit with 0 if the server at --listen is ready."`
+	Version version   `cmd:"" help:"Print the version."`
 }
 
 type address struct {
@@ -32,47 +30,44 @@ type address struct {
 }
 
 type serve struct {
-	Address   address    `embed:""`
-	Data      string     `default:"./data" help:"The folder that holds all state."`
-	SQL       []string   `name:"sql" placeholder:"FILE" help:"A script to apply at every start. Repeat it for several."`
-	Redis     string     `placeholder:"URL" help:"A Redis in which to cache MySQL tables, such as redis://localhost:6379."`
-	Files     string     `placeholder:"DIR" help:"The folder whose files SQL sent over HTTP may name."`
-	Memory    cli.Size   `default:"256MB" help:"The most state to hold in memory."`
-	MaxDisk   cli.Size   `placeholder:"SIZE" help:"The most that the data folder may hold, such as 10GB."`
-	Insecure  bool       `help:"Allow listening beyond loopback, and any Host header."`
-	LogLevel  slog.Level `default:"info" help:"debug, info, warn or error."`
-	LogFormat string     `default:"text" enum:"text,json" help:"text or json."`
+	Address  address     `embed:""`
+	Data     string      `default:"./data" help:"The folder that holds all state."`
+	SQL      []string    `name:"sql" placeholder:"FILE" help:"A script to apply at every start. Repeat it for several."`
+	Files    string      `placeholder:"DIR" help:"The folder whose files SQL sent over HTTP may name."`
+	MaxDisk  cli.Size    `placeholder:"SIZE" help:"The most that the data folder may hold, such as 10GB."`
+	Insecure bool        `help:"Allow listening beyond loopback, and any Host header."`
+	Engine   engineFlags `embed:""`
+	LogLevel slog.Level  `default:"info" help:"debug, info, warn or error."`
 }
 
 func (c *serve) Run(ctx context.Context) error {
-	logger := cli.NewLogger(os.Stderr, c.LogLevel, c.LogFormat)
-	slog.SetDefault(logger)
-	var cache *redis.Cache
-	if c.Redis != "" {
-		var err error
-		if cache, err = redis.Open(c.Redis); err != nil {
-			return fmt.Errorf("--redis: %w", err)
-		}
-		defer cache.Close()
-	}
-	server := cli.Server{
-		Listen: c.Address.Listen, Insecure: c.Insecure, Scripts: c.SQL, Hints: os.Stderr,
-		Engine: enrich.Config{
-			Dir: c.Data, Files: c.Files, Memory: int64(c.Memory), MaxDisk: int64(c.MaxDisk), Logger: logger,
-			Connectors: map[string]connector.Factory{
-				"filesystem":   filesystem,
-				"jdbc":         mysql.Factory(cache),
-				"kafka":        kafka.Factory,
-				"upsert-kafka": kafka.UpsertFactory,
-			},
-		},
-	}
-	return server.Run(ctx)
+	return c.Engine.with(c.LogLevel, func(config enrich.Config) error {
+		config.Dir, config.Files, config.MaxDisk = c.Data, c.Files, int64(c.MaxDisk)
+		return cli.Server{Listen: c.Address.Listen, Insecure: c.Insecure, Scripts: c.SQL, Engine: config, Hints: os.Stderr}.Run(ctx)
+	})
 }
 
-func filesystem(def connector.Definition) (connector.Table, error) {
-	dimension, err := file.New(def)
-	return connector.Table{Dimension: dimension}, err
+type runScript struct {
+	File     string      `arg:"" help:"The script."`
+	Engine   engineFlags `embed:""`
+	LogLevel slog.Level  `default:"warn" help:"debug, info, warn or error."`
+}
+
+func (c *runScript) Run(ctx context.Context) error {
+	return c.Engine.with(c.LogLevel, func(config enrich.Config) error {
+		return cli.Run(ctx, config, c.File, os.Stdout, os.Stderr)
+	})
+}
+
+type check struct {
+	File string `arg:"" help:"The script."`
+	Data string `placeholder:"DIR" help:"A data folder to check it against, which a server may be using."`
+}
+
+func (c *check) Run(ctx context.Context) error {
+	config := wired(nil, cli.NewLogger(os.Stderr, slog.LevelWarn, "text"))
+	config.Dir = c.Data
+	return cli.Check(ctx, config, c.File, os.Stdout, os.Stderr)
 }
 
 type migrate struct {

@@ -43,7 +43,8 @@ func (m Migration) Run(ctx context.Context, out io.Writer) error {
 	if m.Dir != "" {
 		files = os.DirFS(m.Dir)
 	}
-	provider, err := goose.NewProvider(goose.DialectMySQL, db, files)
+	// Several folders may share a database, and be applied in any order.
+	provider, err := goose.NewProvider(goose.DialectMySQL, db, files, goose.WithAllowOutofOrder(true))
 	if err != nil {
 		return fmt.Errorf("cannot read the migrations in %s, which must be named like 00001_name.sql: %w", cmp.Or(m.Dir, "the binary"), err)
 	}

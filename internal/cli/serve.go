@@ -9,13 +9,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/joinery/joinery/api"
 	"github.com/joinery/joinery/enrich"
-	"github.com/joinery/joinery/internal/problem"
 )
 
 const (
@@ -41,31 +38,49 @@ type Server struct {
 
 // Run serves until ctx is done, and then drains.
 func (s Server) Run(ctx context.Context) (err error) {
-	// Listening comes first, so that a port in use is reported before a long recovery or load.
+	files, err := readScripts(s.Scripts)
+	if err != nil {
+		return err
+	}
+	// Listening comes first, so that a port in use is reported, and probes are answered, during a long recovery or load.
 	listener, err := listen(s.Listen, s.Insecure)
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
+	logger, door, url := s.Engine.Logger, new(frontDoor), localURL(listener.Addr().String())
+	server := newHTTPServer(door, logger)
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	logger.Info("starting", "url", url)
+
 	engine, err := enrich.Open(s.Engine)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, engine.Close()) }()
-	for _, path := range s.Scripts {
-		if err := applyScript(ctx, engine, path, s.Engine.Logger); ctx.Err() != nil {
+	for _, file := range files {
+		if err := apply(ctx, engine, file, logger); ctx.Err() != nil {
 			return nil
 		} else if err != nil {
 			return err
 		}
 	}
-	return s.serve(ctx, engine, listener)
+	handler := api.New(engine, api.Config{AnyHost: s.Insecure, Logger: logger})
+	door.api.Store(handler)
+	defer drain(server, handler, logger)
+	logger.Info("ready", "url", url, "data", s.Engine.Dir)
+	printHints(s.Hints, engine, url)
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
 }
 
-func (s Server) serve(ctx context.Context, engine *enrich.Engine, listener net.Listener) error {
-	logger := s.Engine.Logger
-	handler := api.New(engine, api.Config{AnyHost: s.Insecure, Logger: logger})
-	server := &http.Server{
+func newHTTPServer(handler http.Handler, logger *slog.Logger) *http.Server {
+	return &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
@@ -73,17 +88,9 @@ func (s Server) serve(ctx context.Context, engine *enrich.Engine, listener net.L
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	url := localURL(listener.Addr().String())
-	logger.Info("ready", "url", url, "data", s.Engine.Dir)
-	printHints(s.Hints, engine, url)
+}
 
-	var err error
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
-	}
+func drain(server *http.Server, handler *api.Handler, logger *slog.Logger) {
 	logger.Info("draining")
 	if wait(writesGrace, handler.Drain) != nil {
 		logger.Warn("cutting off writes that have not finished", "waited", writesGrace)
@@ -94,7 +101,6 @@ func (s Server) serve(ctx context.Context, engine *enrich.Engine, listener net.L
 	if wait(handlersGrace, handler.Close) != nil {
 		logger.Warn("closing the engine with requests still in progress")
 	}
-	return err
 }
 
 func wait(limit time.Duration, step func(context.Context) error) error {
@@ -127,32 +133,22 @@ func localURL(address string) string {
 	return "http://" + address
 }
 
-func applyScript(ctx context.Context, engine *enrich.Engine, path string, logger *slog.Logger) error {
-	text, err := os.ReadFile(path)
+// apply runs what is new in a script, and logs each such statement.
+func apply(ctx context.Context, engine *enrich.Engine, file scriptFile, logger *slog.Logger) error {
+	results, err := engine.Exec(ctx, file.Script)
 	if err != nil {
-		return fmt.Errorf("cannot read the --sql file: %w", err)
+		return file.locate(err)
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	results, err := engine.Exec(ctx, enrich.Script{SQL: string(text), Trusted: true, Dir: dir, Name: filepath.Base(path)})
-	if err != nil {
-		return inFile(path, err)
+	if len(results) == 0 {
+		logger.Info("nothing new to apply", "file", file.path)
 	}
 	for _, result := range results {
+		if result.Rows == nil {
+			logger.Info("applied", "file", file.path, "statement", result.Statement, "name", result.Name)
+		}
 		for _, warning := range result.Warnings {
-			logger.Warn(warning, "file", path, "name", result.Name)
+			logger.Warn(warning, "file", file.path, "name", result.Name)
 		}
 	}
 	return nil
-}
-
-// inFile words a script's error as file:line:column, which editors can follow.
-func inFile(path string, err error) error {
-	known, ok := errors.AsType[*problem.Error](err)
-	if !ok || known.Line == 0 {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return fmt.Errorf("%s:%d:%d: %s", path, known.Line, max(known.Column, 1), known.Detail)
 }

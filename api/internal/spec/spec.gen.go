@@ -261,7 +261,7 @@ type Problem struct {
 	// Code The stable name of the error; more may be added. 400: `bad_sql`, `unsupported`, `query_failed`, `bad_event`,
 	// `bad_request`. 403: `forbidden`. 404: `not_found`. 405: `method_not_allowed`. 409: `refresh_held`.
 	// 413: `too_large`. 415: `unsupported_media_type`. 422: `idempotency_reused`. 500: `internal`.
-	// 502: `source_failed`. 503: `lookup_unanswered`, `overloaded`, `shutting_down`. 507: `disk_full`.
+	// 502: `source_failed`. 503: `lookup_unanswered`, `overloaded`, `starting`, `shutting_down`. 507: `disk_full`.
 	//
 	//
 	// Example: bad_event
@@ -394,6 +394,9 @@ type Status struct {
 	// FailedRows Rows that a view left out.
 	FailedRows int64 `json:"failed_rows"`
 
+	// Gone Marks a monitor's table that was dropped or no longer matches. It keeps its rows.
+	Gone bool `json:"gone,omitempty,omitzero"`
+
 	// Lag How many transactions a sink is behind, at most.
 	Lag uint64 `json:"lag"`
 
@@ -430,6 +433,11 @@ type Status struct {
 	//
 	// Example: mysql
 	Tier string `json:"tier,omitempty,omitzero"`
+
+	// Tiers For a table that is looked up instead of held, the keys that each cache tier has answered.
+	//
+	// Example: {"memory":950,"mysql":10,"redis":40}
+	Tiers map[string]int64 `json:"tiers,omitempty,omitzero"`
 }
 
 // TableList defines model for TableList.

@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"io"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/joinery/joinery/api"
+)
+
+const startingProblem = `{"type":"urn:joinery:problem:starting","title":"Service Unavailable","status":503,"code":"starting",` +
+	`"detail":"the server is recovering its data folder and applying its scripts; try again once /readyz answers 200"}` + "\n"
+
+// frontDoor answers for the API until there is one, so that a long start is not taken for a dead process.
+type frontDoor struct{ api atomic.Pointer[api.Handler] }
+
+func (d *frontDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if handler := d.api.Load(); handler != nil {
+		handler.ServeHTTP(w, r)
+		return
+	}
+	if r.Method == http.MethodGet && r.URL.Path == "/healthz" {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"status":"ok"}`+"\n")
+		return
+	}
+	if r.Method == http.MethodGet && r.Header.Get("Last-Event-ID") != "" { // EventSource gives up on a 503
+		w.Header().Set("Content-Type", "text/event-stream")
+		w.Header().Set("Cache-Control", "no-store")
+		_, _ = io.WriteString(w, "retry: 1000\n\n")
+		return
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.Header().Set("Retry-After", "1")
+	w.WriteHeader(http.StatusServiceUnavailable)
+	_, _ = io.WriteString(w, startingProblem)
+}

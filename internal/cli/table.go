@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
+
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+const (
+	// maxColumnWidth keeps one long cell from padding every row. A longer cell is printed whole, out of line.
+	maxColumnWidth = 200
+	tableChunk     = 64 << 10
+)
+
+// printTable draws rows in a box. It writes whole lines, since a print sink may be using out too.
+func printTable(out io.Writer, columns []row.Column, rows [][]row.Value) error {
+	header, widths := make([]string, len(columns)), make([]int, len(columns))
+	cells := make([]string, len(columns))
+	for c, column := range columns {
+		header[c] = printable(column.Name)
+	}
+	widen(widths, header)
+	for _, values := range rows {
+		widen(widths, formatCells(cells, columns, values))
+	}
+	rule := "+"
+	for _, width := range widths {
+		rule += strings.Repeat("-", width+2) + "+"
+	}
+	rule += "\n"
+
+	text := append(appendLine([]byte(rule), columns, widths, header), rule...)
+	for _, values := range rows {
+		if text = appendLine(text, columns, widths, formatCells(cells, columns, values)); len(text) >= tableChunk {
+			if _, err := out.Write(text); err != nil {
+				return err
+			}
+			text = text[:0]
+		}
+	}
+	if len(rows) > 0 {
+		text = append(text, rule...)
+	}
+	_, err := out.Write(append(text, counted(len(rows), "row")+"\n"...))
+	return err
+}
+
+func formatCells(cells []string, columns []row.Column, values []row.Value) []string {
+	for c, value := range values {
+		if cells[c] = "NULL"; !value.IsNull() {
+			cells[c] = printable(string(codec.AppendText(nil, &columns[c].Type, value)))
+		}
+	}
+	return cells
+}
+
+func widen(widths []int, cells []string) {
+	for c, cell := range cells {
+		widths[c] = max(widths[c], min(uniseg.StringWidth(cell), maxColumnWidth))
+	}
+}
+
+func appendLine(dst []byte, columns []row.Column, widths []int, cells []string) []byte {
+	for c, cell := range cells {
+		left, right := cell, strings.Repeat(" ", max(widths[c]-uniseg.StringWidth(cell), 0))
+		if columns[c].Type.Kind.IsNumeric() {
+			left, right = right, left
+		}
+		dst = append(append(append(append(dst, "| "...), left...), right...), ' ')
+	}
+	return append(dst, "|\n"...)
+}
+
+// printable escapes what would make a terminal move its cursor, obey a command or reorder the line.
+func printable(text string) string {
+	var shown strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == utf8.RuneError && size == 1 || unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
+			shown.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
+		} else {
+			shown.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return shown.String()
+}
