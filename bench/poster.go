@@ -1,0 +1,77 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+)
+
+// A poster is one connection. It speaks raw HTTP, to take as little CPU from the server as it can.
+type poster struct {
+	net.Conn
+	replies *bufio.Reader
+	head    []byte
+	reply   []byte
+}
+
+func dial(address string) (*poster, error) {
+	conn, err := net.Dial("tcp", address)
+	return &poster{Conn: conn, replies: bufio.NewReader(conn)}, err
+}
+
+// post returns the body of the reply, which is valid until the next post.
+func (p *poster) post(path string, body []byte) ([]byte, error) {
+	p.head = append(append(p.head[:0], "POST "...), path...)
+	p.head = append(p.head, " HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/x-ndjson\r\nContent-Length: "...)
+	p.head = append(strconv.AppendInt(p.head, int64(len(body)), 10), "\r\n\r\n"...)
+	if _, err := (&net.Buffers{p.head, body}).WriteTo(p.Conn); err != nil {
+		return nil, err
+	}
+	line, err := p.replies.ReadSlice('\n')
+	succeeded, length := bytes.HasPrefix(line, []byte("HTTP/1.1 2")), 0
+	for err == nil && len(line) > len("\r\n") {
+		if digits, ok := bytes.CutPrefix(line, []byte("Content-Length: ")); ok {
+			length = int(leadingNumber(digits))
+		}
+		line, err = p.replies.ReadSlice('\n')
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.reply = append(p.reply[:0], make([]byte, length)...)
+	if _, err = io.ReadFull(p.replies, p.reply); err == nil && !succeeded {
+		err = fmt.Errorf("the server refused a post: %s", p.reply)
+	}
+	return p.reply, err
+}
+
+func leadingNumber(text []byte) (n uint64) {
+	for _, c := range text {
+		if c < '0' || c > '9' {
+			break
+		}
+		n = n*10 + uint64(c-'0')
+	}
+	return n
+}
+
+// seqOf returns the first "seq" in a reply or a message.
+func seqOf(message []byte) uint64 {
+	_, rest, _ := bytes.Cut(message, []byte(`"seq":`))
+	return leadingNumber(rest)
+}
+
+// splitLines cuts text into bodies of so many lines.
+func splitLines(text []byte, lines int) (bodies [][]byte) {
+	for len(text) > 0 {
+		end := 0
+		for n := 0; n < lines && end < len(text); n++ {
+			end += bytes.IndexByte(text[end:], '\n') + 1
+		}
+		bodies, text = append(bodies, text[:end]), text[end:]
+	}
+	return bodies
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A server is the binary with default flags, on a new data folder.
+type server struct {
+	address string
+	dir     string
+	process *exec.Cmd
+	startup time.Duration
+}
+
+func (b *bench) start(ctx context.Context) (*server, error) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	s := &server{address: free.Addr().String()}
+	if s.dir, err = os.MkdirTemp(b.scratch, "data-"); errors.Join(err, free.Close()) != nil {
+		return nil, err
+	}
+	s.process = command(ctx, b.Binary, "--listen", s.address, "--data", s.dir, "--files", b.data, "--log-level", "warn")
+	began := time.Now()
+	if err := s.process.Start(); err != nil {
+		return nil, err
+	}
+	for {
+		_, err := s.call(http.MethodGet, "/readyz", "")
+		if s.startup = time.Since(began); err == nil {
+			return s, nil
+		}
+		if s.startup > 10*time.Second {
+			s.stop()
+			return nil, err
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (s *server) stop() {
+	_ = s.process.Process.Kill() // it may be gone already
+	_ = s.process.Wait()         // it was killed
+	_ = os.RemoveAll(s.dir)      // the whole scratch folder goes at the end
+}
+
+func (s *server) call(method, path, body string) ([]byte, error) {
+	request, err := http.NewRequest(method, "http://"+s.address+path, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s %s: %s", method, path, reply)
+	}
+	return reply, err
+}
+
+func (s *server) sql(script string) error {
+	_, err := s.call(http.MethodPost, "/v1/sql", script)
+	return err
+}
+
+// memory returns a figure of /proc/PID/status, such as VmHWM, in MiB.
+func (s *server) memory(name string) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Process.Pid))
+	found := regexp.MustCompile(name + `:\s*(\d+) kB`).FindSubmatch(status)
+	if found == nil {
+		return 0, errors.Join(err, errors.New("the server's status has no "+name))
+	}
+	kib, err := strconv.ParseFloat(string(found[1]), 64)
+	return kib / 1024, err
+}
+
+// cpuTime returns a process's user and system time, to the hundredth of a second.
+func cpuTime(pid int) time.Duration {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // a process that has gone fails its run anyway
+	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	ticks := 0
+	for _, field := range fields[min(11, len(fields)):min(13, len(fields))] {
+		n, _ := strconv.Atoi(field)
+		ticks += n
+	}
+	return time.Duration(ticks) * 10 * time.Millisecond
+}

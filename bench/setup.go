@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+)
+
+// A workload is one of the queries in workloads/, and the stream that feeds it.
+type workload struct{ name, stream string }
+
+var workloads = []workload{{"lookup", "orders"}, {"wordcount", "words"}, {"join-agg", "orders"}, {"live-join", "orders"}}
+
+// A bench holds what every measurement shares.
+type bench struct {
+	options
+	data     string // the generated inputs
+	scratch  string
+	expected map[string]result
+	received []byte // for the subscriber, reused
+}
+
+// A result sums up a query's rows. gen.py defines the checksum.
+type result struct {
+	Rows     int64  `json:"rows"`
+	Checksum uint64 `json:"checksum,string"`
+}
+
+func command(ctx context.Context, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Stderr = os.Stderr
+	return cmd
+}
+
+func prepare(ctx context.Context, o options) (*bench, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, err
+	}
+	b := &bench{options: o, data: filepath.Join(cache, "joinery", "bench-"+strconv.Itoa(o.Events))}
+	expected := filepath.Join(b.data, "expected.json")
+	if _, err := os.Stat(expected); err != nil {
+		fmt.Fprintln(os.Stderr, "generating the inputs in", b.data)
+		if err := command(ctx, "python3", "bench/gen.py", b.data, strconv.Itoa(o.Events)).Run(); err != nil {
+			return nil, err
+		}
+	}
+	content, err := os.ReadFile(expected)
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(content, &struct{ Workloads *map[string]result }{&b.expected}); err != nil {
+		return nil, err
+	}
+	// Data folders go beside the inputs, since the system's temporary folder may be in memory.
+	if b.scratch, err = os.MkdirTemp(b.data, "run-"); err != nil || b.Binary != "" {
+		return b, err
+	}
+	b.Binary = filepath.Join(b.scratch, "joinery")
+	return b, command(ctx, "go", "build", "-o", b.Binary, "./cmd/server").Run()
+}
+
+// script defines the tables, and the workload's query as the view "result".
+func (b *bench) script(w workload) (string, error) {
+	query, err := os.ReadFile(filepath.Join("bench", "workloads", w.name+".sql"))
+	tables := "CREATE TABLE words (word STRING, frequency BIGINT);"
+	if w.stream == "orders" {
+		tables = `CREATE TABLE orders (order_id BIGINT, user_id BIGINT, amount BIGINT, product STRING, order_time STRING, proctime AS PROCTIME());
+			CREATE TABLE users (id BIGINT PRIMARY KEY NOT ENFORCED, user_name STRING, age BIGINT, city STRING)
+			WITH ('connector' = 'filesystem', 'path' = 'users.csv', 'format' = 'csv');`
+	}
+	return tables + "CREATE VIEW result AS " + string(query), err
+}
