@@ -18,6 +18,7 @@ import (
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/ingest"
 	"github.com/joinery/joinery/internal/inputformat"
+	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
@@ -62,7 +63,7 @@ func New(def connector.Definition) (connector.Dimension, error) {
 		logger: cmp.Or(def.Logger, slog.New(slog.DiscardHandler)),
 	}
 	if len(def.Schema.Columns) == 0 {
-		return nil, fmt.Errorf("a file does not give its columns' types, so declare them, as in CREATE TABLE %s (id INT, name STRING)", def.Name)
+		return nil, problem.New(problem.BadSQL, "a file does not give its columns' types, so declare them, as in CREATE TABLE %s (id INT, name STRING)", def.Name)
 	}
 	d.reading = inputformat.Read(o, inputformat.OfFile(o))
 	return d, nil

@@ -37,12 +37,12 @@ type lookupTable struct {
 // Factory is the connector 'redis'.
 func Factory(def connector.Definition) (connector.Table, error) {
 	if len(def.Schema.Key) == 0 {
-		return connector.Table{}, fmt.Errorf("a redis table needs its columns and a primary key, "+
+		return connector.Table{}, problem.New(problem.BadSQL, "a redis table needs its columns and a primary key, "+
 			"as in CREATE TABLE %s (id INT, name STRING, PRIMARY KEY (id) NOT ENFORCED)", def.Name)
 	}
 	for _, i := range def.Schema.Key {
 		if c := def.Schema.Columns[i]; c.Type.Kind.IsNested() {
-			return connector.Table{}, fmt.Errorf("column %s of type %s cannot be part of a Redis key", row.QuoteName(c.Name), c.Type)
+			return connector.Table{}, problem.New(problem.BadSQL, "column %s of type %s cannot be part of a Redis key", row.QuoteName(c.Name), c.Type)
 		}
 	}
 	o := def.Options
@@ -81,7 +81,7 @@ func (t *lookupTable) Index(schema *row.Schema, columns []int) (connector.Index,
 		for _, i := range schema.Key {
 			names = append(names, schema.Columns[i].Name)
 		}
-		return nil, fmt.Errorf("a redis table can be looked up only by its whole primary key; join on %s", strings.Join(names, " and "))
+		return nil, problem.New(problem.BadSQL, "a redis table can be looked up only by its whole primary key; join on %s", strings.Join(names, " and "))
 	}
 	index := &keyIndex{table: t, schema: schema}
 	switch {

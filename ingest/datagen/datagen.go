@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
@@ -63,7 +64,7 @@ func Factory(def connector.Definition) (connector.Table, error) {
 		}
 	}
 	if rowBytes > batchBytes {
-		return connector.Table{}, fmt.Errorf("a row of %s could pass the limit of %d MiB; lower a 'fields.#.length'", def.Name, batchBytes>>20)
+		return connector.Table{}, problem.New(problem.BadSQL, "a row of %s could pass the limit of %d MiB; lower a 'fields.#.length'", def.Name, batchBytes>>20)
 	}
 	s.batch = int64(min(batchRows, batchBytes/rowBytes))
 	return connector.Table{Source: s}, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/ingest"
 	"github.com/joinery/joinery/internal/inputformat"
+	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
@@ -27,7 +28,7 @@ type source struct {
 func Factory(def connector.Definition) (connector.Table, error) {
 	o, columns := def.Options, len(def.Schema.Columns)
 	if columns == 0 {
-		return connector.Table{}, fmt.Errorf("lines do not give their types, so declare the columns, as in CREATE TABLE %s (id INT)", def.Name)
+		return connector.Table{}, problem.New(problem.BadSQL, "lines do not give their types, so declare the columns, as in CREATE TABLE %s (id INT)", def.Name)
 	}
 	host := strings.Trim(o.Required("hostname"), "[]")
 	o.Required("port")

@@ -1,0 +1,16 @@
+package blackhole
+
+import (
+	"testing"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/connector"
+)
+
+func TestEveryChangeIsTaken(t *testing.T) {
+	table, _ := Factory(connector.Definition{})
+	n, err := table.Sink.Write(t.Context(), nil, []changelog.Change{{Op: changelog.Insert}, {Op: changelog.Delete}})
+	if n != 2 || err != nil || table.Sink.Mode() != changelog.Retract {
+		t.Errorf("took %d changes: %v", n, err)
+	}
+}
