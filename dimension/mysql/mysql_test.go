@@ -72,8 +72,13 @@ func TestAHugeTableMustBeAskedFor(t *testing.T) {
 	db := testservices.MariaDB(t)
 	db.Exec(t, "CREATE TABLE huge (n TINYINT) ENGINE MyISAM SELECT 1 AS n FROM seq_1_to_5000001")
 	_, err := open(t, db, with{"table-name": "huge"}).Describe(t.Context())
-	wantProblem(t, err, problem.BadSQL, "5000001 rows", "'lookup.cache' = 'FULL'")
+	wantProblem(t, err, problem.BadSQL, "over 5000000 rows", "'lookup.cache' = 'FULL'")
 	describe(t, open(t, db, with{"table-name": "huge", "lookup.cache": "full"}))
+
+	wantProblem(t, list(t, watch(t, db, with{"tables": "huge"}))[0].Err, problem.BadSQL, "`huge`", "'lookup.cache' = 'FULL'")
+	if err := list(t, watch(t, db, with{"tables": "huge", "lookup.cache": "full"}))[0].Err; err != nil {
+		t.Errorf("a monitor that asks for it gets %v", err)
+	}
 }
 
 func TestScansFollowAnAlteredTable(t *testing.T) {
