@@ -157,7 +157,7 @@ func (r *relation) declaredColumns() (columns []row.Column) {
 
 // setSchema fixes a table's stored columns and binds its computed ones.
 func (d *draft) setSchema(c tableChange, schema row.Schema) error {
-	if len(schema.Columns) == 0 {
+	if len(schema.Columns) == 0 && (c.link.Source == nil || len(c.Columns) == 0) { // a generator may have computed columns alone
 		return problem.New(problem.BadSQL, "%s needs a list of columns, as in CREATE TABLE %s (id INT, name STRING)", c.Name, c.Name)
 	}
 	c.Schema = schema

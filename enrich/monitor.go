@@ -144,11 +144,14 @@ func (m *member) sinkDiffers() bool {
 	return m.sink.query == nil || !sameSchema(m.sink.schema, &wanted) || !slices.Equal(m.sink.Options, m.options(*m.Sink))
 }
 
+// stops reports whether the table must not go on under its old definition, which may send columns that are now excluded.
+func (m *member) stops() bool { return m.gone || m.Err != nil }
+
 func (m *member) differs() bool {
-	if m.gone {
-		return !m.table.Gone
+	if m.stops() {
+		return m.table != nil && !m.table.Gone
 	}
-	return m.Err == nil && (m.tableDiffers() || m.sinkDiffers())
+	return m.tableDiffers() || m.sinkDiffers()
 }
 
 // syncMembers makes the catalog agree with the members, each on its own, and returns what is amiss with any.
@@ -156,7 +159,7 @@ func (d *draft) syncMembers(monitor *relation, listed []connector.Member) (notes
 	for _, m := range membersOf(d.relations, monitor, listed) {
 		err := m.Err
 		if m.differs() {
-			err = d.attempt(func() error { return d.syncMember(m) })
+			err = cmp.Or(d.attempt(func() error { return d.syncMember(m) }), err)
 		}
 		if err != nil {
 			notes = append(notes, m.name+": "+monitor.link.secrets.problem(err, "").Detail)
@@ -173,7 +176,7 @@ func (d *draft) syncMember(m *member) error {
 			return fmt.Errorf("the name %s is taken by another %s", existing.Name, existing.Kind)
 		}
 	}
-	if m.gone {
+	if m.stops() {
 		return d.markGone(m.table)
 	}
 	refreshes := len(d.afterCommit)
@@ -207,7 +210,7 @@ func (d *draft) markGone(table *relation) error {
 }
 
 func goneLink(def *definition) *link {
-	l := brokenLink(def, fmt.Errorf("the table is gone: it was dropped, or no longer matches the monitor %s", def.Monitor))
+	l := brokenLink(def, fmt.Errorf("the table is gone: it was dropped, or the monitor %s no longer follows it", def.Monitor))
 	l.schedule = connector.Schedule{}
 	return l
 }

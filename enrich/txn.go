@@ -16,6 +16,7 @@ type txn struct {
 	time     int64
 	changed  []changed
 	netter   *change.Netter
+	pairer   change.Pairer
 	failures failureList
 	running  *relation
 
@@ -160,9 +161,19 @@ func (t *txn) run(q *relation) {
 		t.apply(q, t.output(q).Insert)
 		return
 	}
+	out := t.output(q)
 	t.netter.Begin(q.query.Schema.Key)
-	t.apply(q, t.netter.AddBatch)
-	t.netter.Finish(t.output(q))
+	t.pairer.Begin(out, q.query.Schema.Key)
+	t.Repeats = false
+	t.apply(q, func(b *row.Batch) {
+		if q.program.Paired && !t.Repeats {
+			t.pairer.AddBatch(b)
+		} else {
+			t.netter.AddBatch(b)
+		}
+	})
+	t.pairer.Finish()
+	t.netter.Finish(out)
 }
 
 func (t *txn) apply(q *relation, emit operator.Emit) {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"unsafe"
 )
 
 // The encoding is self-describing and canonical: identical values have
@@ -22,36 +23,46 @@ const (
 	shortBytesLimit = 0x80
 )
 
-// AppendValue appends the encoding of v.
-func AppendValue(dst []byte, v Value) []byte {
-	switch mark := v.mark(); {
-	case mark == 0:
-		if uint64(v.n) < smallIntLimit {
-			return append(dst, tagSmallInt+byte(v.n))
-		}
-		size, at := (bits.Len64(uint64(v.n^v.n>>63)|1)+7)/8, len(dst)
-		dst = slices.Grow(dst, 9)[:at+9]
-		if dst[at] = byte(tagInt + size - 1); v.n < 0 {
-			dst[at] = byte(tagSmallInt - size)
-		}
-		binary.BigEndian.PutUint64(dst[at+1:], uint64(v.n)<<(uint(64-8*size)&63))
-		return dst[:at+1+size]
-	case v.ptr == nil:
-		return append(dst, tagNull)
-	case mark < uintptr(len(numberMarks)):
-		dst = binary.BigEndian.AppendUint64(append(dst, tagFineTime), uint64(v.n))
-		return binary.BigEndian.AppendUint16(dst, uint16(mark))
-	case v.n < shortBytesLimit:
-		return append(append(dst, tagBytes+byte(v.n)), v.Text()...)
-	default:
-		return append(binary.AppendUvarint(append(dst, tagLongBytes), uint64(v.n)), v.Text()...)
-	}
-}
+// AppendValue appends the encoding of v. Like the others here, it may overwrite dst's spare capacity past the result.
+func AppendValue(dst []byte, v Value) []byte { return AppendValues(dst, []Value{v}) }
 
-// AppendValues appends the encoding of each value. It may overwrite dst's spare capacity past the result.
+// AppendValues appends the encoding of each value.
 func AppendValues(dst []byte, values []Value) []byte {
 	for _, v := range values {
-		dst = AppendValue(dst, v)
+		at := len(dst)
+		switch mark := v.mark(); {
+		case mark == 0:
+			dst = slices.Grow(dst, 9)
+			out := dst[at : at+9]
+			size := (bits.Len64(uint64(v.n^v.n>>63)|1) + 7) / 8
+			tag := tagInt + size - 1
+			binary.BigEndian.PutUint64(out[1:], uint64(v.n)<<(uint(64-8*size)&63))
+			if v.n < 0 {
+				tag = tagSmallInt - size
+			}
+			if uint64(v.n) < smallIntLimit {
+				tag, size = tagSmallInt+int(v.n), 0
+			}
+			out[0], dst = byte(tag), dst[:at+1+size]
+		case v.ptr == nil:
+			dst = append(dst, tagNull)
+		case mark < uintptr(len(numberMarks)):
+			dst = binary.BigEndian.AppendUint64(append(dst, tagFineTime), uint64(v.n))
+			dst = binary.BigEndian.AppendUint16(dst, uint16(mark))
+		case uint64(v.n-4) <= 12:
+			// Four moves that overlap cover 4 to 16 bytes, with no call and no branch on the length.
+			dst = slices.Grow(dst, 17)[:at+1+int(v.n)]
+			dst[at] = tagBytes + byte(v.n)
+			from, to, last, step := unsafe.Pointer(v.ptr), unsafe.Pointer(&dst[at+1]), v.n-4, v.n>>3<<2
+			*(*[4]byte)(to) = *(*[4]byte)(from)
+			*(*[4]byte)(unsafe.Add(to, step)) = *(*[4]byte)(unsafe.Add(from, step))
+			*(*[4]byte)(unsafe.Add(to, last-step)) = *(*[4]byte)(unsafe.Add(from, last-step))
+			*(*[4]byte)(unsafe.Add(to, last)) = *(*[4]byte)(unsafe.Add(from, last))
+		case v.n < shortBytesLimit:
+			dst = append(append(dst, tagBytes+byte(v.n)), unsafe.String(v.ptr, v.n)...)
+		default:
+			dst = append(binary.AppendUvarint(append(dst, tagLongBytes), uint64(v.n)), v.Text()...)
+		}
 	}
 	return dst
 }
@@ -68,7 +79,7 @@ func AppendRow(dst []byte, values []Value) []byte {
 // AppendKey encodes the given columns of a row.
 func AppendKey(dst []byte, values []Value, columns []int) []byte {
 	for _, c := range columns {
-		dst = AppendValue(dst, values[c])
+		dst = AppendValues(dst, values[c:c+1])
 	}
 	return dst
 }
@@ -112,12 +123,27 @@ func bigEndian(b []byte, size int) (n uint64) {
 
 // DecodeRow fills dst from an encoded row, with NULL for the columns that it lacks.
 func DecodeRow(dst []Value, b []byte) {
+	at := 0
 	for i := range dst {
-		if len(b) == 0 {
+		if at >= len(b) {
 			clear(dst[i:])
 			return
 		}
-		v, size := DecodeValue(b)
-		dst[i], b = v, b[size:]
+		// The commonest tags are read here, since a call for each would cost as much again.
+		switch tag := int(b[at]); {
+		case tag > tagBytes:
+			text := b[at+1 : at+1+tag-tagBytes]
+			dst[i], at = Value{ptr: unsafe.SliceData(text), n: int64(len(text))}, at+1+len(text)
+		case tag >= tagSmallInt && tag < tagFineTime && at+9 <= cap(b):
+			size := max(tag-tagInt+1, 0)
+			n := int64(binary.BigEndian.Uint64(b[at+1:at+9]) >> (uint(64-8*size) & 63))
+			if size == 0 {
+				n = int64(tag - tagSmallInt)
+			}
+			dst[i], at = Int(n), at+1+size
+		default:
+			v, size := DecodeValue(b[at:])
+			dst[i], at = v, at+size
+		}
 	}
 }

@@ -1,9 +1,5 @@
 package store
 
-import (
-	"hash/maphash"
-)
-
 // index is an open-addressing hash table from keys to addresses. A slot holds
 // 32 bits of the hash above the address, so it grows without reading a key.
 type index struct {
@@ -12,11 +8,6 @@ type index struct {
 }
 
 const minSlots = 16
-
-var hashSeed = maphash.MakeSeed()
-
-// hashKey sets the top bit, so that no used slot is 0.
-func hashKey(key []byte) uint32 { return uint32(maphash.Bytes(hashSeed, key)) | 1<<31 }
 
 // find returns the slot of key and its record, or else the free slot where it belongs and nil.
 func (x *index) find(a *arena, hash uint32, key []byte) (uint32, record) {

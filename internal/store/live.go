@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/joinery/joinery/internal/disk"
+	"github.com/joinery/joinery/internal/keyhash"
 )
 
 // Live is the group that survives a crash: as a checkpoint in Pebble, plus the deltas logged after it.
@@ -222,7 +223,8 @@ func (l *Live) warm(m *Map) {
 	firstNew := len(m.arena.oldest)
 	for iter.First(); iter.Valid() && s.Resident() < s.budget; iter.Next() {
 		l.pressed = false // an eviction now would undo the work
-		if e := m.locate(iter.Key()[idSize:]); e.record == nil {
+		key := iter.Key()[idSize:]
+		if e := m.locate(keyhash.Of(key), key); e.record == nil {
 			e.relocate(iter.Value(), nil, 0, 0)
 		}
 	}

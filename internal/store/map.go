@@ -3,6 +3,8 @@ package store
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/joinery/joinery/internal/keyhash"
 )
 
 // Map maps bytes to bytes. Only the owner of its Group may use it, but for ReadShared and Resident.
@@ -45,8 +47,11 @@ type Entry struct {
 }
 
 // Entry finds a key, reading it from disk if need be.
-func (m *Map) Entry(key []byte) Entry {
-	e := m.locate(key)
+func (m *Map) Entry(key []byte) Entry { return m.EntryHashed(keyhash.Of(key), key) }
+
+// EntryHashed is Entry for a key whose keyhash is known.
+func (m *Map) EntryHashed(hash uint32, key []byte) Entry {
+	e := m.locate(hash, key)
 	if e.record == nil && !m.complete {
 		if value, found := m.group.store.read(m.group.store.db, m.id, key); found {
 			e.relocate(value, nil, 0, 0)
@@ -55,14 +60,14 @@ func (m *Map) Entry(key []byte) Entry {
 	return e
 }
 
-func (m *Map) locate(key []byte) Entry {
+func (m *Map) locate(hash uint32, key []byte) Entry {
 	if m.group.pressed {
 		m.group.relieve()
 	}
 	if m.index.crowded() {
 		m.account(m.index.resize(2 * len(m.index.slots)))
 	}
-	e := Entry{m: m, key: key, hash: hashKey(key)}
+	e := Entry{m: m, key: key, hash: hash}
 	e.slot, e.record = m.index.find(&m.arena, e.hash, key)
 	return e
 }
@@ -74,14 +79,17 @@ func (m *Map) Get(key []byte) []byte {
 }
 
 // Put sets a key's value without reading the old one.
-func (m *Map) Put(key, value []byte) {
-	e := m.locate(key)
+func (m *Map) Put(key, value []byte) { m.PutHashed(keyhash.Of(key), key, value) }
+
+// PutHashed is Put for a key whose keyhash is known.
+func (m *Map) PutHashed(hash uint32, key, value []byte) {
+	e := m.locate(hash, key)
 	e.Put(value)
 }
 
 // Delete removes a key without reading its value.
 func (m *Map) Delete(key []byte) {
-	if e := m.locate(key); e.record != nil || !m.complete {
+	if e := m.locate(keyhash.Of(key), key); e.record != nil || !m.complete {
 		e.Delete()
 	}
 }
@@ -180,7 +188,7 @@ func (m *Map) retire(c *chunk, keep bool) {
 	for offset := 0; offset < len(c.data) && c.live > 0; {
 		r, at := record(c.data[offset:]), addressOf(c, offset)
 		offset += r.size()
-		e := Entry{m: m, key: r.key(), hash: hashKey(r.key())}
+		e := Entry{m: m, key: r.key(), hash: keyhash.Of(r.key())}
 		if e.slot, e.record = m.index.find(&m.arena, e.hash, e.key); e.record == nil || address(m.index.slots[e.slot]) != at {
 			continue
 		}
@@ -212,9 +220,10 @@ func (m *Map) ReadShared(read func(Shared)) {
 }
 
 // Get returns a key's value, or nil if it is absent.
-func (s Shared) Get(key []byte) []byte { return s.get(hashKey(key), key) }
+func (s Shared) Get(key []byte) []byte { return s.GetHashed(keyhash.Of(key), key) }
 
-func (s Shared) get(hash uint32, key []byte) []byte {
+// GetHashed is Get for a key whose keyhash is known.
+func (s Shared) GetHashed(hash uint32, key []byte) []byte {
 	m := s.m
 	_, r := m.index.find(&m.arena, hash, key)
 	switch {

@@ -57,6 +57,21 @@ type settler interface {
 	settle(tx *Tx, g Group, slots []row.Value)
 }
 
+// A bulkFold is a Fold that is common enough to be worth a loop of its own.
+type bulkFold interface {
+	addAll(tx *Tx, rows foldRows)
+}
+
+// foldRows is input rows from start on, each with its group, and the fold's slots at intervals of width.
+type foldRows struct {
+	in     *row.Batch
+	start  int
+	args   []int
+	groups []int32
+	slots  []row.Value
+	width  int
+}
+
 // Group identifies one of the groups that a transaction touches.
 type Group struct {
 	keys  *keyset.Set
@@ -80,12 +95,14 @@ func (a *Aggregate) width() int {
 func (a *Aggregate) Apply(tx *Tx, emit Emit) {
 	width := a.width()
 	if tx.First && len(a.Key) == 0 {
-		a.touch(nil, width)
+		a.touched.Add(nil)
+		a.load(0, width)
 	}
 	a.Input.Apply(tx, func(in *row.Batch) {
 		for start := 0; start < in.Len(); start += BatchRows {
 			a.fold(tx, in, start, min(start+BatchRows, in.Len()), width)
 			if a.touched.Len() >= maxTouched {
+				tx.Repeats = true
 				a.emitTouched(tx, width, emit)
 			}
 		}
@@ -93,32 +110,43 @@ func (a *Aggregate) Apply(tx *Tx, emit Emit) {
 	a.emitTouched(tx, width, emit)
 }
 
-// touch returns the number of a group, loading it if it is new to this transaction.
-func (a *Aggregate) touch(key []byte, width int) int {
-	g, isNew := a.touched.Add(key)
-	if isNew {
+// load reads the groups from first on, which are new to this transaction.
+func (a *Aggregate) load(first, width int) {
+	hashes := a.touched.Hashes()
+	a.slots = slices.Grow(a.slots, (len(hashes)-first)*width)[:len(hashes)*width]
+	for g := first; g < len(hashes); g++ {
+		if (g-first)%store.PrefetchKeys == 0 {
+			a.Groups.Prefetch(hashes[g:min(g+store.PrefetchKeys, len(hashes))])
+		}
 		// The slots alias a copy, because the stored value is overwritten while the old result is still in use.
-		start := len(a.loaded)
-		a.loaded = append(a.loaded, a.Groups.Get(key)...)
-		a.slots = slices.Grow(a.slots, width)[:(g+1)*width]
-		row.DecodeRow(a.slots[g*width:], a.loaded[start:])
-		a.earlier = append(a.earlier, a.slots[g*width:]...)
+		entry, start := a.Groups.EntryHashed(hashes[g], a.touched.Key(g)), len(a.loaded)
+		a.loaded = append(a.loaded, entry.Value()...)
+		row.DecodeRow(a.slots[g*width:][:width], a.loaded[start:])
 	}
-	return g
+	a.earlier = append(a.earlier, a.slots[first*width:]...)
 }
 
 func (a *Aggregate) fold(tx *Tx, in *row.Batch, start, end, width int) {
+	known := a.touched.Len()
 	a.ofRow = a.ofRow[:0]
 	for i := start; i < end; i++ {
 		a.key = row.AppendKey(a.key[:0], in.Row(i), a.Key)
-		g := a.touch(a.key, width)
+		g, _ := a.touched.Add(a.key)
 		a.ofRow = append(a.ofRow, int32(g))
-		a.slots[g*width] = row.Int(a.slots[g*width].Int() + in.Weights[i])
+	}
+	a.load(known, width)
+	for i, g := range a.ofRow {
+		bump(&a.slots[int(g)*width], in.Weights[start+i])
 	}
 	offset := 1
 	for c := range a.Calls {
 		call := &a.Calls[c]
 		slots := call.Fold.Slots()
+		if bulk, ok := call.Fold.(bulkFold); ok && call.Filter < 0 && call.Seen == nil {
+			bulk.addAll(tx, foldRows{in, start, call.Args, a.ofRow, a.slots[offset:], width})
+			offset += slots
+			continue
+		}
 		for i, g := range a.ofRow {
 			values, weight, group := in.Row(start+i), in.Weights[start+i], Group{&a.touched, int(g)}
 			if call.Filter >= 0 && !values[call.Filter].Bool() {
@@ -171,22 +199,26 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 	if a.touched.Len() == 0 {
 		return
 	}
+	a.settle(tx, width)
 	out, global := tx.Batch(len(a.Key)+len(a.Calls)), len(a.Key) == 0
+	grouping := tx.Batch(len(a.Key))
+	grouping.Add(1)
+	defer tx.Release(grouping)
 	for g := range a.touched.Len() {
 		key, now, before := a.touched.Key(g), a.slots[g*width:][:width], a.earlier[g*width:][:width]
 		existed, exists := !before[0].IsNull(), now[0].Int() > 0 || global
 		now[0] = row.Int(now[0].Int())
-		a.settle(tx, Group{&a.touched, g}, now[1:])
 		if slices.EqualFunc(now, before, row.Value.Same) {
 			continue
 		}
+		row.DecodeRow(grouping.Values, key)
 		if existed {
-			a.result(tx, key, before, -1, out)
+			a.result(tx, grouping.Values, before, -1, out)
 		}
 		if exists {
-			a.result(tx, key, now, 1, out)
+			a.result(tx, grouping.Values, now, 1, out)
 			a.encoded = row.AppendRow(a.encoded[:0], now)
-			a.Groups.Put(key, a.encoded)
+			a.Groups.PutHashed(a.touched.Hashes()[g], key, a.encoded)
 		} else if existed {
 			a.Groups.Delete(key)
 		}
@@ -198,19 +230,20 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 	a.slots, a.earlier, a.loaded = a.slots[:0], a.earlier[:0], a.loaded[:0]
 }
 
-func (a *Aggregate) settle(tx *Tx, g Group, slots []row.Value) {
-	for c := range a.Calls {
-		fold := a.Calls[c].Fold
-		if s, ok := fold.(settler); ok {
-			s.settle(tx, g, slots[:fold.Slots()])
+func (a *Aggregate) settle(tx *Tx, width int) {
+	offset := 1
+	for _, call := range a.Calls {
+		s, settles := call.Fold.(settler)
+		for g := 0; settles && g < a.touched.Len(); g++ {
+			s.settle(tx, Group{&a.touched, g}, a.slots[g*width+offset:][:call.Fold.Slots()])
 		}
-		slots = slots[fold.Slots():]
+		offset += call.Fold.Slots()
 	}
 }
 
-func (a *Aggregate) result(tx *Tx, key []byte, slots []row.Value, weight int64, out *row.Batch) {
+func (a *Aggregate) result(tx *Tx, grouping, slots []row.Value, weight int64, out *row.Batch) {
 	values := out.Add(weight)
-	row.DecodeRow(values[:len(a.Key)], key)
+	copy(values, grouping)
 	slots = slots[1:]
 	for c := range a.Calls {
 		fold := a.Calls[c].Fold
@@ -226,9 +259,11 @@ func (a *Aggregate) result(tx *Tx, key []byte, slots []row.Value, weight int64, 
 // Rows implements Operator.
 func (a *Aggregate) Rows(tx *Tx, emit Emit) {
 	out, slots := tx.Batch(len(a.Key)+len(a.Calls)), make([]row.Value, a.width())
+	grouping := make([]row.Value, len(a.Key))
 	tx.scan(a.Groups, func(key, state []byte) {
 		row.DecodeRow(slots, state)
-		a.result(tx, key, slots, 1, out)
+		row.DecodeRow(grouping, key)
+		a.result(tx, grouping, slots, 1, out)
 		flush(out, emit)
 	})
 	tx.Release(out)

@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"math/bits"
 
+	"github.com/joinery/joinery/internal/keyhash"
 	"github.com/joinery/joinery/internal/store"
 )
 
@@ -28,6 +29,7 @@ const (
 	headSize       = 8
 	fullHead       = 512
 	entriesPerPage = 8
+	weightOne      = 2 // as a varint
 )
 
 var le = binary.LittleEndian
@@ -37,6 +39,10 @@ func appendEntry(dst, encoded []byte, weight int64) []byte {
 }
 
 func nextEntry(entries []byte) (encoded []byte, weight int64, rest []byte) {
+	if entries[0] == weightOne && entries[1] < 0x80 {
+		end := 2 + int(entries[1])
+		return entries[2:end], 1, entries[end:]
+	}
 	weight, a := binary.Varint(entries)
 	size, b := binary.Uvarint(entries[a:])
 	end := a + b + int(size)
@@ -65,11 +71,15 @@ func (b *Bag) page(key []byte, page uint32) []byte {
 
 // Add changes a row's weight under a key. It returns the new weight, unless the bag is append-only.
 func (b *Bag) Add(key, encoded []byte, weight int64) int64 {
+	return b.addHashed(keyhash.Of(key), key, encoded, weight)
+}
+
+func (b *Bag) addHashed(hash uint32, key, encoded []byte, weight int64) int64 {
+	head := b.Heads.EntryHashed(hash, key)
 	if b.AppendOnly {
-		b.append(key, encoded, weight)
+		b.append(&head, key, encoded, weight)
 		return 0
 	}
-	head := b.Heads.Entry(key)
 	pages, count, inline := parseHead(head.Value())
 	if pages > 0 {
 		return b.addToPage(key, encoded, weight, pages, count)
@@ -89,8 +99,7 @@ func (b *Bag) Add(key, encoded []byte, weight int64) int64 {
 	return weight
 }
 
-func (b *Bag) append(key, encoded []byte, weight int64) {
-	head := b.Heads.Entry(key)
+func (b *Bag) append(head *store.Entry, key, encoded []byte, weight int64) {
 	pages, _, entries := parseHead(head.Value())
 	switch {
 	case head.Value() == nil:

@@ -27,6 +27,18 @@ func (Count) Add(_ *Tx, _ Group, slots, args []row.Value, weight int64) {
 	bump(&slots[0], weight)
 }
 
+func (Count) addAll(_ *Tx, r foldRows) {
+rows:
+	for i, g := range r.groups {
+		for _, arg := range r.args {
+			if r.in.Values[(r.start+i)*r.in.Width+arg].IsNull() {
+				continue rows
+			}
+		}
+		bump(&r.slots[int(g)*r.width], r.in.Weights[r.start+i])
+	}
+}
+
 // Result implements Fold.
 func (Count) Result(slots []row.Value) (row.Value, error) { return row.Int(slots[0].Int()), nil }
 
@@ -54,6 +66,18 @@ func (*ExactSum) Add(_ *Tx, _ Group, slots, args []row.Value, weight int64) {
 		v = decimal.Mul(v, row.Int(weight))
 	}
 	slots[1] = decimal.Add(total, v)
+}
+
+func (s *ExactSum) addAll(tx *Tx, r foldRows) {
+	for i, g := range r.groups {
+		arg, slots, weight := r.in.Values[(r.start+i)*r.in.Width+r.args[0]:][:1], r.slots[int(g)*r.width:][:2], r.in.Weights[r.start+i]
+		v, total := arg[0].Int(), slots[1].Int()
+		if sum := total + v; weight == 1 && arg[0].IsNumber() && slots[1].IsNumber() && (sum > total) == (v > 0) {
+			slots[0], slots[1] = row.Int(slots[0].Int()+1), row.Int(sum)
+		} else {
+			s.Add(tx, Group{}, slots, arg, weight)
+		}
+	}
 }
 
 // Result implements Fold.

@@ -1,7 +1,7 @@
 package operator
 
 import (
-	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/internal/keyhash"
 	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
@@ -12,19 +12,37 @@ type PrimaryIndex struct{ Rows *store.Map }
 // Find implements Finder.
 func (x PrimaryIndex) Find(tx *Tx, p *Probe) {
 	if pinned := tx.Pinned[x.Rows]; pinned != nil {
-		findEach(p, pinned.Get)
+		for i := range p.Len() {
+			p.foundOne(pinned.Get(p.Key(i)))
+		}
 		return
 	}
-	x.Rows.ReadShared(func(rows store.Shared) { findEach(p, rows.Get) })
+	x.Rows.ReadShared(func(rows store.Shared) {
+		var hashes [store.PrefetchKeys]uint32
+		for start := 0; start < p.Len(); start += len(hashes) {
+			group := p.hashes(start, hashes[:])
+			rows.Prefetch(group)
+			for i, hash := range group {
+				p.foundOne(rows.GetHashed(hash, p.Key(start+i)))
+			}
+		}
+	})
 }
 
-func findEach(p *Probe, get func(key []byte) []byte) {
-	for i := range p.Len() {
-		if encoded := get(p.Key(i)); encoded != nil {
-			p.Found(encoded)
-		}
-		p.Done()
+// hashes fills into with the hashes of the keys from start on, as far as there are any.
+func (p *Probe) hashes(start int, into []uint32) []uint32 {
+	into = into[:min(len(into), p.Len()-start)]
+	for i := range into {
+		into[i] = keyhash.Of(p.Key(start + i))
 	}
+	return into
+}
+
+func (p *Probe) foundOne(encoded []byte) {
+	if encoded != nil {
+		p.Found(encoded)
+	}
+	p.Done()
 }
 
 // Index finds a table's rows by any other key, or by a collation.
@@ -33,7 +51,7 @@ func findEach(p *Probe, get func(key []byte) []byte) {
 type Index struct {
 	Table Scan
 	In    Shape
-	Key   []expr.Func
+	Key   Key
 	Rows  *Bag
 
 	key, encoded []byte
@@ -44,7 +62,7 @@ func (x *Index) Update(tx *Tx) {
 	x.Table.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
 			var matchable bool
-			if x.key, matchable = appendKey(tx, x.key[:0], x.Key, in.Row(i)); tx.Err != nil {
+			if x.key, matchable = x.Key.append(tx, x.key[:0], in.Row(i)); tx.Err != nil {
 				x.In.fail(tx, in.Row(i), weight)
 			} else if matchable {
 				x.encoded = row.AppendRow(x.encoded[:0], in.Row(i))
@@ -57,8 +75,12 @@ func (x *Index) Update(tx *Tx) {
 // Find implements Finder.
 func (x *Index) Find(tx *Tx, p *Probe) {
 	x.Rows.Heads.ReadShared(func(heads store.Shared) {
+		var hashes [store.PrefetchKeys]uint32
 		for i := range p.Len() {
-			pages, _, inHead := parseHead(heads.Get(p.Key(i)))
+			if i%len(hashes) == 0 {
+				heads.Prefetch(p.hashes(i, hashes[:]))
+			}
+			pages, _, inHead := parseHead(heads.GetHashed(hashes[i%len(hashes)], p.Key(i)))
 			for page := range pages {
 				tx.pageKey = appendPageKey(tx.pageKey[:0], p.Key(i), page)
 				x.Rows.Pages.ReadShared(func(stored store.Shared) { foundAll(p, stored.Get(tx.pageKey)) })

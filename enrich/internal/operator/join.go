@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/internal/keyhash"
+	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
 
@@ -22,14 +24,27 @@ type Join struct {
 	Condition expr.Func
 	Out       Shape
 
-	key, encoded []byte
+	group   joinGroup
+	encoded []byte
+}
+
+// A joinGroup is input rows whose keys are worked out together, so that their state can be prefetched.
+type joinGroup struct {
+	rows   []keyedRow
+	hashes []uint32
+	keys   []byte
+}
+
+type keyedRow struct {
+	index, keyStart, keyEnd int
+	matchable               bool
 }
 
 // JoinSide is one input of a Join.
 type JoinSide struct {
 	Input Operator
 	In    Shape
-	Key   []expr.Func
+	Key   Key
 	Rows  *Bag
 	Outer bool
 }
@@ -50,9 +65,10 @@ func (j *Join) Apply(tx *Tx, emit Emit) {
 		j.Sides[side].Input.Apply(tx, func(in *row.Batch) {
 			// Insertions go first, so that an update does not leave the other side unmatched for a moment.
 			for _, sign := range [...]int64{1, -1} {
-				for i, weight := range in.Weights {
-					if weight*sign > 0 {
-						j.absorb(tx, side, in.Row(i), weight, pair.Values, out, emit)
+				for next := 0; next < in.Len(); {
+					next = j.gather(tx, side, in, next, sign)
+					for i := range j.group.rows {
+						j.absorb(tx, side, in, i, pair.Values, out, emit)
 					}
 				}
 			}
@@ -63,21 +79,37 @@ func (j *Join) Apply(tx *Tx, emit Emit) {
 	tx.Release(pair)
 }
 
-func (j *Join) absorb(tx *Tx, side int, values []row.Value, weight int64, pair []row.Value, out *row.Batch, emit Emit) {
-	own, other := &j.Sides[side], &j.Sides[1-side]
-	var matchable, matched bool
-	if j.key, matchable = appendKey(tx, j.key[:0], own.Key, values); tx.Err != nil {
-		own.In.fail(tx, values, weight)
-		return
+// gather groups the next rows whose weight has the given sign, and returns where it stopped.
+func (j *Join) gather(tx *Tx, side int, in *row.Batch, next int, sign int64) int {
+	own, g := &j.Sides[side], &j.group
+	g.rows, g.hashes, g.keys = g.rows[:0], g.hashes[:0], g.keys[:0]
+	for ; next < in.Len() && len(g.rows) < store.PrefetchKeys; next++ {
+		if in.Weights[next]*sign < 0 {
+			continue
+		}
+		keys, matchable := own.Key.append(tx, g.keys, in.Row(next))
+		if tx.Err != nil {
+			own.In.fail(tx, in.Row(next), in.Weights[next])
+		} else if matchable || own.Outer {
+			g.rows, g.hashes = append(g.rows, keyedRow{next, len(g.keys), len(keys), matchable}), append(g.hashes, keyhash.Of(keys[len(g.keys):]))
+			g.keys = keys
+		}
 	}
-	if !matchable && !own.Outer {
-		return
-	}
+	j.Sides[1-side].Rows.Heads.Prefetch(g.hashes)
+	own.Rows.Heads.PrefetchEnds(g.hashes)
+	return next
+}
+
+// absorb joins and stores row i of the group.
+func (j *Join) absorb(tx *Tx, side int, in *row.Batch, i int, pair []row.Value, out *row.Batch, emit Emit) {
+	own, other, r := &j.Sides[side], &j.Sides[1-side], j.group.rows[i]
+	values, weight, key, hash := in.Row(r.index), in.Weights[r.index], j.group.keys[r.keyStart:r.keyEnd], j.group.hashes[i]
 	j.encoded = row.AppendRow(j.encoded[:0], values)
 	if weight < 0 {
-		own.Rows.Add(j.key, j.encoded, weight)
+		own.Rows.addHashed(hash, key, j.encoded, weight)
 	}
-	for rows := other.Rows.open(tx, j.key); matchable && rows.next(); flushIfFull(out, emit) {
+	head, matched := other.Rows.Heads.EntryHashed(hash, key), false
+	for rows := other.Rows.openHead(tx, key, head.Value()); r.matchable && rows.next(); flushIfFull(out, emit) {
 		joined := out.Add(weight * rows.weight)
 		copy(j.columns(joined, side), values)
 		row.DecodeRow(j.columns(joined, 1-side), rows.row)
@@ -86,13 +118,13 @@ func (j *Join) absorb(tx *Tx, side int, values []row.Value, weight int64, pair [
 			continue
 		}
 		if matched = true; other.Outer {
-			if copy(pair, joined); !j.hasMatch(tx, 1-side, j.key, pair) {
+			if copy(pair, joined); !j.hasMatch(tx, 1-side, key, pair) {
 				j.pad(out, 1-side, j.columns(pair, 1-side), -min(max(weight, -1), 1)*rows.weight)
 			}
 		}
 	}
 	if weight > 0 {
-		own.Rows.Add(j.key, j.encoded, weight)
+		own.Rows.addHashed(hash, key, j.encoded, weight)
 	}
 	if own.Outer && !matched {
 		j.pad(out, side, values, weight)

@@ -16,7 +16,7 @@ import (
 // an outer join with none. State: none; on updating input it runs inside a Remember.
 type Lookup struct {
 	In    Shape
-	Key   []expr.Func
+	Key   Key
 	Table Finder
 	// Stored describes the table's rows, and Columns computes from one the columns that are joined on.
 	Stored  Shape
@@ -93,7 +93,7 @@ func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 					tx.Asking.RetryAfter = max(tx.Asking.RetryAfter, l.Retry.Delay, 1)
 				}
 			}
-			if _, unanswered := slices.BinarySearch(p.unanswered, k); unanswered {
+			if len(p.unanswered) > 0 && slices.Contains(p.unanswered, k) {
 				tx.Err = errUnanswered
 				l.In.fail(tx, in.Row(start+i), in.Weights[start+i])
 			} else if k != failedKey {
@@ -112,7 +112,7 @@ func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 func (l *Lookup) probe(tx *Tx, p *Probe, in *row.Batch, start, end int) {
 	*p = Probe{p.keys[:0], append(p.keyEnds[:0], 0), p.rows[:0], append(p.rowEnds[:0], 0), p.inputs[:0], p.unanswered[:0]}
 	for i := start; i < end; i++ {
-		keys, matchable := appendKey(tx, p.keys, l.Key, in.Row(i))
+		keys, matchable := l.Key.append(tx, p.keys, in.Row(i))
 		switch {
 		case tx.Err != nil:
 			l.In.fail(tx, in.Row(i), in.Weights[i])

@@ -55,6 +55,8 @@ type Tx struct {
 	Inputs Inputs
 	// First marks the run that creates the query, in which constant rows are emitted.
 	First bool
+	// Repeats is set by an Aggregate before it emits part of its output, and so may emit a group twice.
+	Repeats bool
 	// Fail records a row that is left out. It is nil where failures are already on record.
 	Fail func(Failure)
 	// Pinned, if it has a table's map, is the version that lookups see.
@@ -173,14 +175,4 @@ func (s *Shape) holds(tx *Tx, condition expr.Func, values []row.Value, weight in
 		return false
 	}
 	return passes
-}
-
-// appendKey evaluates a join key, and reports whether it can match: whether no part of it is NULL.
-func appendKey(tx *Tx, dst []byte, parts []expr.Func, values []row.Value) ([]byte, bool) {
-	matchable := true
-	for _, part := range parts {
-		v := part(&tx.Context, values)
-		dst, matchable = row.AppendValue(dst, v), matchable && !v.IsNull()
-	}
-	return dst, matchable
 }

@@ -20,6 +20,8 @@ type Program struct {
 	// Reads lists the relations whose changes it takes in, the indexed ones first.
 	Reads []uint64
 	State []*store.Map
+	// Paired says that, unless Tx.Repeats is set, it emits each key once: as a retraction, an insertion, or both in that order.
+	Paired bool
 	// Waits says that a lookup may wait, for the network or to retry, which it can do only ahead of the committer.
 	Waits bool
 }
@@ -60,7 +62,28 @@ func (q *Query) Build(newMap func() *store.Map) *Program {
 	b := &builder{newMap: newMap}
 	root := q.root.build(b)
 	b.Root, b.Stateless = root.op, root.stateless
+	b.Paired = isPaired(q.root) && q.Schema.Keyed() && covers(q.Schema.Key, q.root.keys()) && len(q.Schema.Key) == groupingColumns(q.root)
 	return &b.Program
+}
+
+// isPaired reports whether a node only filters and projects the output of an aggregate.
+func isPaired(n node) bool {
+	switch n := n.(type) {
+	case *aggregate:
+		return true
+	case *filter:
+		return !n.remembered() && isPaired(n.input)
+	case *project:
+		return !n.remembered() && isPaired(n.input)
+	}
+	return false
+}
+
+func groupingColumns(n node) int {
+	if a, ok := n.(*aggregate); ok {
+		return len(a.key)
+	}
+	return groupingColumns(n.inputs()[0])
 }
 
 // Layout names each map that Build asks for, and the form of what it holds. State written under one layout

@@ -111,7 +111,7 @@ func (j *join) build(b *builder) built {
 	op := &operator.Join{Condition: compile(j.condition), Out: operator.NewShape(j.out)}
 	for side, n := range j.sides {
 		op.Sides[side] = operator.JoinSide{
-			Input: b.input(n), In: operator.NewShape(n.columns()), Key: compileAll(j.on.key(side)), Outer: j.outer[side],
+			Input: b.input(n), In: operator.NewShape(n.columns()), Key: operator.NewKey(j.on.key(side)), Outer: j.outer[side],
 			Rows: b.bag(fmt.Sprintf("join %d by %d", len(n.columns()), len(j.on)), n.updatedBy() == ""),
 		}
 	}

@@ -178,7 +178,7 @@ func (l *lookup) prune(need []bool) (node, moves) {
 func (l *lookup) build(b *builder) built {
 	stored := operator.NewShape(l.table.Stored.Columns)
 	step := &operator.Lookup{
-		In: operator.NewShape(l.input.columns()), Key: compileAll(l.on.key(0)), Table: l.finder, Retry: l.retry,
+		In: operator.NewShape(l.input.columns()), Key: operator.NewKey(l.on.key(0)), Table: l.finder, Retry: l.retry,
 		Stored: stored, Columns: operator.NewOutputs(l.right.exprs),
 		Condition: compile(l.condition), Out: operator.NewShape(l.out), Outer: l.outer, Counts: l.table.Counts,
 	}
@@ -186,7 +186,7 @@ func (l *lookup) build(b *builder) built {
 		rows := b.bag(fmt.Sprintf("index by %d", len(l.on)), false)
 		rows.Heads.Share()
 		rows.Pages.Share()
-		index := &operator.Index{Table: operator.Scan{Relation: l.table.ID}, In: stored, Key: compileAll(l.on.key(1)), Rows: rows}
+		index := &operator.Index{Table: operator.Scan{Relation: l.table.ID}, In: stored, Key: operator.NewKey(l.on.key(1)), Rows: rows}
 		b.Indexes, step.Table = append(b.Indexes, index), index
 		b.read(l.table.ID, true)
 	}
