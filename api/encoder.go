@@ -141,18 +141,8 @@ func (e *encoder) appendPrinted(dst []byte, part changelog.Part, reset bool) []b
 		if i == len(part.Changes)-1 && !part.More {
 			dst = e.appendID(dst, part.Seq)
 		}
-		e.text = append(e.text[:0], "(true"...)
-		if change.Op.Retracts() {
-			e.text = append(e.text[:0], "(false"...)
-		}
-		for c, value := range change.Row {
-			if e.text = append(e.text, ','); value.IsNull() {
-				e.text = append(e.text, "null"...)
-			} else {
-				e.text = codec.AppendText(e.text, &columns[c].Type, value)
-			}
-		}
-		dst = append(appendData(dst, e.text), ")\n\n"...)
+		e.text = codec.AppendTuple(e.text[:0], !change.Op.Retracts(), columns, change.Row)
+		dst = append(appendData(dst, e.text), "\n\n"...)
 	}
 	return dst
 }

@@ -60,13 +60,21 @@ type process struct {
 // launch starts a server on a free port, and waits until it is ready.
 func launch(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
+	p := spawn(t, env, args...)
+	p.URL = p.awaitLog(`msg=ready url=(\S+)`)[1]
+	return p
+}
+
+// spawn starts the binary with both of its outputs in the log.
+func spawn(t *testing.T, env []string, args ...string) *process {
+	t.Helper()
 	p := &process{cmd: command(t, append(env, "JOINERY_LISTEN=127.0.0.1:0"), args...), logPath: filepath.Join(t.TempDir(), "log")}
 	log, err := os.Create(p.logPath)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	p.cmd.Stderr = log
+	p.cmd.Stdout, p.cmd.Stderr = log, log
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -76,7 +84,6 @@ func launch(t *testing.T, env []string, args ...string) *process {
 		}
 	})
 	p.T = t
-	p.URL = p.awaitLog(`msg=ready url=(\S+)`)[1]
 	return p
 }
 
