@@ -1,4 +1,5 @@
-// Command bench measures the joinery binary from outside, as a user would run it.
+// Command bench measures the joinery binary from outside, beside Apache Flink and this machine's ceiling.
+// docs/performance.md describes each measurement.
 package main
 
 import (
@@ -8,26 +9,54 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
 )
 
 type options struct {
-	Workloads []string `arg:"" optional:"" help:"Which of lookup, wordcount, join-agg and live-join to run; all by default."`
-	Events    int      `default:"3000000" help:"Events in each run."`
-	Runs      int      `default:"5" help:"Runs of each side, of which the median is reported."`
-	Binary    string   `help:"A joinery binary to measure, instead of building this checkout's."`
+	Parts  []string `arg:"" optional:"" help:"What to measure, of ${parts}. All by default."`
+	Events int      `default:"3000000" help:"Events in each run."`
+	Runs   int      `default:"5" help:"Runs of each side, of which the median is reported."`
+	Flink  bool     `default:"true" negatable:"" help:"Run Flink too. It needs a JDK 17, and micromamba or FLINK_LIB."`
+	Binary string   `help:"A joinery binary to measure, instead of building this checkout's."`
+	// Profiles is how the profile for the compiler is made.
+	Profiles string `placeholder:"DIR" help:"Write a CPU profile of each server to this folder."`
+}
+
+// A part is one measurement, which prints its own lines.
+type part struct {
+	name    string
+	measure func(*bench, context.Context) error
+}
+
+func parts() (all []part) {
+	for _, w := range workloads {
+		all = append(all, part{w.name, func(b *bench, ctx context.Context) error { return b.compare(ctx, w) }})
+	}
+	return append(all, part{"idle", (*bench).idle}, part{"single", (*bench).single}, part{"latency", (*bench).latency},
+		part{"subscribers", (*bench).subscribers}, part{"kafka", (*bench).kafka}, part{"tenfold", (*bench).tenfold})
 }
 
 func main() {
-	var o options
-	kong.Parse(&o, kong.Name("bench"), kong.Description("Measures Joinery on loopback. Run it from the root of the checkout."))
+	var (
+		o     options
+		names []string
+	)
+	for _, p := range parts() {
+		names = append(names, p.name)
+	}
+	cli := kong.Parse(&o, kong.Name("bench"), kong.Vars{"parts": strings.Join(names, ", ")},
+		kong.Description("Measures Joinery on loopback, on Linux. Run it from the root of the checkout, on a quiet machine."))
+	for _, name := range o.Parts {
+		if !slices.Contains(names, name) {
+			cli.Fatalf("there is no part named %s; the parts are %s", name, strings.Join(names, ", "))
+		}
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, o)
-	if stop(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	stop()
+	cli.FatalIfErrorf(err)
 }
 
 func run(ctx context.Context, o options) (err error) {
@@ -36,30 +65,23 @@ func run(ctx context.Context, o options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
-	for _, w := range workloads {
-		if len(o.Workloads) > 0 && !slices.Contains(o.Workloads, w.name) {
+	for _, p := range parts() {
+		if len(o.Parts) > 0 && !slices.Contains(o.Parts, p.name) {
 			continue
 		}
-		var runs []throughput
-		for range o.Runs {
-			result, err := b.throughput(ctx, w)
-			if err != nil {
-				return fmt.Errorf("%s: %w", w.name, err)
-			}
-			runs = append(runs, result)
+		if err := p.measure(b, ctx); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
 		}
-		fmt.Printf("%-10s %9.0f events/s  %4.0f MiB  server %4.0f ns/event  client %4.0f ns/event\n", w.name,
-			median(runs, func(t throughput) float64 { return t.EventsPerSecond }), median(runs, func(t throughput) float64 { return t.PeakMiB }),
-			median(runs, func(t throughput) float64 { return t.serverCPU }), median(runs, func(t throughput) float64 { return t.clientCPU }))
 	}
 	return nil
 }
 
-func median[T any](runs []T, figure func(T) float64) float64 {
-	figures := make([]float64, len(runs))
-	for i, r := range runs {
-		figures[i] = figure(r)
-	}
-	slices.Sort(figures)
+// samples holds each figure of several runs.
+type samples map[string][]float64
+
+func (s samples) add(name string, figure float64) { s[name] = append(s[name], figure) }
+
+func (s samples) median(name string) float64 {
+	figures := slices.Sorted(slices.Values(s[name]))
 	return (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,10 +19,12 @@ import (
 
 // A server is the binary with default flags, on a new data folder.
 type server struct {
-	address string
-	dir     string
-	process *exec.Cmd
-	startup time.Duration
+	address  string
+	dir      string
+	process  *exec.Cmd
+	startup  time.Duration
+	defined  time.Time // when its script was sent
+	profiled bool
 }
 
 func (b *bench) start(ctx context.Context) (*server, error) {
@@ -33,6 +37,9 @@ func (b *bench) start(ctx context.Context) (*server, error) {
 		return nil, err
 	}
 	s.process = command(ctx, b.Binary, "--listen", s.address, "--data", s.dir, "--files", b.data, "--log-level", "warn")
+	if s.profiled = b.Profiles != ""; s.profiled {
+		s.process.Args = append(s.process.Args, "--cpu-profile", filepath.Join(b.Profiles, filepath.Base(s.dir)+".prof"))
+	}
 	began := time.Now()
 	if err := s.process.Start(); err != nil {
 		return nil, err
@@ -51,9 +58,13 @@ func (b *bench) start(ctx context.Context) (*server, error) {
 }
 
 func (s *server) stop() {
-	_ = s.process.Process.Kill() // it may be gone already
-	_ = s.process.Wait()         // it was killed
-	_ = os.RemoveAll(s.dir)      // the whole scratch folder goes at the end
+	signal := os.Kill
+	if s.profiled {
+		signal = os.Interrupt // so that it writes the profile
+	}
+	_ = s.process.Process.Signal(signal) // it may be gone already
+	_ = s.process.Wait()                 // it was killed
+	_ = os.RemoveAll(s.dir)              // the whole scratch folder goes at the end
 }
 
 func (s *server) call(method, path, body string) ([]byte, error) {
@@ -76,6 +87,17 @@ func (s *server) call(method, path, body string) ([]byte, error) {
 func (s *server) sql(script string) error {
 	_, err := s.call(http.MethodPost, "/v1/sql", script)
 	return err
+}
+
+// metric returns the value of a metric with no labels, or NaN.
+func (s *server) metric(name string) float64 {
+	text, _ := s.call(http.MethodGet, "/metrics", "") // a failure shows as NaN
+	_, rest, _ := strings.Cut(string(text), "\n"+name+" ")
+	rest, _, _ = strings.Cut(rest, "\n")
+	if value, err := strconv.ParseFloat(rest, 64); err == nil {
+		return value
+	}
+	return math.NaN()
 }
 
 // memory returns a figure of /proc/PID/status, such as VmHWM, in MiB.

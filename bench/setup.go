@@ -11,9 +11,12 @@ import (
 )
 
 // A workload is one of the queries in workloads/, and the stream that feeds it.
-type workload struct{ name, stream string }
+type workload struct {
+	name, stream string
+	aggregates   bool
+}
 
-var workloads = []workload{{"lookup", "orders"}, {"wordcount", "words"}, {"join-agg", "orders"}, {"live-join", "orders"}}
+var workloads = []workload{{"lookup", "orders", false}, {"wordcount", "words", true}, {"join-agg", "orders", true}, {"live-join", "orders", false}}
 
 // A bench holds what every measurement shares.
 type bench struct {

@@ -29,8 +29,8 @@ type arrival struct {
 	at  time.Time
 }
 
-func subscribe(s *server, buffer []byte) (*subscriber, error) {
-	response, err := http.Get("http://" + s.address + "/v1/views/result/changes") //nolint:bodyclose // wait closes it
+func subscribe(s *server, query string, buffer []byte) (*subscriber, error) {
+	response, err := http.Get("http://" + s.address + "/v1/views/result/changes" + query) //nolint:bodyclose // wait closes it
 	if err != nil {
 		return nil, err
 	}
@@ -39,12 +39,13 @@ func subscribe(s *server, buffer []byte) (*subscriber, error) {
 	return sub, nil
 }
 
+const readSize = 1 << 20
+
 func (s *subscriber) drain() error {
-	const readSize = 1 << 20
 	for {
-		s.received = slices.Grow(s.received, readSize)
+		s.received = slices.Grow(s.received, 32<<10)
 		start := len(s.received)
-		n, err := s.stream.Read(s.received[start : start+readSize])
+		n, err := s.stream.Read(s.received[start:min(start+readSize, cap(s.received))])
 		if s.received = s.received[:start+n]; err != nil {
 			return err
 		}
@@ -114,15 +115,15 @@ func (s *subscriber) arrivalOf(seq uint64) time.Time {
 	return s.arrivals[i].at
 }
 
-// fold sums up the rows that the changes leave.
-func (s *subscriber) fold() (total result) {
+// fold sums up the rows that the changes leave, with their numbers divided by divisor.
+func (s *subscriber) fold(divisor int64) (total result) {
 	for line := range bytes.Lines(s.received) {
 		data, isData := bytes.CutPrefix(line, []byte("data: "))
 		if !isData {
 			continue
 		}
 		gjson.GetBytes(data, "changes").ForEach(func(_, change gjson.Result) bool {
-			if hash := hashRow(change.Get("row")); change.Get("op").Str[0] == '+' {
+			if hash := hashRow(change.Get("row"), divisor); change.Get("op").Str[0] == '+' {
 				total.Rows, total.Checksum = total.Rows+1, total.Checksum+hash
 			} else {
 				total.Rows, total.Checksum = total.Rows-1, total.Checksum-hash
@@ -133,9 +134,9 @@ func (s *subscriber) fold() (total result) {
 	return total
 }
 
-func hashRow(columns gjson.Result) (h uint64) {
+func hashRow(columns gjson.Result, divisor int64) (h uint64) {
 	columns.ForEach(func(_, column gjson.Result) bool {
-		v := uint64(column.Int())
+		v := uint64(column.Int()/divisor + column.Int()%divisor<<40) // a remainder spoils the sum
 		switch column.Type {
 		case gjson.Null:
 			v = ^uint64(0)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 const (
 	eventsPerPost   = 1000
 	bulkConnections = 8
+	ordersPath      = "/v1/tables/orders/events"
 	// receivedPerEvent is more than any workload streams for one event.
 	receivedPerEvent = 200
 )
@@ -33,42 +35,55 @@ func (b *bench) bodies(w workload, lines int) ([][]byte, error) {
 }
 
 // buffer returns memory for the subscriber that is already paged in.
-func (b *bench) buffer() []byte {
-	if b.received == nil {
-		b.received = slices.Repeat([]byte{1}, b.Events*receivedPerEvent+(2<<20))
+func (b *bench) buffer(passes int) []byte {
+	if size := passes*b.Events*receivedPerEvent + 2*readSize; len(b.received) < size {
+		b.received = slices.Repeat([]byte{1}, size)
 	}
 	return b.received
 }
 
-func (b *bench) throughput(ctx context.Context, w workload) (t throughput, err error) {
+// startWith starts a server with a workload's view, and returns its events in bodies of so many lines.
+func (b *bench) startWith(ctx context.Context, w workload, lines int) (*server, [][]byte, error) {
 	script, err := b.script(w)
 	if err != nil {
-		return t, err
+		return nil, nil, err
 	}
-	bodies, err := b.bodies(w, eventsPerPost)
+	bodies, err := b.bodies(w, lines)
 	if err != nil {
-		return t, err
+		return nil, nil, err
 	}
-	buffer := b.buffer()
+	runtime.GC() // rather than during the run
 	s, err := b.start(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.defined = time.Now()
+	if err := s.sql(script); err != nil {
+		s.stop()
+		return nil, nil, err
+	}
+	return s, bodies, nil
+}
+
+// throughput posts a workload's events, so many times over.
+func (b *bench) throughput(ctx context.Context, w workload, passes int) (t throughput, err error) {
+	buffer := b.buffer(passes)
+	s, bodies, err := b.startWith(ctx, w, eventsPerPost)
 	if err != nil {
 		return t, err
 	}
 	defer s.stop()
-	// Flink's clock covers loading the users in the live join, and in no other workload.
-	began := time.Now()
-	if err := s.sql(script); err != nil {
-		return t, err
-	}
-	sub, err := subscribe(s, buffer)
+	sub, err := subscribe(s, "", buffer)
 	if err != nil {
 		return t, err
 	}
-	if w.name != "live-join" {
-		began = time.Now()
+	// Flink's clock covers loading the users in the live join, and in no other workload.
+	began, events := time.Now(), float64(passes*b.Events)
+	if w.name == "live-join" {
+		began = s.defined
 	}
 	serverCPU, clientCPU := cpuTime(s.process.Process.Pid), cpuTime(os.Getpid())
-	last, err := postAll(s, "/v1/tables/"+w.stream+"/events", bodies)
+	last, err := postAll(s, "/v1/tables/"+w.stream+"/events", bodies, passes)
 	if err != nil {
 		return t, err
 	}
@@ -76,20 +91,25 @@ func (b *bench) throughput(ctx context.Context, w workload) (t throughput, err e
 	if err != nil {
 		return t, err
 	}
-	perEvent := func(d time.Duration) float64 { return float64(d) / float64(b.Events) }
+	perEvent := func(d time.Duration) float64 { return float64(d) / events }
 	t.serverCPU, t.clientCPU = perEvent(cpuTime(s.process.Process.Pid)-serverCPU), perEvent(cpuTime(os.Getpid())-clientCPU)
-	t.EventsPerSecond = float64(b.Events) / ended.Sub(began).Seconds()
+	t.EventsPerSecond = events / ended.Sub(began).Seconds()
 	if t.PeakMiB, err = s.memory("VmHWM"); err != nil {
 		return t, err
 	}
-	if got, want := sub.fold(), b.expected[w.name]; got != want {
+	// Each pass adds the same again: to the totals of an aggregate, and to the rows of any other view.
+	want, divisor := b.expected[w.name], int64(passes)
+	if !w.aggregates {
+		want, divisor = result{want.Rows * divisor, want.Checksum * uint64(passes)}, 1
+	}
+	if got := sub.fold(divisor); got != want {
 		return t, fmt.Errorf("the subscriber's rows sum up to %+v, not %+v", got, want)
 	}
 	return t, nil
 }
 
-// postAll sends every body once, and returns the last transaction.
-func postAll(s *server, path string, bodies [][]byte) (uint64, error) {
+// postAll sends every body so many times, and returns the last transaction.
+func postAll(s *server, path string, bodies [][]byte, passes int) (uint64, error) {
 	var next atomic.Int64
 	var connections errgroup.Group
 	last := make([]uint64, bulkConnections)
@@ -100,8 +120,8 @@ func postAll(s *server, path string, bodies [][]byte) (uint64, error) {
 				return err
 			}
 			defer p.Close()
-			for i := next.Add(1) - 1; i < int64(len(bodies)); i = next.Add(1) - 1 {
-				reply, err := p.post(path, bodies[i])
+			for i := next.Add(1) - 1; i < int64(passes*len(bodies)); i = next.Add(1) - 1 {
+				reply, err := p.post(path, bodies[int(i)%len(bodies)])
 				if err != nil {
 					return err
 				}

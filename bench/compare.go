@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+)
+
+// compare runs a workload on Joinery and Flink by turns, so that both meet the same weather.
+func (b *bench) compare(ctx context.Context, w workload) error {
+	s := samples{}
+	for range b.Runs {
+		t, err := b.throughput(ctx, w, 1)
+		if err != nil {
+			return err
+		}
+		s.add("speed", t.EventsPerSecond)
+		s.add("memory", t.PeakMiB)
+		s.add("server", t.serverCPU)
+		s.add("client", t.clientCPU)
+		if !b.Flink {
+			continue
+		}
+		// The script fails unless Flink's result has the expected checksum.
+		line, err := command(ctx, "bench/flink/run", b.data, w.name).Output()
+		if err == nil {
+			err = json.Unmarshal(line, &t)
+		}
+		if err != nil {
+			return fmt.Errorf("running Flink: %w", err)
+		}
+		s.add("flink speed", t.EventsPerSecond)
+		s.add("flink memory", t.PeakMiB)
+	}
+	fmt.Printf("%-11s Joinery %8.0f events/s (%.0f to %.0f), %4.0f MiB; CPU an event: server %.0f ns, client %.0f ns\n", w.name,
+		s.median("speed"), slices.Min(s["speed"]), slices.Max(s["speed"]), s.median("memory"), s.median("server"), s.median("client"))
+	if b.Flink {
+		fmt.Printf("%-11s Flink   %8.0f events/s (%.0f to %.0f), %4.0f MiB; Joinery has %.2f times the speed in %.0f%% of the memory\n", "",
+			s.median("flink speed"), slices.Min(s["flink speed"]), slices.Max(s["flink speed"]), s.median("flink memory"),
+			s.median("speed")/s.median("flink speed"), 100*s.median("memory")/s.median("flink memory"))
+	}
+	return nil
+}
+
+// tenfold posts the events ten times over, between two ordinary runs.
+func (b *bench) tenfold(ctx context.Context) error {
+	for _, w := range workloads {
+		var runs [3]throughput
+		for i, passes := range [...]int{1, 10, 1} {
+			var err error
+			if runs[i], err = b.throughput(ctx, w, passes); err != nil {
+				return fmt.Errorf("%s: %w", w.name, err)
+			}
+		}
+		fmt.Printf("tenfold     %-9s %8.0f events/s, %3.0f%% of the speed at a tenth of the events, %.0f MiB\n", w.name,
+			runs[1].EventsPerSecond, 200*runs[1].EventsPerSecond/(runs[0].EventsPerSecond+runs[2].EventsPerSecond), runs[1].PeakMiB)
+	}
+	return nil
+}

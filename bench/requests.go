@@ -1,0 +1,99 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	singleConnections = 64
+	singleDuration    = 5 * time.Second
+)
+
+// idle measures a server with an empty data folder.
+func (b *bench) idle(ctx context.Context) error {
+	s := samples{}
+	for range b.Runs {
+		server, err := b.start(ctx)
+		if err != nil {
+			return err
+		}
+		time.Sleep(time.Second)
+		memory, err := server.memory("VmHWM")
+		if server.stop(); err != nil {
+			return err
+		}
+		s.add("memory", memory*(1<<20)/1e6)
+		s.add("ready", server.startup.Seconds()*1000)
+	}
+	fmt.Printf("idle        %.1f MB; ready in %.0f ms\n", s.median("memory"), s.median("ready"))
+	return nil
+}
+
+// single posts one event a request and reads back its enriched row, by turns with the ceiling.
+func (b *bench) single(ctx context.Context) error {
+	s := samples{}
+	for range b.Runs {
+		rate, err := b.singleRate(ctx)
+		if err != nil {
+			return err
+		}
+		s.add("joinery", rate)
+		lines, err := command(ctx, "go", "run", "./bench/ceiling", b.data).Output()
+		if err != nil {
+			return err
+		}
+		for line := range bytes.Lines(lines) {
+			var ceiling map[string]float64
+			if err := json.Unmarshal(line, &ceiling); err != nil {
+				return err
+			}
+			s.add(fmt.Sprint(ceiling["events_per_body"]), ceiling["events_per_second"])
+		}
+	}
+	fmt.Printf("single      Joinery %.0f requests/s, %.0f%% of the ceiling's %.0f; with 1,000 events a post the ceiling is %.0f events/s\n",
+		s.median("joinery"), 100*s.median("joinery")/s.median("1"), s.median("1"), s.median("1000"))
+	return nil
+}
+
+func (b *bench) singleRate(ctx context.Context) (float64, error) {
+	s, bodies, err := b.startWith(ctx, workloads[0], 1)
+	if err != nil {
+		return 0, err
+	}
+	defer s.stop()
+	var (
+		sent        atomic.Int64
+		connections errgroup.Group
+	)
+	began := time.Now()
+	for range singleConnections {
+		connections.Go(func() error {
+			p, err := dial(s.address)
+			if err != nil {
+				return err
+			}
+			defer p.Close()
+			for time.Since(began) < singleDuration {
+				event := bodies[int(sent.Add(1))%len(bodies)]
+				reply, err := p.post("/v1/tables/orders/events?return=result", event)
+				if err != nil {
+					return err
+				}
+				// The enriched row starts with the event's own fields.
+				if _, after, found := bytes.Cut(reply, event[:len(event)-len("}\n")]); !found || !bytes.HasPrefix(after, []byte(`,"user_name":`)) {
+					return fmt.Errorf("the reply to %s is %s", event, reply)
+				}
+			}
+			return nil
+		})
+	}
+	err = connections.Wait()
+	return float64(sent.Load()) / time.Since(began).Seconds(), err
+}
