@@ -33,7 +33,7 @@ func (d *draft) defineDimension(c tableChange) error {
 		extended, misfit := extend(previous.Schema, schema)
 		differs := !sameSource || len(extended.Columns) > len(previous.Schema.Columns)
 		// Views rely on a table that is never refreshed keeping its rows.
-		if misfit == "" && sameCollations(previous.Schema, extended) && !(differs && c.link.schedule.Never) {
+		if misfit == "" && sameCollations(previous.Schema, extended) && (!differs || !c.link.schedule.Never) {
 			return d.redefineDimension(c, extended)
 		}
 	}

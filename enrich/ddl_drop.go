@@ -70,7 +70,7 @@ func (d *draft) remove(r *relation, cascade bool) error {
 		}
 		// A sink loses its INSERT, but still delivers what it was given.
 		idle := *dropped
-		idle.definition.Query, idle.query, idle.program, idle.inputs = nil, nil, nil, nil
+		idle.Statement, idle.query, idle.program, idle.inputs = nil, nil, nil, nil
 		d.reopen(&idle)
 		d.engine.complete(&idle, nil)
 		d.relations[name] = &idle

@@ -43,7 +43,7 @@ func (d *draft) defineSink(c tableChange) error {
 // undelivered lists a sink's definitions, its present one included, whose channels may still have changes for it.
 func (d *draft) undelivered(sink *relation) []definition {
 	latest := sink.definition
-	latest.Query, latest.Earlier = nil, nil
+	latest.Statement, latest.Earlier = nil, nil
 	return slices.DeleteFunc(append(slices.Clone(sink.Earlier), latest), func(def definition) bool {
 		return d.base.byID[def.ID] == nil && d.engine.isDelivered(def.ID)
 	})

@@ -53,7 +53,7 @@ func holdsAll(wide, narrow row.Type) bool {
 
 // inherit gives a table the identity and the rows of the one that it redefines.
 func (c tableChange) inherit() {
-	c.ID, c.shared, c.rows, c.definition.Rows = c.previous.ID, c.previous.shared, c.previous.rows, c.previous.definition.Rows
+	c.ID, c.shared, c.rows, c.RowsMap = c.previous.ID, c.previous.shared, c.previous.rows, c.previous.RowsMap
 }
 
 func (r *relation) holdsOnlyCopy() bool {
@@ -102,7 +102,7 @@ func (d *draft) definePosted(c tableChange) error {
 	b := &build{}
 	if c.ID, c.shared = d.engine.store.NewID(), new(shared); schema.Keyed() {
 		c.rows = d.group.NewMap().Share()
-		c.definition.Rows = c.rows.ID()
+		c.RowsMap = c.rows.ID()
 	} else {
 		b.rows = d.newSet()
 	}

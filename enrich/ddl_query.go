@@ -74,7 +74,7 @@ func (d *draft) current(r *relation) (*relation, error) {
 }
 
 func (d *draft) replan(r, previous *relation) error {
-	def := *previous.definition.Query
+	def := *previous.Statement
 	parsed, err := sql.ParseQuery(def.SQL)
 	if err == nil {
 		err = d.defineQuery(r, previous, parsed, identifiers(def.Names), &def)
@@ -114,9 +114,9 @@ func (d *draft) defineQuery(r, previous *relation, parsed *sql.Query, names []sq
 	if def.Layout = r.query.Layout(); def.Visible == nil {
 		def.Visible = visibleColumns(r.inputs)
 	}
-	r.definition.Query = def
+	r.Statement = def
 	if previous != nil && previous.query != nil && r.runsLike(previous) {
-		r.ID, r.shared, def.State = previous.ID, previous.shared, previous.definition.Query.State
+		r.ID, r.shared, def.State = previous.ID, previous.shared, previous.Statement.State
 		r.program = r.query.Build(each(previous.program.State, func(m *store.Map) *store.Map { return m }))
 		d.engine.complete(r, previous)
 		return d.put(r, nil)
@@ -158,9 +158,9 @@ func (d *draft) buildQuery(r, previous *relation) error {
 	if b.continues = fromNowOn && (r.ID == previous.ID || r.Kind == KindSink); r.isLogged() && !b.continues {
 		b.rows = d.newSet()
 	}
-	r.program, r.definition.Query.State = r.query.Build(d.group.NewMap), nil
+	r.program, r.Statement.State = r.query.Build(d.group.NewMap), nil
 	for _, m := range r.program.State {
-		r.definition.Query.State = append(r.definition.Query.State, m.ID())
+		r.Statement.State = append(r.Statement.State, m.ID())
 	}
 	e.complete(r, previous)
 	if err := d.put(r, b); err != nil {

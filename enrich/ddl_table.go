@@ -103,7 +103,7 @@ func (d *draft) defineTable(c tableChange) (err error) {
 		// A file that does not exist yet may be meant for an INSERT in a later script.
 		if errors.Is(err, fs.ErrNotExist) && c.link.Sink != nil && c.previous == nil && !d.looksLikeDimension(c) {
 			c.result.Warnings = append(c.result.Warnings, "the file does not exist, so "+c.Name+" can be written to but not read")
-			c.rows, c.definition.Rows, c.Scanned = nil, 0, false
+			c.rows, c.RowsMap, c.Scanned = nil, 0, false
 			err = d.defineSink(c)
 		}
 	case c.link.Lookup != nil:

@@ -22,8 +22,8 @@ type definition struct {
 	// Columns lists stored and computed columns in the order that queries see them.
 	Columns []columnDefinition `json:"columns,omitempty"`
 	Options options            `json:"options,omitempty"`
-	// Rows is the map that holds a pushed table or a dimension.
-	Rows uint64 `json:"rows,omitempty"`
+	// RowsMap is the map that holds a pushed table or a dimension.
+	RowsMap uint64 `json:"rows,omitempty"`
 	// Scanned marks a dimension, and LookedUp a table whose rows stay in another system.
 	Scanned  bool `json:"scanned,omitempty"`
 	LookedUp bool `json:"looked_up,omitempty"`
@@ -34,8 +34,8 @@ type definition struct {
 	Monitor string `json:"monitor,omitempty"`
 	Gone    bool   `json:"gone,omitempty"`
 
-	// Query is a view's, or that of the INSERT into a sink.
-	Query *queryDefinition `json:"query,omitempty"`
+	// Statement is a view's query, or the INSERT into a sink.
+	Statement *queryDefinition `json:"query,omitempty"`
 	// Earlier lists what a sink was before, for as long as changes written for that are undelivered.
 	Earlier []definition `json:"earlier,omitempty"`
 }

@@ -119,7 +119,7 @@ func (d *draft) load(table *relation) error {
 			d.group.Drop(table.rows)
 		}
 		table.rows = d.group.NewMap().Share()
-		table.definition.Rows = table.rows.ID()
+		table.RowsMap = table.rows.ID()
 		table.shared.rowCount.Store(0)
 	}
 	if restart(); d.dry {

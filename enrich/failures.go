@@ -17,7 +17,7 @@ const (
 )
 
 func (e *Engine) newFailuresTable() *relation {
-	def := definition{Name: failuresName, Kind: KindTable, ID: idFailures, Rows: idFailures}
+	def := definition{Name: failuresName, Kind: KindTable, ID: idFailures, RowsMap: idFailures}
 	def.Schema.Columns = []row.Column{
 		{Name: "view_name", Type: row.StringType}, {Name: "detail", Type: row.StringType}, {Name: "input", Type: row.StringType},
 		{Name: "failed_at", Type: row.Type{Kind: row.KindTimestampLTZ, Precision: 3}},

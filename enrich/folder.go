@@ -72,7 +72,7 @@ func (f *folder) identify() error {
 			return fmt.Errorf("%s is missing, so %s is not a whole data folder", path, f.dir)
 		}
 		f.identity = newIdentity()
-		return f.identity.write(f.fs, f.dir)
+		return f.write(f.fs, f.dir)
 	}
 	if err == nil {
 		err = json.Unmarshal(content, &f.identity)

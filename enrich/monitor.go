@@ -15,10 +15,9 @@ import (
 
 // A monitor is in the catalog as a relation with no rows. It keeps an ordinary dimension
 // defined for each of its members, and an ordinary sink with an INSERT from that.
-const (
-	kindMonitor Kind = "monitor"
-	sinkSuffix       = ":sink"
-)
+const kindMonitor Kind = "monitor"
+
+const sinkSuffix = ":sink"
 
 // watch lists a monitor's members at every interval, and redefines what no longer agrees with them.
 func (e *Engine) watch(monitor *relation) {
@@ -222,7 +221,7 @@ func (d *draft) defineMemberSink(m *member) error {
 	}
 	selected := quoteAll(row.Names(m.Schema.Columns))
 	if m.Label != "" {
-		selected = "'" + strings.ReplaceAll(m.Member.Name, "'", "''") + "', " + selected
+		selected = "'" + strings.ReplaceAll(m.Name, "'", "''") + "', " + selected
 	}
 	statements, err := sql.Parse(fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s", row.QuoteName(def.Name), selected, row.QuoteName(m.name)))
 	if err != nil {

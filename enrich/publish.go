@@ -116,7 +116,7 @@ func (d *draft) writeBuild(b *build) {
 	if b.continues {
 		return
 	}
-	if previous := d.base.byName[r.Name]; previous != nil && !(previous.isLogged() && r.isLogged()) {
+	if previous := d.base.byName[r.Name]; previous != nil && (!previous.isLogged() || !r.isLogged()) {
 		t.retractFailures(r.Name)
 	}
 	for _, f := range b.failures.take() {

@@ -102,7 +102,7 @@ func (d *draft) showCreate(s *sql.ShowCreate, result *Result) error {
 	}
 	result.Statement, result.Name = "SHOW CREATE "+string(s.Kind), r.Name
 	if r.Kind == KindView {
-		result.setLines("result", []string{"CREATE VIEW " + row.QuoteName(r.Name) + r.definition.Query.text(" AS\n")})
+		result.setLines("result", []string{"CREATE VIEW " + row.QuoteName(r.Name) + r.Statement.text(" AS\n")})
 		return nil
 	}
 	if r.Kind == kindMonitor {
@@ -123,7 +123,7 @@ func (d *draft) showCreate(s *sql.ShowCreate, result *Result) error {
 		lines = append(lines, "PRIMARY KEY ("+quoteAll(r.keyNames())+") NOT ENFORCED")
 	}
 	text := fmt.Sprintf("CREATE TABLE %s (\n  %s\n)%s", row.QuoteName(r.Name), strings.Join(lines, ",\n  "), r.Options.clause())
-	if query := r.definition.Query; query != nil {
+	if query := r.Statement; query != nil {
 		text += ";\nINSERT INTO " + row.QuoteName(r.Name) + query.text("\n")
 	}
 	result.setLines("result", []string{text})

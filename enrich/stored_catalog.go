@@ -90,11 +90,11 @@ func (l *loader) load(name string) (r *relation, err error) {
 		return nil, fmt.Errorf("%s is not defined", name)
 	}
 	r = &relation{definition: def, shared: new(shared)}
-	e.store.Reserve(max(def.ID, def.Rows))
+	e.store.Reserve(max(def.ID, def.RowsMap))
 	if def.Kind != KindView {
 		err = l.loadTable(r)
 	}
-	if err == nil && def.Query != nil {
+	if err == nil && def.Statement != nil {
 		err = l.loadQuery(r)
 	}
 	if err != nil {
@@ -117,15 +117,15 @@ func (l *loader) loadTable(r *relation) error {
 		r.link = brokenLink(&r.definition, err)
 		r.shared.setError(err)
 	}
-	if r.definition.Rows != 0 {
-		r.rows = e.store.Live.Map(r.definition.Rows).Share()
+	if r.RowsMap != 0 {
+		r.rows = e.store.Live.Map(r.RowsMap).Share()
 		e.loadTableStatus(r)
 	}
 	return e.bindColumns(r)
 }
 
 func (l *loader) loadQuery(r *relation) error {
-	e, def := l.engine, r.definition.Query
+	e, def := l.engine, r.Statement
 	parsed, err := sql.ParseQuery(def.SQL)
 	if err != nil {
 		return err

@@ -3,7 +3,7 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/joinery
-PATH=$PATH:/usr/sbin:$cache/lint/bin
+PATH=$PATH:/usr/sbin:$cache/lint/bin:$cache/mypy/bin
 
 fail() {
 	echo "$(basename "$0"): $*" >&2

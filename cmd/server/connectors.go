@@ -42,12 +42,13 @@ func wired(cache *redis.Cache, logger *slog.Logger) enrich.Config {
 // engineFlags are those that serve and run share.
 type engineFlags struct {
 	Redis     string   `placeholder:"URL" help:"A Redis in which to cache MySQL tables, such as redis://localhost:6379."`
-	Memory    cli.Size `default:"256MB" help:"The most state to hold in memory."`
+	Memory    cli.Size `default:"256MB" help:"The memory to stay within; state that does not fit is read from disk."`
 	LogFormat string   `default:"text" enum:"text,json" help:"text or json."`
 }
 
 // with calls use with the configuration that the flags describe.
 func (f engineFlags) with(level slog.Level, use func(enrich.Config) error) (err error) {
+	cli.LimitMemory(f.Memory)
 	var cache *redis.Cache
 	if f.Redis != "" {
 		if cache, err = redis.Open(f.Redis); err != nil {

@@ -30,17 +30,23 @@ type address struct {
 }
 
 type serve struct {
-	Address  address     `embed:""`
-	Data     string      `default:"./data" help:"The folder that holds all state."`
-	SQL      []string    `name:"sql" placeholder:"FILE" help:"A script to apply at every start. Repeat it for several."`
-	Files    string      `placeholder:"DIR" help:"The folder whose files SQL sent over HTTP may name."`
-	MaxDisk  cli.Size    `placeholder:"SIZE" help:"The most that the data folder may hold, such as 10GB."`
-	Insecure bool        `help:"Allow listening beyond loopback, and any Host header."`
-	Engine   engineFlags `embed:""`
-	LogLevel slog.Level  `default:"info" help:"debug, info, warn or error."`
+	Address    address     `embed:""`
+	Data       string      `default:"./data" help:"The folder that holds all state."`
+	SQL        []string    `name:"sql" placeholder:"FILE" help:"A script to apply at every start. Repeat it for several."`
+	Files      string      `placeholder:"DIR" help:"The folder whose files SQL sent over HTTP may name."`
+	MaxDisk    cli.Size    `placeholder:"SIZE" help:"The most that the data folder may hold, such as 10GB."`
+	Insecure   bool        `help:"Allow listening beyond loopback, and any Host header."`
+	Engine     engineFlags `embed:""`
+	LogLevel   slog.Level  `default:"info" help:"debug, info, warn or error."`
+	CPUProfile string      `name:"cpu-profile" placeholder:"FILE" help:"Write a CPU profile of the whole run to this file."`
 }
 
 func (c *serve) Run(ctx context.Context) error {
+	stop, err := cli.ProfileCPU(c.CPUProfile)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	return c.Engine.with(c.LogLevel, func(config enrich.Config) error {
 		config.Dir, config.Files, config.MaxDisk = c.Data, c.Files, int64(c.MaxDisk)
 		return cli.Server{Listen: c.Address.Listen, Insecure: c.Insecure, Scripts: c.SQL, Engine: config, Hints: os.Stderr}.Run(ctx)
