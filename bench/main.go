@@ -5,23 +5,20 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
+	"log"
 	"os"
 	"os/signal"
 	"slices"
 	"strings"
-
-	"github.com/alecthomas/kong"
 )
 
 type options struct {
-	Parts  []string `arg:"" optional:"" help:"What to measure, of ${parts}. All by default."`
-	Events int      `default:"3000000" help:"Events in each run."`
-	Runs   int      `default:"5" help:"Runs of each side, of which the median is reported."`
-	Flink  bool     `default:"true" negatable:"" help:"Run Flink too. It needs a JDK 17, and micromamba or FLINK_LIB."`
-	Binary string   `help:"A joinery binary to measure, instead of building this checkout's."`
-	// Profiles is how the profile for the compiler is made.
-	Profiles string `placeholder:"DIR" help:"Write a CPU profile of each server to this folder."`
+	Parts            []string
+	Events, Runs     int
+	Flink            bool
+	Binary, Profiles string
 }
 
 // A part is one measurement, which prints its own lines.
@@ -46,17 +43,24 @@ func main() {
 	for _, p := range parts() {
 		names = append(names, p.name)
 	}
-	cli := kong.Parse(&o, kong.Name("bench"), kong.Vars{"parts": strings.Join(names, ", ")},
-		kong.Description("Measures Joinery on loopback, on Linux. Run it from the root of the checkout, on a quiet machine."))
+	flag.IntVar(&o.Events, "events", 3_000_000, "events in each run")
+	flag.IntVar(&o.Runs, "runs", 5, "runs of each side, of which the median is reported")
+	flag.BoolVar(&o.Flink, "flink", true, "run Flink too, which needs a JDK 17, and micromamba or FLINK_LIB")
+	flag.StringVar(&o.Binary, "binary", "", "a joinery binary to measure, instead of building this checkout's")
+	flag.StringVar(&o.Profiles, "profiles", "", "a folder for a CPU profile of each server")
+	flag.Parse()
+	log.SetFlags(0)
+	o.Parts = flag.Args()
 	for _, name := range o.Parts {
 		if !slices.Contains(names, name) {
-			cli.Fatalf("there is no part named %s; the parts are %s", name, strings.Join(names, ", "))
+			log.Fatalf("there is no part named %s; the parts are %s", name, strings.Join(names, ", "))
 		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, o)
-	stop()
-	cli.FatalIfErrorf(err)
+	if stop(); err != nil {
+		log.Fatal(err)
+	}
 }
 
 func run(ctx context.Context, o options) (err error) {

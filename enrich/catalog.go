@@ -95,7 +95,9 @@ func suggestName(relations map[string]*relation, name string) string {
 func (c *catalog) find(kind Kind, name string) (*relation, error) {
 	r := match(c.byName, name)
 	if r == nil {
-		return nil, problem.New(problem.NotFound, "there is no %s named %s%s", kind, name, suggestName(c.byName, name))
+		ofKind := maps.Clone(c.byName)
+		maps.DeleteFunc(ofKind, func(_ string, r *relation) bool { return r.Kind != kind })
+		return nil, problem.New(problem.NotFound, "there is no %s named %s%s", kind, name, suggestName(ofKind, name))
 	}
 	if r.Kind != kind {
 		return nil, problem.New(problem.NotFound, "%s is a %s, not a %s", r.Name, r.Kind, kind)

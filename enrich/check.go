@@ -16,6 +16,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/internal/journal"
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
 )
 
 // Preview is what a script would do.
@@ -61,7 +62,7 @@ func Check(ctx context.Context, config Config, script Script) (_ Preview, err er
 
 func (d *draft) preview(problems []*Error) Preview {
 	if len(problems) == 0 && d.isUnchanged() {
-		return Preview{}
+		return Preview{Effects: d.missingObjects()}
 	}
 	unparsed, failed := len(problems) > 0, []string(nil)
 	for i, statement := range d.statements {
@@ -84,7 +85,27 @@ func (d *draft) preview(problems []*Error) Preview {
 	if err := d.replanStale(); err != nil {
 		problems = append(problems, problem.From(err, problem.BadSQL))
 	}
-	return Preview{d.results, d.effects(), problems}
+	return Preview{d.results, append(d.effects(), d.written...), problems}
+}
+
+// missingObjects lists what an unchanged script has created, but is gone.
+func (d *draft) missingObjects() (effects []Effect) {
+	for _, statement := range d.statements {
+		var effect Effect
+		switch s := statement.(type) {
+		case *sql.CreateTable:
+			effect = Effect{Kind: KindTable, Name: s.Name.String()}
+		case *sql.CreateView:
+			effect = Effect{Kind: KindView, Name: s.Name.String()}
+		case *sql.Drop:
+			effects = slices.DeleteFunc(effects, func(e Effect) bool { return strings.EqualFold(e.Name, s.Name.String()) })
+		}
+		if effect.Name != "" && match(d.relations, effect.Name) == nil {
+			effect.Change = "was dropped, and stays so while the script is unchanged"
+			effects = append(effects, effect)
+		}
+	}
+	return effects
 }
 
 // effects compares the next catalog with the last.
@@ -109,18 +130,24 @@ func (d *draft) effectOn(before, after *relation) string {
 		return "is dropped"
 	case slices.Contains(d.dropped, after.Name) && before.shared != after.shared:
 		return "is dropped, with its rows, and created again"
-	case d.buildOf(after) == nil && after.link == before.link && (after.query == nil) == (before.query == nil):
+	case before.query != nil && after.query == nil:
+		return "loses its INSERT, and is sent nothing more"
+	case d.buildOf(after) == nil && after.link == before.link:
 		return ""
 	case d.buildOf(after) == nil:
 		return "is changed in place"
 	case after.Kind == KindTable:
 		return "is loaded again; its readers get a reset"
+	case after.Kind == KindSink && (before.query == nil || !sameDestination(before, after)):
+		return "is sent every row"
+	case before.query != nil && before.isLogged() && after.isLogged() && after.Kind == KindView && !sameSchema(before.schema, after.schema):
+		return "gets the columns " + listed(row.Names(after.schema.Columns)) + " and keeps its rows, matched by name; its readers get a reset"
 	case before.query != nil && before.isLogged() && after.isLogged():
 		return "changes from now on, and keeps the rows that it has given"
 	case after.Kind == KindSink:
 		return "is sent the difference between its old rows and its new ones"
 	}
-	return "is rebuilt; its readers get a reset"
+	return "is rebuilt from the rows that its inputs hold; its readers get a reset"
 }
 
 // shadow makes a temporary data folder that starts out as dir is now. Files that never change are linked.

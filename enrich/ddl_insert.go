@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/plan"
@@ -143,6 +144,7 @@ func (d *draft) insertValues(s *sql.Insert, target *relation) error {
 		return err
 	}
 	if d.dry {
+		d.written = append(d.written, Effect{target.Kind, target.Name, fmt.Sprintf("is written to, with the %d rows of a VALUES", len(s.Query.Body.(*sql.Values).Rows))})
 		return nil
 	}
 	var rows collector

@@ -23,7 +23,7 @@ func extend(old, wanted row.Schema) (row.Schema, string) {
 	}
 	for _, column := range added {
 		if column.Type.NotNull {
-			return extended, "the new column " + column.Name + " is NOT NULL"
+			return extended, "the new column " + column.Name + " is NOT NULL, which the stored rows cannot be"
 		}
 	}
 	extended.Columns = append(extended.Columns, added...)
@@ -75,7 +75,8 @@ func (d *draft) checkReplaceable(previous *relation, reason string) error {
 }
 
 func errLosesRows(table *relation, reason string) error {
-	return problem.New(problem.BadSQL, "this change to %s would lose its stored rows, because %s; if that is meant, first run %s CASCADE", table.Name, reason, dropStatement(table))
+	return problem.New(problem.BadSQL, "this change to %s would lose its stored rows, because %s. SHOW CREATE TABLE gives what it has now. "+
+		"To delete the rows, first run %s CASCADE; in a --sql file, which runs each DROP once, add that line above this statement", table.Name, reason, dropStatement(table))
 }
 
 // definePosted defines a stream or a keyed table, whose rows are posted or come from a source.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/store"
@@ -80,9 +81,19 @@ func (d *draft) replan(r, previous *relation) error {
 		err = d.defineQuery(r, previous, parsed, identifiers(def.Names), &def)
 	}
 	if cause, ok := errors.AsType[*problem.Error](err); ok {
-		return problem.New(cause.Code, "the %s %s would no longer work: %s", r.Kind, r.Name, cause.Detail)
+		return d.causeOfChange(previous).Errorf(cause.Code, "the %s %s would no longer work: %s", r.Kind, r.Name, cause.Detail)
 	}
 	return err
+}
+
+// causeOfChange returns the place of the last statement that redefined something which a query reads.
+func (d *draft) causeOfChange(query *relation) sql.Pos {
+	for _, ran := range slices.Backward(d.ran) {
+		if r := match(d.relations, ran.name); r != nil && r != d.base.byName[r.Name] && query.dependsOn(r.Name) {
+			return ran.at
+		}
+	}
+	return sql.Pos{}
 }
 
 func (d *draft) replanStale() error {
@@ -139,7 +150,19 @@ func visibleColumns(inputs []*relation) map[string][]string {
 func (r *relation) runsLike(previous *relation) bool {
 	sameID := func(a, b *relation) bool { return a.ID == b.ID }
 	return (r.Kind != KindSink || r.ID == previous.ID) && sameSchema(r.schema, previous.schema) &&
-		slices.EqualFunc(r.inputs, previous.inputs, sameID) && r.query.SameAs(previous.query)
+		slices.EqualFunc(r.inputs, previous.inputs, sameID) && (r.query.SameAs(previous.query) || r.seesTheSameAs(previous))
+}
+
+// seesTheSameAs reports whether a query's tables have changed only in columns that it cannot see.
+func (r *relation) seesTheSameAs(previous *relation) bool {
+	sameColumn := func(a, b plan.Column) bool {
+		return a.Name == b.Name && a.Expr.Equal(b.Expr) && a.Expr.Type().Equal(b.Expr.Type())
+	}
+	return r.Statement.SQL == previous.Statement.SQL && slices.Equal(r.Statement.Names, previous.Statement.Names) &&
+		slices.Equal(r.Statement.Layout, previous.Statement.Layout) &&
+		slices.EqualFunc(r.query.Sources, previous.query.Sources, func(a, b *plan.Source) bool {
+			return a.UpdatedBy == b.UpdatedBy && slices.EqualFunc(a.Columns, b.Columns, sameColumn)
+		})
 }
 
 func (d *draft) buildQuery(r, previous *relation) error {

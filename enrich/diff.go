@@ -122,11 +122,15 @@ func (d *draft) load(table *relation) error {
 		table.RowsMap = table.rows.ID()
 		table.shared.rowCount.Store(0)
 	}
-	if restart(); d.dry {
-		return nil
-	}
+	restart()
+	ctx, stop := context.WithCancel(d.ctx)
+	defer stop()
 	scan := connector.Scan{Schema: table.schema, Reason: connector.FirstLoad, Restart: restart}
-	version, err := table.link.Dimension.Scan(d.ctx, scan, func(batch *row.Batch) error {
+	version, err := table.link.Dimension.Scan(ctx, scan, func(batch *row.Batch) error {
+		if d.dry { // a check reads just enough to know that it can
+			stop()
+			return ctx.Err()
+		}
 		for i := range batch.Len() {
 			if key, encoded = encodeRow(table.schema, key, encoded, batch.Row(i)); !table.schema.Keyed() {
 				operator.AddCount(table.rows, key, 1)
@@ -139,6 +143,9 @@ func (d *draft) load(table *relation) error {
 		table.shared.rowCount.Add(int64(batch.Len()))
 		return d.engine.space.refusal(d.engine)
 	})
+	if d.dry && ctx.Err() != nil {
+		return d.ctx.Err()
+	}
 	if err != nil {
 		return err
 	}

@@ -23,9 +23,11 @@ type draft struct {
 	position   int
 	applied    []string
 	results    []Result
+	ran        []ranStatement
 	// dry marks a check, which loads and runs nothing, and batch a script that is run to its end.
 	dry, batch bool
 	postponed  []postponedSelect
+	written    []Effect
 	missing    string // the name that last failed to resolve
 	refusal    error  // why a remote lookup failed
 
@@ -64,6 +66,11 @@ type build struct {
 	// continues marks a query that takes over a published channel, so that its output until then is not used.
 	continues bool
 	failures  failureList
+}
+
+type ranStatement struct {
+	name string // of what it acted on
+	at   sql.Pos
 }
 
 type deferredRows struct {

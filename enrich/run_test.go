@@ -36,7 +36,7 @@ func TestCheckListsEveryFaultAndPreviewsAgainstAFolderInUse(t *testing.T) {
 	h.must(err)
 	defer func() { h.must(e.Close()) }()
 	_, err = e.Exec(ctx, Script{Name: "job", SQL: `CREATE TABLE s (n INT); INSERT INTO s VALUES (1);
-		CREATE VIEW a AS SELECT n FROM s; CREATE VIEW b AS SELECT SUM(n) FROM a; CREATE VIEW c AS SELECT MAX(n) FROM s`})
+		CREATE VIEW a AS SELECT n FROM s; CREATE VIEW b AS SELECT SUM(n) FROM a; CREATE VIEW c AS SELECT MAX(n) FROM s; CREATE VIEW star AS SELECT * FROM s`})
 	h.must(err)
 	check := func(script string) (lines []string) {
 		preview, err := Check(ctx, config, Script{Name: "job", SQL: script})
@@ -51,7 +51,7 @@ func TestCheckListsEveryFaultAndPreviewsAgainstAFolderInUse(t *testing.T) {
 	}
 	h.equal("the preview", check(`CREATE TABLE s (n INT, m INT); INSERT INTO s VALUES (1);
 		CREATE VIEW a AS SELECT n + 1 AS n FROM s; CREATE VIEW b AS SELECT SUM(n) FROM a; CREATE VIEW c AS SELECT MIN(n) FROM s`),
-		[]string{"a changes from now on, and keeps the rows that it has given", "c is rebuilt; its readers get a reset", "s is changed in place"})
+		[]string{"a changes from now on, and keeps the rows that it has given", "c is rebuilt from the rows that its inputs hold; its readers get a reset", "s is changed in place"})
 	h.equal("the faults", check(`CREATE TABLE s (m INT);
 		UPDATE s SET n = 2;
 		CREATE VIEW x AS SELECT nope FROM s;

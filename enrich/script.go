@@ -115,6 +115,7 @@ func placed(at sql.Pos, err error) error {
 }
 
 func (d *draft) run(statement sql.Statement, result *Result) error {
+	defer func() { d.ran = append(d.ran, ranStatement{result.Name, statement.Position()}) }()
 	switch s := statement.(type) {
 	case *sql.CreateTable:
 		return d.createTable(s, result)

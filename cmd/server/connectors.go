@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"log/slog"
 	"os"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/ingest/datagen"
 	"github.com/joinery/joinery/ingest/socket"
-	"github.com/joinery/joinery/internal/cli"
 )
 
 // wired returns an engine's configuration with every connector. The cache may be nil.
@@ -37,26 +35,4 @@ func wired(cache *redis.Cache, logger *slog.Logger) enrich.Config {
 			"upsert-kafka": kafka.UpsertFactory,
 		},
 	}
-}
-
-// engineFlags are those that serve and run share.
-type engineFlags struct {
-	Redis     string   `placeholder:"URL" help:"A Redis in which to cache MySQL tables, such as redis://localhost:6379."`
-	Memory    cli.Size `default:"256MB" help:"The memory to stay within; state that does not fit is read from disk."`
-	LogFormat string   `default:"text" enum:"text,json" help:"text or json."`
-}
-
-// with calls use with the configuration that the flags describe.
-func (f engineFlags) with(level slog.Level, use func(enrich.Config) error) (err error) {
-	cli.LimitMemory(f.Memory)
-	var cache *redis.Cache
-	if f.Redis != "" {
-		if cache, err = redis.Open(f.Redis); err != nil {
-			return fmt.Errorf("--redis: %w", err)
-		}
-		defer cache.Close()
-	}
-	config := wired(cache, cli.NewLogger(os.Stderr, level, f.LogFormat))
-	config.Memory = int64(f.Memory)
-	return use(config)
 }

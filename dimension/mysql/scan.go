@@ -157,7 +157,7 @@ func (t *table) nameDropped(ctx context.Context, conn *sql.Conn, schema *row.Sch
 	}
 	for _, column := range schema.Columns {
 		if row.Match(sourceNames(found), column.Name) < 0 {
-			return problem.New(problem.SourceFailed, "%s no longer has the column %s; restore it, or define the table without it",
+			return problem.New(problem.SourceFailed, "%s no longer has the column %s; restore it, or drop the table and create it again without it",
 				t.label, row.QuoteName(column.Name))
 		}
 	}

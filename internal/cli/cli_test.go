@@ -12,12 +12,12 @@ import (
 func TestSize(t *testing.T) {
 	for text, want := range map[string]Size{"0": 0, "512": 512, "256MB": 256 << 20, "1.5 gib": 3 << 29, "2k": 2048} {
 		var got Size
-		if err := got.UnmarshalText([]byte(text)); err != nil || got != want {
+		if err := got.Set(text); err != nil || got != want {
 			t.Errorf("%s: got %d, %v; want %d", text, got, err, want)
 		}
 	}
 	for _, text := range []string{"", "MB", "-1MB", "1,5GB", "5 parsecs", "99999999TB"} {
-		if new(Size).UnmarshalText([]byte(text)) == nil {
+		if new(Size).Set(text) == nil {
 			t.Errorf("%q was taken for a size", text)
 		}
 	}

@@ -19,9 +19,19 @@ var sizeShifts = map[string]int{
 	"G": 30, "GB": 30, "GIB": 30, "T": 40, "TB": 40, "TIB": 40,
 }
 
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (s *Size) UnmarshalText(text []byte) error {
-	written := strings.ToUpper(strings.TrimSpace(string(text)))
+// Type implements pflag.Value.
+func (*Size) Type() string { return "size" }
+
+func (s *Size) String() string {
+	if *s == 0 || *s%(1<<20) != 0 {
+		return strconv.FormatInt(int64(*s), 10)
+	}
+	return fmt.Sprintf("%dMB", *s>>20)
+}
+
+// Set implements pflag.Value.
+func (s *Size) Set(text string) error {
+	written := strings.ToUpper(strings.TrimSpace(text))
 	unit := strings.TrimLeft(written, "0123456789.")
 	number, err := strconv.ParseFloat(strings.TrimSuffix(written, unit), 64)
 	shift, known := sizeShifts[strings.TrimSpace(unit)]

@@ -155,7 +155,11 @@ func (k *call) mismatch() error {
 			types = append(types, arg.typ.String())
 		}
 	}
-	return badSQL("%s cannot be applied to %s; it is written %s, and may need a CAST", k.name, strings.Join(types, " and "), k.syntax)
+	name := k.name
+	if name == "ITEM" {
+		name = "[…]"
+	}
+	return badSQL("%s cannot be applied to %s; it is written %s, and may need a CAST", name, strings.Join(types, " and "), k.syntax)
 }
 
 func (k *call) node(t row.Type, canFail bool, build func([]*Expr) Func) *Expr {

@@ -7,6 +7,8 @@
 package operator
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -145,7 +147,19 @@ type Shape struct {
 
 // NewShape describes rows with the given columns.
 func NewShape(columns []row.Column) Shape {
-	return Shape{len(columns), sync.OnceValue(func() *codec.RowWriter { return codec.NewRowWriter(columns, codec.Style{}) })}
+	return Shape{len(columns), sync.OnceValue(func() *codec.RowWriter { return codec.NewRowWriter(distinctlyNamed(columns), codec.Style{}) })}
+}
+
+// distinctlyNamed numbers repeated names, as a join has, since a JSON object would keep only one of them.
+func distinctlyNamed(columns []row.Column) []row.Column {
+	columns, taken := slices.Clone(columns), map[string]bool{}
+	for i := range columns {
+		for base, n := columns[i].Name, 0; taken[columns[i].Name]; n++ {
+			columns[i].Name = base + strconv.Itoa(n)
+		}
+		taken[columns[i].Name] = true
+	}
+	return columns
 }
 
 // fail records tx.Err against a row, and clears it.

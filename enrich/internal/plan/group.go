@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
@@ -65,8 +66,13 @@ func (p *planner) group(s *sql.Select, from relation) (*grouped, error) {
 	return g, nil
 }
 
-// unaliased returns the selected expression that a name stands for, if it is not a column.
+// unaliased returns the selected expression that a position stands for, or a name that is not a column.
 func (g *grouped) unaliased(e sql.Expr) sql.Expr {
+	if literal, ok := e.(*sql.Literal); ok && literal.Kind == sql.LiteralInteger {
+		if n, _ := strconv.Atoi(literal.Text); n >= 1 && n <= len(g.items) && !g.items[n-1].Star && !g.planner.hasAggregate(g.items[n-1].Expr) {
+			return g.items[n-1].Expr
+		}
+	}
 	if name, ok := e.(*sql.Name); ok && len(name.Parts) == 1 && len(g.from.find(nil, name.Parts[0])) == 0 {
 		for _, item := range g.items {
 			if strings.EqualFold(item.Alias.Name, name.Parts[0]) {

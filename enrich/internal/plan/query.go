@@ -142,6 +142,11 @@ func (v *values) unify(i int, column *row.Column, widen bool, written *sql.Value
 		if exprs[i], err = expr.Assign(exprs[i], column.Type); err != nil {
 			return placed(written.Rows[r][i].Position(), fmt.Errorf("column %s: %s", column.Name, problem.From(err, problem.BadSQL).Detail))
 		}
+		if c := new(expr.Context); exprs[i].CanFail() && !exprs[i].Volatile() {
+			if exprs[i].Compile()(c, nil); c.Err != nil {
+				return written.Rows[r][i].Position().Errorf(problem.QueryFailed, "column %s: %s", column.Name, c.Err)
+			}
+		}
 	}
 	return nil
 }

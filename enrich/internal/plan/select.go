@@ -109,7 +109,7 @@ func selectList(s *sql.Select, from relation, rows stage, out *project) (scope [
 		taken[name] = true
 		scope = append(scope, scopeColumn{name: name, index: out.add(name, e), role: role})
 	}
-	for _, item := range s.Items {
+	for _, item := range from.withFields(s.Items) {
 		if !item.Star {
 			e, err := rows.bind(item.Expr)
 			if err != nil {
@@ -137,6 +137,25 @@ func selectList(s *sql.Select, from relation, rows stage, out *project) (scope [
 		return nil, s.Errorf(problem.BadSQL, "a query may have at most %d columns", MaxColumns)
 	}
 	return scope, nil
+}
+
+// withFields replaces each column.* by the fields of that ROW.
+func (r relation) withFields(items []sql.SelectItem) (expanded []sql.SelectItem) {
+	for _, item := range items {
+		var fields []row.Column
+		if len(item.Qualifier) > 0 && !slices.ContainsFunc(r.scope, func(c scopeColumn) bool { return c.within(item.Qualifier) }) {
+			if column, err := r.resolve(&sql.Name{Parts: item.Qualifier}); err == nil {
+				fields = column.Type().Fields
+			}
+		}
+		for _, field := range fields {
+			expanded = append(expanded, sql.SelectItem{Pos: item.Pos, Expr: &sql.Name{Pos: item.Pos, Parts: append(slices.Clone(item.Qualifier), field.Name)}})
+		}
+		if len(fields) == 0 {
+			expanded = append(expanded, item)
+		}
+	}
+	return expanded
 }
 
 func (r relation) star(item sql.SelectItem) ([]scopeColumn, error) {

@@ -1,0 +1,82 @@
+package main
+
+// The flags are declared with cobra because a library that calls methods by reflection keeps
+// the linker from dropping unused ones, which makes the binary a third larger.
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/joinery/joinery/dimension/redis"
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/cli"
+)
+
+// readEnvironment lets JOINERY_<FLAG> stand for each of a command's flags that is not given.
+func readEnvironment(command *cobra.Command) {
+	variable := func(flag *pflag.Flag) string {
+		return "JOINERY_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.VisitAll(func(flag *pflag.Flag) { flag.Usage += " ($" + variable(flag) + ")" })
+	command.PreRunE = func(*cobra.Command, []string) (err error) {
+		flags.VisitAll(func(flag *pflag.Flag) {
+			if value := os.Getenv(variable(flag)); value != "" && !flag.Changed && err == nil {
+				if err = flags.Set(flag.Name, value); err != nil {
+					err = fmt.Errorf("$%s: %w", variable(flag), err)
+				}
+			}
+		})
+		return err
+	}
+}
+
+func require(command *cobra.Command, names ...string) {
+	for _, name := range names {
+		cobra.CheckErr(command.MarkFlagRequired(name))
+	}
+}
+
+func listenFlag(flags *pflag.FlagSet, address *string) {
+	flags.StringVar(address, "listen", "127.0.0.1:8080", "the server's `address`")
+}
+
+// engineFlags are those that serve and run share.
+type engineFlags struct {
+	redis     string
+	memory    cli.Size
+	logLevel  slog.Level
+	logFormat string
+}
+
+func (f *engineFlags) declare(flags *pflag.FlagSet, level slog.Level) {
+	f.memory = 256 << 20
+	flags.StringVar(&f.redis, "redis", "", "the `URL` of a Redis in which to cache MySQL tables")
+	flags.Var(&f.memory, "memory", "the memory to stay within; state that does not fit is read from disk")
+	flags.TextVar(&f.logLevel, "log-level", level, "the `level` to log from: debug, info, warn or error")
+	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of the log: text or json")
+}
+
+// with calls use with the configuration that the flags describe.
+func (f *engineFlags) with(use func(enrich.Config) error) (err error) {
+	if f.logFormat != "text" && f.logFormat != "json" {
+		return fmt.Errorf("--log-format must be text or json, not %q", f.logFormat)
+	}
+	cli.LimitMemory(f.memory)
+	var cache *redis.Cache
+	if f.redis != "" {
+		if cache, err = redis.Open(f.redis); err != nil {
+			return fmt.Errorf("--redis: %w", err)
+		}
+		defer cache.Close()
+	}
+	config := wired(cache, cli.NewLogger(os.Stderr, f.logLevel, f.logFormat))
+	config.Memory = int64(f.memory)
+	return use(config)
+}
