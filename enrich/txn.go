@@ -104,7 +104,9 @@ func (t *txn) Changes(id uint64, emit operator.Emit) {
 		return
 	}
 	if c.batch != nil {
-		emit(c.batch)
+		if c.batch.Len() > 0 {
+			emit(c.batch)
+		}
 		return
 	}
 	batch := t.Batch(len(c.relation.schema.Columns))
@@ -165,9 +167,19 @@ func (t *txn) run(q *relation) {
 	t.netter.Begin(q.query.Schema.Key)
 	t.pairer.Begin(out, q.query.Schema.Key)
 	t.Repeats = false
+	onlyInserts := true
 	t.apply(q, func(b *row.Batch) {
 		if q.program.Paired && !t.Repeats {
 			t.pairer.AddBatch(b)
+			return
+		}
+		// Insertions alone are net as they are, and they are all that most events cause in a join.
+		if onlyInserts && slices.Min(b.Weights) < 0 {
+			onlyInserts = false
+			t.netter.TakeBack(out, b.Width)
+		}
+		if onlyInserts {
+			out.Insert(b)
 		} else {
 			t.netter.AddBatch(b)
 		}

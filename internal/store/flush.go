@@ -73,7 +73,9 @@ func (t *tableSet) writer() *sstable.Writer {
 		file, err := s.fs.Create(path, vfs.WriteCategoryUnspecified)
 		s.must(err)
 		t.paths = append(t.paths, path)
-		t.current = sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.options.MakeWriterOptions(0, s.db.TableFormat()))
+		options := s.options.MakeWriterOptions(0, s.db.TableFormat())
+		options.Compression = sstable.NoCompression // most of it is soon overwritten; compaction compresses the rest
+		t.current = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
 	}
 	return t.current
 }

@@ -11,15 +11,8 @@ func (m *Map) Prefetch(hashes []uint32) {
 	}
 	for len(hashes) > 0 {
 		n := min(len(hashes), PrefetchKeys)
-		m.touch(hashes[:n], false)
+		m.touch(hashes[:n])
 		hashes = hashes[n:]
-	}
-}
-
-// PrefetchEnds is Prefetch for values that are about to be appended to.
-func (m *Map) PrefetchEnds(hashes []uint32) {
-	if len(hashes) >= 4 && m.arena.bytes >= maxChunk {
-		m.touch(hashes[:min(len(hashes), PrefetchKeys)], true)
 	}
 }
 
@@ -27,7 +20,7 @@ func (m *Map) PrefetchEnds(hashes []uint32) {
 // branches that depend on what it loads, which would make the processor wait.
 //
 //go:noinline
-func (m *Map) touch(hashes []uint32, ends bool) (sum uint64) {
+func (m *Map) touch(hashes []uint32) (sum uint64) {
 	slots := m.index.slots
 	mask := uint32(len(slots) - 1)
 	for _, hash := range hashes {
@@ -47,10 +40,6 @@ func (m *Map) touch(hashes []uint32, ends bool) (sum uint64) {
 	for _, at := range found[:count] {
 		r := m.arena.record(at)
 		sum += uint64(r[0]) + uint64(r[min(len(r)-1, 40)])
-	}
-	for i := 0; ends && i < count; i++ {
-		r := m.arena.record(found[i])
-		sum += uint64(r[min(len(r)-1, r.keyEnd()+len(r.value())+24)])
 	}
 	return sum
 }

@@ -59,6 +59,17 @@ func (n *Netter) AddBatch(b *row.Batch) {
 	}
 }
 
+// TakeBack moves the changes in a set into the netter.
+func (n *Netter) TakeBack(set *Set, width int) {
+	values, time := make([]row.Value, width), set.time
+	set.Each(func(op changelog.Op, encoded []byte) {
+		row.DecodeRow(values, encoded)
+		n.Add(values, Weight(op))
+	})
+	set.Reset()
+	set.At(time)
+}
+
 // Add adds a weighted row.
 func (n *Netter) Add(values []row.Value, weight int64) {
 	start := len(n.rows)

@@ -14,40 +14,20 @@ import (
 // the same however many rows the key has.
 //
 // A key's head is two 4-byte counts, of its pages and of its entries, and then
-// entries: a varint weight, a uvarint length and a row. An append-only bag adds
-// to the head and moves it to a new page when it is full. Any other must find
-// the row to retract, so past a few entries it spreads them over pages by
-// linear hashing, and keeps none in the head.
+// the entries. Past a few, they are spread over pages by linear hashing, so that
+// a row to retract is quickly found, and the head has none.
 type Bag struct {
 	Heads, Pages *store.Map
-	AppendOnly   bool
 
 	value, pageKey, split []byte // the writer's scratch
 }
 
 const (
 	headSize       = 8
-	fullHead       = 512
 	entriesPerPage = 8
-	weightOne      = 2 // as a varint
 )
 
 var le = binary.LittleEndian
-
-func appendEntry(dst, encoded []byte, weight int64) []byte {
-	return append(binary.AppendUvarint(binary.AppendVarint(dst, weight), uint64(len(encoded))), encoded...)
-}
-
-func nextEntry(entries []byte) (encoded []byte, weight int64, rest []byte) {
-	if entries[0] == weightOne && entries[1] < 0x80 {
-		end := 2 + int(entries[1])
-		return entries[2:end], 1, entries[end:]
-	}
-	weight, a := binary.Varint(entries)
-	size, b := binary.Uvarint(entries[a:])
-	end := a + b + int(size)
-	return entries[a+b : end], weight, entries[end:]
-}
 
 func appendHead(dst []byte, pages, entries uint32) []byte {
 	return le.AppendUint32(le.AppendUint32(dst, pages), entries)
@@ -69,17 +49,13 @@ func (b *Bag) page(key []byte, page uint32) []byte {
 	return b.pageKey
 }
 
-// Add changes a row's weight under a key. It returns the new weight, unless the bag is append-only.
+// Add changes a row's weight under a key. It returns the new weight.
 func (b *Bag) Add(key, encoded []byte, weight int64) int64 {
 	return b.addHashed(keyhash.Of(key), key, encoded, weight)
 }
 
 func (b *Bag) addHashed(hash uint32, key, encoded []byte, weight int64) int64 {
 	head := b.Heads.EntryHashed(hash, key)
-	if b.AppendOnly {
-		b.append(&head, key, encoded, weight)
-		return 0
-	}
 	pages, count, inline := parseHead(head.Value())
 	if pages > 0 {
 		return b.addToPage(key, encoded, weight, pages, count)
@@ -97,23 +73,6 @@ func (b *Bag) addHashed(hash uint32, key, encoded []byte, weight int64) int64 {
 		b.Pages.Put(b.page(key, 0), b.value[headSize:])
 	}
 	return weight
-}
-
-func (b *Bag) append(head *store.Entry, key, encoded []byte, weight int64) {
-	pages, _, entries := parseHead(head.Value())
-	switch {
-	case head.Value() == nil:
-		b.value = appendEntry(appendHead(b.value[:0], 0, 0), encoded, weight)
-		head.Put(b.value)
-	case len(entries) < fullHead:
-		b.value = appendEntry(b.value[:0], encoded, weight)
-		head.Append(b.value)
-	default:
-		b.split = append(b.split[:0], entries...)
-		b.value = appendEntry(appendHead(b.value[:0], pages+1, 0), encoded, weight)
-		head.Put(b.value)
-		b.Pages.Put(b.page(key, pages), b.split)
-	}
 }
 
 // adjust appends entries to dst with one row's weight changed, and returns that weight and the new count.
@@ -202,39 +161,42 @@ func (b *Bag) setPage(key []byte, page uint32, entries []byte) {
 	}
 }
 
-// A bagCursor walks the rows under one key, which must not change meanwhile.
-type bagCursor struct {
-	row    []byte
-	weight int64
-	page   uint32 // the next to read; the head counts as the one after the last
+func (b *Bag) heads() *store.Map { return b.Heads }
+func (b *Bag) settle()           {}
 
-	tx              *Tx
-	bag             *Bag
-	key             []byte
-	pages           uint32
-	entries, inHead []byte
+func (b *Bag) add(hash uint32, key, encoded []byte, weight int64) {
+	b.addHashed(hash, key, encoded, weight)
 }
 
-func (b *Bag) open(tx *Tx, key []byte) bagCursor { return b.openHead(tx, key, tx.get(b.Heads, key)) }
-
-func (b *Bag) openHead(tx *Tx, key, head []byte) bagCursor {
-	pages, _, inHead := parseHead(head)
-	return bagCursor{tx: tx, bag: b, key: key, pages: pages, inHead: inHead}
+func (b *Bag) open(tx *Tx, key, head []byte, into *cursor) {
+	into.tx, into.pages, into.key, into.page, into.linked = tx, b.Pages, key, 0, false
+	into.pageCount, _, into.entries = parseHead(head)
 }
 
-func (c *bagCursor) next() bool {
-	for len(c.entries) == 0 {
-		switch {
-		case c.page > c.pages:
-			return false
-		case c.page == c.pages:
-			c.entries = c.inHead
-		default:
-			c.tx.pageKey = appendPageKey(c.tx.pageKey[:0], c.key, c.page)
-			c.entries = c.tx.get(c.bag.Pages, c.tx.pageKey)
-		}
-		c.page++
+// walk visits the rows key by key. A place is a page's number and its key.
+func (b *Bag) walk(tx *Tx, from []byte, at func(place []byte), visit func(key, encoded []byte, weight int64)) {
+	var place, fromKey []byte
+	if len(from) >= 4 {
+		fromKey = from[4:]
 	}
-	c.row, c.weight, c.entries = nextEntry(c.entries)
-	return true
+	tx.Snapshot[b.Heads].Scan(fromKey, func(key, head []byte) bool {
+		pages, _, entries := parseHead(head)
+		page := uint32(0)
+		if fromKey != nil && bytes.Equal(key, fromKey) {
+			page = binary.BigEndian.Uint32(from)
+		}
+		for ; page < max(pages, 1) && !tx.Stopped; page++ {
+			if pages > 0 {
+				entries = tx.get(b.Pages, appendPageKey(nil, key, page))
+			}
+			place = append(binary.BigEndian.AppendUint32(place[:0], page), key...)
+			for at(place); len(entries) > 0 && !tx.Stopped; {
+				encoded, weight, rest := nextEntry(entries)
+				visit(key, encoded, weight)
+				entries = rest
+			}
+			at(nil)
+		}
+		return !tx.Stopped
+	})
 }

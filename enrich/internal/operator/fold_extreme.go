@@ -56,7 +56,7 @@ func (e *Extreme) settle(tx *Tx, g Group, slots []row.Value) {
 		return
 	}
 	best := row.Null
-	for values := e.Values.open(tx, g.key()); values.next(); {
+	for values := rowsUnder(tx, e.Values, g.key()); values.next(); {
 		if v, _ := row.DecodeValue(values.row); e.rank(v, best) > 0 {
 			best = v
 		}

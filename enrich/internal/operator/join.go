@@ -1,9 +1,6 @@
 package operator
 
 import (
-	"bytes"
-	"encoding/binary"
-
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/internal/keyhash"
 	"github.com/joinery/joinery/internal/store"
@@ -24,8 +21,9 @@ type Join struct {
 	Condition expr.Func
 	Out       Shape
 
-	group   joinGroup
-	encoded []byte
+	group            joinGroup
+	partners, rivals cursor
+	encoded          []byte
 }
 
 // A joinGroup is input rows whose keys are worked out together, so that their state can be prefetched.
@@ -45,7 +43,7 @@ type JoinSide struct {
 	Input Operator
 	In    Shape
 	Key   Key
-	Rows  *Bag
+	Rows  RowStore
 	Outer bool
 }
 
@@ -72,6 +70,7 @@ func (j *Join) Apply(tx *Tx, emit Emit) {
 					}
 				}
 			}
+			j.Sides[side].Rows.settle()
 			flush(out, emit)
 		})
 	}
@@ -95,8 +94,8 @@ func (j *Join) gather(tx *Tx, side int, in *row.Batch, next int, sign int64) int
 			g.keys = keys
 		}
 	}
-	j.Sides[1-side].Rows.Heads.Prefetch(g.hashes)
-	own.Rows.Heads.PrefetchEnds(g.hashes)
+	j.Sides[1-side].Rows.heads().Prefetch(g.hashes)
+	own.Rows.heads().Prefetch(g.hashes)
 	return next
 }
 
@@ -106,10 +105,10 @@ func (j *Join) absorb(tx *Tx, side int, in *row.Batch, i int, pair []row.Value, 
 	values, weight, key, hash := in.Row(r.index), in.Weights[r.index], j.group.keys[r.keyStart:r.keyEnd], j.group.hashes[i]
 	j.encoded = row.AppendRow(j.encoded[:0], values)
 	if weight < 0 {
-		own.Rows.addHashed(hash, key, j.encoded, weight)
+		own.Rows.add(hash, key, j.encoded, weight)
 	}
-	head, matched := other.Rows.Heads.EntryHashed(hash, key), false
-	for rows := other.Rows.openHead(tx, key, head.Value()); r.matchable && rows.next(); flushIfFull(out, emit) {
+	head, rows, matched := other.Rows.heads().EntryHashed(hash, key), &j.partners, false
+	for other.Rows.open(tx, key, head.Value(), rows); r.matchable && rows.next(); flushIfFull(out, emit) {
 		joined := out.Add(weight * rows.weight)
 		copy(j.columns(joined, side), values)
 		row.DecodeRow(j.columns(joined, 1-side), rows.row)
@@ -124,7 +123,7 @@ func (j *Join) absorb(tx *Tx, side int, in *row.Batch, i int, pair []row.Value, 
 		}
 	}
 	if weight > 0 {
-		own.Rows.addHashed(hash, key, j.encoded, weight)
+		own.Rows.add(hash, key, j.encoded, weight)
 	}
 	if own.Outer && !matched {
 		j.pad(out, side, values, weight)
@@ -140,7 +139,9 @@ func (j *Join) pad(out *row.Batch, side int, values []row.Value, weight int64) {
 
 // hasMatch reports whether the given side's part of pair matches any stored row. It overwrites the other part.
 func (j *Join) hasMatch(tx *Tx, side int, key []byte, pair []row.Value) bool {
-	for rows := j.Sides[1-side].Rows.open(tx, key); rows.next(); {
+	stored, rows := j.Sides[1-side].Rows, &j.rivals
+	stored.settle()
+	for stored.open(tx, key, stored.heads().Get(key), rows); rows.next(); {
 		if j.Condition == nil {
 			return true
 		}
@@ -154,55 +155,47 @@ func (j *Join) hasMatch(tx *Tx, side int, key []byte, pair []row.Value) bool {
 }
 
 // Rows implements Operator. It walks the left side and then, in a right or full join, the unmatched rows
-// of the right. A position is the side, the page and the key.
+// of the right. A position is the side and a place in its rows.
 func (j *Join) Rows(tx *Tx, emit Emit) {
-	var fromSide, fromPage, fromKey = 0, uint32(0), []byte(nil)
-	if len(tx.From) >= 5 {
-		fromSide, fromPage, fromKey = int(tx.From[0]), binary.BigEndian.Uint32(tx.From[1:]), tx.From[5:]
+	side, from := 0, []byte(nil)
+	if len(tx.From) > 0 {
+		side, from = int(tx.From[0]), tx.From[1:]
 	}
 	out, pair := tx.Batch(j.Out.Width), make([]row.Value, j.Out.Width)
-	for side := fromSide; side < 2 && !tx.Stopped && (side == 0 || j.Sides[side].Outer); side++ {
-		bag := j.Sides[side].Rows
-		tx.Snapshot[bag.Heads].Scan(fromKey, func(key, head []byte) bool {
-			rows := bag.openHead(tx, key, head)
-			if side == fromSide && bytes.Equal(key, fromKey) {
-				rows.page = fromPage
+	at := func(place []byte) {
+		flush(out, emit)
+		tx.Position = append(append(tx.Position[:0], byte(side)), place...)
+	}
+	var partners cursor
+	for ; side < 2 && !tx.Stopped && (side == 0 || j.Sides[side].Outer); side, from = side+1, nil {
+		j.Sides[side].Rows.walk(tx, from, at, func(key, encoded []byte, weight int64) {
+			if other := j.Sides[1-side].Rows; hasNull(key) {
+				partners = cursor{}
+			} else {
+				other.open(tx, key, tx.get(other.heads(), key), &partners)
 			}
-			j.keyRows(tx, side, &rows, pair, out, emit)
-			return !tx.Stopped
+			row.DecodeRow(j.columns(pair, side), encoded)
+			j.storedRow(tx, side, pair, weight, &partners, out, emit)
 		})
-		fromKey = nil
 	}
 	tx.Release(out)
 }
 
-func (j *Join) keyRows(tx *Tx, side int, rows *bagCursor, pair []row.Value, out *row.Batch, emit Emit) {
-	var partners bagCursor
-	if !hasNull(rows.key) {
-		partners = j.Sides[1-side].Rows.open(tx, rows.key)
-	}
-	for page := ^uint32(0); !tx.Stopped && rows.next(); {
-		if page != rows.page-1 {
-			flush(out, emit)
-			page = rows.page - 1
-			tx.Position = append(binary.BigEndian.AppendUint32(append(tx.Position[:0], byte(side)), page), rows.key...)
-		}
-		row.DecodeRow(j.columns(pair, side), rows.row)
-		matched := false
-		for others := partners; !tx.Stopped && (side == 0 || !matched) && others.next(); {
-			row.DecodeRow(j.columns(pair, 1-side), others.row)
-			if j.Out.holds(tx, j.Condition, pair, 0) {
-				if matched = true; side == 0 {
-					out.Append(pair, rows.weight*others.weight)
-					flushIfFull(out, emit)
-				}
+// storedRow emits what one side's part of pair contributes to the whole output.
+func (j *Join) storedRow(tx *Tx, side int, pair []row.Value, weight int64, partners *cursor, out *row.Batch, emit Emit) {
+	matched := false
+	for !tx.Stopped && (side == 0 || !matched) && partners.next() {
+		row.DecodeRow(j.columns(pair, 1-side), partners.row)
+		if j.Out.holds(tx, j.Condition, pair, 0) {
+			if matched = true; side == 0 {
+				out.Append(pair, weight*partners.weight)
+				flushIfFull(out, emit)
 			}
 		}
-		if !matched && j.Sides[side].Outer {
-			j.pad(out, side, j.columns(pair, side), rows.weight)
-		}
 	}
-	flush(out, emit)
+	if !matched && j.Sides[side].Outer {
+		j.pad(out, side, j.columns(pair, side), weight)
+	}
 }
 
 func hasNull(key []byte) bool {

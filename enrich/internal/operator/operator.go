@@ -21,7 +21,7 @@ import (
 // BatchRows is the size at which an operator passes its output on, which bounds the memory of any fan-out.
 const BatchRows = 1024
 
-// Emit takes a batch. It must copy whatever it keeps, and must not change the batch.
+// Emit takes a batch, which is never empty. It must copy whatever it keeps, and must not change the batch.
 type Emit func(*row.Batch)
 
 // Operator is a node of a running query.

@@ -100,11 +100,16 @@ func (b *builder) state(format string, args ...any) *store.Map {
 	return m
 }
 
-func (b *builder) bag(purpose string, appendOnly bool) *operator.Bag {
-	if appendOnly {
-		purpose += " appended"
+func (b *builder) bag(purpose string) *operator.Bag {
+	return &operator.Bag{Heads: b.state("%s heads", purpose), Pages: b.state("%s pages", purpose)}
+}
+
+// rows returns a store for the rows of a node.
+func (b *builder) rows(purpose string, n node) operator.RowStore {
+	if n.updatedBy() != "" {
+		return b.bag(purpose)
 	}
-	return &operator.Bag{Heads: b.state("%s heads", purpose), Pages: b.state("%s pages", purpose), AppendOnly: appendOnly}
+	return &operator.Chain{Latest: b.state("%s latest", purpose), Blocks: b.state("%s blocks", purpose)}
 }
 
 func (b *builder) read(relation uint64, first bool) {

@@ -130,7 +130,7 @@ func bindExtreme(call *aggregateArgs) (row.Type, foldBuilder, error) {
 	return t, func(b *builder, appendOnly bool) operator.Fold {
 		fold := &operator.Extreme{Type: t, Sign: sign}
 		if !appendOnly {
-			fold.Values = b.bag("values", false)
+			fold.Values = b.bag("values")
 		}
 		return fold
 	}, nil

@@ -112,7 +112,7 @@ func (j *join) build(b *builder) built {
 	for side, n := range j.sides {
 		op.Sides[side] = operator.JoinSide{
 			Input: b.input(n), In: operator.NewShape(n.columns()), Key: operator.NewKey(j.on.key(side)), Outer: j.outer[side],
-			Rows: b.bag(fmt.Sprintf("join %d by %d", len(n.columns()), len(j.on)), n.updatedBy() == ""),
+			Rows: b.rows(fmt.Sprintf("join %d by %d", len(n.columns()), len(j.on)), n),
 		}
 	}
 	return built{op: op}

@@ -183,7 +183,7 @@ func (l *lookup) build(b *builder) built {
 		Condition: compile(l.condition), Out: operator.NewShape(l.out), Outer: l.outer, Counts: l.table.Counts,
 	}
 	if b.Waits = b.Waits || l.waits(); l.finder == nil {
-		rows := b.bag(fmt.Sprintf("index by %d", len(l.on)), false)
+		rows := b.bag(fmt.Sprintf("index by %d", len(l.on)))
 		rows.Heads.Share()
 		rows.Pages.Share()
 		index := &operator.Index{Table: operator.Scan{Relation: l.table.ID}, In: stored, Key: operator.NewKey(l.on.key(1)), Rows: rows}

@@ -1,0 +1,124 @@
+package operator
+
+import (
+	"encoding/binary"
+
+	"github.com/joinery/joinery/internal/store"
+)
+
+// Chain holds rows that are never retracted, by key. They go into blocks in
+// order of arrival, each pointing back to the last with its key. So adding one
+// writes to the end of one block and a few bytes under its key, and a
+// checkpoint writes each row once, in order.
+//
+// An entry is the distance back as a uvarint (0 for none), the key after its
+// uvarint length, and a bag entry. A link is a block's number above 16 bits of
+// offset. The empty key of Blocks holds the number of the open block.
+type Chain struct {
+	Latest, Blocks *store.Map
+
+	// next is the link of the next entry, or 0 until it is read. pending is entries not yet in their block.
+	next    uint64
+	pending []byte
+	fresh   bool // they start it
+	scratch []byte
+}
+
+const (
+	blockBytes = 4 << 10
+	offsetBits = 16
+)
+
+func appendBlockKey(dst []byte, link uint64) []byte {
+	return binary.BigEndian.AppendUint64(dst, link>>offsetBits)
+}
+
+func (c *Chain) heads() *store.Map { return c.Latest }
+
+func (c *Chain) add(hash uint32, key, encoded []byte, weight int64) {
+	if c.next == 0 {
+		open, _ := binary.Uvarint(c.Blocks.Get(nil))
+		c.next = max(open, 1) << offsetBits
+		c.next += uint64(len(c.Blocks.Get(appendBlockKey(nil, c.next))))
+	}
+	latest, back := c.Latest.EntryHashed(hash, key), uint64(0)
+	if previous := latest.Value(); previous != nil {
+		back = c.next - le.Uint64(previous)
+	}
+	c.scratch = le.AppendUint64(c.scratch[:0], c.next)
+	latest.Put(c.scratch)
+	start := len(c.pending)
+	c.pending = append(binary.AppendUvarint(binary.AppendUvarint(c.pending, back), uint64(len(key))), key...)
+	c.pending = appendEntry(c.pending, encoded, weight)
+	if end := int(c.next%(1<<offsetBits)) + len(c.pending) - start; end < blockBytes {
+		c.next += uint64(len(c.pending) - start)
+		return
+	}
+	c.settle()
+	c.next, c.fresh = (c.next>>offsetBits+1)<<offsetBits, true
+	c.scratch = binary.AppendUvarint(c.scratch[:0], c.next>>offsetBits)
+	c.Blocks.Put(nil, c.scratch)
+}
+
+// settle writes the pending entries to their block.
+func (c *Chain) settle() {
+	if len(c.pending) == 0 {
+		return
+	}
+	c.scratch = appendBlockKey(c.scratch[:0], c.next)
+	if c.fresh { // there is nothing to read first
+		c.Blocks.Put(c.scratch, c.pending)
+	} else {
+		block := c.Blocks.Entry(c.scratch)
+		block.Append(c.pending)
+	}
+	c.pending, c.fresh = c.pending[:0], false
+}
+
+// nextLinked splits off a block's first entry.
+func nextLinked(entries []byte) (back uint64, key, encoded []byte, weight int64, rest []byte) {
+	back, a := binary.Uvarint(entries)
+	size, b := binary.Uvarint(entries[a:])
+	key = entries[a+b:][:size]
+	encoded, weight, rest = nextEntry(entries[a+b+int(size):])
+	return back, key, encoded, weight, rest
+}
+
+// open starts at a key's newest row.
+func (c *Chain) open(tx *Tx, _, head []byte, into *cursor) {
+	if *into = (cursor{tx: tx, pages: c.Blocks, linked: true}); head != nil {
+		into.link = le.Uint64(head)
+	}
+}
+
+func (c *cursor) nextInChain() bool {
+	if c.link == 0 {
+		return false
+	}
+	if block := c.link >> offsetBits; block != c.block {
+		c.tx.pageKey = appendBlockKey(c.tx.pageKey[:0], c.link)
+		c.block, c.entries = block, c.tx.get(c.pages, c.tx.pageKey)
+	}
+	var back uint64
+	if back, _, c.row, c.weight, _ = nextLinked(c.entries[c.link%(1<<offsetBits):]); back == 0 {
+		back = c.link
+	}
+	c.link -= back
+	return true
+}
+
+// walk visits the rows in order of arrival. A place is a block's key.
+func (c *Chain) walk(tx *Tx, from []byte, at func(place []byte), visit func(key, encoded []byte, weight int64)) {
+	tx.Snapshot[c.Blocks].Scan(from, func(place, entries []byte) bool {
+		if len(place) == 0 {
+			return true
+		}
+		for at(place); len(entries) > 0 && !tx.Stopped; {
+			_, key, encoded, weight, rest := nextLinked(entries)
+			visit(key, encoded, weight)
+			entries = rest
+		}
+		at(nil)
+		return !tx.Stopped
+	})
+}

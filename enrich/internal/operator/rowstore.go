@@ -1,0 +1,78 @@
+package operator
+
+import (
+	"encoding/binary"
+
+	"github.com/joinery/joinery/internal/store"
+)
+
+// RowStore holds one side of a join: a Bag, or a Chain where the side is append-only.
+type RowStore interface {
+	// heads returns the map that has an entry under each key.
+	heads() *store.Map
+	add(hash uint32, key, encoded []byte, weight int64)
+	// settle must come between add and any reading.
+	settle()
+	// open sets a cursor on a key's rows, given its entry in heads.
+	open(tx *Tx, key, head []byte, into *cursor)
+	// walk visits every row in tx.Snapshot from a place on. It calls at with the place before each run of
+	// rows, and with nil after it, when their memory is about to be reused.
+	walk(tx *Tx, from []byte, at func(place []byte), visit func(key, encoded []byte, weight int64))
+}
+
+// A cursor walks the rows under one key, which must not change meanwhile. The zero cursor has none.
+type cursor struct {
+	row    []byte
+	weight int64
+
+	tx      *Tx
+	pages   *store.Map
+	entries []byte
+	// In a Bag, entries is what is left of a page.
+	key             []byte
+	page, pageCount uint32
+	// In a Chain, entries is a whole block.
+	linked      bool
+	link, block uint64
+}
+
+func (c *cursor) next() bool {
+	if c.linked {
+		return c.nextInChain()
+	}
+	for ; len(c.entries) == 0; c.page++ {
+		if c.page >= c.pageCount {
+			return false
+		}
+		c.tx.pageKey = appendPageKey(c.tx.pageKey[:0], c.key, c.page)
+		c.entries = c.tx.get(c.pages, c.tx.pageKey)
+	}
+	c.row, c.weight, c.entries = nextEntry(c.entries)
+	return true
+}
+
+// rowsUnder returns a cursor on a key's rows.
+func rowsUnder(tx *Tx, rows RowStore, key []byte) *cursor {
+	c := new(cursor)
+	rows.open(tx, key, tx.get(rows.heads(), key), c)
+	return c
+}
+
+// An entry is a varint weight, a uvarint length and a row.
+
+const weightOne = 2 // as a varint
+
+func appendEntry(dst, encoded []byte, weight int64) []byte {
+	return append(binary.AppendUvarint(binary.AppendVarint(dst, weight), uint64(len(encoded))), encoded...)
+}
+
+func nextEntry(entries []byte) (encoded []byte, weight int64, rest []byte) {
+	if entries[0] == weightOne && entries[1] < 0x80 {
+		end := 2 + int(entries[1])
+		return entries[2:end], 1, entries[end:]
+	}
+	weight, a := binary.Varint(entries)
+	size, b := binary.Uvarint(entries[a:])
+	end := a + b + int(size)
+	return entries[a+b : end], weight, entries[end:]
+}
