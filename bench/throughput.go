@@ -15,7 +15,7 @@ import (
 
 const (
 	eventsPerPost   = 1000
-	bulkConnections = 8
+	bulkConnections = 16
 	ordersPath      = "/v1/tables/orders/events"
 	// receivedPerEvent is more than any workload streams for one event.
 	receivedPerEvent = 200

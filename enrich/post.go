@@ -54,16 +54,23 @@ func (e *Engine) Post(ctx context.Context, p Post) ([]byte, error) {
 }
 
 func (e *Engine) post(ctx context.Context, p *Post, source *fromSource) ([]byte, error) {
+	reply, seq, err := e.apply(ctx, p, source)
+	e.journal.Await(seq)
+	return reply, err
+}
+
+// apply gives its memory back before the wait for the disk, so that the next post finds it in the processor's cache.
+func (e *Engine) apply(ctx context.Context, p *Post, source *fromSource) (reply []byte, seq uint64, err error) {
 	w := write{txn: e.newTxn(), Post: p, source: source}
 	w.events = w.Batch(0)
 	defer w.release()
 	defer w.Release(w.events)
 	for round, applied := 0, false; !applied; round++ {
 		if err := w.resolve(e.catalog.Load()); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		if err := e.space.refusal(e); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		// Decoding needs only the columns, so it holds no lock, and is done again if they change meanwhile.
 		w.events.Reset(len(w.table.schema.Columns))
@@ -76,14 +83,13 @@ func (e *Engine) post(ctx context.Context, p *Post, source *fromSource) ([]byte,
 			err = w.awaitRetry(ctx)
 		}
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
 	if p.IdempotencyKey == "" {
 		w.render()
 	}
-	e.journal.Await(w.outcome.Seq)
-	return w.reply, nil
+	return w.reply, w.outcome.Seq, nil
 }
 
 func (w *write) resolve(c *catalog) (err error) {

@@ -30,13 +30,15 @@ func (b *Batch) Row(i int) []Value {
 // Add appends a row and returns it. The caller must set or clear every value.
 func (b *Batch) Add(weight int64) []Value {
 	start := len(b.Values)
-	end := start + b.Width
-	if end > cap(b.Values) {
-		b.Values = slices.Grow(b.Values, b.Width)
-	}
-	b.Values = b.Values[:end]
-	b.Weights = append(b.Weights, weight)
-	return b.Values[start:end:end]
+	b.Values, b.Weights = slices.Grow(b.Values, b.Width)[:start+b.Width], append(b.Weights, weight)
+	return b.Values[start : start+b.Width : start+b.Width]
+}
+
+// AddAll appends a row for each weight, and returns their values. The caller must set or clear every one.
+func (b *Batch) AddAll(weights []int64) []Value {
+	start, size := len(b.Values), len(weights)*b.Width
+	b.Values, b.Weights = slices.Grow(b.Values, size)[:start+size], append(b.Weights, weights...)
+	return b.Values[start:]
 }
 
 // Append appends a shallow copy of a row.

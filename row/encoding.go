@@ -3,7 +3,6 @@ package row
 import (
 	"encoding/binary"
 	"math/bits"
-	"slices"
 	"unsafe"
 )
 
@@ -28,43 +27,75 @@ func AppendValue(dst []byte, v Value) []byte { return AppendValues(dst, []Value{
 
 // AppendValues appends the encoding of each value.
 func AppendValues(dst []byte, values []Value) []byte {
-	for _, v := range values {
-		at := len(dst)
-		switch mark := v.mark(); {
-		case mark == 0:
-			dst = slices.Grow(dst, 9)
-			out := dst[at : at+9]
-			size := (bits.Len64(uint64(v.n^v.n>>63)|1) + 7) / 8
-			tag := tagInt + size - 1
-			binary.BigEndian.PutUint64(out[1:], uint64(v.n)<<(uint(64-8*size)&63))
-			if v.n < 0 {
-				tag = tagSmallInt - size
-			}
-			if uint64(v.n) < smallIntLimit {
-				tag, size = tagSmallInt+int(v.n), 0
-			}
-			out[0], dst = byte(tag), dst[:at+1+size]
-		case v.ptr == nil:
-			dst = append(dst, tagNull)
-		case mark < uintptr(len(numberMarks)):
-			dst = binary.BigEndian.AppendUint64(append(dst, tagFineTime), uint64(v.n))
-			dst = binary.BigEndian.AppendUint16(dst, uint16(mark))
-		case uint64(v.n-4) <= 12:
-			// Four moves that overlap cover 4 to 16 bytes, with no call and no branch on the length.
-			dst = slices.Grow(dst, 17)[:at+1+int(v.n)]
-			dst[at] = tagBytes + byte(v.n)
-			from, to, last, step := unsafe.Pointer(v.ptr), unsafe.Pointer(&dst[at+1]), v.n-4, v.n>>3<<2
-			*(*[4]byte)(to) = *(*[4]byte)(from)
-			*(*[4]byte)(unsafe.Add(to, step)) = *(*[4]byte)(unsafe.Add(from, step))
-			*(*[4]byte)(unsafe.Add(to, last-step)) = *(*[4]byte)(unsafe.Add(from, last-step))
-			*(*[4]byte)(unsafe.Add(to, last)) = *(*[4]byte)(unsafe.Add(from, last))
-		case v.n < shortBytesLimit:
-			dst = append(append(dst, tagBytes+byte(v.n)), unsafe.String(v.ptr, v.n)...)
-		default:
-			dst = append(binary.AppendUvarint(append(dst, tagLongBytes), uint64(v.n)), v.Text()...)
+	for {
+		size, done := putShort(dst[len(dst):cap(dst)], values)
+		if dst = dst[:len(dst)+size]; done == len(values) {
+			return dst
 		}
+		dst, values = appendAny(dst, values[done]), values[done+1:]
 	}
-	return dst
+}
+
+func appendAny(dst []byte, v Value) []byte {
+	switch mark := v.mark(); {
+	case v.ptr == nil:
+		return append(dst, tagNull)
+	case mark == 0:
+		var encoded [shortRoom]byte
+		size, _ := putShort(encoded[:], []Value{v})
+		return append(dst, encoded[:size]...)
+	case mark < uintptr(len(numberMarks)):
+		dst = binary.BigEndian.AppendUint64(append(dst, tagFineTime), uint64(v.n))
+		return binary.BigEndian.AppendUint16(dst, uint16(mark))
+	case v.n < shortBytesLimit:
+		return append(append(dst, tagBytes+byte(v.n)), v.Text()...)
+	default:
+		return append(binary.AppendUvarint(append(dst, tagLongBytes), uint64(v.n)), v.Text()...)
+	}
+}
+
+// shortRoom holds a tag and the longest text that putShort takes.
+const shortRoom = 1 + 32
+
+// putShort encodes integers, NULLs and short texts for as long as it meets no other and there is room. It returns
+// the bytes written and the values done. It calls nothing, which keeps its state in registers.
+func putShort(out []byte, values []Value) (size, done int) {
+	for ; done < len(values) && size+shortRoom <= len(out); done++ {
+		v, to := values[done], (*[shortRoom]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(out)), size))
+		from, body := unsafe.Pointer(v.ptr), unsafe.Pointer(&to[1])
+		switch n := v.n; {
+		case v.ptr == &numberMarks[0]:
+			length := (bits.Len64(uint64(n^n>>63)|1) + 7) >> 3
+			tag := tagInt - 1 + length
+			binary.BigEndian.PutUint64(to[1:], uint64(n)<<(uint(-8*length)&63))
+			if n < 0 {
+				tag = tagSmallInt - length
+			}
+			if uint64(n) < smallIntLimit {
+				tag, length = tagSmallInt+int(n), 0
+			}
+			to[0], size = byte(tag), size+1+length
+			continue
+		case v.ptr == nil:
+			to[0], size = tagNull, size+1
+			continue
+		case v.IsNumber() || n >= shortRoom:
+			return size, done
+		case n > 16:
+			*(*[16]byte)(body) = *(*[16]byte)(from)
+			*(*[16]byte)(unsafe.Add(body, n-16)) = *(*[16]byte)(unsafe.Add(from, n-16))
+		case n >= 4: // four moves that overlap cover 4 to 16 bytes, with no branch on the length
+			last, step := n-4, n>>3<<2
+			*(*[4]byte)(body) = *(*[4]byte)(from)
+			*(*[4]byte)(unsafe.Add(body, step)) = *(*[4]byte)(unsafe.Add(from, step))
+			*(*[4]byte)(unsafe.Add(body, last-step)) = *(*[4]byte)(unsafe.Add(from, last-step))
+			*(*[4]byte)(unsafe.Add(body, last)) = *(*[4]byte)(unsafe.Add(from, last))
+		case n > 0:
+			to[1], to[1+n>>1&1], to[n&3] = *v.ptr, *(*byte)(unsafe.Add(from, n>>1)), *(*byte)(unsafe.Add(from, n-1))
+		}
+		to[0], size = tagBytes+byte(v.n), size+1+int(v.n)
+	}
+	return size, done
 }
 
 // AppendRow encodes a row without its trailing NULLs, so that a stored row

@@ -68,7 +68,7 @@ func (f *engineFlags) with(use func(enrich.Config) error) (err error) {
 	if f.logFormat != "text" && f.logFormat != "json" {
 		return fmt.Errorf("--log-format must be text or json, not %q", f.logFormat)
 	}
-	cli.LimitMemory(f.memory)
+	cli.TuneRuntime(f.memory)
 	var cache *redis.Cache
 	if f.redis != "" {
 		if cache, err = redis.Open(f.redis); err != nil {

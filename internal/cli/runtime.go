@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
 )
@@ -15,8 +16,12 @@ const (
 	lowestHeapLimit = 96 << 20
 )
 
-// LimitMemory has the collector work harder as the process nears memory bytes, unless GOMEMLIMIT is set.
-func LimitMemory(memory Size) {
+// TuneRuntime has the collector work harder as the process nears memory bytes, and adds a thread for the log,
+// whose writes and syncs would otherwise keep a core's worth of goroutines waiting. The environment overrides both.
+func TuneRuntime(memory Size) {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(max(int64(memory)-outsideHeap, lowestHeapLimit))
 	}

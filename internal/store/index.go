@@ -1,5 +1,7 @@
 package store
 
+import "github.com/joinery/joinery/internal/keyhash"
+
 // index is an open-addressing hash table from keys to addresses. A slot holds
 // 32 bits of the hash above the address, so it grows without reading a key.
 type index struct {
@@ -18,7 +20,7 @@ func (x *index) find(a *arena, hash uint32, key []byte) (uint32, record) {
 			return i, nil
 		}
 		if uint32(slot>>32) == hash {
-			if r := a.record(address(slot)); string(r.key()) == string(key) {
+			if r := a.record(address(slot)); keyhash.Equal(r.key(), key) {
 				return i, r
 			}
 		}

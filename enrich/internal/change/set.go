@@ -70,11 +70,17 @@ func (s *Set) AddEncoded(op changelog.Op, encoded []byte) {
 
 // Insert appends the rows of a batch that has no retractions.
 func (s *Set) Insert(b *row.Batch) {
+	open := s.open
 	for i, weight := range b.Weights {
 		for range weight {
-			s.Add(changelog.Insert, b.Row(i))
+			if open, s.count = appendChange(open, changelog.Insert, b.Row(i)), s.count+1; len(open) >= blockSize {
+				s.open = open
+				s.closeBlock()
+				open = s.open
+			}
 		}
 	}
+	s.open = open
 }
 
 func (s *Set) added(op changelog.Op) {

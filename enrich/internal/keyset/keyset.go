@@ -32,14 +32,16 @@ func (s *Set) Key(i int) []byte {
 func (s *Set) Hashes() []uint32 { return s.hashes }
 
 // Add returns the number of key, and whether it is new.
-func (s *Set) Add(key []byte) (int, bool) {
+func (s *Set) Add(key []byte) (int, bool) { return s.add(keyhash.Of(key), key) }
+
+func (s *Set) add(hash uint32, key []byte) (int, bool) {
 	if 4*len(s.ends) >= len(s.slots) {
 		s.grow()
 	}
-	hash, mask := keyhash.Of(key), uint32(len(s.slots)-1)
+	mask := uint32(len(s.slots) - 1)
 	i := hash & mask
 	for ; s.slots[i] != 0; i = (i + 1) & mask {
-		if n := int(uint32(s.slots[i])) - 1; uint32(s.slots[i]>>32) == hash && string(s.Key(n)) == string(key) {
+		if n := int(uint32(s.slots[i])) - 1; uint32(s.slots[i]>>32) == hash && keyhash.Equal(s.Key(n), key) {
 			return n, false
 		}
 	}
@@ -47,6 +49,25 @@ func (s *Set) Add(key []byte) (int, bool) {
 	s.ends = append(s.ends, uint32(len(s.bytes)))
 	s.slots[i] = uint64(hash)<<32 | uint64(len(s.ends))
 	return len(s.ends) - 1, true
+}
+
+// AddAll adds keys that lie back to back, where key i is from ends[i] to ends[i+1], and appends their numbers.
+func (s *Set) AddAll(keys []byte, ends []int, numbers []int32) []int32 {
+	for i := 1; i < len(ends); i++ {
+		key := keys[ends[i-1]:ends[i]]
+		hash := keyhash.Of(key)
+		// Most keys are known, and in the first slot tried.
+		if len(s.slots) > 0 {
+			slot := s.slots[hash&uint32(len(s.slots)-1)]
+			if n := int(uint32(slot)) - 1; uint32(slot>>32) == hash && keyhash.Equal(s.Key(n), key) {
+				numbers = append(numbers, int32(n))
+				continue
+			}
+		}
+		n, _ := s.add(hash, key)
+		numbers = append(numbers, int32(n))
+	}
+	return numbers
 }
 
 func (s *Set) grow() {

@@ -29,6 +29,7 @@ type Aggregate struct {
 	slots, earlier []row.Value
 	loaded         []byte
 	ofRow          []int32
+	keys           keyRun
 	key, encoded   []byte
 	args           []row.Value
 }
@@ -128,12 +129,8 @@ func (a *Aggregate) load(first, width int) {
 
 func (a *Aggregate) fold(tx *Tx, in *row.Batch, start, end, width int) {
 	known := a.touched.Len()
-	a.ofRow = a.ofRow[:0]
-	for i := start; i < end; i++ {
-		a.key = row.AppendKey(a.key[:0], in.Row(i), a.Key)
-		g, _ := a.touched.Add(a.key)
-		a.ofRow = append(a.ofRow, int32(g))
-	}
+	a.keys.fill(in, start, end, a.Key)
+	a.ofRow = a.touched.AddAll(a.keys.bytes, a.keys.ends, a.ofRow[:0])
 	a.load(known, width)
 	for i, g := range a.ofRow {
 		bump(&a.slots[int(g)*width], in.Weights[start+i])

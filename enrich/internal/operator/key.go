@@ -40,3 +40,27 @@ func (k Key) append(tx *Tx, dst []byte, values []row.Value) ([]byte, bool) {
 	}
 	return dst, matchable
 }
+
+// keyRun holds the keys of a run of rows. They are all written before any is read, because reading bytes
+// that were just written in pieces stalls the processor.
+type keyRun struct {
+	bytes []byte
+	ends  []int // after a leading 0
+}
+
+func (r *keyRun) reset()           { r.bytes, r.ends = r.bytes[:0], append(r.ends[:0], 0) }
+func (r *keyRun) len() int         { return len(r.ends) - 1 }
+func (r *keyRun) key(i int) []byte { return r.bytes[r.ends[i]:r.ends[i+1]] }
+
+// fill sets the run to the given columns of some rows.
+func (r *keyRun) fill(in *row.Batch, start, end int, columns []int) {
+	r.reset()
+	bytes, ends := r.bytes, r.ends
+	for at := start * in.Width; len(ends) <= end-start; at += in.Width {
+		for _, c := range columns {
+			bytes = row.AppendValues(bytes, in.Values[at+c:at+c+1])
+		}
+		ends = append(ends, len(bytes))
+	}
+	r.bytes, r.ends = bytes, ends
+}

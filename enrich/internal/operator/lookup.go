@@ -18,6 +18,8 @@ type Lookup struct {
 	In    Shape
 	Key   Key
 	Table Finder
+	// Carried copies the input's columns that are passed on.
+	Carried Outputs
 	// Stored describes the table's rows, and Columns computes from one the columns that are joined on.
 	Stored  Shape
 	Columns Outputs
@@ -48,8 +50,7 @@ type Finder interface {
 
 // Probe is a batch of keys and the rows found under them.
 type Probe struct {
-	keys    []byte
-	keyEnds []int
+	keys    keyRun
 	rows    [][]byte
 	rowEnds []int
 	inputs  []int // for each input row the number of its key, or noMatch or failedKey
@@ -63,10 +64,10 @@ const (
 )
 
 // Len returns the number of keys.
-func (p *Probe) Len() int { return len(p.keyEnds) - 1 }
+func (p *Probe) Len() int { return p.keys.len() }
 
 // Key returns key i.
-func (p *Probe) Key(i int) []byte { return p.keys[p.keyEnds[i]:p.keyEnds[i+1]] }
+func (p *Probe) Key(i int) []byte { return p.keys.key(i) }
 
 // Found adds an encoded row, which must never change, to the answer for the current key.
 func (p *Probe) Found(encoded []byte) { p.rows = append(p.rows, encoded) }
@@ -83,25 +84,19 @@ func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 		step = in.Len()
 	}
 	for start := 0; start < in.Len(); start += step {
-		l.probe(tx, p, in, start, min(start+step, in.Len()))
-		for i, k := range p.inputs {
-			var found [][]byte
-			if k >= 0 {
-				found = p.rows[p.rowEnds[k]:p.rowEnds[k+1]]
-				hits += min(len(found), 1)
-				if len(found) == 0 && tx.Asking.Allowed && tx.Asking.Retries < l.Retry.Attempts {
-					tx.Asking.RetryAfter = max(tx.Asking.RetryAfter, l.Retry.Delay, 1)
-				}
-			}
-			if len(p.unanswered) > 0 && slices.Contains(p.unanswered, k) {
-				tx.Err = errUnanswered
-				l.In.fail(tx, in.Row(start+i), in.Weights[start+i])
-			} else if k != failedKey {
-				l.join(tx, in.Row(start+i), in.Weights[start+i], found, stored.Values, out, emit)
-			}
+		end := min(start+step, in.Len())
+		l.probe(tx, p, in, start, end)
+		found, most := p.count()
+		if hits += found; found < p.Len() && tx.Asking.Allowed && tx.Asking.Retries < l.Retry.Attempts {
+			tx.Asking.RetryAfter = max(tx.Asking.RetryAfter, l.Retry.Delay, 1)
 		}
+		if most <= 1 && l.Condition == nil && len(l.Columns.computed) == 0 && p.Len() == end-start && len(p.unanswered) == 0 {
+			l.joinOneEach(p, in, start, stored.Values, out)
+		} else {
+			l.joinAny(tx, p, in, start, stored.Values, out, emit)
+		}
+		flush(out, emit)
 	}
-	flush(out, emit)
 	l.Counts.Hits.Add(int64(hits))
 	l.Counts.Misses.Add(int64(in.Len() - hits))
 	tx.probes = append(tx.probes, p)
@@ -109,31 +104,79 @@ func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 	tx.Release(stored)
 }
 
+// count returns how many keys found rows, and the most that one found.
+func (p *Probe) count() (found, most int) {
+	for k := range p.Len() {
+		rows := p.rowEnds[k+1] - p.rowEnds[k]
+		found, most = found+min(rows, 1), max(most, rows)
+	}
+	return found, most
+}
+
 func (l *Lookup) probe(tx *Tx, p *Probe, in *row.Batch, start, end int) {
-	*p = Probe{p.keys[:0], append(p.keyEnds[:0], 0), p.rows[:0], append(p.rowEnds[:0], 0), p.inputs[:0], p.unanswered[:0]}
+	p.rows, p.rowEnds, p.unanswered = p.rows[:0], append(p.rowEnds[:0], 0), p.unanswered[:0]
+	p.keys.reset()
+	bytes, ends, inputs := p.keys.bytes, p.keys.ends, p.inputs[:0]
 	for i := start; i < end; i++ {
-		keys, matchable := l.Key.append(tx, p.keys, in.Row(i))
+		extended, matchable := l.Key.append(tx, bytes, in.Row(i))
 		switch {
 		case tx.Err != nil:
 			l.In.fail(tx, in.Row(i), in.Weights[i])
-			p.inputs = append(p.inputs, failedKey)
+			inputs = append(inputs, failedKey)
 		case !matchable:
-			p.inputs = append(p.inputs, noMatch)
+			inputs = append(inputs, noMatch)
 		default:
-			p.inputs = append(p.inputs, p.Len())
-			p.keys, p.keyEnds = keys, append(p.keyEnds, len(keys))
+			inputs = append(inputs, len(ends)-1)
+			bytes, ends = extended, append(ends, len(extended))
 		}
 	}
+	p.keys, p.inputs = keyRun{bytes, ends}, inputs
 	l.Table.Find(tx, p)
 }
 
-func (l *Lookup) join(tx *Tx, values []row.Value, weight int64, found [][]byte, stored []row.Value, out *row.Batch, emit Emit) {
+// joinOneEach is joinAny for the usual batch, in which every row has a key with at most one match and nothing can fail.
+func (l *Lookup) joinOneEach(p *Probe, in *row.Batch, start int, stored []row.Value, out *row.Batch) {
+	kept, values := 0, out.AddAll(in.Weights[start:start+p.Len()])
+	stored = stored[:l.Columns.reach]
+	for k := range p.Len() {
+		joined := values[kept*out.Width:][:out.Width]
+		if first := p.rowEnds[k]; first < p.rowEnds[k+1] {
+			row.DecodeRow(stored, p.rows[first])
+			l.Columns.copy(joined[l.Carried.width:], stored)
+		} else if l.Outer {
+			clear(joined[l.Carried.width:])
+		} else {
+			continue
+		}
+		l.Carried.copy(joined, in.Row(start+k))
+		out.Weights[kept] = in.Weights[start+k]
+		kept++
+	}
+	out.Truncate(kept)
+}
+
+func (l *Lookup) joinAny(tx *Tx, p *Probe, in *row.Batch, start int, stored []row.Value, out *row.Batch, emit Emit) {
+	for i, k := range p.inputs {
+		values, weight := in.Row(start+i), in.Weights[start+i]
+		switch {
+		case k == noMatch:
+			l.joinRow(tx, values, weight, nil, stored, out, emit)
+		case slices.Contains(p.unanswered, k):
+			tx.Err = errUnanswered
+			l.In.fail(tx, values, weight)
+		case k != failedKey:
+			l.joinRow(tx, values, weight, p.rows[p.rowEnds[k]:p.rowEnds[k+1]], stored, out, emit)
+		}
+	}
+}
+
+func (l *Lookup) joinRow(tx *Tx, values []row.Value, weight int64, found [][]byte, stored []row.Value, out *row.Batch, emit Emit) {
 	matched := false
 	for _, encoded := range found {
 		joined := out.Add(weight)
-		copy(joined, values)
+		l.Carried.copy(joined, values)
 		row.DecodeRow(stored, encoded)
-		if l.Columns.Fill(&tx.Context, joined[len(values):], stored); tx.Err != nil {
+		if l.Columns.Fill(&tx.Context, joined[l.Carried.width:], stored); tx.Err != nil {
 			l.Stored.fail(tx, stored, weight)
 		} else if l.Out.holds(tx, l.Condition, joined, weight) {
 			matched = true
@@ -144,7 +187,8 @@ func (l *Lookup) join(tx *Tx, values []row.Value, weight int64, found [][]byte, 
 	}
 	if l.Outer && !matched {
 		padded := out.Add(weight)
-		clear(padded[copy(padded, values):])
+		l.Carried.copy(padded, values)
+		clear(padded[l.Carried.width:])
 		flushIfFull(out, emit)
 	}
 }

@@ -14,6 +14,7 @@ type Project struct {
 // Outputs computes columns from a row, copying those that need no computing.
 type Outputs struct {
 	width    int
+	reach    int // how many input columns cover those that are copied
 	copied   []copiedColumn
 	computed []computedColumn
 }
@@ -30,7 +31,7 @@ func NewOutputs(exprs []*expr.Expr) Outputs {
 	o := Outputs{width: len(exprs)}
 	for to, e := range exprs {
 		if from, ok := e.AsColumn(); ok {
-			o.copied = append(o.copied, copiedColumn{from, to})
+			o.copied, o.reach = append(o.copied, copiedColumn{from, to}), max(o.reach, from+1)
 		} else {
 			o.computed = append(o.computed, computedColumn{e.Compile(), to})
 		}
@@ -40,17 +41,29 @@ func NewOutputs(exprs []*expr.Expr) Outputs {
 
 // Fill sets out from in. A failure is left in c.Err.
 func (o *Outputs) Fill(c *expr.Context, out, in []row.Value) {
-	for _, column := range o.copied {
-		out[column.to] = in[column.from]
-	}
+	o.copy(out, in)
 	for _, column := range o.computed {
 		out[column.to] = column.compute(c, in)
+	}
+}
+
+func (o *Outputs) copy(out, in []row.Value) {
+	for _, column := range o.copied {
+		out[column.to] = in[column.from]
 	}
 }
 
 // Transform implements Step.
 func (p *Project) Transform(tx *Tx, in *row.Batch, emit Emit) {
 	out := tx.Batch(p.Outputs.width)
+	defer tx.Release(out)
+	if len(p.Outputs.computed) == 0 && in.Len() <= 2*BatchRows {
+		for i := range len(out.AddAll(in.Weights)) / max(out.Width, 1) {
+			p.Outputs.copy(out.Row(i), in.Row(i))
+		}
+		emit(out)
+		return
+	}
 	for i, weight := range in.Weights {
 		if p.Outputs.Fill(&tx.Context, out.Add(weight), in.Row(i)); tx.Err != nil {
 			p.In.fail(tx, in.Row(i), weight)
@@ -59,5 +72,4 @@ func (p *Project) Transform(tx *Tx, in *row.Batch, emit Emit) {
 		flushIfFull(out, emit)
 	}
 	flush(out, emit)
-	tx.Release(out)
 }

@@ -103,18 +103,7 @@ func (a *aggregate) prune(need []bool) (node, moves) {
 			inputNeed[c] = true
 		}
 	}
-	input, moved := a.input.prune(inputNeed)
-	// The operator picks its own columns, so a projection that only copies is not needed.
-	if p, ok := input.(*project); ok {
-		if picks, ok := p.picks(); ok {
-			for i, to := range moved {
-				if to >= 0 {
-					moved[i] = picks[to]
-				}
-			}
-			input = p.input
-		}
-	}
+	input, moved := skipPicks(a.input.prune(inputNeed))
 	next.input, next.key = input, moved.columns(a.key)
 	for i := range next.calls {
 		call := &next.calls[i]

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/enrich/internal/operator"
@@ -12,7 +13,9 @@ import (
 // lookup is a lookup join.
 type lookup struct {
 	input node
-	table *Source
+	// carried lists the input's columns that are passed on. It is all of them until the node is pruned.
+	carried []int
+	table   *Source
 	// right computes the joined columns from the table's stored ones, over which the right of on is too.
 	right *project
 	outer bool
@@ -26,7 +29,7 @@ type lookup struct {
 
 // newLookup returns nil if the condition gives no key to look up.
 func newLookup(input node, table *Source, right *project, outer bool, on *expr.Expr) *lookup {
-	l := &lookup{input: input, table: table, right: right, outer: outer}
+	l := &lookup{input: input, carried: unmoved(input), table: table, right: right, outer: outer}
 	l.out = joinedColumns([2]node{input, right}, [2]bool{outer})
 	var parts, rest []*expr.Expr
 	for _, part := range on.Conjuncts() {
@@ -137,10 +140,11 @@ func (l *lookup) updatedBy() string     { return l.input.updatedBy() }
 func (l *lookup) remembered() bool      { return l.updatedBy() != "" }
 
 func (l *lookup) keys() [][]int {
+	left := pick(l.input, l.carried)
 	if l.on.unique(1, l.right.input) {
-		return l.input.keys()
+		return left.keys()
 	}
-	return joinKeys([2]node{l.input, l.right}, nil, [2]bool{true})
+	return joinKeys([2]node{left, l.right}, nil, [2]bool{true})
 }
 
 func (l *lookup) describe(names naming) string {
@@ -152,26 +156,34 @@ func (l *lookup) describe(names naming) string {
 		index = "primary key"
 	}
 	return fmt.Sprintf("LookupJoin %s %s by %s %s gives=[%s]%s", joinKind([2]bool{l.outer}), l.table.Name, index,
-		l.on.describe(names(l.input.columns()), stored), format(stored, l.right.exprs...), describeCondition(names(l.out), l.condition))
+		l.on.describe(names(l.input.columns()), stored), strings.TrimPrefix(columnNames(names(l.input.columns()), l.carried)+", "+format(stored, l.right.exprs...), ", "), describeCondition(names(l.out), l.condition))
 }
 
 func (l *lookup) prune(need []bool) (node, moves) {
 	need = slices.Clone(need)
 	use(need, l.condition)
 	leftWidth := len(l.input.columns())
-	use(need[:leftWidth], l.on.key(0)...)
-	next := *l
-	var leftMoves, rightMoves moves
-	next.input, leftMoves = pruneInput(l.input, need[:leftWidth], l.remembered())
+	inputNeed, next := slices.Clone(need[:leftWidth]), *l
+	use(inputNeed, l.on.key(0)...)
+	var inputMoves, leftMoves, rightMoves moves
+	if next.input, inputMoves = pruneInput(l.input, inputNeed, l.remembered()); !l.remembered() {
+		next.input, inputMoves = skipPicks(next.input, inputMoves)
+	}
+	next.carried = nil
+	for i, needed := range need[:leftWidth] {
+		if leftMoves = append(leftMoves, -1); needed {
+			leftMoves[i], next.carried = len(next.carried), append(next.carried, inputMoves[i])
+		}
+	}
 	next.right = &project{input: l.right.input}
 	for i, needed := range need[leftWidth:] {
 		if rightMoves = append(rightMoves, -1); needed {
 			rightMoves[i] = next.right.add(l.right.out[i].Name, l.right.exprs[i])
 		}
 	}
-	all := leftMoves.then(rightMoves, len(next.input.columns()))
-	next.on, next.condition = l.on.moved(0, leftMoves), all.expr(l.condition)
-	next.out = joinedColumns([2]node{next.input, next.right}, [2]bool{l.outer})
+	all := leftMoves.then(rightMoves, len(next.carried))
+	next.on, next.condition = l.on.moved(0, inputMoves), all.expr(l.condition)
+	next.out = joinedColumns([2]node{pick(next.input, next.carried), next.right}, [2]bool{l.outer})
 	return &next, all
 }
 
@@ -179,7 +191,7 @@ func (l *lookup) build(b *builder) built {
 	stored := operator.NewShape(l.table.Stored.Columns)
 	step := &operator.Lookup{
 		In: operator.NewShape(l.input.columns()), Key: operator.NewKey(l.on.key(0)), Table: l.finder, Retry: l.retry,
-		Stored: stored, Columns: operator.NewOutputs(l.right.exprs),
+		Carried: operator.NewOutputs(pick(l.input, l.carried).exprs), Stored: stored, Columns: operator.NewOutputs(l.right.exprs),
 		Condition: compile(l.condition), Out: operator.NewShape(l.out), Outer: l.outer, Counts: l.table.Counts,
 	}
 	if b.Waits = b.Waits || l.waits(); l.finder == nil {

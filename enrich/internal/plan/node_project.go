@@ -69,6 +69,25 @@ func (p *project) picks() ([]int, bool) {
 	return columns, true
 }
 
+// skipPicks removes a projection that only copies, for an operator that picks its own columns.
+func skipPicks(n node, moved moves) (node, moves) {
+	p, ok := n.(*project)
+	if !ok {
+		return n, moved
+	}
+	picks, ok := p.picks()
+	if !ok {
+		return n, moved
+	}
+	moved = slices.Clone(moved)
+	for i, to := range moved {
+		if to >= 0 {
+			moved[i] = picks[to]
+		}
+	}
+	return p.input, moved
+}
+
 func (p *project) prune(need []bool) (node, moves) {
 	kept, placed := &project{input: p.input}, moves(slices.Repeat([]int{-1}, len(need)))
 	for i, needed := range need {
