@@ -15,10 +15,10 @@ import (
 )
 
 type options struct {
-	Parts            []string
-	Events, Runs     int
-	Flink            bool
-	Binary, Profiles string
+	Parts                     []string
+	Events, Runs, Connections int
+	Flink                     bool
+	Binary, Profiles          string
 }
 
 // A part is one measurement, which prints its own lines.
@@ -45,6 +45,7 @@ func main() {
 	}
 	flag.IntVar(&o.Events, "events", 3_000_000, "events in each run")
 	flag.IntVar(&o.Runs, "runs", 5, "runs of each side, of which the median is reported")
+	flag.IntVar(&o.Connections, "connections", 32, "connections that send bulk posts")
 	flag.BoolVar(&o.Flink, "flink", true, "run Flink too, which needs a JDK 17, and micromamba or FLINK_LIB")
 	flag.StringVar(&o.Binary, "binary", "", "a joinery binary to measure, instead of building this checkout's")
 	flag.StringVar(&o.Profiles, "profiles", "", "a folder for a CPU profile of each server")

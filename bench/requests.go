@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -16,23 +17,37 @@ const (
 	singleDuration    = 5 * time.Second
 )
 
-// idle measures a server with an empty data folder.
+// idle measures a server with an empty data folder: with the binary read from disk, and with a copy just written.
+// Some kernels keep a file just written in pages of 2 MB, and count each whole once the process touches it.
 func (b *bench) idle(ctx context.Context) error {
+	binary, copied := b.Binary, filepath.Join(b.scratch, "copy")
+	defer func() { b.Binary = binary }()
 	s := samples{}
 	for range b.Runs {
-		server, err := b.start(ctx)
-		if err != nil {
-			return err
+		for _, state := range []string{"written", "read"} {
+			prepare := command(ctx, "cp", "--reflink=never", binary, copied)
+			if state == "read" {
+				prepare = command(ctx, "dd", "of="+copied, "oflag=nocache", "conv=notrunc,fdatasync", "count=0", "status=none")
+			}
+			if err := prepare.Run(); err != nil {
+				return err
+			}
+			b.Binary = copied
+			server, err := b.start(ctx)
+			if err != nil {
+				return err
+			}
+			time.Sleep(time.Second)
+			memory, err := server.memory("VmHWM")
+			if server.stop(); err != nil {
+				return err
+			}
+			s.add(state, memory*(1<<20)/1e6)
+			s.add(state+" ready", server.startup.Seconds()*1000)
 		}
-		time.Sleep(time.Second)
-		memory, err := server.memory("VmHWM")
-		if server.stop(); err != nil {
-			return err
-		}
-		s.add("memory", memory*(1<<20)/1e6)
-		s.add("ready", server.startup.Seconds()*1000)
 	}
-	fmt.Printf("idle        %.1f MB; ready in %.0f ms\n", s.median("memory"), s.median("ready"))
+	fmt.Printf("idle        %.1f MB and ready in %.0f ms with the binary read from disk; %.1f MB and %.0f ms with it just written\n",
+		s.median("read"), s.median("read ready"), s.median("written"), s.median("written ready"))
 	return nil
 }
 

@@ -19,12 +19,13 @@ import (
 
 // A server is the binary with default flags, on a new data folder.
 type server struct {
-	address  string
-	dir      string
-	process  *exec.Cmd
-	startup  time.Duration
-	defined  time.Time // when its script was sent
-	profiled bool
+	address     string
+	connections int // for bulk posts
+	dir         string
+	process     *exec.Cmd
+	startup     time.Duration
+	defined     time.Time // when its script was sent
+	profiled    bool
 }
 
 func (b *bench) start(ctx context.Context) (*server, error) {
@@ -32,7 +33,7 @@ func (b *bench) start(ctx context.Context) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &server{address: free.Addr().String()}
+	s := &server{address: free.Addr().String(), connections: b.Connections}
 	if s.dir, err = os.MkdirTemp(b.scratch, "data-"); errors.Join(err, free.Close()) != nil {
 		return nil, err
 	}

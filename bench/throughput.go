@@ -14,9 +14,8 @@ import (
 )
 
 const (
-	eventsPerPost   = 1000
-	bulkConnections = 16
-	ordersPath      = "/v1/tables/orders/events"
+	eventsPerPost = 1000
+	ordersPath    = "/v1/tables/orders/events"
 	// receivedPerEvent is more than any workload streams for one event.
 	receivedPerEvent = 200
 )
@@ -112,7 +111,7 @@ func (b *bench) throughput(ctx context.Context, w workload, passes int) (t throu
 func postAll(s *server, path string, bodies [][]byte, passes int) (uint64, error) {
 	var next atomic.Int64
 	var connections errgroup.Group
-	last := make([]uint64, bulkConnections)
+	last := make([]uint64, s.connections)
 	for c := range last {
 		connections.Go(func() error {
 			p, err := dial(s.address)

@@ -5,6 +5,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/joinery
 PATH=$PATH:/usr/sbin:$cache/lint/bin:$cache/mypy/bin
 
+# The profile beside cmd/server would have every package compiled a second time.
+export GOFLAGS="${GOFLAGS:-$(go env GOFLAGS)} -pgo=off"
+
 fail() {
 	echo "$(basename "$0"): $*" >&2
 	exit 1

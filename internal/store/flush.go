@@ -1,15 +1,16 @@
 package store
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -36,6 +37,8 @@ func (g *Group) beginFlush() flush {
 // leave it alone when other maps change.
 const ownTableBytes = 1 << 20
 
+const maxTableBytes = 32 << 20
+
 func (s *Store) write(job flush) {
 	out := tableSet{store: s}
 	if job.meta != nil {
@@ -60,6 +63,22 @@ func (s *Store) write(job flush) {
 	}
 }
 
+// tableFile is Pebble's own Writable but for the size of its buffer, which there is one block.
+type tableFile struct {
+	file   vfs.File
+	buffer *bufio.Writer
+}
+
+func (f *tableFile) Write(p []byte) error {
+	_, err := f.buffer.Write(p)
+	return err
+}
+
+func (f *tableFile) Finish() error {
+	return errors.Join(f.buffer.Flush(), f.file.Sync(), f.file.Close())
+}
+func (f *tableFile) Abort() { _ = f.file.Close() } // the failure that led here ends the process
+
 // A tableSet is sorted tables that do not overlap.
 type tableSet struct {
 	store   *Store
@@ -75,7 +94,7 @@ func (t *tableSet) writer() *sstable.Writer {
 		t.paths = append(t.paths, path)
 		options := s.options.MakeWriterOptions(0, s.db.TableFormat())
 		options.Compression = sstable.NoCompression // most of it is soon overwritten; compaction compresses the rest
-		t.current = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
+		t.current = sstable.NewWriter(&tableFile{file, bufio.NewWriterSize(file, 256<<10)}, options)
 	}
 	return t.current
 }
@@ -98,8 +117,15 @@ func (t *tableSet) writeMap(id uint64, spans []span) {
 	}
 	changes := sortChanges(spans)
 	var key []byte
+	written := 0
 	for i := range changes.refs {
 		r := changes.at(i)
+		// Where keys only rise, two flushes share at most the key at which one ends and the next begins.
+		// With that in a table of its own, the rest overlaps nothing, and Pebble never rewrites it.
+		if written += len(r.value()); size >= ownTableBytes && (i == 1 || i == len(changes.refs)-1 || written > maxTableBytes) {
+			t.cut()
+			written = 0
+		}
 		if key = storedKey(key[:0], id, r.key()); r.has(flagDeleted) {
 			t.store.must(t.writer().Delete(key))
 		} else {

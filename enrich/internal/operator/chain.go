@@ -13,7 +13,7 @@ import (
 //
 // An entry is the distance back as a uvarint (0 for none), the key after its
 // uvarint length, and a bag entry. A link is a block's number above 16 bits of
-// offset. The empty key of Blocks holds the number of the open block.
+// offset. Latest also holds the number of the open block.
 type Chain struct {
 	Latest, Blocks *store.Map
 
@@ -29,6 +29,9 @@ const (
 	offsetBits = 16
 )
 
+// openBlockKey is no row's key, since no value starts with this byte.
+var openBlockKey = []byte{0x7f}
+
 func appendBlockKey(dst []byte, link uint64) []byte {
 	return binary.BigEndian.AppendUint64(dst, link>>offsetBits)
 }
@@ -37,7 +40,7 @@ func (c *Chain) heads() *store.Map { return c.Latest }
 
 func (c *Chain) add(hash uint32, key, encoded []byte, weight int64) {
 	if c.next == 0 {
-		open, _ := binary.Uvarint(c.Blocks.Get(nil))
+		open, _ := binary.Uvarint(c.Latest.Get(openBlockKey))
 		c.next = max(open, 1) << offsetBits
 		c.next += uint64(len(c.Blocks.Get(appendBlockKey(nil, c.next))))
 	}
@@ -57,7 +60,7 @@ func (c *Chain) add(hash uint32, key, encoded []byte, weight int64) {
 	c.settle()
 	c.next, c.fresh = (c.next>>offsetBits+1)<<offsetBits, true
 	c.scratch = binary.AppendUvarint(c.scratch[:0], c.next>>offsetBits)
-	c.Blocks.Put(nil, c.scratch)
+	c.Latest.Put(openBlockKey, c.scratch)
 }
 
 // settle writes the pending entries to their block.
@@ -110,9 +113,6 @@ func (c *cursor) nextInChain() bool {
 // walk visits the rows in order of arrival. A place is a block's key.
 func (c *Chain) walk(tx *Tx, from []byte, at func(place []byte), visit func(key, encoded []byte, weight int64)) {
 	tx.Snapshot[c.Blocks].Scan(from, func(place, entries []byte) bool {
-		if len(place) == 0 {
-			return true
-		}
 		for at(place); len(entries) > 0 && !tx.Stopped; {
 			_, key, encoded, weight, rest := nextLinked(entries)
 			visit(key, encoded, weight)
