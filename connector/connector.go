@@ -22,6 +22,8 @@ type Definition struct {
 	Name string
 	// Schema holds the declared stored columns and key. It has no columns where they are to be inferred.
 	Schema  row.Schema
+	// Metadata gives the key of each of those columns that is declared METADATA.
+	Metadata map[string]string
 	Options *Options
 	// Origin identifies the data folder.
 	Origin string
@@ -34,6 +36,8 @@ type Table struct {
 	Lookup    Lookup
 	Source    Source
 	Sink      Sink
+	// Metadata lists the keys that its METADATA columns may have.
+	Metadata []string
 }
 
 // Dimension is a table that the engine copies whole, and keeps fresh by scanning it again.
@@ -55,6 +59,13 @@ type Scan struct {
 	Reason Reason
 	// Restart discards all that this scan has emitted, so that another tier can answer from the start.
 	Restart func()
+	// Position is that of the last Version that was committed, if the engine still holds the rows that it describes.
+	Position []byte
+	// Delete removes the row with the key that values have in their key columns, if there is one. It is for a
+	// Partial scan, which must not emit that key too.
+	Delete func(values []row.Value)
+	// Held emits the table's committed rows. It may be called at any time, from any goroutine, until the Dimension is closed.
+	Held func(ctx context.Context, emit func(*row.Batch) error) error
 }
 
 // Reason says why a Dimension is scanned.
@@ -76,6 +87,13 @@ type Version struct {
 	AsOf time.Time
 	// Tier names what answered, such as "mysql", "redis" or "file".
 	Tier string
+	// Partial says that the scan emitted only rows that may have changed, so that a row it left out stays. It needs
+	// a key, and a Reason other than FirstLoad. If Gone is set too, the engine goes through all the rows that
+	// were left out, and deletes those for which it is true.
+	Partial bool
+	Gone    func(values []row.Value) bool
+	// Position is stored with the rows, for the next Scan. After a crash an older one may come back, with the same rows.
+	Position []byte
 	// Settle, if set, is called once with whether the engine took this version. It must not block for long.
 	Settle func(committed bool)
 }
@@ -84,6 +102,8 @@ type Version struct {
 type Schedule struct {
 	// Interval is the pause between periodic scans; 0 means none.
 	Interval time.Duration
+	// Wake, if set, brings on a Periodic scan at once, whatever the Interval.
+	Wake <-chan struct{}
 	// Never marks a table that is read once and so can never change.
 	Never bool
 	// MaxStaleness is the age past which posts that depend on the table are refused; 0 means none.
