@@ -1,0 +1,199 @@
+package partial
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/joinery/joinery/connector"
+)
+
+const (
+	// A key is refreshed ahead if a use finds it in the last quarter of its life, and hotHits have gone before.
+	hotHits = 2
+	// maxRefreshKeys bounds the keys that wait to be refreshed. The others expire as usual.
+	maxRefreshKeys = 50_000
+	// refreshQueued takes the place of an entry's hits.
+	refreshQueued = -1
+)
+
+// index is the lookups by one list of columns.
+type index struct {
+	*Cache
+	by *Matcher
+	// prefix starts each of its keys, and stands for the schema and the columns.
+	prefix string
+	// missedChanges is the last change from before the index was made, which its keys in the shared tier have not had.
+	missedChanges time.Duration
+
+	// Guarded by the Cache's lock.
+	due        [][]byte
+	refreshing bool
+}
+
+func (x *index) appendKey(dst, key []byte) []byte { return x.by.Append(append(dst, x.prefix...), key) }
+
+// search is the working memory of one Find.
+type search struct {
+	connector.Request
+	found func(key int, encoded []byte)
+
+	key         []byte
+	missed, due []int
+	waits       []wait
+}
+
+type wait struct {
+	key int
+	seat
+}
+
+var searches = sync.Pool{New: func() any { return new(search) }}
+
+func (s *search) deliver(key int, rows []byte) {
+	for len(rows) > 0 {
+		var first []byte
+		first, rows = nextRow(rows)
+		s.found(key, first)
+	}
+}
+
+func (x *index) Find(ctx context.Context, request connector.Request, found func(key int, encoded []byte)) (err error) {
+	s := searches.Get().(*search)
+	s.Request, s.found, s.missed, s.due = request, found, s.missed[:0], s.due[:0]
+	x.mu.RLock()
+	now := x.now()
+	for i := range request.Keys {
+		if !x.recall(s, i, now) {
+			s.missed = append(s.missed, i)
+		}
+	}
+	x.mu.RUnlock()
+	x.answered[tierMemory].Add(int64(len(request.Keys) - len(s.missed)))
+	for len(s.missed) > 0 && err == nil {
+		err = x.resolve(ctx, s)
+	}
+	if len(s.due) > 0 {
+		x.refreshAhead(s)
+	}
+	s.Request, s.found = connector.Request{}, nil
+	searches.Put(s)
+	return err
+}
+
+// recall answers a key from memory if it can, and leaves its cache key in s.key.
+func (x *index) recall(s *search, i int, now time.Duration) bool {
+	s.key = x.appendKey(s.key[:0], s.Keys[i])
+	e := x.memory.get(s.key, now)
+	if e == nil || s.Retry && len(e.answer()) == 0 {
+		return false
+	}
+	atomic.StoreInt64(&e.used, int64(now))
+	switch hits := atomic.LoadInt64(&e.hits); {
+	case hits == refreshQueued:
+	case hits < hotHits:
+		atomic.CompareAndSwapInt64(&e.hits, hits, hits+1)
+	case now-e.loaded > x.policy.AfterWrite/4*3 && atomic.CompareAndSwapInt64(&e.hits, hits, refreshQueued):
+		s.due = append(s.due, i)
+	}
+	s.deliver(i, e.answer())
+	return true
+}
+
+// resolve loads the missed keys that nobody is loading, and waits for the others.
+// It leaves in s.missed those whose loader gave up.
+func (x *index) resolve(ctx context.Context, s *search) error {
+	own := x.board(s)
+	defer clear(s.waits)
+	if x.fly(ctx, own); own.err != nil {
+		return own.err
+	}
+	var answered [tierSource + 1]int64
+	for _, w := range s.waits {
+		if w.flight != own {
+			select {
+			case <-w.flight.done:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		switch from := w.flight.tiers[w.at]; {
+		case from != unanswered:
+			answered[from]++
+			s.deliver(w.key, w.flight.entries[w.at].Rows)
+		case w.flight.abandoned:
+			s.missed = append(s.missed, w.key)
+		default:
+			return w.flight.err
+		}
+	}
+	x.answered[tierShared].Add(answered[tierShared])
+	x.answered[tierSource].Add(answered[tierSource])
+	return nil
+}
+
+// board finds each missed key a seat, and returns the new flight of those that could join no other.
+func (x *index) board(s *search) *flight {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	own := x.newFlight(len(s.missed))
+	own.retry, s.waits = s.Retry, s.waits[:0]
+	for _, i := range s.missed {
+		if x.recall(s, i, own.started) {
+			x.answered[tierMemory].Add(1)
+			continue
+		}
+		taken, flying := x.flights[string(s.key)]
+		if !flying || taken.flight != own && (s.Retry || !x.joinable(taken, own.started)) {
+			taken = x.seat(own, string(s.key), s.Keys[i])
+		}
+		s.waits = append(s.waits, wait{i, taken})
+	}
+	s.missed = s.missed[:0]
+	return own
+}
+
+// joinable reports whether a flight's answer would be as good as one from memory.
+func (x *index) joinable(taken seat, now time.Duration) bool {
+	f := taken.flight
+	return x.policy.caches() && now-f.started < x.policy.AfterWrite && x.unchangedSince(f.started, hashString(f.entries[taken.at].Key))
+}
+
+func (c *Cache) unchangedSince(moment time.Duration, hash uint64) bool {
+	return moment > c.droppedAt && moment > c.changedAt[hash%changeStripes]
+}
+
+func (x *index) refreshAhead(s *search) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, i := range s.due[:min(len(s.due), maxRefreshKeys-len(x.due))] {
+		x.due = append(x.due, append([]byte(nil), s.Keys[i]...))
+	}
+	if !x.refreshing && x.background.Err() == nil {
+		x.refreshing = true
+		x.refreshers.Go(func() {
+			for f := x.nextRefresh(); f != nil; f = x.nextRefresh() {
+				x.fly(x.background, f) // if it fails, the keys expire, and a request then meets the error
+			}
+		})
+	}
+}
+
+func (x *index) nextRefresh() *flight {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.refreshing = len(x.due) > 0; !x.refreshing {
+		return nil
+	}
+	f := x.newFlight(len(x.due))
+	f.refresh = true
+	for _, key := range x.due {
+		name := string(x.appendKey(nil, key))
+		if _, flying := x.flights[name]; !flying {
+			x.seat(f, name, key)
+		}
+	}
+	x.due = nil
+	return f
+}
