@@ -79,12 +79,7 @@ func (b *bench) kafka(ctx context.Context) error {
 		return err
 	}
 	rate := float64(b.Events) / time.Since(began).Seconds()
-	conn, err := kafka.DialLeader(ctx, "tcp", broker, topic, 0)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if records, err := conn.ReadLastOffset(); err != nil || records != int64(b.Events) {
+	if records, err := countRecords(ctx, broker, topic); err != nil || records != int64(b.Events) {
 		return errors.Join(err, fmt.Errorf("the topic has %d records", records))
 	}
 	fmt.Printf("kafka       %.0f changes/s from the first post until the broker has the last\n", rate)
@@ -103,4 +98,22 @@ func awaitSink(s *server, seq uint64) error {
 		}
 	}
 	return errors.New("the sink did not catch up")
+}
+
+func countRecords(ctx context.Context, broker, topic string) (total int64, err error) {
+	partitions, err := kafka.LookupPartitions(ctx, "tcp", broker, topic)
+	if err != nil {
+		return 0, err
+	}
+	for _, partition := range partitions {
+		conn, err := kafka.DialPartition(ctx, "tcp", broker, partition)
+		if err != nil {
+			return 0, err
+		}
+		records, err := conn.ReadLastOffset()
+		if total += records; errors.Join(err, conn.Close()) != nil {
+			return 0, err
+		}
+	}
+	return total, nil
 }

@@ -43,10 +43,6 @@ func (b *bench) buffer(passes int) []byte {
 
 // startWith starts a server with a workload's view, and returns its events in bodies of so many lines.
 func (b *bench) startWith(ctx context.Context, w workload, lines int) (*server, [][]byte, error) {
-	script, err := b.script(w)
-	if err != nil {
-		return nil, nil, err
-	}
 	bodies, err := b.bodies(w, lines)
 	if err != nil {
 		return nil, nil, err
@@ -56,8 +52,7 @@ func (b *bench) startWith(ctx context.Context, w workload, lines int) (*server, 
 	if err != nil {
 		return nil, nil, err
 	}
-	s.defined = time.Now()
-	if err := s.sql(script); err != nil {
+	if err := b.define(s, w); err != nil {
 		s.stop()
 		return nil, nil, err
 	}
@@ -72,6 +67,9 @@ func (b *bench) throughput(ctx context.Context, w workload, passes int) (t throu
 		return t, err
 	}
 	defer s.stop()
+	if err := b.warmUp(ctx, s, w, bodies[:(len(bodies)+2)/3], buffer); err != nil {
+		return t, err
+	}
 	sub, err := subscribe(s, "", buffer)
 	if err != nil {
 		return t, err
@@ -105,6 +103,34 @@ func (b *bench) throughput(ctx context.Context, w workload, passes int) (t throu
 		return t, fmt.Errorf("the subscriber's rows sum up to %+v, not %+v", got, want)
 	}
 	return t, nil
+}
+
+// warmUp has the process fault in its code and its heap, as Flink's untimed passes do, and then starts the view afresh.
+func (b *bench) warmUp(ctx context.Context, s *server, w workload, bodies [][]byte, buffer []byte) error {
+	sub, err := subscribe(s, "", buffer)
+	if err != nil {
+		return err
+	}
+	last, err := postAll(s, "/v1/tables/"+w.stream+"/events", bodies, 1)
+	if err == nil {
+		_, err = sub.wait(ctx, last)
+	}
+	if err == nil {
+		err = s.sql("DROP TABLE " + w.stream + " CASCADE; DROP TABLE IF EXISTS users")
+	}
+	if err != nil {
+		return err
+	}
+	return b.define(s, w)
+}
+
+func (b *bench) define(s *server, w workload) error {
+	script, err := b.script(w)
+	if err != nil {
+		return err
+	}
+	s.defined = time.Now()
+	return s.sql(script)
 }
 
 // postAll sends every body so many times, and returns the last transaction.

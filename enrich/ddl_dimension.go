@@ -14,7 +14,7 @@ type sourceError struct{ error }
 func (e *sourceError) Unwrap() error { return e.error }
 
 // sourceKeys are the options that say which rows a dimension has.
-var sourceKeys = []string{"connector", "url", "table-name", "query", "path", "format"}
+var sourceKeys = []string{"connector", "url", "hostname", "port", "database-name", "table-name", "query", "path", "format"}
 
 // defineDimension loads a new dimension. One that is redefined keeps its rows if they fit, and is refreshed afterwards.
 func (d *draft) defineDimension(c tableChange) error {

@@ -58,8 +58,6 @@ func (d *draft) createTable(s *sql.CreateTable, result *Result) error {
 func (def *definition) addColumns(columns []sql.ColumnDef) error {
 	for _, c := range columns {
 		switch {
-		case c.Metadata:
-			return unsupported(c.Pos, "a METADATA column")
 		case len(def.Columns) >= plan.MaxColumns:
 			return c.Errorf(problem.BadSQL, "a table may have at most %d columns", plan.MaxColumns)
 		case slices.ContainsFunc(def.Columns, func(other columnDefinition) bool { return other.Name == c.Name }):
@@ -67,9 +65,20 @@ func (def *definition) addColumns(columns []sql.ColumnDef) error {
 		case c.Expr == nil:
 			def.Declared.Columns = append(def.Declared.Columns, row.Column{Name: c.Name, Type: c.Type})
 		}
-		def.Columns = append(def.Columns, columnDefinition{c.Name, c.ExprSource})
+		def.Columns = append(def.Columns, columnDefinition{c.Name, c.ExprSource, c.MetadataKey})
 	}
 	return nil
+}
+
+// metadata gives the key of each column that is declared METADATA.
+func (def *definition) metadata() map[string]string {
+	keys := map[string]string{}
+	for _, column := range def.Columns {
+		if column.Metadata != "" && slices.Contains(row.Names(def.Declared.Columns), column.Name) {
+			keys[column.Name] = column.Metadata
+		}
+	}
+	return keys
 }
 
 func (def *definition) setKey(key []sql.Ident) error {
@@ -93,6 +102,11 @@ func (d *draft) defineTable(c tableChange) (err error) {
 		return placeOption(err, c.options)
 	}
 	d.links = append(d.links, c.link)
+	for _, column := range c.computed {
+		if column.Metadata && !slices.Contains(c.link.Metadata, column.MetadataKey) {
+			return column.Errorf(problem.Unsupported, "a '%s' table has no METADATA named %s%s", c.link.connector, column.MetadataKey, problem.Suggest(column.MetadataKey, c.link.Metadata))
+		}
+	}
 	readable := c.link.Dimension != nil || c.link.Lookup != nil || c.link.Source != nil
 	isSink := c.link.Sink != nil && (!readable || (c.previous != nil && c.previous.Kind == KindSink) || d.insertsLater(c.Name))
 	switch {
@@ -162,10 +176,10 @@ func (d *draft) setSchema(c tableChange, schema row.Schema) error {
 	}
 	c.Schema = schema
 	computed := slices.DeleteFunc(slices.Clone(c.Columns), func(column columnDefinition) bool { return column.Expr == "" })
-	if len(c.Declared.Columns) == 0 {
+	if metadata := c.metadata(); len(c.Declared.Columns) == len(metadata) { // the others are inferred
 		c.Columns = nil
 		for _, column := range schema.Columns {
-			c.Columns = append(c.Columns, columnDefinition{Name: column.Name})
+			c.Columns = append(c.Columns, columnDefinition{Name: column.Name, Metadata: metadata[column.Name]})
 		}
 		c.Columns = append(c.Columns, computed...)
 	}

@@ -44,6 +44,8 @@ type columnDefinition struct {
 	Name string `json:"name"`
 	// Expr is empty for a stored column.
 	Expr string `json:"expr,omitempty"`
+	// Metadata is the key of a stored column that the connector fills with something about the row.
+	Metadata string `json:"metadata,omitempty"`
 }
 
 type queryDefinition struct {

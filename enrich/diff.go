@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"time"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
@@ -24,6 +23,7 @@ type diff struct {
 	scratch *store.Group
 	seen    *store.Map // counts the scan's rows, by their key in the table's map
 	matched int64      // rows of the table that the scan still has
+	deleted int64
 
 	key, encoded []byte
 }
@@ -38,7 +38,7 @@ func (d *diff) restart() {
 	d.scratch.Discard()
 	d.changes.Reset()
 	d.changes.At(d.engine.now())
-	d.seen, d.matched = d.scratch.NewMap(), 0
+	d.seen, d.matched, d.deleted = d.scratch.NewMap(), 0, 0
 }
 
 func (d *diff) close() { d.scratch.Discard() }
@@ -87,73 +87,43 @@ func (d *diff) compare(stored []byte, copies int64) {
 	}
 }
 
-// missing counts the table's rows that the scan did not have.
-func (d *diff) missing() int64 { return d.table.shared.rowCount.Load() - d.matched }
+// remove deletes a row that a partial scan has found to be gone.
+func (d *diff) remove(values []row.Value) {
+	d.key = row.AppendKey(d.key[:0], values, d.table.schema.Key)
+	if _, copies := operator.AddCount(d.seen, d.key, 1); copies > 1 {
+		return
+	}
+	d.table.rows.ReadShared(func(held store.Shared) {
+		if old := held.Get(d.key); old != nil {
+			d.changes.AddEncoded(changelog.Delete, old)
+			d.deleted++
+		}
+	})
+}
 
-// finish adds the deletions.
-func (d *diff) finish(ctx context.Context) error {
-	left := d.missing()
-	if left == 0 {
+// finish adds the deletions of the rows that the scan left out.
+func (d *diff) finish(ctx context.Context, version connector.Version) error {
+	left := d.table.shared.rowCount.Load() - d.matched - d.deleted
+	if left == 0 || (version.Partial && version.Gone == nil) {
 		return nil
 	}
 	var rows *store.View
 	d.engine.commit(func() { rows = d.table.rows.View() })
 	defer rows.Close()
+	values := make([]row.Value, len(d.table.schema.Columns))
 	rows.Scan(nil, func(key, stored []byte) bool {
 		old, count := storedRow(d.table, key, stored)
+		if version.Partial {
+			if row.DecodeRow(values, old); !version.Gone(values) {
+				return true
+			}
+		}
 		copies, _ := binary.Varint(d.seen.Get(key))
 		for range count - copies {
 			d.changes.AddEncoded(changelog.Delete, old)
-			left--
+			left, d.deleted = left-1, d.deleted+1
 		}
 		return left > 0 && ctx.Err() == nil
 	})
 	return ctx.Err()
-}
-
-// load fills a new dimension's map, which no other goroutine can see yet.
-func (d *draft) load(table *relation) error {
-	var key, encoded []byte
-	restart := func() {
-		if table.rows != nil {
-			d.group.Drop(table.rows)
-		}
-		table.rows = d.group.NewMap().Share()
-		table.RowsMap = table.rows.ID()
-		table.shared.rowCount.Store(0)
-	}
-	restart()
-	ctx, stop := context.WithCancel(d.ctx)
-	defer stop()
-	scan := connector.Scan{Schema: table.schema, Reason: connector.FirstLoad, Restart: restart}
-	version, err := table.link.Dimension.Scan(ctx, scan, func(batch *row.Batch) error {
-		if d.dry { // a check reads just enough to know that it can
-			stop()
-			return ctx.Err()
-		}
-		for i := range batch.Len() {
-			if key, encoded = encodeRow(table.schema, key, encoded, batch.Row(i)); !table.schema.Keyed() {
-				operator.AddCount(table.rows, key, 1)
-			} else if entry := table.rows.Entry(key); entry.Value() == nil {
-				entry.Put(encoded)
-			} else {
-				return errRepeatedKey(table.schema, batch.Row(i))
-			}
-		}
-		table.shared.rowCount.Add(int64(batch.Len()))
-		return d.engine.space.refusal(d.engine)
-	})
-	if d.dry && ctx.Err() != nil {
-		return d.ctx.Err()
-	}
-	if err != nil {
-		return err
-	}
-	table.shared.freshness.scans.Add(1)
-	table.shared.freshness.saved = time.Now()
-	table.shared.freshness.version.Store(&connector.Version{AsOf: version.AsOf, Tier: version.Tier})
-	if version.Settle != nil {
-		d.settles = append(d.settles, version.Settle)
-	}
-	return nil
 }

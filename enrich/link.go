@@ -47,7 +47,7 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	opts, written := connector.NewOptions(values), def.Options
 	opts.ResolvePath = func(path string) (string, error) { return written.resolvePath(values, e.config.Files, path) }
 	l := &link{connector: opts.String("connector", httpConnector), secrets: hidden}
-	handed := connector.Definition{Name: def.Name, Schema: def.Declared, Options: opts, Origin: e.folder.Origin, Logger: e.logger.With("table", def.Name)}
+	handed := connector.Definition{Name: def.Name, Schema: def.Declared, Metadata: def.metadata(), Options: opts, Origin: e.folder.Origin, Logger: e.logger.With("table", def.Name)}
 	if factory := e.config.Connectors[l.connector]; def.Kind == kindMonitor && e.config.Monitor == nil {
 		return nil, nil, problem.New(problem.Unsupported, "this program has no connector for CREATE MONITOR")
 	} else if def.Kind == kindMonitor {

@@ -10,7 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
 )
 
 func (h *harness) refused(err error, code problem.Code, mention string) {
@@ -122,4 +124,44 @@ func TestAFolderIsRefusedToASecondProcessAndToAnOlderRelease(t *testing.T) {
 	if _, err := open(h.config, h.files, h.segmentSize); err == nil || !strings.Contains(err.Error(), "newer release") {
 		t.Fatalf("opening a newer format gave %v", err)
 	}
+}
+
+// partialDimension answers each scan as its test tells it to.
+type partialDimension struct {
+	*memoryDimension
+	scans chan func(connector.Scan, func(*row.Batch) error) connector.Version
+}
+
+func (d partialDimension) Scan(_ context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
+	return (<-d.scans)(scan, emit), nil
+}
+
+func TestAPartialScanChangesOnlyWhatItNamesAndResumesFromItsPosition(t *testing.T) {
+	scans := make(chan func(connector.Scan, func(*row.Batch) error) connector.Version, 1)
+	h := newHarness(t, func(h *harness) {
+		h.config.Connectors["partial"] = func(def connector.Definition) (connector.Table, error) {
+			return connector.Table{Dimension: partialDimension{&memoryDimension{def: def}, scans}}, nil
+		}
+	})
+	rows := func(scan connector.Scan, text string) *row.Batch {
+		batch := &row.Batch{Width: 2}
+		h.must(decodeJSON(text, false)(scan.Schema, batch))
+		return batch
+	}
+	scans <- func(scan connector.Scan, emit func(*row.Batch) error) connector.Version {
+		h.must(emit(rows(scan, `{"id": 1} {"id": 2} {"id": 3} {"id": 4} {"id": 5}`)))
+		return connector.Version{Position: []byte("first")}
+	}
+	h.sql("CREATE TABLE d (id INT PRIMARY KEY, n INT) WITH ('connector' = 'partial')")
+	h.follow("d")
+	h.crash(0, 0)
+	scans <- func(scan connector.Scan, emit func(*row.Batch) error) connector.Version {
+		h.equal("the position", []string{string(scan.Position)}, []string{"first"})
+		h.must(emit(rows(scan, `{"id": 4, "n": 7}`)))
+		scan.Delete(rows(scan, `{"id": 1}`).Row(0))
+		scan.Delete(rows(scan, `{"id": 9}`).Row(0))
+		return connector.Version{Partial: true, Gone: func(values []row.Value) bool { return values[0].Int() >= 4 }}
+	}
+	h.refreshed("d")
+	h.equal("the changes", h.follow("d").seen, []string{"-U 4 | NULL", "+U 4 | 7", "-D 1 | NULL", "-D 5 | NULL"})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"sync/atomic"
 	"time"
 
 	"github.com/joinery/joinery/connector"
@@ -19,12 +18,6 @@ const (
 	// ageSaveInterval is how stale the stored age of an unchanged table may get.
 	ageSaveInterval = time.Minute
 )
-
-type freshness struct {
-	version         atomic.Pointer[connector.Version]
-	scans, failures atomic.Int64
-	saved           time.Time // guarded by the relation's turn
-}
 
 // Refresh scans a dimension now, and returns the transaction from which its rows are current.
 // Unless forced, a scan that would delete most of a large table is held.
@@ -66,19 +59,35 @@ var errRedefined = errors.New("the table was redefined during the scan")
 func (e *Engine) refreshPeriodically(table *relation) {
 	l := table.link
 	// Tables that start together should not scan together.
-	for wait := l.schedule.Interval/2 + rand.N(l.schedule.Interval/2+1); l.schedule.Interval > 0 && pause(l.ctx, wait); {
+	for wait := l.schedule.Interval/2 + rand.N(l.schedule.Interval/2+1); l.awaitScan(wait); {
 		start := time.Now()
 		_, err := e.refresh(l.ctx, table, connector.Periodic, false)
 		// A failure may have waited out a timeout, which says nothing about the cost of a scan.
 		if wait = l.schedule.Interval; err == nil || problem.From(err, "").Code == problem.RefreshHeld {
 			wait = max(wait, restFactor*time.Since(start))
 		}
+		if err != nil {
+			pause(l.ctx, firstRetry) // a source that keeps waking must not make this spin
+		}
 	}
-	<-l.ctx.Done()
 	if table.shared.working.take(context.Background()) == nil {
 		defer table.shared.working.release()
 		l.close(e)
 	}
+}
+
+// awaitScan reports whether a periodic scan came due before the link was stopped.
+func (l *link) awaitScan(wait time.Duration) bool {
+	var due <-chan time.Time
+	if l.schedule.Interval > 0 {
+		due = time.After(wait)
+	}
+	select {
+	case <-due:
+	case <-l.schedule.Wake:
+	case <-l.ctx.Done():
+	}
+	return l.ctx.Err() == nil
 }
 
 func (e *Engine) refresh(ctx context.Context, table *relation, reason connector.Reason, force bool) (uint64, error) {
@@ -140,11 +149,15 @@ func (e *Engine) scanAndCommit(ctx context.Context, table *relation, reason conn
 	defer t.release()
 	d := newDiff(e, table, t.output(table))
 	defer d.close()
-	version, err := table.link.Dimension.Scan(ctx, connector.Scan{Schema: table.schema, Reason: reason, Restart: d.restart}, d.add)
+	scan := connector.Scan{Schema: table.schema, Reason: reason, Restart: d.restart, Position: table.position(), Delete: d.remove, Held: e.held(table.ID)}
+	version, err := table.link.Dimension.Scan(ctx, scan, d.add)
 	if errors.Is(err, connector.ErrUnchanged) {
 		d.restart()
 		if version.AsOf.IsZero() {
 			version.AsOf = started
+		}
+		if version.Position == nil {
+			version.Position = scan.Position
 		}
 		return e.commitScan(t, table, version)
 	}
@@ -154,12 +167,11 @@ func (e *Engine) scanAndCommit(ctx context.Context, table *relation, reason conn
 	if version.Settle != nil {
 		defer func() { version.Settle(err == nil) }()
 	}
-	size := table.shared.rowCount.Load()
-	if missing := d.missing(); !force && size >= heldFrom && missing > size/2 {
-		return 0, problem.New(problem.RefreshHeld, "the scan of %s would delete %d of its %d rows, so it is held; if that is right, refresh with force=true", table.Name, missing, size)
-	}
-	if err := d.finish(ctx); err != nil {
+	if err := d.finish(ctx, version); err != nil {
 		return 0, err
+	}
+	if size := table.shared.rowCount.Load(); !force && size >= heldFrom && d.deleted > size/2 {
+		return 0, problem.New(problem.RefreshHeld, "the scan of %s would delete %d of its %d rows, so it is held; if that is right, refresh with force=true", table.Name, d.deleted, size)
 	}
 	return e.commitScan(t, table, version)
 }
@@ -169,9 +181,9 @@ func (e *Engine) commitScan(t *txn, table *relation, version connector.Version) 
 	if known := fresh.version.Load(); version.Tier == "" && known != nil {
 		version.Tier = known.Tier
 	}
-	current := &connector.Version{AsOf: version.AsOf, Tier: version.Tier}
-	if changes.Len() == 0 && time.Since(fresh.saved) < ageSaveInterval {
-		fresh.version.Store(current)
+	// A first position is worth a write, since it spares the next start a full scan.
+	if changes.Len() == 0 && time.Since(fresh.saved) < ageSaveInterval && (version.Position == nil || table.position() != nil) {
+		table.setVersion(version)
 		return e.journal.Synced(), nil
 	}
 	if err := e.space.refusal(e); err != nil && changes.Len() > 0 {
@@ -185,7 +197,7 @@ func (e *Engine) commitScan(t *txn, table *relation, version connector.Version) 
 			err = errRedefined
 			return
 		}
-		fresh.version.Store(current)
+		table.setVersion(version)
 		t.applyNet(table, changes)
 		t.saveTableStatus(table)
 		t.finish(c, table)
@@ -194,16 +206,4 @@ func (e *Engine) commitScan(t *txn, table *relation, version connector.Version) 
 	fresh.saved = time.Now()
 	e.journal.Await(seq)
 	return seq, err
-}
-
-// checkFresh refuses to answer from a dimension that is older than its max-staleness.
-func (e *Engine) checkFresh(dimensions []*relation) error {
-	for _, table := range dimensions {
-		version, limit := table.shared.freshness.version.Load(), table.link.schedule.MaxStaleness
-		if age := e.config.Now().Sub(version.AsOf); age > limit {
-			return problem.New(problem.LookupUnanswered, "%s was last read %s ago, which is past its 'max-staleness' of %s; posts are taken again once a refresh succeeds",
-				table.Name, age.Round(time.Second), limit)
-		}
-	}
-	return nil
 }

@@ -117,6 +117,9 @@ func (d *draft) showCreate(s *sql.ShowCreate, result *Result) error {
 		} else if column.Type.NotNull {
 			line += " NOT NULL"
 		}
+		if key := r.metadata()[column.Name]; key != "" {
+			line += " METADATA FROM '" + key + "' VIRTUAL"
+		}
 		lines = append(lines, line)
 	}
 	if r.schema.Keyed() {

@@ -76,9 +76,10 @@ func idKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
 
 // saveTableStatus writes a table's size and age to the open transaction.
 func (t *txn) saveTableStatus(table *relation) {
-	status := [3]row.Value{row.Int(table.shared.rowCount.Load())}
+	status := [4]row.Value{row.Int(table.shared.rowCount.Load())}
 	if version := table.shared.freshness.version.Load(); version != nil {
 		status[1], status[2] = row.Int(version.AsOf.UnixMicro()), row.String(version.Tier)
+		status[3] = row.Bytes(version.Position)
 	}
 	t.key, t.row = binary.BigEndian.AppendUint64(t.key[:0], table.ID), row.AppendRow(t.row[:0], status[:])
 	if entry := t.engine.store.Live.Map(idTableStatus).Entry(t.key); !bytes.Equal(entry.Value(), t.row) {
@@ -87,9 +88,9 @@ func (t *txn) saveTableStatus(table *relation) {
 }
 
 func (e *Engine) loadTableStatus(table *relation) {
-	var status [3]row.Value
+	var status [4]row.Value
 	row.DecodeRow(status[:], e.store.Live.Map(idTableStatus).Get(idKey(table.ID)))
 	if table.shared.rowCount.Store(status[0].Int()); !status[1].IsNull() {
-		table.shared.freshness.version.Store(&connector.Version{AsOf: time.UnixMicro(status[1].Int()), Tier: status[2].Clone().Text()})
+		table.shared.freshness.version.Store(&connector.Version{AsOf: time.UnixMicro(status[1].Int()), Tier: status[2].Clone().Text(), Position: status[3].Clone().Bytes()})
 	}
 }

@@ -18,15 +18,16 @@ import (
 // A flush is what one atomic write to Pebble holds.
 type flush struct {
 	spans   map[uint64][]span
+	maps    map[uint64]*Map
 	dropped []uint64
 	meta    []byte
 }
 
 func (g *Group) beginFlush() flush {
-	job := flush{spans: map[uint64][]span{}}
+	job := flush{spans: map[uint64][]span{}, maps: map[uint64]*Map{}}
 	for id, m := range g.maps {
 		if spans := m.arena.seal(); len(spans) > 0 {
-			job.spans[id], m.stored = spans, true
+			job.spans[id], job.maps[id], m.stored = spans, m, true
 		}
 	}
 	g.unflushed = 0
@@ -48,14 +49,12 @@ func (s *Store) write(job flush) {
 	slices.Sort(ids)
 	for _, id := range ids {
 		if spans, ok := job.spans[id]; ok {
-			out.writeMap(id, spans)
+			out.writeMap(job.maps[id], spans)
 		} else {
 			s.must(out.writer().DeleteRange(storedKey(nil, id, nil), storedKey(nil, id+1, nil)))
 		}
 	}
-	if out.cut(); len(out.paths) > 0 {
-		s.must(s.db.Ingest(context.Background(), out.paths))
-	}
+	out.ingest()
 	for _, spans := range job.spans {
 		for _, sp := range spans {
 			sp.chunk.flushed.Store(int64(sp.end))
@@ -99,6 +98,13 @@ func (t *tableSet) writer() *sstable.Writer {
 	return t.current
 }
 
+func (t *tableSet) ingest() {
+	if t.cut(); len(t.paths) > 0 {
+		t.store.must(t.store.db.Ingest(context.Background(), t.paths))
+		t.paths = nil
+	}
+}
+
 func (t *tableSet) cut() {
 	if t.current != nil {
 		t.store.must(t.current.Close())
@@ -106,7 +112,7 @@ func (t *tableSet) cut() {
 	}
 }
 
-func (t *tableSet) writeMap(id uint64, spans []span) {
+func (t *tableSet) writeMap(m *Map, spans []span) {
 	size := 0
 	for _, sp := range spans {
 		size += len(sp.data)
@@ -126,11 +132,14 @@ func (t *tableSet) writeMap(id uint64, spans []span) {
 			t.cut()
 			written = 0
 		}
-		if key = storedKey(key[:0], id, r.key()); r.has(flagDeleted) {
+		if key = storedKey(key[:0], m.id, r.key()); r.has(flagDeleted) {
 			t.store.must(t.writer().Delete(key))
 		} else {
 			t.store.must(t.writer().Set(key, r.value()))
 		}
+	}
+	if key != nil {
+		m.noteStored(key[idSize:])
 	}
 }
 

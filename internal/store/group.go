@@ -17,6 +17,7 @@ func (s *Store) NewGroup() *Group { return &Group{store: s, maps: map[uint64]*Ma
 func (g *Group) NewMap() *Map {
 	m := g.add(g.store.NewID())
 	m.complete = true
+	m.highest.Store(new([]byte))
 	return m
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"maps"
@@ -206,6 +207,12 @@ func (l *Live) Warm() {
 	l.await()
 	s, sizes := l.store, map[*Map]uint64{}
 	for id, m := range l.maps {
+		iter, highest := s.iterate(s.db, id), []byte{}
+		if iter.Last() {
+			highest = bytes.Clone(iter.Key()[idSize:])
+		}
+		s.must(iter.Close())
+		m.highest.Store(&highest)
 		size, err := s.db.EstimateDiskUsage(storedKey(nil, id, nil), storedKey(nil, id+1, nil))
 		s.must(err)
 		sizes[m] = size

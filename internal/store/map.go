@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"sync"
 	"sync/atomic"
 
@@ -19,6 +20,8 @@ type Map struct {
 	stored   bool // Pebble may hold some of it
 	shared   bool
 	resident atomic.Int64
+	// highest is no lower than any key that Pebble holds of it, or nil if that is not known.
+	highest atomic.Pointer[[]byte]
 
 	moving sync.RWMutex // held while records are evicted or moved, against ReadShared
 }
@@ -52,12 +55,28 @@ func (m *Map) Entry(key []byte) Entry { return m.EntryHashed(keyhash.Of(key), ke
 // EntryHashed is Entry for a key whose keyhash is known.
 func (m *Map) EntryHashed(hash uint32, key []byte) Entry {
 	e := m.locate(hash, key)
-	if e.record == nil && !m.complete {
+	if e.record == nil && m.mayBeStored(key) {
 		if value, found := m.group.store.read(m.group.store.db, m.id, key); found {
 			e.relocate(value, nil, 0, 0)
 		}
 	}
 	return e
+}
+
+// mayBeStored spares keys that only rise, as ids and times do, a read that would find nothing.
+func (m *Map) mayBeStored(key []byte) bool {
+	if m.complete {
+		return false
+	}
+	highest := m.highest.Load()
+	return highest == nil || bytes.Compare(key, *highest) <= 0
+}
+
+// noteStored must come before the key can leave memory.
+func (m *Map) noteStored(key []byte) {
+	if highest := m.highest.Load(); highest != nil && bytes.Compare(key, *highest) > 0 {
+		m.highest.Store(new(bytes.Clone(key)))
+	}
 }
 
 func (m *Map) locate(hash uint32, key []byte) Entry {
@@ -89,7 +108,7 @@ func (m *Map) PutHashed(hash uint32, key, value []byte) {
 
 // Delete removes a key without reading its value.
 func (m *Map) Delete(key []byte) {
-	if e := m.locate(keyhash.Of(key), key); e.record != nil || !m.complete {
+	if e := m.locate(keyhash.Of(key), key); e.record != nil || m.mayBeStored(key) {
 		e.Delete()
 	}
 }
@@ -227,7 +246,7 @@ func (s Shared) GetHashed(hash uint32, key []byte) []byte {
 	m := s.m
 	_, r := m.index.find(&m.arena, hash, key)
 	switch {
-	case r == nil && !m.complete:
+	case r == nil && m.mayBeStored(key):
 		value, _ := m.group.store.read(m.group.store.db, m.id, key)
 		return value
 	case r == nil || r.has(flagDeleted):

@@ -135,3 +135,25 @@ func TestADroppedMapLeavesTheDiskWithTheNextCheckpoint(t *testing.T) {
 		t.Fatalf("the disk has the maps %v, and memory %d bytes", got, s.Resident())
 	}
 }
+
+func TestALoadLargerThanMemoryKeepsEveryKeyAndFindsRepeats(t *testing.T) {
+	s, err := Open(vfs.NewMem(), "/", testMemory, slog.Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { s.must(s.Close()) }()
+	m := s.NewGroup().NewMap()
+	loader, key := m.Loader(), func(i int) []byte { return fmt.Appendf(nil, "%06d", i) }
+	const count = 3 * minRun
+	for i := range count {
+		if i == count/2 && loader.Insert(key(i-1), nil) || !loader.Insert(key(i), key(i)) {
+			t.Fatalf("at key %d, a repeat was taken or a new key refused", i)
+		}
+	}
+	loader.Finish()
+	for i := 0; i < count; i += 97 {
+		if got := m.Get(key(i)); !bytes.Equal(got, key(i)) {
+			t.Fatalf("key %d has %q", i, got)
+		}
+	}
+}
