@@ -21,10 +21,10 @@ type Factory func(def Definition) (Table, error)
 type Definition struct {
 	Name string
 	// Schema holds the declared stored columns and key. It has no columns where they are to be inferred.
-	Schema  row.Schema
+	Schema row.Schema
 	// Metadata gives the key of each of those columns that is declared METADATA.
 	Metadata map[string]string
-	Options *Options
+	Options  *Options
 	// Origin identifies the data folder.
 	Origin string
 	Logger *slog.Logger
@@ -109,6 +109,10 @@ type Schedule struct {
 	// MaxStaleness is the age past which posts that depend on the table are refused; 0 means none.
 	MaxStaleness time.Duration
 }
+
+// ErrRejected is in the chain of a Write's error if the first change not delivered can never be, as when it is
+// too large. The engine goes on trying, since the destination may be reconfigured, until someone skips that change.
+var ErrRejected = errors.New("the destination will never take this change")
 
 // Sink receives the changes of an INSERT INTO, in order and at least once.
 type Sink interface {

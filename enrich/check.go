@@ -66,7 +66,7 @@ func (d *draft) preview(problems []*Error) Preview {
 	}
 	unparsed, failed := len(problems) > 0, []string(nil)
 	for i, statement := range d.statements {
-		if d.position = i; d.alreadyApplied(statement) {
+		if d.position = i; d.alreadyApplied(i) {
 			continue
 		}
 		d.results = append(d.results, Result{})

@@ -62,8 +62,10 @@ func (e *Engine) logChanges(r *relation, set *change.Set) {
 }
 
 // finish takes a table's changes through every query, records the rows that failed, and logs it all.
-func (t *txn) finish(c *catalog, table *relation) {
-	t.propagate(c.routes[table.ID].queries)
+func (t *txn) finish(c *catalog, table *relation) { t.finishWith(c, c.routes[table.ID].queries) }
+
+func (t *txn) finishWith(c *catalog, queries []*relation) {
+	t.propagate(queries)
 	t.recordFailures(c)
 	t.propagate(c.afterFailures)
 	// A failure among these would have to feed the very table that it came from.

@@ -75,7 +75,14 @@ func (s *memorySink) Write(_ context.Context, schema *row.Schema, changes []chan
 	if s.topic.down {
 		return 0, errors.New("the topic is down")
 	}
-	for _, c := range changes {
+	for i, c := range changes {
+		written := c
+		if c.Op == changelog.UpdateBefore {
+			written = changes[i+1]
+		}
+		if strings.Contains(printRow(schema.Columns, written.Row), "too large") {
+			return i, fmt.Errorf("the record is too large: %w", connector.ErrRejected)
+		}
 		key, text := string(row.AppendKey(nil, c.Row, schema.Key)), printRow(schema.Columns, c.Row)
 		if s.topic.latest[key] = text; c.Op == changelog.Delete {
 			delete(s.topic.latest, key)

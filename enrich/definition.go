@@ -2,6 +2,7 @@ package enrich
 
 import (
 	"slices"
+	"time"
 
 	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/enrich/internal/sql"
@@ -54,6 +55,8 @@ type queryDefinition struct {
 	Names []string `json:"names,omitempty"`
 	// Visible lists each table's columns when the query was written, so that SELECT * stays as it was.
 	Visible map[string][]string `json:"visible,omitempty"`
+	// TTL is 'table.exec.state.ttl' as it was set for the statement.
+	TTL time.Duration `json:"ttl,omitempty"`
 	// State numbers the maps that Layout describes.
 	State  []uint64 `json:"state,omitempty"`
 	Layout []string `json:"layout,omitempty"`
@@ -90,11 +93,14 @@ func (r *relation) sources(visible map[string][]string, find func(sql.ObjectName
 }
 
 // planQuery plans a view or an INSERT.
-func (e *Engine) planQuery(r *relation, parsed *sql.Query, names []sql.Ident, sources plan.Catalog) (err error) {
+func (e *Engine) planQuery(r *relation, parsed *sql.Query, names []sql.Ident, ttl time.Duration, sources plan.Catalog) (err error) {
 	if r.Kind == KindSink {
 		r.query, err = plan.Insert(parsed, names, r.schema, sources, e.functions)
 	} else if r.query, err = plan.View(parsed, names, sources, e.functions); err == nil {
 		r.schema = &r.query.Schema
+	}
+	if err == nil {
+		r.query.TTL = ttl
 	}
 	return err
 }

@@ -159,6 +159,7 @@ func (d *delivery) send(changes []changelog.Change) bool {
 		}
 		d.sink.shared.changes.Add(int64(sent))
 		if err == nil {
+			d.sink.link.stuck.Store(false)
 			d.engine.report(d.sink, "delivery", nil)
 			return true
 		}
@@ -166,8 +167,7 @@ func (d *delivery) send(changes []changelog.Change) bool {
 			d.save(position{changes[0].Seq - 1, changes[0].Index})
 		}
 		if d.ctx.Err() == nil {
-			d.engine.report(d.sink, "delivery", d.link.secrets.problem(err, problem.SourceFailed))
-			pause(d.ctx, wait)
+			changes = d.rest(changes, err, wait)
 		}
 	}
 	return false

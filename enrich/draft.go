@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/joinery/joinery/enrich/internal/change"
 	"github.com/joinery/joinery/enrich/internal/sql"
@@ -16,14 +17,14 @@ import (
 // aside from a snapshot while posts go on. Nothing outside sees it until it has
 // caught up from the log and joins in one commit, so a failure needs no undoing.
 type draft struct {
-	engine     *Engine
-	ctx        context.Context
-	script     Script
-	statements []sql.Statement
-	position   int
-	applied    []string
-	results    []Result
-	ran        []ranStatement
+	engine          *Engine
+	ctx             context.Context
+	script          Script
+	statements      []sql.Statement
+	position        int
+	applied, prints []string // the fingerprints of its last run, and of this one
+	results         []Result
+	ran             []ranStatement
 	// dry marks a check, which loads and runs nothing, and batch a script that is run to its end.
 	dry, batch bool
 	postponed  []postponedSelect
@@ -41,6 +42,7 @@ type draft struct {
 	// mustStayEmpty lists the tables that are replaced only because they have no rows to lose.
 	mustStayEmpty []*relation
 	forceRebuild  bool
+	ttl           time.Duration
 
 	// snapshot is the published state as of pinned, and seq is how far the builds have followed the log.
 	snapshot    store.Snapshot

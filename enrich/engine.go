@@ -32,6 +32,7 @@ const (
 	idFailureRing
 	idTableStatus
 	idCollations
+	idDedupKeys
 	idLastFixed = iota
 )
 

@@ -131,6 +131,7 @@ func (h *harness) silence(during func()) {
 func (h *harness) pass(d time.Duration) {
 	h.clock.Add(d.Microseconds())
 	h.timePassed = true
+	h.expireState(context.Background())
 }
 
 func (h *harness) sql(script string) []Result {

@@ -60,7 +60,7 @@ func (e *Engine) claim(ctx context.Context, p *Post) (reply []byte, isRepeat boo
 	}
 	var stored []byte
 	e.commit(func() { stored = slices.Clone(e.store.Live.Map(idReplies).Get([]byte(p.IdempotencyKey))) })
-	if stored == nil || e.replyExpired(stored) {
+	if stored == nil || e.isDayOld(stored) {
 		return nil, false, done, nil
 	}
 	done()
@@ -70,7 +70,8 @@ func (e *Engine) claim(ctx context.Context, p *Post) (reply []byte, isRepeat boo
 	return stored[replyHeader:], true, nil, nil
 }
 
-func (e *Engine) replyExpired(stored []byte) bool {
+// isDayOld reports whether a stored value that starts with its time has expired.
+func (e *Engine) isDayOld(stored []byte) bool {
 	return e.now()-int64(binary.BigEndian.Uint64(stored)) > replyLifetime.Microseconds()
 }
 

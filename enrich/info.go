@@ -60,6 +60,7 @@ func (e *Engine) status(r *relation) Status {
 		status.Tiers = r.link.Lookup.Tiers()
 	}
 	if r.Kind == KindSink {
+		status.Stuck = r.link.stuck.Load()
 		delivered := e.deliveredMark(r.ID).Load()
 		status.Seq, status.Lag = min(delivered, status.Seq), status.Seq-min(delivered, status.Seq)
 	}

@@ -27,11 +27,16 @@ type link struct {
 	connector string
 	schedule  connector.Schedule
 	retention time.Duration
+	dedupKey  []string
 	secrets   secrets
 
 	indexes sync.Map // of a Lookup, by columns
 	// exhausted says that a bounded Source has ended, and prepared that a Rewriter has no first write to make.
 	exhausted, prepared atomic.Bool
+
+	// stuck says that a sink has met a change which it can never take, and skip gives it leave to pass over that.
+	stuck atomic.Bool
+	skip  chan chan<- Skipped
 
 	started bool
 	ctx     context.Context
@@ -46,7 +51,7 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	}
 	opts, written := connector.NewOptions(values), def.Options
 	opts.ResolvePath = func(path string) (string, error) { return written.resolvePath(values, e.config.Files, path) }
-	l := &link{connector: opts.String("connector", httpConnector), secrets: hidden}
+	l := &link{connector: opts.String("connector", httpConnector), secrets: hidden, skip: make(chan chan<- Skipped)}
 	handed := connector.Definition{Name: def.Name, Schema: def.Declared, Metadata: def.metadata(), Options: opts, Origin: e.folder.Origin, Logger: e.logger.With("table", def.Name)}
 	if factory := e.config.Connectors[l.connector]; def.Kind == kindMonitor && e.config.Monitor == nil {
 		return nil, nil, problem.New(problem.Unsupported, "this program has no connector for CREATE MONITOR")
@@ -61,6 +66,9 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	}
 	if (l.Source != nil || l.connector == httpConnector) && def.Kind != kindMonitor && !def.Declared.Keyed() {
 		l.retention = opts.Duration("retention", defaultRetention)
+	}
+	if l.connector == httpConnector && def.Kind != kindMonitor {
+		l.dedupKey = readDedupKey(opts, &def.Declared)
 	}
 	warnings, optionErr := opts.Check()
 	// A factory that gave up may have left options unread, which then look unknown.

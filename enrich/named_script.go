@@ -12,21 +12,37 @@ import (
 
 // A named script is remembered as a fingerprint of each statement, so that the next run does only what is new.
 
-func (d *draft) fingerprint(statement sql.Statement) string {
-	text := statement.Canonical()
-	if _, isTable := statement.(*sql.CreateTable); isTable && strings.Contains(text, "'path'") { // a moved script names other files
-		text += "\x00" + d.script.Dir
-	}
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:16])
-}
-
 func (d *draft) fingerprints() []string {
-	prints := make([]string, len(d.statements))
-	for i, statement := range d.statements {
-		prints[i] = d.fingerprint(statement)
+	if d.prints != nil {
+		return d.prints
 	}
-	return prints
+	ttl := ""
+	for _, statement := range d.statements {
+		text := statement.Canonical()
+		switch s := statement.(type) {
+		case *sql.Set:
+			if s.Option != nil && s.Option.Key == stateTTLKey {
+				ttl = s.Option.Value
+			}
+		case *sql.Reset:
+			if s.Option == nil || s.Option.Key == stateTTLKey {
+				ttl = ""
+			}
+		case *sql.CreateTable:
+			if strings.Contains(text, "'path'") { // a moved script names other files
+				text += "\x00" + d.script.Dir
+			}
+		case *sql.CreateView:
+			text += ttl
+		case *sql.Insert:
+			if !isValues(s) {
+				text += ttl
+			}
+		}
+		sum := sha256.Sum256([]byte(text))
+		d.prints = append(d.prints, hex.EncodeToString(sum[:16]))
+	}
+	return d.prints
 }
 
 func (d *draft) isUnchanged() bool {
@@ -43,8 +59,11 @@ func (d *draft) loadApplied() {
 }
 
 // alreadyApplied reports whether the last run of this script had the statement, and its effect still stands.
-func (d *draft) alreadyApplied(statement sql.Statement) bool {
-	i := slices.Index(d.applied, d.fingerprint(statement))
+func (d *draft) alreadyApplied(position int) bool {
+	if len(d.applied) == 0 {
+		return false
+	}
+	statement, i := d.statements[position], slices.Index(d.applied, d.fingerprints()[position])
 	if i < 0 || !changesAnything(statement) {
 		return false
 	}

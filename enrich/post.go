@@ -149,11 +149,13 @@ func (w *write) pinAndApply(ctx context.Context) (bool, error) {
 	if w.outcome.Accepted = w.events.Len(); w.returned != nil {
 		w.txn.returned.Reset(len(w.returned.schema.Columns))
 	}
-	if w.table.isStream() && (!w.Each || route.waits) {
+	// Only the committer can tell which events are repeats, or see each one's effect on the last.
+	piecemeal := w.Each || w.table.link.dedupKey != nil
+	if w.table.isStream() && (!piecemeal || route.waits) {
 		if prepared, err := w.prepareEvents(ctx, route, w.table, w.events); !prepared {
 			return false, err
 		}
-		if w.Each {
+		if piecemeal {
 			w.discardPrepared()
 		}
 	}
@@ -165,6 +167,10 @@ func (w *write) commit() {
 	e := w.engine
 	if w.source != nil {
 		w.source.record(w.txn, w.table)
+	}
+	if w.table.link.dedupKey != nil && !w.Delete {
+		w.outcome.Duplicates = w.dropRepeats(w.table, w.events)
+		w.outcome.Accepted -= w.outcome.Duplicates
 	}
 	if !w.Each || w.events.Len() == 0 {
 		w.transact(w.events)

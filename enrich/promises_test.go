@@ -46,7 +46,7 @@ func TestAnIdempotencyKeyAppliesOnceUntilItExpires(t *testing.T) {
 	_, err := send(2)
 	h.refused(err, problem.KeyReused, "different request")
 	h.pass(25 * time.Hour)
-	h.sweep(context.Background(), idReplies, h.replyExpired)
+	h.sweep(context.Background(), idReplies, h.isDayOld)
 	h.commit(func() {
 		if h.store.Live.Map(idReplies).Get([]byte("k")) != nil {
 			t.Error("the expired reply is still stored")
@@ -164,4 +164,24 @@ func TestAPartialScanChangesOnlyWhatItNamesAndResumesFromItsPosition(t *testing.
 	}
 	h.refreshed("d")
 	h.equal("the changes", h.follow("d").seen, []string{"-U 4 | NULL", "+U 4 | 7", "-D 1 | NULL", "-D 5 | NULL"})
+}
+
+func TestOnlyAChangeThatCanNeverBeDeliveredCanBeSkipped(t *testing.T) {
+	ctx, h := context.Background(), newHarness(t)
+	h.sql(`CREATE TABLE t (id INT PRIMARY KEY, note STRING); INSERT INTO t VALUES (2, 'fine');
+		CREATE TABLE topic (id INT PRIMARY KEY, note STRING) WITH ('connector' = 'topic'); INSERT INTO topic SELECT * FROM t`)
+	h.delivered("topic")
+	_, err := h.Skip(ctx, "topic")
+	h.refused(err, problem.BadRequest, "not stuck")
+	h.must(h.post(Post{Table: "t"}, `{"id": 1, "note": "before"} {"id": 2, "note": "too large"} {"id": 3, "note": "after"}`))
+	for info := (Info{}); !info.Status.Stuck; time.Sleep(time.Millisecond) {
+		info, _ = h.Info(KindSink, "topic")
+	}
+	_, err = h.Skip(ctx, "topic")
+	h.must(err)
+	h.crash(0, 0)
+	h.equal("the records", h.delivered("topic").records, []string{"+I 2 | fine", "+I 1 | before", "+I 3 | after"})
+	if failures := h.rows(failuresName, 10); len(failures) != 1 || !strings.Contains(failures[0], "skipped: the record is too large") {
+		t.Fatalf("%s has %q", failuresName, failures)
+	}
 }

@@ -45,11 +45,12 @@ func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choic
 // A pipeline is an engine and a naive model of it. Every table has the INT columns c0, c1 and c2.
 type pipeline struct {
 	*rand.Rand
-	h       *harness
-	tables  map[string][]*naiveRow
-	views   []naiveView
-	aliases int
-	history []string
+	h        *harness
+	tables   map[string][]*naiveRow
+	views    []naiveView
+	aliases  int
+	history  []string
+	settings string // put before each view
 }
 
 type naiveView struct {
@@ -170,7 +171,7 @@ func (p *pipeline) post(post Post, rows []*naiveRow) {
 
 func (p *pipeline) createView() {
 	v := naiveView{name: fmt.Sprint("v", len(p.views)), query: p.query(1 + p.IntN(3))}
-	p.h.sql(p.do("CREATE VIEW %s AS %s;", v.name, v.query.sql))
+	p.h.sql(p.do("%s CREATE VIEW %s AS %s;", p.settings, v.name, v.query.sql))
 	if schema := p.h.reader(v.name).Schema(); len(schema.Key) > 0 {
 		v.hasKey = true
 		var key []string

@@ -147,12 +147,13 @@ func (e *Engine) complete(r, previous *relation) {
 	if r.isLookedUp() {
 		r.source.Counts, r.source.Remote = &r.shared.lookups, e.remoteIndexes(r)
 	}
+	r.source.Endless = r.isStream()
 	r.source.Early = r.isStream() || (r.query != nil && r.query.Early)
 	if r.retention = 0; r.isStream() {
 		r.retention = r.link.retention
 	}
 	for _, input := range r.inputs {
-		r.retention = max(r.retention, input.retention)
+		r.retention, r.source.Endless = max(r.retention, input.retention), r.source.Endless || input.source.Endless
 	}
 	if r.reader = newReader(e, r); previous != nil && previous.reader.token == r.reader.token {
 		r.reader = previous.reader

@@ -92,7 +92,7 @@ func (d *draft) runStatements() (bool, error) {
 		return false, nil
 	}
 	for i, statement := range d.statements {
-		if d.position = i; d.alreadyApplied(statement) {
+		if d.position = i; d.alreadyApplied(i) {
 			continue
 		}
 		d.results = append(d.results, Result{})
@@ -140,8 +140,7 @@ func (d *draft) run(statement sql.Statement, result *Result) error {
 	case *sql.Set:
 		return d.set(s, result)
 	case *sql.Reset:
-		result.Statement = "RESET"
-		return nil
+		return d.reset(s, result)
 	case *sql.CreateMonitor:
 		return d.createMonitor(s, result)
 	default:

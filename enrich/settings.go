@@ -24,10 +24,18 @@ var tuningPrefixes = []string{
 	"table.generated-code.", "table.display.",
 }
 
+func (d *draft) reset(s *sql.Reset, result *Result) error {
+	if result.Statement = "RESET"; s.Option == nil || s.Option.Key == stateTTLKey {
+		d.ttl = 0
+	}
+	d.forceRebuild = d.forceRebuild && s.Option != nil && s.Option.Key != forceRebuildKey
+	return nil
+}
+
 // set applies a setting to the rest of the script.
 func (d *draft) set(s *sql.Set, result *Result) error {
 	if result.Statement = "SET"; s.Option == nil {
-		result.setLines("setting", []string{forceRebuildKey + " = " + strconv.FormatBool(d.forceRebuild), timeZoneKey + " = UTC"})
+		result.setLines("setting", []string{forceRebuildKey + " = " + strconv.FormatBool(d.forceRebuild), stateTTLKey + " = " + d.ttl.String(), timeZoneKey + " = UTC"})
 		return nil
 	}
 	key, value := s.Option.Key, s.Option.Value
@@ -37,8 +45,8 @@ func (d *draft) set(s *sql.Set, result *Result) error {
 	}
 	opts := connector.NewOptions(map[string]string{key: value})
 	d.forceRebuild = opts.Bool(forceRebuildKey, d.forceRebuild)
-	if opts.Duration(stateTTLKey, 0) > 0 {
-		return unsupported(s.Option.Pos, "a '"+stateTTLKey+"' above 0")
+	if d.ttl = opts.Duration(stateTTLKey, d.ttl); key == stateTTLKey && d.position == len(d.statements)-1 {
+		result.Warnings = []string{"a setting holds only for the rest of its script; put this one before the CREATE VIEW or INSERT"}
 	}
 	if !slices.Contains([]string{"UTC", "GMT", "Z", "ETC/UTC", "GMT+00:00"}, strings.ToUpper(opts.String(timeZoneKey, "UTC"))) {
 		return s.Option.Errorf(problem.Unsupported, "a '%s' other than UTC is not supported; convert with CONVERT_TZ", timeZoneKey)

@@ -166,7 +166,7 @@ func (t *txn) run(q *relation) {
 	out := t.output(q)
 	t.netter.Begin(q.query.Schema.Key)
 	t.pairer.Begin(out, q.query.Schema.Key)
-	t.Repeats = false
+	t.Repeats = t.Expiring
 	onlyInserts := true
 	t.apply(q, func(b *row.Batch) {
 		if q.program.Paired && !t.Repeats {

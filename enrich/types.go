@@ -109,6 +109,8 @@ type Status struct {
 	Refreshes, RefreshFailures int64
 	// Lag is how many transactions a sink is behind, at most.
 	Lag uint64
+	// Stuck says that a sink can never take its next change, and waits for Skip.
+	Stuck bool
 	// LastError is why the latest refresh or delivery failed; it is empty after a success.
 	LastError string
 }
@@ -148,6 +150,8 @@ type Post struct {
 type Outcome struct {
 	Seq      uint64
 	Accepted int
+	// Duplicates counts the events that were left out because their 'dedup-key' had been seen.
+	Duplicates int
 	// Schema and Changes are those of Post.Return.
 	Schema  *row.Schema
 	Changes []changelog.Change

@@ -69,7 +69,7 @@ func (s *space) refusal(e *Engine) error {
 
 func listed(names []string) string { return strings.Join(names, ", ") }
 
-// upkeep checkpoints, trims the log and expires idempotency keys, until ctx ends.
+// upkeep checkpoints, trims the log and expires state, until ctx ends.
 func (e *Engine) upkeep(ctx context.Context) {
 	due := func(last *time.Time, interval time.Duration) bool {
 		now := e.config.Now()
@@ -82,8 +82,10 @@ func (e *Engine) upkeep(ctx context.Context) {
 	checkpointed, trimmed, swept := e.config.Now(), e.config.Now(), e.config.Now().Add(time.Minute-sweepInterval)
 	for pause(ctx, upkeepInterval) {
 		if due(&swept, sweepInterval) {
-			e.sweep(ctx, idReplies, e.replyExpired)
+			e.sweep(ctx, idReplies, e.isDayOld)
+			e.sweep(ctx, idDedupKeys, e.isDayOld)
 		}
+		e.expireState(ctx)
 		tight := e.space.tight()
 		if e.space.wantCheckpoint.Swap(false) || due(&checkpointed, checkpointInterval) || tight {
 			e.checkpoint()

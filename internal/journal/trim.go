@@ -128,3 +128,28 @@ func (j *Journal) swap(s, smaller *segment, floors map[uint64]uint64) error {
 	j.segments[at] = smaller
 	return nil
 }
+
+// HoldTrimming keeps every file as it is until release is called.
+func (j *Journal) HoldTrimming() (release func()) {
+	j.trimming.Lock()
+	return j.trimming.Unlock
+}
+
+// Link makes hard links in dir to the log's files, and returns how much of each is durable, by name.
+// The caller holds trimming.
+func (j *Journal) Link(dir string) (map[string]int64, error) {
+	j.index.RLock()
+	defer j.index.RUnlock()
+	sizes, err := map[string]int64{}, j.fs.MkdirAll(dir, 0o700)
+	link := func(path string, size int64) error {
+		sizes[j.fs.PathBase(path)] = size
+		return j.fs.Link(path, j.fs.PathJoin(dir, j.fs.PathBase(path)))
+	}
+	for _, s := range j.segments {
+		err = errors.Join(err, link(j.path(s, segmentSuffix), s.Size))
+	}
+	if floors, absent := j.fs.Stat(j.fs.PathJoin(j.dir, floorsFile)); absent == nil {
+		err = errors.Join(err, link(j.fs.PathJoin(j.dir, floorsFile), floors.Size()))
+	}
+	return sizes, err
+}

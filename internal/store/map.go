@@ -19,6 +19,7 @@ type Map struct {
 	complete bool // memory holds every key, so a miss needs no read from Pebble
 	stored   bool // Pebble may hold some of it
 	shared   bool
+	retired  uint32 // counts the chunks freed, whose addresses may be used again
 	resident atomic.Int64
 	// highest is no lower than any key that Pebble holds of it, or nil if that is not known.
 	highest atomic.Pointer[[]byte]
@@ -89,6 +90,26 @@ func (m *Map) locate(hash uint32, key []byte) Entry {
 	e := Entry{m: m, key: key, hash: hash}
 	e.slot, e.record = m.index.find(&m.arena, e.hash, key)
 	return e
+}
+
+// Place is where an Entry was, by which it is found again with no search if nothing has moved it.
+type Place struct {
+	content       uint64
+	slot, retired uint32
+}
+
+// Place returns where the entry is now.
+func (e *Entry) Place() Place { return Place{e.m.index.slots[e.slot], e.slot, e.m.retired} }
+
+// PutAt is PutHashed for a key that was at a place.
+func (m *Map) PutAt(at Place, hash uint32, key, value []byte) {
+	slots := m.index.slots
+	if at.content == 0 || at.retired != m.retired || m.group.pressed || int(at.slot) >= len(slots) || slots[at.slot] != at.content {
+		m.PutHashed(hash, key, value)
+		return
+	}
+	e := Entry{m, key, m.arena.record(address(at.content)), hash, at.slot}
+	e.Put(value)
 }
 
 // Get returns a key's value, or nil if it is absent. An empty value is not nil.
@@ -222,6 +243,7 @@ func (m *Map) retire(c *chunk, keep bool) {
 		m.complete = m.complete && r.has(flagDeleted)
 	}
 	m.arena.removeChunk(c)
+	m.retired++
 	m.account(-cap(c.data))
 	if m.index.sparse() {
 		m.account(m.index.resize(len(m.index.slots) / 2))

@@ -115,6 +115,9 @@ func (s *Store) Reserve(id uint64) { s.lastID.Store(max(id, s.lastID.Load())) }
 // Resident returns the bytes of state in memory.
 func (s *Store) Resident() int64 { return s.resident.Load() }
 
+// Link makes a copy of the last checkpoint under dir, out of hard links. No transaction may be open.
+func (s *Store) Link(dir string) error { return s.db.Checkpoint(s.fs.PathJoin(dir, stateDir)) }
+
 // DiskBytes returns the size of the state on disk.
 func (s *Store) DiskBytes() int64 { return int64(s.db.Metrics().DiskSpaceUsage()) }
 

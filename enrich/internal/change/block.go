@@ -59,26 +59,28 @@ func (b Block) Fill(into *row.Batch, limit int) Block {
 // Decoder turns blocks into changes, which alias the blocks and stay valid until Reset.
 type Decoder struct {
 	Changes []changelog.Change
-	rows    row.Batch
+	values  []row.Value
+	width   int
 }
 
 // Reset starts afresh with rows of the given width.
 func (d *Decoder) Reset(width int) {
-	d.rows.Reset(width)
-	d.Changes = d.Changes[:0]
+	d.Changes, d.values, d.width = d.Changes[:0], d.values[:0], width
 }
 
 // Decode appends a block's changes, numbering them from index, and returns the next index.
 func (d *Decoder) Decode(b Block, seq uint64, index int) int {
+	changes, values, width := d.Changes, d.values, d.width
 	for ; len(b) > 0; index++ {
-		var (
-			op      changelog.Op
-			encoded []byte
-		)
-		op, encoded, b = b.Next()
-		values := d.rows.Add(1)
-		row.DecodeRow(values, encoded)
-		d.Changes = append(d.Changes, changelog.Change{Op: op, Row: values, Seq: seq, Index: index})
+		if cap(values)-len(values) < width { // earlier changes keep the array that they alias
+			values = make([]row.Value, 0, max(16*width, 2*cap(values)))
+		}
+		op, encoded, rest := b.Next()
+		decoded := values[len(values) : len(values)+width : len(values)+width]
+		row.DecodeRow(decoded, encoded)
+		values, b = values[:len(values)+width], rest
+		changes = append(changes, changelog.Change{Op: op, Row: decoded, Seq: seq, Index: index})
 	}
+	d.Changes, d.values = changes, values
 	return index
 }

@@ -23,11 +23,15 @@ type Aggregate struct {
 	KeyShape Shape
 	Calls    []Call
 	Groups   *store.Map
+	// Idle, with a TTL, holds the keys of groups in the order that they changed. AppendOnly describes the input.
+	Idle       *Chain
+	AppendOnly bool
 
 	// The groups touched since the last emit, with their slots as they are now and as they were.
 	touched        keyset.Set
 	slots, earlier []row.Value
 	loaded         []byte
+	places         []store.Place
 	ofRow          []int32
 	keys           keyRun
 	key, encoded   []byte
@@ -86,6 +90,9 @@ const maxTouched = 16 << 10
 
 func (a *Aggregate) width() int {
 	width := 1
+	if a.Idle != nil {
+		width += slotQueued
+	}
 	for _, call := range a.Calls {
 		width += call.Fold.Slots()
 	}
@@ -100,6 +107,10 @@ func (a *Aggregate) Apply(tx *Tx, emit Emit) {
 		a.load(0, width)
 	}
 	a.Input.Apply(tx, func(in *row.Batch) {
+		if tx.Expiring && a.Idle != nil {
+			a.foldExpiring(tx, in, width)
+			return
+		}
 		for start := 0; start < in.Len(); start += BatchRows {
 			a.fold(tx, in, start, min(start+BatchRows, in.Len()), width)
 			if a.touched.Len() >= maxTouched {
@@ -108,7 +119,11 @@ func (a *Aggregate) Apply(tx *Tx, emit Emit) {
 			}
 		}
 	})
-	a.emitTouched(tx, width, emit)
+	if a.emitTouched(tx, width, emit); a.Idle != nil {
+		if a.Idle.settle(); tx.Expiring {
+			a.expire(tx, width, emit)
+		}
+	}
 }
 
 // load reads the groups from first on, which are new to this transaction.
@@ -121,7 +136,7 @@ func (a *Aggregate) load(first, width int) {
 		}
 		// The slots alias a copy, because the stored value is overwritten while the old result is still in use.
 		entry, start := a.Groups.EntryHashed(hashes[g], a.touched.Key(g)), len(a.loaded)
-		a.loaded = append(a.loaded, entry.Value()...)
+		a.loaded, a.places = append(a.loaded, entry.Value()...), append(a.places, entry.Place())
 		row.DecodeRow(a.slots[g*width:][:width], a.loaded[start:])
 	}
 	a.earlier = append(a.earlier, a.slots[first*width:]...)
@@ -204,18 +219,26 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 	for g := range a.touched.Len() {
 		key, now, before := a.touched.Key(g), a.slots[g*width:][:width], a.earlier[g*width:][:width]
 		existed, exists := !before[0].IsNull(), now[0].Int() > 0 || global
-		now[0] = row.Int(now[0].Int())
+		if now[0] = row.Int(now[0].Int()); a.Idle != nil {
+			if exists = exists || now[width-slotKept].Bool(); exists {
+				a.noteActive(tx, key, now)
+			}
+		}
 		if slices.EqualFunc(now, before, row.Value.Same) {
 			continue
 		}
 		row.DecodeRow(grouping.Values, key)
-		if existed {
+		// Above an expiry, a pair that cancels would be taken for a real insertion.
+		unchanged := a.Idle != nil && existed && exists && slices.EqualFunc(now[1:width-slotQueued], before[1:width-slotQueued], row.Value.Same)
+		if existed && !unchanged {
 			a.result(tx, grouping.Values, before, -1, out)
 		}
-		if exists {
+		if exists && !unchanged {
 			a.result(tx, grouping.Values, now, 1, out)
+		}
+		if exists {
 			a.encoded = row.AppendRow(a.encoded[:0], now)
-			a.Groups.PutHashed(a.touched.Hashes()[g], key, a.encoded)
+			a.Groups.PutAt(a.places[g], a.touched.Hashes()[g], key, a.encoded)
 		} else if existed {
 			a.Groups.Delete(key)
 		}
@@ -224,7 +247,7 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 	flush(out, emit)
 	tx.Release(out)
 	a.touched.Reset()
-	a.slots, a.earlier, a.loaded = a.slots[:0], a.earlier[:0], a.loaded[:0]
+	a.slots, a.earlier, a.loaded, a.places = a.slots[:0], a.earlier[:0], a.loaded[:0], a.places[:0]
 }
 
 func (a *Aggregate) settle(tx *Tx, width int) {
@@ -240,7 +263,11 @@ func (a *Aggregate) settle(tx *Tx, width int) {
 
 func (a *Aggregate) result(tx *Tx, grouping, slots []row.Value, weight int64, out *row.Batch) {
 	values := out.Add(weight)
-	copy(values, grouping)
+	if len(grouping) == 1 { // copy would be two calls
+		values[0] = grouping[0]
+	} else {
+		copy(values, grouping)
+	}
 	slots = slots[1:]
 	for c := range a.Calls {
 		fold := a.Calls[c].Fold

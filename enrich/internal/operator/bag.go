@@ -164,7 +164,7 @@ func (b *Bag) setPage(key []byte, page uint32, entries []byte) {
 func (b *Bag) heads() *store.Map { return b.Heads }
 func (b *Bag) settle()           {}
 
-func (b *Bag) add(hash uint32, key, encoded []byte, weight int64) {
+func (b *Bag) add(_ *Tx, hash uint32, key, encoded []byte, weight int64) {
 	b.addHashed(hash, key, encoded, weight)
 }
 

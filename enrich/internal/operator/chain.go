@@ -12,10 +12,12 @@ import (
 // checkpoint writes each row once, in order.
 //
 // An entry is the distance back as a uvarint (0 for none), the key after its
-// uvarint length, and a bag entry. A link is a block's number above 16 bits of
-// offset. Latest also holds the number of the open block.
+// uvarint length, a bag entry and, with a TTL, its time in 8 bytes. A link is a block's number above 16 bits of
+// offset. Latest also holds the number of the open block and, with a TTL, the link of the oldest entry left.
 type Chain struct {
 	Latest, Blocks *store.Map
+	// TTL is how long a row is kept, in microseconds; 0 is for ever.
+	TTL int64
 
 	// next is the link of the next entry, or 0 until it is read. pending is entries not yet in their block.
 	next    uint64
@@ -29,8 +31,8 @@ const (
 	offsetBits = 16
 )
 
-// openBlockKey is no row's key, since no value starts with this byte.
-var openBlockKey = []byte{0x7f}
+// These are no row's key, since no value starts with such a byte.
+var openBlockKey, oldestKey = []byte{0x7f}, []byte{0x7e}
 
 func appendBlockKey(dst []byte, link uint64) []byte {
 	return binary.BigEndian.AppendUint64(dst, link>>offsetBits)
@@ -38,7 +40,12 @@ func appendBlockKey(dst []byte, link uint64) []byte {
 
 func (c *Chain) heads() *store.Map { return c.Latest }
 
-func (c *Chain) add(hash uint32, key, encoded []byte, weight int64) {
+// add takes a retraction to be of the oldest row, which is the only one that can be retracted: by expiry.
+func (c *Chain) add(tx *Tx, hash uint32, key, encoded []byte, weight int64) {
+	if weight < 0 {
+		c.dropOldest(tx)
+		return
+	}
 	if c.next == 0 {
 		open, _ := binary.Uvarint(c.Latest.Get(openBlockKey))
 		c.next = max(open, 1) << offsetBits
@@ -52,7 +59,9 @@ func (c *Chain) add(hash uint32, key, encoded []byte, weight int64) {
 	latest.Put(c.scratch)
 	start := len(c.pending)
 	c.pending = append(binary.AppendUvarint(binary.AppendUvarint(c.pending, back), uint64(len(key))), key...)
-	c.pending = appendEntry(c.pending, encoded, weight)
+	if c.pending = appendEntry(c.pending, encoded, weight); c.TTL > 0 {
+		c.pending = le.AppendUint64(c.pending, uint64(tx.Now.Int()))
+	}
 	if end := int(c.next%(1<<offsetBits)) + len(c.pending) - start; end < blockBytes {
 		c.next += uint64(len(c.pending) - start)
 		return
@@ -90,12 +99,12 @@ func nextLinked(entries []byte) (back uint64, key, encoded []byte, weight int64,
 // open starts at a key's newest row.
 func (c *Chain) open(tx *Tx, _, head []byte, into *cursor) {
 	if *into = (cursor{tx: tx, pages: c.Blocks, linked: true}); head != nil {
-		into.link = le.Uint64(head)
+		into.link, into.oldest = le.Uint64(head), c.oldest(tx)
 	}
 }
 
 func (c *cursor) nextInChain() bool {
-	if c.link == 0 {
+	if c.link == 0 || c.link < c.oldest {
 		return false
 	}
 	if block := c.link >> offsetBits; block != c.block {
@@ -112,11 +121,15 @@ func (c *cursor) nextInChain() bool {
 
 // walk visits the rows in order of arrival. A place is a block's key.
 func (c *Chain) walk(tx *Tx, from []byte, at func(place []byte), visit func(key, encoded []byte, weight int64)) {
+	oldest := c.oldest(tx)
 	tx.Snapshot[c.Blocks].Scan(from, func(place, entries []byte) bool {
+		if binary.BigEndian.Uint64(place) == oldest>>offsetBits {
+			entries = entries[oldest%(1<<offsetBits):]
+		}
 		for at(place); len(entries) > 0 && !tx.Stopped; {
 			_, key, encoded, weight, rest := nextLinked(entries)
 			visit(key, encoded, weight)
-			entries = rest
+			entries = rest[c.timeSize():]
 		}
 		at(nil)
 		return !tx.Stopped

@@ -86,6 +86,8 @@ func (s *ExactSum) Result(slots []row.Value) (row.Value, error) {
 	switch {
 	case count.Int() == 0:
 		return row.Null, nil
+	case !s.Average && s.Out.Kind == row.KindBigInt && total.IsNumber():
+		return total, nil
 	case s.Average && s.Out.Kind == row.KindDecimal:
 		total, name = decimal.Div(total, count, s.Out.Scale-s.In.Scale), "AVG"
 	case s.Average && total.IsNumber():

@@ -20,6 +20,8 @@ type Join struct {
 	// Condition is what must hold besides equal keys; it sees both sides' columns.
 	Condition expr.Func
 	Out       Shape
+	// AppendOnly says that it may never retract.
+	AppendOnly bool
 
 	group            joinGroup
 	partners, rivals cursor
@@ -60,7 +62,7 @@ func (j *Join) Apply(tx *Tx, emit Emit) {
 	out, pair := tx.Batch(j.Out.Width), tx.Batch(j.Out.Width)
 	pair.Add(1)
 	for side := 1; side >= 0; side-- {
-		j.Sides[side].Input.Apply(tx, func(in *row.Batch) {
+		absorb := func(in *row.Batch) {
 			// Insertions go first, so that an update does not leave the other side unmatched for a moment.
 			for _, sign := range [...]int64{1, -1} {
 				for next := 0; next < in.Len(); {
@@ -72,7 +74,10 @@ func (j *Join) Apply(tx *Tx, emit Emit) {
 			}
 			j.Sides[side].Rows.settle()
 			flush(out, emit)
-		})
+		}
+		if j.Sides[side].Input.Apply(tx, absorb); tx.Expiring {
+			j.expire(tx, side, absorb)
+		}
 	}
 	tx.Release(out)
 	tx.Release(pair)
@@ -105,7 +110,7 @@ func (j *Join) absorb(tx *Tx, side int, in *row.Batch, i int, pair []row.Value, 
 	values, weight, key, hash := in.Row(r.index), in.Weights[r.index], j.group.keys[r.keyStart:r.keyEnd], j.group.hashes[i]
 	j.encoded = row.AppendRow(j.encoded[:0], values)
 	if weight < 0 {
-		own.Rows.add(hash, key, j.encoded, weight)
+		own.Rows.add(tx, hash, key, j.encoded, weight)
 	}
 	head, rows, matched := other.Rows.heads().EntryHashed(hash, key), &j.partners, false
 	for other.Rows.open(tx, key, head.Value(), rows); r.matchable && rows.next(); flushIfFull(out, emit) {
@@ -123,7 +128,7 @@ func (j *Join) absorb(tx *Tx, side int, in *row.Batch, i int, pair []row.Value, 
 		}
 	}
 	if weight > 0 {
-		own.Rows.add(hash, key, j.encoded, weight)
+		own.Rows.add(tx, hash, key, j.encoded, weight)
 	}
 	if own.Outer && !matched {
 		j.pad(out, side, values, weight)

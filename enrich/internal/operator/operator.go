@@ -59,6 +59,9 @@ type Tx struct {
 	First bool
 	// Repeats is set by an Aggregate before it emits part of its output, and so may emit a group twice.
 	Repeats bool
+	// Expiring marks a run with no input, in which operators let go of state that has outlived its TTL.
+	// Joins retract what they lose, and aggregates keep their results. Backlog says that there is more to do.
+	Expiring, Backlog bool
 	// Fail records a row that is left out. It is nil where failures are already on record.
 	Fail func(Failure)
 	// Pinned, if it has a table's map, is the version that lookups see.

@@ -10,7 +10,7 @@ import (
 type RowStore interface {
 	// heads returns the map that has an entry under each key.
 	heads() *store.Map
-	add(hash uint32, key, encoded []byte, weight int64)
+	add(tx *Tx, hash uint32, key, encoded []byte, weight int64)
 	// settle must come between add and any reading.
 	settle()
 	// open sets a cursor on a key's rows, given its entry in heads.
@@ -32,8 +32,8 @@ type cursor struct {
 	key             []byte
 	page, pageCount uint32
 	// In a Chain, entries is a whole block.
-	linked      bool
-	link, block uint64
+	linked              bool
+	link, block, oldest uint64
 }
 
 func (c *cursor) next() bool {

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/internal/store"
@@ -22,6 +23,8 @@ type Program struct {
 	State []*store.Map
 	// Paired says that, unless Tx.Repeats is set, it emits each key once: as a retraction, an insertion, or both in that order.
 	Paired bool
+	// Expires says that it has state with a TTL.
+	Expires bool
 	// Waits says that a lookup may wait, for the network or to retry, which it can do only ahead of the committer.
 	Waits bool
 }
@@ -48,6 +51,7 @@ type builder struct {
 	Program
 	newMap func() *store.Map
 	layout []string
+	ttl    time.Duration
 }
 
 // built is an operator and, if it is a stateless run over one append-only relation, that relation.
@@ -59,7 +63,7 @@ type built struct {
 
 // Build makes the operators, calling newMap for each map of state in a fixed order.
 func (q *Query) Build(newMap func() *store.Map) *Program {
-	b := &builder{newMap: newMap}
+	b := &builder{newMap: newMap, ttl: q.TTL}
 	root := q.root.build(b)
 	b.Root, b.Stateless = root.op, root.stateless
 	b.Paired = isPaired(q.root) && q.Schema.Keyed() && covers(q.Schema.Key, q.root.keys()) && len(q.Schema.Key) == groupingColumns(q.root)
@@ -89,7 +93,7 @@ func groupingColumns(n node) int {
 // Layout names each map that Build asks for, and the form of what it holds. State written under one layout
 // can be used only under the same, so a change to the planner that alters a layout needs a migration.
 func (q *Query) Layout() []string {
-	b := &builder{newMap: func() *store.Map { return new(store.Map) }}
+	b := &builder{newMap: func() *store.Map { return new(store.Map) }, ttl: q.TTL}
 	q.root.build(b)
 	return b.layout
 }
@@ -109,7 +113,26 @@ func (b *builder) rows(purpose string, n node) operator.RowStore {
 	if n.updatedBy() != "" {
 		return b.bag(purpose)
 	}
-	return &operator.Chain{Latest: b.state("%s latest", purpose), Blocks: b.state("%s blocks", purpose)}
+	return b.chain(purpose, b.ttlOf(n))
+}
+
+func (b *builder) chain(purpose string, ttl int64) *operator.Chain {
+	if ttl > 0 {
+		purpose, b.Expires = purpose+" timed", true
+	}
+	return &operator.Chain{Latest: b.state("%s latest", purpose), Blocks: b.state("%s blocks", purpose), TTL: ttl}
+}
+
+// ttlOf returns the TTL, in microseconds, of state made from a node's rows. What only tables feed is bounded by them, and has none.
+func (b *builder) ttlOf(n node) int64 {
+	if s, ok := n.(*scan); ok && s.source.Endless {
+		return b.ttl.Microseconds()
+	}
+	ttl := int64(0)
+	for _, input := range n.inputs() {
+		ttl = max(ttl, b.ttlOf(input))
+	}
+	return ttl
 }
 
 func (b *builder) read(relation uint64, first bool) {

@@ -124,6 +124,9 @@ func (a *aggregate) build(b *builder) built {
 		}
 		op.Calls, names[i] = append(op.Calls, c), fmt.Sprintf("%s/%d", call.name, c.Fold.Slots())
 	}
+	if ttl := b.ttlOf(a.input); ttl > 0 {
+		op.Idle, op.AppendOnly = b.chain("idle", operator.IdleFor(ttl)), a.input.updatedBy() == ""
+	}
 	op.Groups = b.state("groups by %d %s", len(a.key), names)
 	return built{op: op}
 }

@@ -108,7 +108,7 @@ func (j *join) prune(need []bool) (node, moves) {
 }
 
 func (j *join) build(b *builder) built {
-	op := &operator.Join{Condition: compile(j.condition), Out: operator.NewShape(j.out)}
+	op := &operator.Join{Condition: compile(j.condition), Out: operator.NewShape(j.out), AppendOnly: j.updatedBy() == ""}
 	for side, n := range j.sides {
 		op.Sides[side] = operator.JoinSide{
 			Input: b.input(n), In: operator.NewShape(n.columns()), Key: operator.NewKey(j.on.key(side)), Outer: j.outer[side],

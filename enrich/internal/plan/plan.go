@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/enrich/internal/operator"
@@ -27,6 +28,8 @@ type Source struct {
 	Columns []Column
 	// UpdatedBy says what makes it other than append-only, or is empty.
 	UpdatedBy string
+	// Endless marks a stream, and a view that one feeds. State made from it grows unless it has a TTL.
+	Endless bool
 	// Static marks a table that never changes.
 	Static bool
 	// Counts is set on a table that can be looked up, and Primary if its rows can be found by its key.
@@ -71,6 +74,8 @@ type Query struct {
 	Limit  *int64
 	Offset int64
 
+	// TTL bounds the state that a stream feeds; 0 keeps it for ever. It is set before Build.
+	TTL time.Duration
 	// Early says that all of it runs ahead of the committer, on the events of one stream.
 	Early bool
 

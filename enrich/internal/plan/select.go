@@ -72,6 +72,9 @@ func (p *planner) selection(s *sql.Select, orderItems []sql.OrderItem) (relation
 func (p *planner) filtered(s *sql.Select) (relation, error) {
 	from := relation{node: &values{rows: [][]*expr.Expr{nil}}}
 	if s.From != nil {
+		if i := slices.IndexFunc(s.Hints, func(h sql.Hint) bool { return h.Name == "STATE_TTL" }); i >= 0 {
+			return from, s.Hints[i].Errorf(problem.Unsupported, "the STATE_TTL hint is not supported; use SET 'table.exec.state.ttl'")
+		}
 		outer := p.hints
 		p.hints = s.Hints
 		defer func() { p.hints = outer }()
