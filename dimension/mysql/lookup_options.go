@@ -1,0 +1,137 @@
+package mysql
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension/partial"
+)
+
+const (
+	optionMaxRows     = "lookup.partial-cache.max-rows"
+	optionMaxMemory   = "lookup.partial-cache.max-memory"
+	optionAfterWrite  = "lookup.partial-cache.expire-after-write"
+	optionAfterAccess = "lookup.partial-cache.expire-after-access"
+	optionAbsence     = "lookup.partial-cache.cache-missing-key"
+	optionOldMaxRows  = "lookup.cache.max-rows"
+	optionOldTTL      = "lookup.cache.ttl"
+	optionOldAbsence  = "lookup.cache.caching-missing-key"
+	optionRetries     = "lookup.max-retries"
+
+	optionReloadStrategy = "lookup.full-cache.reload-strategy"
+	optionReloadInterval = "lookup.full-cache.periodic-reload.interval"
+	optionReloadMode     = "lookup.full-cache.periodic-reload.schedule-mode"
+	optionReloadTime     = "lookup.full-cache.timed-reload.iso-time"
+	optionReloadDays     = "lookup.full-cache.timed-reload.interval-in-days"
+
+	defaultCacheBytes = 64 << 20
+	maxCacheBytes     = 64 << 30
+	defaultRetries    = 3
+	maxRetries        = 100
+	// retryWindow is how long after a lookup began it may still be retried, since a client is waiting.
+	retryWindow = 3 * time.Second
+)
+
+var (
+	partialOptions = []string{
+		optionMaxRows, optionMaxMemory, optionAfterWrite, optionAfterAccess, optionAbsence, optionOldMaxRows, optionOldTTL, optionOldAbsence,
+	}
+	reloadOptions = []string{optionReloadStrategy, optionReloadInterval, optionReloadMode, optionReloadTime, optionReloadDays}
+)
+
+func setAmong(options *connector.Options, keys ...string) []string {
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
+		_, set := options.Lookup(key)
+		return !set
+	})
+}
+
+// readPolicy reports false for a table that is copied whole.
+func (t *table) readPolicy(options *connector.Options) (policy partial.Policy, lookedUp bool) {
+	mode := options.Choice("lookup.cache", "", "FULL", "PARTIAL", "NONE")
+	partials, reloads := setAmong(options, partialOptions...), setAmong(options, reloadOptions...)
+	switch {
+	case mode != "":
+	case len(partials) > 0 && len(reloads) > 0:
+		options.Fail(reloads[0], "is for a FULL cache and '%s' for a PARTIAL one; remove one, or set 'lookup.cache'", partials[0])
+	case len(partials) > 0:
+		mode = "PARTIAL"
+	case len(reloads) > 0:
+		mode = "FULL"
+	}
+	t.anySize = mode != ""
+	unused := slices.Concat(partials, reloads)
+	switch mode {
+	case "PARTIAL":
+		policy, unused = t.readPartial(options), reloads
+	case "NONE":
+	default:
+		t.readReload(options)
+		unused = append(partials, setAmong(options, optionRetries)...)
+	}
+	for _, key := range unused {
+		options.Warn("option '%s' has no effect with this table's 'lookup.cache'", key)
+	}
+	policy.Retries, policy.RetryWithin = int(options.Int(optionRetries, defaultRetries, 0, maxRetries)), retryWindow
+	return policy, mode == "PARTIAL" || mode == "NONE"
+}
+
+func (t *table) readPartial(options *connector.Options) partial.Policy {
+	// As in Flink, an old max-rows of -1 turns the cache off, and the new spelling wins over the old.
+	policy := partial.Policy{
+		MaxRows:     options.Int(optionMaxRows, options.Int(optionOldMaxRows, math.MaxInt64, -1, math.MaxInt64), 0, math.MaxInt64),
+		MaxBytes:    readCacheBytes(options),
+		AfterAccess: options.Duration(optionAfterAccess, partial.Forever),
+		Absence:     options.Bool(optionAbsence, options.Bool(optionOldAbsence, true)),
+	}
+	lifetime := t.schedule.Interval
+	if _, written := options.Lookup("refresh-interval"); lifetime == 0 || policy.AfterAccess != partial.Forever && !written {
+		lifetime = partial.Forever
+	}
+	policy.AfterWrite = options.Duration(optionAfterWrite, options.Duration(optionOldTTL, lifetime))
+	if t.schedule.MaxStaleness > 0 {
+		policy.AfterWrite = min(policy.AfterWrite, t.schedule.MaxStaleness)
+	}
+	return policy
+}
+
+func readCacheBytes(options *connector.Options) int64 {
+	written, set := options.Lookup(optionMaxMemory)
+	if !set {
+		return defaultCacheBytes
+	}
+	text := strings.ToLower(strings.TrimSpace(written))
+	digits := strings.TrimRight(text, "kmgib ")
+	unit := map[string]int64{"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}[strings.TrimRight(strings.TrimSpace(text[len(digits):]), "ib")]
+	n, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil || unit == 0 || n < 1 || n > maxCacheBytes/unit {
+		options.Fail(optionMaxMemory, "is '%s', but must be a size from '1 kb' to '64 gb', such as '256 mb'", written)
+		return defaultCacheBytes
+	}
+	return n * unit
+}
+
+func (t *table) readReload(options *connector.Options) {
+	const timed = "asks for reloads at a time of day, which Joinery lacks; set '" + optionReloadInterval + "', or POST to the table's refresh at that time"
+	if options.Choice(optionReloadStrategy, "PERIODIC", "PERIODIC", "TIMED") == "TIMED" {
+		options.Fail(optionReloadStrategy, timed)
+	}
+	for _, key := range setAmong(options, optionReloadTime, optionReloadDays) {
+		options.Fail(key, timed)
+	}
+	if options.Choice(optionReloadMode, "FIXED_DELAY", "FIXED_DELAY", "FIXED_RATE") == "FIXED_RATE" {
+		options.Fail(optionReloadMode, "is 'FIXED_RATE', but Joinery pauses from the end of one scan to the start of the next; use 'FIXED_DELAY'")
+	}
+	switch set := setAmong(options, optionReloadInterval, "refresh-interval"); {
+	case len(set) == 2:
+		options.Fail(optionReloadInterval, "means the same as 'refresh-interval'; remove one")
+	case slices.Contains(set, optionReloadInterval):
+		if t.schedule.Interval = options.Duration(optionReloadInterval, time.Second); t.schedule.Interval == 0 {
+			options.Fail(optionReloadInterval, "must be above zero")
+		}
+	}
+}

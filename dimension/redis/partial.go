@@ -1,0 +1,286 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"log/slog"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/dimension/partial"
+)
+
+const (
+	// answerFormat changes with the layout of keys or values, so that releases do not read each other's.
+	answerFormat = "joinery:lookup:1"
+	// answerPatience is the longest that a request waits for Redis, and answerRest how long Redis is then left out.
+	answerPatience = 100 * time.Millisecond
+	answerRest     = time.Second
+	// answerSlots is how many hash tags a table's keys have, each of which a Cluster may put on another node.
+	answerSlots = 8
+	// answersAtOnce bounds the keys in a round trip.
+	answersAtOnce = 4096
+	// A longer key is named by its hash, a larger answer is not shared, and writes beyond the queue are dropped.
+	maxPlainKeyBytes = 80
+	maxAnswerBytes   = 1 << 20
+	maxQueuedBytes   = 16 << 20
+	queuedOverhead   = 64
+	// An answer older than maxWriteAge is not written, so a mark that lasts for forgottenTTL outlives all that it must stop.
+	maxWriteAge  = 30 * time.Second
+	forgottenTTL = 2 * time.Minute
+	maxAnswerTTL = 24 * time.Hour
+
+	// A value is its time in digits, a checksum and the rows. The time alone marks a key as forgotten.
+	stampDigits  = 16
+	answerHeader = stampDigits + 8
+)
+
+// putNewer sets each key unless it holds a later time. ARGV[1] is the TTL, and the values follow.
+const putNewer = `
+for i, key in ipairs(KEYS) do
+	local value = ARGV[i + 1]
+	if not redis.call('SET', key, value, 'NX', 'PX', ARGV[1]) then
+		local held = tonumber(redis.pcall('GETRANGE', key, 0, 15)) or 0
+		if held < tonumber(string.sub(value, 1, 16)) then
+			redis.call('SET', key, value, 'PX', ARGV[1])
+		end
+	end
+end
+return 0`
+
+// sharedKeys is the answers for one PARTIAL table.
+type sharedKeys struct {
+	*attendance
+	ttl time.Duration
+	// restUntil is the breaker: reads leave Redis out until then.
+	restUntil atomic.Pointer[time.Time]
+
+	queueMu     sync.Mutex
+	queue       []partial.Entry
+	queuedBytes int
+	wake        chan struct{}
+
+	close func()
+}
+
+// Share implements partial.Sharer.
+func (c *Cache) Share(id dimension.Identity, lifetime time.Duration, dropped func(time.Time), logger *slog.Logger) partial.Shared {
+	return c.share(id, lifetime, dropped, logger, "")
+}
+
+func (c *Cache) share(id dimension.Identity, lifetime time.Duration, dropped func(time.Time), logger *slog.Logger, notes notes) partial.Shared {
+	if c == nil {
+		return nil
+	}
+	s := &sharedKeys{
+		attendance: newAttendance(c.client, id, notes, dropped, cmp.Or(logger, slog.Default())),
+		ttl:        min(max(lifetime, time.Millisecond), maxAnswerTTL), wake: make(chan struct{}, 1),
+	}
+	s.restUntil.Store(new(time.Time))
+	ctx, cancel := context.WithCancel(context.Background())
+	var workers sync.WaitGroup
+	workers.Go(func() { s.attend(ctx) })
+	workers.Go(func() { s.writeBehind(ctx) })
+	s.close = sync.OnceFunc(func() {
+		cancel()
+		workers.Wait()
+		s.leave()
+	})
+	return s
+}
+
+func (s *sharedKeys) Close() { s.close() }
+
+// slotted is the keys of a round trip that share a hash tag.
+type slotted struct {
+	names  []string
+	places []int
+}
+
+func (v *standing) slot(entries []partial.Entry) (slots [answerSlots]slotted) {
+	for i, e := range entries {
+		key, n := e.Key, xxhash.Sum64String(e.Key)%answerSlots
+		if len(key) > maxPlainKeyBytes {
+			sum := sha256.Sum256([]byte(key))
+			key = string(sum[:])
+		}
+		name := answerFormat + ":{" + v.table + ":" + strconv.Itoa(int(n)) + "}:" + key
+		slots[n].names, slots[n].places = append(slots[n].names, name), append(slots[n].places, i)
+	}
+	return slots
+}
+
+func (s *sharedKeys) Get(ctx context.Context, entries []partial.Entry) {
+	if time.Now().Before(*s.restUntil.Load()) {
+		return
+	}
+	if !s.awaitFirstBeat(ctx) {
+		s.rest()
+		return
+	}
+	for some := range slices.Chunk(entries, answersAtOnce) {
+		v := s.standing.Load()
+		if v == nil || v.slow() {
+			return
+		}
+		if err := s.read(ctx, v, some); err != nil {
+			if ctx.Err() == nil {
+				s.rest()
+			}
+			return
+		}
+	}
+}
+
+func (s *sharedKeys) rest() { s.restUntil.Store(new(time.Now().Add(answerRest))) }
+
+func (s *sharedKeys) read(ctx context.Context, v *standing, entries []partial.Entry) error {
+	ctx, cancel := context.WithTimeout(ctx, answerPatience)
+	defer cancel()
+	slots, pipeline := v.slot(entries), s.client.Pipeline()
+	var replies [answerSlots]*redis.SliceCmd
+	for n, slot := range slots {
+		if len(slot.names) > 0 {
+			replies[n] = pipeline.MGet(ctx, slot.names...)
+		}
+	}
+	if _, err := pipeline.Exec(ctx); err != nil {
+		return err
+	}
+	for n, slot := range slots {
+		for i, at := range slot.places {
+			if values := replies[n].Val(); i < len(values) {
+				value, _ := values[i].(string)
+				s.decode(v, &entries[at], value)
+			}
+		}
+	}
+	return nil
+}
+
+func answerChecksum(key, stamp string, rows []byte) uint64 {
+	return xxhash.Sum64String(key)*31 + xxhash.Sum64String(stamp)*17 + xxhash.Sum64(rows)
+}
+
+func (s *sharedKeys) decode(v *standing, e *partial.Entry, value string) {
+	if len(value) < answerHeader {
+		return
+	}
+	stamp, err := strconv.ParseInt(value[:stampDigits], 10, 64)
+	body := []byte(value[stampDigits:])
+	if err != nil || binary.BigEndian.Uint64(body) != answerChecksum(e.Key, value[:stampDigits], body[8:]) {
+		return
+	}
+	if loaded := v.earliestLocal(stamp); stamp > v.floor && s.trusts(loaded) {
+		e.Rows, e.Loaded = body[8:], loaded
+	}
+}
+
+func appendStamp(dst []byte, stamp int64) []byte {
+	start := len(dst)
+	for dst = strconv.AppendInt(dst, stamp, 10); len(dst)-start < stampDigits; {
+		dst = slices.Insert(dst, start, '0')
+	}
+	return dst
+}
+
+func (s *sharedKeys) Put(entries []partial.Entry) {
+	s.queueMu.Lock()
+	defer s.queueMu.Unlock()
+	for _, e := range entries {
+		if size := len(e.Key) + len(e.Rows) + queuedOverhead; size <= maxAnswerBytes && s.queuedBytes+size <= maxQueuedBytes {
+			s.queue, s.queuedBytes = append(s.queue, e), s.queuedBytes+size
+		}
+	}
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// writeBehind empties the queue whenever it is woken, and a last time when ctx ends.
+func (s *sharedKeys) writeBehind(ctx context.Context) {
+	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	context.AfterFunc(ctx, func() { time.AfterFunc(beatPatience, cancel) })
+	for last := false; !last; {
+		select {
+		case <-s.wake:
+		case <-ctx.Done():
+			last = true
+		}
+		s.awaitFirstBeat(writing)
+		s.queueMu.Lock()
+		queue := s.queue
+		s.queue, s.queuedBytes = nil, 0
+		s.queueMu.Unlock()
+		// Small scripts keep Redis free for the reads that requests wait on.
+		for some := range slices.Chunk(queue, answersAtOnce/8) {
+			if s.store(writing, some) != nil {
+				break
+			}
+		}
+	}
+}
+
+func (s *sharedKeys) store(ctx context.Context, entries []partial.Entry) error {
+	v := s.standing.Load()
+	if v == nil {
+		return errNotAttending
+	}
+	ctx, cancel := context.WithTimeout(ctx, beatPatience)
+	defer cancel()
+	entries = slices.DeleteFunc(entries, func(e partial.Entry) bool { return time.Since(e.Loaded) > maxWriteAge })
+	return s.write(ctx, v, entries, s.ttl, func(e partial.Entry) []byte {
+		value := appendStamp(make([]byte, 0, answerHeader+len(e.Rows)), v.earliestStamp(e.Loaded))
+		return append(binary.BigEndian.AppendUint64(value, answerChecksum(e.Key, string(value), e.Rows)), e.Rows...)
+	})
+}
+
+func (s *sharedKeys) write(ctx context.Context, v *standing, entries []partial.Entry, ttl time.Duration, value func(partial.Entry) []byte) error {
+	pipeline := s.client.Pipeline()
+	for _, slot := range v.slot(entries) {
+		if len(slot.names) == 0 {
+			continue
+		}
+		args := append(make([]any, 0, 1+len(slot.places)), strconv.FormatInt(ttl.Milliseconds(), 10))
+		for _, at := range slot.places {
+			args = append(args, value(entries[at]))
+		}
+		pipeline.Eval(ctx, putNewer, slot.names, args...)
+	}
+	_, err := pipeline.Exec(ctx)
+	return err
+}
+
+// Forget marks the keys. If it cannot, it voids all that Redis holds of the table instead.
+func (s *sharedKeys) Forget(keys []string) {
+	s.forgets.Store(true)
+	v := s.standing.Load()
+	if v == nil || v.slow() || time.Now().Before(*s.restUntil.Load()) {
+		s.distrust()
+		return
+	}
+	mark, entries := appendStamp(nil, v.latestStamp(time.Now())), make([]partial.Entry, len(keys))
+	for i, key := range keys {
+		entries[i].Key = key
+	}
+	for some := range slices.Chunk(entries, answersAtOnce) {
+		ctx, cancel := context.WithTimeout(context.Background(), answerPatience)
+		err := s.write(ctx, v, some, forgottenTTL, func(partial.Entry) []byte { return mark })
+		if cancel(); err != nil {
+			s.rest()
+			s.distrust()
+			return
+		}
+	}
+}
