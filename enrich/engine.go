@@ -65,13 +65,14 @@ type Engine struct {
 	pins      pins
 	delivered sync.Map // by a sink's channel, its *atomic.Uint64
 
-	ctx     context.Context // ends at Close
-	stop    context.CancelFunc
-	closing sync.RWMutex
-	closed  bool
-	hurry   chan struct{} // closed when the sinks are being waited for, to end their pauses
-	hurried sync.Once
-	users   sync.WaitGroup // calls and background work that need the storage open
+	ctx        context.Context // ends at Close
+	stop       context.CancelFunc
+	closeBegan atomic.Bool
+	closing    sync.RWMutex
+	closed     bool
+	hurry      chan struct{} // closed when the sinks are being waited for, to end their pauses
+	hurried    sync.Once
+	users      sync.WaitGroup // calls and background work that need the storage open
 }
 
 // Open opens or creates a data folder, recovers its state, and starts its refreshes and sinks.
@@ -205,11 +206,7 @@ const closeGrace = 2 * time.Second
 
 // Close finishes the calls in progress, writes a checkpoint and closes the data folder.
 func (e *Engine) Close() error {
-	e.closing.Lock()
-	wasClosed := e.closed
-	e.closed = true
-	e.closing.Unlock()
-	if wasClosed {
+	if e.closeBegan.Swap(true) {
 		return nil
 	}
 	grace, cancel := context.WithTimeout(e.ctx, closeGrace)
@@ -217,6 +214,9 @@ func (e *Engine) Close() error {
 	if err := e.awaitSinks(grace, 0); err != nil {
 		e.logger.Warn("closing with changes not yet delivered", "error", err)
 	}
+	e.closing.Lock()
+	e.closed = true
+	e.closing.Unlock()
 	e.stop()
 	e.users.Wait()
 	for _, r := range e.catalog.Load().ordered {
