@@ -34,16 +34,39 @@ type layout struct {
 }
 
 func (t *table) describe(ctx context.Context, conn *sql.Conn) (row.Schema, error) {
-	found, err := t.readLayout(ctx, conn)
+	shards, err := t.shards(ctx, conn)
 	if err != nil {
 		return row.Schema{}, err
 	}
-	if t.name != "" && !t.anySize {
-		if err := t.checkSize(ctx, conn); err != nil {
-			return row.Schema{}, err
-		}
+	sharded := shards[0] != t
+	if sharded && t.byKey {
+		return row.Schema{}, problem.New(problem.BadSQL, "'table-name' is a pattern, and shards can only be copied whole; "+
+			"set 'lookup.cache' = 'FULL', or name one table")
 	}
-	return t.schemaOf(ctx, conn, found)
+	found, err := shards[0].readLayout(ctx, conn)
+	if err != nil {
+		return row.Schema{}, err
+	}
+	stored, err := storageOf(ctx, conn, shards)
+	if err != nil {
+		return row.Schema{}, err
+	}
+	if stored.rows > maxUnaskedRows && !t.anySize {
+		return row.Schema{}, t.tooLarge()
+	}
+	if sharded {
+		found.key = t.shardedKey(found.key)
+	}
+	schema, err := shards[0].schemaOf(ctx, conn, found)
+	if err == nil && sharded {
+		err = checkShapes(ctx, conn, shards, &schema, problem.BadSQL)
+	}
+	if err == nil && t.polling != nil {
+		_, err = t.polling.source(shards[0], found.columns, &schema, problem.BadSQL)
+	}
+	t.clustered = !sharded && stored.innoDB && schema.Keyed() && slices.EqualFunc(schema.Key, found.key,
+		func(i int, name string) bool { return strings.EqualFold(schema.Columns[i].Name, name) })
+	return schema, err
 }
 
 func (t *table) readLayout(ctx context.Context, conn *sql.Conn) (found layout, err error) {
@@ -59,6 +82,9 @@ func (t *table) schemaOf(ctx context.Context, conn *sql.Conn, found layout) (row
 	if err != nil {
 		return row.Schema{}, err
 	}
+	if kept, err = t.withMetadata(kept); err != nil {
+		return row.Schema{}, err
+	}
 	schema, sources, err := t.matchColumns(kept)
 	if err != nil {
 		return row.Schema{}, err
@@ -69,7 +95,7 @@ func (t *table) schemaOf(ctx context.Context, conn *sql.Conn, found layout) (row
 	for i, source := range sources {
 		typ := &schema.Columns[i].Type
 		// A zero date reads as NULL even in a key.
-		if len(t.declared.Columns) == 0 && slices.Contains(schema.Key, i) && !source.isDate() {
+		if t.infers() && slices.Contains(schema.Key, i) && !source.isDate() {
 			typ.NotNull = true
 		}
 		if typ.Kind.IsText() && source.collation != "" && source.collation != "binary" {
@@ -82,10 +108,11 @@ func (t *table) schemaOf(ctx context.Context, conn *sql.Conn, found layout) (row
 }
 
 // matchColumns returns the declared or else the inferred schema, and the source of each of its columns.
+// found starts with the metadata columns.
 func (t *table) matchColumns(found []sourceColumn) (row.Schema, []sourceColumn, error) {
 	schema := row.Schema{Columns: slices.Clone(t.declared.Columns), Key: slices.Clone(t.declared.Key)}
-	if len(schema.Columns) == 0 {
-		for _, source := range found {
+	if t.infers() {
+		for _, source := range found[len(schema.Columns):] {
 			schema.Columns = append(schema.Columns, row.Column{Name: source.name, Type: source.inferType()})
 		}
 		return schema, found, nil
@@ -222,16 +249,27 @@ func keyAmong(read, key []string) (indexes []int) {
 	return indexes
 }
 
-func (t *table) checkSize(ctx context.Context, conn *sql.Conn) error {
-	records, err := queryText(ctx, conn,
-		"SELECT TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", t.database, t.name)
-	if err != nil || len(records) == 0 {
-		return err
+// storage is what the server says of how some tables are kept.
+type storage struct {
+	rows   uint64 // an estimate
+	innoDB bool   // so one snapshot holds for several statements
+}
+
+func storageOf(ctx context.Context, conn *sql.Conn, tables []*table) (storage, error) {
+	all := storage{innoDB: true}
+	for _, t := range tables {
+		if t.name == "" {
+			return storage{}, nil
+		}
+		records, err := queryText(ctx, conn,
+			"SELECT TABLE_ROWS, ENGINE FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", t.database, t.name)
+		if err != nil || len(records) == 0 {
+			return storage{}, err
+		}
+		rows, _ := strconv.ParseUint(records[0][0], 10, 64) // a view has none
+		all = storage{all.rows + rows, all.innoDB && records[0][1] == "InnoDB"}
 	}
-	if isLarge(records[0][0]) {
-		return t.tooLarge()
-	}
-	return nil
+	return all, nil
 }
 
 func isLarge(estimate string) bool {

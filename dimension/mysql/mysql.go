@@ -18,45 +18,75 @@ import (
 // a copy of their rows in cache, which may be nil.
 func Factory(cache dimension.Cache) connector.Factory {
 	return func(def connector.Definition) (connector.Table, error) {
-		logger := cmp.Or(def.Logger, slog.Default())
-		t := &table{declared: def.Schema, schedule: def.Options.Schedule()}
-		at := readEndpoint(def.Options)
-		t.readSource(def.Options, at)
-		t.readCaching(def.Options)
-		if t.excluded = readPattern(def.Options, excludeOption); t.excluded != nil && (t.name == "" || len(def.Schema.Columns) > 0) {
-			def.Options.Fail(excludeOption, "applies only to columns inferred from 'table-name'; remove it, and list the columns to read")
-		}
-		identity, err := json.Marshal([]any{at.database, t.from, def.Schema, def.Options.String(excludeOption, "")})
+		logger := cmp.Or(def.Logger, slog.Default()).With("table", def.Name)
+		t, id, err := newTable(def, readEndpoint(def.Options))
 		if err != nil {
 			return connector.Table{}, err
 		}
-		if t.server, err = pools.acquire(at, logger); err != nil {
-			return connector.Table{}, err
+		t.polling = readPolling(def.Options)
+		if lookup := t.readLookup(def.Options, cache, id, logger); lookup != nil {
+			if t.byKey = true; t.polling != nil {
+				def.Options.Fail(refreshColumnOption, "applies only to a table that is copied whole; remove it, or set 'lookup.cache' = 'FULL'")
+			}
+			return connector.Table{Lookup: lookup, Metadata: metadataKeys}, nil
 		}
-		t.release = sync.OnceValue(func() error { return pools.release(t.server) })
 		if cache == nil {
-			return connector.Table{Dimension: t}, nil
+			return connector.Table{Dimension: t, Metadata: metadataKeys}, nil
 		}
-		id := dimension.Identity{Account: at.user + "@" + at.address, Definition: string(identity), Secret: at.password}
-		return connector.Table{Dimension: cache.Wrap(t, id, logger.With("table", def.Name))}, nil
+		return connector.Table{Dimension: cache.Wrap(t, id, logger), Metadata: metadataKeys}, nil
 	}
 }
 
-// table is a MySQL table, view or query that is read whole.
+// newTable reads the options that say which rows a table has. The caller must close it.
+func newTable(def connector.Definition, at endpoint) (*table, dimension.Identity, error) {
+	t := &table{declared: def.Schema, metadata: def.Metadata, schedule: def.Options.Schedule()}
+	t.readSource(def.Options, at)
+	if t.sharding != nil && t.sharding.databases != nil {
+		at.database = "" // a pattern cannot be a connection's default
+	}
+	if t.excluded = readPattern(def.Options, excludeOption); t.excluded != nil && (t.name == "" || !t.infers()) {
+		def.Options.Fail(excludeOption, "applies only to columns inferred from 'table-name'; remove it, and list the columns to read")
+	}
+	readTuning(def.Options)
+	definition, err := json.Marshal([]any{at.database, t.from, t.sharding != nil, def.Schema, def.Metadata, def.Options.String(excludeOption, "")})
+	if err != nil {
+		return nil, dimension.Identity{}, err
+	}
+	if t.server, err = pools.acquire(at, cmp.Or(def.Logger, slog.Default())); err != nil {
+		return nil, dimension.Identity{}, err
+	}
+	t.release = sync.OnceValue(func() error { return pools.release(t.server) })
+	return t, dimension.Identity{Account: at.user + "@" + at.address, Definition: string(definition), Secret: at.password}, nil
+}
+
+// table is a MySQL table, view or query, or a set of shards.
 type table struct {
 	server   *server
 	release  func() error
 	declared row.Schema
+	// metadata gives the key of each declared column that is not read from the source.
+	metadata map[string]string
 	schedule connector.Schedule
 	// database and name are empty for a query.
 	database, name string
 	// from is what follows FROM, and label what errors call it.
 	from, label string
-	anySize     bool
-	excluded    *regexp.Regexp // nil for none
+	// sharding is set if the name may be a pattern. Statements then go to each of t.shards.
+	sharding *sharding
+	anySize  bool
+	byKey    bool           // it is looked up, not scanned
+	excluded *regexp.Regexp // nil for none
+	polling  *polling       // nil without a 'refresh-column'
+
+	// clustered says that Describe found the rows stored in the order of the schema's key.
+	clustered bool
 	// slow says that the last scan held its connection for long.
-	slow bool
+	slow    bool
+	history scanHistory
 }
+
+// infers reports whether the source decides the columns.
+func (t *table) infers() bool { return len(t.declared.Columns) == len(t.metadata) }
 
 func (t *table) Schedule() connector.Schedule { return t.schedule }
 
@@ -71,11 +101,16 @@ func (t *table) readSource(options *connector.Options, at endpoint) {
 	case query != "":
 		// The line break ends a trailing comment.
 		t.from, t.label = "("+query+"\n) AS joinery_query", "the query"
+		if len(t.metadata) > 0 {
+			options.Fail("query", "has no table name to give a METADATA column; use 'table-name', or select the value in the query")
+		}
 	case name == "":
 		options.Fail("table-name", "is required, unless 'query' is set")
 	default:
 		database, name := splitTableName(name)
-		if t.locate(cmp.Or(database, at.database), name); t.database == "" {
+		database = cmp.Or(database, at.database)
+		t.sharding = newSharding(database, name)
+		if t.locate(unquote(database), unquote(name)); t.database == "" {
 			options.Fail("url", "names no database; end it with /DATABASE, or write 'table-name' as DATABASE.TABLE")
 		}
 	}
@@ -87,17 +122,18 @@ func (t *table) locate(database, name string) {
 	t.label = "MySQL table " + t.from
 }
 
-// splitTableName reads TABLE or DATABASE.TABLE, where backticks keep a dot inside a name.
+// splitTableName reads TABLE or DATABASE.TABLE. Backticks keep a dot inside a name, and a dot that is
+// repeated, as in .*, belongs to a pattern.
 func splitTableName(text string) (database, name string) {
 	quoted := false
 	for i, c := range text {
 		if c == '`' {
 			quoted = !quoted
-		} else if c == '.' && !quoted {
-			return unquote(text[:i]), unquote(text[i+1:])
+		} else if c == '.' && !quoted && strings.IndexAny(text[i+1:], "*+?{") != 0 {
+			return strings.TrimSuffix(text[:i], `\`), text[i+1:]
 		}
 	}
-	return "", unquote(text)
+	return "", text
 }
 
 func unquote(name string) string {
@@ -108,32 +144,19 @@ func unquote(name string) string {
 }
 
 var (
-	partialCacheOptions = []string{
-		"lookup.partial-cache.max-rows", "lookup.partial-cache.expire-after-write",
-		"lookup.partial-cache.expire-after-access", "lookup.partial-cache.cache-missing-key",
-		"lookup.cache.max-rows", "lookup.cache.ttl", "lookup.cache.caching-missing-key",
-	}
 	tuningOptions = []string{
-		"driver", "compatible-mode", "connection.max-retry-timeout", "lookup.max-retries",
+		"driver", "compatible-mode", "connection.max-retry-timeout",
 		"scan.fetch-size", "scan.auto-commit", "scan.partition.num", "scan.parallelism", "filter.handling.policy",
 	}
 	// Flink reads only the rows between the bounds, so ignoring these could change a result.
 	partitionOptions = []string{"scan.partition.column", "scan.partition.lower-bound", "scan.partition.upper-bound"}
 )
 
-func (t *table) readCaching(options *connector.Options) {
-	mode := options.Choice("lookup.cache", "", "FULL", "PARTIAL", "NONE")
-	if t.anySize = mode == "FULL"; mode != "" && mode != "FULL" {
-		options.Fail("lookup.cache", "is '%s', which is not supported yet; use 'FULL'", mode)
-	}
-	refuse := func(keys []string, reason string) {
-		for _, key := range keys {
-			if _, set := options.Lookup(key); set {
-				options.Fail(key, "%s", reason)
-			}
+func readTuning(options *connector.Options) {
+	for _, key := range partitionOptions {
+		if _, set := options.Lookup(key); set {
+			options.Fail(key, "is not supported; remove it, or limit the rows with a WHERE in 'query'")
 		}
 	}
-	refuse(partialCacheOptions, "asks for a PARTIAL cache, which is not supported yet; remove it to cache the whole table")
-	refuse(partitionOptions, "is not supported; remove it, or limit the rows with a WHERE in 'query'")
 	options.Ignore(tuningOptions...)
 }

@@ -18,16 +18,20 @@ func readPattern(options *connector.Options, key string) *regexp.Regexp {
 	if text == "" {
 		return nil
 	}
-	// Parsing it alone first keeps a stray parenthesis from escaping the anchors.
-	pattern, err := regexp.Compile(text)
-	if err == nil {
-		pattern, err = regexp.Compile(`^(?s:` + text + `)$`)
-	}
+	pattern, err := wholeNamePattern(text)
 	if err != nil {
 		options.Fail(key, "must be a regular expression, with | between choices and .* for any text: %s",
 			strings.TrimPrefix(err.Error(), "error parsing regexp: "))
 	}
 	return pattern
+}
+
+func wholeNamePattern(text string) (*regexp.Regexp, error) {
+	// Parsing it alone first keeps a stray parenthesis from escaping the anchors.
+	if _, err := regexp.Compile(text); err != nil {
+		return nil, err
+	}
+	return regexp.Compile(`^(?s:` + text + `)$`)
 }
 
 // keptColumns applies 'exclude-columns'.

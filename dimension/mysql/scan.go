@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -20,7 +21,7 @@ const (
 	batchBytes = 1 << 20
 )
 
-// Scan reads with a single statement, which sees a single version and needs no order from the key.
+// Scan reads one version: all of it, or only what may differ from the rows that the engine holds.
 func (t *table) Scan(ctx context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
 	leave, err := t.awaitTurn(ctx)
 	if err != nil {
@@ -33,13 +34,13 @@ func (t *table) Scan(ctx context.Context, scan connector.Scan, emit func(*row.Ba
 	}
 	defer func() { _ = conn.Close() }()
 	var emitErr error
-	version := connector.Version{AsOf: time.Now(), Tier: "mysql"}
-	err = stream(ctx, conn, t.selectStatement(scan.Schema), func(rows driver.Rows) error {
-		return t.copyRows(rows, scan.Schema, func(batch *row.Batch) error {
-			emitErr = emit(batch)
-			return emitErr
-		})
-	})
+	p := &pass{Scan: scan, table: t, conn: conn, version: connector.Version{AsOf: time.Now(), Tier: "mysql"}}
+	p.emit = func(batch *row.Batch) error {
+		emitErr = emit(batch)
+		return emitErr
+	}
+	err = p.run(ctx)
+	p.endSnapshot(ctx)
 	switch {
 	case emitErr != nil:
 		return connector.Version{}, emitErr
@@ -47,7 +48,121 @@ func (t *table) Scan(ctx context.Context, scan connector.Scan, emit func(*row.Ba
 		return connector.Version{}, t.explain(ctx, t.nameDropped(ctx, conn, scan.Schema, err), problem.SourceFailed)
 	}
 	t.server.lastScan.Store(new(time.Now()))
-	return version, nil
+	return p.version, nil
+}
+
+// A pass is one scan in progress.
+type pass struct {
+	connector.Scan
+	table      *table
+	conn       *sql.Conn
+	emit       func(*row.Batch) error
+	shards     []*table
+	inSnapshot bool
+	version    connector.Version
+}
+
+func (p *pass) run(ctx context.Context) (err error) {
+	t := p.table
+	if t.sharding != nil {
+		// Listing after the snapshot begins cannot miss a shard that has rows in it.
+		if err := p.beginSnapshot(ctx); err != nil {
+			return err
+		}
+	}
+	if p.shards, err = t.shards(ctx, p.conn); err != nil {
+		return err
+	}
+	if p.shards[0] != t {
+		if err := checkShapes(ctx, p.conn, p.shards, p.Schema, problem.SourceFailed); err != nil {
+			return err
+		}
+	}
+	if t.polling != nil {
+		return p.pollOrReconcile(ctx)
+	}
+	return p.reconcile(ctx)
+}
+
+// beginSnapshot makes the statements that follow see one version. A single statement needs none.
+func (p *pass) beginSnapshot(ctx context.Context) error {
+	if p.inSnapshot {
+		return nil
+	}
+	p.inSnapshot = true
+	_, err := p.conn.ExecContext(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+	return err
+}
+
+func (p *pass) endSnapshot(ctx context.Context) {
+	if !p.inSnapshot {
+		return
+	}
+	if _, err := p.conn.ExecContext(ctx, "ROLLBACK"); err != nil {
+		// Back in the pool, the connection would go on showing this version.
+		_ = p.conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+}
+
+// readAll emits every row.
+func (p *pass) readAll(ctx context.Context) error {
+	order := ""
+	if p.Reason == connector.FirstLoad && p.table.clustered {
+		// The engine loads ascending keys fastest, and the server might otherwise read a secondary index.
+		names := make([]string, len(p.Schema.Key))
+		for i, column := range p.Schema.Key {
+			names[i] = row.QuoteName(p.Schema.Columns[column].Name)
+		}
+		order = " ORDER BY " + strings.Join(names, ", ")
+	}
+	rows := 0
+	read := func(emit func(*row.Batch) error) error { return p.read(ctx, func(*table) string { return order }, emit) }
+	err := readAhead(read, func(batch *row.Batch) error {
+		rows += batch.Len()
+		return p.emit(batch)
+	})
+	if err == nil {
+		p.table.history.rows, p.table.history.counted = rows, true
+	}
+	return err
+}
+
+// readAhead lets read decode the next batch while emit takes the last.
+func readAhead(read func(emit func(*row.Batch) error) error, emit func(*row.Batch) error) error {
+	batches, stopped := make(chan *row.Batch), make(chan struct{})
+	var readErr, emitErr error
+	go func() {
+		defer close(batches)
+		readErr = read(func(batch *row.Batch) error {
+			select {
+			case batches <- batch:
+				return nil
+			case <-stopped:
+				return emitErr
+			}
+		})
+	}()
+	for batch := range batches {
+		if emitErr == nil {
+			if emitErr = emit(batch); emitErr != nil {
+				close(stopped)
+			}
+		}
+	}
+	return cmp.Or(emitErr, readErr)
+}
+
+// read selects from each shard, with the clause that tail gives for it.
+func (p *pass) read(ctx context.Context, tail func(shard *table) string, emit func(*row.Batch) error) error {
+	for _, shard := range p.shards {
+		err := stream(ctx, p.conn, shard.selectStatement(p.Schema)+tail(shard), func(rows driver.Rows) error {
+			return shard.copyRows(rows, p.Schema, emit)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // awaitTurn queues a scan. Turns are given in order of arrival.
@@ -82,7 +197,7 @@ func (s *server) connectToScan(ctx context.Context, reason connector.Reason) (*s
 func (t *table) selectStatement(schema *row.Schema) string {
 	names := row.Names(schema.Columns)
 	for i, name := range names {
-		names[i] = row.QuoteName(name)
+		names[i] = t.expression(name)
 	}
 	return "SELECT " + strings.Join(names, ", ") + " FROM " + t.from
 }
@@ -115,13 +230,15 @@ func stream(ctx context.Context, conn *sql.Conn, query string, read func(driver.
 	return err
 }
 
+// copyRows fills two batches in turn, so that each stays valid until the next has been emitted.
 func (t *table) copyRows(rows driver.Rows, schema *row.Schema, emit func(*row.Batch) error) error {
 	decoder, err := t.newDecoder(rows, schema)
 	if err != nil {
 		return err
 	}
 	cells := make([]driver.Value, len(schema.Columns))
-	batch := &row.Batch{Width: len(cells)}
+	batch, spare := &row.Batch{Width: len(cells)}, &row.Batch{}
+	var spareMemory []byte
 	for {
 		// The driver gives io.EOF only for the server's end marker; a cut connection is another error.
 		if err := rows.Next(cells); errors.Is(err, io.EOF) {
@@ -136,8 +253,9 @@ func (t *table) copyRows(rows driver.Rows, schema *row.Schema, emit func(*row.Ba
 			if err := emit(batch); err != nil {
 				return err
 			}
+			batch, spare = spare, batch
 			batch.Reset(len(cells))
-			decoder.memory = decoder.memory[:0]
+			decoder.memory, spareMemory = spareMemory[:0], decoder.memory
 		}
 	}
 	if batch.Len() == 0 {
@@ -156,7 +274,7 @@ func (t *table) nameDropped(ctx context.Context, conn *sql.Conn, schema *row.Sch
 		return cause
 	}
 	for _, column := range schema.Columns {
-		if row.Match(sourceNames(found), column.Name) < 0 {
+		if t.metadata[column.Name] == "" && row.Match(sourceNames(found), column.Name) < 0 {
 			return problem.New(problem.SourceFailed, "%s no longer has the column %s; restore it, or drop the table and create it again without it",
 				t.label, row.QuoteName(column.Name))
 		}

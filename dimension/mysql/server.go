@@ -52,7 +52,8 @@ type servers struct {
 type server struct {
 	at         endpoint
 	db         *sql.DB
-	tables     int // guarded by servers.mu
+	sockets    *sync.Map // the *socket under each open driver.Conn
+	tables     int       // guarded by servers.mu
 	collations collationCache
 
 	scans, slowScans *semaphore.Weighted
@@ -67,12 +68,16 @@ func (s *servers) acquire(at endpoint, logger *slog.Logger) (*server, error) {
 		if err != nil {
 			return nil, err
 		}
-		db := sql.OpenDB(sessionConnector{inner, at.connectTimeout})
+		sockets := new(sync.Map)
+		db := sql.OpenDB(sessionConnector{inner, at.connectTimeout, sockets})
 		db.SetMaxOpenConns(maxConnections)
 		db.SetMaxIdleConns(maxConnections)
 		db.SetConnMaxLifetime(connectionLifetime)
 		db.SetConnMaxIdleTime(connectionIdleTime)
-		s.open[at] = &server{at: at, db: db, scans: semaphore.NewWeighted(maxScans), slowScans: semaphore.NewWeighted(maxSlowScans)}
+		s.open[at] = &server{
+			at: at, db: db, sockets: sockets,
+			scans: semaphore.NewWeighted(maxScans), slowScans: semaphore.NewWeighted(maxSlowScans),
+		}
 	}
 	s.open[at].tables++
 	return s.open[at], nil
@@ -119,15 +124,18 @@ func (s *server) connect(ctx context.Context) (*sql.Conn, error) {
 type sessionConnector struct {
 	driver.Connector
 	timeout time.Duration
+	sockets *sync.Map
 }
 
 func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	conn, err := c.Connector.Connect(ctx)
+	dialed := new(socket)
+	conn, err := c.Connector.Connect(context.WithValue(ctx, socketKey{}, dialed))
 	if err != nil {
 		return nil, err
 	}
+	dialed.register(c.sockets, conn)
 	for _, statement := range sessionSetup {
 		if _, err := conn.(driver.ExecerContext).ExecContext(ctx, statement, nil); err != nil {
 			_ = conn.Close()
@@ -138,15 +146,11 @@ func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
 }
 
 func (at endpoint) config(logger *slog.Logger) *mysql.Config {
-	// Keep-alives notice a host that has vanished while a slow query runs.
-	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{
-		Enable: true, Idle: 3 * time.Second, Interval: 2 * time.Second, Count: 3,
-	}}
 	config := mysql.NewConfig()
 	config.Net, config.Addr, config.DBName = "tcp", at.address, at.database
 	config.User, config.Passwd = at.user, at.password
 	config.ReadTimeout, config.WriteTimeout = at.socketTimeout, at.socketTimeout
-	config.DialFunc = dialer.DialContext
+	config.DialFunc = dialSocket
 	config.Logger = slog.NewLogLogger(logger.Handler(), slog.LevelDebug)
 	config.AllowFallbackToPlaintext = at.sslMode == sslPreferred
 	if at.sslMode != sslDisabled {

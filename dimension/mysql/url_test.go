@@ -51,8 +51,6 @@ func TestBadOptionsAreNamedWithoutThePassword(t *testing.T) {
 		{"username", "", "'username' is required"},
 		{"table-name", "", "'table-name' is required"},
 		{"query", "SELECT 1", "together"},
-		{"lookup.cache", "partial", "'PARTIAL', which is not supported"},
-		{"lookup.cache.ttl", "1 s", "'lookup.cache.ttl' asks for a PARTIAL cache"},
 		{"scan.partition.lower-bound", "1", "WHERE"},
 	} {
 		values := with{"url": "jdbc:mysql://db/s", "username": "u", "table-name": "t", "driver": "com.mysql.cj.jdbc.Driver"}

@@ -11,7 +11,9 @@ import (
 	_ "github.com/go-sql-driver/mysql" // registers the driver
 )
 
-func startMariaDB() (string, error) {
+func startMariaDB() (string, error) { return startMariaDBWith() }
+
+func startMariaDBWith(flags ...string) (string, error) {
 	program, err := findProgram("mariadb", "JOINERY_TEST_MARIADBD", "mariadbd", "/usr/sbin/mariadbd")
 	if err != nil {
 		return "", err
@@ -22,10 +24,12 @@ func startMariaDB() (string, error) {
 	}
 	return startDatabase("mariadb",
 		[]string{installer, "--no-defaults", "--skip-test-db", "--skip-name-resolve"},
-		[]string{program, "--no-defaults", "--character-set-server=utf8mb4"})
+		append([]string{program, "--no-defaults", "--character-set-server=utf8mb4"}, flags...))
 }
 
-func startMySQL() (string, error) {
+func startMySQL() (string, error) { return startMySQLWith() }
+
+func startMySQLWith(flags ...string) (string, error) {
 	// PATH is left out because MariaDB also installs a mysqld.
 	program, err := findProgram("mysql", "JOINERY_TEST_MYSQLD", cached("mysql/bin/mysqld"))
 	if err != nil {
@@ -33,7 +37,7 @@ func startMySQL() (string, error) {
 	}
 	return startDatabase("mysql",
 		[]string{program, "--no-defaults", "--initialize-insecure", "--innodb-doublewrite=0"},
-		[]string{program, "--no-defaults", "--mysqlx=OFF"})
+		append([]string{program, "--no-defaults", "--mysqlx=OFF"}, flags...))
 }
 
 // startDatabase runs install, then serve, and returns root's DSN.

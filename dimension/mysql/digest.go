@@ -1,0 +1,208 @@
+package mysql
+
+import (
+	"bytes"
+	"crypto/md5"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+// Every value is spelled as UTF-8 text, in which neither of these bytes occurs.
+const (
+	digestSeparator = 0xFF
+	digestNull      = 0xFE
+)
+
+// A digester hashes rows twice over: in SQL for the server's rows, and in Go for those that the engine holds.
+//
+// Equal spellings mean equal values. The reverse may fail, as for a zero date, which is held as NULL;
+// that costs one fetch of the row's range.
+type digester struct {
+	schema  *row.Schema
+	sources []sourceColumn // of each column
+	ranges  int            // a power of two
+	// salt keeps anyone who can write to the table from preparing rows whose hashes collide.
+	salt uint64
+	text []byte
+}
+
+// isLong reports whether values may be too long to concatenate, which gives NULL past max_allowed_packet.
+func (c sourceColumn) isLong() bool {
+	if c.family == familyBytes {
+		return !strings.HasSuffix(c.typeName, "BINARY")
+	}
+	return c.typeName == "JSON" || strings.HasSuffix(c.typeName, "TEXT")
+}
+
+func (d *digester) spellSQL(t *table, column int) string {
+	source, name := d.sources[column], t.expression(d.schema.Columns[column].Name)
+	text := name
+	switch source.family {
+	case familyText:
+		if !strings.HasPrefix(source.collation, "utf8") {
+			text = "CONVERT(" + name + " USING utf8mb4)"
+		}
+	case familyFloat, familyDouble:
+		text = binaryFloatSQL(name)
+	case familyBit, familyInteger, familyDecimal:
+		if source.unsigned || source.family == familyBit {
+			text = name + " + 0" // drops ZEROFILL
+		}
+	case familyBytes:
+		if !source.isLong() {
+			text = "LOWER(HEX(" + name + "))"
+		}
+	}
+	if source.isLong() && text != name {
+		text = fmt.Sprintf("IFNULL(MD5(%s), CONCAT('raw', MD5(%s)))", text, name)
+	} else if source.isLong() {
+		text = "MD5(" + name + ")"
+	}
+	return fmt.Sprintf("IFNULL(CAST(%s AS BINARY), X'%X')", text, digestNull)
+}
+
+// rangeSQL gives the range that a row is in.
+func (d *digester) rangeSQL(t *table) string {
+	parts := make([]string, len(d.schema.Key))
+	for i, column := range d.schema.Key {
+		parts[i] = d.spellSQL(t, column)
+	}
+	return fmt.Sprintf("(CRC32(CONCAT_WS(X'%X', %s)) & %d)", digestSeparator, strings.Join(parts, ", "), d.ranges-1)
+}
+
+// hashSQL gives 64 bits of a row's hash. A row that is too long even so differs every time.
+func (d *digester) hashSQL(t *table) string {
+	parts := make([]string, len(d.sources))
+	for i := range parts {
+		parts[i] = d.spellSQL(t, i)
+	}
+	return fmt.Sprintf("CAST(CONV(LEFT(IFNULL(MD5(CONCAT_WS(X'%X', X'%016X', %s)), MD5(RAND())), 16), 16, 10) AS UNSIGNED)",
+		digestSeparator, d.salt, strings.Join(parts, ", "))
+}
+
+// rangeOf mirrors rangeSQL.
+func (d *digester) rangeOf(values []row.Value) int {
+	d.text = d.text[:0]
+	for _, column := range d.schema.Key {
+		d.text = d.spell(append(d.text, digestSeparator), column, values[column])
+	}
+	return int(crc32.ChecksumIEEE(d.text[1:])) & (d.ranges - 1)
+}
+
+// hash mirrors hashSQL.
+func (d *digester) hash(values []row.Value) uint64 {
+	d.text = binary.BigEndian.AppendUint64(d.text[:0], d.salt)
+	for column, v := range values {
+		d.text = d.spell(append(d.text, digestSeparator), column, v)
+	}
+	return d.hashText()
+}
+
+func (d *digester) keyHash(values []row.Value) uint64 {
+	d.text = row.AppendKey(binary.BigEndian.AppendUint64(d.text[:0], d.salt), values, d.schema.Key)
+	return d.hashText()
+}
+
+func (d *digester) hashText() uint64 {
+	sum := md5.Sum(d.text)
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// spell mirrors spellSQL.
+func (d *digester) spell(dst []byte, column int, v row.Value) []byte {
+	if v.IsNull() {
+		return append(dst, digestNull)
+	}
+	source, typ, start := &d.sources[column], &d.schema.Columns[column].Type, len(dst)
+	switch kind := typ.Kind; {
+	case kind.IsText() || kind.IsBinary():
+		if source.family == familyBytes && !source.isLong() {
+			return hex.AppendEncode(dst, v.Bytes())
+		}
+		dst = append(dst, v.Bytes()...)
+	case kind == row.KindDate:
+		const secondsPerDay = 24 * 60 * 60
+		dst = spellMoment(dst, time.Unix(v.Int()*secondsPerDay, 0).UTC(), source)
+	case kind.IsTimestamp():
+		dst = spellMoment(dst, v.Time(), source)
+	case kind.IsFloating() && (source.family == familyFloat || source.family == familyDouble):
+		dst = spellBinaryFloat(dst, v.Float())
+	case kind.IsFloating():
+		dst = rescale(strconv.AppendFloat(dst, v.Float(), 'f', -1, 64), start, source)
+	case kind.IsInteger() || kind == row.KindBoolean:
+		dst = rescale(strconv.AppendInt(dst, v.Int(), 10), start, source)
+	default:
+		dst = rescale(codec.AppendText(dst, typ, v), start, source)
+	}
+	if source.isLong() {
+		sum := md5.Sum(dst[start:])
+		return hex.AppendEncode(dst[:start], sum[:])
+	}
+	return dst
+}
+
+// spellMoment leaves out what the source has no digits for, provided that it is zero.
+func spellMoment(dst []byte, moment time.Time, source *sourceColumn) []byte {
+	end := len(dst) + len(time.DateTime)
+	if source.family == familyDate {
+		end = len(dst) + len(time.DateOnly)
+	} else if source.precision > 0 {
+		end += 1 + source.precision
+	}
+	dst = moment.AppendFormat(dst, "2006-01-02 15:04:05.000000000")
+	if end < len(dst) && len(bytes.Trim(dst[end:], " 0:.")) == 0 {
+		return dst[:end]
+	}
+	return dst
+}
+
+// A float is spelled as a whole mantissa and a power of two, since as text MySQL rounds a FLOAT to 6 digits
+// and a DOUBLE to 22 characters. The nudge keeps round numbers away from where logarithms might disagree.
+const (
+	mantissaBits  = 54
+	maxExponent   = 1023
+	exponentNudge = 0.3
+)
+
+func binaryFloatSQL(name string) string {
+	exponent := fmt.Sprintf("CAST(LEAST(FLOOR(LOG2(ABS(%s)) + %g), %d) AS SIGNED)", name, exponentNudge, maxExponent)
+	return fmt.Sprintf("IF(%[1]s = 0e0, CONCAT(%[1]s * 1e0), CONCAT(CAST(%[1]s / POW(2, %[2]s) * POW(2, %[3]d) AS SIGNED), 'p', %[2]s))",
+		name, exponent, mantissaBits)
+}
+
+func spellBinaryFloat(dst []byte, f float64) []byte {
+	if f == 0 {
+		return strconv.AppendFloat(dst, f, 'f', -1, 64)
+	}
+	exponent := min(int(math.Floor(math.Log2(math.Abs(f))+exponentNudge)), maxExponent)
+	dst = strconv.AppendInt(dst, int64(math.Ldexp(f, mantissaBits-exponent)), 10)
+	return strconv.AppendInt(append(dst, 'p'), int64(exponent), 10)
+}
+
+// rescale adds or drops zeros, so that the number at dst[start:] has the scale of an exact source.
+func rescale(dst []byte, start int, source *sourceColumn) []byte {
+	if source.family != familyDecimal && source.family != familyInteger {
+		return dst
+	}
+	point := bytes.IndexByte(dst[start:], '.')
+	if point < 0 {
+		point, dst = len(dst)-start, append(dst, '.')
+	}
+	end := start + point + 1 + source.scale
+	for len(dst) < end {
+		dst = append(dst, '0')
+	}
+	for len(dst) > end && dst[len(dst)-1] == '0' {
+		dst = dst[:len(dst)-1]
+	}
+	return bytes.TrimSuffix(dst, []byte("."))
+}
