@@ -29,6 +29,7 @@ func wired(cache *redis.Cache, logger *slog.Logger) enrich.Config {
 			"filesystem":   file.Factory,
 			"jdbc":         mysql.Factory(cache),
 			"kafka":        kafka.Factory,
+			"mysql-cdc":    mysql.CDCFactory(cache),
 			"print":        print.Factory(os.Stdout, os.Stderr),
 			"redis":        redis.Factory,
 			"socket":       socket.Factory,

@@ -17,7 +17,7 @@ import (
 // labelColumn tells tables apart in a topic that they share.
 const labelColumn = "_table"
 
-// Factory is a connector.MonitorFactory. Its members need the connectors 'jdbc' and 'upsert-kafka'.
+// Factory is a connector.MonitorFactory. Its members need the connectors 'upsert-kafka' and 'jdbc' or 'mysql-cdc'.
 func Factory(def connector.Definition) (connector.Monitor, error) {
 	tables, err := mysql.Monitor(def)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/joinery/joinery/connector"
@@ -19,13 +20,15 @@ import (
 // Monitor is a connector.MonitorFactory that finds the tables of one database, and gives them no sinks.
 func Monitor(def connector.Definition) (connector.Monitor, error) {
 	options := def.Options
-	at := readEndpoint(options)
+	logger := cmp.Or(def.Logger, slog.Default())
+	at, derived, ids := readMonitorSource(options)
 	if at.database == "" {
 		options.Fail("url", "names no database; end it with /DATABASE")
 	}
 	options.Required("tables")
 	m := &monitor{
 		pattern: readPattern(options, "tables"),
+		derived: derived,
 		base: table{
 			database: at.database,
 			label:    "MySQL database " + row.QuoteName(at.database),
@@ -35,17 +38,44 @@ func Monitor(def connector.Definition) (connector.Monitor, error) {
 		},
 	}
 	var err error
-	if m.base.server, err = pools.acquire(at, cmp.Or(def.Logger, slog.Default())); err != nil {
+	if m.base.server, err = pools.acquire(at, logger); err != nil {
 		return nil, err
 	}
 	m.base.release = sync.OnceValue(func() error { return pools.release(m.base.server) })
+	if ids != nil {
+		if m.log, err = binlogs.acquire(at, *ids, logger); err != nil {
+			return nil, errors.Join(err, m.base.Close())
+		}
+	}
 	return m, nil
+}
+
+// readMonitorSource returns the options that a monitor gives all its tables, and ids if those follow the binlog.
+func readMonitorSource(options *connector.Options) (at endpoint, derived connector.Derived, ids *replicaIDs) {
+	kind := options.Choice("connector", "jdbc", "jdbc", cdcConnector)
+	derived.Set = map[string]string{"connector": kind}
+	if kind != cdcConnector {
+		derived.Inherit = []string{"url", "username", "password", "refresh-interval", "max-staleness", "lookup.cache"}
+		return readEndpoint(options), derived, nil
+	}
+	derived.Inherit = slices.Concat([]string{"url", "username", "password", "max-staleness", "lookup.cache"},
+		cdcAddressOptions, options.Keys(propertyPrefix))
+	const key = reconcileOption
+	if text, set := options.Lookup(key); set {
+		if derived.Set["refresh-interval"] = text; !strings.EqualFold(text, "manual") && options.Duration(key, 0) == 0 {
+			options.Fail(key, "must be 'manual' or a duration above zero")
+		}
+	}
+	at, given := readCDCOptions(options)
+	return at, derived, &given
 }
 
 type monitor struct {
 	// base holds what the tables have in common.
 	base    table
 	pattern *regexp.Regexp
+	derived connector.Derived
+	log     logShare // zero unless the tables follow the binlog
 
 	mu    sync.Mutex
 	known listing // nil before the first
@@ -53,7 +83,12 @@ type monitor struct {
 
 func (m *monitor) Schedule() connector.Schedule { return m.base.schedule }
 
-func (m *monitor) Close() error { return m.base.Close() }
+func (m *monitor) Close() error {
+	if m.log.serverLog == nil {
+		return m.base.Close()
+	}
+	return errors.Join(m.log.release(), m.base.Close())
+}
 
 func (m *monitor) table(name string) *table {
 	t := m.base
@@ -64,6 +99,11 @@ func (m *monitor) table(name string) *table {
 func (m *monitor) List(ctx context.Context) ([]connector.Member, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.log.serverLog != nil && m.known == nil {
+		if err := m.log.check(ctx, m.base.database); err != nil {
+			return nil, err
+		}
+	}
 	members, err := m.list(ctx)
 	if err != nil {
 		return nil, m.base.explain(ctx, err, problem.BadSQL)
@@ -99,9 +139,9 @@ func (m *monitor) list(ctx context.Context) ([]connector.Member, error) {
 func (m *monitor) member(ctx context.Context, conn *sql.Conn, name string, found entry) connector.Member {
 	t := m.table(name)
 	member := connector.Member{Name: name, Table: connector.Derived{
-		Inherit: []string{"url", "username", "password", "refresh-interval", "max-staleness", "lookup.cache"},
-		Set:     map[string]string{"connector": "jdbc", "table-name": row.QuoteName(name)},
+		Inherit: slices.Clone(m.derived.Inherit), Set: maps.Clone(m.derived.Set),
 	}}
+	member.Table.Set["table-name"] = row.QuoteName(name)
 	switch {
 	case len(found.columns) == 0:
 		member.Err = problem.New(problem.SourceFailed, "the columns of %s cannot be read: it is being altered or is damaged, "+

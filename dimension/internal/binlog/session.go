@@ -1,0 +1,227 @@
+package binlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+)
+
+var errUnreadable = errors.New("the binlog cannot be read from there")
+
+// session is one connection. Once its context has ended, it leaves the stream alone.
+type session struct {
+	stream *Stream
+	ctx    context.Context
+
+	inTransaction bool
+	touched       map[*Follower]bool
+}
+
+func (c *session) read(server Server, start Position) error {
+	c.touched = map[*Follower]bool{}
+	err := c.readOnce(server, start)
+	if server.TLSOptional && strings.Contains(err.Error(), "does not support TLS") {
+		server.TLS = nil
+		err = c.readOnce(server, start)
+	}
+	if answer, ok := errors.AsType[*mysql.MyError](err); ok && answer.Code == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+		return fmt.Errorf("%w: %s", errUnreadable, answer.Message)
+	} else if ok {
+		return &Refusal{answer.Code, answer.Message}
+	}
+	// The library's text for these would quote rows.
+	if _, ok := errors.AsType[*replication.EventError](err); ok || strings.HasPrefix(err.Error(), "panic") {
+		return errUnreadable
+	}
+	return err
+}
+
+// readOnce always ends in an error.
+func (c *session) readOnce(server Server, start Position) error {
+	ctx, cancel := context.WithCancel(c.ctx)
+	flavor := mysql.MySQLFlavor
+	if server.MariaDB {
+		flavor = mysql.MariaDBFlavor
+	}
+	syncer := replication.NewBinlogSyncer(replication.BinlogSyncerConfig{
+		Host: server.Address, User: server.User, Password: server.Password, TLSConfig: server.TLS,
+		Flavor: flavor, ServerID: server.ReplicaID, Localhost: "joinery",
+		HeartbeatPeriod: heartbeat, ReadTimeout: silenceLimit, DisableRetrySync: true,
+		TimestampStringLocation: time.UTC, DiscardGTIDSet: true, PayloadDecoderConcurrency: 1, EventCacheCount: 1,
+		Logger: slog.New(slog.DiscardHandler), RowsEventDecodeFunc: c.decodeWanted, SynchronousEventHandler: c,
+		// On closing, the library dials again to KILL its connection's id, which a restarted server may have given to
+		// another. With ctx ended by then, that dial fails.
+		Dialer: func(_ context.Context, _, address string) (net.Conn, error) {
+			conn, err := (&net.Dialer{Timeout: silenceLimit}).DialContext(ctx, "tcp", address)
+			if err == nil {
+				context.AfterFunc(ctx, func() { _ = conn.Close() })
+			}
+			return conn, err
+		},
+	})
+	defer syncer.Close()
+	defer cancel()
+	events, err := syncer.StartSync(mysql.Position{Name: start.File, Pos: start.Offset})
+	for err == nil {
+		_, err = events.GetEvent(ctx)
+	}
+	return err
+}
+
+// decodeWanted spares the work for tables that nobody follows. Rows that it cannot decode are left out. So are
+// partial JSON updates, which have no type, since the library prints those that it fails on.
+func (c *session) decodeWanted(event *replication.RowsEvent, data []byte) error {
+	start, err := event.DecodeHeader(data)
+	if err != nil {
+		return err
+	}
+	c.stream.mu.Lock()
+	wanted := len(c.stream.route(event.Table.Schema, event.Table.Table).followers) > 0
+	c.stream.mu.Unlock()
+	if wanted && event.Type() != replication.EnumRowsEventTypeUnknown && event.DecodeData(start, data) != nil {
+		event.Rows = nil
+	}
+	return nil
+}
+
+// HandleEvent is called by the library.
+func (c *session) HandleEvent(event *replication.BinlogEvent) error {
+	s := c.stream
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return c.ctx.Err()
+	}
+	switch body := event.Event.(type) {
+	case *replication.RotateEvent:
+		if file := string(body.NextLogName); file != s.at.File {
+			s.at = Position{Server: s.at.Server, File: file, Offset: uint32(body.Position)}
+		}
+		return nil
+	case *replication.FormatDescriptionEvent:
+		c.enterFile(event.Header.Timestamp)
+	case *replication.TransactionPayloadEvent:
+		for _, inner := range body.Events {
+			c.handle(inner)
+		}
+	default:
+		c.handle(event)
+	}
+	if !c.inTransaction && s.live {
+		s.at.Offset = max(s.at.Offset, event.Header.LogPos)
+		s.announce()
+	}
+	return c.ctx.Err()
+}
+
+// enterFile notices a file that only shares its name with the one that a follower knew, as after a reset.
+func (c *session) enterFile(created uint32) {
+	s := c.stream
+	s.at.Created, s.live, s.err = created, true, nil
+	var misled []*Follower
+	for f := range s.followers {
+		if f.from.File == s.at.File && f.from.Created != 0 && f.from.Created != created {
+			misled = append(misled, f)
+		}
+	}
+	if misled != nil {
+		s.restart()
+	}
+	for _, f := range misled {
+		f.from = Position{}
+	}
+}
+
+func (c *session) handle(event *replication.BinlogEvent) {
+	switch body := event.Event.(type) {
+	case *replication.MariadbGTIDEvent:
+		c.inTransaction = !body.IsStandalone()
+	case *replication.RowsEvent:
+		c.handleRows(body)
+	case *replication.XIDEvent:
+		c.commit(false)
+	case *replication.QueryEvent:
+		c.handleStatement(newStatement(body.Schema, body.Query))
+	case *replication.ExecuteLoadQueryEvent:
+		// The library leaves this one's database and text unparsed, but both are in its bytes.
+		c.handleStatement(newStatement(nil, event.RawData[replication.EventHeaderSize:]))
+	default:
+		if kind := event.Header.EventType; kind == replication.XA_PREPARE_LOG_EVENT {
+			c.commit(true)
+		} else if kind == replication.INCIDENT_EVENT {
+			for f := range c.stream.followers {
+				f.handler.Gap()
+			}
+		}
+	}
+}
+
+func (c *session) handleRows(event *replication.RowsEvent) {
+	r := c.stream.route(event.Table.Schema, event.Table.Table)
+	if r.changed = time.Now(); len(r.followers) == 0 {
+		return
+	}
+	rows := &Rows{Database: string(event.Table.Schema), Table: string(event.Table.Table), Names: event.Table.ColumnName, Changes: changesOf(event)}
+	for _, f := range r.followers {
+		if !c.stream.at.Before(f.from) {
+			c.touched[f] = true
+			f.handler.Rows(rows)
+		}
+	}
+}
+
+func changesOf(event *replication.RowsEvent) (changes []Change) {
+	for i, image := range event.Rows {
+		for _, column := range event.SkippedColumns[i] {
+			image[column] = Omitted{}
+		}
+		switch kind := event.Type(); {
+		case kind == replication.EnumRowsEventTypeInsert:
+			changes = append(changes, Change{After: image})
+		case kind == replication.EnumRowsEventTypeDelete:
+			changes = append(changes, Change{Before: image})
+		case i%2 == 1:
+			before := event.Rows[i-1]
+			for _, column := range event.SkippedColumns[i] {
+				image[column] = before[column]
+			}
+			changes = append(changes, Change{Before: before, After: image})
+		}
+	}
+	return changes
+}
+
+func (c *session) handleStatement(statement *Statement) {
+	switch {
+	case statement.text == "begin" || statement.StartsWith("xa start"):
+		c.inTransaction = true
+	case statement.text == "commit" || statement.text == "rollback":
+		c.commit(false)
+	case !statement.StartsWith("savepoint", "rollback to", "xa end", "analyze", "grant", "revoke"):
+		for f := range c.stream.followers {
+			if !c.stream.at.Before(f.from) && f.handler.Statement(statement) {
+				c.touched[f] = true
+			}
+		}
+		if !c.inTransaction {
+			c.commit(false)
+		}
+	}
+}
+
+func (c *session) commit(prepared bool) {
+	for f := range c.touched {
+		if c.stream.followers[f] {
+			f.handler.Commit(Commit{Start: c.stream.at, Prepared: prepared})
+		}
+	}
+	clear(c.touched)
+	c.inTransaction = false
+}

@@ -1,0 +1,28 @@
+package binlog
+
+import "testing"
+
+func TestStatementNames(t *testing.T) {
+	for _, c := range []struct {
+		text, name string
+		want       bool
+	}{
+		{"TRUNCATE users", "Users", true},
+		{"/* it's */ ALTER TABLE shop.`users` ADD x INT", "users", true},
+		{"RENAME TABLE users_new TO old_users, _users TO users", "users", true},
+		{"DROP TABLE users_old, superusers", "users", false},
+		{"TRUNCATE `a``b c`", "a`b c", true},
+		{`TRUNCATE "a""b"`, `a"b`, true},
+	} {
+		if got := newStatement(nil, []byte(c.text)).Names(c.name); got != c.want {
+			t.Errorf("%s names %s: %v", c.text, c.name, got)
+		}
+	}
+}
+
+func TestPositionsPassTheMillionthFile(t *testing.T) {
+	last, next := Position{File: "log.999999", Offset: 900}, Position{File: "log.1000000", Offset: 4}
+	if !last.Before(next) || next.Before(last) || last.Before(last) {
+		t.Error("the positions are out of order")
+	}
+}

@@ -1,0 +1,266 @@
+package binlog
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// Stream reads a log from the oldest position that any follower needs, and connects again whenever it must.
+type Stream struct {
+	locate Locate
+	ctx    context.Context
+	stop   context.CancelFunc
+	worker sync.WaitGroup
+
+	mu        sync.Mutex
+	followers map[*Follower]bool
+	routes    map[tableName]*route
+	// at is the end of the last transaction that was handed out, and end where the log ended on connecting.
+	at, end Position
+	// blindUntil is the last time at which the log may have changed with no route noting it.
+	blindUntil time.Time
+	// hangUp ends the current attempt. It is nil until the first follower comes.
+	hangUp context.CancelFunc
+	// live says that the current connection is delivering. err is why the last one is not.
+	live bool
+	err  error
+	// moved, if not nil, is closed when at, live or err changes.
+	moved chan struct{}
+}
+
+type tableName struct{ database, table string }
+
+type route struct {
+	followers []*Follower
+	resolved  bool
+	changed   time.Time
+}
+
+// Follower is a Handler's place in a Stream.
+type Follower struct {
+	stream  *Stream
+	handler Handler
+	// from is where it joins: it is given nothing while the stream is before that.
+	from Position
+}
+
+// NewStream does no I/O until it has a follower.
+func NewStream(locate Locate) *Stream {
+	s := &Stream{locate: locate, followers: map[*Follower]bool{}, routes: map[tableName]*route{}}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Close ends the connection.
+func (s *Stream) Close() {
+	s.stop()
+	s.worker.Wait()
+}
+
+// Reconnect is for when the log is no longer the one that the connection was made to.
+func (s *Stream) Reconnect() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.hangUp != nil {
+		s.restart()
+	}
+}
+
+// Follow gives handler every transaction after from, or with the zero Position, after wherever the stream is.
+func (s *Stream) Follow(from Position, handler Handler) *Follower {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := &Follower{stream: s, handler: handler, from: from}
+	if from == (Position{}) {
+		f.from = s.at
+	}
+	if s.hangUp == nil {
+		s.hangUp = func() {}
+		s.worker.Go(s.run)
+	} else if s.err != nil || s.at != (Position{}) && from != (Position{}) {
+		s.restart() // even for a later position, since only a new connection checks that the log has it
+	}
+	s.followers[f] = true
+	s.forgetFollowers()
+	return f
+}
+
+// Close stops the calls of the follower's handler.
+func (f *Follower) Close() {
+	s := f.stream
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.followers, f)
+	s.forgetFollowers()
+}
+
+// Await waits until the follower has had everything up to end, and returns its position.
+// If patience runs out first, it returns that position with ErrBehind.
+func (f *Follower) Await(ctx context.Context, patience time.Duration, end Position) (Position, error) {
+	s, timeout := f.stream, time.NewTimer(patience)
+	defer timeout.Stop()
+	for {
+		s.mu.Lock()
+		if s.moved == nil {
+			s.moved = make(chan struct{})
+		}
+		at, moved, err := f.position(), s.moved, s.err
+		arrived := s.live && at == s.at && !at.Before(end)
+		s.mu.Unlock()
+		if arrived || err != nil {
+			return at, err
+		}
+		select {
+		case <-moved:
+		case <-timeout.C:
+			return at, ErrBehind
+		case <-ctx.Done():
+			return at, ctx.Err()
+		}
+	}
+}
+
+// LastChange returns the last time at which the log may have had a change to the follower's table.
+func (f *Follower) LastChange() time.Time {
+	s := f.stream
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	last := s.blindUntil
+	for name, r := range s.routes {
+		if r.changed.After(last) && f.handler.Wants(name.database, name.table) {
+			last = r.changed
+		}
+	}
+	return last
+}
+
+func (f *Follower) position() Position {
+	if at := f.stream.at; at != (Position{}) && !at.Before(f.from) {
+		return at
+	}
+	return f.from
+}
+
+// restart drops the connection, so that the next begins at the oldest position.
+func (s *Stream) restart() {
+	s.hangUp()
+	s.park(nil)
+}
+
+// park leaves each follower with a position of its own, and the stream with none.
+func (s *Stream) park(err error) {
+	for f := range s.followers {
+		f.from = f.position()
+	}
+	s.at, s.live, s.err = Position{}, false, err
+	s.announce()
+}
+
+func (s *Stream) announce() {
+	if s.moved != nil {
+		close(s.moved)
+		s.moved = nil
+	}
+}
+
+func (s *Stream) forgetFollowers() {
+	for _, r := range s.routes {
+		r.followers, r.resolved = nil, false
+	}
+}
+
+func (s *Stream) route(database, table []byte) *route {
+	r := s.routes[tableName{string(database), string(table)}]
+	if r == nil {
+		if len(s.routes) == maxRoutes {
+			clear(s.routes)
+			s.blindUntil = time.Now()
+		}
+		r = &route{}
+		s.routes[tableName{string(database), string(table)}] = r
+	}
+	if !r.resolved {
+		r.resolved = true
+		for f := range s.followers {
+			if f.handler.Wants(string(database), string(table)) {
+				r.followers = append(r.followers, f)
+			}
+		}
+	}
+	return r
+}
+
+func (s *Stream) run() {
+	for pause := firstPause; s.ctx.Err() == nil; {
+		ctx, hangUp := context.WithCancel(s.ctx)
+		s.mu.Lock()
+		s.hangUp = hangUp
+		s.mu.Unlock()
+		began := time.Now()
+		err := s.attempt(ctx, pause)
+		s.mu.Lock()
+		if errors.Is(err, errUnreadable) && ctx.Err() == nil {
+			s.skipUnreadable(err)
+		} else if ctx.Err() == nil {
+			s.park(err)
+		}
+		s.mu.Unlock()
+		if pause = min(2*pause, lastPause); ctx.Err() != nil || time.Since(began) > silenceLimit {
+			pause = firstPause
+		}
+		hangUp()
+	}
+}
+
+func (s *Stream) attempt(ctx context.Context, pause time.Duration) error {
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	server, err := s.locate(ctx)
+	if err != nil {
+		return err
+	}
+	start, err := s.begin(ctx, server.End)
+	if err != nil {
+		return err
+	}
+	return (&session{stream: s, ctx: ctx}).read(server, start)
+}
+
+// begin chooses where a connection starts. A follower whose position is not in this log goes to its end.
+func (s *Stream) begin(ctx context.Context, end Position) (Position, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ctx.Err() != nil {
+		return Position{}, ctx.Err()
+	}
+	s.at, s.end, s.blindUntil = end, end, time.Now()
+	for f := range s.followers {
+		if f.from.Server != end.Server || end.Before(f.from) {
+			f.from = end
+			f.handler.Gap()
+		} else if f.from.Before(s.at) {
+			s.at = f.from
+		}
+	}
+	return s.at, nil
+}
+
+// skipUnreadable takes away the position of those who are at a place that was purged or cannot be parsed.
+// That is an error only where it is the log's end, since skipping gets no further.
+func (s *Stream) skipUnreadable(err error) {
+	bad := s.at
+	if bad.Before(s.end) || s.live {
+		err = nil
+	}
+	s.park(err)
+	for f := range s.followers {
+		if !bad.Before(f.from) {
+			f.from = Position{}
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package mysql
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/testservices"
+)
+
+// fedEngine is an engine beside a database whose Reader may read the binlog.
+type fedEngine struct {
+	*enrich.Engine
+	t   *testing.T
+	db  *testservices.Database
+	dir string
+}
+
+func eachFedEngine(t *testing.T, tables string, test func(e *fedEngine)) {
+	testservices.EachMySQL(t, func(t *testing.T, db *testservices.Database) {
+		db.Exec(t, tables+"; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO "+db.Reader.Username)
+		e := &fedEngine{t: t, db: db, dir: t.TempDir()}
+		e.start()
+		t.Cleanup(func() { e.must(e.Close()) })
+		test(e)
+	})
+}
+
+func (e *fedEngine) must(err error) {
+	e.t.Helper()
+	if err != nil {
+		e.t.Fatal(err)
+	}
+}
+
+func (e *fedEngine) start() {
+	var err error
+	e.Engine, err = enrich.Open(enrich.Config{
+		Dir: e.dir, Logger: slog.New(slog.DiscardHandler), Monitor: Monitor,
+		Connectors: map[string]connector.Factory{"jdbc": Factory(nil), cdcConnector: CDCFactory(nil)},
+	})
+	e.must(err)
+}
+
+func (e *fedEngine) try(script string) ([]enrich.Result, error) {
+	return e.Exec(e.t.Context(), enrich.Script{SQL: script})
+}
+
+func (e *fedEngine) sql(script string) []enrich.Result {
+	e.t.Helper()
+	results, err := e.try(script)
+	e.must(err)
+	return results
+}
+
+func (e *fedEngine) change(statements string) {
+	e.t.Helper()
+	e.db.Exec(e.t, statements)
+}
+
+// changeUnlogged makes a change that only a rescan can find.
+func (e *fedEngine) changeUnlogged(statements string) {
+	e.t.Helper()
+	e.change("SET sql_log_bin = 0; " + statements + "; SET sql_log_bin = 1")
+}
+
+func (e *fedEngine) options() string {
+	host, port, _ := net.SplitHostPort(e.db.Addr)
+	return fmt.Sprintf("'connector' = 'mysql-cdc', 'hostname' = '%s', 'port' = '%s', 'database-name' = '%s', "+
+		"'username' = '%s', 'password' = '%s'", host, port, e.db.Name, e.db.Reader.Username, e.db.Reader.Password)
+}
+
+func (e *fedEngine) definition(table, extra string) string {
+	return fmt.Sprintf("CREATE TABLE %s WITH (%s, 'table-name' = '%[1]s'%[3]s)", table, e.options(), extra)
+}
+
+// follow creates a table, and waits until no rescan of its start is left.
+func (e *fedEngine) follow(table string) {
+	e.t.Helper()
+	e.sql(e.definition(table, ""))
+	e.awaitCurrent()
+}
+
+func (e *fedEngine) status(table string) enrich.Status {
+	info, err := e.Info(enrich.KindTable, table)
+	e.must(err)
+	return info.Status
+}
+
+func (e *fedEngine) eventually(what string, holds func() bool) {
+	e.t.Helper()
+	for deadline := time.Now().Add(15 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			e.t.Fatalf("never true: %s; tables: %+v", what, e.List(enrich.KindTable))
+		}
+	}
+}
+
+func (e *fedEngine) awaitCurrent() {
+	e.t.Helper()
+	now := time.Now()
+	e.eventually("every table is current", func() bool {
+		return !slices.ContainsFunc(e.List(enrich.KindTable), func(table enrich.Info) bool {
+			return table.Connector == cdcConnector && table.Status.RefreshedAt.Before(now)
+		})
+	})
+}
+
+func (e *fedEngine) rows(query string) (rows []string) {
+	results, err := e.try(query)
+	if err != nil {
+		return []string{err.Error()}
+	}
+	for _, values := range results[0].Rows {
+		var text []byte
+		for i, v := range values {
+			text = codec.AppendJSON(append(text, ','), &results[0].Columns[i].Type, v, codec.Style{})
+		}
+		rows = append(rows, string(text[1:]))
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+func (e *fedEngine) awaitRows(table string, want ...string) {
+	e.t.Helper()
+	var got []string
+	defer func() {
+		if e.t.Failed() {
+			e.t.Logf("%s has %s", table, strings.Join(got, " | "))
+		}
+	}()
+	e.eventually(table+" has "+strings.Join(want, " | "), func() bool {
+		got = e.rows("SELECT * FROM " + table)
+		return slices.Equal(got, want)
+	})
+}
+
+func (e *fedEngine) wantRefusal(script string, parts ...string) {
+	e.t.Helper()
+	_, err := e.try(script)
+	if err == nil || strings.Contains(err.Error(), e.db.Reader.Password) ||
+		slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(err.Error(), part) }) {
+		e.t.Errorf("error = %v, want one with %q", err, parts)
+	}
+}

@@ -1,0 +1,305 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/dimension/internal/binlog"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+const (
+	errPrivilegeNeeded = 1227
+	errSameReplicaID   = 4052
+
+	// surveyLifetime is how long one answer about the log's end serves all its tables.
+	surveyLifetime = 500 * time.Millisecond
+	// joinPatience bounds the wait for a new follower to be at the log's end.
+	joinPatience = 10 * time.Second
+)
+
+// binlogs is one for the process, so that all tables of a server and account share a connection.
+var binlogs = sharedLogs{open: map[endpoint]*serverLog{}}
+
+type sharedLogs struct {
+	mu   sync.Mutex
+	open map[endpoint]*serverLog
+}
+
+// serverLog is a server's binlog, as one account reads it.
+type serverLog struct {
+	// base has the pool through which the log's end and settings are asked for.
+	base   table
+	stream *binlog.Stream
+	users  int                        // guarded by sharedLogs.mu
+	ids    atomic.Pointer[replicaIDs] // of the table that was defined last
+
+	mu        sync.Mutex
+	recent    survey
+	recentErr error
+	askedAt   time.Time
+}
+
+// logShare is one user's hold on a serverLog.
+type logShare struct {
+	*serverLog
+	release func() error
+}
+
+func (s *sharedLogs) acquire(at endpoint, ids replicaIDs, logger *slog.Logger) (logShare, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at.database = ""
+	l := s.open[at]
+	if l == nil {
+		pool, err := pools.acquire(at, logger)
+		if err != nil {
+			return logShare{}, err
+		}
+		l = &serverLog{base: table{server: pool, label: "the binlog"}}
+		l.stream, s.open[at] = binlog.NewStream(l.locate), l
+	}
+	l.users++
+	l.ids.Store(&ids)
+	return logShare{l, sync.OnceValue(func() error { return s.release(l) })}, nil
+}
+
+func (s *sharedLogs) release(l *serverLog) error {
+	s.mu.Lock()
+	l.users--
+	last := l.users == 0
+	if last {
+		delete(s.open, l.base.server.at)
+	}
+	s.mu.Unlock()
+	if !last {
+		return nil
+	}
+	l.stream.Close()
+	return pools.release(l.base.server)
+}
+
+// survey is what a server says of its binlog.
+type survey struct {
+	asOf                      time.Time
+	version, format, rowImage string
+	serverID                  string
+	end                       binlog.Position
+	// logged and unlogged are binlog_do_db and binlog_ignore_db.
+	logged, unlogged string
+}
+
+func (s *survey) isMariaDB() bool { return strings.Contains(s.version, "MariaDB") }
+
+// readEnd asks where the log ends.
+func (s *survey) readEnd(ctx context.Context, conn *sql.Conn) error {
+	statement := "SHOW BINARY LOG STATUS"
+	if s.isMariaDB() || strings.HasPrefix(s.version, "8.0.") || strings.HasPrefix(s.version, "8.1.") {
+		statement = "SHOW MASTER STATUS"
+	}
+	records, err := queryText(ctx, conn, statement)
+	if err != nil {
+		return err
+	} else if len(records) == 0 {
+		return errBinlogOff
+	}
+	offset, err := strconv.ParseUint(records[0][1], 10, 64)
+	s.end.File, s.end.Offset, s.logged, s.unlogged = records[0][0], uint32(offset), records[0][2], records[0][3]
+	return err
+}
+
+var errBinlogOff = errors.New("the binlog is off")
+
+func (l *serverLog) survey(ctx context.Context) (survey, error) {
+	s := survey{asOf: time.Now()}
+	conn, err := l.base.server.connect(ctx)
+	if err != nil {
+		return s, l.base.explain(ctx, err, problem.SourceFailed)
+	}
+	defer func() { _ = conn.Close() }()
+	// MariaDB has no UUID, and skips the comment.
+	records, err := queryText(ctx, conn,
+		"SELECT @@version, @@log_bin, @@global.binlog_format, @@global.binlog_row_image, @@global.server_id /*!80000 , @@server_uuid */")
+	if err != nil {
+		return s, l.explainQuery(ctx, s, err)
+	}
+	settings := records[0]
+	s.version, s.format, s.rowImage, s.serverID, s.end.Server = settings[0], settings[2], settings[3], settings[4], settings[len(settings)-1]
+	if err = errBinlogOff; settings[1] != "0" {
+		err = s.readEnd(ctx, conn)
+	}
+	if err != nil {
+		return s, l.explainQuery(ctx, s, err)
+	}
+	return s, nil
+}
+
+// recentSurvey also notices a log that was reset or a server that was swapped under a connection that still stands.
+func (l *serverLog) recentSurvey(ctx context.Context) (survey, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.askedAt) < surveyLifetime {
+		return l.recent, l.recentErr
+	}
+	s, err := l.survey(ctx)
+	if ctx.Err() != nil {
+		return s, ctx.Err()
+	}
+	if l.askedAt, l.recentErr = time.Now(), err; err == nil {
+		if known := l.recent.end; known.File != "" && (known.Server != s.end.Server || s.end.Before(known)) {
+			l.stream.Reconnect()
+		}
+		l.recent = s
+	}
+	return l.recent, err
+}
+
+func (l *serverLog) locate(ctx context.Context) (binlog.Server, error) {
+	s, err := l.survey(ctx)
+	at, ids := l.base.server.at, l.ids.Load()
+	return binlog.Server{
+		Address: at.address, User: at.user, Password: at.password,
+		TLS: at.config(slog.Default()).TLS, TLSOptional: at.sslMode == sslPreferred,
+		MariaDB: s.isMariaDB(), ReplicaID: ids.low + rand.Uint32N(ids.high-ids.low+1), End: s.end,
+	}, err
+}
+
+// await is Follower.Await, with its errors explained. binlog.ErrBehind stays as it is.
+func (l *serverLog) await(ctx context.Context, f *binlog.Follower, patience time.Duration, end binlog.Position) (binlog.Position, error) {
+	at, err := f.Await(ctx, patience, end)
+	if _, explained := errors.AsType[*problem.Error](err); err == nil || explained || errors.Is(err, binlog.ErrBehind) || ctx.Err() != nil {
+		return at, err
+	}
+	address := l.base.server.at.address
+	switch refusal, refused := errors.AsType[*binlog.Refusal](err); {
+	case !refused:
+		return at, dimension.Unreachable(problem.New(problem.SourceFailed,
+			"the connection to the binlog of MySQL at %s failed: %v; it is tried again every second", address, err))
+	case refusal.Number == errAccessDenied || refusal.Number == errPrivilegeNeeded:
+		return at, l.missingGrant("REPLICATION SLAVE")
+	case refusal.Number == errSameReplicaID:
+		return at, problem.New(problem.SourceFailed, "another reader of the binlog of MySQL at %s has the same 'server-id'; "+
+			"give each its own, or remove the option", address)
+	default:
+		return at, problem.New(problem.SourceFailed, "MySQL at %s would not send its binlog: %s", address, refusal.Message)
+	}
+}
+
+func (l *serverLog) explainQuery(ctx context.Context, s survey, err error) error {
+	switch {
+	case errors.Is(err, errBinlogOff):
+		return l.wrongSetting("log_bin is OFF; start the server with log_bin and binlog_format = ROW")
+	case serverError(err).Number == errPrivilegeNeeded && s.isMariaDB():
+		return l.missingGrant("BINLOG MONITOR")
+	case serverError(err).Number == errPrivilegeNeeded:
+		return l.missingGrant("REPLICATION CLIENT")
+	}
+	return l.base.explain(ctx, err, problem.SourceFailed)
+}
+
+func (l *serverLog) wrongSetting(fault string) error {
+	return problem.New(problem.SourceFailed, "cannot follow the binlog of MySQL at %s: %s, or use 'connector' = 'jdbc', which needs only SELECT",
+		l.base.server.at.address, fault)
+}
+
+func (l *serverLog) missingGrant(privilege string) error {
+	fault := "the account lacks the " + privilege + " privilege; run GRANT " + privilege + " ON *.* TO " + row.QuoteName(l.base.server.at.user)
+	if privilege != "REPLICATION SLAVE" {
+		fault += " (it needs REPLICATION SLAVE too)"
+	}
+	return l.wrongSetting(fault)
+}
+
+// fault names the setting that keeps a database's rows out of the log, if there is one.
+func (s *survey) fault(database string) string {
+	switch {
+	case s.format != "ROW":
+		return "binlog_format is " + s.format + "; set binlog_format = ROW"
+	case s.rowImage != "FULL":
+		return "binlog_row_image is " + s.rowImage + "; set binlog_row_image = FULL"
+	case s.logged != "" && !slices.Contains(strings.Split(s.logged, ","), database):
+		return "binlog_do_db leaves out " + row.QuoteName(database) + "; add it"
+	case s.logged == "" && slices.Contains(strings.Split(s.unlogged, ","), database):
+		return "binlog_ignore_db lists " + row.QuoteName(database) + "; take it out"
+	}
+	return ""
+}
+
+// check makes sure that changes to the databases are logged, and that the account may read them.
+func (l *serverLog) check(ctx context.Context, databases ...string) error {
+	s, err := l.survey(ctx)
+	if err != nil {
+		return err
+	}
+	for _, database := range databases {
+		if fault := s.fault(database); fault != "" {
+			return l.wrongSetting(fault)
+		}
+	}
+	if ids := l.ids.Load(); ids.low == ids.high && strconv.FormatUint(uint64(ids.low), 10) == s.serverID {
+		return problem.New(problem.BadSQL, "'server-id' is %s, which is MySQL's own; choose another, or remove the option", s.serverID)
+	}
+	trial := l.stream.Follow(binlog.Position{}, bystander{})
+	defer trial.Close()
+	if _, err := l.await(ctx, trial, joinPatience, binlog.Position{}); !errors.Is(err, binlog.ErrBehind) {
+		return err
+	}
+	return dimension.Unreachable(problem.New(problem.SourceFailed, "MySQL at %s did not send its binlog within %s; try again",
+		l.base.server.at.address, joinPatience))
+}
+
+// checkTable is check for all that a table reads, none of which may be a view.
+func (l *serverLog) checkTable(ctx context.Context, t *table) error {
+	var databases []string
+	err := t.withShards(ctx, func(conn *sql.Conn, shards []*table) error {
+		for _, shard := range shards {
+			databases = append(databases, shard.database)
+		}
+		views, err := queryText(ctx, conn, "SELECT 1 FROM information_schema.TABLES "+
+			"WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND TABLE_TYPE = 'VIEW'", t.database, t.name)
+		if len(views) > 0 {
+			return problem.New(problem.BadSQL, "%s is a view, which the binlog says nothing of; use 'connector' = 'jdbc'", t.label)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return l.check(ctx, databases...)
+}
+
+func (t *table) withShards(ctx context.Context, use func(conn *sql.Conn, shards []*table) error) error {
+	conn, err := t.server.connect(ctx)
+	if err != nil {
+		return t.explain(ctx, err, problem.SourceFailed)
+	}
+	defer func() { _ = conn.Close() }()
+	shards, err := t.shards(ctx, conn)
+	if err == nil {
+		err = use(conn, shards)
+	}
+	if err != nil {
+		return t.explain(ctx, err, problem.SourceFailed)
+	}
+	return nil
+}
+
+// bystander follows no table.
+type bystander struct{}
+
+func (bystander) Wants(_, _ string) bool           { return false }
+func (bystander) Rows(*binlog.Rows)                {}
+func (bystander) Statement(*binlog.Statement) bool { return false }
+func (bystander) Commit(binlog.Commit)             {}
+func (bystander) Gap()                             {}

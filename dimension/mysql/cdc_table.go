@@ -1,0 +1,313 @@
+// A table that is copied whole and follows the binlog.
+//
+// The log gives only keys. Their rows are read in a snapshot, once the log has been followed to where it ended after
+// that snapshot began. So every transaction that the snapshot shows is taken whole, with the values that a scan gives.
+//
+// A server logs a transaction a moment before it shows it. A key therefore stays pending, and is read again, until
+// its row is as the log left it.
+
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/dimension/internal/binlog"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+const (
+	binlogTier = "binlog"
+	// ageInterval is how often a quiet table confirms that it is current.
+	ageInterval = time.Second
+	// lagPatience bounds the wait for the log to reach a snapshot. A table that lags more is updated with what has come.
+	lagPatience = time.Second
+	// commitGrace is allowed for a logged transaction to show, where there is no key to tell by.
+	commitGrace = 100 * time.Millisecond
+	// A rescan is followed by a rest of rescanRest times its length.
+	rescanRest = 4
+)
+
+// rereadPauses outlast the 10 s for which a semi-synchronous server waits for its replica by default.
+var rereadPauses = []time.Duration{
+	time.Millisecond, 4 * time.Millisecond, 15 * time.Millisecond, 80 * time.Millisecond, 500 * time.Millisecond, 2 * time.Second, 10 * time.Second,
+}
+
+type fedTable struct {
+	table      *table
+	log        logShare
+	definition string
+	wake       chan struct{}
+
+	// Both are nil before the first scan.
+	tracker  *tracker
+	follower *binlog.Follower
+	// mark is that of the last version committed.
+	mark      bookmark
+	restUntil time.Time
+	// settled, if not nil, is closed once the engine has taken or refused the last version.
+	settled chan struct{}
+}
+
+// bookmark is a fedTable's connector.Version.Position.
+type bookmark struct {
+	// Of is a hash of the definition and columns that it holds for.
+	Of              uint64
+	At              binlog.Position
+	AsOf, Rescanned time.Time
+}
+
+func newFedTable(t *table, log logShare, id dimension.Identity) *fedTable {
+	f := &fedTable{table: t, log: log, definition: id.Definition, wake: make(chan struct{}, 1)}
+	f.wake <- struct{}{}
+	return f
+}
+
+func (f *fedTable) Schedule() connector.Schedule {
+	return connector.Schedule{Interval: ageInterval, Wake: f.wake, MaxStaleness: f.table.schedule.MaxStaleness}
+}
+
+func (f *fedTable) Close() error {
+	f.detach()
+	return errors.Join(f.log.release(), f.table.Close())
+}
+
+func (f *fedTable) Describe(ctx context.Context) (row.Schema, error) {
+	schema, err := f.table.Describe(ctx)
+	if err != nil {
+		return schema, err
+	}
+	return schema, f.log.checkTable(ctx, f.table)
+}
+
+func (f *fedTable) Scan(ctx context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
+	if f.settled != nil { // a new table is started before its first load is settled
+		select {
+		case <-f.settled:
+		case <-ctx.Done():
+			return connector.Version{}, ctx.Err()
+		}
+	}
+	s, err := f.attach(ctx, scan)
+	if err == nil && scan.Reason == connector.Periodic && !f.mustRescan(scan) {
+		version, err := f.catchUp(ctx, s, scan, emit)
+		if !errors.Is(err, errKeysLost) {
+			return version, err
+		}
+	}
+	var at binlog.Position
+	if err == nil {
+		if at, err = f.log.await(ctx, f.follower, joinPatience, s.end); errors.Is(err, binlog.ErrBehind) {
+			err = nil
+		}
+	}
+	if err != nil && scan.Reason == connector.Manual {
+		// The table can still be read by hand while its log cannot. With no position, it is rescanned once that is back.
+		scan.Position = nil
+		version, err := f.table.Scan(ctx, scan, emit)
+		version.Position = nil
+		f.detach()
+		return version, err
+	} else if err != nil {
+		return connector.Version{}, err
+	}
+	return f.rescan(ctx, at, scan, emit)
+}
+
+// attach starts to follow the log, from the stored position if that is this table's.
+func (f *fedTable) attach(ctx context.Context, scan connector.Scan) (survey, error) {
+	s, err := f.log.recentSurvey(ctx)
+	if err != nil && scan.Reason != connector.Periodic {
+		s, err = f.log.survey(ctx) // a caller who waits is not given an old failure
+	}
+	if err != nil || f.tracker != nil && f.tracker.schema == scan.Schema {
+		return s, err
+	}
+	f.detach()
+	key := scan.Schema.Key
+	if len(f.table.storedAmong(scan.Schema, key)) == 0 {
+		key = nil
+	}
+	k := newTracker(f.table, scan.Schema, key, f.wake)
+	if err := k.loadLayouts(ctx); err != nil {
+		return s, err
+	}
+	of := xxhash.Sum64String(fmt.Sprint(f.definition, row.Names(scan.Schema.Columns), scan.Schema.Key))
+	if json.Unmarshal(scan.Position, &f.mark) != nil || f.mark.Of != of {
+		f.mark = bookmark{Of: of}
+	}
+	f.tracker, f.follower = k, f.log.stream.Follow(f.mark.At, k)
+	if f.mark.At == (binlog.Position{}) {
+		k.doubtAll(f.follower.LastChange())
+	}
+	return s, nil
+}
+
+func (f *fedTable) detach() {
+	if f.tracker != nil {
+		f.follower.Close()
+		f.tracker.alarm.Stop()
+	}
+	f.tracker, f.follower = nil, nil
+}
+
+func (f *fedTable) mustRescan(scan connector.Scan) bool {
+	interval := f.table.schedule.Interval
+	return scan.Position == nil || f.mark.At == (binlog.Position{}) ||
+		interval > 0 && time.Since(f.mark.Rescanned) > interval && time.Now().After(f.restUntil)
+}
+
+// rescan reads the whole table, after taking its position. What the log brings meanwhile is read again afterwards.
+func (f *fedTable) rescan(ctx context.Context, at binlog.Position, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
+	if scan.Reason == connector.Periodic {
+		if err := sleepUntil(ctx, f.restUntil); err != nil {
+			return connector.Version{}, err
+		}
+	}
+	k := f.tracker
+	if err := k.loadLayouts(ctx); err != nil {
+		return connector.Version{}, err
+	}
+	// In this order, a loss that takes pending keys with it is seen.
+	at = k.resumePoint(at, nil)
+	covered := k.backlog().loss
+	if err := sleepUntil(ctx, covered.at.Add(commitGrace)); err != nil {
+		return connector.Version{}, err
+	}
+	began := time.Now()
+	scan.Position = nil // the table's own would describe rows that the log has changed since
+	version, err := f.table.Scan(ctx, scan, emit)
+	if err != nil {
+		return version, err
+	}
+	f.restUntil = time.Now().Add(rescanRest * time.Since(began))
+	version.Tier = binlogTier
+	return f.marked(version, bookmark{f.mark.Of, at, version.AsOf, time.Now()}, func() { k.madeGood(covered) })
+}
+
+func sleepUntil(ctx context.Context, moment time.Time) error {
+	select {
+	case <-time.After(time.Until(moment)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// marked gives a version its position, and calls committed if the engine takes it.
+func (f *fedTable) marked(version connector.Version, mark bookmark, committed func()) (_ connector.Version, err error) {
+	if version.Position, err = json.Marshal(mark); err != nil {
+		return version, err
+	}
+	f.settled = make(chan struct{})
+	version.Settle = func(taken bool) {
+		defer close(f.settled)
+		if taken {
+			f.mark = mark
+			committed()
+		} else {
+			f.restUntil = later(f.restUntil, time.Now().Add(ageInterval))
+		}
+	}
+	return version, nil
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+var errKeysLost = errors.New("the changed keys are not known")
+
+// reach waits for the log to get to where a survey found its end. It returns the mark that holds once all that is
+// pending has been read.
+func (f *fedTable) reach(ctx context.Context, s survey) (bookmark, backlog, error) {
+	mark := f.mark
+	at, err := f.log.await(ctx, f.follower, lagPatience, s.end)
+	if err == nil {
+		mark.AsOf = later(mark.AsOf, s.asOf)
+	} else if !errors.Is(err, binlog.ErrBehind) {
+		return mark, backlog{}, err
+	}
+	if at != (binlog.Position{}) {
+		mark.At = at
+	}
+	work := f.tracker.backlog()
+	if work.isLost() {
+		return mark, work, errKeysLost
+	}
+	return mark, work, nil
+}
+
+// catchUp returns errKeysLost, having emitted nothing, if only a rescan will do.
+func (f *fedTable) catchUp(ctx context.Context, s survey, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
+	mark, work, err := f.reach(ctx, s)
+	var done map[*pendingKey]bool
+	if err == nil && len(work.due) > 0 {
+		mark, work, done, err = f.reread(ctx, s, scan, emit)
+	}
+	if err != nil {
+		return connector.Version{}, err
+	}
+	k := f.tracker
+	if mark.At = k.resumePoint(mark.At, done); k.backlog().isLost() {
+		mark.At = f.mark.At // the loss took with it keys that may have held the position back
+	}
+	version := connector.Version{AsOf: mark.AsOf, Tier: binlogTier, Partial: len(work.due) > 0}
+	if version.Partial {
+		return f.marked(version, mark, func() { k.settle(work.due, done, rereadPauses) })
+	}
+	k.settle(nil, nil, rereadPauses)
+	f.mark = mark
+	version.Position, err = json.Marshal(mark)
+	return version, cmp.Or(err, connector.ErrUnchanged)
+}
+
+// reread reads the keys that are due in one snapshot, and says which were found as the log left them.
+func (f *fedTable) reread(ctx context.Context, s survey, scan connector.Scan, emit func(*row.Batch) error) (
+	mark bookmark, work backlog, done map[*pendingKey]bool, err error,
+) {
+	t := f.table
+	conn, err := t.server.connect(ctx)
+	if err != nil {
+		return mark, work, nil, t.explain(ctx, err, problem.SourceFailed)
+	}
+	defer func() { _ = conn.Close() }()
+	p := &pass{Scan: scan, table: t, conn: conn, emit: emit}
+	defer p.endSnapshot(ctx)
+	s.asOf = time.Now()
+	if err = p.beginSnapshot(ctx); err == nil {
+		err = s.readEnd(ctx, conn)
+	}
+	if err != nil {
+		return mark, work, nil, f.log.explainQuery(ctx, s, err)
+	}
+	if mark, work, err = f.reach(ctx, s); err != nil {
+		return mark, work, nil, err
+	}
+	found, err := p.readKeys(ctx, work)
+	if err != nil {
+		return mark, work, nil, t.explain(ctx, t.nameDropped(ctx, conn, scan.Schema, err), problem.SourceFailed)
+	}
+	done, values := map[*pendingKey]bool{}, make([]row.Value, len(scan.Schema.Columns))
+	for key, change := range work.due {
+		now, exists := found[key]
+		if !exists {
+			now = noRow
+			scan.Delete(decodeKey(values, work.key, key))
+		}
+		done[change] = now == change.after && now != change.before && change.seen.Before(s.asOf)
+	}
+	return mark, work, done, nil
+}

@@ -1,0 +1,240 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"encoding/binary"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/joinery/joinery/dimension/internal/binlog"
+	"github.com/joinery/joinery/row"
+)
+
+// loggedColumn turns a value of the binlog into the cell that a scan gets for it.
+type loggedColumn struct {
+	sourceColumn
+	// ordinal is its place in the MySQL table.
+	ordinal int
+	charset string
+	labels  []string // of an ENUM or SET
+	// readable is false for a type whose logged form is not understood.
+	readable bool
+	decoder  decoder
+	fixed    row.Value // of a METADATA column
+}
+
+// logLayout reads the row images of one table as rows of a schema.
+type logLayout struct {
+	source   *table
+	sources  []sourceColumn // the MySQL table's
+	columns  []loggedColumn // one for each of the schema's
+	readable []int          // those of them that are
+}
+
+// readLogLayout asks the table, since by default the log has no names, signs or character sets.
+func (t *table) readLogLayout(ctx context.Context, conn *sql.Conn, schema *row.Schema) (*logLayout, error) {
+	records, err := queryText(ctx, conn, "SHOW FULL COLUMNS FROM "+t.from)
+	if err != nil {
+		return nil, err
+	}
+	l := &logLayout{source: t, columns: make([]loggedColumn, len(schema.Columns))}
+	for _, record := range records {
+		l.sources = append(l.sources, tableColumn(record[0], record[1], record[2]))
+	}
+	names := sourceNames(l.sources)
+	for i, column := range schema.Columns {
+		c := &l.columns[i]
+		if key := t.metadata[column.Name]; key == tableNameKey {
+			c.fixed, c.readable = row.String(t.name), true
+		} else if key == databaseNameKey {
+			c.fixed, c.readable = row.String(t.database), true
+		} else if at := row.Match(names, column.Name); at >= 0 {
+			*c = newLoggedColumn(at, records[at][0], records[at][1], records[at][2])
+			c.decoder = decoder{label: t.label, columns: schema.Columns[i : i+1], families: []family{c.family}}
+			c.readable = c.readable && c.readableAs(column.Type)
+		}
+		if c.readable {
+			l.readable = append(l.readable, i)
+		}
+	}
+	return l, nil
+}
+
+func newLoggedColumn(ordinal int, name, typ, collation string) loggedColumn {
+	c := loggedColumn{sourceColumn: tableColumn(name, typ, collation), ordinal: ordinal, readable: true}
+	c.charset, _, _ = strings.Cut(collation, "_")
+	switch c.typeName {
+	case "JSON", "UUID", "INET4", "INET6":
+		c.readable = false
+	case "ENUM", "SET":
+		// The server shows a character beyond the basic plane as a question mark, and escapes some others.
+		c.labels, c.readable = parseLabels(typ), !strings.ContainsAny(typ, `?\`)
+	default:
+		c.readable = !strings.Contains(typ, "/*") && (c.family != familyDecimal || !strings.Contains(typ, "zerofill"))
+	}
+	return c
+}
+
+// parseLabels reads the list in a type such as enum('a','b'), where a quote within a label is doubled.
+func parseLabels(typ string) (labels []string) {
+	parts := strings.Split(typ, "'")
+	for i := 1; i < len(parts)-1; i += 2 {
+		if parts[i-1] == "" {
+			labels[len(labels)-1] += "'" + parts[i]
+		} else {
+			labels = append(labels, parts[i])
+		}
+	}
+	return labels
+}
+
+// ordinals finds each column in an event's images, or returns nil if those are of another shape.
+func (l *logLayout) ordinals(rows *binlog.Rows) []int {
+	if l == nil || len(rows.Changes) == 0 {
+		return nil
+	}
+	first := rows.Changes[0]
+	if len(rows.Names) == 0 && max(len(first.Before), len(first.After)) != len(l.sources) {
+		return nil
+	}
+	places := make([]int, len(l.columns))
+	for i := range l.columns {
+		c := &l.columns[i]
+		if places[i] = c.ordinal; len(rows.Names) > 0 {
+			places[i] = slices.IndexFunc(rows.Names, func(name []byte) bool { return string(name) == c.name })
+		}
+	}
+	return places
+}
+
+// read decodes the given columns of an image into values, which last until the next call, and reports whether all are exact.
+func (l *logLayout) read(values []row.Value, image []any, places, columns []int) bool {
+	for _, i := range columns {
+		c := &l.columns[i]
+		if values[i] = c.fixed; !c.fixed.IsNull() {
+			continue
+		}
+		if !c.readable || places[i] < 0 {
+			return false
+		}
+		cell, exact := c.cell(image[places[i]])
+		c.decoder.memory = c.decoder.memory[:0]
+		if !exact || c.decoder.decode(values[i:i+1], []driver.Value{cell}) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// cell checks the logged type, since the image may be from before an ALTER.
+func (c *loggedColumn) cell(logged any) (cell driver.Value, exact bool) {
+	switch v := logged.(type) {
+	case nil:
+		return nil, true
+	case float32:
+		return v, c.family == familyFloat
+	case float64:
+		return v, c.family == familyDouble
+	case string:
+		return c.textCell([]byte(v))
+	case []byte:
+		return c.textCell(v)
+	}
+	if bits, isInteger := integerBits(logged); isInteger {
+		return c.integerCell(bits)
+	}
+	return nil, false
+}
+
+func integerBits(logged any) (bits uint64, isInteger bool) {
+	switch v := logged.(type) {
+	case int:
+		return uint64(v), true
+	case int8:
+		return uint64(v), true
+	case int16:
+		return uint64(v), true
+	case int32:
+		return uint64(v), true
+	case int64:
+		return uint64(v), true
+	case uint8:
+		return uint64(v), true
+	case uint16:
+		return uint64(v), true
+	case uint32:
+		return uint64(v), true
+	case uint64:
+		return v, true
+	}
+	return 0, false
+}
+
+var integerWidths = map[string]int{"TINYINT": 8, "SMALLINT": 16, "YEAR": 16, "MEDIUMINT": 24, "INT": 32, "BIGINT": 64}
+
+func (c *loggedColumn) integerCell(bits uint64) (cell driver.Value, exact bool) {
+	switch {
+	case c.family == familyInteger:
+		spare := 64 - integerWidths[c.typeName]
+		if bits <<= spare; !c.unsigned {
+			return int64(bits) >> spare, true
+		} else if bits >>= spare; int64(bits) >= 0 {
+			return int64(bits), true
+		}
+		return strconv.AppendUint(nil, bits, 10), true
+	case c.family == familyBit:
+		return binary.BigEndian.AppendUint64(nil, bits)[8-(c.precision+7)/8:], true
+	case c.typeName == "ENUM" && bits == 0:
+		return []byte{}, true
+	case c.typeName == "ENUM" && bits <= uint64(len(c.labels)):
+		return []byte(c.labels[bits-1]), true
+	case c.typeName == "SET" && bits>>len(c.labels) == 0 && !slices.Contains(c.labels, ""):
+		var members []string
+		for i, label := range c.labels {
+			if bits>>i&1 == 1 {
+				members = append(members, label)
+			}
+		}
+		return []byte(strings.Join(members, ",")), true
+	}
+	return nil, false
+}
+
+func (c *loggedColumn) textCell(text []byte) (cell driver.Value, exact bool) {
+	switch {
+	case c.typeName == "BINARY": // the log drops the padding
+		return append(slices.Clip(text), make([]byte, max(c.precision-len(text), 0))...), true
+	case c.family == familyTime && c.precision > 0 && !slices.Contains(text, '.'):
+		return []byte(string(text) + "." + strings.Repeat("0", c.precision)), true
+	case c.family == familyText:
+		text, exact = toUTF8(c.charset, text)
+		return text, exact && c.labels == nil
+	}
+	return text, c.family == familyBytes || c.family == familyDecimal || c.family == familyTime || c.isDate()
+}
+
+// latin1Extras are the characters 0x80 to 0x9F of MySQL's latin1, which is Windows-1252 with its holes filled.
+var latin1Extras = []rune("€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008dŽ\u008f\u0090‘’“”•–—˜™š›œ\u009džŸ")
+
+func toUTF8(charset string, text []byte) (converted []byte, exact bool) {
+	switch charset {
+	case "utf8", "utf8mb3", "utf8mb4":
+		return text, true
+	case "ucs2", "utf16", "utf16le", "utf32", "swe7":
+		return nil, false
+	case "latin1":
+		for _, b := range text {
+			r := rune(b)
+			if b >= 0x80 && b < 0xA0 {
+				r = latin1Extras[b-0x80]
+			}
+			converted = utf8.AppendRune(converted, r)
+		}
+		return converted, true
+	}
+	return text, !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf })
+}
