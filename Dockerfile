@@ -12,7 +12,7 @@ COPY --from=build /out/joinery /joinery
 COPY --from=build --chown=65532:65532 /out/empty /data
 COPY --from=build --chown=65532:65532 /out/empty /tmp
 USER 65532:65532
-# With no token set, listening beyond loopback also takes --insecure, which is left to whoever runs the image.
+# Listening beyond loopback takes a token, such as JOINERY_ADMIN_TOKEN, or --insecure; that is left to whoever runs the image.
 ENV JOINERY_LISTEN=0.0.0.0:8080 JOINERY_DATA=/data
 VOLUME /data
 EXPOSE 8080

@@ -7,11 +7,18 @@ info:
 
     A 2xx reply to a write means that all of it is on disk. Any other reply is a `Problem`.
     A query parameter that an operation does not list is refused.
+
+    A server that has tokens answers 401 without one, and 403 to one that may not do what is asked. An admin token may
+    do everything, a write token may post events, and a read token may make GET requests.
   license:
     name: Apache-2.0
     url: https://www.apache.org/licenses/LICENSE-2.0
 servers:
   - url: http://127.0.0.1:8080
+security:
+  - {}
+  - bearer: []
+  - accessToken: []
 tags:
   - name: sql
     description: Define and query pipelines.
@@ -22,7 +29,7 @@ tags:
   - name: sinks
     description: Destinations of INSERT INTO.
   - name: operations
-    description: Probes, metrics and this document.
+    description: Probes, metrics, backups and this document.
 
 paths:
   /v1/sql:
@@ -325,9 +332,40 @@ paths:
               schema: {$ref: "#/components/schemas/Relation"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sinks/{name}/skip:
+    post:
+      operationId: skipChange
+      tags: [sinks]
+      summary: Pass over the change that a sink is stuck on
+      description: The change is recorded in `joinery_errors`. A sink that is not `stuck`, such as one that is merely unreachable, is 400.
+      parameters:
+        - $ref: "#/components/parameters/Name"
+      responses:
+        "200":
+          description: The sink has moved on.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SkipReply"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/backup:
+    post:
+      operationId: takeBackup
+      tags: [operations]
+      summary: Download a backup
+      description: Copies the data folder as of one transaction, while posts go on. If it fails partway, the connection is cut.
+      responses:
+        "200":
+          description: An archive for `joinery restore`.
+          content:
+            application/x-tar:
+              schema: {type: string, format: binary}
+        default: {$ref: "#/components/responses/Problem"}
+
   /healthz:
     get:
       operationId: getHealth
+      security: []
       tags: [operations]
       summary: Check that the process is alive
       responses:
@@ -341,6 +379,7 @@ paths:
   /readyz:
     get:
       operationId: getReadiness
+      security: []
       tags: [operations]
       summary: Check that the server takes requests
       description: Is 503 while the server starts or shuts down. It does not depend on MySQL, Redis or Kafka.
@@ -368,6 +407,7 @@ paths:
   /openapi.yaml:
     get:
       operationId: getOpenApi
+      security: []
       tags: [operations]
       summary: Read this document
       responses:
@@ -379,6 +419,17 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
 
 components:
+  securitySchemes:
+    bearer:
+      type: http
+      scheme: bearer
+      description: An admin, write or read token.
+    accessToken:
+      type: apiKey
+      in: query
+      name: access_token
+      description: A read token, for clients such as `EventSource` that cannot set a header.
+
   parameters:
     Name:
       name: name
@@ -445,6 +496,9 @@ components:
     Problem:
       description: The request was refused, and `detail` says why.
       headers:
+        WWW-Authenticate:
+          description: On a 401, the `Bearer` challenge.
+          schema: {type: string}
         Retry-After:
           description: On a 503 or 507, the seconds to wait before trying again.
           schema: {type: integer}
@@ -571,6 +625,7 @@ components:
       properties:
         seq: {$ref: "#/components/schemas/Seq"}
         accepted: {type: integer, description: How many events were taken., example: 1}
+        duplicates: {type: integer, description: "How many events were left out because their `dedup-key` had been seen, if any."}
         changes:
           type: array
           description: What the request did to the view named by `return`.
@@ -605,6 +660,13 @@ components:
         view: {type: string}
         detail: {type: string}
         input: {type: string, description: "The row, as JSON text."}
+    SkipReply:
+      type: object
+      required: [seq, index, detail]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        index: {type: integer, description: The change's place in its transaction.}
+        detail: {type: string, description: Why the sink could not take it.}
     RefreshReply:
       type: object
       required: [seq]
@@ -687,6 +749,7 @@ components:
         refreshes: {type: integer, format: int64, description: Scans of a dimension.}
         refresh_failures: {type: integer, format: int64, description: Scans that failed.}
         lag: {type: integer, format: int64, x-go-type: uint64, description: "How many transactions a sink is behind, at most."}
+        stuck: {type: boolean, description: "Marks a sink whose destination refuses its next change, which can be skipped."}
         last_error: {type: string, description: Why the latest refresh or delivery failed. A success clears it.}
     Probe:
       type: object
@@ -705,7 +768,7 @@ components:
           type: string
           description: |
             The stable name of the error; more may be added. 400: `bad_sql`, `unsupported`, `query_failed`, `bad_event`,
-            `bad_request`. 403: `forbidden`. 404: `not_found`. 405: `method_not_allowed`. 409: `refresh_held`.
+            `bad_request`. 401: `unauthorized`. 403: `forbidden`. 404: `not_found`. 405: `method_not_allowed`. 409: `refresh_held`.
             413: `too_large`. 415: `unsupported_media_type`. 422: `idempotency_reused`. 500: `internal`.
             502: `source_failed`. 503: `lookup_unanswered`, `overloaded`, `starting`, `shutting_down`. 507: `disk_full`.
           example: bad_event

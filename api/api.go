@@ -19,9 +19,14 @@ import (
 
 // Config says how to serve an engine.
 type Config struct {
-	// AnyHost admits every Host header. Otherwise only loopback names are answered, so that a web page cannot
-	// reach the server through a DNS name of its own.
+	// Tokens, if there are any, are required on every route but the probes and /openapi.yaml.
+	Tokens []Token
+	// AnyHost admits every Host header, as having Tokens does. Otherwise only loopback names and Hosts are answered,
+	// so that a web page cannot reach the server through a DNS name of its own.
 	AnyHost bool
+	Hosts   []string
+	// Origins lists the other origins whose pages may call the API, as browsers spell them, or "*" for all.
+	Origins []string
 	Logger  *slog.Logger
 }
 
@@ -37,6 +42,9 @@ type server struct {
 	logger  *slog.Logger
 	limits  limits
 	anyHost bool
+	hosts   []string
+	cors    []string
+	grants  []grant
 	origins *http.CrossOriginProtection
 	metrics *metrics
 	codecs  codecs
@@ -44,6 +52,7 @@ type server struct {
 
 	bodyBytes   atomic.Int64 // held by the requests in progress
 	subscribers atomic.Int64
+	backups     atomic.Int64
 
 	requests, writes gate
 	endStreams       func()
@@ -61,7 +70,10 @@ func newHandler(engine *enrich.Engine, config Config, limits limits) *Handler {
 		engine:        engine,
 		logger:        cmp.Or(config.Logger, slog.Default()),
 		limits:        limits,
-		anyHost:       config.AnyHost,
+		anyHost:       config.AnyHost || len(config.Tokens) > 0,
+		hosts:         config.Hosts,
+		cors:          config.Origins,
+		grants:        grantsOf(config.Tokens),
 		origins:       http.NewCrossOriginProtection(),
 		endStreams:    sync.OnceFunc(func() { close(ending) }),
 		streamsEnding: ending,
@@ -73,7 +85,11 @@ func newHandler(engine *enrich.Engine, config Config, limits limits) *Handler {
 	router.Use(s.observe)
 	router.NotFound(s.noRoute)
 	router.MethodNotAllowed(s.wrongMethod(router))
-	spec.HandlerWithOptions(s, spec.ChiServerOptions{BaseRouter: router, ErrorHandlerFunc: s.badParameter})
+	options := spec.ChiServerOptions{BaseRouter: router, ErrorHandlerFunc: s.badParameter}
+	if s.grants != nil {
+		options.Middlewares = []spec.MiddlewareFunc{s.authorize}
+	}
+	spec.HandlerWithOptions(s, options)
 	return &Handler{server: s, router: router}
 }
 

@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/joinery/joinery/api/internal/spec"
@@ -9,15 +10,15 @@ import (
 )
 
 func (s *server) ListTables(w http.ResponseWriter, r *http.Request) {
-	s.answer(w, r, spec.TableList{Tables: s.relations(enrich.KindTable)})
+	s.answer(w, r, spec.TableList{Tables: s.relations(r, enrich.KindTable)})
 }
 
 func (s *server) ListViews(w http.ResponseWriter, r *http.Request) {
-	s.answer(w, r, spec.ViewList{Views: s.relations(enrich.KindView)})
+	s.answer(w, r, spec.ViewList{Views: s.relations(r, enrich.KindView)})
 }
 
 func (s *server) ListSinks(w http.ResponseWriter, r *http.Request) {
-	s.answer(w, r, spec.SinkList{Sinks: s.relations(enrich.KindSink)})
+	s.answer(w, r, spec.SinkList{Sinks: s.relations(r, enrich.KindSink)})
 }
 
 func (s *server) GetTable(w http.ResponseWriter, r *http.Request, name string) {
@@ -45,13 +46,26 @@ func (s *server) RefreshTable(w http.ResponseWriter, r *http.Request, name strin
 	s.replyValue(w, http.StatusOK, jsonType, spec.RefreshReply{Seq: seq})
 }
 
+func (s *server) SkipChange(w http.ResponseWriter, r *http.Request, name string) {
+	if err := noQuery.check(r); err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	skipped, err := s.engine.Skip(r.Context(), name)
+	if err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	s.replyValue(w, http.StatusOK, jsonType, spec.SkipReply{Seq: skipped.Seq, Index: skipped.Index, Detail: skipped.Detail})
+}
+
 func (s *server) describe(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string) {
 	info, err := s.engine.Info(kind, name)
 	if err != nil {
 		s.fail(w, r, err)
 		return
 	}
-	s.answer(w, r, relationOf(info))
+	s.answer(w, r, s.relationFor(s.caller(r), info))
 }
 
 // answer replies to a read that takes no parameters.
@@ -63,15 +77,17 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request, model any) {
 	s.replyValue(w, http.StatusOK, jsonType, model)
 }
 
-func (s *server) relations(kind enrich.Kind) []spec.Relation {
-	relations := []spec.Relation{}
+func (s *server) relations(r *http.Request, kind enrich.Kind) []spec.Relation {
+	relations, caller := []spec.Relation{}, s.caller(r)
 	for _, info := range s.engine.List(kind) {
-		relations = append(relations, relationOf(info))
+		if s.reaches(caller, info.Name) {
+			relations = append(relations, s.relationFor(caller, info))
+		}
 	}
 	return relations
 }
 
-func relationOf(info enrich.Info) spec.Relation {
+func (s *server) relationFor(caller *grant, info enrich.Info) spec.Relation {
 	relation := spec.Relation{
 		Name:       info.Name,
 		Kind:       spec.RelationKind(info.Kind),
@@ -79,7 +95,7 @@ func relationOf(info enrich.Info) spec.Relation {
 		Columns:    make([]spec.Column, len(info.Schema.Columns)),
 		AppendOnly: info.AppendOnly,
 		UpdatedBy:  info.UpdatedBy,
-		Inputs:     append([]string{}, info.Inputs...),
+		Inputs:     slices.DeleteFunc(append([]string{}, info.Inputs...), func(input string) bool { return !s.reaches(caller, input) }),
 		Status:     statusOf(info.Status),
 	}
 	for i, column := range info.Schema.Columns {
@@ -109,6 +125,7 @@ func statusOf(from enrich.Status) spec.Status {
 		Refreshes:       from.Refreshes,
 		RefreshFailures: from.RefreshFailures,
 		Lag:             from.Lag,
+		Stuck:           from.Stuck,
 		LastError:       from.LastError,
 	}
 	if !from.RefreshedAt.IsZero() {

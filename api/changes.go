@@ -41,6 +41,7 @@ type subscriber struct {
 }
 
 func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.StreamViewChangesParams) {
+	name = s.spelling(s.caller(r), name) // a stream looks its name up again after a rebuild
 	sub := &subscriber{server: s, w: w, ctx: r.Context(), kind: kind, name: name, params: params}
 	if err := cmp.Or(changesQuery.check(r), checkStream(&params), sub.attach()); err != nil {
 		s.fail(w, r, err)

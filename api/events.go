@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,6 +23,8 @@ const keyHeader = "Idempotency-Key"
 // posting is one post on its way through the engine. It is pooled with its callbacks, so that a post allocates neither.
 type posting struct {
 	server      *server
+	caller      *grant
+	views       []string // those that a limited caller names
 	body        []byte
 	contentType string
 	query       url.Values
@@ -62,6 +65,10 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, table string, para
 	if err = cmp.Or(checkPost(r, params), err); err != nil {
 		return err
 	}
+	caller := s.caller(r)
+	if params.Return != "" && !s.reaches(caller, params.Return) {
+		return outOfReach(params.Return)
+	}
 	body, err := s.readBody(w, r, s.limits.eventsBytes)
 	if err != nil {
 		return err
@@ -71,13 +78,14 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, table string, para
 	p := postings.Get().(*posting)
 	defer p.free()
 	p.server, p.body, p.contentType, p.query = s, body.bytes, r.Header.Get("Content-Type"), spec.Query(r)
+	p.caller, p.views = caller, s.viewsOf(caller)
 	p.skipBad, p.keysOnly, p.style = params.OnError == spec.OnErrorSkip, params.Op == spec.WriteOpDelete, styleOf(params.Numbers)
 	post := enrich.Post{
 		Table: table, Size: len(p.body), Delete: p.keysOnly, Each: params.Each, Return: params.Return,
-		Decode: p.decodeFunc, Reply: p.renderFunc, IdempotencyKey: key,
+		Decode: p.decodeFunc, Reply: p.renderFunc,
 	}
 	if key != "" {
-		post.Digest = p.digest(table)
+		post.IdempotencyKey, post.Digest = caller.keyPrefix+key, p.digest(table)
 	}
 	reply, err := s.engine.Post(r.Context(), post)
 	if err != nil {
@@ -144,6 +152,9 @@ func (p *posting) render(outcome *enrich.Outcome) []byte {
 	p.accepted, p.rejected = outcome.Accepted, p.report.RejectedCount
 	out := append(appendSeq(p.reply[:0], outcome.Seq), `,"accepted":`...)
 	out = strconv.AppendInt(out, int64(outcome.Accepted), 10)
+	if outcome.Duplicates > 0 {
+		out = strconv.AppendInt(append(out, `,"duplicates":`...), int64(outcome.Duplicates), 10)
+	}
 	if outcome.Schema != nil {
 		out = appendChanges(out, p.server.codecs.writer(outcome.Schema, p.style), outcome.Changes)
 	}
@@ -157,11 +168,19 @@ func (p *posting) render(outcome *enrich.Outcome) []byte {
 		out = appendList(out, "rejected", p.report.Rejected, appendRejection)
 		out = strconv.AppendInt(append(out, `,"rejected_count":`...), int64(p.rejected), 10)
 	}
-	if len(outcome.Failures) > 0 {
-		out = appendList(out, "errors", outcome.Failures, appendFailure)
+	if failures := p.visible(outcome.Failures); len(failures) > 0 {
+		out = appendList(out, "errors", failures, appendFailure)
 	}
 	p.reply = append(out, "}\n"...)
 	return p.reply
+}
+
+// visible leaves out the failures of views that the token does not name, since each shows a joined row.
+func (p *posting) visible(failures []enrich.Failure) []enrich.Failure {
+	if !p.caller.isLimited() {
+		return failures
+	}
+	return slices.DeleteFunc(slices.Clone(failures), func(f enrich.Failure) bool { return !slices.Contains(p.views, f.View) })
 }
 
 func appendRejection(dst []byte, rejection ingest.Rejection) []byte {

@@ -34,6 +34,11 @@ func filesystem(def connector.Definition) (connector.Table, error) {
 // start serves a new engine on loopback, and runs script on it.
 func start(t testing.TB, script string, adjust ...func(*limits)) fixture {
 	t.Helper()
+	return startWith(t, Config{}, script, adjust...)
+}
+
+func startWith(t testing.TB, config Config, script string, adjust ...func(*limits)) fixture {
+	t.Helper()
 	f := fixture{files: t.TempDir()}
 	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	engine, err := enrich.Open(enrich.Config{
@@ -46,7 +51,8 @@ func start(t testing.TB, script string, adjust ...func(*limits)) fixture {
 	for _, change := range adjust {
 		change(&bounds)
 	}
-	f.handler = newHandler(engine, Config{Logger: logger}, bounds)
+	config.Logger = logger
+	f.handler = newHandler(engine, config, bounds)
 	server := httptest.NewUnstartedServer(f.handler)
 	// A small send buffer lets a test stall a subscriber with little data.
 	server.Config.ConnState = func(conn net.Conn, state http.ConnState) {
@@ -68,7 +74,9 @@ func start(t testing.TB, script string, adjust ...func(*limits)) fixture {
 		}
 	})
 	f.Client = apitest.Client{T: t, URL: server.URL}
-	f.SQL(script)
+	if _, err := engine.Exec(t.Context(), enrich.Script{SQL: script}); err != nil {
+		t.Fatal(err)
+	}
 	return f
 }
 

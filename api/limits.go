@@ -6,6 +6,7 @@ const (
 	defaultPageRows   = 1000
 	maxPageRows       = 100_000
 	maxTailRows       = 100_000
+	maxBackups        = 2 // at once, since each keeps files on disk that would otherwise be deleted
 	maxFilters        = 100
 	maxIdempotencyKey = 255      // bytes
 	maxPooledBuffer   = 2 << 20  // a larger buffer is left to the garbage collector

@@ -129,6 +129,7 @@ var (
 		},
 		enrich.KindSink: {
 			read("sink_lag", "Transactions that a sink is behind.", byName, func(s enrich.Status) uint64 { return s.Lag }),
+			read("sink_stuck", "1 if a sink's destination refuses its next change.", byName, func(s enrich.Status) int64 { return oneIf(s.Stuck) }),
 		},
 	}
 	dimensionAge = prometheus.NewDesc("joinery_dimension_age_seconds", "Time since a dimension's source was read.", byName, nil)

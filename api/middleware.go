@@ -1,12 +1,15 @@
 package api
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -57,9 +60,22 @@ func (s *server) admit(w *recorder, r *http.Request, next http.Handler) {
 	}
 	defer s.requests.leave()
 	defer s.recoverPanic(w, r)
-	if err := s.checkCaller(r); err != nil {
+	shared := s.cors != nil && s.shareWithOrigin(w, r)
+	if err := s.checkCaller(r, shared); err != nil {
 		s.fail(w, r, err)
 		return
+	}
+	if shared && r.Method == http.MethodOptions {
+		answerPreflight(w)
+		return
+	}
+	if s.grants != nil && !isOpen(r.URL.Path) {
+		caller, err := s.authenticate(w, r)
+		if err != nil {
+			s.fail(w, r, err)
+			return
+		}
+		r = r.WithContext(context.WithValue(r.Context(), grantKey{}, caller))
 	}
 	if r.Method == http.MethodPost {
 		if !s.writes.enter() {
@@ -76,6 +92,9 @@ func (s *server) recoverPanic(w *recorder, r *http.Request) {
 	if cause == nil {
 		return
 	}
+	if err, ok := cause.(error); ok && errors.Is(err, http.ErrAbortHandler) {
+		panic(cause)
+	}
 	err := fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 	if w.status == 0 {
 		s.fail(w, r, err)
@@ -85,27 +104,30 @@ func (s *server) recoverPanic(w *recorder, r *http.Request) {
 	panic(http.ErrAbortHandler) // the reply has begun, so only a cut connection can tell the client
 }
 
-func (s *server) checkCaller(r *http.Request) error {
-	if !s.anyHost && !isLoopbackHost(r.Host) {
+func (s *server) checkCaller(r *http.Request, shared bool) error {
+	if !s.anyHost && !s.isKnownHost(r.Host) {
 		return problem.New(codeForbidden, "the Host header %s is not a loopback name; "+
-			"use localhost or 127.0.0.1, or start the server with --insecure", codec.Quote(r.Host))
+			"use localhost or 127.0.0.1, or start the server with a token, --allow-host or --insecure", codec.Quote(r.Host))
 	}
-	if s.origins.Check(r) != nil {
+	if !shared && s.origins.Check(r) != nil {
 		return problem.New(codeForbidden, "a web page from another origin may not write here; "+
-			"send the request from a server or a terminal")
+			"send the request from a server or a terminal, or start the server with --cors-origin")
 	}
 	return nil
 }
 
-func isLoopbackHost(host string) bool {
+func (s *server) isKnownHost(host string) bool {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
 	if host == "" || strings.EqualFold(host, "localhost") { // browsers always send a Host
 		return true
 	}
-	address, err := netip.ParseAddr(strings.Trim(host, "[]"))
-	return err == nil && address.IsLoopback()
+	host = strings.Trim(host, "[]")
+	if address, err := netip.ParseAddr(host); err == nil && address.IsLoopback() {
+		return true
+	}
+	return slices.ContainsFunc(s.hosts, func(allowed string) bool { return strings.EqualFold(allowed, host) })
 }
 
 // routeOf names the route by its pattern, so that a metric's labels stay few.

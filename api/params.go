@@ -48,7 +48,7 @@ func (q query) check(r *http.Request) error {
 		return problem.New(problem.BadRequest, "the query cannot be read (%v); write %% as %%25 and ; as %%3B", err)
 	}
 	for name := range values {
-		if slices.Contains(q.names, name) {
+		if slices.Contains(q.names, name) || name == tokenParameter && r.Method == http.MethodGet {
 			continue
 		}
 		hint := problem.Suggest(name, q.names)

@@ -16,13 +16,15 @@ import (
 
 // The codes that only HTTP has.
 const (
-	codeForbidden   problem.Code = "forbidden"
-	codeWrongMethod problem.Code = "method_not_allowed"
-	codeWrongMedia  problem.Code = "unsupported_media_type"
-	codeInternal    problem.Code = "internal"
+	codeUnauthorized problem.Code = "unauthorized"
+	codeForbidden    problem.Code = "forbidden"
+	codeWrongMethod  problem.Code = "method_not_allowed"
+	codeWrongMedia   problem.Code = "unsupported_media_type"
+	codeInternal     problem.Code = "internal"
 )
 
 var statuses = map[problem.Code]int{
+	codeUnauthorized:         http.StatusUnauthorized,
 	codeForbidden:            http.StatusForbidden,
 	problem.NotFound:         http.StatusNotFound,
 	codeWrongMethod:          http.StatusMethodNotAllowed,
@@ -40,7 +42,7 @@ var statuses = map[problem.Code]int{
 
 // fail replies with err as problem+json.
 func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
-	known := s.explain(r, err)
+	known := s.caller(r).censor(s.explain(r, err))
 	status, listed := statuses[known.Code]
 	if !listed {
 		status = http.StatusBadRequest

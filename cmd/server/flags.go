@@ -47,6 +47,19 @@ func listenFlag(flags *pflag.FlagSet, address *string) {
 	flags.StringVar(address, "listen", "127.0.0.1:8080", "the server's `address`")
 }
 
+// accessFlags takes tokens as plain text, to be checked later, because a flag's own error quotes its value.
+func accessFlags(flags *pflag.FlagSet, access *cli.Access) {
+	const limited = "; TOKEN:name,name limits it; repeat it, or put ; between several"
+	flags.StringArrayVar(&access.AdminTokens, "admin-token", nil, "a bearer `token` that may do everything")
+	flags.StringArrayVar(&access.WriteTokens, "write-token", nil, "a `token` that may post events"+limited)
+	flags.StringArrayVar(&access.ReadTokens, "read-token", nil, "a `token` that may read"+limited)
+	flags.StringVar(&access.TLSCert, "tls-cert", "", "a PEM `file` of the certificate chain with which to serve HTTPS")
+	flags.StringVar(&access.TLSKey, "tls-key", "", "a PEM `file` of its private key")
+	flags.StringSliceVar(&access.Origins, "cors-origin", nil, "an `origin` whose web pages may call the API; repeat it for several")
+	flags.StringSliceVar(&access.Hosts, "allow-host", nil, "with no token, a Host `name` to answer besides loopback; repeat it for several")
+	flags.BoolVar(&access.Insecure, "insecure", false, "with no token, allow listening beyond loopback, and any Host header")
+}
+
 // engineFlags are those that serve and run share.
 type engineFlags struct {
 	redis     string

@@ -22,7 +22,7 @@ func main() {
 	root := serveCommand()
 	root.Use, root.Args, root.SilenceUsage, root.SilenceErrors = "joinery", nil, true, true
 	root.Long = "Joinery joins events posted over HTTP to cached MySQL tables, and streams the results.\nWith no command, it serves."
-	root.AddCommand(serveCommand(), runCommand(), checkCommand(), migrateCommand(), healthCommand(), versionCommand())
+	root.AddCommand(serveCommand(), runCommand(), checkCommand(), migrateCommand(), backupCommand(), restoreCommand(), healthCommand(), versionCommand())
 	for _, command := range append(root.Commands(), root) {
 		readEnvironment(command)
 	}
@@ -49,7 +49,7 @@ func serveCommand() *cobra.Command {
 	flags.StringSliceVar(&server.Scripts, "sql", nil, "a script `file` to apply at every start; repeat it for several")
 	flags.StringVar(&files, "files", "", "the `folder` whose files SQL sent over HTTP may name")
 	flags.Var(&maxDisk, "max-disk", "the most that the data folder may hold, such as 10GB")
-	flags.BoolVar(&server.Insecure, "insecure", false, "allow listening beyond loopback, and any Host header")
+	accessFlags(flags, &server.Access)
 	flags.StringVar(&profile, "cpu-profile", "", "write a CPU profile of the whole run to this `file`")
 	engine.declare(flags, slog.LevelInfo)
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -112,13 +112,40 @@ func migrateCommand() *cobra.Command {
 	return command
 }
 
+func backupCommand() *cobra.Command {
+	var backup cli.Backup
+	command := &cobra.Command{
+		Use: "backup FILE", Short: "Save a running server's state to a file", Args: cobra.ExactArgs(1),
+		Example: "  joinery backup monday.tar --url http://127.0.0.1:8080",
+		RunE: func(command *cobra.Command, args []string) error {
+			return backup.Save(command.Context(), args[0], os.Stdout)
+		},
+	}
+	command.Flags().StringVar(&backup.URL, "url", "http://127.0.0.1:8080", "the server's `URL`")
+	command.Flags().StringVar(&backup.Token, "admin-token", "", "its admin `token`, if it has tokens")
+	return command
+}
+
+func restoreCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "restore FILE", Short: "Make a new data folder from a backup", Args: cobra.ExactArgs(1),
+		Example: "  joinery restore monday.tar --data ./data",
+	}
+	data := command.Flags().String("data", "./data", "the `folder` to make, which must be empty or absent")
+	command.RunE = func(_ *cobra.Command, args []string) error { return cli.Restore(args[0], *data, os.Stdout) }
+	return command
+}
+
 func healthCommand() *cobra.Command {
-	var listen string
+	var listen, certificate string
 	command := &cobra.Command{
 		Use: "health", Short: "Exit with 0 if the server at --listen is ready", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return cli.Health(command.Context(), listen) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			return cli.Health(command.Context(), listen, certificate != "")
+		},
 	}
 	listenFlag(command.Flags(), &listen)
+	command.Flags().StringVar(&certificate, "tls-cert", "", "the server's certificate `file`, if it has one; HTTPS is then tried first")
 	return command
 }
 

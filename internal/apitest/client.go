@@ -34,6 +34,7 @@ var loadContract = sync.OnceValue(func() contract {
 		panic(err)
 	}
 	document.Servers = nil
+	openapi3filter.RegisterBodyDecoder("application/x-tar", openapi3filter.FileBodyDecoder)
 	router, err := legacy.NewRouter(document) // this validates the document
 	if err != nil {
 		panic(err)
@@ -45,6 +46,8 @@ var loadContract = sync.OnceValue(func() contract {
 type Client struct {
 	T   testing.TB
 	URL string
+	// Token, if set, is sent as a bearer token.
+	Token string
 }
 
 // Reply is a finished response.
@@ -63,6 +66,9 @@ func (c Client) open(method, path string, body io.Reader, header []string) *http
 	}
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Add(header[i], header[i+1])
+	}
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	request.Host = request.Header.Get("Host")
 	response, err := http.DefaultClient.Do(request)
@@ -108,6 +114,12 @@ func validateAs(schema string, data []byte) error {
 		return err
 	}
 	return loadContract().document.Components.Schemas[schema].Value.VisitJSON(value)
+}
+
+// As returns a client that sends the given token.
+func (c Client) As(token string) Client {
+	c.Token = token
+	return c
 }
 
 // Get makes a GET request.

@@ -41,7 +41,7 @@ func TestTheSampleEventIsValidForEveryType(t *testing.T) {
 	}
 	defer engine.Close()
 	var hints strings.Builder
-	if printHints(&hints, engine, "http://localhost"); hints.Len() > 0 {
+	if printHints(&hints, engine, "http://localhost", false); hints.Len() > 0 {
 		t.Errorf("with no view, got %s", &hints)
 	}
 	_, err = engine.Exec(t.Context(), enrich.Script{SQL: "CREATE TABLE `it's` (" + `
@@ -51,7 +51,7 @@ func TestTheSampleEventIsValidForEveryType(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	printHints(&hints, engine, "http://localhost")
+	printHints(&hints, engine, "http://localhost", false)
 	if text := hints.String(); !strings.Contains(text, "views/total/changes") || !strings.Contains(text, "tables/it%27s/events") {
 		t.Errorf("got %s", text)
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // printHints prints two curl lines: one follows a view, an updating one if it can, and one posts to its stream.
-func printHints(out io.Writer, engine *enrich.Engine, base string) {
+func printHints(out io.Writer, engine *enrich.Engine, base string, needsToken bool) {
 	var chosen, stream *enrich.Info
 	tables, views := engine.List(enrich.KindTable), engine.List(enrich.KindView)
 	all := slices.Concat(tables, views)
@@ -26,9 +26,13 @@ func printHints(out io.Writer, engine *enrich.Engine, base string) {
 	if chosen == nil {
 		return
 	}
-	fmt.Fprintf(out, "\nFollow a view in one terminal, and post an event in another:\n\n  curl -N %s\n  curl %s -d %s\n\n",
-		shellWord(base+"/v1/views/"+url.PathEscape(chosen.Name)+"/changes"),
-		shellWord(base+"/v1/tables/"+url.PathEscape(stream.Name)+"/events"),
+	header := ""
+	if needsToken {
+		header = ` -H "Authorization: Bearer $TOKEN"`
+	}
+	fmt.Fprintf(out, "\nFollow a view in one terminal, and post an event in another:\n\n  curl -N %s%s\n  curl %s%s -d %s\n\n",
+		shellWord(base+"/v1/views/"+url.PathEscape(chosen.Name)+"/changes"), header,
+		shellWord(base+"/v1/tables/"+url.PathEscape(stream.Name)+"/events"), header,
 		shellWord(sampleObject(stream.Schema.Columns)))
 }
 

@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -29,29 +30,37 @@ const (
 
 // Server is the serve command.
 type Server struct {
-	Listen   string
-	Insecure bool
-	Scripts  []string
-	Engine   enrich.Config // its Logger must be set
-	Hints    io.Writer     // for the commands to try
+	Listen  string
+	Access  Access
+	Scripts []string
+	Engine  enrich.Config // its Logger must be set
+	Hints   io.Writer     // for the commands to try
 }
 
 // Run serves until ctx is done, and then drains.
 func (s Server) Run(ctx context.Context) (err error) {
+	config, err := s.Access.config()
+	if err != nil {
+		return err
+	}
+	secure, err := s.Access.tlsConfig()
+	if err != nil {
+		return err
+	}
 	files, err := readScripts(s.Scripts)
 	if err != nil {
 		return err
 	}
 	// Listening comes first, so that a port in use is reported, and probes are answered, during a long recovery or load.
-	listener, err := listen(s.Listen, s.Insecure)
+	listener, err := listen(s.Listen, config.AnyHost || config.Tokens != nil)
 	if err != nil {
 		return err
 	}
-	logger, door, url := s.Engine.Logger, new(frontDoor), localURL(listener.Addr().String())
+	logger, door, url := s.Engine.Logger, &frontDoor{origins: config.Origins}, localURL(listener.Addr().String(), secure != nil)
 	server := newHTTPServer(door, logger)
 	defer server.Close()
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() { failed <- serve(server, listener, secure) }()
 	logger.Info("starting", "url", url)
 
 	engine, err := enrich.Open(s.Engine)
@@ -66,11 +75,12 @@ func (s Server) Run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	handler := api.New(engine, api.Config{AnyHost: s.Insecure, Logger: logger})
+	config.Logger = logger
+	handler := api.New(engine, config)
 	door.api.Store(handler)
 	defer drain(server, handler, logger)
 	logger.Info("ready", "url", url, "data", s.Engine.Dir)
-	printHints(s.Hints, engine, url)
+	printHints(s.Hints, engine, url, config.Tokens != nil)
 	select {
 	case err := <-failed:
 		return err
@@ -88,6 +98,14 @@ func newHTTPServer(handler http.Handler, logger *slog.Logger) *http.Server {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
+}
+
+func serve(server *http.Server, listener net.Listener, secure *tls.Config) error {
+	if secure == nil {
+		return server.Serve(listener)
+	}
+	server.TLSConfig = secure
+	return server.ServeTLS(listener, "", "")
 }
 
 func drain(server *http.Server, handler *api.Handler, logger *slog.Logger) {
@@ -109,14 +127,14 @@ func wait(limit time.Duration, step func(context.Context) error) error {
 	return step(ctx)
 }
 
-func listen(address string, insecure bool) (net.Listener, error) {
+func listen(address string, anywhere bool) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("--listen must be HOST:PORT, such as 127.0.0.1:8080: %w", err)
 	}
-	if !insecure && !resolved.IP.IsLoopback() {
+	if !anywhere && !resolved.IP.IsLoopback() {
 		return nil, fmt.Errorf("--listen %s would let anyone on the network run SQL and read every table; "+
-			"listen on 127.0.0.1, or add --insecure if something else guards the port", address)
+			"listen on 127.0.0.1, set --admin-token, or add --insecure if something else guards the port", address)
 	}
 	listener, err := net.ListenTCP("tcp", resolved)
 	if err != nil {
@@ -126,9 +144,12 @@ func listen(address string, insecure bool) (net.Listener, error) {
 }
 
 // localURL returns the URL at which this machine reaches a server that listens on address.
-func localURL(address string) string {
+func localURL(address string, secure bool) string {
 	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
 		address = net.JoinHostPort("127.0.0.1", port)
+	}
+	if secure {
+		return "https://" + address
 	}
 	return "http://" + address
 }

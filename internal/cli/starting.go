@@ -3,6 +3,7 @@ package cli
 import (
 	"io"
 	"net/http"
+	"slices"
 	"sync/atomic"
 
 	"github.com/joinery/joinery/api"
@@ -12,12 +13,19 @@ const startingProblem = `{"type":"urn:joinery:problem:starting","title":"Service
 	`"detail":"the server is recovering its data folder and applying its scripts; try again once /readyz answers 200"}` + "\n"
 
 // frontDoor answers for the API until there is one, so that a long start is not taken for a dead process.
-type frontDoor struct{ api atomic.Pointer[api.Handler] }
+type frontDoor struct {
+	api     atomic.Pointer[api.Handler]
+	origins []string
+}
 
 func (d *frontDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if handler := d.api.Load(); handler != nil {
 		handler.ServeHTTP(w, r)
 		return
+	}
+	if origin := r.Header.Get("Origin"); slices.Contains(d.origins, origin) || slices.Contains(d.origins, "*") {
+		w.Header().Set("Access-Control-Allow-Origin", origin) // or a page's EventSource would give up
+		w.Header().Set("Vary", "Origin")
 	}
 	if r.Method == http.MethodGet && r.URL.Path == "/healthz" {
 		w.Header().Set("Content-Type", "application/json")

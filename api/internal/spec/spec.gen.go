@@ -229,6 +229,9 @@ type PostReply struct {
 	// Changes What the request did to the view named by `return`.
 	Changes []Change `json:"changes,omitempty,omitzero"`
 
+	// Duplicates How many events were left out because their `dedup-key` had been seen, if any.
+	Duplicates int `json:"duplicates,omitempty,omitzero"`
+
 	// Errors The first 100 rows that views left out because an expression failed on them.
 	Errors []FailedRow `json:"errors,omitempty,omitzero"`
 
@@ -259,7 +262,7 @@ type Probe struct {
 // Problem An error, as in RFC 9457.
 type Problem struct {
 	// Code The stable name of the error; more may be added. 400: `bad_sql`, `unsupported`, `query_failed`, `bad_event`,
-	// `bad_request`. 403: `forbidden`. 404: `not_found`. 405: `method_not_allowed`. 409: `refresh_held`.
+	// `bad_request`. 401: `unauthorized`. 403: `forbidden`. 404: `not_found`. 405: `method_not_allowed`. 409: `refresh_held`.
 	// 413: `too_large`. 415: `unsupported_media_type`. 422: `idempotency_reused`. 500: `internal`.
 	// 502: `source_failed`. 503: `lookup_unanswered`, `overloaded`, `starting`, `shutting_down`. 507: `disk_full`.
 	//
@@ -369,6 +372,20 @@ type SinkList struct {
 	Sinks []Relation `json:"sinks"`
 }
 
+// SkipReply defines model for SkipReply.
+type SkipReply struct {
+	// Detail Why the sink could not take it.
+	Detail string `json:"detail"`
+
+	// Index The change's place in its transaction.
+	Index int `json:"index"`
+
+	// Seq The number of a transaction. It only ever rises.
+	//
+	// Example: 42
+	Seq Seq `json:"seq"`
+}
+
 // StatementResult defines model for StatementResult.
 type StatementResult struct {
 	// Columns The columns of `rows`, or of what was created.
@@ -428,6 +445,9 @@ type Status struct {
 
 	// StateBytes State held in memory.
 	StateBytes int64 `json:"state_bytes"`
+
+	// Stuck Marks a sink whose destination refuses its next change, which can be skipped.
+	Stuck bool `json:"stuck,omitempty,omitzero"`
 
 	// Tier What answered that read.
 	//
@@ -691,12 +711,18 @@ type ServerInterface interface {
 	// GetReadiness Check that the server takes requests
 	// (GET /readyz)
 	GetReadiness(w http.ResponseWriter, r *http.Request)
+	// TakeBackup Download a backup
+	// (POST /v1/backup)
+	TakeBackup(w http.ResponseWriter, r *http.Request)
 	// ListSinks List the sinks
 	// (GET /v1/sinks)
 	ListSinks(w http.ResponseWriter, r *http.Request)
 	// GetSink Describe a sink
 	// (GET /v1/sinks/{name})
 	GetSink(w http.ResponseWriter, r *http.Request, name Name)
+	// SkipChange Pass over the change that a sink is stuck on
+	// (POST /v1/sinks/{name}/skip)
+	SkipChange(w http.ResponseWriter, r *http.Request, name Name)
 	// RunSQL Run a script
 	// (POST /v1/sql)
 	RunSQL(w http.ResponseWriter, r *http.Request)
@@ -759,6 +785,12 @@ func (_ Unimplemented) GetReadiness(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// TakeBackup Download a backup
+// (POST /v1/backup)
+func (_ Unimplemented) TakeBackup(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // ListSinks List the sinks
 // (GET /v1/sinks)
 func (_ Unimplemented) ListSinks(w http.ResponseWriter, r *http.Request) {
@@ -768,6 +800,12 @@ func (_ Unimplemented) ListSinks(w http.ResponseWriter, r *http.Request) {
 // GetSink Describe a sink
 // (GET /v1/sinks/{name})
 func (_ Unimplemented) GetSink(w http.ResponseWriter, r *http.Request, name Name) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// SkipChange Pass over the change that a sink is stuck on
+// (POST /v1/sinks/{name}/skip)
+func (_ Unimplemented) SkipChange(w http.ResponseWriter, r *http.Request, name Name) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -902,6 +940,20 @@ func (siw *ServerInterfaceWrapper) GetReadiness(w http.ResponseWriter, r *http.R
 	handler.ServeHTTP(w, r)
 }
 
+// TakeBackup operation middleware
+func (siw *ServerInterfaceWrapper) TakeBackup(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.TakeBackup(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // ListSinks operation middleware
 func (siw *ServerInterfaceWrapper) ListSinks(w http.ResponseWriter, r *http.Request) {
 
@@ -933,6 +985,32 @@ func (siw *ServerInterfaceWrapper) GetSink(w http.ResponseWriter, r *http.Reques
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.GetSink(w, r, name)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// SkipChange operation middleware
+func (siw *ServerInterfaceWrapper) SkipChange(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name Name
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.SkipChange(w, r, name)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -1906,6 +1984,12 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/sinks/{name}", wrapper.GetSink)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/sinks/{name}/skip", wrapper.SkipChange)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/backup", wrapper.TakeBackup)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/healthz", wrapper.GetHealth)
