@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/testservices"
 )
 
@@ -35,7 +36,9 @@ func TestCountStopsAtTheFirstChangeOfAFailedPartition(t *testing.T) {
 	f := open(t, broker.Addr, keyless, settings{"format": "json", "sink.partitioner": "round-robin"})
 	injected := broker.Fault(kfake.Fault{Keys: produceOnly, Partitions: []int32{2}, Err: kerr.TopicAuthorizationFailed, Count: -1})
 	changes := inserts(30, "")
-	_ = f.fail(changes, 2, "partition 2", "Authorization")
+	if err := f.fail(changes, 2, "partition 2", "Authorization"); errors.Is(err, connector.ErrRejected) {
+		t.Errorf("%v could be skipped, though the record is not at fault", err)
+	}
 	injected.Remove()
 	f.write(changes[2:])
 	if repeats := f.checkOrder(len(changes)); repeats > 0 {

@@ -10,6 +10,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/codec"
 )
 
@@ -214,6 +215,11 @@ func isTooLarge(err error) bool {
 	return errors.Is(err, kafkago.MessageSizeTooLarge) || errors.Is(err, kafkago.RecordListTooLarge)
 }
 
+// rejection marks the broker's refusal of one record, without adding to its words.
+type rejection struct{ error }
+
+func (r rejection) Unwrap() []error { return []error{r.error, connector.ErrRejected} }
+
 func (p *producer) refused(rec *record, cause error) error {
 	which := fmt.Sprintf("the record of seq %d, index %d", rec.seq, rec.index)
 	if key := p.round.key(rec); len(key) > 0 {
@@ -226,5 +232,5 @@ func (p *producer) refused(rec *record, cause error) error {
 	case p.sink.layout.key == nil:
 		fix = "it has no key, which a compacted topic needs, so set 'key.format' and 'key.fields'"
 	}
-	return fmt.Errorf("the broker refuses %s: %s: %w", which, fix, cause)
+	return fmt.Errorf("the broker refuses %s: %s: %w", which, fix, rejection{cause})
 }

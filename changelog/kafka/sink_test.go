@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -298,7 +299,9 @@ func TestTooLargeRecordIsNamedAndRetriesAddNothing(t *testing.T) {
 	f.createTopic(3, smallRecords)
 	changes := inserts(1000, "")
 	changes[607].Row[1] = row.String(strings.Repeat("x", 5000))
-	_ = f.fail(changes, 607, "seq 42, index 607", "key7", "max.message.bytes")
+	if err := f.fail(changes, 607, "seq 42, index 607", "key7", "max.message.bytes"); !errors.Is(err, connector.ErrRejected) {
+		t.Errorf("%v is not a rejection", err)
+	}
 	held := len(f.records())
 	_ = f.fail(changes[607:], 0, "index 607")
 	if now := len(f.records()); now != held {
