@@ -3,233 +3,189 @@ package redis
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const (
-	// copyTTL is how long a copy outlives the last server that uses it.
-	copyTTL = 24 * time.Hour
-	// stagedTTL is how long blobs wait for the pointer, and retiredTTL how long readers have to finish old ones.
-	stagedTTL  = 10 * time.Minute
-	retiredTTL = time.Minute
 	// closeGrace is how long closing a table waits for its last scan to be published.
 	closeGrace = time.Second
+	// renewEvery is how many upkeeps pass between checks of every blob.
+	renewEvery = 12
+	// retryFactor makes the pause after a failed upload that many times its length.
+	retryFactor = 4
 )
 
-// swapPointer sets the pointer unless it names a later scan, and returns what it held before.
-var swapPointer = redis.NewScript(`
-local held = redis.call('GET', KEYS[1]) or ''
-if not string.match(held, '^%d+ %x+$') or held <= ARGV[1] then
-	redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-end
-return held`)
-
-// touchCopy renews a copy and its time if the pointer, KEYS[1], names the same manifest and no blob is missing.
-var touchCopy = redis.NewScript(`
-local held = redis.call('GET', KEYS[1]) or ''
-if string.match(held, '^%d+ (%x+)$') ~= string.match(ARGV[1], '%x+$') then
-	return 0
-end
-for i = 2, #KEYS do
-	if redis.call('PEXPIRE', KEYS[i], ARGV[2]) == 0 then
-		return 0
-	end
-end
-redis.call('SET', KEYS[1], held < ARGV[1] and ARGV[1] or held, 'PX', ARGV[2])
-return 1`)
-
-// publisher keeps Redis supplied with a table's last committed scan, from a goroutine of its own.
+// publisher keeps Redis supplied with a table's committed rows, from a goroutine of its own.
 type publisher struct {
-	store  *store
-	logger *slog.Logger
-	latest atomic.Pointer[snapshot]
-	wake   chan struct{}
-	stop   func()
-	// failing keeps an outage to one log line, and a dead Redis from delaying stop.
-	failing atomic.Bool
+	*table
+	// throttled publishes once an upkeep, for a source that may commit many times a second.
+	throttled bool
+	wake      chan struct{}
+	stop      func()
+	// borrowing is held while the engine's rows are read, which must end before the table closes.
+	borrowing sync.Mutex
+	checked   time.Time
 }
 
-func startPublisher(store *store, upkeep time.Duration, logger *slog.Logger) *publisher {
-	p := &publisher{store: store, logger: logger, wake: make(chan struct{}, 1)}
+func startPublisher(t *table, throttled bool) *publisher {
+	p := &publisher{table: t, throttled: throttled, wake: make(chan struct{}, 1)}
 	ctx, cancel := context.WithCancel(context.Background())
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		p.run(ctx, upkeep, stopping)
+		p.run(ctx, stopping)
 	}()
 	p.stop = sync.OnceFunc(func() {
-		defer cancel()
 		close(stopping)
-		if !p.failing.Load() {
+		if !t.cache.outage.on.Load() {
 			select {
 			case <-stopped:
 			case <-time.After(closeGrace):
 			}
 		}
+		p.cancelBorrowing(cancel)
 	})
 	return p
 }
 
-// offer replaces the snapshot to publish. Closing the old spool may fail an upload from it, which is obsolete anyway.
-func (p *publisher) offer(next *snapshot) {
-	if old := p.latest.Swap(next); old != nil && old.spool != next.spool {
-		old.spool.close()
-	}
+func (p *publisher) cancelBorrowing(cancel func()) {
+	cancel()
+	p.borrowing.Lock()
+	defer p.borrowing.Unlock()
+}
+
+func (p *publisher) nudge() {
 	select {
 	case p.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (p *publisher) run(ctx context.Context, upkeep time.Duration, stopping <-chan struct{}) {
-	defer p.offer(&snapshot{})
-	timer := time.NewTimer(upkeep)
+func (p *publisher) run(ctx context.Context, stopping <-chan struct{}) {
+	timer, wake := time.NewTimer(p.cache.upkeep), p.wake
 	defer timer.Stop()
 	for {
 		select {
-		case <-p.wake:
+		case <-wake:
 		case <-timer.C:
 		case <-stopping:
 			if len(p.wake) > 0 {
 				p.attempt(ctx)
 			}
+			if p.holding().schema != nil {
+				p.store.release(p.token, true)
+			}
 			return
 		}
-		p.attempt(ctx)
-		timer.Reset(upkeep)
-	}
-}
-
-func (p *publisher) attempt(ctx context.Context) {
-	latest := p.latest.Load()
-	err := p.store.maintain(ctx, latest)
-	switch {
-	case ctx.Err() != nil || err != nil && latest != nil && latest.spool != p.latest.Load().spool:
-	case err != nil && !p.failing.Swap(true):
-		p.logger.Warn("cannot cache the table in Redis; serving goes on without", "error", err)
-	case err == nil && p.failing.Swap(false):
-		p.logger.Info("caching the table in Redis again")
-	}
-}
-
-// maintain makes Redis hold latest, unless it holds a later scan, and renews whichever it holds.
-func (s *store) maintain(ctx context.Context, latest *snapshot) error {
-	if latest != nil && latest.err != nil {
-		return latest.err
-	}
-	if whole, err := s.touch(ctx, latest); whole || err != nil {
-		return err
-	}
-	current, err := s.current(ctx)
-	if err != nil {
-		return err
-	}
-	if latest == nil || current.asOf.After(latest.asOf) && current.manifest != latest.manifest() {
-		ids, err := s.listed(ctx, current)
-		if err != nil {
-			return unlessAbsent(err)
+		rest := p.attempt(ctx)
+		if wake = p.wake; p.throttled || rest > p.cache.upkeep {
+			wake = nil
 		}
-		return s.renew(ctx, append(ids, current.manifest))
+		timer.Reset(max(rest, p.cache.upkeep))
 	}
-	if err := s.upload(ctx, latest); err != nil {
+}
+
+// attempt returns how long to rest before the next.
+func (p *publisher) attempt(ctx context.Context) time.Duration {
+	p.mu.Lock()
+	job := &upload{publisher: p, of: p.held, steps: slices.Clone(p.changes), outdated: p.refreshed}
+	p.mu.Unlock()
+	if p.oversized.Load() {
+		job.forget(true)
+		return 0
+	}
+	err := job.run(ctx)
+	job.forget(err == nil)
+	switch {
+	case ctx.Err() != nil, errors.Is(err, errLeaseLost), errors.Is(err, errNoCopy), errors.Is(err, errRowsUnavailable):
+	case errors.Is(err, errOversized):
+		p.oversized.Store(true)
+		p.logger.Warn("the table is not shared through Redis", "cause", err)
+		job.abandon(ctx)
+	case err != nil:
+		p.cache.outage.note(p.logger, err)
+		job.abandon(ctx)
+		return retryFactor * job.spent
+	default:
+		p.cache.outage.note(p.logger, nil)
+	}
+	return 0
+}
+
+// run publishes the rows held if Redis has none, or older ones, and the lease can be had.
+func (u *upload) run(ctx context.Context) (err error) {
+	wish := leaveLease
+	if u.pace == 0 {
+		wish = keepLease // one server goes on publishing, so that its deltas fit
+	}
+	if u.seen, err = u.look(ctx, wish); err != nil {
 		return err
 	}
-	return s.swap(ctx, latest)
-}
-
-// touch does in one round trip all that an unchanged table needs, and reports whether that was enough.
-func (s *store) touch(ctx context.Context, latest *snapshot) (bool, error) {
-	if _, err := s.prefix(); err != nil || latest == nil {
-		return false, err
+	if !u.seen.ours && u.isDue() && (!u.seen.leased || u.outdated != 0) {
+		if wish = takeLease; u.outdated != 0 {
+			wish = seizeLease
+		}
+		seen, err := u.look(ctx, wish)
+		if err != nil {
+			return err
+		}
+		u.seen, u.of.led = seen, false
 	}
-	keys := []string{s.pointerKey()}
-	for _, b := range latest.blobs {
-		keys = append(keys, s.blobKey(b.id))
+	if u.seen.ours && u.isDue() {
+		if err := u.publish(ctx); err != nil {
+			return err
+		}
 	}
-	return touchCopy.Run(ctx, s.client, keys, pointer{latest.asOf, latest.manifest()}.String(), copyTTL.Milliseconds()).Bool()
-}
-
-func unlessAbsent(err error) error {
-	if errors.Is(err, errNoCopy) || errors.Is(err, errDamaged) {
+	if u.seen.copy == nil || u.seen.leased && !u.seen.ours || time.Since(u.checked) < renewEvery*u.cache.upkeep {
 		return nil
 	}
-	return err
+	u.checked = time.Now()
+	return u.store.renew(ctx, u.seen.copy)
 }
 
-// upload writes the blobs that Redis lacks.
-func (s *store) upload(ctx context.Context, latest *snapshot) error {
-	pipeline := s.client.Pipeline()
-	present := make([]*redis.IntCmd, len(latest.blobs))
-	for i, b := range latest.blobs {
-		present[i] = pipeline.Exists(ctx, s.blobKey(b.id))
+// isDue may compare times, since it decides only what is worth publishing. What is safe to take, each follower decides.
+func (u *upload) isDue() bool {
+	switch current := u.seen.copy; {
+	case u.of.stamp == stamp{}:
+		return false
+	case current == nil:
+		return true
+	case current.Stamp.Epoch == u.of.stamp.Epoch:
+		return current.Stamp.Seq < u.of.stamp.Seq
+	default:
+		return u.seen.ours && u.of.led || u.of.stamp.Epoch == u.token && current.At < u.seen.at(u.of.asOf)
 	}
-	if _, err := pipeline.Exec(ctx); err != nil {
-		return err
-	}
-	for i, b := range latest.blobs {
-		if present[i].Val() == 1 {
-			continue
-		}
-		content, err := latest.content(b)
-		if err != nil {
-			return err
-		}
-		if err := s.client.Set(ctx, s.blobKey(b.id), content, stagedTTL).Err(); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
-// swap points to latest and retires what only the old copy used. If two servers race and one retires a blob
-// of the other's, the next upkeep renews it.
-func (s *store) swap(ctx context.Context, latest *snapshot) error {
-	next := pointer{latest.asOf, latest.manifest()}
-	before, err := swapPointer.Run(ctx, s.client, []string{s.pointerKey()}, next.String(), copyTTL.Milliseconds()).Text()
-	old := parsePointer(before)
-	if err != nil || old.asOf.After(next.asOf) && old.manifest != next.manifest {
-		return err
+// forget frees what was recorded for this upload. A later one can read the engine's rows.
+func (u *upload) forget(succeeded bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.held.revision == u.of.revision && u.held.rows != nil {
+		u.held.records = nil
 	}
-	live := make([]blobID, len(latest.blobs))
-	for i, b := range latest.blobs {
-		live[i] = b.id
+	next := slices.IndexFunc(u.changes, func(c change) bool { return c.from == u.of.revision })
+	if next < 0 && u.held.revision == u.of.revision {
+		next = len(u.changes)
 	}
-	if err := s.renew(ctx, live); err != nil || old.manifest == next.manifest {
-		return err
+	for _, c := range u.changes[:max(next, 0)] {
+		u.changeBytes -= len(c.records)
 	}
-	listed, err := s.listed(ctx, old)
-	if err != nil {
-		return unlessAbsent(err)
+	if u.changes = slices.Delete(u.changes, 0, max(next, 0)); succeeded && u.refreshed == u.outdated {
+		u.refreshed = 0
 	}
-	retired := map[blobID]bool{old.manifest: true}
-	for _, id := range listed {
-		retired[id] = true
-	}
-	for _, id := range live {
-		delete(retired, id)
-	}
-	return s.expire(ctx, slices.Collect(maps.Keys(retired)), retiredTTL)
 }
 
-func (s *store) renew(ctx context.Context, ids []blobID) error {
-	if err := s.expire(ctx, ids, copyTTL); err != nil {
-		return err
+// abandon clears up after a failure, with commands that a full Redis still takes.
+func (u *upload) abandon(ctx context.Context) {
+	if u.seen == nil {
+		return
 	}
-	return s.client.PExpire(ctx, s.pointerKey(), copyTTL).Err()
-}
-
-func (s *store) expire(ctx context.Context, ids []blobID, ttl time.Duration) error {
-	pipeline := s.client.Pipeline()
-	for _, id := range ids {
-		pipeline.PExpire(ctx, s.blobKey(id), ttl)
+	if u.seen.copy != nil && u.outdated != 0 && u.isDue() {
+		_ = u.store.drop(ctx, u.seen.copy) // the next attempt tries again
 	}
-	_, err := pipeline.Exec(ctx)
-	return err
+	_ = u.store.expire(ctx, u.written, 0) // they expire in any case
+	u.store.release(u.token, false)
 }

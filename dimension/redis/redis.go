@@ -1,17 +1,19 @@
-// Package redis keeps copies of dimension tables in Redis, so that a new server can start with their source down.
+// Package redis lets servers share the work of reading dimension tables, and reads tables that live in Redis.
 //
-// A copy is a set of immutable blobs, each named by the hash of its content: chunks of rows, the schema, and a
-// manifest that lists them. One pointer names the current manifest, and only ever moves to a later scan.
+// For each FULL table, the server that holds a lease scans the source and publishes immutable blobs, each named
+// by the hash of its content: a base of chunks, and deltas on top. One pointer lists them. The others follow it.
+//
+// Redis is not trusted to keep order, since it can be flushed or restored, and neither is any clock. Each server
+// leaves a rising number, its ping, in Redis. A scanner collects the pings before it reads, and publishes them with
+// what it read. So a server that finds a ping which it sent after its own rows were read knows that the copy is
+// newer. Otherwise it takes only a later read by the server whose read it already holds.
 package redis
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -20,47 +22,27 @@ import (
 	"github.com/joinery/joinery/dimension"
 )
 
-const (
-	dialTimeout    = time.Second
-	commandTimeout = 3 * time.Second
-	poolSize       = 8
-)
+// warningPause keeps a Redis that fails on and off, as a full one does, from filling the log.
+const warningPause = time.Minute
 
 // Cache is the Redis tier. A nil Cache caches nothing.
 type Cache struct {
 	client redis.UniversalClient
-	// upkeep is the pause between checks that a copy is still whole.
+	// upkeep is the pause between checks that a copy is still there.
 	upkeep time.Duration
+	outage outage
 }
 
-var routeClientLog = sync.OnceFunc(func() { redis.SetLogger(clientLog{}) })
-
-type clientLog struct{}
-
-func (clientLog) Printf(ctx context.Context, format string, args ...any) {
-	slog.DebugContext(ctx, "redis client", "detail", fmt.Sprintf(format, args...))
-}
-
-// Open prepares to use the server at a redis:// or rediss:// URL. It does no I/O.
+// Open prepares to use the server, Sentinels or Cluster at a URL. It makes no connection.
 func Open(address string) (*Cache, error) {
-	// Neither parser's error is passed on, since it may quote the password.
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Host == "" || u.Fragment != "" {
-		return nil, errors.New("the Redis URL must have the form redis://[USER:PASSWORD@]HOST[:PORT][/DB], " +
-			"or rediss:// for TLS, with any special character percent-encoded")
-	}
-	options, err := redis.ParseURL(address)
+	at, err := parseEndpoint(address, nil)
 	if err != nil {
-		return nil, errors.New("the Redis URL has a database that is not a number, or an unknown or bad parameter")
+		return nil, err
 	}
-	options.ContextTimeoutEnabled, options.DialerRetries = true, 1
-	options.MaxRetries = cmp.Or(options.MaxRetries, 1)
-	options.PoolSize = cmp.Or(options.PoolSize, poolSize)
-	options.DialTimeout = cmp.Or(options.DialTimeout, dialTimeout)
-	options.ReadTimeout = cmp.Or(options.ReadTimeout, commandTimeout)
-	options.WriteTimeout = cmp.Or(options.WriteTimeout, commandTimeout)
-	routeClientLog()
-	return &Cache{client: redis.NewClient(options), upkeep: 5 * time.Second}, nil
+	if _, err := at.loadTLS(); err != nil {
+		return nil, err
+	}
+	return &Cache{client: at.newClient(), upkeep: 5 * time.Second}, nil
 }
 
 // Close ends the connections. Close the tables first.
@@ -76,7 +58,30 @@ func (c *Cache) Wrap(source connector.Dimension, id dimension.Identity, logger *
 	if c == nil {
 		return source
 	}
-	store := newStore(c.client, id)
-	logger = cmp.Or(logger, slog.Default())
-	return &table{Dimension: source, store: store, logger: logger, publisher: startPublisher(store, c.upkeep, logger)}
+	return newTable(c, source, id, cmp.Or(logger, slog.Default()))
+}
+
+// outage is shared by all tables. While it is on, scans leave Redis alone, and only background work tries it.
+type outage struct {
+	on atomic.Bool
+
+	mu       sync.Mutex
+	warned   bool
+	warnedAt time.Time
+}
+
+func (o *outage) note(logger *slog.Logger, err error) {
+	if !o.on.Swap(err != nil) && err == nil {
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case err != nil && !o.warned && time.Since(o.warnedAt) > warningPause:
+		o.warned, o.warnedAt = true, time.Now()
+		logger.Warn("cannot use Redis; all tables are read from their sources until it works", "error", err)
+	case err == nil && o.warned:
+		o.warned = false
+		logger.Info("Redis works again")
+	}
 }

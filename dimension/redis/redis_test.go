@@ -1,251 +1,224 @@
 package redis
 
 import (
-	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net"
-	"slices"
+	"maps"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/internal/testservices"
-	"github.com/joinery/joinery/row"
 )
 
-func TestMain(m *testing.M) { testservices.Main(m) }
+// hourly is so slow that no lease runs out, and no follower loses patience, unless a test makes it.
+var hourly = connector.Schedule{Interval: time.Hour}
 
-var (
-	schema  = row.Schema{Columns: []row.Column{{Name: "name", Type: row.StringType}}}
-	errDown = dimension.Unreachable(errors.New("down"))
-)
-
-// source emits its names, with "" as NULL, and then fails with err if that is set.
-type source struct {
-	names []string
-	asOf  int64
-	err   error
-}
-
-func (s *source) Describe(context.Context) (row.Schema, error) { return schema, s.err }
-func (s *source) Schedule() connector.Schedule                 { return connector.Schedule{} }
-func (s *source) Close() error                                 { return nil }
-
-func (s *source) Scan(_ context.Context, _ connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
-	for _, name := range s.names {
-		batch := row.Batch{Width: 1}
-		if values := batch.Add(1); name != "" {
-			values[0] = row.String(name)
-		}
-		if err := emit(&batch); err != nil {
-			return connector.Version{}, err
-		}
+func filledLedger(rows int, name string) *ledger {
+	l := new(ledger)
+	for id := range int64(rows) {
+		l.set(id+1, fmt.Sprint(name, id+1))
 	}
-	return connector.Version{AsOf: time.Unix(s.asOf, 0), Tier: "test"}, s.err
+	return l
 }
 
-func openCache(t *testing.T, url string) *Cache {
-	cache, err := Open(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	cache.upkeep = 20 * time.Millisecond
-	t.Cleanup(func() { _ = cache.Close() })
-	return cache
+// pair returns a scanner and a follower of it.
+func pair(t *testing.T, cache *Cache, source ledgerSource) (scanner, follower *keeper) {
+	source.schedule = hourly
+	scanner = newKeeper(t, cache, source).scan(connector.FirstLoad)
+	scanner.published()
+	follower = newKeeper(t, cache, source).scan(connector.FirstLoad).scan(connector.Periodic)
+	scanner.scan(connector.Periodic).published()
+	follower.scan(connector.Periodic).wantCurrent()
+	return scanner, follower
 }
 
-func wrap(t *testing.T, cache *Cache, s *source) *table {
-	d := cache.Wrap(s, dimension.Identity{Definition: "users", Secret: "hunter2"}, slog.New(slog.DiscardHandler))
-	t.Cleanup(func() { _ = d.Close() })
-	return d.(*table)
-}
-
-func scan(t *testing.T, d connector.Dimension, reason connector.Reason) (names []string, version connector.Version, err error) {
-	request := connector.Scan{Schema: &schema, Reason: reason, Restart: func() { names = nil }}
-	version, err = d.Scan(t.Context(), request, func(batch *row.Batch) error {
-		for _, v := range batch.Values {
-			names = append(names, strings.Clone(v.Text()))
+func TestAFollowerTakesOnlyTheChangesAndNeverReadsTheSource(t *testing.T) {
+	for _, byGone := range []bool{false, true} {
+		l := filledLedger(5000, "a")
+		scanner, follower := pair(t, openCache(t, testservices.Redis(t).URL), ledgerSource{ledger: l, byGone: byGone})
+		if follower.source.sent != 0 {
+			t.Errorf("a current copy was there, yet %d rows came from the source", follower.source.sent)
 		}
-		return nil
-	})
-	return names, version, err
-}
-
-func commit(t *testing.T, d connector.Dimension, committed bool) {
-	t.Helper()
-	_, version, err := scan(t, d, connector.Manual)
-	if err != nil {
-		t.Fatal(err)
-	}
-	version.Settle(committed)
-}
-
-// awaitCopy waits until a new server, whose source is cut in mid-scan, would load this copy.
-func awaitCopy(t *testing.T, cache *Cache, asOf int64, want ...string) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(10 * time.Millisecond) {
-		d := wrap(t, cache, &source{names: []string{"partial"}, err: errDown})
-		names, version, err := scan(t, d, connector.FirstLoad)
-		_ = d.Close()
-		if err == nil && slices.Equal(names, want) && version.AsOf.Unix() == asOf && version.Tier == "redis" {
-			return
+		scans, bases := follower.source.scans, map[blobID]bool{}
+		for round := range int64(40) {
+			l.set(round+1, strings.Repeat("long", 1000))
+			l.set(round+100, "")
+			l.set(round+99, "back")
+			bases[scanner.scan(connector.Periodic).published().Base.Manifest] = true
+			if round%2 == 0 {
+				continue
+			}
+			if follower.scan(connector.Periodic).wantCurrent(); follower.received > 6 || follower.version.Tier != "redis" {
+				t.Fatalf("six writes came as %d rows from %s", follower.received, follower.version.Tier)
+			}
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("Redis holds %d rows as of %d, %v; want %d as of %d", len(names), version.AsOf.Unix(), err, len(want), asOf)
+		if len(bases) < 2 || len(bases) > 4 || follower.source.scans != scans {
+			t.Errorf("there were %d bases, and the follower scanned %d times", len(bases), follower.source.scans-scans)
+		}
+		// The follower takes over from the scanner's Position.
+		noError(t, scanner.table.Close())
+		l.set(1, "last")
+		if follower.scan(connector.Periodic).wantCurrent().published(); follower.source.sent != 1 {
+			t.Errorf("the new scanner read %d rows", follower.source.sent)
+		}
+		l.set(2, "")
+		l.set(3, "unpublished")
+		if late := newKeeper(t, follower.table.cache, ledgerSource{ledger: l, byGone: byGone}).scan(connector.FirstLoad).wantCurrent(); late.source.sent != 1 {
+			t.Errorf("a new server read %d rows from the source", late.source.sent)
 		}
 	}
 }
 
-func TestOnlyAFirstLoadOfAnUnreachableSourceUsesTheCopy(t *testing.T) {
-	cache := openCache(t, testservices.Redis(t).URL)
-	commit(t, wrap(t, cache, &source{names: []string{"Ann", "", "Ann"}, asOf: 1}), true)
-	awaitCopy(t, cache, 1, "Ann", "", "Ann")
+func TestAFollowerReportsTheAgeOfTheScannersRead(t *testing.T) {
+	scanner, follower := pair(t, openCache(t, testservices.Redis(t).URL), ledgerSource{ledger: filledLedger(3, "a"), wholeOnly: true})
+	before := follower.version.AsOf
+	time.Sleep(300 * time.Millisecond)
+	scanner.scan(connector.Periodic).published()
+	time.Sleep(50 * time.Millisecond)
+	if got := follower.scan(connector.Periodic).version.AsOf; !got.After(before) || got.After(scanner.version.AsOf.Add(time.Millisecond)) || follower.received != 0 {
+		t.Errorf("the follower got %d rows as of %v; the scanner read at %v", follower.received, got, scanner.version.AsOf)
+	}
+}
 
-	down := wrap(t, cache, &source{err: errDown})
-	if got, err := down.Describe(t.Context()); err != nil || got.Columns[0].Name != "name" || got.Keyed() {
+func TestNoServerGoesBackWhateverRedisHolds(t *testing.T) {
+	cache, random := openCache(t, testservices.Redis(t).URL), rand.New(rand.NewPCG(5, 5))
+	l, ctx := filledLedger(20, ""), t.Context()
+	servers, versions := make([]*keeper, 3), make([]int, 3)
+	for i := range servers {
+		servers[i] = newKeeper(t, cache, ledgerSource{ledger: l, schedule: hourly, byGone: i == 1}).scan(connector.FirstLoad)
+	}
+	history, backups, followed := map[int]map[int64]string{}, []map[string]string{{}}, 0
+	for step := 2; step < 1500; step++ {
+		l.set(1, strconv.Itoa(step))
+		l.set(2+random.Int64N(30), []string{"", "x", "y"}[random.IntN(3)])
+		history[step] = maps.Clone(l.rows)
+		i := random.IntN(len(servers))
+		switch k, draw := servers[i], random.IntN(50); draw {
+		case 0:
+			backup := map[string]string{}
+			for _, key := range cache.client.Keys(ctx, "*").Val() {
+				backup[key] = cache.client.Dump(ctx, key).Val()
+			}
+			backups = append(backups, backup)
+		case 1:
+			restore := cache.client.TxPipeline()
+			restore.FlushAll(ctx)
+			for key, dump := range backups[random.IntN(len(backups))] {
+				if dump != "" {
+					restore.Restore(ctx, key, time.Hour, dump)
+				}
+			}
+			_, err := restore.Exec(ctx)
+			noError(t, err)
+		case 2, 3:
+			cache.client.Del(ctx, k.table.store.key(leaseKey))
+		case 4:
+			noError(t, k.table.Close())
+			k.start(cache)
+		case 5, 6:
+			k.scan(connector.Manual).wantCurrent()
+		default:
+			if k.scan(connector.Periodic); k.version.Tier == "redis" && k.received > 0 {
+				followed++
+			}
+		}
+		version, _ := strconv.Atoi(servers[i].held()[1])
+		if version < versions[i] || version > 1 && !maps.Equal(servers[i].held(), history[version]) {
+			t.Fatalf("step %d: server %d went from version %d to %v", step, i, versions[i], servers[i].held())
+		}
+		versions[i] = version
+	}
+	if followed < 20 {
+		t.Errorf("only %d versions came through Redis", followed)
+	}
+}
+
+func TestOnlyTheLeaseHolderMovesThePointerAndOnlyForACommit(t *testing.T) {
+	l := filledLedger(3, "a")
+	scanner, follower := pair(t, openCache(t, testservices.Redis(t).URL), ledgerSource{ledger: l})
+	before := scanner.published()
+	if err := follower.table.store.swap(t.Context(), follower.table.candidacy(), &pointer{}, nil); !errors.Is(err, errLeaseLost) {
+		t.Errorf("a swap without the lease gave %v", err)
+	}
+	l.set(1, "")
+	scanner.refuses = true
+	scanner.scan(connector.Periodic)
+	noError(t, scanner.table.Close())
+	if seen, err := follower.table.findCopy(t.Context()); err != nil || seen.copy.Stamp != before.Stamp {
+		t.Errorf("a version that the engine refused was published (%v)", err)
+	}
+}
+
+func TestAWokenSourceIsAlwaysReadAndLeavesAWarmStart(t *testing.T) {
+	cache, l := openCache(t, testservices.Redis(t).URL), filledLedger(3, "a")
+	woken := ledgerSource{ledger: l, schedule: connector.Schedule{Interval: time.Hour, Wake: make(chan struct{})}}
+	first := newKeeper(t, cache, woken).scan(connector.FirstLoad)
+	first.published()
+	second := newKeeper(t, cache, woken).scan(connector.FirstLoad)
+	for i := range int64(50) {
+		l.set(i%5, fmt.Sprint(i))
+		l.set((i+2)%5, "")
+		first.scan(connector.Periodic).wantCurrent()
+		second.scan(connector.Periodic).wantCurrent()
+	}
+	first.published()
+	woken.err = errDown
+	newKeeper(t, cache, woken).scan(connector.FirstLoad).wantCurrent()
+}
+
+func TestOnlyAnUnreachableSourceLetsAnUncheckedCopyServe(t *testing.T) {
+	cache, l := openCache(t, testservices.Redis(t).URL), filledLedger(3, "a")
+	newKeeper(t, cache, ledgerSource{ledger: l}).scan(connector.FirstLoad).published()
+	down := newKeeper(t, cache, ledgerSource{ledger: l, err: errDown})
+	if got, err := down.table.Describe(t.Context()); err != nil || shapeOf(&got) != shapeOf(&nameSchema) {
 		t.Errorf("Describe = %v, %v", got, err)
 	}
-	for _, reason := range []connector.Reason{connector.Periodic, connector.Manual} {
-		if _, _, err := scan(t, down, reason); err == nil {
-			t.Errorf("a scan for reason %d used the copy", reason)
-		}
+	if down.scan(connector.FirstLoad).wantCurrent().try(connector.Manual) == nil {
+		t.Error("a manual refresh used the copy")
 	}
-	if _, _, err := scan(t, wrap(t, cache, &source{err: errors.New("denied")}), connector.FirstLoad); err == nil {
+	if newKeeper(t, cache, ledgerSource{ledger: l, err: errors.New("denied")}).try(connector.FirstLoad) == nil {
 		t.Error("a refusal used the copy")
 	}
-	other := connector.Scan{Schema: &row.Schema{Columns: []row.Column{{Name: "name", Type: row.IntType}}}}
-	if _, err := down.Scan(t.Context(), other, func(*row.Batch) error { return nil }); err == nil {
-		t.Error("a copy with other columns was used")
-	}
 }
 
-func TestNeitherAnOlderNorAnUncommittedScanIsPublished(t *testing.T) {
-	cache := openCache(t, testservices.Redis(t).URL)
-	for _, step := range []struct {
-		source
-		committed bool
-		wantAsOf  int64
-		want      []string
-	}{
-		{source{names: []string{"b"}, asOf: 20}, true, 20, []string{"b"}},
-		{source{names: []string{"a"}, asOf: 3}, true, 20, []string{"b"}},
-		{source{names: []string{"c"}, asOf: 30}, false, 20, []string{"b"}},
-		{source{names: []string{"b"}, asOf: 40}, true, 40, []string{"b"}},
-		{source{asOf: 50}, true, 50, nil},
-	} {
-		d := wrap(t, cache, &step.source)
-		commit(t, d, step.committed)
-		_ = d.Close()
-		awaitCopy(t, cache, step.wantAsOf, step.want...)
+func TestALargeCopyIsRebuiltFromTheEngineAfterAFlushOrDamage(t *testing.T) {
+	cache, l := openCache(t, testservices.Redis(t).URL), filledLedger(maxRecordedBytes/1000+100, strings.Repeat("n", 1000))
+	scanner, ctx := newKeeper(t, cache, ledgerSource{ledger: l}).scan(connector.FirstLoad), t.Context()
+	warmStarts := func() bool {
+		k := newKeeper(t, cache, ledgerSource{ledger: l, err: errDown})
+		defer k.table.Close()
+		return k.try(connector.FirstLoad) == nil && maps.Equal(k.held(), l.rows)
 	}
-	// The script must hold the line too, for a server that read the pointer before another moved it.
-	late := wrap(t, cache, &source{})
-	if err := late.store.swap(t.Context(), newRecorder(nil).finish(&row.Schema{}, time.Unix(45, 0))); err != nil {
-		t.Fatal(err)
-	}
-	awaitCopy(t, cache, 50)
-}
-
-func manyNames(n int, salt string) []string {
-	names := make([]string, n)
-	for i := range names {
-		names[i] = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, salt, i)))
-	}
-	return names
-}
-
-func TestALargeCopyIsSpooledPatchedAndRepaired(t *testing.T) {
-	cache := openCache(t, testservices.Redis(t).URL)
-	s := &source{names: manyNames(60_000, ""), asOf: 1}
-	d := wrap(t, cache, s)
-	keys := func() []string { return cache.client.Keys(t.Context(), "*").Val() }
-	commit(t, d, true)
-	awaitCopy(t, cache, 1, s.names...)
-	before := len(keys())
-
-	s.names, s.asOf = slices.Insert(s.names, 10, "new"), 2
-	commit(t, d, true)
-	awaitCopy(t, cache, 2, s.names...)
-	if after := len(keys()); before < 8 || after > before+3 {
-		t.Errorf("one new row took the keys from %d to %d", before, after)
-	}
-	for _, key := range keys() {
-		if ttl := cache.client.PTTL(t.Context(), key).Val(); ttl <= 0 || strings.Contains(key, "hunter2") {
-			t.Errorf("key %s has TTL %v", key, ttl)
+	waitUntil(t, "it is published", warmStarts)
+	cache.client.FlushAll(ctx)
+	chunks, err := scanner.table.store.chunks(ctx, scanner.published().Base.Manifest)
+	noError(t, err)
+	cache.client.Set(ctx, scanner.table.store.key(string(chunks[3])), "\x01\x00x", time.Hour)
+	waitUntil(t, "it is repaired", warmStarts)
+	for _, key := range cache.client.Keys(ctx, "*").Val() {
+		if cache.client.PTTL(ctx, key).Val() == -1 || strings.Contains(key, "hunter2") {
+			t.Errorf("key %s never expires, or shows the password", key)
 		}
 	}
-
-	cache.client.FlushAll(t.Context())
-	awaitCopy(t, cache, 2, s.names...)
-	cache.client.Set(t.Context(), d.store.blobKey(d.publisher.latest.Load().blobs[3].id), "\x01\x00x", time.Hour)
-	awaitCopy(t, cache, 2, s.names...)
-
-	for s.asOf = 3; s.asOf < 8; s.asOf++ {
-		s.names = manyNames(60_000, fmt.Sprint(s.asOf, " "))
-		commit(t, d, true)
-		latest, inMemory := d.publisher.latest.Load(), 0
-		for _, b := range latest.blobs {
-			inMemory += len(b.data)
-		}
-		if spooled := latest.spool.size.Load(); inMemory > memoryBytes+4096 || spooled > 3*latest.bytes {
-			t.Errorf("a copy of %d bytes takes %d in memory and %d on disk", latest.bytes, inMemory, spooled)
-		}
-	}
-	awaitCopy(t, cache, 7, s.names...)
-}
-
-func TestARestartedServerRenewsTheCopy(t *testing.T) {
-	cache := openCache(t, testservices.Redis(t).URL)
-	first := wrap(t, cache, &source{names: []string{"Ann"}, asOf: 1})
-	commit(t, first, true)
-	_ = first.Close()
-	awaitCopy(t, cache, 1, "Ann")
-	keys := cache.client.Keys(t.Context(), "*").Val()
-	for _, key := range keys {
-		cache.client.Expire(t.Context(), key, time.Minute)
-	}
-	if err := first.store.maintain(t.Context(), nil); err != nil {
-		t.Fatal(err)
-	}
-	for _, key := range keys {
-		if ttl := cache.client.TTL(t.Context(), key).Val(); ttl < time.Hour {
-			t.Errorf("%s has TTL %v", key, ttl)
-		}
+	if scanner.source.scans != 1 {
+		t.Errorf("the source was scanned %d times", scanner.source.scans)
 	}
 }
 
-func TestScansDoNotNeedRedis(t *testing.T) {
-	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer silent.Close()
-	// With these timeouts, a scan that waited for Redis would hang the test.
-	stuck := wrap(t, openCache(t, "redis://"+silent.Addr().String()+"?read_timeout=1h"), &source{names: []string{"Ann"}})
-	for range 3 {
-		commit(t, stuck, true)
-	}
-
-	relay := testservices.NewRelay(t, testservices.Redis(t).Addr)
-	cache := openCache(t, "redis://"+relay.Addr)
-	relay.Cut()
-	commit(t, wrap(t, cache, &source{names: []string{"Ann"}, asOf: 1}), true)
-	if _, _, err := scan(t, wrap(t, cache, &source{err: errDown}), connector.FirstLoad); !errors.Is(err, errDown) {
-		t.Errorf("with both down, the error is %v", err)
-	}
-	relay.Restore()
-	awaitCopy(t, cache, 1, "Ann")
-}
-
-func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
-	for _, url := range []string{"", "localhost:6379", "http://:hunter2@h", "redis://:hunter2%zz@h", "redis://h/hunter2", "redis://h?hunter2=1"} {
-		if _, err := Open(url); err == nil || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("Open(%q) = %v", url, err)
-		}
-	}
+func TestARefreshThatAFullRedisRefusesWithdrawsTheCopy(t *testing.T) {
+	server, l := testservices.Redis(t), filledLedger(3, "a")
+	cache := openCache(t, server.URL)
+	k := newKeeper(t, cache, ledgerSource{ledger: l}).scan(connector.FirstLoad)
+	k.published()
+	server.Do(t, "CONFIG", "SET", "maxmemory", "1")
+	l.set(1, "new")
+	k.scan(connector.Manual).wantCurrent()
+	waitUntil(t, "the copy is gone", func() bool { return server.Do(t, "EXISTS", k.table.store.key(pointerKey)) == int64(0) })
+	server.Do(t, "CONFIG", "SET", "maxmemory", "0")
+	k.published()
+	newKeeper(t, cache, ledgerSource{ledger: l, err: errDown}).scan(connector.FirstLoad).wantCurrent()
 }

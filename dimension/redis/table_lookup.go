@@ -27,6 +27,7 @@ const (
 
 // lookupTable is a table whose rows live in Redis, one under each key.
 type lookupTable struct {
+	endpoint *endpoint
 	client   redis.UniversalClient
 	schema   row.Schema
 	keys     keyLayout
@@ -53,15 +54,20 @@ func Factory(def connector.Definition) (connector.Table, error) {
 	if utf8.RuneCountInString(t.keys.separator) != 1 || t.keys.separator == `\` {
 		o.Fail("key-separator", "is '%s', but must be one character other than a backslash", t.keys.separator)
 	}
-	if cache, err := Open(o.Required("url")); err != nil {
+	if at, err := parseEndpoint(o.Required("url"), o.ResolvePath); err != nil {
 		o.Fail("url", "is not usable: %v", err)
 	} else {
-		t.client = cache.client
+		t.endpoint, t.client = at, at.newClient()
 	}
 	return connector.Table{Lookup: t}, nil
 }
 
-func (t *lookupTable) Describe(context.Context) (row.Schema, error) { return t.schema, nil }
+func (t *lookupTable) Describe(context.Context) (row.Schema, error) {
+	if _, err := t.endpoint.loadTLS(); err != nil {
+		return row.Schema{}, problem.New(problem.BadSQL, "%v", err)
+	}
+	return t.schema, nil
+}
 
 // Invalidate has nothing to drop, since every lookup asks Redis.
 func (t *lookupTable) Invalidate(context.Context) error { return nil }

@@ -1,20 +1,127 @@
 package testservices
 
-import "testing"
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	clusterNodes = 3
+	clusterSlots = 16384
+	// SentinelMaster is the name under which RedisSentinel's master is watched.
+	SentinelMaster = "main"
+)
 
 // RedisServer is an empty Redis of one test's own.
 type RedisServer struct {
 	Addr string
 	URL  string
+
+	process *process
 }
 
-// Redis starts a server that lasts until the test ends.
-func Redis(t testing.TB) *RedisServer {
+// Redis starts a server that lasts until the test ends. Settings are added to its command line.
+func Redis(t testing.TB, settings ...string) *RedisServer {
 	t.Helper()
-	addr, server, err := redisRecipe.start()
+	return startRedis(t, func(_, addr string) ([]string, error) {
+		return append([]string{"--port", portOf(addr)}, settings...), nil
+	})
+}
+
+// Stop kills the server.
+func (s *RedisServer) Stop() { s.process.stop() }
+
+// Do runs a command on a server that has neither TLS nor a password.
+func (s *RedisServer) Do(t testing.TB, command ...any) any {
+	t.Helper()
+	reply, err := s.try(command...)
+	must(t, err)
+	return reply
+}
+
+func (s *RedisServer) try(command ...any) (any, error) {
+	client := redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2})
+	defer client.Close()
+	return client.Do(context.Background(), command...).Result()
+}
+
+func (s *RedisServer) await(t testing.TB, want string, command ...any) {
+	t.Helper()
+	must(t, s.process.await(func() error {
+		if reply, err := s.try(command...); err != nil || !strings.Contains(fmt.Sprint(reply), want) {
+			return fmt.Errorf("%v gives %v, not %s", command, []any{reply, err}, want)
+		}
+		return nil
+	}))
+}
+
+// RedisTLS starts a server that takes only TLS, from clients that show its own certificate. It returns the folder
+// that holds that, as cert.pem and key.pem. The certificate is its own authority.
+func RedisTLS(t testing.TB, settings ...string) (server *RedisServer, folder string) {
+	t.Helper()
+	folder = t.TempDir()
+	cert, key := filepath.Join(folder, "cert.pem"), filepath.Join(folder, "key.pem")
+	must(t, writeSelfSigned(cert, key))
+	server = startRedis(t, func(_, addr string) ([]string, error) {
+		return append([]string{"--port", "0", "--tls-port", portOf(addr),
+			"--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert}, settings...), nil
+	})
+	server.URL = "rediss://" + server.Addr
+	return server, folder
+}
+
+// RedisSentinel starts a master, its replica, and a Sentinel that watches them.
+func RedisSentinel(t testing.TB) (sentinel, master, replica *RedisServer) {
+	t.Helper()
+	master = Redis(t, "--repl-diskless-sync-delay", "0")
+	replica = Redis(t, "--replicaof", "127.0.0.1", portOf(master.Addr))
+	replica.await(t, "master_link_status:up", "INFO", "replication")
+	sentinel = startRedis(t, func(folder, addr string) ([]string, error) {
+		config := filepath.Join(folder, "sentinel.conf")
+		return []string{config, "--sentinel", "--port", portOf(addr)}, os.WriteFile(config, fmt.Appendf(nil,
+			"sentinel monitor %[1]s 127.0.0.1 %[2]s 1\nsentinel down-after-milliseconds %[1]s 500\nsentinel failover-timeout %[1]s 2000\n",
+			SentinelMaster, portOf(master.Addr)), 0o600)
+	})
+	sentinel.await(t, "master-link-status ok", "SENTINEL", "REPLICAS", SentinelMaster)
+	sentinel.URL = "redis+sentinel://" + sentinel.Addr + "/" + SentinelMaster
+	return sentinel, master, replica
+}
+
+// RedisCluster starts three masters that share the slots, and returns the Cluster's URL too.
+func RedisCluster(t testing.TB) (url string, nodes []*RedisServer) {
+	t.Helper()
+	var addrs []string
+	for i := range clusterNodes {
+		var bus string
+		node := startRedis(t, func(_, addr string) (settings []string, err error) {
+			bus, err = freeAddr()
+			return []string{"--port", portOf(addr), "--cluster-enabled", "yes", "--cluster-port", portOf(bus)}, err
+		})
+		node.Do(t, "CLUSTER", "SET-CONFIG-EPOCH", i+1)
+		node.Do(t, "CLUSTER", "ADDSLOTSRANGE", i*clusterSlots/clusterNodes, (i+1)*clusterSlots/clusterNodes-1)
+		for _, other := range nodes {
+			other.Do(t, "CLUSTER", "MEET", "127.0.0.1", portOf(node.Addr), portOf(bus))
+		}
+		nodes, addrs = append(nodes, node), append(addrs, node.Addr)
+	}
+	for _, node := range nodes {
+		node.await(t, "cluster_state:ok", "CLUSTER", "INFO")
+	}
+	return "redis+cluster://" + strings.Join(addrs, ","), nodes
+}
+
+func startRedis(t testing.TB, arguments func(folder, addr string) ([]string, error)) *RedisServer {
+	t.Helper()
+	addr, server, err := redisWith(arguments).start()
 	must(t, err)
 	t.Cleanup(server.stop)
-	return &RedisServer{Addr: addr, URL: "redis://" + addr}
+	return &RedisServer{Addr: addr, URL: "redis://" + addr, process: server}
 }
 
 func startSharedRedis() (string, error) {
@@ -22,11 +129,19 @@ func startSharedRedis() (string, error) {
 	return addr, err
 }
 
-var redisRecipe = recipe{
-	name: "redis",
-	prepare: func(_, addr string) ([]string, error) {
-		program, err := findProgram("redis", "JOINERY_TEST_REDIS_SERVER", "redis-server")
-		return []string{program, "--bind", "127.0.0.1", "--port", portOf(addr), "--save", ""}, err
-	},
-	ready: dial,
+var redisRecipe = redisWith(func(_, addr string) ([]string, error) { return []string{"--port", portOf(addr)}, nil })
+
+func redisWith(arguments func(folder, addr string) ([]string, error)) recipe {
+	return recipe{
+		name: "redis",
+		prepare: func(folder, addr string) ([]string, error) {
+			program, err := findProgram("redis", "JOINERY_TEST_REDIS_SERVER", "redis-server")
+			if err != nil {
+				return nil, err
+			}
+			first, err := arguments(folder, addr)
+			return append(append([]string{program}, first...), "--bind", "127.0.0.1", "--save", ""), err
+		},
+		ready: dial,
+	}
 }

@@ -1,0 +1,217 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	dialTimeout    = time.Second
+	commandTimeout = 3 * time.Second
+	poolSize       = 8
+)
+
+// No parser's error is passed on, since it may quote the password.
+var (
+	errURLForm = errors.New("the Redis URL must have the form redis://[USER:PASSWORD@]HOST[:PORT][/DB], " +
+		"redis+sentinel://[USER:PASSWORD@]HOST[:PORT],…/MASTER[/DB] or redis+cluster://[USER:PASSWORD@]HOST[:PORT],…, " +
+		"with rediss in place of redis for TLS, and any special character percent-encoded")
+	errURLParameter = errors.New("the Redis URL has a database that is not a number, or an unknown or bad parameter")
+
+	// urlParts finds the scheme, the topology, the account, the hosts and the rest.
+	urlParts = regexp.MustCompile(`^(?i:(rediss?)(?:\+(sentinel|cluster))?)://([^/?#]*@)?([^/?#@]+)([/?][^#]*)?$`)
+)
+
+const (
+	viaSentinel = "sentinel"
+	viaCluster  = "cluster"
+)
+
+// endpoint is a parsed URL.
+type endpoint struct {
+	topology string // empty for one server
+	addrs    []string
+	options  *redis.Options
+	tls      *tls.Config // nil for none
+
+	master, sentinelUser, sentinelPassword string
+	caFile, certFile, keyFile              string
+	// resolve, if set, turns a file's name into the path to open, or refuses it.
+	resolve func(string) (string, error)
+}
+
+func parseEndpoint(address string, resolve func(string) (string, error)) (*endpoint, error) {
+	parts := urlParts.FindStringSubmatch(strings.TrimSpace(address))
+	if parts == nil {
+		return nil, errURLForm
+	}
+	e := &endpoint{topology: strings.ToLower(parts[2]), resolve: resolve}
+	u, err := url.Parse(parts[1] + "://" + parts[3] + "host" + parts[5])
+	if err != nil || !e.readHosts(parts[4]) {
+		return nil, errURLForm
+	}
+	if e.topology == viaSentinel {
+		var database string
+		e.master, database, _ = strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
+		if u.Path, u.RawPath = "/"+database, ""; e.master == "" {
+			return nil, errors.New("the Redis URL must name the master that the Sentinels watch, as in redis+sentinel://HOST:26379/mymaster")
+		}
+	}
+	if err := e.readParameters(u); err != nil {
+		return nil, err
+	}
+	if e.options, err = redis.ParseURL(u.String()); err != nil {
+		return nil, errURLParameter
+	}
+	if e.topology == viaCluster && e.options.DB != 0 {
+		return nil, errors.New("a Redis Cluster has only database 0; remove the number from the URL")
+	}
+	e.tls, e.options.TLSConfig = e.options.TLSConfig, nil
+	return e, nil
+}
+
+func (e *endpoint) readHosts(list string) bool {
+	usualPort := "6379"
+	if e.topology == viaSentinel {
+		usualPort = "26379"
+	}
+	for host := range strings.SplitSeq(list, ",") {
+		u, err := url.Parse("redis://" + host)
+		if err != nil || u.Hostname() == "" {
+			return false
+		}
+		port := cmp.Or(u.Port(), usualPort)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+			return false
+		}
+		e.addrs = append(e.addrs, net.JoinHostPort(u.Hostname(), port))
+	}
+	return len(e.addrs) == 1 || e.topology != ""
+}
+
+// readParameters takes from u the parameters that the client library does not know.
+func (e *endpoint) readParameters(u *url.URL) error {
+	query, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return errURLParameter
+	}
+	take := func(name string) string {
+		defer query.Del(name)
+		return query.Get(name)
+	}
+	e.caFile, e.certFile, e.keyFile = take("ca_file"), take("cert_file"), take("key_file")
+	if e.topology == viaSentinel {
+		e.sentinelUser, e.sentinelPassword = take("sentinel_username"), take("sentinel_password")
+	}
+	switch u.RawQuery = query.Encode(); {
+	case u.Scheme != "rediss" && e.caFile+e.certFile+e.keyFile != "":
+		return errors.New("the Redis URL names a TLS file, so it must start with rediss")
+	case (e.certFile == "") != (e.keyFile == ""):
+		return errors.New("the Redis URL must have both cert_file and key_file, or neither")
+	}
+	return nil
+}
+
+// loadTLS reads the files anew for each connection, so that renewed certificates need no restart.
+func (e *endpoint) loadTLS() (*tls.Config, error) {
+	config := e.tls.Clone()
+	if e.caFile != "" {
+		authorities, err := e.readFile("ca_file", e.caFile)
+		if err != nil {
+			return nil, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, errors.New("the Redis URL's ca_file holds no PEM certificate")
+		}
+	}
+	if e.certFile != "" {
+		certificate, certErr := e.readFile("cert_file", e.certFile)
+		key, keyErr := e.readFile("key_file", e.keyFile)
+		if err := cmp.Or(certErr, keyErr); err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair(certificate, key)
+		if err != nil {
+			return nil, fmt.Errorf("the Redis URL's cert_file and key_file are not a PEM certificate and its key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func (e *endpoint) readFile(parameter, path string) (content []byte, err error) {
+	if e.resolve != nil {
+		path, err = e.resolve(path)
+	}
+	if err == nil {
+		content, err = os.ReadFile(path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the Redis URL's %s: %w", parameter, err)
+	}
+	return content, nil
+}
+
+func (e *endpoint) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	plain := &net.Dialer{Timeout: e.options.DialTimeout}
+	if e.tls == nil {
+		return plain.DialContext(ctx, network, addr)
+	}
+	config, err := e.loadTLS()
+	if err != nil {
+		return nil, err
+	}
+	config.ServerName = "" // so that each node is checked against its own name
+	return (&tls.Dialer{NetDialer: plain, Config: config}).DialContext(ctx, network, addr)
+}
+
+func (e *endpoint) newClient() redis.UniversalClient {
+	routeClientLog()
+	o := e.options
+	o.Addr, o.Dialer, o.ContextTimeoutEnabled, o.DialerRetries = e.addrs[0], e.dial, true, 1
+	o.MaxRetries = cmp.Or(o.MaxRetries, 1)
+	o.PoolSize = cmp.Or(o.PoolSize, poolSize)
+	o.DialTimeout = cmp.Or(o.DialTimeout, dialTimeout)
+	o.ReadTimeout = cmp.Or(o.ReadTimeout, commandTimeout)
+	o.WriteTimeout = cmp.Or(o.WriteTimeout, commandTimeout)
+	if e.topology == "" {
+		return redis.NewClient(o)
+	}
+	several := &redis.UniversalOptions{
+		Addrs: e.addrs, MasterName: e.master, SentinelUsername: e.sentinelUser, SentinelPassword: e.sentinelPassword,
+		Username: o.Username, Password: o.Password, DB: o.DB, ClientName: o.ClientName, Protocol: o.Protocol,
+		Dialer: o.Dialer, ContextTimeoutEnabled: true, MaxRetries: o.MaxRetries, PoolSize: o.PoolSize,
+		DialTimeout: o.DialTimeout, ReadTimeout: o.ReadTimeout, WriteTimeout: o.WriteTimeout,
+	}
+	if e.topology == viaSentinel {
+		failover := several.Failover()
+		failover.DialerRetries = o.DialerRetries
+		return redis.NewFailoverClient(failover)
+	}
+	cluster := several.Cluster()
+	cluster.DialerRetries = o.DialerRetries
+	return redis.NewClusterClient(cluster)
+}
+
+var routeClientLog = sync.OnceFunc(func() { redis.SetLogger(clientLog{}) })
+
+type clientLog struct{}
+
+func (clientLog) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, "redis client", "detail", fmt.Sprintf(format, args...))
+}
