@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -187,4 +188,34 @@ func TestAHeldMassDeleteIsNotPublished(t *testing.T) {
 	if rows := s.start(often).status("users").Rows; rows != 1200 {
 		t.Errorf("the copy has %d rows", rows)
 	}
+}
+
+func TestASmallChangeToALargeTableTravelsAsADelta(t *testing.T) {
+	s := newSite(t)
+	s.db.Exec(t, "INSERT INTO users SELECT seq, -CAST(RAND(1) * 1e18 AS SIGNED) FROM seq_1201_to_50000")
+	a := s.start(often)
+	waitUntil(t, "a checksummed copy is published", func() bool {
+		return slices.ContainsFunc(s.pointers(), func(p *pointer) bool { return p.Position != "" })
+	})
+	b := s.start(often)
+	if status := b.status("users"); status.Tier != "redis" || status.Rows != 50_000 {
+		t.Errorf("the new server loaded %d rows from %s", status.Rows, status.Tier)
+	}
+	s.awaitSharing(a, b)
+	s.db.Exec(t, "DELETE FROM users WHERE id = 777")
+	s.spread(a, b)
+	large := slices.DeleteFunc(s.pointers(), func(p *pointer) bool { return p.Position == "" })
+	if len(large) != 1 || len(large[0].Deltas) == 0 || slices.ContainsFunc(large[0].Deltas, func(d delta) bool { return d.Rows > 1000 }) {
+		t.Errorf("the pointer is %+v", s.pointers()[0])
+	}
+	if rowsA, rowsB := a.status("users").Rows, b.status("users").Rows; rowsA != 49_999 || rowsB != 49_999 {
+		t.Errorf("the servers have %d and %d rows", rowsA, rowsB)
+	}
+}
+
+func (s *site) pointers() (all []*pointer) {
+	for _, key := range s.redis.Do(s.t, "KEYS", "*:"+pointerKey).([]any) {
+		all = append(all, parsePointer(s.redis.Do(s.t, "GET", key).(string)))
+	}
+	return all
 }
