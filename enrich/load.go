@@ -54,8 +54,12 @@ func (d *draft) load(table *relation) error {
 	table.shared.freshness.scans.Add(1)
 	table.shared.freshness.saved = time.Now()
 	table.setVersion(version)
-	if version.Settle != nil {
-		d.settles = append(d.settles, version.Settle)
+	// The table starts refreshing as it is published, and must not scan again before this one is settled.
+	if version.Settle != nil && table.shared.working.take(context.Background()) == nil {
+		d.settles = append(d.settles, func(committed bool) {
+			defer table.shared.working.release()
+			version.Settle(committed)
+		})
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/joinery/joinery/changelog/kafka"
 	"github.com/joinery/joinery/changelog/print"
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/dimension/file"
 	"github.com/joinery/joinery/dimension/monitor"
 	"github.com/joinery/joinery/dimension/mysql"
@@ -18,7 +19,7 @@ import (
 )
 
 // wired returns an engine's configuration with every connector. The cache may be nil.
-func wired(cache *redis.Cache, logger *slog.Logger) enrich.Config {
+func wired(cache dimension.Cache, logger *slog.Logger) enrich.Config {
 	slog.SetDefault(logger)
 	return enrich.Config{
 		Logger:  logger,

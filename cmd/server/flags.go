@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/dimension/redis"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/cli"
@@ -77,19 +79,23 @@ func (f *engineFlags) declare(flags *pflag.FlagSet, level slog.Level) {
 }
 
 // with calls use with the configuration that the flags describe.
-func (f *engineFlags) with(use func(enrich.Config) error) (err error) {
+func (f *engineFlags) with(data string, use func(enrich.Config) error) error {
 	if f.logFormat != "text" && f.logFormat != "json" {
 		return fmt.Errorf("--log-format must be text or json, not %q", f.logFormat)
 	}
 	cli.TuneRuntime(f.memory)
-	var cache *redis.Cache
+	var cache dimension.Cache
 	if f.redis != "" {
-		if cache, err = redis.Open(f.redis); err != nil {
+		opened, err := redis.Open(f.redis)
+		if err != nil {
 			return fmt.Errorf("--redis: %w", err)
 		}
-		defer cache.Close()
+		defer opened.Close()
+		if cache = opened; data != "" {
+			cache = opened.WithNotes(filepath.Join(data, "redis"))
+		}
 	}
 	config := wired(cache, cli.NewLogger(os.Stderr, f.logLevel, f.logFormat))
-	config.Memory = int64(f.memory)
+	config.Dir, config.Memory = data, int64(f.memory)
 	return use(config)
 }

@@ -58,8 +58,8 @@ func serveCommand() *cobra.Command {
 			return err
 		}
 		defer stop()
-		return engine.with(func(config enrich.Config) error {
-			config.Dir, config.Files, config.MaxDisk = data, files, int64(maxDisk)
+		return engine.with(data, func(config enrich.Config) error {
+			config.Files, config.MaxDisk = files, int64(maxDisk)
 			server.Engine = config
 			return server.Run(command.Context())
 		})
@@ -73,7 +73,7 @@ func runCommand() *cobra.Command {
 		Use: "run FILE", Short: "Run a script to its end, print its results, and keep nothing", Args: cobra.ExactArgs(1),
 		Example: "  joinery run report.sql",
 		RunE: func(command *cobra.Command, args []string) error {
-			return engine.with(func(config enrich.Config) error {
+			return engine.with("", func(config enrich.Config) error {
 				return cli.Run(command.Context(), config, args[0], os.Stdout, os.Stderr)
 			})
 		},

@@ -91,25 +91,3 @@ func (l *lookup) sourceColumns(ctx context.Context, conn *sql.Conn) ([]sourceCol
 	}
 	return columns, err
 }
-
-// fetch emits the rows whose given columns match any of keys, each once, decoded as a scan decodes them.
-func (t *table) fetch(ctx context.Context, schema *row.Schema, columns []int, keys [][]byte, emit func(*row.Batch) error) error {
-	batch, size := &row.Batch{Width: len(schema.Columns)}, 0
-	var memory row.Arena
-	err := t.fetchMatches(ctx, partial.NewMatcher(schema, columns), keys, t.sourceColumns, func(_ int, values []row.Value) error {
-		kept := batch.Add(1)
-		for i, v := range values {
-			kept[i], size = memory.Clone(v), size+len(v.Bytes())
-		}
-		if batch.Len() < batchRows && size < batchBytes {
-			return nil
-		}
-		size = 0
-		defer batch.Reset(batch.Width)
-		return emit(batch)
-	})
-	if err != nil || batch.Len() == 0 {
-		return err
-	}
-	return emit(batch)
-}

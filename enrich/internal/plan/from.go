@@ -143,6 +143,9 @@ func (p *planner) lookupJoin(j *sql.Join, asOf sql.Expr, left, right relation, t
 		return nil, j.Errorf(problem.BadSQL, "a lookup join must be an inner or a left join")
 	}
 	l := newLookup(left.node, table, right.node.(*project), outer[0], on)
+	if l == nil && table.Remote != nil {
+		return nil, j.Errorf(problem.BadSQL, "a lookup in %s needs an equality on one of its stored columns, other than a FLOAT or DOUBLE, in its ON clause", table.Name)
+	}
 	if l == nil {
 		return nil, j.Errorf(problem.BadSQL, "a lookup join needs an equality on a column of %s in its ON clause", table.Name)
 	}
