@@ -23,6 +23,11 @@ func (d *draft) defineSink(c tableChange) error {
 		}
 		previous = nil
 	}
+	if target, ok := c.link.Sink.(interface{ CheckTarget() error }); ok {
+		if err := target.CheckTarget(); err != nil {
+			return err
+		}
+	}
 	c.Kind = KindSink
 	if err := d.setSchema(c, c.Declared); err != nil {
 		return err

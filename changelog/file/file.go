@@ -55,6 +55,12 @@ func New(def connector.Definition) connector.Rewriter {
 
 func (s *sink) Mode() changelog.Mode { return changelog.Retract }
 
+// CheckTarget refuses a path that may not be written, without touching it.
+func (s *sink) CheckTarget() error {
+	_, err := s.resolve()
+	return err
+}
+
 func (s *sink) Close() error { return nil }
 
 func (s *sink) Write(context.Context, *row.Schema, []changelog.Change) (int, error) {

@@ -65,16 +65,13 @@ func TestSQLOverHTTPStaysInsideFiles(t *testing.T) {
 	table := func(name, path string) string {
 		return fmt.Sprintf("CREATE TABLE %s (id STRING) WITH ('connector' = 'filesystem', 'path' = '%s', 'format' = 'csv');", name, path)
 	}
-	for i, path := range []string{"../ids.csv", private, "link.csv", "up/ids.csv", "up/new.csv", "dangling.csv", "sub/../../new.csv"} {
+	for _, path := range []string{"../ids.csv", private, "link.csv", "up/ids.csv", "up/new.csv", "dangling.csv", "sub/../../new.csv"} {
 		if reply := server.Do("POST", "/v1/sql", table("t", path)+"SELECT * FROM t"); reply.Status < 400 || !strings.Contains(reply.Body, "--files") {
 			t.Fatalf("reading %s: %d %s", path, reply.Status, reply.Body)
 		}
-		// A sink's path may be refused only once it is opened.
-		sink := fmt.Sprint("sink", i)
-		reply := server.Do("POST", "/v1/sql", table(sink, path)+"INSERT INTO "+sink+" SELECT 'written'")
-		apitest.Eventually(t, "writing "+path+" is refused", func() bool {
-			return strings.Contains(reply.Body+server.Get("/v1/sinks/"+sink).Body, "outside the --files folder")
-		})
+		if reply := server.Do("POST", "/v1/sql", table("t", path)+"INSERT INTO t SELECT 'written'"); reply.Status != 400 || !strings.Contains(reply.Body, "outside the --files folder") {
+			t.Fatalf("writing %s: %d %s", path, reply.Status, reply.Body)
+		}
 	}
 
 	writeFile(t, filepath.Join(files, "sub", "ids.csv"), "id\npublic\n")

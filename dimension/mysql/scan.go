@@ -116,7 +116,9 @@ func (p *pass) readAll(ctx context.Context) error {
 		order = " ORDER BY " + strings.Join(names, ", ")
 	}
 	rows := 0
-	read := func(emit func(*row.Batch) error) error { return p.read(ctx, func(*table) string { return order }, emit) }
+	read := func(emit func(*row.Batch) error) error {
+		return p.read(ctx, func(*table) string { return order }, emit)
+	}
 	err := readAhead(read, func(batch *row.Batch) error {
 		rows += batch.Len()
 		return p.emit(batch)
