@@ -111,7 +111,9 @@ func readBackup(r io.Reader, take func(name string, content io.Reader) error) (u
 		}
 		if header.Name != manifestFile {
 			sum.Write([]byte(header.Name))
-			if err := take(header.Name, io.TeeReader(archive, sum)); err != nil {
+			if err := take(header.Name, io.TeeReader(archive, sum)); errors.Is(err, io.ErrUnexpectedEOF) {
+				return 0, fmt.Errorf("the backup is cut short, in %s", header.Name)
+			} else if err != nil {
 				return 0, fmt.Errorf("the backup's %s: %w", header.Name, err)
 			}
 			continue

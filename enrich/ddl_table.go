@@ -56,16 +56,20 @@ func (d *draft) createTable(s *sql.CreateTable, result *Result) error {
 }
 
 func (def *definition) addColumns(columns []sql.ColumnDef) error {
+	taken := map[string]bool{}
+	for _, c := range def.Columns {
+		taken[c.Name] = true
+	}
 	for _, c := range columns {
 		switch {
 		case len(def.Columns) >= plan.MaxColumns:
 			return c.Errorf(problem.BadSQL, "a table may have at most %d columns", plan.MaxColumns)
-		case slices.ContainsFunc(def.Columns, func(other columnDefinition) bool { return other.Name == c.Name }):
+		case taken[c.Name]:
 			return c.Errorf(problem.BadSQL, "%s has two columns named %s", def.Name, c.Name)
 		case c.Expr == nil:
 			def.Declared.Columns = append(def.Declared.Columns, row.Column{Name: c.Name, Type: c.Type})
 		}
-		def.Columns = append(def.Columns, columnDefinition{c.Name, c.ExprSource, c.MetadataKey})
+		def.Columns, taken[c.Name] = append(def.Columns, columnDefinition{c.Name, c.ExprSource, c.MetadataKey}), true
 	}
 	return nil
 }

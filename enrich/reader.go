@@ -44,7 +44,7 @@ type Reader struct {
 func newReader(e *Engine, r *relation) *Reader {
 	reader := &Reader{engine: e, channel: r.ID, stored: len(r.schema.Columns), schema: r.schema}
 	reader.current.Store(r)
-	shown, signature, plain := &row.Schema{}, "", true
+	shown, signature, plain, computed := &row.Schema{}, []byte(nil), true, r.computed()
 	var columns []expr.Func
 	for _, c := range r.source.Columns {
 		if c.Expr.Volatile() {
@@ -53,7 +53,7 @@ func newReader(e *Engine, r *relation) *Reader {
 		from, isStored := c.Expr.AsColumn()
 		plain = plain && isStored && from == len(columns) && c.Name == r.schema.Columns[from].Name
 		shown.Columns, columns = append(shown.Columns, row.Column{Name: c.Name, Type: c.Expr.Type()}), append(columns, c.Expr.Compile())
-		signature += fmt.Sprintf("%q %s %s;", c.Name, c.Expr.Type(), r.computedBy(c.Name))
+		signature = fmt.Appendf(signature, "%q %s %s;", c.Name, c.Expr.Type(), computed[c.Name])
 	}
 	if !plain {
 		for _, c := range r.schema.Key {
@@ -61,15 +61,19 @@ func newReader(e *Engine, r *relation) *Reader {
 		}
 		reader.schema, reader.columns = shown, columns
 	}
-	reader.token = fmt.Sprintf("%s-%d-%08x", e.folder.Origin, r.ID, crc32.ChecksumIEEE([]byte(signature)))
+	reader.token = fmt.Sprintf("%s-%d-%08x", e.folder.Origin, r.ID, crc32.ChecksumIEEE(signature))
 	return reader
 }
 
-func (r *relation) computedBy(column string) string {
-	if i := slices.IndexFunc(r.Columns, func(c columnDefinition) bool { return c.Name == column }); i >= 0 {
-		return r.Columns[i].Expr
+// computed gives the SQL of each computed column.
+func (r *relation) computed() map[string]string {
+	sources := map[string]string{}
+	for _, c := range r.Columns {
+		if c.Expr != "" {
+			sources[c.Name] = c.Expr
+		}
 	}
-	return ""
+	return sources
 }
 
 // Reader returns the reader of a table or view. It is the same one until that is rebuilt or its columns change.

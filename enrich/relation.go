@@ -109,9 +109,13 @@ func storedColumn(schema *row.Schema, i int) plan.Column {
 func (e *Engine) bindColumns(r *relation) error {
 	schema := r.Schema
 	r.schema, r.source.Columns = &schema, nil
+	stored := map[string]int{}
+	for i, column := range slices.Backward(schema.Columns) {
+		stored[column.Name] = i
+	}
 	for _, column := range r.Columns {
 		if column.Expr == "" {
-			r.source.Columns = append(r.source.Columns, storedColumn(r.schema, slices.Index(row.Names(schema.Columns), column.Name)))
+			r.source.Columns = append(r.source.Columns, storedColumn(r.schema, stored[column.Name]))
 			continue
 		}
 		parsed, err := sql.ParseExpr(column.Expr)

@@ -63,12 +63,13 @@ func (d *draft) describe(s *sql.Describe, result *Result) error {
 		{Name: "key", Type: row.StringType}, {Name: "extras", Type: row.StringType},
 	}
 	key, excluded := r.keyNames(), likeFilter(s.Like, s.NotLike)
+	sources := r.computed()
 	for _, column := range r.declaredColumns() {
 		values := []row.Value{row.String(column.Name), row.String(column.Type.String()), row.Bool(!column.Type.NotNull), row.Null, row.Null}
 		if slices.Contains(key, column.Name) {
 			values[3] = row.String("PRI(" + listed(key) + ")")
 		}
-		if computed := r.computedBy(column.Name); computed != "" {
+		if computed := sources[column.Name]; computed != "" {
 			values[4] = row.String("AS " + computed)
 		} else if collation := column.Type.Collation; collation != nil {
 			values[4] = row.String("COLLATE " + collation.Name)
@@ -110,9 +111,10 @@ func (d *draft) showCreate(s *sql.ShowCreate, result *Result) error {
 		return nil
 	}
 	var lines []string
+	sources := r.computed()
 	for _, column := range r.declaredColumns() {
 		line := row.QuoteName(column.Name) + " " + column.Type.String()
-		if computed := r.computedBy(column.Name); computed != "" {
+		if computed := sources[column.Name]; computed != "" {
 			line = row.QuoteName(column.Name) + " AS " + computed
 		} else if column.Type.NotNull {
 			line += " NOT NULL"

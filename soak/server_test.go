@@ -55,7 +55,7 @@ func sized(quick, whole int) int {
 }
 
 // bound, in the full form only, logs a figure and requires it to be under limit.
-func bound(t *testing.T, what string, got, limit float64) {
+func bound(t testing.TB, what string, got, limit float64) {
 	t.Helper()
 	if !full {
 		return
@@ -65,7 +65,7 @@ func bound(t *testing.T, what string, got, limit float64) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -73,7 +73,7 @@ func must(t *testing.T, err error) {
 }
 
 // await polls until check has no complaint. It gives up early once another goroutine has failed the test.
-func await(t *testing.T, check func() error) {
+func await(t testing.TB, check func() error) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(pause) {
 		err := check()
@@ -88,14 +88,14 @@ func await(t *testing.T, check func() error) {
 
 // A server is one data folder and the process that serves it now.
 type server struct {
-	t      *testing.T
+	t      testing.TB
 	folder string
 	flags  []string
 	cmd    *exec.Cmd
 	url    atomic.Value // a string: empty while the process is down, as its port may be another's by then
 }
 
-func newServer(t *testing.T, flags ...string) *server {
+func newServer(t testing.TB, flags ...string) *server {
 	s := &server{t: t, folder: t.TempDir(), flags: flags}
 	t.Cleanup(func() {
 		if s.kill(); t.Failed() {

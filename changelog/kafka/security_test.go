@@ -37,6 +37,20 @@ func TestSASL(t *testing.T) {
 	}
 }
 
+func TestTLSAndSASLOnApacheKafka(t *testing.T) {
+	broker := testservices.SecureKafka(t, "ann", "opensesame")
+	trusting := settings{sslPrefix + "truststore.location": broker.CAFile}
+	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
+		f := open(t, broker.Secure, keyed, upserts, trusting, account("SASL_SSL", mechanism, "opensesame"))
+		f.write(inserts(3, ""))
+		if records := testservices.ReadTopic(t, broker.Plain, f.topic); len(records) != 3 {
+			t.Errorf("%s: the topic has %d records", mechanism, len(records))
+		}
+		_ = open(t, broker.Secure, keyed, upserts, trusting, account("SASL_SSL", mechanism, "hunter2")).fail(nil, 0, "security options")
+	}
+	_ = open(t, broker.Secure, keyed, upserts, account("SASL_SSL", "PLAIN", "opensesame")).fail(nil, 0, "unknown authority")
+}
+
 // selfSigned returns a certificate for the given addresses and its key, as PEM.
 func selfSigned(t *testing.T, addresses ...net.IP) (certificate, key string) {
 	public, private, err := ed25519.GenerateKey(nil)

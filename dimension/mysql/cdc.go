@@ -26,7 +26,7 @@ const (
 // with a PARTIAL cache use cache, which may be nil. A shared copy of a whole table would be older than the log.
 func CDCFactory(cache dimension.Cache) connector.Factory {
 	return func(def connector.Definition) (connector.Table, error) {
-		options, logger := def.Options, cmp.Or(def.Logger, slog.Default()).With("table", def.Name)
+		options, logger := def.Options, cmp.Or(def.Logger, slog.Default())
 		at, ids := readCDCOptions(options)
 		if _, set := options.Lookup("query"); set {
 			options.Fail("query", "cannot be followed in the binlog; use 'table-name', or 'connector' = 'jdbc'")

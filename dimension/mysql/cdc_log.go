@@ -122,27 +122,37 @@ func (s *survey) readEnd(ctx context.Context, conn *sql.Conn) error {
 var errBinlogOff = errors.New("the binlog is off")
 
 func (l *serverLog) survey(ctx context.Context) (survey, error) {
+	s, err := l.ask(ctx)
+	if serverError(err).Number == errPrivilegeNeeded {
+		// A session keeps the global privileges that it logged in with, so only a new one sees a GRANT.
+		l.base.server.dropIdle()
+		s, err = l.ask(ctx)
+	}
+	if err != nil {
+		return s, l.explainQuery(ctx, s, err)
+	}
+	return s, nil
+}
+
+func (l *serverLog) ask(ctx context.Context) (survey, error) {
 	s := survey{asOf: time.Now()}
 	conn, err := l.base.server.connect(ctx)
 	if err != nil {
-		return s, l.base.explain(ctx, err, problem.SourceFailed)
+		return s, err
 	}
 	defer func() { _ = conn.Close() }()
 	// MariaDB has no UUID, and skips the comment.
 	records, err := queryText(ctx, conn,
 		"SELECT @@version, @@log_bin, @@global.binlog_format, @@global.binlog_row_image, @@global.server_id /*!80000 , @@server_uuid */")
 	if err != nil {
-		return s, l.explainQuery(ctx, s, err)
+		return s, err
 	}
 	settings := records[0]
 	s.version, s.format, s.rowImage, s.serverID, s.end.Server = settings[0], settings[2], settings[3], settings[4], settings[len(settings)-1]
 	if err = errBinlogOff; settings[1] != "0" {
 		err = s.readEnd(ctx, conn)
 	}
-	if err != nil {
-		return s, l.explainQuery(ctx, s, err)
-	}
-	return s, nil
+	return s, err
 }
 
 // recentSurvey also notices a log that was reset or a server that was swapped under a connection that still stands.
@@ -214,11 +224,11 @@ func (l *serverLog) wrongSetting(fault string) error {
 }
 
 func (l *serverLog) missingGrant(privilege string) error {
-	fault := "the account lacks the " + privilege + " privilege; run GRANT " + privilege + " ON *.* TO " + row.QuoteName(l.base.server.at.user)
+	grants := privilege
 	if privilege != "REPLICATION SLAVE" {
-		fault += " (it needs REPLICATION SLAVE too)"
+		grants += ", REPLICATION SLAVE"
 	}
-	return l.wrongSetting(fault)
+	return l.wrongSetting("the account lacks the " + privilege + " privilege; run GRANT " + grants + " ON *.* TO " + row.QuoteName(l.base.server.at.user))
 }
 
 // fault names the setting that keeps a database's rows out of the log, if there is one.

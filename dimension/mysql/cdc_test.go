@@ -186,6 +186,20 @@ func TestCDCNamesWhatIsMissing(t *testing.T) {
 	})
 }
 
+func TestCDCSeesAGrantMadeAfterThePoolLoggedIn(t *testing.T) {
+	eachFedEngine(t, fedUsers, func(e *fedEngine) {
+		user := e.db.Reader.Username
+		e.change("REVOKE REPLICATION SLAVE, REPLICATION CLIENT ON *.* FROM " + user)
+		e.sql("CREATE TABLE polled WITH ('connector' = 'jdbc', " + e.db.Options() + ", 'table-name' = 'users')")
+		e.wantRefusal(e.definition("users", ""), ", REPLICATION SLAVE ON")
+		e.change("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + user)
+		e.follow("users")
+		before := e.status("users").Rows
+		e.change("DELETE FROM users WHERE id = 1")
+		e.eventually("the delete arrives", func() bool { return e.status("users").Rows == before-1 })
+	})
+}
+
 // The settings are global, so changing them on the shared servers would disturb other tests.
 func TestCDCNamesTheWrongSetting(t *testing.T) {
 	for want, s := range map[string]survey{

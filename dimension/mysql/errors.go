@@ -81,10 +81,10 @@ func (t *table) explainConnection(err error) error {
 		return problem.New(problem.SourceFailed, "cannot secure the connection to MySQL at %s: %v; check sslMode and sslCa in 'url'",
 			at.address, err)
 	case errors.Is(err, context.DeadlineExceeded):
-		return unreachable("MySQL at %s did not answer within %s; check that it is running and that 'url' is right",
+		return unreachable("MySQL at %s did not answer within %s; check that it is running and that the address is right",
 			at.address, at.connectTimeout)
 	case isNetwork:
-		return unreachable("cannot reach MySQL at %s: %v; check that it is running and that 'url' is right", at.address, network.Err)
+		return unreachable("cannot reach MySQL at %s: %v; check that it is running and that the address is right", at.address, network.Err)
 	case errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return unreachable("cannot read %s: the connection to %s was cut, or silent for %s; check that MySQL is running, "+

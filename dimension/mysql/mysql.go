@@ -18,7 +18,7 @@ import (
 // a copy of their rows in cache, which may be nil.
 func Factory(cache dimension.Cache) connector.Factory {
 	return func(def connector.Definition) (connector.Table, error) {
-		logger := cmp.Or(def.Logger, slog.Default()).With("table", def.Name)
+		logger := cmp.Or(def.Logger, slog.Default())
 		t, id, err := newTable(def, readEndpoint(def.Options))
 		if err != nil {
 			return connector.Table{}, err

@@ -115,9 +115,13 @@ func (s *server) connect(ctx context.Context) (*sql.Conn, error) {
 		if retried || ctx.Err() != nil {
 			return nil, err
 		}
-		s.db.SetMaxIdleConns(0)
-		s.db.SetMaxIdleConns(maxConnections)
+		s.dropIdle()
 	}
+}
+
+func (s *server) dropIdle() {
+	s.db.SetMaxIdleConns(0)
+	s.db.SetMaxIdleConns(maxConnections)
 }
 
 // sessionConnector bounds the whole handshake, where the driver bounds only the dial.

@@ -69,14 +69,14 @@ func startKafka() (string, error) {
 		}
 		return broker.Addr, nil
 	}
-	addr, _, err := recipe{name: "kafka", prepare: prepareKafka, ready: kafkaReady}.start()
+	addr, _, err := recipe{name: "kafka", prepare: brokerExtras{}.prepare, ready: kafkaReady}.start()
 	return addr, err
 }
 
 const brokerProperties = `process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
-advertised.listeners=PLAINTEXT://%[1]s
+listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s%[5]s
+advertised.listeners=PLAINTEXT://%[1]s%[5]s
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@%[2]s
 log.dirs=%[3]s
@@ -91,7 +91,13 @@ log.cleaner.dedupe.buffer.size=8388608
 log.index.size.max.bytes=262144
 `
 
-func prepareKafka(folder, addr string) ([]string, error) {
+// brokerExtras are added to a broker's listeners, its properties and the arguments that format its storage.
+type brokerExtras struct {
+	listeners, properties string
+	format                []string
+}
+
+func (extras brokerExtras) prepare(folder, addr string) ([]string, error) {
 	const variable = "JOINERY_TEST_KAFKA_LIBS"
 	libs := cmp.Or(os.Getenv(variable), cached("kafka/libs"))
 	if _, err := os.Stat(libs); err != nil {
@@ -102,13 +108,13 @@ func prepareKafka(folder, addr string) ([]string, error) {
 		return nil, err
 	}
 	config := filepath.Join(folder, "server.properties")
-	properties := fmt.Appendf(nil, brokerProperties, addr, controller, filepath.Join(folder, "data"), DefaultPartitions)
-	if err := os.WriteFile(config, properties, 0o600); err != nil {
+	properties := fmt.Appendf(nil, brokerProperties, addr, controller, filepath.Join(folder, "data"), DefaultPartitions, extras.listeners)
+	if err := os.WriteFile(config, append(properties, extras.properties...), 0o600); err != nil {
 		return nil, err
 	}
 	java := []string{"java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", filepath.Join(libs, "*")}
 	format := []string{"kafka.tools.StorageTool", "format", "--cluster-id", "am9pbmVyeS10ZXN0LWlkMQ", "--config", config}
-	return append(java, "kafka.Kafka", config), run(slices.Concat(java, format)...)
+	return append(java, "kafka.Kafka", config), run(slices.Concat(java, format, extras.format)...)
 }
 
 func kafkaReady(addr string) error {
