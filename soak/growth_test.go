@@ -27,7 +27,9 @@ func BenchmarkTenTimesTheSize(b *testing.B) {
 		{"events of a bulk load", events, 200_000, func(n int) string { return list(`{"id":%d}`, "\n", n) }},
 		{"line", events, 1_000_000, func(n int) string { return `{"note":"` + strings.Repeat("x", n) + `"}` }},
 		{"JSON nesting", events, 12, func(n int) string { return strings.Repeat(`{"id":1,"x":`+nested("[", "]", n)+"}\n", 20_000) }},
-		{"SQL nesting", sql, 9, func(n int) string { return "SELECT " + strings.Repeat(nested("(id+", ")", n)+",", 200) + "id FROM n WHERE id = 0" }},
+		{"SQL nesting", sql, 9, func(n int) string {
+			return "SELECT " + strings.Repeat(nested("(id+", ")", n)+",", 200) + "id FROM n WHERE id = 0"
+		}},
 		{"SQL chain", sql, 400, func(n int) string { return "SELECT * FROM n WHERE " + list("id = -%d", " OR ", n) }},
 		{"columns", sql, 400, func(n int) string {
 			return "CREATE TABLE wide (" + list("c%d INT", ",", n) + "); CREATE VIEW copied AS SELECT * FROM wide; DROP VIEW copied; DROP TABLE wide"
