@@ -11,6 +11,7 @@ package mysql
 import (
 	"cmp"
 	"context"
+	"database/sql/driver"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -289,6 +290,11 @@ func (f *fedTable) reread(ctx context.Context, s survey, scan connector.Scan, em
 	s.asOf = time.Now()
 	if err = p.beginSnapshot(ctx); err == nil {
 		err = s.readEnd(ctx, conn)
+	}
+	if serverError(err).Number == errPrivilegeNeeded {
+		// The pool logged in before the GRANT that the survey has just seen. The next scan gets a new session.
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+		t.server.dropIdle()
 	}
 	if err != nil {
 		return mark, work, nil, f.log.explainQuery(ctx, s, err)
