@@ -19,6 +19,8 @@ import (
 	"github.com/joinery/joinery/internal/cli"
 )
 
+const defaultMemory = 256 << 20
+
 // readEnvironment lets JOINERY_<FLAG> stand for each of a command's flags that is not given.
 func readEnvironment(command *cobra.Command) {
 	variable := func(flag *pflag.Flag) string {
@@ -46,7 +48,7 @@ func require(command *cobra.Command, names ...string) {
 }
 
 func listenFlag(flags *pflag.FlagSet, address *string) {
-	flags.StringVar(address, "listen", "127.0.0.1:8080", "the server's `address`")
+	flags.StringVar(address, "listen", cli.DefaultAddress, "the server's `address`")
 }
 
 // accessFlags takes tokens as plain text, to be checked later, because a flag's own error quotes its value.
@@ -71,7 +73,7 @@ type engineFlags struct {
 }
 
 func (f *engineFlags) declare(flags *pflag.FlagSet, level slog.Level) {
-	f.memory = 256 << 20
+	f.memory = defaultMemory
 	flags.StringVar(&f.redis, "redis", "", "the `URL` of a Redis in which to cache MySQL tables")
 	flags.Var(&f.memory, "memory", "the memory to stay within; state that does not fit is read from disk")
 	flags.TextVar(&f.logLevel, "log-level", level, "the `level` to log from: debug, info, warn or error")

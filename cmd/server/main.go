@@ -22,7 +22,7 @@ func main() {
 	root := serveCommand()
 	root.Use, root.Args, root.SilenceUsage, root.SilenceErrors = "joinery", nil, true, true
 	root.Long = "Joinery joins events posted over HTTP to cached MySQL tables, and streams the results.\nWith no command, it serves."
-	root.AddCommand(serveCommand(), runCommand(), checkCommand(), migrateCommand(), backupCommand(), restoreCommand(), healthCommand(), versionCommand())
+	root.AddCommand(serveCommand(), demoCommand(), runCommand(), checkCommand(), migrateCommand(), backupCommand(), restoreCommand(), healthCommand(), versionCommand())
 	for _, command := range append(root.Commands(), root) {
 		readEnvironment(command)
 	}
@@ -64,6 +64,24 @@ func serveCommand() *cobra.Command {
 			return server.Run(command.Context())
 		})
 	}
+	return command
+}
+
+func demoCommand() *cobra.Command {
+	demo := cli.Demo{Out: os.Stdout}
+	command := &cobra.Command{
+		Use: "demo", Short: "Serve an example shop, feed it orders, and keep nothing", Args: cobra.NoArgs,
+		Example: "  joinery demo\n  joinery demo --listen 127.0.0.1:9000 --rate 1000",
+		RunE: func(command *cobra.Command, _ []string) error {
+			engine := engineFlags{memory: defaultMemory, logLevel: slog.LevelWarn, logFormat: "text"}
+			return engine.with("", func(config enrich.Config) error {
+				demo.Engine = config
+				return demo.Run(command.Context())
+			})
+		},
+	}
+	command.Flags().StringVar(&demo.Listen, "listen", "", "the server's `address`; by default "+cli.DefaultAddress+", or a free port if that is taken")
+	command.Flags().IntVar(&demo.Rate, "rate", 2, "the `number` of orders to post each second; with 0 it posts none and moves no user")
 	return command
 }
 

@@ -33,8 +33,9 @@ type Server struct {
 	Listen  string
 	Access  Access
 	Scripts []string
-	Engine  enrich.Config // its Logger must be set
-	Hints   io.Writer     // for the commands to try
+	Engine  enrich.Config    // its Logger must be set
+	Hints   io.Writer        // for the commands to try
+	Ready   func(url string) // if set, is called once requests are answered
 }
 
 // Run serves until ctx is done, and then drains.
@@ -81,6 +82,9 @@ func (s Server) Run(ctx context.Context) (err error) {
 	defer drain(server, handler, logger)
 	logger.Info("ready", "url", url, "data", s.Engine.Dir)
 	printHints(s.Hints, engine, url, config.Tokens != nil)
+	if s.Ready != nil {
+		s.Ready(url)
+	}
 	select {
 	case err := <-failed:
 		return err

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/examples/shop"
+)
+
+// DefaultAddress is where a server listens, and the other commands look for it, unless told otherwise.
+const DefaultAddress = "127.0.0.1:8080"
+
+const maxDemoRate = 10_000
+
+// Demo is the demo command.
+type Demo struct {
+	Listen string // empty for DefaultAddress or, if that is taken, a free port
+	Rate   int    // orders a second
+	Engine enrich.Config
+	Out    io.Writer
+}
+
+// Run serves and feeds the example shop in a temporary folder until ctx is done, and then deletes the folder.
+func (d Demo) Run(ctx context.Context) (err error) {
+	if d.Rate < 0 || d.Rate > maxDemoRate {
+		return fmt.Errorf("--rate must be from 0 to %d orders a second, not %d", maxDemoRate, d.Rate)
+	}
+	if address, err := net.ResolveTCPAddr("tcp", d.address()); err == nil && !address.IP.IsLoopback() {
+		return fmt.Errorf("--listen %s is beyond loopback, and the demo has no tokens; use an address such as %s", d.Listen, DefaultAddress)
+	}
+	// A closed terminal or pipe must not end the process before the folder is gone.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
+	defer stop()
+	signal.Ignore(syscall.SIGPIPE)
+
+	folder, err := os.MkdirTemp("", "joinery-demo-")
+	if err != nil {
+		return fmt.Errorf("the demo needs a temporary folder; set TMPDIR to one that can be written: %w", err)
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
+	if err := os.CopyFS(folder, shop.Files); err != nil {
+		return err
+	}
+	var feeding sync.WaitGroup
+	defer feeding.Wait()
+	defer stop()
+	users := filepath.Join(folder, "users.csv")
+	d.Engine.Dir = filepath.Join(folder, "data")
+	return Server{
+		Listen: d.address(), Scripts: []string{filepath.Join(folder, "shop.sql")}, Engine: d.Engine, Hints: io.Discard,
+		Ready: func(url string) {
+			d.printGuide(url, users)
+			if d.Rate > 0 {
+				feed := shopFeed{url: url, users: users, rate: d.Rate, out: d.Out, logger: d.Engine.Logger}
+				feeding.Go(func() { feed.run(ctx) })
+			}
+		},
+	}.Run(ctx)
+}
+
+func (d Demo) address() string {
+	if d.Listen != "" {
+		return d.Listen
+	}
+	listener, err := net.Listen("tcp", DefaultAddress)
+	if err != nil {
+		return "127.0.0.1:0"
+	}
+	_ = listener.Close()
+	return DefaultAddress
+}
+
+func (d Demo) printGuide(url, users string) {
+	feed := "No orders are being posted."
+	if d.Rate > 0 {
+		feed = fmt.Sprintf("It gets %s a second, and every %s a user moves, which retracts and corrects the totals.", counted(d.Rate, "order"), movePeriod)
+	}
+	flag := ""
+	if url != "http://"+DefaultAddress || os.Getenv("JOINERY_URL") != "" {
+		flag = " --url " + shellWord(url)
+	}
+	fmt.Fprintf(d.Out, `The example shop is running.
+%[1]s
+
+Open the console:
+
+  %[2]s/
+
+Or, in another terminal:
+
+  %[3]s tail by_city%[4]s
+  %[3]s sql%[4]s -e 'SELECT * FROM by_city ORDER BY total DESC'
+  curl %[5]s -d '{"order_id": 0, "user_id": 1, "amount": 12.50}'
+
+To move a user yourself, edit %[6]s.
+Ctrl-C stops the demo and deletes its files.
+
+`, feed, url, programName(), flag, shellWord(url+"/v1/tables/orders/events?return=enriched"), users)
+}
+
+// programName returns a word that runs this binary from any folder.
+func programName() string {
+	self, err := os.Executable()
+	if err != nil {
+		return "joinery"
+	}
+	name := filepath.Base(os.Args[0])
+	if found, err := exec.LookPath(name); err == nil && sameFile(found, self) {
+		return shellWord(name)
+	}
+	return shellWord(self)
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
