@@ -106,6 +106,7 @@ var (
 		read("seq", "The last committed transaction.", nil, func(s enrich.Stats) uint64 { return s.Seq }),
 		read("memory_state_bytes", "All state held in memory.", nil, func(s enrich.Stats) int64 { return s.StateBytes }),
 		read("disk_bytes", "The size of the data folder.", nil, func(s enrich.Stats) int64 { return s.DiskBytes }),
+		read("disk_limit_bytes", "The size of the data folder at which posts are refused.", nil, func(s enrich.Stats) int64 { return s.DiskLimit }),
 		read("syncs_total", "Syncs of the log.", nil, func(s enrich.Stats) int64 { return s.Syncs }),
 		read("checkpoints_total", "Checkpoints of the state.", nil, func(s enrich.Stats) int64 { return s.Checkpoints }),
 	}
@@ -133,6 +134,8 @@ var (
 		},
 	}
 	dimensionAge = prometheus.NewDesc("joinery_dimension_age_seconds", "Time since a dimension's source was read.", byName, nil)
+	interval     = prometheus.NewDesc("joinery_dimension_refresh_interval_seconds", "The pause between a dimension's periodic scans.", byName, nil)
+	maxStaleness = prometheus.NewDesc("joinery_dimension_max_staleness_seconds", "The age past which a dimension's posts are refused.", byName, nil)
 	tierKeys     = prometheus.NewDesc("joinery_lookup_tier_keys_total", "Keys that a cache tier answered.", []string{"kind", "name", "tier"}, nil)
 )
 
@@ -162,6 +165,8 @@ func (c engineCollector) Collect(out chan<- prometheus.Metric) {
 			if at := info.Status.RefreshedAt; !at.IsZero() {
 				out <- prometheus.MustNewConstMetric(dimensionAge, prometheus.GaugeValue, time.Since(at).Seconds(), labels...)
 			}
+			collectIfSet(out, interval, info.Status.RefreshInterval, labels)
+			collectIfSet(out, maxStaleness, info.Status.MaxStaleness, labels)
 		}
 	}
 }
@@ -169,5 +174,12 @@ func (c engineCollector) Collect(out chan<- prometheus.Metric) {
 func collect[T any](out chan<- prometheus.Metric, readings []reading[T], from T, labels ...string) {
 	for _, r := range readings {
 		out <- prometheus.MustNewConstMetric(r.desc, r.kind, r.value(from), labels...)
+	}
+}
+
+// collectIfSet leaves out a setting that a table lacks, so that an alert which compares with it stays silent.
+func collectIfSet(out chan<- prometheus.Metric, desc *prometheus.Desc, setting time.Duration, labels []string) {
+	if setting > 0 {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, setting.Seconds(), labels...)
 	}
 }

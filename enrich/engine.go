@@ -243,7 +243,7 @@ func (e *Engine) closeStorage() (err error) {
 func (e *Engine) Stats() Stats {
 	return Stats{
 		Seq: e.journal.Synced(), StateBytes: e.store.Resident(), DiskBytes: e.space.used.Load(),
-		Syncs: e.journal.Syncs(), Checkpoints: e.store.Live.Checkpoints(),
+		Syncs: e.journal.Syncs(), Checkpoints: e.store.Live.Checkpoints(), DiskLimit: max(e.space.allowed.Load(), 0),
 	}
 }
 

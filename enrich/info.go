@@ -56,6 +56,9 @@ func (e *Engine) status(r *relation) Status {
 	if version := s.freshness.version.Load(); version != nil {
 		status.RefreshedAt, status.Tier = version.AsOf, version.Tier
 	}
+	if r.isDimension() && r.link != nil {
+		status.RefreshInterval, status.MaxStaleness = r.link.schedule.Interval, r.link.schedule.MaxStaleness
+	}
 	if status.Gone = r.Gone; r.isLookedUp() {
 		status.Tiers = r.link.Lookup.Tiers()
 	}

@@ -105,6 +105,8 @@ type Status struct {
 	// RefreshedAt is when a dimension's source was last read, and Tier what answered then.
 	RefreshedAt time.Time
 	Tier        string
+	// RefreshInterval and MaxStaleness are those of a dimension, or 0 if it has none.
+	RefreshInterval, MaxStaleness time.Duration
 	// Refreshes and RefreshFailures count a dimension's scans.
 	Refreshes, RefreshFailures int64
 	// Lag is how many transactions a sink is behind, at most.
@@ -122,6 +124,8 @@ type Stats struct {
 	DiskBytes   int64
 	Syncs       int64
 	Checkpoints int64
+	// DiskLimit is the DiskBytes at which posts are refused: MaxDisk, or what the disk has room for.
+	DiskLimit int64
 }
 
 // Post is a request to write to a table.
