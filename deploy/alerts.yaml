@@ -1,0 +1,92 @@
+# Prometheus alert rules. JoineryDown expects the scrape job to be named joinery.
+groups:
+  - name: joinery
+    rules:
+      - alert: JoineryDown
+        expr: up{job="joinery"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is down or still starting"
+          runbook: docs/operations.md#the-server-is-down
+
+      # A table that is refreshed by hand, or never, has no interval and so is never stale.
+      - alert: JoineryDimensionStale
+        expr: |
+          joinery_dimension_age_seconds > 3 * joinery_dimension_refresh_interval_seconds + 300
+          unless joinery_gone == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} was last read {{ $value | humanizeDuration }} ago"
+          runbook: docs/operations.md#a-dimension-is-stale
+
+      - alert: JoineryDimensionExpired
+        expr: |
+          joinery_dimension_age_seconds > joinery_dimension_max_staleness_seconds
+          unless joinery_gone == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} is past its max-staleness, so posts that need it are refused"
+          runbook: docs/operations.md#a-dimension-is-stale
+
+      - alert: JoineryRefreshFailing
+        expr: joinery_failing{kind="table"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} cannot be read"
+          runbook: docs/operations.md#a-dimension-is-stale
+
+      - alert: JoinerySinkBacklog
+        expr: joinery_sink_lag > 10000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} is {{ $value }} transactions behind"
+          runbook: docs/operations.md#a-sink-is-behind
+
+      # A quiet pipeline would take days to reach the backlog above.
+      - alert: JoinerySinkStalled
+        expr: joinery_sink_lag > 0 and increase(joinery_changes_total[5m]) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} has a backlog and delivers nothing"
+          runbook: docs/operations.md#a-sink-is-behind
+
+      - alert: JoinerySinkStuck
+        expr: joinery_sink_stuck == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} has a change that its destination refuses"
+          runbook: docs/operations.md#a-sink-is-behind
+
+      # A healthy folder may fill to 80%, where history is trimmed. What is left above that cannot be.
+      - alert: JoineryDiskFilling
+        expr: joinery_disk_bytes / joinery_disk_limit_bytes > 0.85
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The data folder of {{ $labels.instance }} is at {{ $value | humanizePercentage }} of its limit"
+          runbook: docs/operations.md#the-disk-is-filling
+
+      - alert: JoineryDiskFull
+        expr: joinery_disk_bytes >= joinery_disk_limit_bytes
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The data folder of {{ $labels.instance }} is full, so posts are refused"
+          runbook: docs/operations.md#the-disk-is-filling
+
+      - alert: JoineryPostsRefused
+        expr: |
+          sum without (route, code) (rate(joinery_http_requests_total{route=~".*/events", code=~"5.."}[5m]))
+          / sum without (route, code) (rate(joinery_http_requests_total{route=~".*/events"}[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses {{ $value | humanizePercentage }} of posts"
+          runbook: docs/operations.md#posts-are-refused
