@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
@@ -52,11 +53,14 @@ func NewLogger(out io.Writer, level slog.Level, format string) *slog.Logger {
 	return slog.New(slog.NewTextHandler(out, options))
 }
 
-// Version describes this build, as the Go toolchain stamped it.
+// release is set at link time by scripts/release.
+var release string
+
+// Version describes this build, as scripts/release or else the Go toolchain stamped it.
 func Version() string {
 	version := "(unknown)"
 	if build, ok := debug.ReadBuildInfo(); ok {
 		version = build.Main.Version
 	}
-	return fmt.Sprintf("joinery %s %s %s/%s", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("joinery %s %s %s/%s", cmp.Or(release, version), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
