@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Gives each address that the examples use a default, which matches compose.yaml. Source it in every terminal.
-export JOINERY_LISTEN=${JOINERY_LISTEN:-127.0.0.1:8080}
+export JOINERY_LISTEN=${JOINERY_LISTEN:-127.0.0.1:8080} REPLICA_LISTEN=${REPLICA_LISTEN:-127.0.0.1:8081}
 export SOCKET_HOST=${SOCKET_HOST:-127.0.0.1} SOCKET_PORT=${SOCKET_PORT:-9999}
 export REDIS_URL=${REDIS_URL:-redis://127.0.0.1:6379}
 export KAFKA_BROKERS=${KAFKA_BROKERS:-127.0.0.1:9092} TOPIC_PREFIX=${TOPIC_PREFIX:-store}

@@ -34,6 +34,15 @@ type terminal struct {
 	seen           int
 }
 
+// newReader returns a reader in dir, with the servers that page uses.
+func newReader(t *testing.T, dir, page string) *reader {
+	r := &reader{t: t, dir: dir, env: environment(t, page), terminals: map[string]*terminal{}}
+	setup, err := filepath.Abs("env.sh")
+	r.must(err)
+	r.env = append(r.env, "EXAMPLES_ENV="+setup)
+	return r
+}
+
 func (r *reader) follow(blocks []block) {
 	compared := false
 	for i := 0; i < len(blocks); i++ {
@@ -43,15 +52,17 @@ func (r *reader) follow(blocks []block) {
 			r.expect(b, regexp.MustCompile(blocks[i].pattern()+"$"), blocks[i].text)
 		case b.fence == "sh":
 			r.expect(b, regexp.MustCompile(""), "success")
+		case b.fence == "sql file" || b.fence == "csv file":
+			r.must(os.WriteFile(filepath.Join(r.dir, b.name), []byte(b.text), 0o600))
 		case b.fence == "sh terminal":
-			r.interrupt(b.terminal)
+			r.interrupt(b.name)
 			r.start(b)
-		case b.fence == "text type" && r.terminals[b.terminal] != nil:
-			_, err := io.WriteString(r.terminals[b.terminal].keyboard, b.text)
+		case b.fence == "text type" && r.terminals[b.name] != nil:
+			_, err := io.WriteString(r.terminals[b.name].keyboard, b.text)
 			r.must(err)
-		case b.fence == "text from" && r.terminals[b.terminal] != nil:
+		case b.fence == "text from" && r.terminals[b.name] != nil:
 			compared = true
-			r.watch(r.terminals[b.terminal], b)
+			r.watch(r.terminals[b.name], b)
 		default:
 			r.t.Fatalf("this block cannot be followed: %+v", b)
 		}
@@ -73,7 +84,7 @@ func (r *reader) must(err error) {
 
 // shell prepares commands in a process group of their own, as a terminal does.
 func (r *reader) shell(ctx context.Context, commands string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "bash", "-e", "-o", "pipefail", "-c", "source ../env.sh\n"+commands)
+	cmd := exec.CommandContext(ctx, "bash", "-e", "-o", "pipefail", "-c", "source \"$EXAMPLES_ENV\"\n"+commands)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = r.dir, r.env, &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	return cmd
@@ -108,7 +119,7 @@ func (r *reader) start(b block) {
 	term.keyboard, err = term.cmd.StdinPipe()
 	r.must(err)
 	r.must(term.cmd.Start())
-	r.terminals[b.terminal] = term
+	r.terminals[b.name] = term
 	r.t.Cleanup(func() {
 		if _ = term.cmd.Wait(); r.t.Failed() {
 			r.t.Logf("%swrote to stderr:\n%s", b.text, readFile(r.t, term.stderr))

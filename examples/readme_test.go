@@ -1,4 +1,5 @@
-// Package examples_test follows each example's README, one code block after another. A fence says what its block is:
+// Package examples_test follows each example's README, the main one and the tutorial, one code block after another.
+// A fence says what its block is:
 //
 //	sh                 commands that must succeed
 //	sh repeat          the same, run again until they print what the next block says
@@ -6,6 +7,7 @@
 //	sh terminal=NAME   a command that goes on running, after Ctrl-C for the one that was running there
 //	text type=NAME     lines typed into that terminal
 //	text from=NAME     the next lines on that terminal's standard output
+//	sql file=NAME      a file to save; csv works too
 package examples_test
 
 import (
@@ -61,8 +63,7 @@ func TestEveryExampleRunsAsItsREADMESays(t *testing.T) {
 					t.Error("the index does not list it")
 				}
 				readme := readFile(t, filepath.Join(name, "README.md"))
-				reader := &reader{t: t, dir: workingCopy(t, name), env: environment(t, readme), terminals: map[string]*terminal{}}
-				reader.follow(codeBlocks(readme))
+				newReader(t, workingCopy(t, name), readme).follow(codeBlocks(readme))
 			})
 		}
 	}
@@ -94,7 +95,7 @@ func environment(t *testing.T, readme string) []string {
 	_, socketPort, _ := net.SplitHostPort(freeAddress(t))
 	env := append(slices.DeleteFunc(os.Environ(), func(s string) bool { return strings.HasPrefix(s, "JOINERY_") }),
 		"PATH="+binaries+":"+os.Getenv("PATH"), "TMPDIR="+t.TempDir(), "no_proxy=127.0.0.1",
-		"JOINERY_LISTEN="+freeAddress(t), "SOCKET_HOST=127.0.0.1", "SOCKET_PORT="+socketPort)
+		"JOINERY_LISTEN="+freeAddress(t), "REPLICA_LISTEN="+freeAddress(t), "SOCKET_HOST=127.0.0.1", "SOCKET_PORT="+socketPort)
 	if strings.Contains(readme, "$SHOP_URL") {
 		db := testservices.MariaDB(t)
 		host, port, _ := net.SplitHostPort(db.Addr)
@@ -120,7 +121,7 @@ func freeAddress(t *testing.T) string {
 	return listener.Addr().String()
 }
 
-type block struct{ fence, terminal, text string }
+type block struct{ fence, name, text string }
 
 var fenced = regexp.MustCompile("(?ms)^```([^=\n]*)=?([^\n]*)\n(.*?)^```$")
 
