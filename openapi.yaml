@@ -98,16 +98,9 @@ paths:
           description: A view or table. The reply lists the changes that this request made to it.
           schema: {type: string}
           example: enriched
-        - name: each
-          in: query
-          description: Gives every event a transaction of its own. They are still committed together.
-          schema: {type: boolean, default: false}
-        - name: on_error
-          in: query
-          schema: {$ref: "#/components/schemas/OnError"}
-        - name: op
-          in: query
-          schema: {$ref: "#/components/schemas/WriteOp"}
+        - $ref: "#/components/parameters/Each"
+        - $ref: "#/components/parameters/OnErrorParameter"
+        - $ref: "#/components/parameters/Op"
         - $ref: "#/components/parameters/Numbers"
         - name: charset
           in: query
@@ -153,13 +146,7 @@ paths:
           in: query
           description: Refuses a JSON event that lacks a column.
           schema: {type: boolean}
-        - name: Idempotency-Key
-          in: header
-          description: |
-            Makes a retry safe. For 24 hours, the same request with the same key gets the first reply and applies
-            nothing, and another request with that key gets 422. It may be bare or in double quotes.
-          schema: {type: string, minLength: 1, maxLength: 255}
-          example: order-1042
+        - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
         required: true
         content:
@@ -172,6 +159,37 @@ paths:
             example: "order_id,user_id,amount\n1,1,12.50\n"
           text/plain:
             schema: {type: string, description: "One event a line, for a table of one column."}
+      responses:
+        "200":
+          description: The events are on disk.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/PostReply"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tables/{name}/events/{view}:
+    post:
+      operationId: postEventsReturning
+      tags: [tables]
+      summary: Post events, and get their changes to a view
+      description: The same as `return=VIEW`. As a path, it can have a reply of the view's own type in `/v1/openapi.json`.
+      parameters:
+        - $ref: "#/components/parameters/Name"
+        - name: view
+          in: path
+          required: true
+          schema: {type: string}
+          example: enriched
+        - $ref: "#/components/parameters/Each"
+        - $ref: "#/components/parameters/OnErrorParameter"
+        - $ref: "#/components/parameters/Op"
+        - $ref: "#/components/parameters/Numbers"
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Events"}
       responses:
         "200":
           description: The events are on disk.
@@ -404,6 +422,22 @@ paths:
               schema: {type: string}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/openapi.json:
+    get:
+      operationId: getTypedOpenApi
+      tags: [operations]
+      summary: Read this document, with typed operations for each table and view
+      description: Any token may ask, and is shown only what it may use.
+      parameters:
+        - $ref: "#/components/parameters/Numbers"
+      responses:
+        "200":
+          description: The OpenAPI document.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: "#/components/responses/Problem"}
+
   /openapi.yaml:
     get:
       operationId: getOpenApi
@@ -486,6 +520,27 @@ components:
       name: format
       in: query
       schema: {$ref: "#/components/schemas/Format"}
+    Each:
+      name: each
+      in: query
+      description: Gives every event a transaction of its own. They are still committed together.
+      schema: {type: boolean, default: false}
+    OnErrorParameter:
+      name: on_error
+      in: query
+      schema: {$ref: "#/components/schemas/OnError"}
+    Op:
+      name: op
+      in: query
+      schema: {$ref: "#/components/schemas/WriteOp"}
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: |
+        Makes a retry safe. For 24 hours, the same request with the same key gets the first reply and applies
+        nothing, and another request with that key gets 422. It may be bare or in double quotes.
+      schema: {type: string, minLength: 1, maxLength: 255}
+      example: order-1042
     LastEventId:
       name: Last-Event-ID
       in: header
@@ -569,15 +624,16 @@ components:
       properties:
         name: {type: string, example: amount}
         type: {type: string, description: The SQL type., example: "DECIMAL(10, 2)"}
+    ChangeOp:
+      type: string
+      description: An insert, the row before an update, the row after it, or a delete.
+      enum: ["+I", "-U", "+U", "-D"]
+      x-enum-varnames: [Insert, UpdateBefore, UpdateAfter, Delete]
     Change:
       type: object
       required: [op, row]
       properties:
-        op:
-          type: string
-          description: An insert, the row before an update, the row after it, or a delete.
-          enum: ["+I", "-U", "+U", "-D"]
-          x-enum-varnames: [Insert, UpdateBefore, UpdateAfter, Delete]
+        op: {$ref: "#/components/schemas/ChangeOp"}
         row: {$ref: "#/components/schemas/Row"}
     Transaction:
       type: object

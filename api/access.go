@@ -50,6 +50,8 @@ var roles = map[string]Role{
 	"/v1/sinks":                 RoleRead,
 	"/v1/sinks/{name}":          RoleRead,
 	"/metrics":                  RoleRead,
+
+	"/v1/tables/{name}/events/{view}": RoleWrite,
 }
 
 func isOpen(path string) bool {
@@ -133,20 +135,27 @@ func (s *server) authorize(next http.Handler) http.Handler {
 	})
 }
 
-func (s *server) checkRights(caller *grant, r *http.Request) error {
-	route := routeOf(r)
+// checkRoute refuses a route that the token may not use, whichever table or view is named.
+func (g *grant) checkRoute(route string) error {
 	needed, listed := roles[route]
 	switch {
-	case isOpen(route) || caller.role == RoleAdmin:
+	case isOpen(route) || route == typedRoute || g.role == RoleAdmin:
 		return nil
 	case !listed:
-		return problem.New(codeForbidden, "this route needs an admin token, not a %s token", caller.role)
-	case caller.role != needed:
-		return problem.New(codeForbidden, "this route needs a %s or admin token, not a %s token", needed, caller.role)
-	case !caller.isLimited():
+		return problem.New(codeForbidden, "this route needs an admin token, not a %s token", g.role)
+	case g.role != needed:
+		return problem.New(codeForbidden, "this route needs a %s or admin token, not a %s token", needed, g.role)
+	case !g.isLimited():
 		return nil
 	case route == "/metrics":
 		return problem.New(codeForbidden, "the metrics name every table and view, so they need a read token that is not limited")
+	}
+	return nil
+}
+
+func (s *server) checkRights(caller *grant, r *http.Request) error {
+	if err := caller.checkRoute(routeOf(r)); err != nil || !caller.isLimited() {
+		return err
 	}
 	name := chi.URLParam(r, "name")
 	if unescaped, err := url.PathUnescape(name); err == nil && r.URL.RawPath != "" { // as the handler gets it

@@ -60,9 +60,12 @@ func TestEveryRouteWithEveryToken(t *testing.T) {
 		"GET /v1/views/{name}/rows":      readers,
 		"GET /v1/views/{name}/changes":   readers,
 		"GET /v1/sinks/{name}":           readers,
+
+		"GET /v1/openapi.json":                 listers + " write write-these write-others",
+		"POST /v1/tables/{name}/events/{view}": "admin write write-these",
 	}
 	f := startWith(t, guarded, wordCount)
-	named := strings.NewReplacer("tables/{name}", "tables/words", "views/{name}", "views/counts", "sinks/{name}", "sinks/out")
+	named := strings.NewReplacer("tables/{name}", "tables/words", "views/{name}", "views/counts", "sinks/{name}", "sinks/out", "{view}", "counts")
 	_ = chi.Walk(f.handler.router.(chi.Routes), func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		allowed, listed := admitted[method+" "+route]
 		if delete(admitted, method+" "+route); !listed {

@@ -476,11 +476,17 @@ type WriteOp string
 // After defines model for After.
 type After = string
 
+// Each defines model for Each.
+type Each = bool
+
 // Filter defines model for Filter.
 type Filter = []string
 
 // From defines model for From.
 type From = string
+
+// IdempotencyKey defines model for IdempotencyKey.
+type IdempotencyKey = string
 
 // LastEventID defines model for LastEventId.
 type LastEventID = string
@@ -491,8 +497,19 @@ type Limit = int
 // Name defines model for Name.
 type Name = string
 
+// OnErrorParameter Whether a bad event refuses the whole request, or is skipped and listed under `rejected`.
+type OnErrorParameter = OnError
+
+// Op `delete` removes rows by key from a table that has a primary key.
+type Op = WriteOp
+
 // Tail defines model for Tail.
 type Tail = int
+
+// GetTypedOpenAPIParams defines parameters for GetTypedOpenAPI.
+type GetTypedOpenAPIParams struct {
+	Numbers Numbers `form:"numbers,omitempty" json:"numbers,omitempty,omitzero"`
+}
 
 // RunSQLTextBody defines body for RunSQL for text/plain ContentType.
 type RunSQLTextBody = string
@@ -526,10 +543,10 @@ type PostEventsParams struct {
 	Return string `form:"return,omitempty" json:"return,omitempty,omitzero"`
 
 	// Each Gives every event a transaction of its own. They are still committed together.
-	Each    bool    `form:"each,omitempty" json:"each,omitempty,omitzero"`
-	OnError OnError `form:"on_error,omitempty" json:"on_error,omitempty,omitzero"`
-	Op      WriteOp `form:"op,omitempty" json:"op,omitempty,omitzero"`
-	Numbers Numbers `form:"numbers,omitempty" json:"numbers,omitempty,omitzero"`
+	Each    Each             `form:"each,omitempty" json:"each,omitempty,omitzero"`
+	OnError OnErrorParameter `form:"on_error,omitempty" json:"on_error,omitempty,omitzero"`
+	Op      Op               `form:"op,omitempty" json:"op,omitempty,omitzero"`
+	Numbers Numbers          `form:"numbers,omitempty" json:"numbers,omitempty,omitzero"`
 
 	// Charset The encoding of the body, such as `windows-1252`. UTF-8 and UTF-16 are detected.
 	Charset string `form:"charset,omitempty" json:"charset,omitempty,omitzero"`
@@ -566,7 +583,20 @@ type PostEventsParams struct {
 
 	// IdempotencyKey Makes a retry safe. For 24 hours, the same request with the same key gets the first reply and applies
 	// nothing, and another request with that key gets 422. It may be bare or in double quotes.
-	IdempotencyKey string `json:"Idempotency-Key,omitempty,omitzero"`
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+}
+
+// PostEventsReturningParams defines parameters for PostEventsReturning.
+type PostEventsReturningParams struct {
+	// Each Gives every event a transaction of its own. They are still committed together.
+	Each    Each             `form:"each,omitempty" json:"each,omitempty,omitzero"`
+	OnError OnErrorParameter `form:"on_error,omitempty" json:"on_error,omitempty,omitzero"`
+	Op      Op               `form:"op,omitempty" json:"op,omitempty,omitzero"`
+	Numbers Numbers          `form:"numbers,omitempty" json:"numbers,omitempty,omitzero"`
+
+	// IdempotencyKey Makes a retry safe. For 24 hours, the same request with the same key gets the first reply and applies
+	// nothing, and another request with that key gets 422. It may be bare or in double quotes.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
 }
 
 // RefreshTableParams defines parameters for RefreshTable.
@@ -634,6 +664,9 @@ type PostEventsJSONRequestBody = Events
 
 // PostEventsTextRequestBody defines body for PostEvents for text/plain ContentType.
 type PostEventsTextRequestBody = PostEventsTextBody
+
+// PostEventsReturningJSONRequestBody defines body for PostEventsReturning for application/json ContentType.
+type PostEventsReturningJSONRequestBody = Events
 
 // AsRow returns the union data inside the Events as a Row
 func (t Events) AsRow() (Row, error) {
@@ -714,6 +747,9 @@ type ServerInterface interface {
 	// TakeBackup Download a backup
 	// (POST /v1/backup)
 	TakeBackup(w http.ResponseWriter, r *http.Request)
+	// GetTypedOpenAPI Read this document, with typed operations for each table and view
+	// (GET /v1/openapi.json)
+	GetTypedOpenAPI(w http.ResponseWriter, r *http.Request, params GetTypedOpenAPIParams)
 	// ListSinks List the sinks
 	// (GET /v1/sinks)
 	ListSinks(w http.ResponseWriter, r *http.Request)
@@ -738,6 +774,9 @@ type ServerInterface interface {
 	// PostEvents Post events
 	// (POST /v1/tables/{name}/events)
 	PostEvents(w http.ResponseWriter, r *http.Request, name Name, params PostEventsParams)
+	// PostEventsReturning Post events, and get their changes to a view
+	// (POST /v1/tables/{name}/events/{view})
+	PostEventsReturning(w http.ResponseWriter, r *http.Request, name Name, view string, params PostEventsReturningParams)
 	// RefreshTable Rescan a dimension now
 	// (POST /v1/tables/{name}/refresh)
 	RefreshTable(w http.ResponseWriter, r *http.Request, name Name, params RefreshTableParams)
@@ -791,6 +830,12 @@ func (_ Unimplemented) TakeBackup(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// GetTypedOpenAPI Read this document, with typed operations for each table and view
+// (GET /v1/openapi.json)
+func (_ Unimplemented) GetTypedOpenAPI(w http.ResponseWriter, r *http.Request, params GetTypedOpenAPIParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // ListSinks List the sinks
 // (GET /v1/sinks)
 func (_ Unimplemented) ListSinks(w http.ResponseWriter, r *http.Request) {
@@ -836,6 +881,12 @@ func (_ Unimplemented) StreamTableChanges(w http.ResponseWriter, r *http.Request
 // PostEvents Post events
 // (POST /v1/tables/{name}/events)
 func (_ Unimplemented) PostEvents(w http.ResponseWriter, r *http.Request, name Name, params PostEventsParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// PostEventsReturning Post events, and get their changes to a view
+// (POST /v1/tables/{name}/events/{view})
+func (_ Unimplemented) PostEventsReturning(w http.ResponseWriter, r *http.Request, name Name, view string, params PostEventsReturningParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -945,6 +996,39 @@ func (siw *ServerInterfaceWrapper) TakeBackup(w http.ResponseWriter, r *http.Req
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.TakeBackup(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// GetTypedOpenAPI operation middleware
+func (siw *ServerInterfaceWrapper) GetTypedOpenAPI(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params GetTypedOpenAPIParams
+
+	// ------------- Optional query parameter "numbers" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "numbers", Query(r), &params.Numbers, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "numbers"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "numbers", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.GetTypedOpenAPI(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -1432,7 +1516,7 @@ func (siw *ServerInterfaceWrapper) PostEvents(w http.ResponseWriter, r *http.Req
 
 	// ------------- Optional header parameter "Idempotency-Key" -------------
 	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
-		var IdempotencyKey string
+		var IdempotencyKey IdempotencyKey
 		n := len(valueList)
 		if n != 1 {
 			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
@@ -1451,6 +1535,117 @@ func (siw *ServerInterfaceWrapper) PostEvents(w http.ResponseWriter, r *http.Req
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.PostEvents(w, r, name, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// PostEventsReturning operation middleware
+func (siw *ServerInterfaceWrapper) PostEventsReturning(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name Name
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "view" -------------
+	var view string
+
+	err = runtime.BindStyledParameterWithOptions("simple", "view", chi.URLParam(r, "view"), &view, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "view", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PostEventsReturningParams
+
+	// ------------- Optional query parameter "each" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "each", Query(r), &params.Each, runtime.BindQueryParameterOptions{Type: "boolean", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "each"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "each", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "on_error" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "on_error", Query(r), &params.OnError, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "on_error"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "on_error", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "op" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "op", Query(r), &params.Op, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "op"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "op", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "numbers" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "numbers", Query(r), &params.Numbers, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "numbers"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "numbers", Err: err})
+		}
+		return
+	}
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.PostEventsReturning(w, r, name, view, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -1959,6 +2154,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Post(options.BaseURL+"/v1/tables/{name}/events", wrapper.PostEvents)
 	})
 	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/tables/{name}/events/{view}", wrapper.PostEventsReturning)
+	})
+	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/tables/{name}/refresh", wrapper.RefreshTable)
 	})
 	r.Group(func(r chi.Router) {
@@ -1999,6 +2197,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/metrics", wrapper.GetMetrics)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/openapi.json", wrapper.GetTypedOpenAPI)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/openapi.yaml", wrapper.GetOpenAPI)

@@ -1,0 +1,98 @@
+package api
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/joinery/joinery/api/internal/spec"
+	"github.com/joinery/joinery/api/internal/typed"
+	"github.com/joinery/joinery/enrich"
+)
+
+const typedRoute = "/v1/openapi.json"
+
+var (
+	typedQuery     = queryOf[spec.GetTypedOpenAPIParams]()
+	returningQuery = queryOf[spec.PostEventsReturningParams]()
+)
+
+func (s *server) GetTypedOpenAPI(w http.ResponseWriter, r *http.Request, params spec.GetTypedOpenAPIParams) {
+	if err := cmp.Or(typedQuery.check(r), checkNumbers(params.Numbers)); err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	caller := s.caller(r)
+	allows := func(route string) bool { return s.grants == nil || caller.checkRoute(route) == nil }
+	document, err := typed.Document(typed.Request{
+		Relations:    s.usable(caller, allows("/v1/tables/{name}/events"), allows("/v1/views/{name}/rows")),
+		Allows:       allows,
+		QuoteNumbers: styleOf(params.Numbers).QuoteNumbers,
+	})
+	if err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	s.reply(w, http.StatusOK, jsonType, append(document, '\n'))
+}
+
+// usable lists the tables and views that the caller may post to, read, or have returned by a post.
+func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed.Relation) {
+	views := s.engine.List(enrich.KindView)
+	readers, returned := map[string][]string{}, map[string]bool{}
+	for _, view := range views {
+		for _, input := range view.Inputs {
+			readers[input] = append(readers[input], view.Name)
+		}
+	}
+	for _, info := range append(s.engine.List(enrich.KindTable), views...) {
+		if !s.reaches(caller, info.Name) {
+			continue
+		}
+		relation := typed.Relation{Name: info.Name, Kind: info.Kind, Columns: info.Schema.Columns}
+		if _, err := s.engine.Reader(info.Kind, info.Name); err == nil {
+			relation.MayRead = mayRead
+		}
+		if events, err := s.engine.EventSchema(info.Name); err == nil {
+			relation.Posted, relation.MayPost = events.Columns, mayPost
+		}
+		if relation.MayPost {
+			relation.Feeds = slices.DeleteFunc(downstream(readers, info.Name), func(view string) bool { return !s.reaches(caller, view) })
+		}
+		for _, view := range relation.Feeds {
+			returned[view] = true
+		}
+		if relation.MayPost || relation.MayRead || returned[info.Name] {
+			relations = append(relations, relation)
+		}
+	}
+	return relations
+}
+
+// downstream returns the views that read a table, directly or through other views.
+func downstream(readers map[string][]string, table string) []string {
+	found := map[string]bool{}
+	for queue := []string{table}; len(queue) > 0; queue = queue[1:] {
+		for _, view := range readers[queue[0]] {
+			if !found[view] {
+				found[view], queue = true, append(queue, view)
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(found))
+}
+
+// PostEventsReturning is ?return=VIEW as a path, because OpenAPI cannot make a reply's type depend on a parameter.
+func (s *server) PostEventsReturning(w http.ResponseWriter, r *http.Request, name, view string, params spec.PostEventsReturningParams) {
+	if err := returningQuery.check(r); err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	r = r.Clone(r.Context())
+	r.URL.RawQuery += "&return=" + url.QueryEscape(view)
+	s.PostEvents(w, r, name, spec.PostEventsParams{
+		Return: view, Each: params.Each, OnError: params.OnError, Op: params.Op, Numbers: params.Numbers, IdempotencyKey: params.IdempotencyKey,
+	})
+}
