@@ -153,7 +153,7 @@ func (r *reader) interrupt(name string) {
 	delete(r.terminals, name)
 	_ = syscall.Kill(-term.cmd.Process.Pid, syscall.SIGINT) // a subscriber may have ended with its server
 	defer time.AfterFunc(patience, func() { _ = term.cmd.Cancel() }).Stop()
-	if err := term.cmd.Wait(); err != nil && strings.HasPrefix(term.command, "joinery") {
+	if err := term.cmd.Wait(); err != nil && strings.HasPrefix(strings.TrimPrefix(term.command, "./"), "joinery") {
 		r.t.Errorf("%sended with %v", term.command, err)
 	}
 }
