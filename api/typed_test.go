@@ -76,6 +76,7 @@ func TestTypedRepliesFitTheirSchemas(t *testing.T) {
 
 func TestTypedNamesAreDistinctAndTheirRoutesExist(t *testing.T) {
 	f := startAwkward(t)
+	f.SQL("CREATE TABLE `100%` (id INT)") // not in the file, as openapi-typescript fails on it
 	first := f.Get(typedRoute)
 	if first.Body != f.Get(typedRoute).Body {
 		t.Error("the document changes from one request to the next")
@@ -84,7 +85,7 @@ func TestTypedNamesAreDistinctAndTheirRoutesExist(t *testing.T) {
 	for table, want := range map[string]string{
 		"all_types": "AllType", "order": "Order", "orders": "OrderRow", "orders_": "OrderRow2", "orders_page": "OrdersPage",
 		"clients": "ClientRow", "problems": "ProblemRow", "shop.users": "ShopUser", "2024": "X2024", "注文": "U6ce8U6587",
-		`a/b {c} 5% */ "d"`: "ABC5D",
+		`a/b {c} 5 */ "d"`: "ABC5D", "100%": "X100",
 	} {
 		route := "/v1/tables/" + url.PathEscape(table) + "/events"
 		got := document.Paths.Value(route).Post.RequestBody.Value.Content.Get("application/json").Schema.Value.Items.Ref

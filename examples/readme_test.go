@@ -87,6 +87,12 @@ func workingCopy(t *testing.T, name string) string {
 	if err := os.CopyFS(root, os.DirFS(".")); err != nil {
 		t.Fatal(err)
 	}
+	for _, part := range []string{"go.mod", "go.sum", "api"} { // what a program that imports api/client needs
+		target, _ := filepath.Abs(filepath.Join("..", part))
+		if err := os.Symlink(target, filepath.Join(root, part)); err != nil {
+			t.Fatal(err)
+		}
+	}
 	return filepath.Join(root, name)
 }
 

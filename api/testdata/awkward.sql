@@ -20,6 +20,6 @@ CREATE TABLE problems (id INT);
 CREATE TABLE `string` (id INT);
 CREATE TABLE `shop.users` (id INT);
 CREATE TABLE `2024` (id INT);
-CREATE TABLE `a/b {c} 5% */ "d"` (id INT);
+CREATE TABLE `a/b {c} 5 */ "d"` (id INT);
 CREATE TABLE `注文` (id INT);
 CREATE TABLE `größe` (user_id INT, userId INT, `名前` STRING, `住所` STRING, `$ref` STRING, `-` INT);
