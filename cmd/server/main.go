@@ -22,7 +22,9 @@ func main() {
 	root := serveCommand()
 	root.Use, root.Args, root.SilenceUsage, root.SilenceErrors = "joinery", nil, true, true
 	root.Long = "Joinery joins events posted over HTTP to cached MySQL tables, and streams the results.\nWith no command, it serves."
-	root.AddCommand(serveCommand(), demoCommand(), runCommand(), checkCommand(), migrateCommand(), backupCommand(), restoreCommand(), healthCommand(), versionCommand())
+	root.Example = "  joinery demo\n  joinery --sql shop.sql\n  joinery post orders orders.csv\n  joinery tail by_city\n  joinery sql"
+	root.AddCommand(serveCommand(), demoCommand(), sqlCommand(), tailCommand(), postCommand(),
+		runCommand(), checkCommand(), migrateCommand(), backupCommand(), restoreCommand(), healthCommand(), versionCommand())
 	for _, command := range append(root.Commands(), root) {
 		readEnvironment(command)
 	}
@@ -88,7 +90,7 @@ func demoCommand() *cobra.Command {
 func runCommand() *cobra.Command {
 	var engine engineFlags
 	command := &cobra.Command{
-		Use: "run FILE", Short: "Run a script to its end, print its results, and keep nothing", Args: cobra.ExactArgs(1),
+		Use: "run FILE", Short: "Run a script to its end, print its results, and keep nothing", Args: arguments(1, 1),
 		Example: "  joinery run report.sql",
 		RunE: func(command *cobra.Command, args []string) error {
 			return engine.with("", func(config enrich.Config) error {
@@ -102,7 +104,7 @@ func runCommand() *cobra.Command {
 
 func checkCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "check FILE", Short: "List a script's problems and what it would change, without running it", Args: cobra.ExactArgs(1),
+		Use: "check FILE", Short: "List a script's problems and what it would change, without running it", Args: arguments(1, 1),
 		Example: "  joinery check shop.sql\n  joinery check --data ./data shop.sql",
 	}
 	data := command.Flags().String("data", "", "a data `folder` to check it against, which a server may be using")
@@ -133,7 +135,7 @@ func migrateCommand() *cobra.Command {
 func backupCommand() *cobra.Command {
 	var backup cli.Backup
 	command := &cobra.Command{
-		Use: "backup FILE", Short: "Save a running server's state to a file", Args: cobra.ExactArgs(1),
+		Use: "backup FILE", Short: "Save a running server's state to a file", Args: arguments(1, 1),
 		Example: "  joinery backup monday.tar --url http://127.0.0.1:8080",
 		RunE: func(command *cobra.Command, args []string) error {
 			return backup.Save(command.Context(), args[0], os.Stdout)
@@ -146,7 +148,7 @@ func backupCommand() *cobra.Command {
 
 func restoreCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "restore FILE", Short: "Make a new data folder from a backup", Args: cobra.ExactArgs(1),
+		Use: "restore FILE", Short: "Make a new data folder from a backup", Args: arguments(1, 1),
 		Example: "  joinery restore monday.tar --data ./data",
 	}
 	data := command.Flags().String("data", "./data", "the `folder` to make, which must be empty or absent")
@@ -158,6 +160,7 @@ func healthCommand() *cobra.Command {
 	var listen, certificate string
 	command := &cobra.Command{
 		Use: "health", Short: "Exit with 0 if the server at --listen is ready", Args: cobra.NoArgs,
+		Example: "  joinery health\n  joinery health --listen 127.0.0.1:9000",
 		RunE: func(command *cobra.Command, _ []string) error {
 			return cli.Health(command.Context(), listen, certificate != "")
 		},
@@ -170,6 +173,7 @@ func healthCommand() *cobra.Command {
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { fmt.Println(cli.Version()) },
+		Example: "  joinery version",
+		Run:     func(*cobra.Command, []string) { fmt.Println(cli.Version()) },
 	}
 }

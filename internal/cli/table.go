@@ -4,7 +4,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
@@ -19,16 +18,20 @@ const (
 	tableChunk     = 64 << 10
 )
 
-// printTable draws rows in a box. It writes whole lines, since a print sink may be using out too.
 func printTable(out io.Writer, columns []row.Column, rows [][]row.Value) error {
-	header, widths := make([]string, len(columns)), make([]int, len(columns))
 	cells := make([]string, len(columns))
+	return drawTable(out, columns, len(rows), func(r int) []string { return formatCells(cells, columns, rows[r]) })
+}
+
+// drawTable draws rows of printable cells in a box. It writes whole lines, since a print sink may be using out too.
+func drawTable(out io.Writer, columns []row.Column, rows int, cellsOf func(int) []string) error {
+	header, widths := make([]string, len(columns)), make([]int, len(columns))
 	for c, column := range columns {
 		header[c] = printable(column.Name)
 	}
 	widen(widths, header)
-	for _, values := range rows {
-		widen(widths, formatCells(cells, columns, values))
+	for r := range rows {
+		widen(widths, cellsOf(r))
 	}
 	rule := "+"
 	for _, width := range widths {
@@ -37,18 +40,18 @@ func printTable(out io.Writer, columns []row.Column, rows [][]row.Value) error {
 	rule += "\n"
 
 	text := append(appendLine([]byte(rule), columns, widths, header), rule...)
-	for _, values := range rows {
-		if text = appendLine(text, columns, widths, formatCells(cells, columns, values)); len(text) >= tableChunk {
+	for r := range rows {
+		if text = appendLine(text, columns, widths, cellsOf(r)); len(text) >= tableChunk {
 			if _, err := out.Write(text); err != nil {
 				return err
 			}
 			text = text[:0]
 		}
 	}
-	if len(rows) > 0 {
+	if rows > 0 {
 		text = append(text, rule...)
 	}
-	_, err := out.Write(append(text, counted(len(rows), "row")+"\n"...))
+	_, err := out.Write(append(text, counted(rows, "row")+"\n"...))
 	return err
 }
 
@@ -83,7 +86,7 @@ func printable(text string) string {
 	var shown strings.Builder
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
-		if r == utf8.RuneError && size == 1 || unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
+		if r == utf8.RuneError && size == 1 || commandsTerminal(r) {
 			shown.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
 		} else {
 			shown.WriteString(text[:size])

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/rivo/uniseg"
+	"github.com/tidwall/gjson"
+
+	"github.com/joinery/joinery/internal/eventfile"
+	"github.com/joinery/joinery/row"
+)
+
+const (
+	maxScriptBytes, maxResultBytes = 8 << 20, 256 << 20
+	// excerptRunes is how much of a long line is shown on each side of an error.
+	excerptRunes = 60
+)
+
+// SQL is the sql command.
+type SQL struct {
+	Remote
+	Streams
+	Scripts []string // from -e
+	Output  string   // table or json
+	History string   // the shell's file; empty for the default, or "none"
+
+	keepsSettings bool
+}
+
+type sqlResult struct {
+	Statement, Name string
+	Columns         []struct{ Name, Type string }
+	Rows            []json.RawMessage
+	Warnings        []string
+}
+
+// Run runs the scripts, or else standard input, or else a shell.
+func (s SQL) Run(ctx context.Context) error {
+	if err := checkChoice("output", s.Output, "table", "json"); err != nil {
+		return err
+	}
+	switch {
+	case len(s.Scripts) > 0:
+		return s.execute(ctx, nil, joinScripts(s.Scripts))
+	case isTerminal(s.In):
+		return s.runShell(ctx)
+	}
+	text, err := eventfile.Open(interruptible(ctx, s.In), nil)
+	if err != nil {
+		return err
+	}
+	script, err := io.ReadAll(io.LimitReader(text, maxScriptBytes+1))
+	if err != nil {
+		return fmt.Errorf("cannot read the script: %w", err)
+	}
+	return s.execute(ctx, nil, string(script))
+}
+
+func joinScripts(scripts []string) string {
+	joined := scripts[0]
+	for _, script := range scripts[1:] {
+		if _, rest := splitStatements(joined); rest != "" {
+			joined += "\n;"
+		}
+		joined += "\n" + script
+	}
+	return joined
+}
+
+// execute runs a script after settings, which are SET statements of one line each, and prints its results.
+func (s SQL) execute(ctx context.Context, settings []string, script string) error {
+	if len(script) > maxScriptBytes {
+		return fmt.Errorf("the script is over the limit of %d MiB; split it, or send rows with joinery post", maxScriptBytes>>20)
+	} else if strings.TrimSpace(script) == "" {
+		return errors.New("there is no SQL to run; give it with -e, or on standard input")
+	}
+	var reply struct{ Results []sqlResult }
+	body := strings.Join(append(settings[:len(settings):len(settings)], script), ";\n")
+	err := s.post(ctx, "/v1/sql", []byte(body), &reply, maxResultBytes, "Content-Type", "text/plain")
+	if problem, ok := errors.AsType[*refused](err); ok && problem.Line > len(settings) {
+		return pointAt(script, problem.Line-len(settings), max(problem.Column, 1), problem.Detail)
+	} else if cut, ok := errors.AsType[*unanswered](err); ok && !cut.unsent() {
+		if ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
+		return fmt.Errorf("%w; the script was applied whole or not at all", err)
+	} else if err != nil {
+		return err
+	} else if reply.Results == nil {
+		return errNotJoinery
+	}
+	for _, result := range reply.Results[min(len(settings), len(reply.Results)):] {
+		if err := s.print(result); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pointAt quotes a line of the script, with a caret under the character that column counts to.
+func pointAt(script string, line, column int, detail string) error {
+	message := fmt.Sprintf("line %d, column %d: %s", line, column, printable(detail))
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\t", " ").Replace(script), "\n")
+	if line > len(lines) {
+		return errors.New(message)
+	}
+	text := []rune(lines[line-1])
+	at := min(column-1, len(text))
+	before, after := string(text[:at]), string(text[at:])
+	if at > excerptRunes {
+		before = "..." + string(text[at-excerptRunes:at])
+	}
+	if len(text)-at > excerptRunes {
+		after = string(text[at:at+excerptRunes]) + "..."
+	}
+	before = printable(before)
+	return fmt.Errorf("%s\n  %s%s\n  %s^", message, before, printable(after), strings.Repeat(" ", uniseg.StringWidth(before)))
+}
+
+func (s SQL) print(result sqlResult) error {
+	for _, warning := range result.Warnings {
+		if !s.keepsSettings || !strings.HasPrefix(warning, "a setting holds only for the rest of its script") {
+			fmt.Fprintln(s.Err, "warning:", printable(warning))
+		}
+	}
+	var lines strings.Builder
+	switch {
+	case s.Output == "json":
+		for _, object := range result.Rows {
+			lines.WriteString(printableJSON(string(object)) + "\n")
+		}
+	case result.Columns == nil || result.Rows == nil:
+		lines.WriteString(printable(strings.TrimSpace(result.Statement+" "+result.Name)) + "\n")
+	case len(result.Columns) == 1 && (strings.HasPrefix(result.Statement, "EXPLAIN") || strings.HasPrefix(result.Statement, "SHOW CREATE")):
+		for _, object := range result.Rows {
+			for line := range strings.Lines(gjson.GetBytes(object, "*").Str) {
+				lines.WriteString(printable(strings.TrimRight(line, "\r\n")) + "\n")
+			}
+		}
+	default:
+		return drawResult(s.Out, result)
+	}
+	_, err := io.WriteString(s.Out, lines.String())
+	return err
+}
+
+func drawResult(out io.Writer, result sqlResult) error {
+	columns, cells := make([]row.Column, len(result.Columns)), make([]string, len(result.Columns))
+	for c, column := range result.Columns {
+		columns[c] = row.Column{Name: column.Name, Type: row.StringType}
+		for kind := row.KindTinyInt; kind.IsNumeric(); kind++ {
+			if name, _, _ := strings.Cut(strings.TrimSuffix(column.Type, " NOT NULL"), "("); name == kind.String() {
+				columns[c].Type.Kind = kind
+			}
+		}
+	}
+	return drawTable(out, columns, len(result.Rows), func(r int) []string {
+		c := 0 // by position, since two columns may have one name
+		gjson.ParseBytes(result.Rows[r]).ForEach(func(_, value gjson.Result) bool {
+			if c < len(cells) {
+				cells[c] = cellText(value)
+			}
+			c++
+			return true
+		})
+		return cells
+	})
+}
+
+func cellText(value gjson.Result) string {
+	switch value.Type {
+	case gjson.Null:
+		return "NULL"
+	case gjson.String:
+		return printable(value.Str)
+	default:
+		return printableJSON(value.Raw)
+	}
+}

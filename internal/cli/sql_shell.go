@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/peterh/liner"
+)
+
+const (
+	firstPrompt, nextPrompt = "joinery> ", "      -> "
+	shellHelp               = `End a statement with ; to run it. It may span lines.
+  SHOW TABLES;  SHOW VIEWS;  DESCRIBE name;  SELECT * FROM name LIMIT 10;
+Up and Down go through the history, and Ctrl-R searches it. A SET holds until you leave.
+Ctrl-C drops what you have typed, or stops waiting for a statement. Ctrl-D or quit leaves.
+`
+)
+
+type shell struct {
+	SQL
+	prompt  func(string) (string, error)
+	history *history
+	// settings are the SET statements so far. The server keeps them for one script, so each gets them again.
+	settings []string
+}
+
+func (s SQL) runShell(ctx context.Context) error {
+	reply, err := s.open(ctx, http.MethodGet, "/v1/tables", nil)
+	if err != nil {
+		return err
+	}
+	reply.Body.Close()
+	fmt.Fprintf(s.Err, "Connected to %s. End a statement with ; or type help.\n", reply.Request.URL.Host)
+
+	// Here Ctrl-C ends a statement, and not the program.
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, os.Interrupt)
+	defer signal.Stop(interrupts)
+	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+
+	s.keepsSettings = true
+	sh := shell{SQL: s, prompt: plainPrompt(s.In, s.Err), history: openHistory(s.History, s.Err)}
+	if isTerminal(s.Out) && liner.TerminalSupported() {
+		editor := liner.NewLiner()
+		defer editor.Close()
+		editor.SetCtrlCAborts(true)
+		editor.SetMultiLineMode(true)
+		// The editor would drop a pasted tab, and so join two words.
+		editor.SetWordCompleter(func(line string, at int) (string, []string, string) {
+			return string([]rune(line)[:at]), []string{" "}, string([]rune(line)[at:])
+		})
+		sh.history.attach(editor.AppendHistory)
+		sh.prompt = editor.Prompt
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- sh.loop(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// plainPrompt leaves editing to the terminal, for when the results go to a file.
+func plainPrompt(in io.Reader, out io.Writer) func(string) (string, error) {
+	lines := bufio.NewReader(in)
+	return func(prompt string) (string, error) {
+		fmt.Fprint(out, prompt)
+		line, err := lines.ReadString('\n')
+		return strings.TrimSuffix(line, "\n"), err
+	}
+}
+
+func (sh *shell) loop(ctx context.Context) error {
+	for script := ""; ; {
+		prompt := nextPrompt
+		if script == "" {
+			prompt = firstPrompt
+		}
+		line, err := sh.prompt(prompt)
+		switch {
+		case errors.Is(err, liner.ErrPromptAborted):
+			script = ""
+			continue
+		case errors.Is(err, io.EOF) && script != "":
+			return errors.New("\nthe last statement was not run, since no ; ended it")
+		case errors.Is(err, io.EOF):
+			fmt.Fprintln(sh.Err)
+			return nil
+		case err != nil:
+			return err
+		}
+		if word := strings.ToLower(strings.Trim(line, " \t;")); script == "" {
+			switch word {
+			case "quit", "exit", `\q`:
+				return nil
+			case "help", "?", `\?`, `\h`:
+				fmt.Fprint(sh.Err, shellHelp)
+				continue
+			}
+		}
+		script += line + "\n"
+		if statements, rest := splitStatements(script); rest == "" || len(script) > maxScriptBytes {
+			if len(statements) > 0 || rest != "" {
+				sh.submit(ctx, script, statements)
+			}
+			script = ""
+		}
+	}
+}
+
+func (sh *shell) submit(ctx context.Context, script string, statements []string) {
+	sh.history.add(strings.Join(statements, "; ") + ";")
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
+	if err := sh.execute(ctx, sh.settings, script); err != nil {
+		fmt.Fprintln(sh.Err, err)
+		return
+	}
+	for _, statement := range statements {
+		if key := settingKey(statement); key != "" && !strings.Contains(statement, "\n") {
+			sh.settings = append(slices.DeleteFunc(sh.settings, func(old string) bool { return settingKey(old) == key }), statement)
+		}
+	}
+}
+
+// settingKey returns what a SET statement sets, and "" for any other statement.
+func settingKey(statement string) string {
+	left, _, assigns := strings.Cut(statement, "=")
+	if !assigns || !strings.HasPrefix(strings.ToUpper(left), "SET") {
+		return ""
+	}
+	return strings.Trim(left[len("SET"):], " '")
+}

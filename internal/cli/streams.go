@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+
+	"golang.org/x/sys/unix"
+)
+
+// Streams are a command's standard input, output and error.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// terminalWidth returns the columns of a terminal, and 0 for any other stream.
+func terminalWidth(stream any) int {
+	const usualWidth = 80
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0
+	}
+	size, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
+	switch {
+	case err != nil:
+		return 0
+	case size.Col == 0:
+		return usualWidth
+	}
+	return int(size.Col)
+}
+
+func isTerminal(stream any) bool { return terminalWidth(stream) > 0 }
+
+// obeysEscapes reports whether stream can be coloured and redrawn.
+func obeysEscapes(stream any) bool { return isTerminal(stream) && os.Getenv("TERM") != "dumb" }
+
+// interruptible returns a reader that ctx can end while it waits on a pipe or a terminal.
+func interruptible(ctx context.Context, source io.Reader) io.Reader {
+	reader, writer := io.Pipe()
+	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(writer, source)
+		writer.CloseWithError(err)
+	}()
+	return reader
+}
+
+// printableJSON is printable for compact JSON, whose meaning it keeps.
+func printableJSON(text string) string {
+	var shown strings.Builder
+	for _, r := range text {
+		if commandsTerminal(r) {
+			fmt.Fprintf(&shown, `\u%04x`, r)
+		} else {
+			shown.WriteRune(r)
+		}
+	}
+	return shown.String()
+}
+
+func commandsTerminal(r rune) bool {
+	return (r < ' ' || r > '~') && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
+}
+
+func checkChoice(flag, value string, choices ...string) error {
+	for _, choice := range choices {
+		if value == choice {
+			return nil
+		}
+	}
+	return fmt.Errorf("--%s must be %s, not %q", flag, strings.Join(choices, " or "), value)
+}
