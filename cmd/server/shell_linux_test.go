@@ -65,7 +65,8 @@ func TestTheShellKeepsSettingsAndHistory(t *testing.T) {
 	enter("SET 'table.exec.state.ttl' = '1 d';\r", `\nSET\r`)
 	enter("SELECT 'password',\r\tnope;\r", `line 2, column 2: unknown column nope`)
 	enter(strings.ReplaceAll(wordCount, "\n", "\r")+"\r", `\nCREATE VIEW counts\r`)
-	server.SQL("SHOW CREATE VIEW counts").Is(200, "table.exec.state.ttl")
+	enter("SET;\r", `ttl = 24h`)
+	enter("RESET;\rSET;\r", `ttl = 0s`)
 	enter("SELECT 6 * -- c;\r7;\r", `\| +42 \|`)
 	fmt.Fprint(keyboard, "\x04")
 	if err := shell.cmd.Wait(); err != nil || strings.Contains(shell.log(), "warning") {

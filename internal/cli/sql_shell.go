@@ -20,7 +20,7 @@ const (
 	firstPrompt, nextPrompt = "joinery> ", "      -> "
 	shellHelp               = `End a statement with ; to run it. It may span lines.
   SHOW TABLES;  SHOW VIEWS;  DESCRIBE name;  SELECT * FROM name LIMIT 10;
-Up and Down go through the history, and Ctrl-R searches it. A SET holds until you leave.
+Up and Down go through the history, and Ctrl-R searches it. A SET holds until a RESET.
 Ctrl-C drops what you have typed, or stops waiting for a statement. Ctrl-D or quit leaves.
 `
 )
@@ -129,17 +129,26 @@ func (sh *shell) submit(ctx context.Context, script string, statements []string)
 		return
 	}
 	for _, statement := range statements {
-		if key := settingKey(statement); key != "" && !strings.Contains(statement, "\n") {
-			sh.settings = append(slices.DeleteFunc(sh.settings, func(old string) bool { return settingKey(old) == key }), statement)
+		verb, key := settingOf(statement)
+		if verb == "" {
+			continue
+		}
+		sh.settings = slices.DeleteFunc(sh.settings, func(old string) bool {
+			_, oldKey := settingOf(old)
+			return key == "" || key == oldKey
+		})
+		if verb == "SET" {
+			sh.settings = append(sh.settings, strings.ReplaceAll(statement, "\n", " "))
 		}
 	}
 }
 
-// settingKey returns what a SET statement sets, and "" for any other statement.
-func settingKey(statement string) string {
+// settingOf returns SET or RESET for a statement that changes settings, and its key, which is "" for all of them.
+func settingOf(statement string) (verb, key string) {
 	left, _, assigns := strings.Cut(statement, "=")
-	if !assigns || !strings.HasPrefix(strings.ToUpper(left), "SET") {
-		return ""
+	verb, key, _ = strings.Cut(strings.ReplaceAll(left, "'", " "), " ")
+	if verb = strings.ToUpper(verb); verb == "RESET" || verb == "SET" && assigns {
+		return verb, strings.TrimSpace(key)
 	}
-	return strings.Trim(left[len("SET"):], " '")
+	return "", ""
 }
