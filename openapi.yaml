@@ -744,6 +744,17 @@ components:
         tables:
           type: array
           items: {$ref: "#/components/schemas/Relation"}
+        loading:
+          type: array
+          description: The dimensions that a script is creating, which join `tables` once it has succeeded.
+          items: {$ref: "#/components/schemas/Load"}
+    Load:
+      type: object
+      description: A dimension's first scan.
+      required: [name, rows]
+      properties:
+        name: {type: string, example: users}
+        rows: {type: integer, format: int64, description: The rows read so far.}
     ViewList:
       type: object
       required: [views]
@@ -776,6 +787,7 @@ components:
           items: {type: string}
         append_only: {type: boolean, description: Whether rows are only ever added.}
         updated_by: {type: string, description: What makes it other than append-only., example: GROUP BY}
+        refreshable: {type: boolean, description: Marks a dimension that can be refreshed.}
         inputs:
           type: array
           description: The tables and views that it reads.
@@ -804,6 +816,8 @@ components:
         gone: {type: boolean, description: "Marks a monitor's table that was dropped or no longer matches. It keeps its rows."}
         refreshes: {type: integer, format: int64, description: Scans of a dimension.}
         refresh_failures: {type: integer, format: int64, description: Scans that failed.}
+        scanning: {type: boolean, description: Marks a dimension whose source is being read now.}
+        scanned_rows: {type: integer, format: int64, description: The rows that the scan under way has read.}
         lag: {type: integer, format: int64, x-go-type: uint64, description: "How many transactions a sink is behind, at most."}
         stuck: {type: boolean, description: "Marks a sink whose destination refuses its next change, which can be skipped."}
         last_error: {type: string, description: Why the latest refresh or delivery failed. A success clears it.}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/joinery/joinery/api/console"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/internal/problem"
@@ -55,7 +56,7 @@ var roles = map[string]Role{
 }
 
 func isOpen(path string) bool {
-	return path == "/healthz" || path == "/readyz" || path == "/openapi.yaml"
+	return path == "/healthz" || path == "/readyz" || path == "/openapi.yaml" || console.Serves(path)
 }
 
 // grant is what a token's bearer may do.

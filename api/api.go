@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/joinery/joinery/api/console"
 	"github.com/joinery/joinery/api/internal/spec"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/problem"
@@ -19,7 +20,7 @@ import (
 
 // Config says how to serve an engine.
 type Config struct {
-	// Tokens, if there are any, are required on every route but the probes and /openapi.yaml.
+	// Tokens, if there are any, are required on every route but the probes, /openapi.yaml and the console's files.
 	Tokens []Token
 	// AnyHost admits every Host header, as having Tokens does. Otherwise only loopback names and Hosts are answered,
 	// so that a web page cannot reach the server through a DNS name of its own.
@@ -85,6 +86,7 @@ func newHandler(engine *enrich.Engine, config Config, limits limits) *Handler {
 	router.Use(s.observe)
 	router.NotFound(s.noRoute)
 	router.MethodNotAllowed(s.wrongMethod(router))
+	console.Mount(router, s.noRoute)
 	options := spec.ChiServerOptions{BaseRouter: router, ErrorHandlerFunc: s.badParameter}
 	if s.grants != nil {
 		options.Middlewares = []spec.MiddlewareFunc{s.authorize}

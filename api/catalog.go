@@ -10,7 +10,13 @@ import (
 )
 
 func (s *server) ListTables(w http.ResponseWriter, r *http.Request) {
-	s.answer(w, r, spec.TableList{Tables: s.relations(r, enrich.KindTable)})
+	list := spec.TableList{Tables: s.relations(r, enrich.KindTable)}
+	for _, load := range s.engine.Loads() {
+		if s.reaches(s.caller(r), load.Name) {
+			list.Loading = append(list.Loading, spec.Load{Name: load.Name, Rows: load.Rows})
+		}
+	}
+	s.answer(w, r, list)
 }
 
 func (s *server) ListViews(w http.ResponseWriter, r *http.Request) {
@@ -89,14 +95,15 @@ func (s *server) relations(r *http.Request, kind enrich.Kind) []spec.Relation {
 
 func (s *server) relationFor(caller *grant, info enrich.Info) spec.Relation {
 	relation := spec.Relation{
-		Name:       info.Name,
-		Kind:       spec.RelationKind(info.Kind),
-		Connector:  info.Connector,
-		Columns:    make([]spec.Column, len(info.Schema.Columns)),
-		AppendOnly: info.AppendOnly,
-		UpdatedBy:  info.UpdatedBy,
-		Inputs:     slices.DeleteFunc(append([]string{}, info.Inputs...), func(input string) bool { return !s.reaches(caller, input) }),
-		Status:     statusOf(info.Status),
+		Name:        info.Name,
+		Kind:        spec.RelationKind(info.Kind),
+		Connector:   info.Connector,
+		Columns:     make([]spec.Column, len(info.Schema.Columns)),
+		AppendOnly:  info.AppendOnly,
+		UpdatedBy:   info.UpdatedBy,
+		Refreshable: info.Refreshable,
+		Inputs:      slices.DeleteFunc(append([]string{}, info.Inputs...), func(input string) bool { return !s.reaches(caller, input) }),
+		Status:      statusOf(info.Status),
 	}
 	for i, column := range info.Schema.Columns {
 		relation.Columns[i] = spec.Column{Name: column.Name, Type: column.Type.String()}
@@ -124,6 +131,8 @@ func statusOf(from enrich.Status) spec.Status {
 		Gone:            from.Gone,
 		Refreshes:       from.Refreshes,
 		RefreshFailures: from.RefreshFailures,
+		Scanning:        from.Scanning,
+		ScannedRows:     from.ScannedRows,
 		Lag:             from.Lag,
 		Stuck:           from.Stuck,
 		LastError:       from.LastError,

@@ -64,6 +64,7 @@ type Engine struct {
 	space     space
 	pins      pins
 	delivered sync.Map // by a sink's channel, its *atomic.Uint64
+	loading   sync.Map // each *relation in its first load
 
 	ctx        context.Context // ends at Close
 	stop       context.CancelFunc

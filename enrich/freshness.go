@@ -18,7 +18,9 @@ import (
 type freshness struct {
 	version         atomic.Pointer[connector.Version]
 	scans, failures atomic.Int64
-	saved           time.Time // guarded by the relation's turn
+	scanning        atomic.Bool
+	scanned         atomic.Int64 // rows read by the scan under way
+	saved           time.Time    // guarded by the relation's turn
 }
 
 // sourceTag tells a position under one definition of a table from one under another.

@@ -26,10 +26,20 @@ func (e *Engine) Info(kind Kind, name string) (Info, error) {
 	return e.describe(r), nil
 }
 
+// Loads lists, by name, the dimensions that are in their first load.
+func (e *Engine) Loads() (loads []Load) {
+	for key := range e.loading.Range {
+		table := key.(*relation)
+		loads = append(loads, Load{Name: table.Name, Rows: table.shared.rowCount.Load()})
+	}
+	slices.SortFunc(loads, func(a, b Load) int { return strings.Compare(a.Name, b.Name) })
+	return loads
+}
+
 func (e *Engine) describe(r *relation) Info {
 	info := Info{
 		Name: r.Name, Kind: r.Kind, Schema: r.reader.schema, AppendOnly: r.updatedBy() == "", UpdatedBy: r.updatedBy(),
-		Status: e.status(r),
+		Refreshable: r.isLookedUp() || r.isDimension() && !r.link.schedule.Never, Status: e.status(r),
 	}
 	if r.link != nil {
 		info.Connector = r.link.connector
@@ -58,6 +68,9 @@ func (e *Engine) status(r *relation) Status {
 	}
 	if r.isDimension() && r.link != nil {
 		status.RefreshInterval, status.MaxStaleness = r.link.schedule.Interval, r.link.schedule.MaxStaleness
+	}
+	if status.Scanning = s.freshness.scanning.Load(); status.Scanning {
+		status.ScannedRows = s.freshness.scanned.Load()
 	}
 	if status.Gone = r.Gone; r.isLookedUp() {
 		status.Tiers = r.link.Lookup.Tiers()

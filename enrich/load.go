@@ -17,6 +17,8 @@ func (d *draft) load(table *relation) error {
 		loader       *store.Loader
 	)
 	defer func() { loader.Finish() }()
+	d.engine.loading.Store(table, nil)
+	defer d.engine.loading.Delete(table)
 	restart := func() {
 		if table.rows != nil {
 			loader.Finish()

@@ -149,6 +149,8 @@ func (e *Engine) scanAndCommit(ctx context.Context, table *relation, reason conn
 	defer t.release()
 	d := newDiff(e, table, t.output(table))
 	defer d.close()
+	table.shared.freshness.scanning.Store(true)
+	defer table.shared.freshness.scanning.Store(false)
 	scan := connector.Scan{Schema: table.schema, Reason: reason, Restart: d.restart, Position: table.position(), Delete: d.remove, Held: e.held(table.ID)}
 	version, err := table.link.Dimension.Scan(ctx, scan, d.add)
 	if errors.Is(err, connector.ErrUnchanged) {

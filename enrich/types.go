@@ -81,7 +81,16 @@ type Info struct {
 	AppendOnly bool
 	// UpdatedBy says what makes it other than append-only, such as "GROUP BY".
 	UpdatedBy string
-	Status    Status
+	// Refreshable says that Refresh works on it.
+	Refreshable bool
+	Status      Status
+}
+
+// Load is the first scan of a dimension that is being created, and so is not listed yet.
+type Load struct {
+	Name string
+	// Rows counts the rows read so far.
+	Rows int64
 }
 
 // Status is how a table, view or sink is doing. Counts start at 0 with the process.
@@ -109,6 +118,9 @@ type Status struct {
 	RefreshInterval, MaxStaleness time.Duration
 	// Refreshes and RefreshFailures count a dimension's scans.
 	Refreshes, RefreshFailures int64
+	// Scanning says that a scan is under way, and ScannedRows how many rows it has read.
+	Scanning    bool
+	ScannedRows int64
 	// Lag is how many transactions a sink is behind, at most.
 	Lag uint64
 	// Stuck says that a sink can never take its next change, and waits for Skip.

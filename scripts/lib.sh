@@ -3,7 +3,7 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/joinery
-PATH=$PATH:/usr/sbin:$cache/lint/bin:$cache/mypy/bin:$cache/typescript/bin:$cache/promtool/usr/bin
+PATH=$PATH:/usr/sbin:$cache/lint/bin:$cache/mypy/bin:$cache/typescript/lib/node_modules/typescript/bin:$cache/typescript/bin:$cache/promtool/usr/bin
 
 # The profile beside cmd/server would have every package compiled a second time.
 export GOFLAGS="${GOFLAGS:-$(go env GOFLAGS)} -pgo=off"
