@@ -191,6 +191,15 @@ type FailedRow struct {
 // Format `print` sends each change as a message of its own, such as `(true,Hello,1)`.
 type Format string
 
+// Load A dimension's first scan.
+type Load struct {
+	// Name Example: users
+	Name string `json:"name"`
+
+	// Rows The rows read so far.
+	Rows int64 `json:"rows"`
+}
+
 // Mode `retract` sends every change. `upsert` leaves out `-U`, and needs a key. `append` is refused unless rows are
 // only ever added.
 type Mode string
@@ -328,6 +337,9 @@ type Relation struct {
 	// Name Example: by_city
 	Name string `json:"name"`
 
+	// Refreshable Marks a dimension that can be refreshed.
+	Refreshable *bool `json:"refreshable,omitempty"`
+
 	// Status How it is doing. Counts start at 0 with the process.
 	Status Status `json:"status"`
 
@@ -427,6 +439,12 @@ type Status struct {
 	// Rows The size of a keyed table or a dimension.
 	Rows int64 `json:"rows"`
 
+	// ScannedRows The rows that the scan under way has read.
+	ScannedRows *int64 `json:"scanned_rows,omitempty"`
+
+	// Scanning Marks a dimension whose source is being read now.
+	Scanning *bool `json:"scanning,omitempty"`
+
 	// Seq The number of a transaction. It only ever rises.
 	//
 	// Example: 42
@@ -451,7 +469,9 @@ type Status struct {
 
 // TableList defines model for TableList.
 type TableList struct {
-	Tables []Relation `json:"tables"`
+	// Loading The dimensions that a script is creating, which join `tables` once it has succeeded.
+	Loading *[]Load    `json:"loading,omitempty"`
+	Tables  []Relation `json:"tables"`
 }
 
 // ViewList defines model for ViewList.

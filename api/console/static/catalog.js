@@ -5,7 +5,7 @@ import { request } from "./api.js";
 /** @import { Relation } from "./api.js" */
 
 export const ERRORS_TABLE = "joinery_errors";
-export const HISTORY_SAMPLES = 30;
+const HISTORY_SAMPLES = 30;
 const POLL_TIMEOUT_MS = 10_000;
 /** A poll that follows an action comes too soon after the last to give a steady rate. */
 const MIN_SAMPLE_MS = 500;

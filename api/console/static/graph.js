@@ -1,6 +1,6 @@
 // The pipeline as a graph, with live rates.
 
-import { HISTORY_SAMPLES, isFailing, linkTo, roleOf } from "./catalog.js";
+import { isFailing, linkTo, roleOf } from "./catalog.js";
 import { el, setText, svg } from "./dom.js";
 import { count, rate } from "./format.js";
 import { NODE_WIDTH, layOut, middleOf } from "./layout.js";
@@ -37,6 +37,8 @@ export class Graph {
     const edges = svg("svg", { width, height, "aria-hidden": "true" }, ...boxes.flatMap((box) => box.inputs.map((input) => this.#edge(input, box))));
     const nodes = boxes.flatMap((box) => (box.relation ? this.#node(box, box.relation, box.name === current) : []));
     this.element.replaceChildren(el("div", { class: "canvas" }, edges, ...nodes));
+    const box = boxes.find(({ name, relation }) => relation && name === current);
+    if (box) this.element.scrollTo(box.x + (NODE_WIDTH - this.element.clientWidth) / 2, middleOf(box) - this.element.clientHeight / 2);
     if (drawn !== relations) this.element.prepend(el("p", { class: "muted" }, `${MAX_NODES} of ${count(relations.length)} are drawn. Open one to see what it is joined to.`));
   }
 
@@ -80,6 +82,6 @@ function noteOn(relation) {
 /** @param {number[]} rates */
 function sparkline(rates) {
   const peak = Math.max(...rates) || 1;
-  const step = SPARK.width / (HISTORY_SAMPLES - 1);
+  const step = SPARK.width / Math.max(1, rates.length - 1);
   return rates.map((value, i) => `${SPARK.width - (rates.length - 1 - i) * step},${SPARK.height - 1 - (value / peak) * (SPARK.height - 2)}`).join(" ");
 }

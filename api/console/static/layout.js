@@ -45,7 +45,7 @@ export function layOut(relations) {
   }
 
   // Starting from the sinks and views puts the sources of each side by side.
-  relations.toReversed().sort((a, b) => Number(a.kind === "table") - Number(b.kind === "table")).forEach(chainOf);
+  relations.toSorted((a, b) => Number(a.kind === "table") - Number(b.kind === "table") || a.name.localeCompare(b.name)).forEach(chainOf);
   const heightOf = (/** @type {Box[]} */ column) => column.reduce((sum, box) => sum + box.height + ROW_GAP, -ROW_GAP);
   const height = Math.max(0, ...columns.map(heightOf));
   const pull = (/** @type {Box} */ box) => box.inputs.reduce((sum, input) => sum + middleOf(input), 0) / (box.inputs.length || 1);

@@ -19,7 +19,7 @@ export function liveRows(relation) {
   let pausedByUser = false;
   const feed = new Feed(relation, drawSoon);
   const rows = new Grid("Rows", relation.columns, { key: relation.key, onSort: sortBy });
-  const changes = new Grid("Changelog", [{ name: "seq", type: "" }, { name: "row", type: "" }], { widths: "76px minmax(0, 1fr)" });
+  const changes = new Grid("Changelog", [{ name: "seq", type: "" }, { name: "row", type: "" }], { widths: "84px minmax(0, 1fr)" });
   const size = el("span", { class: "muted size" });
   const state = el("span", { class: "state", role: "status" });
   const problem = el("p", { class: "notice bad", role: "alert", hidden: true });
