@@ -43,7 +43,7 @@ export function sqlPage(catalog, poll) {
   /** @param {Result} result */
   function present({ statement, name = "", columns, rows = [], warnings = [] }) {
     const notes = warnings.map((warning) => el("p", { class: "notice" }, warning));
-    if (!columns) {
+    if (!columns || /^(CREATE|ALTER|INSERT|DROP)/.test(statement)) {
       const made = catalog.relations.get(name);
       return panel("result", statement, [made ? el("a", { href: linkTo(made) }, name) : name, el("span", { class: "state", "data-state": "live" }, "done")], ...notes);
     }
