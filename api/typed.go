@@ -41,14 +41,18 @@ func (s *server) GetTypedOpenAPI(w http.ResponseWriter, r *http.Request, params 
 // usable lists the tables and views that the caller may post to, read, or have returned by a post.
 func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed.Relation) {
 	views := s.engine.List(enrich.KindView)
-	readers, returned := map[string][]string{}, map[string]bool{}
+	readers, hidden, returned := map[string][]string{}, map[string]bool{}, map[string]bool{}
 	for _, view := range views {
 		for _, input := range view.Inputs {
 			readers[input] = append(readers[input], view.Name)
 		}
 	}
-	for _, info := range append(s.engine.List(enrich.KindTable), views...) {
-		if !s.reaches(caller, info.Name) {
+	all := append(s.engine.List(enrich.KindTable), views...)
+	for _, info := range all { // asked once, as a DROP can change the answer
+		hidden[info.Name] = !s.reaches(caller, info.Name)
+	}
+	for _, info := range all {
+		if hidden[info.Name] {
 			continue
 		}
 		relation := typed.Relation{Name: info.Name, Kind: info.Kind, Columns: info.Schema.Columns}
@@ -59,7 +63,7 @@ func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed
 			relation.Posted, relation.MayPost = events.Columns, mayPost
 		}
 		if relation.MayPost {
-			relation.Feeds = slices.DeleteFunc(downstream(readers, info.Name), func(view string) bool { return !s.reaches(caller, view) })
+			relation.Feeds = slices.DeleteFunc(downstream(readers, info.Name), func(view string) bool { return hidden[view] })
 		}
 		for _, view := range relation.Feeds {
 			returned[view] = true
