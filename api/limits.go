@@ -24,6 +24,7 @@ type limits struct {
 	tailBytes    int   // past it, tail keeps fewer rows than were asked for
 	feedBytes    int   // the messages kept for a feed's subscribers; one that is further behind reads the log itself
 	feedsBytes   int64 // the same for all feeds together, each of which may still keep two blocks
+	operations   int   // in a typed document, which has one for each pair of a table and a view that it feeds; past it, 413
 	heartbeat    time.Duration
 	writeTimeout time.Duration // a client that takes nothing for this long is cut off
 }
@@ -36,6 +37,7 @@ var defaultLimits = limits{
 	tailBytes:    32 << 20,
 	feedBytes:    4 << 20,
 	feedsBytes:   32 << 20,
+	operations:   10_000,
 	heartbeat:    15 * time.Second,
 	writeTimeout: 30 * time.Second,
 }

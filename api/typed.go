@@ -10,6 +10,7 @@ import (
 	"github.com/joinery/joinery/api/internal/spec"
 	"github.com/joinery/joinery/api/internal/typed"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/problem"
 )
 
 const typedRoute = "/v1/openapi.json"
@@ -24,13 +25,7 @@ func (s *server) GetTypedOpenAPI(w http.ResponseWriter, r *http.Request, params 
 		s.fail(w, r, err)
 		return
 	}
-	caller := s.caller(r)
-	allows := func(route string) bool { return s.grants == nil || caller.checkRoute(route) == nil }
-	document, err := typed.Document(typed.Request{
-		Relations:    s.usable(caller, allows("/v1/tables/{name}/events"), allows("/v1/views/{name}/rows")),
-		Allows:       allows,
-		QuoteNumbers: styleOf(params.Numbers).QuoteNumbers,
-	})
+	document, err := s.typedDocument(s.caller(r), styleOf(params.Numbers).QuoteNumbers)
 	if err != nil {
 		s.fail(w, r, err)
 		return
@@ -38,8 +33,19 @@ func (s *server) GetTypedOpenAPI(w http.ResponseWriter, r *http.Request, params 
 	s.reply(w, http.StatusOK, jsonType, append(document, '\n'))
 }
 
+func (s *server) typedDocument(caller *grant, quoteNumbers bool) ([]byte, error) {
+	s.describing.Lock()
+	defer s.describing.Unlock()
+	allows := func(route string) bool { return s.grants == nil || caller.checkRoute(route) == nil }
+	relations, err := s.usable(caller, allows("/v1/tables/{name}/events"), allows("/v1/views/{name}/rows"))
+	if err != nil {
+		return nil, err
+	}
+	return typed.Document(typed.Request{Relations: relations, Allows: allows, QuoteNumbers: quoteNumbers})
+}
+
 // usable lists the tables and views that the caller may post to, read, or have returned by a post.
-func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed.Relation) {
+func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed.Relation, _ error) {
 	views := s.engine.List(enrich.KindView)
 	readers, hidden, returned := map[string][]string{}, map[string]bool{}, map[string]bool{}
 	for _, view := range views {
@@ -51,6 +57,7 @@ func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed
 	for _, info := range all { // asked once, as a DROP can change the answer
 		hidden[info.Name] = !s.reaches(caller, info.Name)
 	}
+	operations := 0
 	for _, info := range all {
 		if hidden[info.Name] {
 			continue
@@ -71,8 +78,12 @@ func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed
 		if relation.MayPost || relation.MayRead || returned[info.Name] {
 			relations = append(relations, relation)
 		}
+		if operations += relation.Operations(); operations > s.limits.operations {
+			return nil, problem.New(problem.TooLarge, "the document would have over %d typed operations; ask with a token that is limited "+
+				"to the tables and views that the client needs", s.limits.operations)
+		}
 	}
-	return relations
+	return relations, nil
 }
 
 // downstream returns the views that read a table, directly or through other views.

@@ -134,6 +134,14 @@ func TestTypedDocumentShowsATokenOnlyWhatItMayUse(t *testing.T) {
 	f.As("write-these").Do("POST", "/v1/tables/words/events/hidden_view", `{"word": "a"}`).Is(403)
 }
 
+func TestTypedDocumentHasALimit(t *testing.T) {
+	f := startWith(t, guarded, wordCount, func(l *limits) { l.operations = 8 }) // two are for joinery_errors
+	f.As("admin").Get(typedRoute).Is(200)
+	f.As("admin").SQL("CREATE TABLE others (n INT)")
+	f.As("admin").Get(typedRoute).Is(413, "over 8 typed operations")
+	f.As("read-these").Get(typedRoute).Is(200)
+}
+
 func TestAViewInThePathIsReturned(t *testing.T) {
 	f := start(t, wordCount+"CREATE VIEW `a&b` AS SELECT word FROM words")
 	const event, changes = `{"word": "a"}`, `"changes":[{"op":"+I","row":{"word":"a","n":1}}]`

@@ -26,6 +26,17 @@ type Relation struct {
 	Feeds []string
 }
 
+// Operations returns how many operations the relation adds to a document.
+func (r Relation) Operations() (count int) {
+	if r.MayPost {
+		count += 1 + len(r.Feeds)
+	}
+	if r.MayRead {
+		count += 2
+	}
+	return count
+}
+
 // Request says what a document covers.
 type Request struct {
 	Relations []Relation
