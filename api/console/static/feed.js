@@ -62,8 +62,8 @@ export class Feed {
   /** @param {number} seq the last transaction that changed the relation */
   keepUpWith(seq) {
     const now = performance.now();
-    const isBusy = this.state === "live" && now - this.#heardAt < RETRY_MS; // a filtered stream may just have nothing to say
-    if (!isBusy || this.#seq >= this.#goal.seq) this.#goal = { seq, since: now };
+    const mayBeQuiet = this.#filter !== "" && now - this.#heardAt > RETRY_MS;
+    if (this.state !== "live" || mayBeQuiet || this.#seq >= this.#goal.seq) this.#goal = { seq, since: now };
     else if (now - this.#goal.since > MAX_BEHIND_MS) this.start();
   }
 
@@ -125,6 +125,7 @@ export class Feed {
       for (const change of changes) this.snapshot.apply(change, 0);
       if (more) return;
       this.rows = this.snapshot;
+      this.changelog = new Changelog(); // what it held does not lead up to these rows
       this.snapshot = null;
       this.#enter("live");
     } else {

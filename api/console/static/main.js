@@ -83,7 +83,11 @@ async function useTokens() {
 }
 
 /** @param {string} selector */
-const focusOn = (selector) => /** @type {HTMLElement | null} */ (main.querySelector(selector))?.focus();
+function focusOn(selector) {
+  const element = main.querySelector(selector);
+  if (element instanceof HTMLElement) element.focus();
+  if (element instanceof HTMLInputElement) element.select();
+}
 
 /** @type {Record<string, () => void>} */
 const shortcuts = {
