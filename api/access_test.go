@@ -64,6 +64,9 @@ func TestEveryRouteWithEveryToken(t *testing.T) {
 		"GET /v1/openapi.json":                 listers + " write write-these write-others",
 		"POST /v1/tables/{name}/events/{view}": "admin write write-these",
 	}
+	for _, page := range []string{"/", "/console/{file}", "/docs", "/docs/"} {
+		admitted["GET "+page], admitted["HEAD "+page] = anyone, anyone
+	}
 	f := startWith(t, guarded, wordCount)
 	named := strings.NewReplacer("tables/{name}", "tables/words", "views/{name}", "views/counts", "sinks/{name}", "sinks/out", "{view}", "counts")
 	_ = chi.Walk(f.handler.router.(chi.Routes), func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
