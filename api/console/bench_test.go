@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/css"
+	"github.com/chromedp/cdproto/dom"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 
@@ -63,6 +66,13 @@ func BenchmarkLiveGrid(b *testing.B) {
 	p.eval("(() => " + watchFrames + ")()")
 	if _, err := chromedp.Call(p.ctx, performance.Enable, performance.EnableParams{TimeDomain: "threadTicks"}); err != nil {
 		b.Fatal(err)
+	}
+
+	// chromedp's inspectors would have the page report every read and every changed element.
+	for _, disable := range []cdp.Command[cdp.Empty, cdp.Empty]{network.Disable, css.Disable, dom.Disable} {
+		if _, err := chromedp.Call(p.ctx, disable, cdp.Empty{}); err != nil {
+			b.Fatal(err)
+		}
 	}
 
 	var (

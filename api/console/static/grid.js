@@ -16,7 +16,8 @@ import { isNumeric } from "./format.js";
  */
 
 const ROW_HEIGHT = 28; // as in console.css
-const SPARE_ROWS = 4;
+/** Rows enter this many at a time, so that most frames of a scroll redraw nothing. */
+const BLOCK_ROWS = 8;
 const MAX_CELL_CHARACTERS = 300;
 /** @type {Record<string, string>} */
 const MARKS = { "+I": "insert", "+U": "update", "-U": "retract", "-D": "retract" };
@@ -95,8 +96,8 @@ export class Grid {
   }
 
   #paint() {
-    const first = Math.max(0, Math.floor(this.#top / ROW_HEIGHT) - SPARE_ROWS);
-    while (this.#slots.length < this.#height / ROW_HEIGHT + 2 * SPARE_ROWS) {
+    const first = Math.max(0, Math.floor((this.#top / ROW_HEIGHT - 2) / BLOCK_ROWS) * BLOCK_ROWS);
+    while (this.#slots.length < this.#height / ROW_HEIGHT + BLOCK_ROWS + 3) {
       const cells = this.#columns.map(({ type }) => el("div", { role: "gridcell", class: isNumeric(type) && "number" }));
       const element = el("div", { role: "row", id: `${this.#id}-${this.#slots.length}` }, el("div", { role: "gridcell", class: "op" }), ...cells);
       this.#slots.push({ element: this.#body.appendChild(element), index: -1 });
@@ -180,7 +181,8 @@ function draw(row, { cells, before }, op) {
   cells.forEach((text, i) => {
     const cell = row.children[i + 1];
     cell.classList.toggle("null", text === null);
-    if (op === "+U" && before && before[i] !== text) cell.replaceChildren(el("del", {}, shown(before[i])), el("ins", {}, shown(text)));
+    const old = op === "+U" && before ? before[i] : text;
+    if (cell.classList.toggle("changed", old !== text)) cell.replaceChildren(el("del", {}, shown(old)), el("ins", {}, shown(text)));
     else if (cell.firstElementChild) cell.textContent = shown(text);
     else setText(cell, shown(text));
   });

@@ -10,7 +10,7 @@ import { Grid } from "./grid.js";
 /** @import { Part } from "./cards.js" */
 
 /** Changes are drawn no more often than this, which is as fast as they can be read. Scrolling is drawn at every frame. */
-const DRAW_MS = 100;
+const DRAW_MS = 200;
 
 /** @type {(relation: Relation) => Part & {close(): void}} */
 export function liveRows(relation) {
