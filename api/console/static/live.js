@@ -11,6 +11,7 @@ import { Grid } from "./grid.js";
 
 /** Changes are drawn no more often than this, which is as fast as they can be read. Scrolling is drawn at every frame. */
 const DRAW_MS = 200;
+const ERROR_WIDTHS = "150px minmax(120px, 3fr) minmax(120px, 2fr) 215px";
 
 /** @type {(relation: Relation) => Part & {close(): void}} */
 export function liveRows(relation) {
@@ -18,7 +19,9 @@ export function liveRows(relation) {
   let drawnAt = 0;
   let pausedByUser = false;
   const feed = new Feed(relation, drawSoon);
-  const rows = new Grid("Rows", relation.columns, { key: relation.key, onSort: sortBy });
+  const isErrors = relation.name === ERRORS_TABLE;
+  if (isErrors) feed.rows.sortBy({ column: relation.columns.findIndex(({ name }) => name === "failed_at"), descending: true });
+  const rows = new Grid("Rows", relation.columns, { key: relation.key, widths: isErrors ? ERROR_WIDTHS : undefined, onSort: sortBy });
   const changes = new Grid("Changelog", [{ name: "seq", type: "" }, { name: "row", type: "" }], { widths: "84px minmax(0, 1fr)" });
   const size = el("span", { class: "muted size" });
   const state = el("span", { class: "state", role: "status" });
@@ -35,7 +38,7 @@ export function liveRows(relation) {
     drawing = 0;
     drawnAt = performance.now();
     feed.rows.settle(drawnAt);
-    const none = relation.name === ERRORS_TABLE ? "No row has failed." : "No rows.";
+    const none = isErrors ? "No row has failed." : "No rows.";
     rows.show(feed.rows, feed.state === "live" ? none : "", feed.rows.sort);
     changes.show(feed.changelog, "Changes appear here as they happen.");
     setText(size, describeSize(feed, relation));
@@ -75,7 +78,7 @@ export function liveRows(relation) {
   const markExpiry = setInterval(drawSoon, 250);
 
   return {
-    element: el("div", { class: "live" },
+    element: el("div", { class: isErrors ? "live stacked" : "live" },
       panel("rows", "Rows", [size, filterForm], problem, rows.element),
       panel("changelog", "Changelog", [state, pause], changes.element)),
     update: (catalog) => feed.keepUpWith(catalog.relations.get(relation.name)?.status.seq ?? 0),
