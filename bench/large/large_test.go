@@ -21,8 +21,9 @@ import (
 )
 
 var (
-	rows   = flag.Int("rows", 10_000_000, "rows in the table")
-	binary = flag.String("binary", "", "a joinery binary to measure, instead of building this checkout's")
+	rows    = flag.Int("rows", 10_000_000, "rows in the table")
+	binary  = flag.String("binary", "", "a joinery binary to measure, instead of building this checkout's")
+	profile = flag.String("profile", "", "write the server's CPU profile to this file, and measure only the load")
 )
 
 // An update is two changes.
@@ -53,6 +54,9 @@ func BenchmarkLarge(b *testing.B) {
 		b.ReportMetric(s.peakMemory(), "MB/load-peak-RSS")
 		b.ReportMetric(float64(tableBytes)/1e6, "MB/table")
 
+		if *profile != "" {
+			continue
+		}
 		for round, name := range []string{"first-refresh", "next-refresh"} {
 			change(b, db, round)
 			before := s.status().Changes
@@ -141,10 +145,11 @@ func start(b *testing.B) *server {
 	must(b, err)
 	must(b, free.Close())
 	process := exec.CommandContext(b.Context(), program, "--listen", free.Addr().String(), "--data", b.TempDir(),
-		"--memory", "256MB", "--log-level", "warn")
+		"--memory", "256MB", "--log-level", "warn", "--cpu-profile", *profile)
+	process.Cancel = func() error { return process.Process.Signal(os.Interrupt) }
 	process.Stderr = os.Stderr
 	must(b, process.Start())
-	b.Cleanup(func() { _ = process.Wait() }) // the context has killed it
+	b.Cleanup(func() { _ = process.Wait() }) // the context has stopped it
 	s := &server{b: b, url: "http://" + free.Addr().String(), pid: process.Process.Pid}
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		if _, err := s.call(http.MethodGet, "/readyz", ""); err == nil || time.Now().After(deadline) {
