@@ -29,7 +29,11 @@ func (d *draft) backfill(q *relation, emit operator.Emit, stop func() bool) erro
 	if d.dry {
 		return nil
 	}
-	t := d.txn
+	t, last := d.txn, operator.Live
+	if t.Phase = operator.Replaying; q.Kind == "" { // a one-off query
+		t.Phase, last = operator.Gathering, operator.Finishing
+	}
+	defer func() { t.Phase = operator.Live }()
 	step := func(input *relation, rows *row.Batch, time int64) {
 		if t.at(time); input != nil {
 			t.changed = append(t.changed, changed{relation: input, batch: rows})
@@ -55,6 +59,9 @@ func (d *draft) backfill(q *relation, emit operator.Emit, stop func() bool) erro
 	}
 	if indexed == len(q.program.Reads) {
 		first()
+	}
+	if t.Phase = last; q.program.Timeline != nil {
+		step(nil, nil, now)
 	}
 	t.at(now)
 	return d.refusal

@@ -19,6 +19,8 @@ type catalog struct {
 	routes  map[uint64]*route
 	// afterFailures lists the queries that read joinery_errors, which run once the others have failed all they will.
 	afterFailures []*relation
+	// timed lists the queries that have timers.
+	timed []*relation
 }
 
 // A route is where a table's changes go.
@@ -42,6 +44,9 @@ func newCatalog(relations map[string]*relation) *catalog {
 		if fedBy[r.ID] = tables; r.program == nil {
 			tables[r.ID], c.routes[r.ID] = true, &route{}
 			continue
+		}
+		if r.program.Timeline != nil {
+			c.timed = append(c.timed, r)
 		}
 		for _, id := range r.program.Reads {
 			maps.Copy(tables, fedBy[id])

@@ -24,7 +24,7 @@ func (d *draft) alter(s *sql.Alter, result *Result) error {
 	case previous.Monitor != "":
 		return errMonitored(s.Name, previous)
 	}
-	def := definition{Name: previous.Name, Kind: KindTable, Declared: previous.Declared, Columns: slices.Clone(previous.Columns)}
+	def := definition{Name: previous.Name, Kind: KindTable, Declared: previous.Declared, Columns: slices.Clone(previous.Columns), Watermark: previous.Watermark}
 	if def.Options, err = d.alteredOptions(previous.Options, s); err != nil {
 		return err
 	}

@@ -100,7 +100,7 @@ func (d *draft) defineInsert(s *sql.Insert, target *relation) error {
 	if published := d.base.byName[target.Name]; target.query == nil && published != nil && slices.Contains(target.channels(), published.ID) {
 		previous = published
 	}
-	return d.defineQuery(&sink, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl})
+	return d.defineQuery(&sink, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl, Idle: d.idle})
 }
 
 func (d *draft) insertTarget(s *sql.Insert) (*relation, error) {

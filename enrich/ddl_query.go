@@ -26,7 +26,7 @@ func (d *draft) createView(s *sql.CreateView, result *Result) error {
 	if previous != nil {
 		view.Name = previous.Name
 	}
-	if err := d.defineQuery(view, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl}); err != nil {
+	if err := d.defineQuery(view, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl, Idle: d.idle}); err != nil {
 		return err
 	}
 	for _, column := range view.schema.Columns {
@@ -112,7 +112,7 @@ func (d *draft) defineQuery(r, previous *relation, parsed *sql.Query, names []sq
 	}
 	d.planning[r.Name] = true
 	defer delete(d.planning, r.Name)
-	err := d.engine.planQuery(r, parsed, names, def.TTL, r.sources(def.Visible, d.input))
+	err := d.engine.planQuery(r, parsed, names, def, r.sources(def.Visible, d.input))
 	if err != nil {
 		return err
 	}

@@ -16,10 +16,11 @@ import (
 // A tableChange is a definition on its way into the catalog, with the syntax that errors point at.
 type tableChange struct {
 	*relation
-	previous *relation
-	options  []sql.Option
-	computed []sql.ColumnDef
-	result   *Result
+	previous  *relation
+	options   []sql.Option
+	computed  []sql.ColumnDef
+	watermark *sql.Watermark
+	result    *Result
 	// described is the schema, where a monitor knows it already, and insertFollows says that it brings a sink's INSERT.
 	described     *row.Schema
 	insertFollows bool
@@ -36,8 +37,6 @@ func (d *draft) createTable(s *sql.CreateTable, result *Result) error {
 		return unsupported(s.Like.Pos, "CREATE TABLE … LIKE")
 	case s.Query != nil:
 		return unsupported(s.Query.Pos, "CREATE TABLE … AS")
-	case s.Watermark != nil:
-		return unsupported(s.Watermark.Pos, "WATERMARK")
 	case len(s.PartitionedBy) > 0:
 		return unsupported(s.PartitionedBy[0].Pos, "PARTITIONED BY")
 	}
@@ -51,8 +50,11 @@ func (d *draft) createTable(s *sql.CreateTable, result *Result) error {
 	if err := def.setKey(s.PrimaryKey); err != nil {
 		return err
 	}
+	if s.Watermark != nil {
+		def.Watermark = &watermarkDefinition{s.Watermark.Column.Name, s.Watermark.ExprSource}
+	}
 	d.created[def.Name] = true
-	return d.defineTable(tableChange{relation: &relation{definition: def}, previous: previous, options: s.Options, computed: s.Columns, result: result})
+	return d.defineTable(tableChange{relation: &relation{definition: def}, previous: previous, options: s.Options, computed: s.Columns, watermark: s.Watermark, result: result})
 }
 
 func (def *definition) addColumns(columns []sql.ColumnDef) error {
@@ -196,5 +198,5 @@ func (d *draft) setSchema(c tableChange, schema row.Schema) error {
 			return err
 		}
 	}
-	return d.engine.bindColumns(c.relation)
+	return d.engine.bindColumns(c.relation, c.watermark)
 }

@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -21,8 +22,9 @@ type definition struct {
 	Declared row.Schema `json:"declared,omitzero"`
 	Schema   row.Schema `json:"schema,omitzero"`
 	// Columns lists stored and computed columns in the order that queries see them.
-	Columns []columnDefinition `json:"columns,omitempty"`
-	Options options            `json:"options,omitempty"`
+	Columns   []columnDefinition   `json:"columns,omitempty"`
+	Options   options              `json:"options,omitempty"`
+	Watermark *watermarkDefinition `json:"watermark,omitempty"`
 	// RowsMap is the map that holds a pushed table or a dimension.
 	RowsMap uint64 `json:"rows,omitempty"`
 	// Scanned marks a dimension, and LookedUp a table whose rows stay in another system.
@@ -57,6 +59,8 @@ type queryDefinition struct {
 	Visible map[string][]string `json:"visible,omitempty"`
 	// TTL is 'table.exec.state.ttl' as it was set for the statement.
 	TTL time.Duration `json:"ttl,omitempty"`
+	// Idle is 'table.exec.source.idle-timeout', likewise.
+	Idle time.Duration `json:"idle,omitempty"`
 	// State numbers the maps that Layout describes.
 	State  []uint64 `json:"state,omitempty"`
 	Layout []string `json:"layout,omitempty"`
@@ -80,6 +84,10 @@ func namesOf(idents []sql.Ident) (names []string) {
 // sources returns the catalog for planning r's query, which notes its inputs. Tables named in visible show only those columns.
 func (r *relation) sources(visible map[string][]string, find func(sql.ObjectName) (*relation, error)) plan.Catalog {
 	r.inputs = nil
+	return r.moreSources(visible, find)
+}
+
+func (r *relation) moreSources(visible map[string][]string, find func(sql.ObjectName) (*relation, error)) plan.Catalog {
 	return func(name sql.ObjectName) (*plan.Source, error) {
 		input, err := find(name)
 		if err != nil {
@@ -88,19 +96,35 @@ func (r *relation) sources(visible map[string][]string, find func(sql.ObjectName
 		if !slices.Contains(r.inputs, input) {
 			r.inputs = append(r.inputs, input)
 		}
-		return input.sourceWith(visible[input.Name]), nil
+		source := input.sourceWith(visible[input.Name])
+		if def := input.Statement; input.Kind == KindView {
+			source.Definition = func() (*sql.Query, plan.Catalog, error) {
+				parsed, err := sql.ParseQuery(def.SQL)
+				return parsed, r.moreSources(def.Visible, input.input), err
+			}
+		}
+		return source, nil
 	}
 }
 
+// input finds what a name in r's query stands for.
+func (r *relation) input(name sql.ObjectName) (*relation, error) {
+	resolved := r.Statement.resolved(name.String())
+	if i := slices.IndexFunc(r.inputs, func(input *relation) bool { return input.Name == resolved }); i >= 0 {
+		return r.inputs[i], nil
+	}
+	return nil, fmt.Errorf("%s is not defined", name)
+}
+
 // planQuery plans a view or an INSERT.
-func (e *Engine) planQuery(r *relation, parsed *sql.Query, names []sql.Ident, ttl time.Duration, sources plan.Catalog) (err error) {
+func (e *Engine) planQuery(r *relation, parsed *sql.Query, names []sql.Ident, def *queryDefinition, sources plan.Catalog) (err error) {
 	if r.Kind == KindSink {
 		r.query, err = plan.Insert(parsed, names, r.schema, sources, e.functions)
 	} else if r.query, err = plan.View(parsed, names, sources, e.functions); err == nil {
 		r.schema = &r.query.Schema
 	}
 	if err == nil {
-		r.query.TTL = ttl
+		r.query.TTL, r.query.Idle = def.TTL, def.Idle
 	}
 	return err
 }

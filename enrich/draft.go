@@ -42,7 +42,7 @@ type draft struct {
 	// mustStayEmpty lists the tables that are replaced only because they have no rows to lose.
 	mustStayEmpty []*relation
 	forceRebuild  bool
-	ttl           time.Duration
+	ttl, idle     time.Duration
 
 	// snapshot is the published state as of pinned, and seq is how far the builds have followed the log.
 	snapshot    store.Snapshot

@@ -16,6 +16,7 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/ingest"
 	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/row"
@@ -132,6 +133,7 @@ func (h *harness) pass(d time.Duration) {
 	h.clock.Add(d.Microseconds())
 	h.timePassed = true
 	h.expireState(context.Background())
+	h.fireTimers(operator.Ticking)
 }
 
 func (h *harness) sql(script string) []Result {

@@ -57,6 +57,9 @@ func (e *Engine) status(r *relation) Status {
 		LookupHits: s.lookups.Hits.Load(), LookupMisses: s.lookups.Misses.Load(),
 		Refreshes: s.freshness.scans.Load(), RefreshFailures: s.freshness.failures.Load(),
 	}
+	if r.program != nil {
+		status.LateRows = r.program.LateRows.Load()
+	}
 	for _, m := range r.maps() {
 		status.StateBytes += m.Resident()
 	}

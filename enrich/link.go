@@ -23,12 +23,13 @@ const (
 // A link is a table's connection to another system, and the background work that uses it.
 type link struct {
 	connector.Table
-	Monitor   connector.Monitor
-	connector string
-	schedule  connector.Schedule
-	retention time.Duration
-	dedupKey  []string
-	secrets   secrets
+	Monitor     connector.Monitor
+	connector   string
+	schedule    connector.Schedule
+	retention   time.Duration
+	idleTimeout time.Duration
+	dedupKey    []string
+	secrets     secrets
 
 	indexes sync.Map // of a Lookup, by columns
 	// exhausted says that a bounded Source has ended, and prepared that a Rewriter has no first write to make.
@@ -70,6 +71,10 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	if l.connector == httpConnector && def.Kind != kindMonitor {
 		l.dedupKey = readDedupKey(opts, &def.Declared)
 	}
+	if def.Watermark != nil {
+		l.idleTimeout = opts.Duration("scan.watermark.idle-timeout", 0)
+		opts.Ignore(append(opts.Keys("scan.watermark.alignment."), "scan.watermark.emit.strategy")...)
+	}
 	warnings, optionErr := opts.Check()
 	// A factory that gave up may have left options unread, which then look unknown.
 	if _, byName := errors.AsType[*problem.Error](err); optionErr != nil && !byName {
@@ -83,7 +88,10 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 		return nil, nil, hidden.problem(err, problem.BadSQL)
 	}
 	if l.Dimension != nil {
-		l.schedule = l.Dimension.Schedule()
+		// Rows with a time and no key are events, which Flink reads once.
+		if l.schedule = l.Dimension.Schedule(); def.Watermark != nil && !def.Declared.Keyed() && written.get("refresh-interval") == "" {
+			l.schedule = connector.Schedule{Never: true}
+		}
 	} else if l.Monitor != nil {
 		l.schedule = l.Monitor.Schedule()
 	}

@@ -201,7 +201,7 @@ func (d *draft) syncMember(m *member) error {
 func (d *draft) markGone(table *relation) error {
 	gone := &relation{definition: table.definition, shared: table.shared, rows: table.rows}
 	gone.Gone, gone.link = true, goneLink(&table.definition)
-	if err := d.engine.bindColumns(gone); err != nil {
+	if err := d.engine.bindColumns(gone, nil); err != nil {
 		return err
 	}
 	d.engine.complete(gone, table)

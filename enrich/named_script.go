@@ -16,27 +16,32 @@ func (d *draft) fingerprints() []string {
 	if d.prints != nil {
 		return d.prints
 	}
-	ttl := ""
+	ttl, idle := "", ""
 	for _, statement := range d.statements {
 		text := statement.Canonical()
 		switch s := statement.(type) {
 		case *sql.Set:
 			if s.Option != nil && s.Option.Key == stateTTLKey {
 				ttl = s.Option.Value
+			} else if s.Option != nil && s.Option.Key == idleTimeoutKey {
+				idle = "\x00" + s.Option.Value
 			}
 		case *sql.Reset:
 			if s.Option == nil || s.Option.Key == stateTTLKey {
 				ttl = ""
+			}
+			if s.Option == nil || s.Option.Key == idleTimeoutKey {
+				idle = ""
 			}
 		case *sql.CreateTable:
 			if strings.Contains(text, "'path'") { // a moved script names other files
 				text += "\x00" + d.script.Dir
 			}
 		case *sql.CreateView:
-			text += ttl
+			text += ttl + idle
 		case *sql.Insert:
 			if !isValues(s) {
-				text += ttl
+				text += ttl + idle
 			}
 		}
 		sum := sha256.Sum256([]byte(text))

@@ -105,8 +105,8 @@ func storedColumn(schema *row.Schema, i int) plan.Column {
 	return plan.Column{Name: schema.Columns[i].Name, Expr: expr.Column(i, schema.Columns[i].Type)}
 }
 
-// bindColumns sets a table's schema and binds its computed columns.
-func (e *Engine) bindColumns(r *relation) error {
+// bindColumns sets a table's schema and binds its computed columns and its watermark.
+func (e *Engine) bindColumns(r *relation, watermark *sql.Watermark) error {
 	schema := r.Schema
 	r.schema, r.source.Columns = &schema, nil
 	stored := map[string]int{}
@@ -128,7 +128,7 @@ func (e *Engine) bindColumns(r *relation) error {
 		}
 		r.source.Columns = append(r.source.Columns, computed)
 	}
-	return nil
+	return e.bindWatermark(r, watermark)
 }
 
 // complete derives the rest of a relation from its definition and plan. Readers of previous carry on if they can.
@@ -141,7 +141,7 @@ func (e *Engine) complete(r, previous *relation) {
 			columns[i].Role = role
 		}
 	}
-	r.source = plan.Source{ID: r.ID, Name: r.Name, Stored: r.schema, Columns: columns, UpdatedBy: r.updatedBy()}
+	r.source = plan.Source{ID: r.ID, Name: r.Name, Stored: r.schema, Columns: columns, UpdatedBy: r.updatedBy(), Watermark: r.source.Watermark}
 	if r.rows != nil {
 		r.source.Counts, r.source.Static = &r.shared.lookups, r.updatedBy() == ""
 		if r.schema.Keyed() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/internal/problem"
 )
@@ -24,6 +25,7 @@ func (e *Engine) Run(ctx context.Context, script Script, report func(Result)) er
 	if err := e.awaitSources(ctx); err != nil {
 		return err
 	}
+	e.fireTimers(operator.Finishing)
 	for _, p := range d.postponed {
 		result, err := d.selectLater(ctx, p.statement)
 		if err != nil {

@@ -126,6 +126,8 @@ func (r *scriptRun) check(c command, name string) {
 		f := r.follow(name)
 		r.equal(r.place, f.seen, c.body)
 		f.seen = nil
+	case "late":
+		r.equal(r.place, []string{fmt.Sprint(r.reader(name).Info().Status.LateRows)}, c.words[2:])
 	case "asked":
 		r.mu.Lock()
 		asked := r.asked

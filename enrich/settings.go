@@ -13,6 +13,7 @@ import (
 const (
 	forceRebuildKey = "joinery.force-rebuild"
 	stateTTLKey     = "table.exec.state.ttl"
+	idleTimeoutKey  = "table.exec.source.idle-timeout"
 	timeZoneKey     = "table.local-time-zone"
 )
 
@@ -28,6 +29,9 @@ func (d *draft) reset(s *sql.Reset, result *Result) error {
 	if result.Statement = "RESET"; s.Option == nil || s.Option.Key == stateTTLKey {
 		d.ttl = 0
 	}
+	if s.Option == nil || s.Option.Key == idleTimeoutKey {
+		d.idle = 0
+	}
 	d.forceRebuild = d.forceRebuild && s.Option != nil && s.Option.Key != forceRebuildKey
 	return nil
 }
@@ -35,7 +39,7 @@ func (d *draft) reset(s *sql.Reset, result *Result) error {
 // set applies a setting to the rest of the script.
 func (d *draft) set(s *sql.Set, result *Result) error {
 	if result.Statement = "SET"; s.Option == nil {
-		result.setLines("setting", []string{forceRebuildKey + " = " + strconv.FormatBool(d.forceRebuild), stateTTLKey + " = " + d.ttl.String(), timeZoneKey + " = UTC"})
+		result.setLines("setting", []string{forceRebuildKey + " = " + strconv.FormatBool(d.forceRebuild), idleTimeoutKey + " = " + d.idle.String(), stateTTLKey + " = " + d.ttl.String(), timeZoneKey + " = UTC"})
 		return nil
 	}
 	key, value := s.Option.Key, s.Option.Value
@@ -44,7 +48,7 @@ func (d *draft) set(s *sql.Set, result *Result) error {
 		return nil
 	}
 	opts := connector.NewOptions(map[string]string{key: value})
-	d.forceRebuild = opts.Bool(forceRebuildKey, d.forceRebuild)
+	d.forceRebuild, d.idle = opts.Bool(forceRebuildKey, d.forceRebuild), opts.Duration(idleTimeoutKey, d.idle)
 	if d.ttl = opts.Duration(stateTTLKey, d.ttl); key == stateTTLKey && d.position == len(d.statements)-1 {
 		result.Warnings = []string{"a setting holds only for the rest of its script; put this one before the CREATE VIEW or INSERT"}
 	}

@@ -19,6 +19,8 @@ func (t *txn) upsert(table *relation, rows *row.Batch, removeAll bool) {
 	key, before := table.schema.Key, t.Batch(rows.Width)
 	before.Add(-1)
 	t.netter.Begin(key)
+	versioned := table.Watermark != nil
+	t.versions.Reset(rows.Width)
 	for i := range rows.Len() {
 		t.key, t.row = row.AppendKey(t.key[:0], rows.Row(i), key), row.AppendRow(t.row[:0], rows.Row(i))
 		entry := table.rows.Entry(t.key)
@@ -38,6 +40,14 @@ func (t *txn) upsert(table *relation, rows *row.Batch, removeAll bool) {
 			t.netter.Add(before.Values, -1)
 			table.shared.rowCount.Add(-1)
 		}
+		if versioned && remove {
+			t.versions.Append(before.Values, -1)
+		} else if versioned {
+			t.versions.Append(rows.Row(i), 1)
+		}
+	}
+	if t.versions.Len() > 0 {
+		t.Posted.Relation, t.Posted.Rows = table.ID, &t.versions
 	}
 	t.Release(before)
 	t.netter.Finish(t.output(table))

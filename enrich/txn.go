@@ -26,6 +26,7 @@ type txn struct {
 
 	spare    []*change.Set
 	returned change.Decoder
+	versions row.Batch
 	key, row []byte
 }
 
@@ -59,7 +60,7 @@ func (t *txn) reset() {
 		}
 	}
 	clear(t.changed)
-	t.changed, t.First = t.changed[:0], false
+	t.changed, t.First, t.Posted.Relation = t.changed[:0], false, 0
 	t.Unstage()
 }
 

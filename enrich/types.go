@@ -105,6 +105,8 @@ type Status struct {
 	StateBytes int64
 	// FailedRows counts the rows that a view left out.
 	FailedRows int64
+	// LateRows counts the rows that a view dropped for being behind its watermark.
+	LateRows int64
 	// LookupHits and LookupMisses count the lookups on a table that found a row, and that found none.
 	LookupHits, LookupMisses int64
 	// Tiers counts, for a table that the engine does not hold, the keys that each cache tier has answered.

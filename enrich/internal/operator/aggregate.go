@@ -27,6 +27,10 @@ type Aggregate struct {
 	Idle       *Chain
 	AppendOnly bool
 
+	// These serve the operators that are built on this one: slots after the calls', and word of each new key in a Seen.
+	extraSlots int
+	noteSeen   func(call int, g Group, key []byte)
+
 	// The groups touched since the last emit, with their slots as they are now and as they were.
 	touched        keyset.Set
 	slots, earlier []row.Value
@@ -89,7 +93,7 @@ func (g Group) key() []byte { return g.keys.Key(g.index) }
 const maxTouched = 16 << 10
 
 func (a *Aggregate) width() int {
-	width := 1
+	width := 1 + a.extraSlots
 	if a.Idle != nil {
 		width += slotQueued
 	}
@@ -166,7 +170,7 @@ func (a *Aggregate) fold(tx *Tx, in *row.Batch, start, end, width int) {
 			}
 			args := a.arguments(call, values)
 			if call.Seen != nil {
-				if weight = a.distinct(call.Seen, group, args, weight); weight == 0 {
+				if weight = a.distinct(c, group, args, weight); weight == 0 {
 					continue
 				}
 			}
@@ -188,9 +192,12 @@ func (a *Aggregate) arguments(call *Call, values []row.Value) []row.Value {
 }
 
 // distinct returns 1 for the first copy of some arguments in a group, -1 for the loss of the last, and otherwise 0.
-func (a *Aggregate) distinct(seen *store.Map, g Group, args []row.Value, weight int64) int64 {
+func (a *Aggregate) distinct(call int, g Group, args []row.Value, weight int64) int64 {
 	a.key = row.AppendValues(append(a.key[:0], g.key()...), args)
-	before, after := AddCount(seen, a.key, weight)
+	before, after := AddCount(a.Calls[call].Seen, a.key, weight)
+	if before == 0 && a.noteSeen != nil {
+		a.noteSeen(call, g, a.key)
+	}
 	return min(after, 1) - min(before, 1)
 }
 
@@ -246,6 +253,10 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 	}
 	flush(out, emit)
 	tx.Release(out)
+	a.forgetTouched()
+}
+
+func (a *Aggregate) forgetTouched() {
 	a.touched.Reset()
 	a.slots, a.earlier, a.loaded, a.places = a.slots[:0], a.earlier[:0], a.loaded[:0], a.places[:0]
 }
@@ -258,6 +269,16 @@ func (a *Aggregate) settle(tx *Tx, width int) {
 			s.settle(tx, Group{&a.touched, g}, a.slots[g*width+offset:][:call.Fold.Slots()])
 		}
 		offset += call.Fold.Slots()
+	}
+}
+
+func (a *Aggregate) settleGroup(tx *Tx, g, width int) {
+	slots := a.slots[g*width+1:]
+	for _, call := range a.Calls {
+		if s, settles := call.Fold.(settler); settles {
+			s.settle(tx, Group{&a.touched, g}, slots[:call.Fold.Slots()])
+		}
+		slots = slots[call.Fold.Slots():]
 	}
 }
 

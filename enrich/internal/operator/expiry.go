@@ -164,13 +164,13 @@ func (a *Aggregate) expire(tx *Tx, width int, emit Emit) {
 	tx.Release(out)
 }
 
-// dropDetails deletes what the calls keep about a group outside its slots.
+// dropDetails deletes what the calls keep about a group outside its slots. With no snapshot, DISTINCT values stay.
 func (a *Aggregate) dropDetails(key []byte, seen store.Snapshot) {
 	for _, call := range a.Calls {
 		if extreme, ok := call.Fold.(*Extreme); ok && extreme.Values != nil {
 			extreme.Values.clear(key)
 		}
-		if call.Seen == nil {
+		if call.Seen == nil || seen == nil {
 			continue
 		}
 		seen.Add(call.Seen)

@@ -62,6 +62,9 @@ type Tx struct {
 	// Expiring marks a run with no input, in which operators let go of state that has outlived its TTL.
 	// Joins retract what they lose, and aggregates keep their results. Backlog says that there is more to do.
 	Expiring, Backlog bool
+	Phase             Phase
+	// Posted is the rows posted to a keyed table, in order, where its changes have only the last of each key.
+	Posted Posted
 	// Fail records a row that is left out. It is nil where failures are already on record.
 	Fail func(Failure)
 	// Pinned, if it has a table's map, is the version that lookups see.

@@ -6,10 +6,26 @@ import (
 )
 
 // Scan reads a table or view. It has no state.
-type Scan struct{ Relation uint64 }
+type Scan struct {
+	Relation uint64
+	// Versions asks for every row that was posted, rather than for the net changes.
+	Versions bool
+}
+
+// Posted is the rows of one post.
+type Posted struct {
+	Relation uint64
+	Rows     *row.Batch
+}
 
 // Apply implements Operator.
-func (s Scan) Apply(tx *Tx, emit Emit) { tx.Inputs.Changes(s.Relation, emit) }
+func (s Scan) Apply(tx *Tx, emit Emit) {
+	if s.Versions && tx.Posted.Relation == s.Relation {
+		emit(tx.Posted.Rows)
+	} else {
+		tx.Inputs.Changes(s.Relation, emit)
+	}
+}
 
 // Rows implements Operator.
 func (s Scan) Rows(tx *Tx, emit Emit) { tx.Inputs.Rows(s.Relation, emit) }

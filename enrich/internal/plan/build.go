@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/joinery/joinery/enrich/internal/operator"
@@ -27,10 +28,23 @@ type Program struct {
 	Expires bool
 	// Waits says that a lookup may wait, for the network or to retry, which it can do only ahead of the committer.
 	Waits bool
+	// Timeline is set if it has timers, and Ticks if they can come due with no event.
+	Timeline *operator.Timeline
+	Ticks    bool
+	// LateRows counts the rows dropped for being behind the watermark.
+	LateRows atomic.Int64
 }
 
 // Apply emits the query's changes in one transaction.
 func (p *Program) Apply(tx *operator.Tx, emit operator.Emit) {
+	if p.Timeline == nil {
+		p.apply(tx, emit)
+	} else {
+		p.Timeline.Run(tx, p.Stages, func() { p.apply(tx, emit) })
+	}
+}
+
+func (p *Program) apply(tx *operator.Tx, emit operator.Emit) {
 	for _, index := range p.Indexes {
 		index.Update(tx)
 	}
@@ -49,9 +63,15 @@ func (p *Program) Indexed() (count int) {
 
 type builder struct {
 	Program
-	newMap func() *store.Map
-	layout []string
-	ttl    time.Duration
+	newMap    func() *store.Map
+	layout    []string
+	ttl, idle time.Duration
+	// marks holds the watermark of each node that has one of its own.
+	marks map[node]operator.Watermark
+}
+
+func (q *Query) builder(newMap func() *store.Map) *builder {
+	return &builder{newMap: newMap, ttl: q.TTL, idle: q.Idle, marks: map[node]operator.Watermark{}}
 }
 
 // built is an operator and, if it is a stateless run over one append-only relation, that relation.
@@ -63,7 +83,7 @@ type built struct {
 
 // Build makes the operators, calling newMap for each map of state in a fixed order.
 func (q *Query) Build(newMap func() *store.Map) *Program {
-	b := &builder{newMap: newMap, ttl: q.TTL}
+	b := q.builder(newMap)
 	root := q.root.build(b)
 	b.Root, b.Stateless = root.op, root.stateless
 	b.Paired = isPaired(q.root) && q.Schema.Keyed() && covers(q.Schema.Key, q.root.keys()) && len(q.Schema.Key) == groupingColumns(q.root)
@@ -93,7 +113,7 @@ func groupingColumns(n node) int {
 // Layout names each map that Build asks for, and the form of what it holds. State written under one layout
 // can be used only under the same, so a change to the planner that alters a layout needs a migration.
 func (q *Query) Layout() []string {
-	b := &builder{newMap: func() *store.Map { return new(store.Map) }, ttl: q.TTL}
+	b := q.builder(func() *store.Map { return new(store.Map) })
 	q.root.build(b)
 	return b.layout
 }

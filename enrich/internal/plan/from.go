@@ -38,6 +38,9 @@ func (p *planner) from(item sql.FromItem) (relation, error) {
 	case *sql.Join:
 		return p.join(item)
 	case *sql.TableFunction:
+		if windowParameters[strings.ToUpper(item.Name)] != nil {
+			return p.windowFunction(item)
+		}
 		return relation{}, unsupported(item.Pos, "the table function "+strings.ToUpper(item.Name))
 	default:
 		return relation{}, unsupported(item.Position(), "UNNEST")
@@ -63,14 +66,21 @@ func (p *planner) table(ref *sql.TableRef) (relation, *Source, error) {
 		if !slices.ContainsFunc(p.sources, func(s *Source) bool { return s.ID == source.ID }) {
 			p.sources = append(p.sources, source)
 		}
-		declared := &project{input: &scan{source}}
-		for _, c := range source.Columns {
-			r.scope = append(r.scope, scopeColumn{name: c.Name, index: declared.add(c.Name, c.Expr), role: c.Role})
-		}
-		r.node = declared
+		r = declare(&scan{source: source, expand: p.expander(source)})
 	}
 	r, err = r.as(ref.Name.String(), ref.Alias)
 	return r, source, err
+}
+
+// declare computes the columns that a query can name from those that are stored.
+func declare(stored *scan) (r relation) {
+	declared := &project{input: stored}
+	for _, c := range stored.source.Columns {
+		r.scope = append(r.scope, scopeColumn{name: c.Name, index: declared.add(c.Name, c.Expr), role: c.Role})
+		declared.roles = append(declared.roles, c.Role)
+	}
+	r.node = declared
+	return r
 }
 
 func (p *planner) join(j *sql.Join) (relation, error) {
@@ -125,18 +135,27 @@ func liveJoin(sides [2]node, table *Source, outer [2]bool, on *expr.Expr) node {
 			return l
 		}
 	}
-	return newJoin(sides, outer, on)
+	return newJoin(sides, outer, on).timed()
 }
 
 func (p *planner) lookupJoin(j *sql.Join, asOf sql.Expr, left, right relation, table *Source, outer [2]bool, on *expr.Expr) (node, error) {
+	now := left.role(asOf) == ProcessingTime
 	if name, ok := asOf.(*sql.Name); ok {
-		if _, _, err := left.lookUp(name); err != nil {
+		column, _, err := left.lookUp(name)
+		if err != nil {
 			return nil, err
 		}
+		if roleOf(left.node, column.index) == EventTime {
+			if err := checkHeld(j.Right.(*sql.TableRef), table); err != nil {
+				return nil, err
+			}
+			return newTemporalJoin(j, [2]node{left.node, right.node}, column.index, outer, on)
+		}
+		now = now || roleOf(left.node, column.index) == ProcessingTime
 	}
 	switch {
-	case left.role(asOf) != ProcessingTime:
-		return nil, asOf.Position().Errorf(problem.Unsupported, "an event-time temporal join is not supported; FOR SYSTEM_TIME AS OF takes PROCTIME() or a column computed as that")
+	case !now:
+		return nil, errNoTimeAttribute(asOf.Position(), "FOR SYSTEM_TIME AS OF")
 	case table == nil || table.Counts == nil:
 		return nil, j.Right.Position().Errorf(problem.BadSQL, "FOR SYSTEM_TIME AS OF needs a dimension or a table with a primary key, not a view or a stream; leave it out for a live join")
 	case outer[1]:

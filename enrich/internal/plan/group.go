@@ -83,7 +83,7 @@ func (g *grouped) unaliased(e sql.Expr) sql.Expr {
 	return e
 }
 
-func (g *grouped) result() node { return g.node }
+func (g *grouped) result() node { return windowed(g.node) }
 
 // key returns the grouping column that computes e, or nil.
 func (g *grouped) key(e *expr.Expr) *expr.Expr {
@@ -114,10 +114,15 @@ func (g *grouped) resolve(e sql.Expr) (*expr.Expr, error) {
 		return g.name(e)
 	case *sql.Call:
 		if e.Over != nil {
-			return g.planner.bind(g.from, e, "")
+			return nil, e.Errorf(problem.Unsupported, "OVER beside GROUP BY is not supported; put the GROUP BY in a subquery")
 		}
 		if g.planner.isAggregate(e) {
 			return g.call(e)
+		}
+		if name, err := g.groupWindowProperty(e); err != nil {
+			return nil, err
+		} else if name != nil {
+			return g.name(name)
 		}
 	}
 	if g.computesKeys() && !g.planner.hasAggregate(e) {

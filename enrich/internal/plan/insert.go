@@ -21,7 +21,7 @@ func Insert(query *sql.Query, names []sql.Ident, target *row.Schema, catalog Cat
 	}
 	var r relation
 	if written, ok := query.Body.(*sql.Values); ok && query.Limit == nil {
-		r, err = p.values(written, pick(&scan{&Source{Stored: target}}, filled).out)
+		r, err = p.values(written, pick(&scan{source: &Source{Stored: target}}, filled).out)
 	} else {
 		r, err = p.query(query)
 	}

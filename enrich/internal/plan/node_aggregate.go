@@ -90,43 +90,60 @@ func (a *aggregate) describe(names naming) string {
 func (a *aggregate) prune(need []bool) (node, moves) {
 	next := &aggregate{out: slices.Clone(a.out[:len(a.key)]), clause: a.clause}
 	placed, inputNeed := moves(sequence(0, len(a.key))), make([]bool, len(a.input.columns()))
-	used := slices.Clone(a.key)
 	for i, call := range a.calls {
 		if placed = append(placed, -1); need[len(a.key)+i] {
 			placed[len(a.key)+i] = len(next.out)
 			next.calls, next.out = append(next.calls, call), append(next.out, a.out[len(a.key)+i])
-			used = append(append(used, call.args...), call.filter)
 		}
 	}
-	for _, c := range used {
-		if c >= 0 {
-			inputNeed[c] = true
-		}
+	for _, c := range slices.Concat(a.key, callInputs(next.calls)) {
+		inputNeed[c] = true
 	}
 	input, moved := skipPicks(a.input.prune(inputNeed))
-	next.input, next.key = input, moved.columns(a.key)
-	for i := range next.calls {
-		call := &next.calls[i]
-		if call.args = moved.columns(call.args); call.filter >= 0 {
-			call.filter = moved[call.filter]
+	next.input, next.key, next.calls = input, moved.columns(a.key), moved.calls(next.calls)
+	return next, placed
+}
+
+// callInputs lists the columns that some calls read.
+func callInputs(calls []aggregateCall) (columns []int) {
+	for _, call := range calls {
+		if columns = append(columns, call.args...); call.filter >= 0 {
+			columns = append(columns, call.filter)
 		}
 	}
-	return next, placed
+	return columns
+}
+
+func (m moves) calls(calls []aggregateCall) []aggregateCall {
+	calls = slices.Clone(calls)
+	for i := range calls {
+		call := &calls[i]
+		if call.args = m.columns(call.args); call.filter >= 0 {
+			call.filter = m[call.filter]
+		}
+	}
+	return calls
+}
+
+// buildCalls also describes the slots of each call, for a layout.
+func buildCalls(b *builder, calls []aggregateCall, appendOnly bool) (built []operator.Call, layout []string) {
+	for _, call := range calls {
+		c := operator.Call{Fold: call.fold(b, appendOnly), Args: call.args, Filter: call.filter}
+		if call.distinct {
+			c.Seen = b.state("distinct %d", len(call.args))
+		}
+		built, layout = append(built, c), append(layout, fmt.Sprintf("%s/%d", call.name, c.Fold.Slots()))
+	}
+	return built, layout
 }
 
 func (a *aggregate) build(b *builder) built {
 	op := &operator.Aggregate{Input: b.input(a.input), Key: a.key, KeyShape: operator.NewShape(a.out[:len(a.key)])}
-	names := make([]string, len(a.calls))
-	for i, call := range a.calls {
-		c := operator.Call{Fold: call.fold(b, a.input.updatedBy() == ""), Args: call.args, Filter: call.filter}
-		if call.distinct {
-			c.Seen = b.state("distinct %d", len(call.args))
-		}
-		op.Calls, names[i] = append(op.Calls, c), fmt.Sprintf("%s/%d", call.name, c.Fold.Slots())
-	}
+	var layout []string
+	op.Calls, layout = buildCalls(b, a.calls, a.input.updatedBy() == "")
 	if ttl := b.ttlOf(a.input); ttl > 0 {
 		op.Idle, op.AppendOnly = b.chain("idle", operator.IdleFor(ttl)), a.input.updatedBy() == ""
 	}
-	op.Groups = b.state("groups by %d %s", len(a.key), names)
+	op.Groups = b.state("groups by %d %s", len(a.key), layout)
 	return built{op: op}
 }

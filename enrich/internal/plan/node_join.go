@@ -47,7 +47,7 @@ func (j *join) leftWidth() int { return len(j.sides[0].columns()) }
 // pushDown filters one of the allowed sides, unless the condition could then fail on rows that never join.
 func (j *join) pushDown(condition *expr.Expr, allowed [2]bool) bool {
 	switch read := sidesRead(condition, j.leftWidth()); {
-	case condition.CanFail():
+	case condition.CanFail() && !j.bearsOnTime(condition):
 		return false
 	case read == readsLeft && allowed[0]:
 		j.sides[0] = where(j.sides[0], condition)
@@ -63,10 +63,14 @@ func (j *join) absorb(condition *expr.Expr) node {
 	next := *j
 	if q, ok := asEquality(condition, j.leftWidth(), false); ok && j.outer == [2]bool{} {
 		next.on = append(slices.Clone(j.on), q)
-		return &next
+		return next.timed()
+	}
+	if _, bounds := j.asTimeBound(condition); bounds && j.outer == [2]bool{} {
+		next.condition = expr.And(j.condition, condition)
+		return next.timed()
 	}
 	if next.pushDown(condition, [2]bool{!j.outer[1], !j.outer[0]}) {
-		return &next
+		return next.timed()
 	}
 	return nil
 }

@@ -12,6 +12,8 @@ type project struct {
 	input node
 	exprs []*expr.Expr
 	out   []row.Column
+	// roles is set where the columns are those that a table or view declares.
+	roles []Role
 }
 
 // add appends an output column and returns its place.

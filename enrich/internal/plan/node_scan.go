@@ -8,13 +8,25 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-type scan struct{ source *Source }
+type scan struct {
+	source *Source
+	// These are set while the query is planned: inlined, from expand, by inlineViews, and versions by readVersions.
+	expand   func() node
+	inlined  node
+	versions bool
+}
 
-func (s *scan) columns() []row.Column      { return s.source.Stored.Columns }
-func (s *scan) inputs() []node             { return nil }
-func (s *scan) updatedBy() string          { return s.source.UpdatedBy }
-func (s *scan) prune([]bool) (node, moves) { return s, unmoved(s) }
-func (s *scan) describe(naming) string     { return "Scan " + s.source.Name }
+func (s *scan) columns() []row.Column  { return s.source.Stored.Columns }
+func (s *scan) inputs() []node         { return nil }
+func (s *scan) updatedBy() string      { return s.source.UpdatedBy }
+func (s *scan) describe(naming) string { return "Scan " + s.source.Name }
+
+func (s *scan) prune(need []bool) (node, moves) {
+	if s.inlined != nil {
+		return s.inlined.prune(need)
+	}
+	return s, unmoved(s)
+}
 
 func (s *scan) keys() [][]int {
 	if !s.source.Stored.Keyed() {
@@ -25,7 +37,7 @@ func (s *scan) keys() [][]int {
 
 func (s *scan) build(b *builder) built {
 	b.read(s.source.ID, false)
-	result := built{op: operator.Scan{Relation: s.source.ID}, width: len(s.columns())}
+	result := built{op: operator.Scan{Relation: s.source.ID, Versions: s.versions}, width: len(s.columns())}
 	if s.updatedBy() == "" {
 		result.stateless = s.source.ID
 	}

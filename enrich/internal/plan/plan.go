@@ -39,6 +39,9 @@ type Source struct {
 	Remote func(columns []int) (operator.Finder, error)
 	// Early marks a stream, or a view whose changes are all worked out from one ahead of the committer.
 	Early bool
+	// Watermark is set on a table that has one. Definition is set on a view, and gives its query and what that reads.
+	Watermark  *Watermark
+	Definition func() (*sql.Query, Catalog, error)
 }
 
 // Column is a column of a Source.
@@ -47,15 +50,6 @@ type Column struct {
 	Expr *expr.Expr
 	Role Role
 }
-
-// Role marks a column as a time attribute.
-type Role uint8
-
-// The roles.
-const (
-	Plain Role = iota
-	ProcessingTime
-)
 
 // Catalog resolves the name of a table or view.
 type Catalog func(name sql.ObjectName) (*Source, error)
@@ -76,6 +70,8 @@ type Query struct {
 
 	// TTL bounds the state that a stream feeds; 0 keeps it for ever. It is set before Build.
 	TTL time.Duration
+	// Idle is how long a table may be silent before its watermark holds no other back; 0 is for ever. It is set before Build.
+	Idle time.Duration
 	// Early says that all of it runs ahead of the committer, on the events of one stream.
 	Early bool
 
@@ -89,6 +85,9 @@ type planner struct {
 	common    []commonTable
 	nodes     int
 	hints     []sql.Hint // of the SELECT whose FROM is being planned
+	oneOff    bool
+	// inlineErr is why a view could not be planned as a part of the query.
+	inlineErr error
 }
 
 // View plans a query that is to be maintained. If names are given, they replace those of its columns.
@@ -113,7 +112,7 @@ func View(query *sql.Query, names []sql.Ident, catalog Catalog, functions *Funct
 
 // OneOff plans a query that is run once.
 func OneOff(query *sql.Query, catalog Catalog, functions *Functions) (*Query, error) {
-	p := &planner{catalog: catalog, functions: functions}
+	p := &planner{catalog: catalog, functions: functions, oneOff: true}
 	result, order, err := p.ordered(query)
 	if err != nil {
 		return nil, err
@@ -127,6 +126,9 @@ func (p *planner) finish(result relation) *Query {
 	q := &Query{Sources: p.sources, UpdatedBy: result.node.updatedBy()}
 	for _, column := range result.scope {
 		q.Schema.Columns = append(q.Schema.Columns, row.Column{Name: column.name, Type: result.node.columns()[column.index].Type})
+		if column.role != ProcessingTime {
+			column.role = roleOf(result.node, column.index)
+		}
 		q.Roles = append(q.Roles, column.role)
 	}
 	if keys := result.node.keys(); len(keys) > 0 {
@@ -174,7 +176,7 @@ func (q *Query) explain(names naming) []string {
 func ComputedColumn(name string, e sql.Expr, stored []row.Column, functions *Functions) (Column, error) {
 	p := &planner{functions: functions}
 	source := &Source{Stored: &row.Schema{Columns: stored}}
-	r := relation{node: &scan{source}}
+	r := relation{node: &scan{source: source}}
 	for i, column := range stored {
 		r.scope = append(r.scope, scopeColumn{name: column.Name, index: i})
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,7 +39,8 @@ func (p *planner) ordered(q *sql.Query) (relation, operator.Order, error) {
 		p.common = append(slices.Clip(p.common), commonTable{entry, p.common})
 	}
 	if s, ok := q.Body.(*sql.Select); ok {
-		return p.selection(s, q.OrderBy)
+		r, order, err := p.selection(s, q.OrderBy)
+		return r, order, cmp.Or(err, p.inlineErr)
 	}
 	r, err := p.body(q.Body)
 	if err != nil {
@@ -46,7 +48,7 @@ func (p *planner) ordered(q *sql.Query) (relation, operator.Order, error) {
 	}
 	out := pick(r.node, unmoved(r.node))
 	order, err := orderBy(q.OrderBy, r.scope, out, func(e sql.Expr) (*expr.Expr, error) { return p.bind(r, e, "ORDER BY") })
-	return relation{out, r.scope}, order, err
+	return relation{node: out, scope: r.scope}, order, err
 }
 
 func (p *planner) body(body sql.QueryBody) (relation, error) {

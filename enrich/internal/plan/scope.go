@@ -13,6 +13,15 @@ import (
 type relation struct {
 	node  node
 	scope []scopeColumn
+	// computed holds the parts of expressions that an operator has worked out, as columns of the node.
+	computed map[sql.Expr]*expr.Expr
+}
+
+func (r *relation) compute(written sql.Expr, e *expr.Expr) {
+	if r.computed == nil {
+		r.computed = map[sql.Expr]*expr.Expr{}
+	}
+	r.computed[written] = e
 }
 
 type scopeColumn struct {
@@ -154,6 +163,9 @@ func (r relation) as(table string, alias sql.Alias) (relation, error) {
 // bind types an expression that may hold no aggregate. The clause says where it stands.
 func (p *planner) bind(r relation, e sql.Expr, clause string) (*expr.Expr, error) {
 	binder := expr.Binder{Functions: p.functions.Scalar, Resolve: func(e sql.Expr) (*expr.Expr, error) {
+		if computed := r.computed[e]; computed != nil {
+			return computed, nil
+		}
 		switch e := e.(type) {
 		case *sql.Name:
 			return r.resolve(e)
@@ -161,7 +173,7 @@ func (p *planner) bind(r relation, e sql.Expr, clause string) (*expr.Expr, error
 			return nil, unsupported(e.Pos, "a subquery in an expression")
 		case *sql.Call:
 			if e.Over != nil {
-				return nil, unsupported(e.Pos, "OVER")
+				return nil, e.Errorf(problem.BadSQL, "OVER can stand only in the select list")
 			}
 			if p.isAggregate(e) {
 				return nil, e.Errorf(problem.BadSQL, "the aggregate %s cannot stand in %s", strings.ToUpper(e.Name), clause)

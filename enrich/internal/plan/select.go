@@ -39,11 +39,9 @@ func (p *planner) selection(s *sql.Select, orderItems []sql.OrderItem) (relation
 	if err != nil {
 		return relation{}, nil, err
 	}
-	var rows stage = ungrouped{p, from}
-	if p.isGrouped(s, orderItems) {
-		if rows, err = p.group(s, from); err != nil {
-			return relation{}, nil, err
-		}
+	rows, err := p.stage(s, from, orderItems)
+	if err != nil {
+		return relation{}, nil, err
 	}
 	out := &project{input: rows.result()}
 	scope, err := selectList(s, from, rows, out)
@@ -60,12 +58,24 @@ func (p *planner) selection(s *sql.Select, orderItems []sql.OrderItem) (relation
 	}
 	out.input = where(rows.result(), having)
 	if !s.Distinct {
-		return relation{out, scope}, order, nil
+		return relation{node: out, scope: scope}, order, nil
 	}
 	if len(out.out) > len(scope) {
 		return relation{}, nil, orderItems[0].Errorf(problem.BadSQL, "with DISTINCT, ORDER BY may use only the selected columns")
 	}
-	return relation{distinct(out), scope}, order, nil
+	return relation{node: windowed(distinct(out)), scope: scope}, order, nil
+}
+
+func (p *planner) stage(s *sql.Select, from relation, orderItems []sql.OrderItem) (stage, error) {
+	if !p.isGrouped(s, orderItems) {
+		from, err := p.overCalls(s, from)
+		return ungrouped{p, from}, err
+	}
+	s, from, err := p.groupWindow(s, from)
+	if err != nil {
+		return nil, err
+	}
+	return p.group(s, from)
 }
 
 // filtered plans FROM and WHERE.

@@ -1,0 +1,198 @@
+package operator
+
+import (
+	"container/heap"
+	"encoding/binary"
+	"math/bits"
+	"slices"
+
+	"github.com/joinery/joinery/internal/store"
+)
+
+// Lists holds bag entries under each key, in order of arrival, to be taken all at once.
+//
+// A key's value is a 4-byte count of its full pages, and the entries after those. No key may start with another.
+type Lists struct {
+	Pages *store.Map
+
+	pageKey, value []byte
+}
+
+// add appends whole entries, and reports whether the key had none.
+func (l *Lists) add(key, entries []byte) (first bool) {
+	head := l.Pages.Entry(key)
+	held := head.Value()
+	switch {
+	case held == nil:
+		l.value = append(le.AppendUint32(l.value[:0], 0), entries...)
+		head.Put(l.value)
+	case len(held) < blockBytes:
+		head.Append(entries)
+	default:
+		pages := le.Uint32(held)
+		l.value, l.pageKey = append(l.value[:0], held[4:]...), appendPageKey(l.pageKey[:0], key, pages)
+		l.Pages.Put(l.pageKey, l.value)
+		l.value = append(le.AppendUint32(l.value[:0], pages+1), entries...)
+		l.Pages.Put(key, l.value)
+	}
+	return held == nil
+}
+
+// take removes a key's entries and visits them. Their memory stays valid, and visit may add to any other key.
+func (l *Lists) take(tx *Tx, key []byte, visit func(encoded []byte, weight int64)) {
+	remove := func(key []byte) []byte {
+		entry := l.Pages.Entry(key)
+		if entry.Value() == nil {
+			return nil
+		}
+		held := tx.Arena.Copy(entry.Value()).Bytes()
+		entry.Delete()
+		return held
+	}
+	head := remove(key)
+	if head == nil {
+		return
+	}
+	for page, pages := uint32(0), le.Uint32(head); page <= pages; page++ {
+		entries := head[4:]
+		if page < pages {
+			l.pageKey = appendPageKey(l.pageKey[:0], key, page)
+			entries = remove(l.pageKey)
+		}
+		for len(entries) > 0 {
+			encoded, weight, rest := nextEntry(entries)
+			visit(encoded, weight)
+			entries = rest
+		}
+	}
+}
+
+// Agenda holds an operator's timers, each an entry that is handed back once the watermark reaches its time.
+//
+// State: the entries of each millisecond; a bitmap of the milliseconds in use for each span of 1,024; and the
+// operator's watermark. Only the numbers of the spans are always in memory.
+type Agenda struct {
+	Input   Watermark
+	Entries Lists
+	Spans   *store.Map
+
+	loaded bool
+	mark   int64
+	spans  spanHeap
+	// pending is entries for pendingTime that are not yet stored.
+	pending     []byte
+	pendingTime int64
+	key, bitmap []byte
+}
+
+const spanBits = 10
+
+type spanHeap []int64
+
+func (h spanHeap) Len() int           { return len(h) }
+func (h spanHeap) Less(i, j int) bool { return h[i] < h[j] }
+func (h spanHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *spanHeap) Push(span any)     { *h = append(*h, span.(int64)) }
+
+func (h *spanHeap) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}
+
+// timeKey sorts as the time does.
+func (a *Agenda) timeKey(time int64) []byte {
+	a.key = binary.BigEndian.AppendUint64(a.key[:0], uint64(time)^1<<63)
+	return a.key
+}
+
+func (a *Agenda) load() {
+	if a.loaded {
+		return
+	}
+	a.loaded, a.mark = true, BeginningOfTime
+	stored := a.Spans.View()
+	defer stored.Close()
+	stored.Scan(nil, func(key, value []byte) bool {
+		if len(key) == 0 {
+			a.mark = int64(le.Uint64(value))
+		} else {
+			a.spans = append(a.spans, int64(binary.BigEndian.Uint64(key)^1<<63)) // sorted, so a heap
+		}
+		return true
+	})
+}
+
+// reached returns the operator's watermark, which never goes back.
+func (a *Agenda) reached() int64 {
+	a.load()
+	return a.mark
+}
+
+// Output returns the watermark of the operator's rows, which may be delay older than its input's.
+func (a *Agenda) Output(delay int64) Watermark {
+	return func(tx *Tx) (int64, bool) {
+		mark, idle := a.Input(tx)
+		return max(mark, a.reached()) - delay, idle
+	}
+}
+
+func (a *Agenda) add(time int64, encoded []byte, weight int64) {
+	if time != a.pendingTime || len(a.pending) >= blockBytes {
+		a.settle()
+	}
+	a.pendingTime, a.pending = time, appendEntry(a.pending, encoded, weight)
+}
+
+func (a *Agenda) settle() {
+	if a.load(); len(a.pending) == 0 {
+		return
+	}
+	if a.Entries.add(a.timeKey(a.pendingTime), a.pending) {
+		a.setBit(a.pendingTime, true)
+	}
+	a.pending = a.pending[:0]
+}
+
+// setBit marks a time as in use or not. Only the earliest is ever cleared.
+func (a *Agenda) setBit(time int64, used bool) {
+	span := a.Spans.Entry(a.timeKey(time >> spanBits))
+	if a.bitmap = append(a.bitmap[:0], span.Value()...); len(a.bitmap) == 0 {
+		a.bitmap = append(a.bitmap, make([]byte, 1<<spanBits/8)...)
+		heap.Push(&a.spans, time>>spanBits)
+	}
+	place := time & (1<<spanBits - 1)
+	if a.bitmap[place/8] ^= 1 << (place % 8); used || slices.Max(a.bitmap) > 0 {
+		span.Put(a.bitmap)
+	} else {
+		span.Delete()
+		heap.Pop(&a.spans)
+	}
+}
+
+// next returns the earliest time that has an entry.
+func (a *Agenda) next() (time int64, pending bool) {
+	if a.settle(); len(a.spans) == 0 {
+		return 0, false
+	}
+	bitmap := a.Spans.Get(a.timeKey(a.spans[0]))
+	i := slices.IndexFunc(bitmap, func(b byte) bool { return b != 0 })
+	return a.spans[0]<<spanBits + int64(8*i+bits.TrailingZeros8(bitmap[i])), true
+}
+
+// advance moves to the input's watermark and fires what is due, in order of time and then of arrival. It calls done, if
+// set, after the last entry of each time. Either may add entries for later times.
+func (a *Agenda) advance(tx *Tx, fire func(time int64, encoded []byte, weight int64), done func(time int64)) {
+	if mark, _ := a.Input(tx); mark > a.reached() {
+		a.mark, a.bitmap = mark, le.AppendUint64(a.bitmap[:0], uint64(mark))
+		a.Spans.Put(nil, a.bitmap)
+	}
+	var key [8]byte
+	for time, pending := a.next(); pending && time <= a.mark; time, pending = a.next() {
+		a.setBit(time, false)
+		copy(key[:], a.timeKey(time))
+		if a.Entries.take(tx, key[:], func(encoded []byte, weight int64) { fire(time, encoded, weight) }); done != nil {
+			done(time)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package operator
+
+import (
+	"encoding/binary"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// IntervalJoin joins two append-only inputs whose times must be within bounds of each other.
+//
+// Delta rule: a row joins the matching rows that the other side holds, and is held for as long as a partner
+// could still come. An outer side's row that has met none by then is padded with NULLs.
+//
+// State: the rows held, by key, with a timer for each, and how many copies of an outer side's row have matched.
+// A timer is the side, the key after its length, and the row.
+type IntervalJoin struct {
+	Sides [2]IntervalSide
+	// Condition is all that must hold besides equal keys, the bounds included.
+	Condition expr.Func
+	Out       Shape
+	Agenda    *Agenda
+
+	partners            cursor
+	key, encoded, timer []byte
+}
+
+// IntervalSide is one input of an IntervalJoin.
+type IntervalSide struct {
+	Input Operator
+	In    Shape
+	Key   Key
+	Time  int
+	// A row is held if the watermark is not yet Reach past its time, and until it is Keep past.
+	Reach, Keep int64
+	Rows        *Bag
+	// Matched is set on an outer side.
+	Matched *store.Map
+}
+
+func (j *IntervalJoin) columns(joined []row.Value, side int) []row.Value {
+	if side == 0 {
+		return joined[:j.Sides[0].In.Width]
+	}
+	return joined[j.Sides[0].In.Width:]
+}
+
+// Apply implements Operator.
+func (j *IntervalJoin) Apply(tx *Tx, emit Emit) {
+	out := tx.Batch(j.Out.Width)
+	for side := range j.Sides {
+		j.Sides[side].Input.Apply(tx, func(in *row.Batch) {
+			for i, weight := range in.Weights {
+				j.absorb(tx, side, in.Row(i), weight, out, emit)
+			}
+			flush(out, emit)
+		})
+	}
+	j.Agenda.advance(tx, func(_ int64, timer []byte, weight int64) {
+		side := int(timer[0])
+		key, _, encoded := nextEntry(timer[1:])
+		own := &j.Sides[side]
+		if own.Rows.Add(key, encoded, -weight); own.Matched == nil {
+			return
+		}
+		matched, _ := binary.Varint(own.Matched.Get(encoded))
+		if matched = min(matched, weight); matched > 0 {
+			AddCount(own.Matched, encoded, -matched)
+		}
+		if matched < weight {
+			row.DecodeRow(j.pad(out, side, weight-matched), encoded)
+			flushIfFull(out, emit)
+		}
+	}, nil)
+	flush(out, emit)
+	tx.Release(out)
+}
+
+// pad adds a row of NULLs, and returns one side's part of it.
+func (j *IntervalJoin) pad(out *row.Batch, side int, weight int64) []row.Value {
+	padded := out.Add(weight)
+	clear(padded)
+	return j.columns(padded, side)
+}
+
+func (j *IntervalJoin) absorb(tx *Tx, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) {
+	own := &j.Sides[side]
+	time, ok := own.In.timeOf(tx, values, own.Time, weight)
+	if !ok {
+		return
+	}
+	var matchable bool
+	if j.key, matchable = own.Key.append(tx, j.key[:0], values); tx.Err != nil {
+		own.In.fail(tx, values, weight)
+		return
+	}
+	matched := matchable && j.meet(tx, side, values, weight, out, emit)
+	if time+own.Reach > j.Agenda.reached() && (matchable || own.Matched != nil) {
+		j.encoded = row.AppendRow(j.encoded[:0], values)
+		own.Rows.Add(j.key, j.encoded, weight)
+		j.timer = append(appendEntry(append(j.timer[:0], byte(side)), j.key, 1), j.encoded...)
+		if j.Agenda.add(time+own.Keep, j.timer, weight); matched && own.Matched != nil {
+			AddCount(own.Matched, j.encoded, weight)
+		}
+	} else if !matched && own.Matched != nil {
+		copy(j.pad(out, side, weight), values)
+		flushIfFull(out, emit)
+	}
+}
+
+func (j *IntervalJoin) meet(tx *Tx, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) (matched bool) {
+	other, rows := &j.Sides[1-side], &j.partners
+	for other.Rows.open(tx, j.key, other.Rows.Heads.Get(j.key), rows); rows.next(); flushIfFull(out, emit) {
+		joined := out.Add(weight * rows.weight)
+		copy(j.columns(joined, side), values)
+		row.DecodeRow(j.columns(joined, 1-side), rows.row)
+		if !j.Out.holds(tx, j.Condition, joined, weight*rows.weight) {
+			out.Truncate(out.Len() - 1)
+			continue
+		}
+		if matched = true; other.Matched != nil {
+			if before, _ := binary.Varint(other.Matched.Get(rows.row)); before < rows.weight {
+				AddCount(other.Matched, rows.row, rows.weight-before)
+			}
+		}
+	}
+	return matched
+}
+
+// Rows implements Operator. The output is append-only.
+func (*IntervalJoin) Rows(*Tx, Emit) {}

@@ -1,0 +1,197 @@
+package operator
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// Unbounded is the Preceding of a frame that starts with its partition.
+const Unbounded = -1
+
+// Over adds aggregates over each row's frame: the rows of its partition that come before it in time, and itself.
+//
+// Delta rule: rows wait for the watermark. Then each is folded into its partition, the rows that have left
+// the frame are folded out, and it is given with the results. In a RANGE frame, rows of one time share those.
+//
+// State: the rows that wait; per partition, the folds' slots; and the rows of each bounded frame, by number.
+// A RANGE frame frees a partition that has been empty for its length.
+type Over struct {
+	Aggregate
+	In   Shape
+	Time int
+	// ByRows counts Preceding in rows rather than in milliseconds.
+	ByRows    bool
+	Preceding int64
+	// Immediate is for processing time, where rows are in order already.
+	Immediate bool
+	Frames    *store.Map
+	Agenda    *Agenda
+	Late      *atomic.Int64
+
+	one, peers row.Batch
+	frameKey   []byte
+}
+
+// A partition ends with these slots: the time of its last row, and the numbers of its frame's first row and of the next.
+const (
+	slotLast = iota
+	slotFirst
+	slotNext
+	overSlots
+)
+
+// Apply implements Operator.
+func (o *Over) Apply(tx *Tx, emit Emit) {
+	o.extraSlots = overSlots
+	out := tx.Batch(o.In.Width + len(o.Calls))
+	o.peers.Reset(o.In.Width)
+	o.Input.Apply(tx, func(in *row.Batch) {
+		for i, weight := range in.Weights {
+			time, ok := o.In.timeOf(tx, in.Row(i), o.Time, weight)
+			switch {
+			case !ok:
+			case o.Immediate:
+				o.arrive(tx, in.Row(i), time, weight, out, emit)
+			case o.isLate(in.Row(i), time):
+				o.Late.Add(1)
+			default:
+				o.encoded = row.AppendRow(o.encoded[:0], in.Row(i))
+				o.Agenda.add(time, o.encoded, weight)
+			}
+		}
+		o.givePeers(tx, out, emit)
+	})
+	values := make([]row.Value, o.In.Width)
+	o.Agenda.advance(tx, func(time int64, encoded []byte, weight int64) {
+		if weight == 0 {
+			o.freeIfEmpty(tx, encoded, time)
+			return
+		}
+		row.DecodeRow(values, encoded)
+		o.arrive(tx, values, time, weight, out, emit)
+	}, func(int64) { o.givePeers(tx, out, emit) })
+	o.save()
+	flush(out, emit)
+	tx.Release(out)
+}
+
+// isLate follows Flink: a bounded frame still takes a row behind the watermark if its partition has none later.
+func (o *Over) isLate(values []row.Value, time int64) bool {
+	if time > o.Agenda.reached() || o.Preceding == Unbounded {
+		return time <= o.Agenda.reached()
+	}
+	o.key = row.AppendKey(o.key[:0], values, o.Key)
+	_, own := o.partition(o.key)
+	return !own[slotLast].IsNull() && time <= own[slotLast].Int()
+}
+
+// partition returns a partition's group and its own slots, which are valid until another is first touched.
+func (o *Over) partition(key []byte) (g int, own []row.Value) {
+	known, width := o.touched.Len(), o.width()
+	g, _ = o.touched.Add(key)
+	o.load(known, width)
+	return g, o.slots[(g+1)*width-overSlots:][:overSlots]
+}
+
+func (o *Over) foldRow(tx *Tx, values []row.Value, weight int64) {
+	o.one.Reset(len(values))
+	o.one.Append(values, weight)
+	o.fold(tx, &o.one, 0, 1, o.width())
+}
+
+func (o *Over) arrive(tx *Tx, values []row.Value, time, weight int64, out *row.Batch, emit Emit) {
+	for range weight {
+		o.foldRow(tx, values, 1)
+		g := int(o.ofRow[0])
+		own := o.slots[(g+1)*o.width()-overSlots:][:overSlots]
+		if o.Preceding != Unbounded {
+			o.encoded = row.AppendRow(o.encoded[:0], values)
+			o.Frames.Put(o.numbered(g, own[slotNext].Int()), o.encoded)
+			if bump(&own[slotNext], 1); !o.ByRows && own[slotLast].IsNull() {
+				o.Agenda.add(time+o.Preceding+1, o.touched.Key(g), 0)
+			}
+			o.slide(tx, g, own, time)
+		}
+		own[slotLast] = row.Int(time)
+		if o.peers.Append(values, int64(g)); o.ByRows {
+			o.givePeers(tx, out, emit)
+		}
+	}
+}
+
+func (o *Over) numbered(g int, number int64) []byte {
+	o.frameKey = binary.BigEndian.AppendUint64(append(o.frameKey[:0], o.touched.Key(g)...), uint64(number))
+	return o.frameKey
+}
+
+// slide folds out the rows that are not in the frame of one at the given time.
+func (o *Over) slide(tx *Tx, g int, own []row.Value, time int64) {
+	oldest := tx.Batch(o.In.Width)
+	defer tx.Release(oldest)
+	for values := oldest.Add(1); own[slotFirst].Int() < own[slotNext].Int(); bump(&own[slotFirst], 1) {
+		if o.ByRows && own[slotNext].Int()-own[slotFirst].Int() <= o.Preceding+1 {
+			return
+		}
+		entry := o.Frames.Entry(o.numbered(g, own[slotFirst].Int()))
+		if row.DecodeRow(values, entry.Value()); !o.ByRows && millis(values[o.Time]) >= time-o.Preceding {
+			return
+		}
+		row.DecodeRow(values, tx.Arena.Copy(entry.Value()).Bytes())
+		entry.Delete()
+		o.foldRow(tx, values, -1)
+	}
+}
+
+// givePeers gives the rows that have been folded in. Their weights hold their groups.
+func (o *Over) givePeers(tx *Tx, out *row.Batch, emit Emit) {
+	width := o.width()
+	for i, g := range o.peers.Weights {
+		o.settleGroup(tx, int(g), width)
+		values, slots := out.Add(1), o.slots[int(g)*width+1:]
+		results := values[copy(values, o.peers.Row(i)):]
+		for c := 0; c < len(o.Calls) && tx.Err == nil; c++ {
+			fold := o.Calls[c].Fold
+			results[c], tx.Err = fold.Result(slots[:fold.Slots()])
+			results[c], slots = tx.Arena.Clone(results[c]), slots[fold.Slots():]
+		}
+		if tx.Err != nil {
+			o.In.fail(tx, values, 1)
+			out.Truncate(out.Len() - 1)
+		}
+		flushIfFull(out, emit)
+	}
+	if o.peers.Truncate(0); o.Immediate {
+		flush(out, emit) // the input's memory is about to be reused
+	}
+	if o.touched.Len() >= maxTouched {
+		o.save()
+	}
+}
+
+func (o *Over) freeIfEmpty(tx *Tx, key []byte, time int64) {
+	g, own := o.partition(key)
+	if due := own[slotLast].Int() + o.Preceding + 1; due > time {
+		o.Agenda.add(due, key, 0)
+		return
+	}
+	o.slide(tx, g, own, time)
+	o.settleGroup(tx, g, o.width())
+	clear(o.slots[g*o.width():][:o.width()])
+}
+
+func (o *Over) save() {
+	for g, width := 0, o.width(); g < o.touched.Len(); g++ {
+		if o.encoded = row.AppendRow(o.encoded[:0], o.slots[g*width:][:width]); len(o.encoded) == 0 {
+			o.Groups.Delete(o.touched.Key(g))
+		} else {
+			o.Groups.PutAt(o.places[g], o.touched.Hashes()[g], o.touched.Key(g), o.encoded)
+		}
+	}
+	o.forgetTouched()
+}
+
+// Rows implements Operator. The output is append-only.
+func (*Over) Rows(*Tx, Emit) {}

@@ -1,0 +1,101 @@
+package operator
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/joinery/joinery/row"
+)
+
+var errNoTime = errors.New("the row's time is NULL")
+
+// timeOf returns a row's time, or reports the row.
+func (s *Shape) timeOf(tx *Tx, values []row.Value, column int, weight int64) (int64, bool) {
+	if values[column].IsNull() {
+		tx.Err = errNoTime
+		s.fail(tx, values, weight)
+		return 0, false
+	}
+	return millis(values[column]), true
+}
+
+// WindowColumns is how many columns a window adds to a row: its start, its end and its last millisecond.
+const WindowColumns = 3
+
+func addWindowed(out *row.Batch, values []row.Value, weight, start, end int64) {
+	windowed := out.Add(weight)
+	added := windowed[copy(windowed, values):]
+	added[0], added[1], added[2] = timestamp(start), timestamp(end), timestamp(end-1)
+}
+
+// Windows gives each row once for every window that holds it. It is TUMBLE where Step equals Size.
+type Windows struct {
+	In                 Shape
+	Time               int
+	Size, Step, Offset int64
+	// Cumulate has a window grow by Step up to Size, where otherwise it would slide.
+	Cumulate bool
+}
+
+// Transform implements Step.
+func (w *Windows) Transform(tx *Tx, in *row.Batch, emit Emit) {
+	out := tx.Batch(in.Width + WindowColumns)
+	align := func(time, to int64) int64 { return floorDiv(time-w.Offset, to)*to + w.Offset }
+	for i, weight := range in.Weights {
+		time, ok := w.In.timeOf(tx, in.Row(i), w.Time, weight)
+		switch {
+		case !ok:
+		case w.Cumulate:
+			for start, end := align(time, w.Size), align(time, w.Step)+w.Step; end <= start+w.Size; end += w.Step {
+				addWindowed(out, in.Row(i), weight, start, end)
+				flushIfFull(out, emit)
+			}
+		default:
+			for start := align(time, w.Step); start+w.Size > time; start -= w.Step {
+				addWindowed(out, in.Row(i), weight, start, start+w.Size)
+				flushIfFull(out, emit)
+			}
+		}
+	}
+	flush(out, emit)
+	tx.Release(out)
+}
+
+// Hold keeps each row until the watermark reaches its time, so that rows come out in order. Late ones are dropped.
+//
+// State: the rows that wait.
+type Hold struct {
+	Input Operator
+	In    Shape
+	Time  int
+	// Early is subtracted from the column: a window is complete a millisecond before its end.
+	Early  int64
+	Agenda *Agenda
+	Late   *atomic.Int64
+
+	encoded []byte
+}
+
+// Apply implements Operator.
+func (h *Hold) Apply(tx *Tx, emit Emit) {
+	h.Input.Apply(tx, func(in *row.Batch) {
+		for i, weight := range in.Weights {
+			if time, ok := h.In.timeOf(tx, in.Row(i), h.Time, weight); ok && time-h.Early <= h.Agenda.reached() {
+				h.Late.Add(1)
+			} else if ok {
+				h.encoded = row.AppendRow(h.encoded[:0], in.Row(i))
+				h.Agenda.add(time-h.Early, h.encoded, weight)
+			}
+		}
+	})
+	out := tx.Batch(h.In.Width)
+	h.Agenda.advance(tx, func(_ int64, encoded []byte, weight int64) {
+		row.DecodeRow(out.Add(weight), encoded)
+		flushIfFull(out, emit)
+	}, nil)
+	flush(out, emit)
+	tx.Release(out)
+}
+
+// Rows implements Operator. The output is append-only.
+func (*Hold) Rows(*Tx, Emit) {}

@@ -1,0 +1,101 @@
+package operator
+
+import (
+	"sync/atomic"
+
+	"github.com/joinery/joinery/row"
+)
+
+// WindowAggregate is GROUP BY a window: each group gives one row, when the watermark closes its window.
+//
+// State: as Aggregate's, and a timer for each group and DISTINCT value, all freed at the close.
+// A timer's weight is 0 for a group, and otherwise the number of its call, from 1.
+type WindowAggregate struct {
+	Aggregate
+	// End is the place in Key of the window's end.
+	End    int
+	Agenda *Agenda
+	// Late, if set, counts the rows whose window has closed. PassLate gives them a group that closes at once.
+	Late     *atomic.Int64
+	PassLate bool
+
+	grouping []row.Value
+}
+
+// Apply implements Operator.
+func (w *WindowAggregate) Apply(tx *Tx, emit Emit) {
+	width := w.width()
+	if w.grouping == nil {
+		w.grouping = make([]row.Value, len(w.Key))
+		w.noteSeen = func(call int, g Group, key []byte) { w.Agenda.add(w.closing(g.key()), key, int64(call+1)) }
+	}
+	w.Input.Apply(tx, func(in *row.Batch) {
+		end, mark, start := w.Key[w.End], w.Agenda.reached(), 0
+		foldUpTo := func(i int) {
+			if start < i {
+				w.fold(tx, in, start, i, width)
+			}
+			if start = i; w.touched.Len() >= maxTouched {
+				w.save(tx, width)
+			}
+		}
+		for i := range in.Weights {
+			late := millis(in.Values[i*in.Width+end])-1 <= mark
+			if late && w.Late != nil {
+				w.Late.Add(1)
+			}
+			if late && !w.PassLate {
+				foldUpTo(i)
+				start++
+			} else if i-start == BatchRows {
+				foldUpTo(i)
+			}
+		}
+		foldUpTo(in.Len())
+	})
+	w.save(tx, width)
+	w.close(tx, width, emit)
+}
+
+func (w *WindowAggregate) closing(key []byte) int64 {
+	row.DecodeRow(w.grouping[:w.End+1], key)
+	return millis(w.grouping[w.End]) - 1
+}
+
+func (w *WindowAggregate) save(tx *Tx, width int) {
+	w.settle(tx, width)
+	for g := range w.touched.Len() {
+		key, now := w.touched.Key(g), w.slots[g*width:][:width]
+		now[0] = row.Int(now[0].Int())
+		w.encoded = row.AppendRow(w.encoded[:0], now)
+		if w.Groups.PutAt(w.places[g], w.touched.Hashes()[g], key, w.encoded); w.earlier[g*width].IsNull() {
+			w.Agenda.add(w.closing(key), key, 0)
+		}
+	}
+	w.forgetTouched()
+}
+
+func (w *WindowAggregate) close(tx *Tx, width int, emit Emit) {
+	out, slots := tx.Batch(len(w.Key)+len(w.Calls)), tx.Batch(width)
+	slots.Add(1)
+	w.Agenda.advance(tx, func(_ int64, key []byte, call int64) {
+		if call > 0 {
+			w.Calls[call-1].Seen.Delete(key)
+			return
+		}
+		group := w.Groups.Entry(key)
+		row.DecodeRow(slots.Values, tx.Arena.Copy(group.Value()).Bytes())
+		group.Delete()
+		w.dropDetails(key, nil)
+		if row.DecodeRow(w.grouping, key); slots.Values[0].Int() > 0 {
+			w.result(tx, w.grouping, slots.Values, 1, out)
+			flushIfFull(out, emit)
+		}
+	}, nil)
+	flush(out, emit)
+	tx.Release(out)
+	tx.Release(slots)
+}
+
+// Rows implements Operator. The output is append-only.
+func (*WindowAggregate) Rows(*Tx, Emit) {}

@@ -1,0 +1,85 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+// window gives each row with the start, the end and the last moment of each window that holds it.
+type window struct {
+	input node
+	kind  string
+	time  int
+	// clock is Plain where a one-off query windows any timestamp.
+	clock Role
+	// These are in milliseconds. The size of a session is its gap.
+	size, step, offset int64
+	partition          []int
+	added              []row.Column
+}
+
+func (w *window) columns() []row.Column { return slices.Concat(w.input.columns(), w.added) }
+func (w *window) inputs() []node        { return []node{w.input} }
+func (w *window) keys() [][]int         { return nil }
+func (w *window) updatedBy() string     { return w.input.updatedBy() }
+func (w *window) width() int            { return len(w.input.columns()) }
+
+func (w *window) role(column int) Role {
+	if column < w.width() || w.clock == Plain {
+		return Plain
+	}
+	return [...]Role{WindowStart, WindowEnd, w.clock}[column-w.width()]
+}
+
+func (w *window) describe(names naming) string {
+	input := names(w.input.columns())
+	text := fmt.Sprintf("Window %s time=%s size=%dms step=%dms offset=%dms", w.kind, input[w.time], w.size, w.step, w.offset)
+	if w.kind == "SESSION" {
+		text = fmt.Sprintf("Window SESSION time=%s gap=%dms partition=[%s]", input[w.time], w.size, columnNames(input, w.partition))
+	}
+	return text
+}
+
+// absorb filters before rows are copied into their windows. A session's bounds depend on the rows left out too.
+func (w *window) absorb(condition *expr.Expr) node {
+	if w.kind == "SESSION" || sidesRead(condition, w.width()) != readsLeft {
+		return nil
+	}
+	next := *w
+	next.input = where(w.input, condition)
+	return &next
+}
+
+func (w *window) prune(need []bool) (node, moves) {
+	inputNeed, next := slices.Clone(need[:w.width()]), *w
+	for _, c := range append([]int{w.time}, w.partition...) {
+		inputNeed[c] = true
+	}
+	var moved moves
+	next.input, moved = narrow(w.input, inputNeed)
+	next.time, next.partition = moved[w.time], moved.columns(w.partition)
+	return &next, moved.then(sequence(0, len(w.added)), next.width())
+}
+
+func (w *window) build(b *builder) built {
+	in := operator.NewShape(w.input.columns())
+	step := &operator.Windows{In: in, Time: w.time, Size: w.size, Step: w.step, Offset: w.offset, Cumulate: w.kind == "CUMULATE"}
+	if w.kind != "SESSION" && w.clock != ProcessingTime {
+		return b.step(w, step, false)
+	}
+	input, mark := b.timedInput(w.input, w.time, w.clock)
+	if w.kind != "SESSION" {
+		b.marks[w] = mark
+		return built{op: &operator.Pipe{Input: input, Step: step}}
+	}
+	op := &operator.Sessions{
+		Input: input, In: in, Time: w.time, Partition: w.partition, Gap: w.size, Agenda: b.agenda("session", mark), Late: &b.LateRows,
+		Bounds: b.state("sessions by %d", len(w.partition)), Waiting: operator.Lists{Pages: b.state("session rows %d", in.Width)},
+	}
+	b.marks[w] = op.Agenda.Output(0)
+	return built{op: op}
+}

@@ -1,0 +1,188 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// maxLag bounds the offset of LAG, since each row costs that many.
+const maxLag = 10_000
+
+// overCalls adds a column to a relation for each call with OVER in a select list.
+func (p *planner) overCalls(s *sql.Select, from relation) (_ relation, err error) {
+	from.computed = maps.Clone(from.computed)
+	for _, item := range s.Items {
+		sql.Walk(item.Expr, func(e sql.Expr) bool {
+			if call, ok := e.(*sql.Call); ok && call.Over != nil && err == nil {
+				var w *sql.Window
+				if w, err = resolveWindow(call.Over, s.Windows); err == nil {
+					err = p.overCall(call, w, &from)
+				}
+				return false
+			}
+			return true
+		})
+	}
+	return from, err
+}
+
+// resolveWindow fills in what a window takes from the WINDOW clause.
+func resolveWindow(w *sql.Window, named []sql.NamedWindow) (*sql.Window, error) {
+	if w.Name == "" {
+		return w, nil
+	}
+	i := slices.IndexFunc(named, func(n sql.NamedWindow) bool { return strings.EqualFold(n.Name, w.Name) })
+	if i < 0 {
+		return nil, w.Errorf(problem.BadSQL, "there is no WINDOW named %s", w.Name)
+	}
+	base, err := resolveWindow(named[i].Window, slices.Delete(slices.Clone(named), i, i+1))
+	if err != nil {
+		return nil, err
+	}
+	merged := *base
+	if len(w.PartitionBy) > 0 || (len(w.OrderBy) > 0 && len(base.OrderBy) > 0) || (w.Frame != nil && base.Frame != nil) {
+		return nil, w.Errorf(problem.BadSQL, "a window that builds on %s can only add an ORDER BY or a frame that it lacks", w.Name)
+	}
+	if len(w.OrderBy) > 0 {
+		merged.OrderBy = w.OrderBy
+	}
+	if w.Frame != nil {
+		merged.Frame = w.Frame
+	}
+	return &merged, nil
+}
+
+func (p *planner) overCall(call *sql.Call, w *sql.Window, from *relation) error {
+	arguments := pick(from.node, unmoved(from.node))
+	o := &over{input: arguments}
+	if err := p.frame(o, w, *from, arguments); err != nil {
+		return err
+	}
+	bind := func(e sql.Expr) (*expr.Expr, error) { return p.bind(*from, e, "OVER") }
+	bound, result, err := p.positionalCall(call, o, bind, arguments)
+	if bound.fold == nil && err == nil {
+		bound, result, err = p.aggregateCall(call, bind, arguments)
+	}
+	if err != nil {
+		return err
+	}
+	o.calls, o.results = []aggregateCall{bound}, []row.Column{{Name: bound.describe(row.Names(arguments.out)), Type: result}}
+	inlineViews(o)
+	from.node = o
+	from.compute(call, columnOf(o, len(arguments.out)))
+	return nil
+}
+
+func (p *planner) frame(o *over, w *sql.Window, from relation, arguments *project) error {
+	if len(w.OrderBy) != 1 || w.OrderBy[0].Descending {
+		return w.Errorf(problem.Unsupported, "OVER is supported only with ORDER BY one time attribute, ascending")
+	}
+	for _, e := range append([]sql.Expr{w.OrderBy[0].Expr}, w.PartitionBy...) {
+		bound, err := p.bind(from, e, "OVER")
+		if err != nil {
+			return err
+		}
+		o.partition = append(o.partition, arguments.place(bound))
+	}
+	o.time, o.partition, o.preceding = o.partition[0], o.partition[1:], operator.Unbounded
+	if o.clock = roleOf(arguments, o.time); !o.clock.isTime() && (!p.oneOff || !arguments.out[o.time].Type.Kind.IsTimestamp()) {
+		return w.OrderBy[0].Errorf(problem.Unsupported, "OVER is supported only with ORDER BY a time attribute: a column that has a WATERMARK or is PROCTIME()")
+	}
+	if err := checkAppendOnly(w.Pos, "OVER", arguments); err != nil || w.Frame == nil {
+		o.byRows = o.clock == ProcessingTime // as in Flink, an unbounded frame of processing time has no peers
+		return err
+	}
+	o.byRows = w.Frame.Rows || (o.clock == ProcessingTime && w.Frame.Start.Kind == sql.UnboundedPreceding)
+	return p.frameStart(o, w.Frame)
+}
+
+func (p *planner) frameStart(o *over, frame *sql.Frame) (err error) {
+	switch start := frame.Start; {
+	case frame.End.Kind != sql.CurrentRow || start.Kind > sql.CurrentRow:
+		return frame.Errorf(problem.Unsupported, "a frame that does not end at CURRENT ROW is not supported")
+	case start.Kind == sql.UnboundedPreceding:
+		return nil
+	case start.Kind == sql.CurrentRow:
+		o.preceding = 0
+	case frame.Rows:
+		o.preceding, err = p.count(start.Offset, "the number of ROWS")
+	default:
+		o.preceding, err = p.milliseconds(start.Offset, "the length of a RANGE")
+	}
+	if err == nil && o.preceding < 0 {
+		return frame.Errorf(problem.BadSQL, "a frame's length cannot be negative")
+	}
+	return err
+}
+
+// count reads a constant whole number.
+func (p *planner) count(e sql.Expr, what string) (int64, error) {
+	bound, err := p.bind(relation{}, e, what)
+	if err != nil {
+		return 0, err
+	}
+	v, constant := bound.AsConstant()
+	if !constant || v.IsNull() || !bound.Type().Kind.IsInteger() || v.Int() < 0 {
+		return 0, e.Position().Errorf(problem.BadSQL, "%s must be a whole number, 0 or more", what)
+	}
+	return v.Int(), nil
+}
+
+// positionalCall binds a function of a row's place in its partition. For any other, the call that it returns has no fold.
+func (p *planner) positionalCall(call *sql.Call, o *over, bind func(sql.Expr) (*expr.Expr, error), arguments *project) (aggregateCall, row.Type, error) {
+	bound, result := aggregateCall{name: strings.ToUpper(call.Name), filter: -1}, row.Type{Kind: row.KindBigInt, NotNull: true}
+	var err error
+	switch bound.name {
+	case "ROW_NUMBER":
+		bound.fold = simply(operator.Count{})
+	case "RANK", "DENSE_RANK":
+		bound.args, bound.fold = []int{o.time}, simply(operator.Place{Dense: bound.name == "DENSE_RANK"})
+	case "LAG":
+		result, err = p.lag(call, &bound, bind, arguments)
+	case "LEAD", "NTILE", "CUME_DIST", "PERCENT_RANK", "NTH_VALUE":
+		return bound, result, unsupported(call.Pos, bound.name+", which needs later rows,")
+	default:
+		return bound, result, nil
+	}
+	if err == nil && (o.preceding != operator.Unbounded || (len(call.Args) > 0 && !strings.EqualFold(call.Name, "LAG"))) {
+		err = call.Errorf(problem.BadSQL, "%s takes no such frame or arguments", bound.name)
+	}
+	o.byRows = true
+	return bound, result, err
+}
+
+func (p *planner) lag(call *sql.Call, bound *aggregateCall, bind func(sql.Expr) (*expr.Expr, error), arguments *project) (result row.Type, err error) {
+	if len(call.Args) == 0 || len(call.Args) > 3 {
+		return result, call.Errorf(problem.BadSQL, "LAG takes a value, and then perhaps an offset and a default")
+	}
+	value, err := bind(call.Args[0])
+	if err != nil {
+		return result, err
+	}
+	result = value.Type().Nullable()
+	offset, fallback := int64(1), expr.Constant(row.Null, result)
+	if len(call.Args) > 1 {
+		if offset, err = p.count(call.Args[1], "the offset of LAG"); err == nil && offset > maxLag {
+			err = call.Args[1].Position().Errorf(problem.BadSQL, "the offset of LAG may be at most %d", maxLag)
+		}
+	}
+	if len(call.Args) > 2 && err == nil {
+		if fallback, err = bind(call.Args[2]); err == nil {
+			fallback, err = expr.Assign(fallback, result)
+		}
+	}
+	if err != nil {
+		return result, placed(call.Pos, err)
+	}
+	bound.name, bound.fold = fmt.Sprintf("LAG[%d]", offset), simply(operator.Lag{Offset: int(offset)})
+	bound.args = []int{arguments.place(value), arguments.place(fallback)}
+	return result, nil
+}

@@ -1,0 +1,220 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// Role marks a column as a time attribute, or as a bound of a window that a watermark will close.
+type Role uint8
+
+// The roles.
+const (
+	Plain Role = iota
+	ProcessingTime
+	EventTime
+	WindowStart
+	WindowEnd
+)
+
+func (r Role) isTime() bool { return r == ProcessingTime || r == EventTime }
+
+// A timeCarrier is a node some of whose columns have a Role.
+type timeCarrier interface{ role(column int) Role }
+
+// roleOf holds until a node is pruned.
+func roleOf(n node, column int) Role {
+	if carrier, ok := n.(timeCarrier); ok {
+		return carrier.role(column)
+	}
+	return Plain
+}
+
+func (f *filter) role(column int) Role { return roleOf(f.input, column) }
+
+func (p *project) role(column int) Role {
+	if column < len(p.roles) {
+		return p.roles[column]
+	}
+	if from, bare := p.exprs[column].AsColumn(); bare {
+		return roleOf(p.input, from)
+	}
+	if p.exprs[column].IsProcessingTime() {
+		return ProcessingTime
+	}
+	return Plain
+}
+
+func (l *lookup) role(column int) Role {
+	if column < len(l.carried) {
+		return roleOf(l.input, l.carried[column])
+	}
+	return Plain
+}
+
+// Watermark is a table's WATERMARK, over its stored columns.
+type Watermark struct {
+	Time, Mark *expr.Expr
+	// Idle, if set, replaces the query's idle timeout. Ended, if set, reports that a bounded source has no more.
+	Idle  time.Duration
+	Ended func() bool
+}
+
+// maxTimePrecision is that of watermarks and timers.
+const maxTimePrecision = 3
+
+// BindWatermark binds a table's WATERMARK, and marks its column.
+func BindWatermark(written *sql.Watermark, stored *row.Schema, columns []Column, functions *Functions) (*Watermark, error) {
+	p := &planner{functions: functions}
+	r := declare(&scan{source: &Source{Stored: stored, Columns: columns}})
+	column, _, err := r.lookUp(&sql.Name{Pos: written.Column.Pos, Parts: []string{written.Column.Name}})
+	if err != nil {
+		return nil, err
+	}
+	eventTime := columns[column.index].Expr
+	if t := eventTime.Type(); !t.Kind.IsTimestamp() || t.Precision > maxTimePrecision || column.role == ProcessingTime {
+		return nil, written.Column.Errorf(problem.BadSQL, "a WATERMARK needs a column of TIMESTAMP(3) or TIMESTAMP_LTZ(3) other than PROCTIME(), but %s is %s", column.name, t)
+	}
+	mark, err := p.bind(r, written.Expr, "WATERMARK")
+	if err != nil {
+		return nil, err
+	}
+	if !mark.Type().Kind.IsTimestamp() {
+		return nil, written.Expr.Position().Errorf(problem.BadSQL, "a WATERMARK must be a timestamp, as in %s - INTERVAL '5' SECOND, but this is %s", column.name, mark.Type())
+	}
+	columns[column.index].Role = EventTime
+	return &Watermark{Time: eventTime, Mark: mark.Substitute(func(i int, _ row.Type) *expr.Expr { return columns[i].Expr })}, nil
+}
+
+// inlineViews replaces each view that carries event time by its query, since only a table has a watermark.
+// Whatever waits for a watermark must call it on its input.
+func inlineViews(n node) {
+	if w, ok := n.(*window); ok && w.clock == ProcessingTime {
+		return
+	}
+	if o, ok := n.(*over); ok && o.clock == ProcessingTime {
+		return
+	}
+	if s, ok := n.(*scan); ok && s.expand != nil {
+		if s.inlined, s.expand = s.expand(), nil; s.inlined != nil {
+			inlineViews(s.inlined)
+		}
+	}
+	for _, input := range n.inputs() {
+		inlineViews(input)
+	}
+}
+
+// expander returns what plans a view again as a part of this query, or nil if that is never needed.
+func (p *planner) expander(view *Source) func() node {
+	if view.Definition == nil || !slices.ContainsFunc(view.Columns, func(c Column) bool { return c.Role > ProcessingTime }) {
+		return nil
+	}
+	return func() node {
+		catalog, common, hints := p.catalog, p.common, p.hints
+		defer func() { p.catalog, p.common, p.hints = catalog, common, hints }()
+		var (
+			query *sql.Query
+			r     relation
+			err   error
+		)
+		p.common, p.hints = nil, nil
+		if query, p.catalog, err = view.Definition(); err == nil {
+			r, err = p.query(query)
+		}
+		if err != nil {
+			p.inlineErr = problem.New(problem.BadSQL, "taking the time from the view %s: %s", view.Name, problem.From(err, problem.BadSQL).Detail)
+			return nil
+		}
+		return r.node
+	}
+}
+
+func (b *builder) timeline() *operator.Timeline {
+	if b.Timeline == nil {
+		b.Timeline = new(operator.Timeline)
+	}
+	return b.Timeline
+}
+
+// watermarks lists those that a built node's rows follow.
+func (b *builder) watermarks(n node) (marks []operator.Watermark) {
+	if mark := b.marks[n]; mark != nil {
+		return []operator.Watermark{mark}
+	}
+	if s, ok := n.(*scan); ok && s.source.Watermark != nil {
+		return []operator.Watermark{b.clock(s.source).Watermark}
+	}
+	for _, input := range n.inputs() {
+		marks = append(marks, b.watermarks(input)...)
+	}
+	return marks
+}
+
+func (b *builder) clock(table *Source) *operator.Clock {
+	clocks := b.timeline().Clocks
+	if i := slices.IndexFunc(clocks, func(c *operator.Clock) bool { return c.Scan.Relation == table.ID }); i >= 0 {
+		return clocks[i]
+	}
+	w, idle := table.Watermark, b.idle
+	if w.Idle > 0 {
+		idle = w.Idle
+	}
+	clock := &operator.Clock{
+		Scan: operator.Scan{Relation: table.ID, Versions: true}, Time: w.Time.Compile(), Mark: w.Mark.Compile(), Idle: idle.Microseconds(),
+		Ordered: table.Endless, Static: table.Static, Ended: w.Ended, State: b.state("watermark"),
+	}
+	b.Timeline.Clocks, b.Ticks = append(clocks, clock), b.Ticks || idle > 0 || w.Ended != nil
+	return clock
+}
+
+// timedInput builds an input whose rows go by one of its columns.
+func (b *builder) timedInput(n node, column int, clock Role) (operator.Operator, operator.Watermark) {
+	input := b.input(n)
+	if clock != ProcessingTime {
+		return input, operator.Slowest(b.watermarks(n))
+	}
+	stamp := &operator.Stamp{Input: input, Column: column, State: b.state("processing time")}
+	b.Ticks = true
+	return stamp, stamp.Watermark
+}
+
+func (b *builder) agenda(purpose string, marks ...operator.Watermark) *operator.Agenda {
+	a := &operator.Agenda{Input: operator.Slowest(marks), Entries: operator.Lists{Pages: b.state("%s timers", purpose)}, Spans: b.state("%s spans", purpose)}
+	b.timeline().Agendas = append(b.timeline().Agendas, a)
+	return a
+}
+
+// errNoTimeAttribute explains why a column cannot drive time.
+func errNoTimeAttribute(at sql.Pos, what string) error {
+	return at.Errorf(problem.BadSQL, "%s needs a time attribute: a column that has a WATERMARK or is PROCTIME(), and has not been through an expression, a live join or a GROUP BY", what)
+}
+
+// checkAppendOnly refuses updating input to an operator that cannot take a retraction.
+func checkAppendOnly(at sql.Pos, what string, input node) error {
+	if cause := input.updatedBy(); cause != "" {
+		return at.Errorf(problem.Unsupported, "%s needs rows that are never updated, but these can be because of %s", what, cause)
+	}
+	return nil
+}
+
+// milliseconds reads a constant interval of days to seconds.
+func (p *planner) milliseconds(e sql.Expr, what string) (int64, error) {
+	bound, err := p.bind(relation{}, e, what)
+	if err != nil {
+		return 0, err
+	}
+	v, constant := bound.AsConstant()
+	if !constant || v.IsNull() || bound.Type().Kind != row.KindIntervalMillis || max(v.Int(), -v.Int()) > maxInterval {
+		return 0, e.Position().Errorf(problem.BadSQL, "%s must be an interval of days, hours, minutes or seconds, as in INTERVAL '10' MINUTE", what)
+	}
+	return v.Int(), nil
+}
+
+const maxInterval = 10_000 * 366 * 24 * 3600 * 1000
