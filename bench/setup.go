@@ -64,7 +64,9 @@ func prepare(ctx context.Context, o options) (*bench, error) {
 		return b, err
 	}
 	b.Binary = filepath.Join(b.scratch, "joinery")
-	return b, command(ctx, "go", "build", "-o", b.Binary, "./cmd/server").Run()
+	build := command(ctx, "go", "build", "-o", b.Binary, "./cmd/server")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as a release is built
+	return b, build.Run()
 }
 
 // script defines the tables, and the workload's query as the view "result".
