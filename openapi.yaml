@@ -796,13 +796,14 @@ components:
     Status:
       type: object
       description: How it is doing. Counts start at 0 with the process.
-      required: [seq, changes, rows, state_bytes, failed_rows, lookup_hits, lookup_misses, refreshes, refresh_failures, lag]
+      required: [seq, changes, rows, state_bytes, failed_rows, late_rows, lookup_hits, lookup_misses, refreshes, refresh_failures, lag]
       properties:
         seq: {$ref: "#/components/schemas/Seq"}
         changes: {type: integer, format: int64, description: "Changes emitted or, by a sink, delivered."}
         rows: {type: integer, format: int64, description: The size of a keyed table or a dimension.}
         state_bytes: {type: integer, format: int64, description: State held in memory.}
         failed_rows: {type: integer, format: int64, description: Rows that a view left out.}
+        late_rows: {type: integer, format: int64, description: Rows that a view dropped for being behind its watermark.}
         lookup_hits: {type: integer, format: int64, description: Lookups that found a row.}
         lookup_misses: {type: integer, format: int64, description: Lookups that found none.}
         refreshed_at: {type: string, format: date-time, description: When a dimension's source was last read.}

@@ -124,6 +124,7 @@ func statusOf(from enrich.Status) spec.Status {
 		Rows:            from.Rows,
 		StateBytes:      from.StateBytes,
 		FailedRows:      from.FailedRows,
+		LateRows:        from.LateRows,
 		LookupHits:      from.LookupHits,
 		LookupMisses:    from.LookupMisses,
 		Tier:            from.Tier,

@@ -127,6 +127,7 @@ var (
 		},
 		enrich.KindView: {
 			read("failed_rows", "Rows that a view left out.", byName, func(s enrich.Status) int64 { return s.FailedRows }),
+			read("late_rows", "Rows that a view dropped for being behind its watermark.", byName, func(s enrich.Status) int64 { return s.LateRows }),
 		},
 		enrich.KindSink: {
 			read("sink_lag", "Transactions that a sink is behind.", byName, func(s enrich.Status) uint64 { return s.Lag }),

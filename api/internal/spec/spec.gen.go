@@ -432,6 +432,9 @@ type Status struct {
 	// LastError Why the latest refresh or delivery failed. A success clears it.
 	LastError string `json:"last_error,omitempty,omitzero"`
 
+	// LateRows Rows that a view dropped for being behind its watermark.
+	LateRows int64 `json:"late_rows"`
+
 	// LookupHits Lookups that found a row.
 	LookupHits int64 `json:"lookup_hits"`
 
