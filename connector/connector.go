@@ -24,6 +24,10 @@ type Definition struct {
 	Schema row.Schema
 	// Metadata gives the key of each of those columns that is declared METADATA.
 	Metadata map[string]string
+	// Persisted names those of them that are not VIRTUAL, which an INSERT fills.
+	Persisted []string
+	// Consumed asks for the Source of a table that is otherwise a sink; see Table.Consumable.
+	Consumed bool
 	Options  *Options
 	// Origin identifies the data folder.
 	Origin string
@@ -38,6 +42,9 @@ type Table struct {
 	Sink      Sink
 	// Metadata lists the keys that its METADATA columns may have.
 	Metadata []string
+	// Consumable marks a sink that can be a source instead. It stays a sink until a query reads it, when
+	// the engine calls the Factory again with Consumed set.
+	Consumable bool
 }
 
 // Dimension is a table that the engine copies whole, and keeps fresh by scanning it again.

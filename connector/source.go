@@ -17,10 +17,24 @@ type Source interface {
 	Close() error
 }
 
+// Retractor is a Source that may take back rows. If it Retracts, a table without a primary key is a multiset, not a stream.
+type Retractor interface {
+	Source
+	Retracts() bool
+}
+
+// Interleaver is a Source with several inputs, which it can merge in the order of the table's event time.
+type Interleaver interface {
+	Source
+	// InterleaveBy is called before Run if the table has a WATERMARK. eventTime gives a row's timestamp, or NULL.
+	InterleaveBy(eventTime func(values []row.Value) row.Value)
+}
+
 // Events is one commit of a Source. Its memory may be reused once emit returns.
 // Emitting an empty one clears the table's last error.
 type Events struct {
-	// Rows may be nil. A weight is 1 or, in a table with a key, -1 to delete the row's key.
+	// Rows may be nil. A weight is 1 or, in a table with a key, -1 to delete the row's key. From a Retractor
+	// to a table with no key, -1 takes back one copy of the row, if there is any.
 	Rows *row.Batch
 	// Each gives every row a transaction of its own.
 	Each bool

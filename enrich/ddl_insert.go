@@ -19,7 +19,7 @@ func (d *draft) defineSink(c tableChange) error {
 	}
 	if previous != nil && previous.Kind != KindSink {
 		if readers := d.readersOf(previous); len(readers) > 0 {
-			return problem.New(problem.BadSQL, "%s cannot be written to while %s reads it", c.Name, listed(readers))
+			return problem.New(problem.BadSQL, "%s cannot be written to while %s reads it%s", c.Name, listed(readers), c.link.secondTableHint())
 		}
 		previous = nil
 	}
@@ -118,8 +118,8 @@ func (d *draft) insertTarget(s *sql.Insert) (*relation, error) {
 		return nil, unsupported(s.Pos, "INSERT OVERWRITE on anything but a file")
 	case target.Kind == KindSink:
 		return target, nil
-	case target.link.Sink != nil:
-		def := definition{Name: target.Name, Declared: target.Schema, Columns: target.Columns, Options: target.Options}
+	case target.link.Sink != nil || target.Consumed:
+		def := definition{Name: target.Name, Declared: target.Schema, Columns: target.Columns, Watermark: target.Watermark, Options: target.Options}
 		change := tableChange{relation: &relation{definition: def}, previous: target, result: &Result{}}
 		return change.relation, d.defineTable(change)
 	}
@@ -132,7 +132,7 @@ func (d *draft) insertTarget(s *sql.Insert) (*relation, error) {
 // storedInDeclaredOrder names the columns that an INSERT with no list fills.
 func (r *relation) storedInDeclaredOrder() (names []string) {
 	for _, column := range r.Columns {
-		if column.Expr == "" {
+		if column.Expr == "" && !column.isVirtual() {
 			names = append(names, column.Name)
 		}
 	}

@@ -82,13 +82,20 @@ func errLosesRows(table *relation, reason string) error {
 // definePosted defines a stream or a keyed table, whose rows are posted or come from a source.
 func (d *draft) definePosted(c tableChange) error {
 	schema, reason := c.Declared, "it was a "+string(KindSink)
+	updates := schema.Keyed() || c.link.retracts()
 	if c.previous != nil && c.previous.holdsOnlyCopy() {
-		if extended, misfit := extend(c.previous.Schema, c.Declared); misfit == "" {
+		switch extended, misfit := extend(c.previous.Schema, c.Declared); {
+		case misfit != "":
+			reason = misfit
+		case updates == c.previous.isStream():
+			reason = "only one of its old and new formats can retract rows"
+		default:
 			c.inherit()
 			schema = extended
-		} else {
-			reason = misfit
 		}
+	}
+	if c.Consumed {
+		d.afterCommit = append(d.afterCommit, c.link.awaitFirstTry)
 	}
 	if err := d.setSchema(c, schema); err != nil {
 		return err
@@ -101,7 +108,7 @@ func (d *draft) definePosted(c tableChange) error {
 		return err
 	}
 	b := &build{}
-	if c.ID, c.shared = d.engine.store.NewID(), new(shared); schema.Keyed() {
+	if c.ID, c.shared = d.engine.store.NewID(), new(shared); updates {
 		c.rows = d.group.NewMap().Share()
 		c.RowsMap = c.rows.ID()
 	} else {

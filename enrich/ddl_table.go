@@ -71,7 +71,7 @@ func (def *definition) addColumns(columns []sql.ColumnDef) error {
 		case c.Expr == nil:
 			def.Declared.Columns = append(def.Declared.Columns, row.Column{Name: c.Name, Type: c.Type})
 		}
-		def.Columns, taken[c.Name] = append(def.Columns, columnDefinition{c.Name, c.ExprSource, c.MetadataKey}), true
+		def.Columns, taken[c.Name] = append(def.Columns, columnDefinition{c.Name, c.ExprSource, c.MetadataKey, c.Metadata && !c.Virtual}), true
 	}
 	return nil
 }
@@ -104,7 +104,7 @@ func (def *definition) setKey(key []sql.Ident) error {
 
 // defineTable connects a table, decides its role, and puts it in the next catalog.
 func (d *draft) defineTable(c tableChange) (err error) {
-	if c.link, c.result.Warnings, err = d.engine.connect(&c.definition); err != nil {
+	if err = d.connectInRole(c); err != nil {
 		return placeOption(err, c.options)
 	}
 	d.links = append(d.links, c.link)

@@ -30,6 +30,8 @@ type definition struct {
 	// Scanned marks a dimension, and LookedUp a table whose rows stay in another system.
 	Scanned  bool `json:"scanned,omitempty"`
 	LookedUp bool `json:"looked_up,omitempty"`
+	// Consumed marks a table that is a source although its connector could make it a sink.
+	Consumed bool `json:"consumed,omitempty"`
 	// Collations gives, for each column of Schema, the key under which its collation is stored, since many share one.
 	Collations []string `json:"collations,omitempty"`
 
@@ -49,6 +51,8 @@ type columnDefinition struct {
 	Expr string `json:"expr,omitempty"`
 	// Metadata is the key of a stored column that the connector fills with something about the row.
 	Metadata string `json:"metadata,omitempty"`
+	// Persisted marks a METADATA column that is not VIRTUAL.
+	Persisted bool `json:"persisted,omitempty"`
 }
 
 type queryDefinition struct {
@@ -119,7 +123,7 @@ func (r *relation) input(name sql.ObjectName) (*relation, error) {
 // planQuery plans a view or an INSERT.
 func (e *Engine) planQuery(r *relation, parsed *sql.Query, names []sql.Ident, def *queryDefinition, sources plan.Catalog) (err error) {
 	if r.Kind == KindSink {
-		r.query, err = plan.Insert(parsed, names, r.schema, sources, e.functions)
+		r.query, err = plan.Insert(parsed, r.filledColumns(names), r.schema, sources, e.functions)
 	} else if r.query, err = plan.View(parsed, names, sources, e.functions); err == nil {
 		r.schema = &r.query.Schema
 	}

@@ -195,6 +195,9 @@ func (d *draft) input(name sql.ObjectName) (*relation, error) {
 	if r.Kind == kindMonitor {
 		return nil, name.Errorf(problem.BadSQL, "%s is a monitor; its tables are named %s.TABLE", r.Name, r.Name)
 	}
+	if r.Kind == KindSink && r.link.Consumable {
+		return d.startConsuming(name, r)
+	}
 	if r.Kind == KindSink {
 		return nil, name.Errorf(problem.Unsupported, "%s is a sink, which can be written to but not read", r.Name)
 	}

@@ -39,6 +39,9 @@ type link struct {
 	stuck atomic.Bool
 	skip  chan chan<- Skipped
 
+	// tried is closed once a Source has committed or failed for the first time.
+	tried chan struct{}
+
 	started bool
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -52,8 +55,9 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	}
 	opts, written := connector.NewOptions(values), def.Options
 	opts.ResolvePath = func(path string) (string, error) { return written.resolvePath(values, e.config.Files, path) }
-	l := &link{connector: opts.String("connector", httpConnector), secrets: hidden, skip: make(chan chan<- Skipped)}
+	l := &link{connector: opts.String("connector", httpConnector), secrets: hidden, skip: make(chan chan<- Skipped), tried: make(chan struct{})}
 	handed := connector.Definition{Name: def.Name, Schema: def.Declared, Metadata: def.metadata(), Options: opts, Origin: e.folder.Origin, Logger: e.logger.With("table", def.Name)}
+	handed.Persisted, handed.Consumed = def.persisted(), def.Consumed
 	if factory := e.config.Connectors[l.connector]; def.Kind == kindMonitor && e.config.Monitor == nil {
 		return nil, nil, problem.New(problem.Unsupported, "this program has no connector for CREATE MONITOR")
 	} else if def.Kind == kindMonitor {
@@ -65,7 +69,7 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 		return nil, nil, optionError("connector", "is '%s', which Joinery does not have%s", hidden.hide(l.connector),
 			cmp.Or(problem.Suggest(l.connector, known), "; it has "+listed(known)))
 	}
-	if (l.Source != nil || l.connector == httpConnector) && def.Kind != kindMonitor && !def.Declared.Keyed() {
+	if (l.Source != nil || l.connector == httpConnector) && def.Kind != kindMonitor && !def.Declared.Keyed() && !l.retracts() {
 		l.retention = opts.Duration("retention", defaultRetention)
 	}
 	if l.connector == httpConnector && def.Kind != kindMonitor {
@@ -96,6 +100,11 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 		l.schedule = l.Monitor.Schedule()
 	}
 	return l, warnings, nil
+}
+
+func (l *link) retracts() bool {
+	source, ok := l.Source.(connector.Retractor)
+	return ok && source.Retracts()
 }
 
 func (l *link) close(e *Engine) {

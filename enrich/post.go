@@ -209,7 +209,10 @@ func (w *write) transact(events *row.Batch) {
 
 // writeTable is a whole transaction on a stream or a pushed table.
 func (t *txn) writeTable(c *catalog, table *relation, events *row.Batch, remove bool) {
-	if !table.isStream() {
+	if !table.isStream() && !table.schema.Keyed() {
+		t.addCopies(table, events)
+		t.saveTableStatus(table)
+	} else if !table.isStream() {
 		t.upsert(table, events, remove)
 		t.saveTableStatus(table)
 	} else if t.find(table.ID) == nil {

@@ -120,7 +120,9 @@ func (d *draft) showCreate(s *sql.ShowCreate, result *Result) error {
 			line += " NOT NULL"
 		}
 		if key := r.metadata()[column.Name]; key != "" {
-			line += " METADATA FROM '" + key + "' VIRTUAL"
+			if line += " METADATA FROM '" + key + "'"; !slices.Contains(r.persisted(), column.Name) {
+				line += " VIRTUAL"
+			}
 		}
 		lines = append(lines, line)
 	}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
@@ -20,11 +22,17 @@ func (e *Engine) consume(table *relation) {
 		return
 	}
 	defer table.shared.working.release()
+	if source, ok := l.Source.(connector.Interleaver); ok && table.source.Watermark != nil {
+		source.InterleaveBy(eventTimeOf(table))
+	}
+	tried := sync.OnceFunc(func() { close(l.tried) })
+	defer tried()
 	for wait := firstRetry; l.ctx.Err() == nil; wait = min(2*wait, slowestRetry) {
 		var position []byte
 		e.commit(func() { position = slices.Clone(e.store.Live.Map(idCursors).Get(idKey(table.ID))) })
 		err := l.Source.Run(l.ctx, table.schema, position, func(events connector.Events) error {
 			wait = firstRetry
+			defer tried()
 			return e.takeEvents(table, events)
 		})
 		if l.ctx.Err() != nil {
@@ -37,7 +45,35 @@ func (e *Engine) consume(table *relation) {
 		if err != nil {
 			e.report(table, "reading", l.secrets.problem(err, problem.SourceFailed))
 		}
+		tried()
 		pause(l.ctx, wait)
+	}
+}
+
+// firstTryPatience is how long a script waits for a source that it has started.
+const firstTryPatience = 2 * time.Second
+
+// awaitFirstTry lets a source fix where it starts, so that what is produced after the script's reply is not before that.
+func (l *link) awaitFirstTry(ctx context.Context) {
+	if !l.started {
+		return
+	}
+	select {
+	case <-l.tried:
+	case <-ctx.Done():
+	case <-time.After(firstTryPatience):
+	}
+}
+
+// eventTimeOf compiles the column of a table's WATERMARK. Where that fails it is NULL, and the queries report why.
+func eventTimeOf(table *relation) func([]row.Value) row.Value {
+	evaluate, scope := table.source.Watermark.Time.Compile(), new(expr.Context)
+	return func(values []row.Value) row.Value {
+		at := evaluate(scope, values)
+		if scope.Err != nil {
+			at, scope.Err = row.Null, nil
+		}
+		return at
 	}
 }
 

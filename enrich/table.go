@@ -53,6 +53,21 @@ func (t *txn) upsert(table *relation, rows *row.Batch, removeAll bool) {
 	t.netter.Finish(t.output(table))
 }
 
+// addCopies writes weighted rows to a table with no key. A retraction of a row that is not there does nothing.
+func (t *txn) addCopies(table *relation, rows *row.Batch) {
+	t.netter.Begin(nil)
+	for i, weight := range rows.Weights {
+		t.row = row.AppendRow(t.row[:0], rows.Row(i))
+		if weight < 0 && table.rows.Get(t.row) == nil {
+			continue
+		}
+		operator.AddCount(table.rows, t.row, weight)
+		t.netter.Add(rows.Row(i), weight)
+		table.shared.rowCount.Add(weight)
+	}
+	t.netter.Finish(t.output(table))
+}
+
 // applyNet writes net changes to a table's map.
 func (t *txn) applyNet(table *relation, changes *change.Set) {
 	values := make([]row.Value, len(table.schema.Columns))
