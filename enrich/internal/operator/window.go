@@ -69,9 +69,11 @@ type Hold struct {
 	In    Shape
 	Time  int
 	// Early is subtracted from the column: a window is complete a millisecond before its end.
-	Early  int64
-	Agenda *Agenda
-	Late   *atomic.Int64
+	Early int64
+	// Lenient takes a row that is exactly at the watermark.
+	Lenient bool
+	Agenda  *Agenda
+	Late    *atomic.Int64
 
 	encoded []byte
 }
@@ -80,7 +82,7 @@ type Hold struct {
 func (h *Hold) Apply(tx *Tx, emit Emit) {
 	h.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
-			if time, ok := h.In.timeOf(tx, in.Row(i), h.Time, weight); ok && time-h.Early <= h.Agenda.reached() {
+			if time, ok := h.In.timeOf(tx, in.Row(i), h.Time, weight); ok && time-h.Early+row.Bool(h.Lenient).Int() <= h.Agenda.reached() {
 				h.Late.Add(1)
 			} else if ok {
 				h.encoded = row.AppendRow(h.encoded[:0], in.Row(i))

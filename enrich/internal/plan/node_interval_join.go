@@ -33,7 +33,7 @@ func (j *join) asTimeBound(condition *expr.Expr) (bound timeBounds, ok bool) {
 	right, rightShift, rightOK := b.AsShiftedTime()
 	if left > right {
 		left, leftShift, right, rightShift = right, rightShift, left, leftShift
-		op = map[string]string{"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}[op]
+		op = mirrored[op]
 	}
 	if !leftOK || !rightOK || left >= j.leftWidth() || right < j.leftWidth() {
 		return bound, false

@@ -19,6 +19,8 @@ type over struct {
 	preceding int64
 	calls     []aggregateCall
 	results   []row.Column
+	// ranked is the same as a ranking, if the call is one, for a filter on the number to turn into Top-N.
+	ranked *rank
 }
 
 func (o *over) columns() []row.Column { return slices.Concat(o.input.columns(), o.results) }

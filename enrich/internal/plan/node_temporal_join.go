@@ -67,6 +67,8 @@ func readVersions(n node) {
 		if n.versions = true; n.inlined != nil {
 			readVersions(n.inlined)
 		}
+	case *rank:
+		n.each = true
 	case *project, *filter:
 		readVersions(n.inputs()[0])
 	}

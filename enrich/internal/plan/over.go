@@ -61,16 +61,31 @@ func resolveWindow(w *sql.Window, named []sql.NamedWindow) (*sql.Window, error) 
 }
 
 func (p *planner) overCall(call *sql.Call, w *sql.Window, from *relation) error {
+	name := strings.ToUpper(call.Name)
+	if _, ranks := numberings[name]; ranks {
+		ranked, err := p.ranking(call, w, *from)
+		if err == nil {
+			from.node = ranked
+			from.compute(call, columnOf(ranked, len(ranked.columns())-1))
+		}
+		return err
+	}
+	if slices.Contains([]string{"LEAD", "NTILE", "CUME_DIST", "PERCENT_RANK", "NTH_VALUE"}, name) {
+		return unsupported(call.Pos, name+", which needs later rows,")
+	}
 	arguments := pick(from.node, unmoved(from.node))
 	o := &over{input: arguments}
 	if err := p.frame(o, w, *from, arguments); err != nil {
 		return err
 	}
 	bind := func(e sql.Expr) (*expr.Expr, error) { return p.bind(*from, e, "OVER") }
-	bound, result, err := p.positionalCall(call, o, bind, arguments)
-	if bound.fold == nil && err == nil {
-		bound, result, err = p.aggregateCall(call, bind, arguments)
+	plan := p.aggregateCall
+	if name == "LAG" {
+		if plan, o.byRows = p.lag, true; w.Frame != nil {
+			return w.Frame.Errorf(problem.BadSQL, "LAG takes no frame")
+		}
 	}
+	bound, result, err := plan(call, bind, arguments)
 	if err != nil {
 		return err
 	}
@@ -136,36 +151,13 @@ func (p *planner) count(e sql.Expr, what string) (int64, error) {
 	return v.Int(), nil
 }
 
-// positionalCall binds a function of a row's place in its partition. For any other, the call that it returns has no fold.
-func (p *planner) positionalCall(call *sql.Call, o *over, bind func(sql.Expr) (*expr.Expr, error), arguments *project) (aggregateCall, row.Type, error) {
-	bound, result := aggregateCall{name: strings.ToUpper(call.Name), filter: -1}, row.Type{Kind: row.KindBigInt, NotNull: true}
-	var err error
-	switch bound.name {
-	case "ROW_NUMBER":
-		bound.fold = simply(operator.Count{})
-	case "RANK", "DENSE_RANK":
-		bound.args, bound.fold = []int{o.time}, simply(operator.Place{Dense: bound.name == "DENSE_RANK"})
-	case "LAG":
-		result, err = p.lag(call, &bound, bind, arguments)
-	case "LEAD", "NTILE", "CUME_DIST", "PERCENT_RANK", "NTH_VALUE":
-		return bound, result, unsupported(call.Pos, bound.name+", which needs later rows,")
-	default:
-		return bound, result, nil
-	}
-	if err == nil && (o.preceding != operator.Unbounded || (len(call.Args) > 0 && !strings.EqualFold(call.Name, "LAG"))) {
-		err = call.Errorf(problem.BadSQL, "%s takes no such frame or arguments", bound.name)
-	}
-	o.byRows = true
-	return bound, result, err
-}
-
-func (p *planner) lag(call *sql.Call, bound *aggregateCall, bind func(sql.Expr) (*expr.Expr, error), arguments *project) (result row.Type, err error) {
+func (p *planner) lag(call *sql.Call, bind func(sql.Expr) (*expr.Expr, error), arguments *project) (bound aggregateCall, result row.Type, err error) {
 	if len(call.Args) == 0 || len(call.Args) > 3 {
-		return result, call.Errorf(problem.BadSQL, "LAG takes a value, and then perhaps an offset and a default")
+		return bound, result, call.Errorf(problem.BadSQL, "LAG takes a value, and then perhaps an offset and a default")
 	}
 	value, err := bind(call.Args[0])
 	if err != nil {
-		return result, err
+		return bound, result, err
 	}
 	result = value.Type().Nullable()
 	offset, fallback := int64(1), expr.Constant(row.Null, result)
@@ -180,9 +172,9 @@ func (p *planner) lag(call *sql.Call, bound *aggregateCall, bind func(sql.Expr) 
 		}
 	}
 	if err != nil {
-		return result, placed(call.Pos, err)
+		return bound, result, placed(call.Pos, err)
 	}
-	bound.name, bound.fold = fmt.Sprintf("LAG[%d]", offset), simply(operator.Lag{Offset: int(offset)})
+	bound.filter, bound.name, bound.fold = -1, fmt.Sprintf("LAG[%d]", offset), simply(operator.Lag{Offset: int(offset)})
 	bound.args = []int{arguments.place(value), arguments.place(fallback)}
-	return result, nil
+	return bound, result, nil
 }

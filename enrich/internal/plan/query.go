@@ -21,14 +21,14 @@ type commonTable struct {
 
 // query plans a query whose order does not matter. Its scope lists the node's columns, in order.
 func (p *planner) query(q *sql.Query) (relation, error) {
-	if q.Limit != nil || q.Offset > 0 {
-		return relation{}, unsupported(q.Pos, "LIMIT in a view or subquery")
+	r, order, err := p.ordered(q)
+	if err != nil {
+		return r, err
 	}
-	r, _, err := p.ordered(q)
-	if err == nil && len(r.node.columns()) > len(r.scope) {
+	if r.node = limit(r.node, order, q); len(r.node.columns()) > len(r.scope) {
 		r.node = pick(r.node, sequence(0, len(r.scope)))
 	}
-	return r, err
+	return r, p.inlineErr
 }
 
 // ordered plans a query and its ORDER BY, which may add columns to the node after those in scope.

@@ -1,0 +1,174 @@
+package plan
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+// rank gives the first rows of each partition and, unless pruning has dropped it, their number.
+type rank struct {
+	input     node
+	partition []int
+	order     operator.Order
+	function  string // a key of numberings
+	limit     int64
+	numbered  bool
+	lastWins  bool
+	// end is the column of the window's end, if the partitions are windows; otherwise -1.
+	end int
+	// deduplicates marks one row for each partition, chosen by time. each is set by readVersions.
+	deduplicates, each bool
+	// clause is what the user wrote, such as "LIMIT".
+	clause string
+}
+
+var numberings = map[string]operator.Numbering{"ROW_NUMBER": operator.RowNumber, "RANK": operator.SparseRank, "DENSE_RANK": operator.DenseRank}
+
+const unlimited = math.MaxInt64
+
+func (r *rank) inputs() []node { return []node{r.input} }
+func (r *rank) width() int     { return len(r.input.columns()) }
+
+func (r *rank) columns() []row.Column {
+	if !r.numbered {
+		return r.input.columns()
+	}
+	return append(slices.Clip(r.input.columns()), row.Column{Name: r.function, Type: row.Type{Kind: row.KindBigInt, NotNull: true}})
+}
+
+func (r *rank) keys() [][]int {
+	switch keys := r.input.keys(); {
+	case r.function != "ROW_NUMBER":
+		return keys
+	case r.limit <= 1:
+		return append([][]int{append([]int{}, r.partition...)}, keys...)
+	case r.numbered:
+		return append([][]int{append(slices.Clip(r.partition), r.width())}, keys...)
+	default:
+		return keys
+	}
+}
+
+// keepsLeadersOnly reports whether a row that has fallen behind can never move up again.
+func (r *rank) keepsLeadersOnly() bool {
+	return r.input.updatedBy() == "" && r.function == "ROW_NUMBER"
+}
+
+func (r *rank) updatedBy() string {
+	if r.keepsLeadersOnly() && (r.end >= 0 || (len(r.order) == 0 && !r.lastWins)) {
+		return ""
+	}
+	return r.clause
+}
+
+func (r *rank) role(column int) Role {
+	if column == r.width() {
+		return Plain
+	}
+	if role := roleOf(r.input, column); r.end >= 0 || (r.deduplicates && role.isTime()) {
+		return role
+	}
+	return Plain
+}
+
+func (r *rank) describe(names naming) string {
+	input, order := names(r.input.columns()), make([]string, len(r.order))
+	for i, key := range r.order {
+		order[i] = input[key.Column] + describeDirection(key)
+	}
+	text := fmt.Sprintf("Rank %s partition=[%s] order=[%s]", r.function, columnNames(input, r.partition), strings.Join(order, ", "))
+	for _, note := range []struct {
+		holds bool
+		text  string
+	}{{r.limit != unlimited, fmt.Sprint(" limit=", r.limit)}, {r.lastWins, " last wins"}, {r.numbered, " numbered"}, {r.end >= 0, " by window"}} {
+		if note.holds {
+			text += note.text
+		}
+	}
+	return text
+}
+
+func (r *rank) prune(need []bool) (node, moves) {
+	inputNeed, next := slices.Clone(need[:r.width()]), *r
+	for _, c := range r.partition {
+		inputNeed[c] = true
+	}
+	for _, key := range r.order {
+		inputNeed[key.Column] = true
+	}
+	var moved moves
+	next.input, moved = narrow(r.input, inputNeed)
+	next.partition, next.order = moved.columns(r.partition), slices.Clone(r.order)
+	for i := range next.order {
+		next.order[i].Column = moved[next.order[i].Column]
+	}
+	if r.end >= 0 {
+		next.end = moved[r.end]
+	}
+	if next.numbered = r.numbered && need[r.width()]; next.numbered {
+		return &next, append(moved, next.width())
+	}
+	return &next, append(moved, -1)[:len(need)]
+}
+
+func (r *rank) build(b *builder) built {
+	op := &operator.Rank{
+		Input: b.input(r.input), Width: r.width(), Partition: r.partition, Order: r.order, Numbering: numberings[r.function], Limit: r.limit,
+		Numbered: r.numbered, LastWins: r.lastWins, Each: r.each, AppendOnly: r.updatedBy() == "", End: r.end, Late: &b.LateRows,
+	}
+	purpose := fmt.Sprintf("ranked %d by %d in order of %d", r.width(), len(r.partition), len(r.order))
+	if !r.keepsLeadersOnly() {
+		op.Sorted = &operator.Trees{Roots: b.state("%s roots", purpose), Nodes: b.state("%s nodes", purpose)}
+		return built{op: op}
+	}
+	op.Leaders = b.state("%s leaders", purpose)
+	if ttl := b.ttlOf(r.input); r.end >= 0 {
+		op.Agenda = b.agenda("rank", b.watermarks(r.input)...)
+		b.marks[r] = op.Agenda.Output(0)
+	} else if ttl > 0 && len(r.partition) > 0 {
+		op.Idle = b.chain("idle", operator.IdleFor(ttl))
+	}
+	return built{op: op}
+}
+
+// hold gives rows in order of event time, as the watermark reaches them.
+type hold struct {
+	input node
+	time  int
+	// lenient takes a row that is exactly at the watermark, as Flink's deduplication does.
+	lenient bool
+}
+
+func newHold(input node, time int, lenient bool) *hold {
+	inlineViews(input)
+	return &hold{input, time, lenient}
+}
+
+func (h *hold) columns() []row.Column        { return h.input.columns() }
+func (h *hold) inputs() []node               { return []node{h.input} }
+func (h *hold) keys() [][]int                { return h.input.keys() }
+func (h *hold) updatedBy() string            { return "" }
+func (h *hold) role(column int) Role         { return roleOf(h.input, column) }
+func (h *hold) describe(names naming) string { return "Sort time=" + names(h.columns())[h.time] }
+
+func (h *hold) prune(need []bool) (node, moves) {
+	need = slices.Clone(need)
+	need[h.time] = true
+	input, moved := narrow(h.input, need)
+	return &hold{input, moved[h.time], h.lenient}, moved
+}
+
+func (h *hold) build(b *builder) built {
+	input, mark := b.timedInput(h.input, h.time, EventTime)
+	op := &operator.Hold{
+		Input: input, In: operator.NewShape(h.columns()), Time: h.time, Lenient: h.lenient,
+		Agenda: b.agenda(fmt.Sprintf("sort %d", len(h.columns())), mark), Late: &b.LateRows,
+	}
+	b.marks[h] = op.Agenda.Output(0)
+	return built{op: op}
+}
