@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/sql"
@@ -181,7 +182,9 @@ func confine(root, path string) (string, error) {
 // resolveExisting follows the links in a path whose last parts may not exist yet.
 func resolveExisting(path string) (string, error) {
 	resolved, err := filepath.EvalSymlinks(path)
-	if _, missing := os.Lstat(path); errors.Is(missing, fs.ErrNotExist) && filepath.Dir(path) != path {
+	// A plain file in a folder's place is left for whoever opens the path to report.
+	_, absent := os.Lstat(path)
+	if (errors.Is(absent, fs.ErrNotExist) || errors.Is(absent, syscall.ENOTDIR)) && filepath.Dir(path) != path {
 		resolved, err = resolveExisting(filepath.Dir(path))
 		return filepath.Join(resolved, filepath.Base(path)), err
 	}

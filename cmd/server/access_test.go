@@ -65,7 +65,7 @@ func TestSQLOverHTTPStaysInsideFiles(t *testing.T) {
 	table := func(name, path string) string {
 		return fmt.Sprintf("CREATE TABLE %s (id STRING) WITH ('connector' = 'filesystem', 'path' = '%s', 'format' = 'csv');", name, path)
 	}
-	for _, path := range []string{"../ids.csv", private, "link.csv", "up/ids.csv", "up/new.csv", "dangling.csv", "sub/../../new.csv"} {
+	for _, path := range []string{"../ids.csv", private, "link.csv", "up/ids.csv", "up/new.csv", "dangling.csv", "sub/../../new.csv", "../ids.csv/new.csv", "link.csv/new.csv"} {
 		if reply := server.Do("POST", "/v1/sql", table("t", path)+"SELECT * FROM t"); reply.Status < 400 || !strings.Contains(reply.Body, "--files") {
 			t.Fatalf("reading %s: %d %s", path, reply.Status, reply.Body)
 		}
@@ -118,4 +118,29 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestAFileInPlaceOfASinksFolderIsNotCalledOutsideFiles(t *testing.T) {
+	files := t.TempDir()
+	server := launch(t, nil, "--files", files)
+	server.SQL(wordCount)
+	server.SQL(`CREATE TABLE report (word STRING, n BIGINT) WITH ('connector' = 'filesystem', 'path' = 'out/daily/report.csv');
+		INSERT INTO report SELECT * FROM counts`)
+	written := func(word string) func() bool {
+		return func() bool {
+			text, _ := os.ReadFile(filepath.Join(files, "out", "daily", "report.csv"))
+			return strings.Contains(string(text), word)
+		}
+	}
+	server.Post("words", `{"word": "before"}`).Is(200)
+	apitest.Eventually(t, "the report is written", written("before"))
+
+	must(t, os.Rename(filepath.Join(files, "out"), filepath.Join(files, "old")))
+	obstacle := writeFile(t, filepath.Join(files, "out"), "")
+	server.Post("words", `{"word": "after"}`).Is(200)
+	apitest.Eventually(t, "the sink fails", func() bool { return strings.Contains(server.Get("/v1/sinks/report").Body, "last_error") })
+	server.Get("/v1/sinks/report").Is(200, "not a directory")
+
+	must(t, os.Remove(obstacle))
+	apitest.Eventually(t, "the sink recovers", written("after"))
 }
