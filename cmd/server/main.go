@@ -133,16 +133,25 @@ func migrateCommand() *cobra.Command {
 }
 
 func backupCommand() *cobra.Command {
-	var backup cli.Backup
+	var (
+		backup     cli.Backup
+		adminToken string
+		tokenGiven bool
+	)
 	command := &cobra.Command{
 		Use: "backup FILE", Short: "Save a running server's state to a file", Args: arguments(1, 1),
 		Example: "  joinery backup monday.tar --url http://127.0.0.1:8080",
+		// This runs before the environment is read: --token beats both variables, but $JOINERY_TOKEN may be a lesser token.
+		PersistentPreRun: func(command *cobra.Command, _ []string) { tokenGiven = command.Flags().Changed("token") },
 		RunE: func(command *cobra.Command, args []string) error {
+			if adminToken != "" && !tokenGiven {
+				backup.Token = adminToken
+			}
 			return backup.Save(command.Context(), args[0], os.Stdout)
 		},
 	}
-	command.Flags().StringVar(&backup.URL, "url", "http://127.0.0.1:8080", "the server's `URL`")
-	command.Flags().StringVar(&backup.Token, "admin-token", "", "its admin `token`, if it has tokens")
+	remoteFlags(command.Flags(), &backup.Remote, "an admin")
+	command.Flags().StringVar(&adminToken, "admin-token", "", "the same `token`, under the server's name for it")
 	return command
 }
 

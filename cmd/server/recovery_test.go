@@ -42,7 +42,7 @@ func TestBackupUnderLoadRestoresTheSameRows(t *testing.T) {
 		}
 	})
 	<-started
-	run(t, false, "--admin-token", "backup", file, "--url", server.URL)
+	run(t, false, "--token", "backup", file, "--url", server.URL)
 	run(t, false, "needs an admin token", "backup", file, "--url", server.URL, "--admin-token", "read")
 	output, err := command(t, []string{"JOINERY_ADMIN_TOKEN=admin"}, "backup", file, "--url", server.URL).CombinedOutput()
 	stop()
@@ -65,6 +65,22 @@ func TestBackupUnderLoadRestoresTheSameRows(t *testing.T) {
 	restored.SQL("SELECT COUNT(*) AS n FROM words").Is(200, fmt.Sprintf(`{"n":%d}`, events+1))
 	restored.Subscribe("/v1/views/counts/changes", "Last-Event-ID", stream.Cursor).
 		ExpectSnapshot(`+I {"word":"before","n":1}`, fmt.Sprintf(`+I {"word":"during","n":%d}`, events))
+}
+
+func TestBackupTakesItsTokenUnderEitherName(t *testing.T) {
+	server := launch(t, nil, "--admin-token", "admin", "--read-token", "read")
+	for _, given := range []struct{ env, flags string }{
+		{"", "--token admin"},
+		{"JOINERY_TOKEN=admin", ""},
+		{"JOINERY_TOKEN=read", "--admin-token admin"},
+		{"JOINERY_ADMIN_TOKEN=stale", "--token admin"},
+		{"JOINERY_TOKEN=read JOINERY_ADMIN_TOKEN=admin;another", ""},
+	} {
+		args := append([]string{"backup", "backup.tar", "--url", server.address()}, strings.Fields(given.flags)...)
+		if output, err := command(t, strings.Fields(given.env), args...).CombinedOutput(); err != nil {
+			t.Errorf("with %+v: %v: %s", given, err, output)
+		}
+	}
 }
 
 func TestABadDownloadKeepsTheEarlierBackup(t *testing.T) {

@@ -82,7 +82,7 @@ func (f *shopFeed) post(ctx context.Context, client *http.Client, last int) erro
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
-		return refusal(reply)
+		return Remote{}.refusalOf(reply)
 	}
 	_, err = io.Copy(io.Discard, reply.Body)
 	return err

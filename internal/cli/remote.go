@@ -21,6 +21,7 @@ import (
 const (
 	firstPause, longestPause = 250 * time.Millisecond, 5 * time.Second
 	longestRetryAfter        = time.Hour
+	maxProblemBytes          = 64 << 10
 )
 
 // Remote is a running server.
