@@ -61,7 +61,7 @@ func checkMode(info enrich.Info, params *spec.StreamViewChangesParams) error {
 	case params.Mode == spec.ModeAppend && !info.AppendOnly:
 		return badValue("mode", "mode=append cannot carry %s, whose rows can change because of %s; use mode=retract", info.Name, cause)
 	case params.Tail != nil && !info.AppendOnly:
-		return badValue("tail", "tail needs rows that never change, and those of %s can because of %s; leave it out", info.Name, cause)
+		return badValue("tail", "tail needs an append-only view, but the rows of %s can change because of %s; leave it out", info.Name, cause)
 	}
 	return nil
 }

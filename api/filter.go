@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -46,7 +47,8 @@ func parseTerm(schema *row.Schema, term string) (column int, value row.Value, er
 	}
 	names := row.Names(schema.Columns)
 	if column = row.Match(names, name); column < 0 {
-		return 0, row.Null, badValue("filter", "there is no column %s to filter on%s", codec.Quote(name), problem.Suggest(name, names))
+		advice := cmp.Or(problem.Suggest(name, names), "; the columns are "+strings.Join(names, ", "))
+		return 0, row.Null, badValue("filter", "there is no column %s to filter on%s", codec.Quote(name), advice)
 	}
 	of := &schema.Columns[column].Type
 	if of.Kind.IsNested() {

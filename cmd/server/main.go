@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -23,10 +24,16 @@ func main() {
 	root.Use, root.Args, root.SilenceUsage, root.SilenceErrors = "joinery", nil, true, true
 	root.Long = "Joinery joins events posted over HTTP to cached MySQL tables, and streams the results.\nWith no command, it serves."
 	root.Example = "  joinery demo\n  joinery --sql shop.sql\n  joinery post orders orders.csv\n  joinery tail by_city\n  joinery sql"
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w\n%s --help lists the flags", err, command.CommandPath())
+	})
 	root.AddCommand(serveCommand(), demoCommand(), sqlCommand(), tailCommand(), postCommand(),
 		runCommand(), checkCommand(), migrateCommand(), backupCommand(), restoreCommand(), healthCommand(), versionCommand())
 	for _, command := range append(root.Commands(), root) {
 		readEnvironment(command)
+	}
+	if len(os.Args) == 2 && os.Args[1] == "--version" { // not a flag, or $JOINERY_VERSION would set it
+		root.SetArgs([]string{"version"})
 	}
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -42,7 +49,7 @@ func serveCommand() *cobra.Command {
 		maxDisk              cli.Size
 	)
 	command := &cobra.Command{
-		Use: "serve", Short: "Serve pipelines over HTTP; this is the default command", Args: cobra.NoArgs,
+		Use: "serve", Short: "Serve pipelines over HTTP; this is the default command", Args: arguments(0, 0),
 		Example: "  joinery --sql shop.sql\n  joinery serve --data /var/lib/joinery --sql shop.sql --redis redis://localhost:6379",
 	}
 	flags := command.Flags()
@@ -60,6 +67,9 @@ func serveCommand() *cobra.Command {
 			return err
 		}
 		defer stop()
+		if engine.logFormat == "json" { // a program reads that log
+			server.Hints = io.Discard
+		}
 		return engine.with(data, func(config enrich.Config) error {
 			config.Files, config.MaxDisk = files, int64(maxDisk)
 			server.Engine = config

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -31,6 +32,32 @@ func TestEveryHelpHasExamples(t *testing.T) {
 		run(t, true, "Examples:\n  joinery ", name, "--help")
 	}
 	run(t, true, "Examples:\n  joinery demo", "--help")
+}
+
+func TestCommonSlipsAreAnsweredWithWhatToType(t *testing.T) {
+	server := launch(t, nil)
+	server.SQL(wordCount)
+	file := writeFile(t, filepath.Join(t.TempDir(), "words.csv"), "word\na\n")
+	run(t, true, "joinery ", "--version")
+	run(t, false, "joinery sql --help lists the flags", "sql", "-f", "views.sql")
+	run(t, false, "--sql shop.sql", "serve", "shop.sql")
+	run(t, false, "Name the table first", "post", file, "--url", server.URL)
+	run(t, false, "Name the table first", "post", file, "words", "--url", server.URL)
+	run(t, false, "-n (--last) needs an append-only view", "tail", "counts", "-n", "1", "--url", server.URL)
+	run(t, false, "the columns are word, n", "tail", "counts", "--filter", "city=Oslo", "--url", server.URL)
+}
+
+func TestAJSONLogHasOnlyJSON(t *testing.T) {
+	script := writeFile(t, filepath.Join(t.TempDir(), "words.sql"), wordCount)
+	server := spawn(t, nil, "--log-format", "json", "--sql", script)
+	server.awaitLog(`"msg":"ready"`)
+	must(t, server.cmd.Process.Signal(syscall.SIGTERM))
+	must(t, server.cmd.Wait())
+	for line := range strings.Lines(server.log()) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("the log has %q", line)
+		}
+	}
 }
 
 func TestTheDemoFeedsItselfAndLeavesNothing(t *testing.T) {

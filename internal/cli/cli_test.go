@@ -41,7 +41,8 @@ func TestTheSampleEventIsValidForEveryType(t *testing.T) {
 	}
 	defer engine.Close()
 	var hints strings.Builder
-	if printHints(&hints, engine, "http://localhost", false); hints.Len() > 0 {
+	if printHints(&hints, engine, "http://localhost", false); strings.Contains(hints.String(), "curl") ||
+		!strings.Contains(hints.String(), "console is at http://localhost/ ") || !strings.Contains(hints.String(), "no tables yet") {
 		t.Errorf("with no view, got %s", &hints)
 	}
 	_, err = engine.Exec(t.Context(), enrich.Script{SQL: "CREATE TABLE `it's` (" + `
@@ -51,8 +52,10 @@ func TestTheSampleEventIsValidForEveryType(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	hints.Reset()
 	printHints(&hints, engine, "http://localhost", false)
-	if text := hints.String(); !strings.Contains(text, "views/total/changes") || !strings.Contains(text, "tables/it%27s/events") {
+	if text := hints.String(); strings.Contains(text, "no tables yet") ||
+		!strings.Contains(text, "views/total/changes") || !strings.Contains(text, "tables/it%27s/events") {
 		t.Errorf("got %s", text)
 	}
 	info, err := engine.Info(enrich.KindTable, "it's")

@@ -13,7 +13,9 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// printHints prints two curl lines: one follows a view, an updating one if it can, and one posts to its stream.
+const errorsTable = "joinery_errors"
+
+// printHints prints the console's address and two curl lines: one follows a view, an updating one if it can, and one posts to its stream.
 func printHints(out io.Writer, engine *enrich.Engine, base string, needsToken bool) {
 	var chosen, stream *enrich.Info
 	tables, views := engine.List(enrich.KindTable), engine.List(enrich.KindView)
@@ -23,7 +25,12 @@ func printHints(out io.Writer, engine *enrich.Engine, base string, needsToken bo
 			chosen, stream = &view, source
 		}
 	}
+	fmt.Fprintf(out, "\nThe console is at %s/ and the API reference at %[1]s/docs\n", base)
+	if !slices.ContainsFunc(all, func(info enrich.Info) bool { return info.Name != errorsTable }) {
+		fmt.Fprintln(out, "There are no tables yet. Create some there, or start with --sql FILE; joinery demo serves an example.")
+	}
 	if chosen == nil {
+		fmt.Fprintln(out)
 		return
 	}
 	header := ""

@@ -65,9 +65,11 @@ func (p Post) Run(ctx context.Context, table, path string) error {
 	}
 	source := p.In
 	if path == "-" {
-		u.file = "stdin"
+		if u.file = "stdin"; isTerminal(source) {
+			fmt.Fprintf(p.Err, "No file is named, so type the events for %s, and end with Ctrl-D.%s\n", printable(table), u.orderAdvice())
+		}
 	} else if file, err := os.Open(path); err != nil {
-		return fmt.Errorf("cannot read the events: %s", printable(err.Error()))
+		return fmt.Errorf("cannot read the events: %s%s", printable(err.Error()), u.orderAdvice())
 	} else {
 		defer file.Close()
 		source = file

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,6 +81,14 @@ func (u *upload) summarize() error {
 	return err
 }
 
+// orderAdvice is a further line for someone who has put a file where the table's name goes.
+func (u *upload) orderAdvice() string {
+	if info, err := os.Stat(u.table); err != nil || info.IsDir() {
+		return ""
+	}
+	return "\nName the table first: joinery post TABLE " + printable(shellWord(u.table))
+}
+
 // explain says what went wrong, what was taken, and how to go on.
 func (u *upload) explain(ctx context.Context, err error) error {
 	cause, advice := printable(err.Error()), "To go on, run the same command"
@@ -96,6 +105,8 @@ func (u *upload) explain(ctx context.Context, err error) error {
 		if u.OnError != "skip" && (u.header != nil || u.contentType != "text/csv" || u.query.Has("header")) {
 			advice = "Correct the line or add --on-error skip, and run the same command"
 		}
+	case isNotFound(err):
+		cause += u.orderAdvice()
 	case isRefusal && problem.status == http.StatusRequestEntityTooLarge:
 		advice = "Lower --batch, and run the same command"
 	case isRefusal && problem.Code == "idempotency_reused":

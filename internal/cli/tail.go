@@ -51,7 +51,7 @@ func (t Tail) Run(ctx context.Context, name string) error {
 		if ctx.Err() != nil {
 			return nil
 		} else if !passing {
-			return err
+			return inTermsOfFlags(err)
 		}
 		if f.failures++; f.failures == 1 {
 			fmt.Fprintf(t.Err, "%v; reconnecting\n", err)
@@ -82,6 +82,14 @@ func (f *follower) subscribe(ctx context.Context) (*http.Response, error) {
 		return nil, errors.New(strings.Replace(err.Error(), "no view named", "no view or table named", 1))
 	}
 	return reply, err
+}
+
+// inTermsOfFlags renames the query parameter tail, which here would be read as the command.
+func inTermsOfFlags(err error) error {
+	if problem, ok := errors.AsType[*refused](err); ok && problem.Field == "tail" {
+		return errors.New(strings.Replace(problem.Error(), "tail", "-n (--last)", 1))
+	}
+	return err
 }
 
 func isNotFound(err error) bool {
