@@ -68,8 +68,8 @@ func (b *Binder) bindCall(e *sql.Call) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if e.Distinct || e.Star || e.Filter != nil || e.OrderBy != nil || e.Separator != nil || e.Over != nil {
-		return nil, badSQL("%s is not an aggregate, so it takes no *, DISTINCT, FILTER, ORDER BY, SEPARATOR or OVER", e.Name)
+	if e.Distinct || e.Star || e.Filter != nil || e.OrderBy != nil || e.Separator != nil || e.Over != nil || e.Nulls != "" {
+		return nil, badSQL("%s is not an aggregate, so it takes no *, DISTINCT, FILTER, ORDER BY, SEPARATOR, IGNORE NULLS or OVER", e.Name)
 	}
 	args := make([]*Expr, len(e.Args))
 	for i, arg := range e.Args {

@@ -76,6 +76,14 @@ func (e *Expr) AsColumn() (int, bool) { return e.index, e.form == formColumn }
 // AsConstant returns the value of an expression that needs no row.
 func (e *Expr) AsConstant() (row.Value, bool) { return e.value, e.form == formConstant }
 
+// Keyword returns the word of a keyword argument, and is empty for anything else.
+func (e *Expr) Keyword() string {
+	if e.form != formSymbol {
+		return ""
+	}
+	return e.op
+}
+
 // Volatile reports whether the same row may give another result next time.
 func (e *Expr) Volatile() bool { return e.volatile }
 

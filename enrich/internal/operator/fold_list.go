@@ -111,6 +111,8 @@ type Sequence struct {
 	Order Order
 	// KeepNulls keeps the entries whose first argument is NULL.
 	KeepNulls bool
+	// Steady keeps an entry in its place when one transaction retracts it and inserts it again.
+	Steady bool
 	// Finish gets the entries' values, one entry after another.
 	Finish func(entries []row.Value) (row.Value, error)
 
@@ -132,30 +134,32 @@ func (s *Sequence) settle(_ *Tx, g Group, slots []row.Value) {
 	if len(changes) == 0 {
 		return
 	}
-	// Netting first keeps an entry in its place when a row changes in some other column.
-	net, key := map[string]int64{}, []byte(nil)
-	keyOf := func(entry []row.Value) string {
-		key = row.AppendValues(key[:0], entry)
-		return string(key)
-	}
+	entries := slices.Collect(slices.Chunk(slots[0].List(nil), s.Arity))
+	retracted, key := map[string]int64{}, []byte(nil)
 	for _, change := range changes {
-		net[keyOf(change.args)] += change.weight
-	}
-	var entries [][]row.Value
-	for entry := range slices.Chunk(slots[0].List(nil), s.Arity) {
-		if key = row.AppendValues(key[:0], entry); net[string(key)] < 0 {
-			net[string(key)]++
-		} else {
-			entries = append(entries, entry)
+		if change.weight < 0 {
+			key = row.AppendValues(key[:0], change.args)
+			retracted[string(key)] -= change.weight
 		}
 	}
+	cancel := func(entry []row.Value) bool {
+		if len(retracted) == 0 {
+			return false
+		}
+		if key = row.AppendValues(key[:0], entry); retracted[string(key)] == 0 {
+			return false
+		}
+		retracted[string(key)]--
+		return true
+	}
 	for _, change := range changes {
-		k := keyOf(change.args)
-		for range min(change.weight, net[k]) {
-			entries = append(entries, change.args)
-			net[k]--
+		for range change.weight {
+			if !s.Steady || !cancel(change.args) {
+				entries = append(entries, change.args)
+			}
 		}
 	}
+	entries = slices.DeleteFunc(entries, cancel)
 	if len(s.Order) > 0 {
 		slices.SortStableFunc(entries, s.Order.Compare)
 	}

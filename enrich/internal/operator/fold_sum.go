@@ -110,7 +110,7 @@ type FloatSum struct {
 	Out     row.Type
 	Average bool
 
-	total, term, weight big.Int
+	adder binaryAdder
 }
 
 // Slots implements Fold.
@@ -130,16 +130,26 @@ func (s *FloatSum) Add(tx *Tx, _ Group, slots, args []row.Value, weight int64) {
 	case math.IsInf(f, -1):
 		bump(&slots[5], weight)
 	case f != 0:
-		s.addFinite(tx, slots[1:3], f, weight)
+		mantissa, exponent := splitFloat(f)
+		s.adder.add(tx, slots[1:3], exponent, mantissa, weight)
 	}
 }
 
-func (s *FloatSum) addFinite(tx *Tx, sum []row.Value, f float64, weight int64) {
+func splitFloat(f float64) (mantissa int64, exponent int) {
 	fraction, exponent := math.Frexp(f)
-	exponent -= 53
-	s.term.SetInt64(int64(fraction * (1 << 53)))
-	if weight != 1 {
-		s.term.Mul(&s.term, s.weight.SetInt64(weight))
+	return int64(fraction * (1 << 53)), exponent - 53
+}
+
+// binaryAdder is scratch memory for adding to a total that is kept as an odd integer and a power of two, both NULL for 0.
+type binaryAdder struct{ total, term, factor big.Int }
+
+// add adds the product of the factors and 2^exponent.
+func (s *binaryAdder) add(tx *Tx, sum []row.Value, exponent int, factors ...int64) {
+	s.term.SetInt64(factors[0])
+	for _, factor := range factors[1:] {
+		if factor != 1 {
+			s.term.Mul(&s.term, s.factor.SetInt64(factor))
+		}
 	}
 	if s.total.SetInt64(0); !sum[0].IsNull() {
 		sum[0].BigInt(&s.total)
@@ -173,18 +183,29 @@ func (s *FloatSum) Result(slots []row.Value) (row.Value, error) {
 	case slots[1].IsNull():
 		return row.Float(0), nil
 	}
-	exact := new(big.Float).SetInt(slots[1].BigInt(new(big.Int)))
-	exact.SetMantExp(exact, int(slots[2].Int()))
+	exact := binaryTotal(slots[1:3])
 	if s.Average {
 		exact = new(big.Float).SetPrec(128).Quo(exact, new(big.Float).SetInt64(count))
 	}
+	return roundedTo(s.Out, exact, "SUM")
+}
+
+func binaryTotal(sum []row.Value) *big.Float {
+	if sum[0].IsNull() {
+		return big.NewFloat(0)
+	}
+	exact := new(big.Float).SetInt(sum[0].BigInt(new(big.Int)))
+	return exact.SetMantExp(exact, int(sum[1].Int()))
+}
+
+func roundedTo(t row.Type, exact *big.Float, name string) (row.Value, error) {
 	f, _ := exact.Float64()
-	if s.Out.Kind == row.KindFloat {
+	if t.Kind == row.KindFloat {
 		single, _ := exact.Float32()
 		f = float64(single)
 	}
 	if math.IsInf(f, 0) {
-		return row.Null, fmt.Errorf("SUM overflows %s", s.Out)
+		return row.Null, fmt.Errorf("%s overflows %s", name, t)
 	}
 	return row.Float(f), nil
 }

@@ -22,38 +22,38 @@ type aggregateFunction struct {
 	minArgs, maxArgs int
 	// ordered marks a function whose result depends on the order of its input.
 	ordered bool
-	// bind may replace the call's arguments.
-	bind func(call *aggregateArgs) (row.Type, foldBuilder, error)
+	// nulls lists the null treatments that it takes.
+	nulls []string
+	bind  aggregateBinder
 }
+
+// An aggregateBinder types a call and chooses its fold. It may replace the call's arguments.
+type aggregateBinder func(call *aggregateArgs) (row.Type, foldBuilder, error)
 
 // aggregateArgs is a call as its function sees it. The fold gets args and then the keys of order.
 type aggregateArgs struct {
-	name      string
-	args      []*expr.Expr
-	separator *expr.Expr
-	order     operator.Order // over the keys alone
+	name           string
+	args           []*expr.Expr
+	separator      *expr.Expr
+	order          operator.Order // over the keys alone
+	nulls          string
+	distinct, over bool
 }
 
-var builtinAggregates = map[string]aggregateFunction{
-	"COUNT":        {0, MaxColumns, false, bindCount},
-	"SUM":          {1, 1, false, bindSum},
-	"AVG":          {1, 1, false, bindSum},
-	"MIN":          {1, 1, false, bindExtreme},
-	"MAX":          {1, 1, false, bindExtreme},
-	"COLLECT":      {1, 1, false, bindCollect},
-	"LISTAGG":      {1, 2, true, bindListAgg},
-	"GROUP_CONCAT": {1, MaxColumns, true, bindGroupConcat},
-}
+// qualify adds to a call's name what else tells it from another with the same arguments.
+func (c *aggregateArgs) qualify(options ...any) { c.name += fmt.Sprintf("%v", options) }
 
 // missingAggregates are Flink's, and are refused by name.
-var missingAggregates = []string{
-	"STDDEV", "STDDEV_POP", "STDDEV_SAMP", "VAR_POP", "VAR_SAMP", "VARIANCE", "FIRST_VALUE", "LAST_VALUE", "ARRAY_AGG",
-	"JSON_OBJECTAGG", "JSON_ARRAYAGG", "PERCENTILE", "APPROX_COUNT_DISTINCT", "GROUPING", "GROUPING_ID", "SINGLE_VALUE",
-}
+var missingAggregates = []string{"GROUPING", "GROUPING_ID", "$SUM0"}
 
 // NewFunctions returns the built-in functions.
 func NewFunctions() *Functions {
-	f := &Functions{Scalar: expr.NewRegistry(), aggregates: maps.Clone(builtinAggregates)}
+	f := &Functions{Scalar: expr.NewRegistry(), aggregates: map[string]aggregateFunction{}}
+	for _, entry := range builtinAggregates {
+		for _, name := range entry.names {
+			f.aggregates[name] = entry.aggregateFunction
+		}
+	}
 	f.Scalar.OtherNames = slices.Sorted(maps.Keys(f.aggregates))
 	return f
 }
@@ -78,7 +78,7 @@ func (f *Functions) AddAggregate(params []row.Type, result row.Type, fold operat
 		}
 		return result.Nullable(), simply(fold), nil
 	}
-	f.aggregates[name] = aggregateFunction{len(params), len(params), false, bind}
+	f.aggregates[name] = taking(len(params), len(params), bind)
 	f.Scalar.OtherNames = append(f.Scalar.OtherNames, name)
 	return nil
 }
@@ -175,6 +175,7 @@ func bindJoined(call *aggregateArgs) (row.Type, foldBuilder, error) {
 		separator = v.Text()
 	}
 	fold := call.sequence()
+	fold.Steady = !call.over // a frame slides by retracting its oldest row
 	fold.Finish = func(entries []row.Value) (row.Value, error) {
 		if len(entries) == 0 {
 			return row.Null, nil

@@ -196,6 +196,8 @@ func (p *planner) aggregateFunction(written *sql.Call) (aggregateFunction, error
 		return function, written.Errorf(problem.BadSQL, "%s does not take %d arguments", name, count)
 	case !function.ordered && (len(written.OrderBy) > 0 || written.Separator != nil):
 		return function, written.Errorf(problem.BadSQL, "%s takes no ORDER BY or SEPARATOR", name)
+	case written.Nulls != "" && !slices.Contains(function.nulls, written.Nulls):
+		return function, unsupported(written.Pos, name+" with "+written.Nulls)
 	}
 	return function, nil
 }
@@ -210,6 +212,7 @@ func (p *planner) aggregateCall(written *sql.Call, bind func(sql.Expr) (*expr.Ex
 		return result
 	}
 	args := &aggregateArgs{name: strings.ToUpper(written.Name), separator: bound(written.Separator)}
+	args.nulls, args.distinct, args.over = written.Nulls, written.Distinct, written.Over != nil
 	for _, arg := range written.Args {
 		args.args = append(args.args, bound(arg))
 	}
@@ -233,7 +236,7 @@ func (p *planner) aggregateCall(written *sql.Call, bind func(sql.Expr) (*expr.Ex
 	if err != nil {
 		return aggregateCall{}, result, placed(written.Pos, err)
 	}
-	call := aggregateCall{name: args.name, filter: -1, distinct: written.Distinct, order: args.order, fold: fold}
+	call := aggregateCall{name: args.name, filter: -1, distinct: args.distinct, order: args.order, fold: fold}
 	if condition != nil {
 		call.filter = arguments.place(condition)
 	}

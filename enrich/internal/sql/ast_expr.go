@@ -108,6 +108,7 @@ type Call struct {
 	Filter    Expr
 	OrderBy   []OrderItem
 	Separator Expr
+	Nulls     string // "IGNORE NULLS", "RESPECT NULLS" or empty
 	Over      *Window
 }
 

@@ -9,7 +9,7 @@ func (p *parser) plainArgs(c *Call) {
 		p.accept("ALL")
 	}
 	c.Args = list(p, p.argument)
-	p.nullTreatment()
+	p.nullTreatment(c)
 	c.OrderBy = p.orderBy()
 	if p.accept("SEPARATOR") {
 		c.Separator = p.expr()
@@ -27,13 +27,16 @@ func (p *parser) argument() Expr {
 	return p.expr()
 }
 
-func (p *parser) nullTreatment() {
-	p.refuseSequence("IGNORE", "NULLS")
-	p.refuseSequence("RESPECT", "NULLS")
+func (p *parser) nullTreatment(c *Call) {
+	for _, how := range []string{"IGNORE", "RESPECT"} {
+		if c.Nulls == "" && p.accept(how, "NULLS") {
+			c.Nulls = how + " NULLS"
+		}
+	}
 }
 
 func (p *parser) callSuffixes(c *Call) {
-	p.nullTreatment()
+	p.nullTreatment(c)
 	if c.OrderBy == nil && p.accept("WITHIN", "GROUP", "(") {
 		if c.OrderBy = p.orderBy(); c.OrderBy == nil {
 			p.expected("ORDER BY")
