@@ -35,9 +35,10 @@ type Over struct {
 	frameKey   []byte
 }
 
-// A partition ends with these slots: the time of its last row, and the numbers of its frame's first row and of the next.
+// A partition ends with these slots: the time of its last row, when it is to be freed, and the numbers of its frame's first row and of the next.
 const (
 	slotLast = iota
+	slotFreed
 	slotFirst
 	slotNext
 	overSlots
@@ -110,8 +111,10 @@ func (o *Over) arrive(tx *Tx, values []row.Value, time, weight int64, out *row.B
 		if o.Preceding != Unbounded {
 			o.encoded = row.AppendRow(o.encoded[:0], values)
 			o.Frames.Put(o.numbered(g, own[slotNext].Int()), o.encoded)
-			if bump(&own[slotNext], 1); !o.ByRows && own[slotLast].IsNull() {
-				o.Agenda.add(time+o.Preceding+1, o.touched.Key(g), 0)
+			// The half length more spares most rows a timer. It is Flink's, and decides what a late row still sees.
+			if bump(&own[slotNext], 1); !o.ByRows && (own[slotFreed].IsNull() || own[slotFreed].Int() <= time+o.Preceding) {
+				own[slotFreed] = row.Int(time + o.Preceding*3/2 + 1)
+				o.Agenda.add(own[slotFreed].Int(), o.touched.Key(g), 0)
 			}
 			o.slide(tx, g, own, time)
 		}
@@ -173,8 +176,7 @@ func (o *Over) givePeers(tx *Tx, out *row.Batch, emit Emit) {
 
 func (o *Over) freeIfEmpty(tx *Tx, key []byte, time int64) {
 	g, own := o.partition(key)
-	if due := own[slotLast].Int() + o.Preceding + 1; due > time {
-		o.Agenda.add(due, key, 0)
+	if own[slotFreed].IsNull() || own[slotFreed].Int() != time {
 		return
 	}
 	o.slide(tx, g, own, time)

@@ -126,6 +126,6 @@ func (t *Timeline) Due(tx *Tx) bool {
 	return slices.ContainsFunc(t.Agendas, func(a *Agenda) bool {
 		mark, _ := a.Input(tx)
 		next, pending := a.next()
-		return pending && next <= mark
+		return pending && next <= mark && mark > a.reached()
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
 
@@ -70,8 +71,9 @@ type Hold struct {
 	Time  int
 	// Early is subtracted from the column: a window is complete a millisecond before its end.
 	Early int64
-	// Lenient takes a row that is exactly at the watermark.
+	// Lenient takes a row that is exactly at the watermark. Given, if set, holds the time of the last row given, and any later row is taken.
 	Lenient bool
+	Given   *store.Map
 	Agenda  *Agenda
 	Late    *atomic.Int64
 
@@ -80,9 +82,10 @@ type Hold struct {
 
 // Apply implements Operator.
 func (h *Hold) Apply(tx *Tx, emit Emit) {
+	passed := h.passed()
 	h.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
-			if time, ok := h.In.timeOf(tx, in.Row(i), h.Time, weight); ok && time-h.Early+row.Bool(h.Lenient).Int() <= h.Agenda.reached() {
+			if time, ok := h.In.timeOf(tx, in.Row(i), h.Time, weight); ok && time-h.Early <= passed {
 				h.Late.Add(1)
 			} else if ok {
 				h.encoded = row.AppendRow(h.encoded[:0], in.Row(i))
@@ -91,12 +94,27 @@ func (h *Hold) Apply(tx *Tx, emit Emit) {
 		}
 	})
 	out := tx.Batch(h.In.Width)
-	h.Agenda.advance(tx, func(_ int64, encoded []byte, weight int64) {
+	last := passed
+	h.Agenda.advance(tx, func(time int64, encoded []byte, weight int64) {
 		row.DecodeRow(out.Add(weight), encoded)
 		flushIfFull(out, emit)
+		last = time
 	}, nil)
-	flush(out, emit)
+	if flush(out, emit); h.Given != nil && last != passed {
+		h.Given.Put(nil, le.AppendUint64(nil, uint64(last)))
+	}
 	tx.Release(out)
+}
+
+// passed returns the latest time that is late.
+func (h *Hold) passed() int64 {
+	if h.Given == nil {
+		return h.Agenda.reached() - row.Bool(h.Lenient).Int()
+	}
+	if stored := h.Given.Get(nil); stored != nil {
+		return int64(le.Uint64(stored))
+	}
+	return BeginningOfTime
 }
 
 // Rows implements Operator. The output is append-only.

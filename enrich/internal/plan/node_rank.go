@@ -140,13 +140,13 @@ func (r *rank) build(b *builder) built {
 type hold struct {
 	input node
 	time  int
-	// lenient takes a row that is exactly at the watermark, as Flink's deduplication does.
-	lenient bool
+	// Flink's deduplication drops a row before the watermark, and its sort one that is not after the last given.
+	deduplicating bool
 }
 
-func newHold(input node, time int, lenient bool) *hold {
+func newHold(input node, time int, deduplicating bool) *hold {
 	inlineViews(input)
-	return &hold{input, time, lenient}
+	return &hold{input, time, deduplicating}
 }
 
 func (h *hold) columns() []row.Column        { return h.input.columns() }
@@ -160,14 +160,17 @@ func (h *hold) prune(need []bool) (node, moves) {
 	need = slices.Clone(need)
 	need[h.time] = true
 	input, moved := narrow(h.input, need)
-	return &hold{input, moved[h.time], h.lenient}, moved
+	return &hold{input, moved[h.time], h.deduplicating}, moved
 }
 
 func (h *hold) build(b *builder) built {
 	input, mark := b.timedInput(h.input, h.time, EventTime)
 	op := &operator.Hold{
-		Input: input, In: operator.NewShape(h.columns()), Time: h.time, Lenient: h.lenient,
+		Input: input, In: operator.NewShape(h.columns()), Time: h.time, Lenient: h.deduplicating,
 		Agenda: b.agenda(fmt.Sprintf("sort %d", len(h.columns())), mark), Late: &b.LateRows,
+	}
+	if !h.deduplicating {
+		op.Given = b.state("sorted up to")
 	}
 	b.marks[h] = op.Agenda.Output(0)
 	return built{op: op}

@@ -81,7 +81,7 @@ func (p *planner) overCall(call *sql.Call, w *sql.Window, from *relation) error 
 	bind := func(e sql.Expr) (*expr.Expr, error) { return p.bind(*from, e, "OVER") }
 	plan := p.aggregateCall
 	if name == "LAG" {
-		if plan, o.byRows = p.lag, true; w.Frame != nil {
+		if plan = p.lag; w.Frame != nil {
 			return w.Frame.Errorf(problem.BadSQL, "LAG takes no frame")
 		}
 	}
