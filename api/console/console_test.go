@@ -104,6 +104,7 @@ func testText(t *testing.T, chromium context.Context) {
 	p.click(".node")
 	p.shows("h1", "<i>a/b's</i>")
 	p.live()
+	p.shows(".rows", "0 rows")
 	p.eval(`setClock(1e6)`)
 	p.fill(".post input", markup)
 	p.press(kb.Enter)

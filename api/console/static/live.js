@@ -96,6 +96,6 @@ export function liveRows(relation) {
 /** @type {(feed: Feed, relation: Relation) => string} */
 function describeSize({ snapshot, rows: { held, total } }, relation) {
   if (snapshot) return `${count(snapshot.total)} so far`;
-  if (relation.append_only) return `the latest ${count(held)}`;
+  if (relation.append_only && held > 0) return `the latest ${count(held)}`;
   return held < total ? `${count(held)} of ${count(total)}; filter to see the others` : counted(total, "row");
 }
