@@ -68,6 +68,8 @@ type builder struct {
 	ttl, idle time.Duration
 	// marks holds the watermark of each node that has one of its own.
 	marks map[node]operator.Watermark
+	// feeding counts the stateful operators above the node being built. Below one, Rows is never called.
+	feeding int
 }
 
 func (q *Query) builder(newMap func() *store.Map) *builder {
@@ -166,7 +168,13 @@ func (b *builder) read(relation uint64, first bool) {
 
 // input builds the input of a stateful operator.
 func (b *builder) input(n node) operator.Operator {
-	in := n.build(b)
+	b.feeding++
+	defer func() { b.feeding-- }()
+	return b.stage(n.build(b))
+}
+
+// stage lets a stateless run go ahead of the committer.
+func (b *builder) stage(in built) operator.Operator {
 	if _, bare := in.op.(operator.Scan); bare || in.stateless == 0 {
 		return in.op
 	}

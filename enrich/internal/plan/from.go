@@ -12,9 +12,19 @@ import (
 // maxFromItems bounds the tables, subqueries and joins of one query, counting each use of a WITH entry.
 const maxFromItems = 500
 
+func (p *planner) spend(at sql.Pos, items int) error {
+	if p.nodes += items; p.nodes > maxFromItems {
+		return at.Errorf(problem.BadSQL, "a query may have at most %d tables, subqueries and joins; split it into views", maxFromItems)
+	}
+	return nil
+}
+
+// oneRow is what a SELECT with no FROM reads.
+func oneRow() relation { return relation{node: &values{rows: [][]*expr.Expr{nil}}} }
+
 func (p *planner) from(item sql.FromItem) (relation, error) {
-	if p.nodes++; p.nodes > maxFromItems {
-		return relation{}, item.Position().Errorf(problem.BadSQL, "a query may have at most %d tables, subqueries and joins; split it into views", maxFromItems)
+	if err := p.spend(item.Position(), 1); err != nil {
+		return relation{}, err
 	}
 	switch item := item.(type) {
 	case *sql.TableRef:
@@ -36,14 +46,18 @@ func (p *planner) from(item sql.FromItem) (relation, error) {
 		}
 		return r.as("", item.Alias)
 	case *sql.Join:
-		return p.join(item)
+		left, err := p.from(item.Left)
+		if err != nil {
+			return left, err
+		}
+		return p.join(item, left)
 	case *sql.TableFunction:
 		if windowParameters[strings.ToUpper(item.Name)] != nil {
 			return p.windowFunction(item)
 		}
 		return relation{}, unsupported(item.Pos, "the table function "+strings.ToUpper(item.Name))
 	default:
-		return relation{}, unsupported(item.Position(), "UNNEST")
+		return p.join(&sql.Join{Pos: item.Position(), Kind: sql.JoinCross, Right: item}, oneRow())
 	}
 }
 
@@ -83,10 +97,10 @@ func declare(stored *scan) (r relation) {
 	return r
 }
 
-func (p *planner) join(j *sql.Join) (relation, error) {
-	left, err := p.from(j.Left)
-	if err != nil {
-		return left, err
+// join plans the right side of j, and joins it to the left one.
+func (p *planner) join(j *sql.Join, left relation) (_ relation, err error) {
+	if call, ok := j.Right.(*sql.Unnest); ok {
+		return p.unnest(j, left, call)
 	}
 	var (
 		right relation
@@ -104,8 +118,28 @@ func (p *planner) join(j *sql.Join) (relation, error) {
 	if err != nil {
 		return right, err
 	}
-	sides := [2]node{left.node, right.node}
-	outer := [2]bool{j.Kind == sql.JoinLeft || j.Kind == sql.JoinFull, j.Kind == sql.JoinRight || j.Kind == sql.JoinFull}
+	return p.joinWith(j, left, right, func(on *expr.Expr) (node, error) {
+		if asOf != nil {
+			return p.lookupJoin(j, asOf, left, right, table, outerSides(j), on)
+		}
+		return liveJoin([2]node{left.node, right.node}, table, outerSides(j), on), checkSteady(j.On, on)
+	})
+}
+
+func outerSides(j *sql.Join) [2]bool {
+	return [2]bool{j.Kind == sql.JoinLeft || j.Kind == sql.JoinFull, j.Kind == sql.JoinRight || j.Kind == sql.JoinFull}
+}
+
+// checkSteady refuses a condition that could answer a retraction otherwise than it did the insertion.
+func checkSteady(written sql.Expr, on *expr.Expr) error {
+	if anyVolatile(on) {
+		return written.Position().Errorf(problem.Unsupported, "a live join's condition cannot depend on the time or on chance; move that part to WHERE")
+	}
+	return nil
+}
+
+// joinWith binds the condition of a join, and names the columns of the node that build makes for it.
+func (p *planner) joinWith(j *sql.Join, left, right relation, build func(on *expr.Expr) (node, error)) (relation, error) {
 	joined, err := combine(j, left, right)
 	if err != nil {
 		return joined, err
@@ -114,18 +148,10 @@ func (p *planner) join(j *sql.Join) (relation, error) {
 	if err != nil {
 		return joined, err
 	}
-	switch {
-	case asOf != nil:
-		joined.node, err = p.lookupJoin(j, asOf, left, right, table, outer, on)
-	case anyVolatile(on):
-		err = j.On.Position().Errorf(problem.Unsupported, "a live join's condition cannot depend on the time or on chance; move that part to WHERE")
-	default:
-		joined.node = liveJoin(sides, table, outer, on)
-	}
-	if err != nil {
+	if joined.node, err = build(on); err != nil {
 		return joined, err
 	}
-	return mergeShared(joined, shared, outer), nil
+	return mergeShared(joined, shared, outerSides(j)), nil
 }
 
 // liveJoin looks up a table that never changes, which keeps a stream's left join append-only and needs no state.

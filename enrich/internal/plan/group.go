@@ -16,6 +16,9 @@ type grouped struct {
 	planner *planner
 	from    relation
 	items   []sql.SelectItem
+	// keys are the expressions of GROUP BY, over from.
+	keys []*expr.Expr
+	sets []groupingSet
 	// arguments computes the grouping keys, first, and then what the calls take.
 	arguments *project
 	node      *aggregate
@@ -24,7 +27,7 @@ type grouped struct {
 func (p *planner) isAggregate(call *sql.Call) bool {
 	name := strings.ToUpper(call.Name)
 	_, known := p.functions.aggregates[name]
-	return call.Over == nil && (known || slices.Contains(missingAggregates, name))
+	return call.Over == nil && (known || isGroupingCall(name) || slices.Contains(missingAggregates, name))
 }
 
 func (p *planner) hasAggregate(e sql.Expr) (found bool) {
@@ -50,17 +53,21 @@ func (p *planner) group(s *sql.Select, from relation) (*grouped, error) {
 	if len(s.GroupBy) == 0 {
 		g.node.clause = "an aggregate, which makes one group of all rows"
 	}
+	g.sets = []groupingSet{nil}
 	for _, grouping := range s.GroupBy {
-		if grouping.Kind != sql.GroupExprs {
-			return nil, unsupported(grouping.Pos, "GROUPING SETS, ROLLUP or CUBE")
+		sets, err := g.groupingSets(grouping)
+		if err == nil {
+			g.sets, err = crossed(grouping.Pos, g.sets, sets)
 		}
-		for _, e := range grouping.Exprs {
-			key, err := p.bind(from, g.unaliased(e), "GROUP BY")
-			if err != nil {
-				return nil, err
-			}
-			g.arguments.place(key)
+		if err != nil {
+			return nil, err
 		}
+	}
+	for _, key := range g.keys {
+		g.arguments.place(key)
+	}
+	if len(g.sets) > 1 {
+		g.expandSets()
 	}
 	g.node.key, g.node.out = unmoved(g.arguments), slices.Clone(g.arguments.out)
 	return g, nil
@@ -87,7 +94,7 @@ func (g *grouped) result() node { return windowed(g.node) }
 
 // key returns the grouping column that computes e, or nil.
 func (g *grouped) key(e *expr.Expr) *expr.Expr {
-	if i := slices.IndexFunc(g.arguments.exprs[:len(g.node.key)], e.Equal); i >= 0 {
+	if i := slices.IndexFunc(g.keys, e.Equal); i >= 0 {
 		return columnOf(g.node, i)
 	}
 	return nil
@@ -116,6 +123,9 @@ func (g *grouped) resolve(e sql.Expr) (*expr.Expr, error) {
 		if e.Over != nil {
 			return nil, e.Errorf(problem.Unsupported, "OVER beside GROUP BY is not supported; put the GROUP BY in a subquery")
 		}
+		if isGroupingCall(strings.ToUpper(e.Name)) {
+			return g.groupingCall(e)
+		}
 		if g.planner.isAggregate(e) {
 			return g.call(e)
 		}
@@ -135,7 +145,7 @@ func (g *grouped) resolve(e sql.Expr) (*expr.Expr, error) {
 }
 
 func (g *grouped) computesKeys() bool {
-	return slices.ContainsFunc(g.arguments.exprs[:len(g.node.key)], func(e *expr.Expr) bool {
+	return slices.ContainsFunc(g.keys, func(e *expr.Expr) bool {
 		_, bare := e.AsColumn()
 		return !bare
 	})

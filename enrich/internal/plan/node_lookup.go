@@ -119,10 +119,22 @@ func isEarly(n node, orValues bool) bool {
 		return n.source.Early
 	case *values:
 		return orValues
-	case *project, *filter, *lookup:
+	case *project, *filter, *lookup, *unnest:
 		return isEarly(n.inputs()[0], orValues)
+	case *union:
+		return !slices.ContainsFunc(n.branches, func(branch node) bool {
+			return !isEarly(branch, false) || firstScan(branch).source.ID != firstScan(n).source.ID
+		})
 	}
 	return false
+}
+
+// firstScan needs a node whose first branch is early.
+func firstScan(n node) *scan {
+	if s, ok := n.(*scan); ok {
+		return s
+	}
+	return firstScan(n.inputs()[0])
 }
 
 func (l *lookup) absorb(condition *expr.Expr) node {

@@ -58,7 +58,7 @@ func (p *planner) body(body sql.QueryBody) (relation, error) {
 	case *sql.Values:
 		return p.values(body, nil)
 	case *sql.SetOp:
-		return relation{}, unsupported(body.Pos, body.Op)
+		return p.setOperation(body)
 	default:
 		return p.query(&sql.Query{Pos: body.Position(), Body: body})
 	}

@@ -17,6 +17,15 @@ type relation struct {
 	computed map[sql.Expr]*expr.Expr
 }
 
+// relationOf knows a node's columns by their own names.
+func relationOf(n node) relation {
+	r := relation{node: n}
+	for i, c := range n.columns() {
+		r.scope = append(r.scope, scopeColumn{name: c.Name, index: i})
+	}
+	return r
+}
+
 func (r *relation) compute(written sql.Expr, e *expr.Expr) {
 	if r.computed == nil {
 		r.computed = map[sql.Expr]*expr.Expr{}

@@ -80,7 +80,7 @@ func (p *planner) stage(s *sql.Select, from relation, orderItems []sql.OrderItem
 
 // filtered plans FROM and WHERE.
 func (p *planner) filtered(s *sql.Select) (relation, error) {
-	from := relation{node: &values{rows: [][]*expr.Expr{nil}}}
+	from := oneRow()
 	if s.From != nil {
 		if i := slices.IndexFunc(s.Hints, func(h sql.Hint) bool { return h.Name == "STATE_TTL" }); i >= 0 {
 			return from, s.Hints[i].Errorf(problem.Unsupported, "the STATE_TTL hint is not supported; use SET 'table.exec.state.ttl'")

@@ -1,0 +1,87 @@
+package operator
+
+import (
+	"encoding/binary"
+
+	"github.com/joinery/joinery/internal/keyhash"
+	"github.com/joinery/joinery/row"
+)
+
+// Union is UNION ALL.
+//
+// Delta rule: each branch's changes pass through. State: none.
+type Union struct{ Branches []Operator }
+
+// Apply implements Operator.
+func (u *Union) Apply(tx *Tx, emit Emit) {
+	for _, branch := range u.Branches {
+		branch.Apply(tx, emit)
+	}
+}
+
+const branchNumberSize = 2
+
+// Rows implements Operator. A position is the number of a branch and a position in it.
+func (u *Union) Rows(tx *Tx, emit Emit) {
+	branch, from := 0, tx.From
+	defer func() { tx.From = from }()
+	if tx.From = nil; len(from) >= branchNumberSize {
+		branch, tx.From = int(binary.BigEndian.Uint16(from)), from[branchNumberSize:]
+	}
+	var position []byte
+	for ; branch < len(u.Branches) && !tx.Stopped; branch, tx.From = branch+1, nil {
+		tx.Position = tx.Position[:0]
+		u.Branches[branch].Rows(tx, func(b *row.Batch) {
+			inner := tx.Position
+			position = append(binary.BigEndian.AppendUint16(position[:0], uint16(branch)), inner...)
+			tx.Position = position
+			emit(b)
+			tx.Position = inner
+		})
+	}
+}
+
+// Keep stores append-only rows, so that an updating Union can list them after the log has let them go.
+//
+// Delta rule: rows pass through, and are retracted when their TTL ends. State: every row, in order of arrival.
+type Keep struct {
+	Input Operator
+	Width int
+	Kept  *Chain
+
+	encoded []byte
+}
+
+// Apply implements Operator.
+func (k *Keep) Apply(tx *Tx, emit Emit) {
+	k.Input.Apply(tx, func(in *row.Batch) {
+		hash := keyhash.Of(nil)
+		for i, weight := range in.Weights {
+			k.encoded = row.AppendRow(k.encoded[:0], in.Row(i))
+			k.Kept.add(tx, hash, nil, k.encoded, weight)
+		}
+		k.Kept.settle()
+		emit(in)
+	})
+	if !tx.Expiring {
+		return
+	}
+	out := tx.Batch(k.Width)
+	k.Kept.expired(tx, func(e timedEntry) { row.DecodeRow(out.Add(-e.weight), tx.Arena.Copy(e.encoded).Bytes()) })
+	for range out.Len() {
+		k.Kept.dropOldest(tx)
+	}
+	flush(out, emit)
+	tx.Release(out)
+}
+
+// Rows implements Operator.
+func (k *Keep) Rows(tx *Tx, emit Emit) {
+	out := tx.Batch(k.Width)
+	at := func(place []byte) {
+		flush(out, emit)
+		tx.Position = append(tx.Position[:0], place...)
+	}
+	k.Kept.walk(tx, tx.From, at, func(_, encoded []byte, weight int64) { row.DecodeRow(out.Add(weight), encoded) })
+	tx.Release(out)
+}
