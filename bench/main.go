@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -19,6 +20,9 @@ type options struct {
 	Events, Runs, Connections int
 	Flink                     bool
 	Binary, Profiles          string
+
+	NexmarkEvents, NexmarkRuns, FlinkSeconds int
+	Queries, Answers                         string
 }
 
 // A part is one measurement, which prints its own lines.
@@ -32,7 +36,7 @@ func parts() (all []part) {
 		all = append(all, part{w.name, func(b *bench, ctx context.Context) error { return b.compare(ctx, w) }})
 	}
 	return append(all, part{"idle", (*bench).idle}, part{"single", (*bench).single}, part{"latency", (*bench).latency},
-		part{"subscribers", (*bench).subscribers}, part{"kafka", (*bench).kafka}, part{"tenfold", (*bench).tenfold})
+		part{"subscribers", (*bench).subscribers}, part{"kafka", (*bench).kafka}, part{"tenfold", (*bench).tenfold}, part{"nexmark", (*bench).nexmark})
 }
 
 func main() {
@@ -43,14 +47,19 @@ func main() {
 	for _, p := range parts() {
 		names = append(names, p.name)
 	}
-	flag.IntVar(&o.Events, "events", 3_000_000, "events in each run")
-	flag.IntVar(&o.Runs, "runs", 5, "runs of each side, of which the median is reported")
+	events := flag.Uint("events", 0, "events in each run (default 3000000, and 1000000 for nexmark)")
+	runs := flag.Uint("runs", 0, "runs of each side, of which the median is reported (default 5, and 3 of Joinery for nexmark)")
 	flag.IntVar(&o.Connections, "connections", 32, "connections that send bulk posts")
-	flag.BoolVar(&o.Flink, "flink", true, "run Flink too, which needs a JDK 17, and micromamba or FLINK_LIB")
+	flag.BoolVar(&o.Flink, "flink", true, "run Flink too, which needs a JDK 17, and micromamba or FLINK_LIB; without it, nexmark goes by its saved answers")
 	flag.StringVar(&o.Binary, "binary", "", "a joinery binary to measure, instead of building this checkout's")
 	flag.StringVar(&o.Profiles, "profiles", "", "a folder for a CPU profile of each server")
+	flag.StringVar(&o.Queries, "queries", "", "the Nexmark queries to run, such as q4,q19 (default all)")
+	flag.StringVar(&o.Answers, "answers", "", "the file that keeps Flink's Nexmark results and times (default in the user's cache)")
+	flag.IntVar(&o.FlinkSeconds, "flink-seconds", 14, "how long Flink repeats each Nexmark query, of which its fastest pass counts")
 	flag.Parse()
 	log.SetFlags(0)
+	o.Events, o.NexmarkEvents = cmp.Or(int(*events), 3_000_000), cmp.Or(int(*events), 1_000_000)
+	o.Runs, o.NexmarkRuns = cmp.Or(int(*runs), 5), cmp.Or(int(*runs), 3)
 	o.Parts = flag.Args()
 	for _, name := range o.Parts {
 		if !slices.Contains(names, name) {

@@ -29,15 +29,20 @@ type server struct {
 }
 
 func (b *bench) start(ctx context.Context) (*server, error) {
+	return b.startAs(ctx, "data", b.data)
+}
+
+// startAs starts a server that may read the files in a folder, and whose profile's name begins with label.
+func (b *bench) startAs(ctx context.Context, label, files string) (*server, error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	s := &server{address: free.Addr().String(), connections: b.Connections}
-	if s.dir, err = os.MkdirTemp(b.scratch, "data-"); errors.Join(err, free.Close()) != nil {
+	if s.dir, err = os.MkdirTemp(b.scratch, label+"-"); errors.Join(err, free.Close()) != nil {
 		return nil, err
 	}
-	s.process = command(ctx, b.Binary, "--listen", s.address, "--data", s.dir, "--files", b.data, "--log-level", "warn")
+	s.process = command(ctx, b.Binary, "--listen", s.address, "--data", s.dir, "--files", files, "--log-level", "warn")
 	if s.profiled = b.Profiles != ""; s.profiled {
 		s.process.Args = append(s.process.Args, "--cpu-profile", filepath.Join(b.Profiles, filepath.Base(s.dir)+".prof"))
 	}
@@ -110,6 +115,13 @@ func (s *server) memory(name string) (float64, error) {
 	}
 	kib, err := strconv.ParseFloat(string(found[1]), 64)
 	return kib / 1024, err
+}
+
+func (s *server) cpuTime() time.Duration {
+	if s.process == nil { // it is served by a test
+		return 0
+	}
+	return cpuTime(s.process.Process.Pid)
 }
 
 // cpuTime returns a process's user and system time, to the hundredth of a second.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 )
 
@@ -45,28 +46,38 @@ func prepare(ctx context.Context, o options) (*bench, error) {
 		return nil, err
 	}
 	b := &bench{options: o, data: filepath.Join(cache, "joinery", "bench-"+strconv.Itoa(o.Events))}
-	expected := filepath.Join(b.data, "expected.json")
-	if _, err := os.Stat(expected); err != nil {
-		fmt.Fprintln(os.Stderr, "generating the inputs in", b.data)
-		if err := command(ctx, "python3", "bench/gen.py", b.data, strconv.Itoa(o.Events)).Run(); err != nil {
+	if !slices.Equal(o.Parts, []string{"nexmark"}) { // which makes its own
+		if err := b.loadInputs(ctx); err != nil {
 			return nil, err
 		}
 	}
-	content, err := os.ReadFile(expected)
-	if err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal(content, &struct{ Workloads *map[string]result }{&b.expected}); err != nil {
+	if err := os.MkdirAll(filepath.Dir(b.data), 0o755); err != nil {
 		return nil, err
 	}
 	// Data folders go beside the inputs, since the system's temporary folder may be in memory.
-	if b.scratch, err = os.MkdirTemp(b.data, "run-"); err != nil || b.Binary != "" {
+	if b.scratch, err = os.MkdirTemp(filepath.Dir(b.data), "bench-run-"); err != nil || b.Binary != "" {
 		return b, err
 	}
 	b.Binary = filepath.Join(b.scratch, "joinery")
 	build := command(ctx, "go", "build", "-o", b.Binary, "./cmd/server")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as a release is built
 	return b, build.Run()
+}
+
+// loadInputs reads the workloads' expected results, after generating their inputs if need be.
+func (b *bench) loadInputs(ctx context.Context) error {
+	expected := filepath.Join(b.data, "expected.json")
+	if _, err := os.Stat(expected); err != nil {
+		fmt.Fprintln(os.Stderr, "generating the inputs in", b.data)
+		if err := command(ctx, "python3", "bench/gen.py", b.data, strconv.Itoa(b.Events)).Run(); err != nil {
+			return err
+		}
+	}
+	content, err := os.ReadFile(expected)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(content, &struct{ Workloads *map[string]result }{&b.expected})
 }
 
 // script defines the tables, and the workload's query as the view "result".

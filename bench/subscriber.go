@@ -116,14 +116,18 @@ func (s *subscriber) arrivalOf(seq uint64) time.Time {
 }
 
 // fold sums up the rows that the changes leave, with their numbers divided by divisor.
-func (s *subscriber) fold(divisor int64) (total result) {
+func (s *subscriber) fold(divisor int64) result {
+	return s.foldBy(func(columns gjson.Result) uint64 { return hashRow(columns, divisor) })
+}
+
+func (s *subscriber) foldBy(hashOf func(columns gjson.Result) uint64) (total result) {
 	for line := range bytes.Lines(s.received) {
 		data, isData := bytes.CutPrefix(line, []byte("data: "))
 		if !isData {
 			continue
 		}
 		gjson.GetBytes(data, "changes").ForEach(func(_, change gjson.Result) bool {
-			if hash := hashRow(change.Get("row"), divisor); change.Get("op").Str[0] == '+' {
+			if hash := hashOf(change.Get("row")); change.Get("op").Str[0] == '+' {
 				total.Rows, total.Checksum = total.Rows+1, total.Checksum+hash
 			} else {
 				total.Rows, total.Checksum = total.Rows-1, total.Checksum-hash
@@ -144,9 +148,13 @@ func hashRow(columns gjson.Result, divisor int64) (h uint64) {
 			v = uint64(crc32.ChecksumIEEE([]byte(column.Str)))
 		default:
 		}
-		h = (h + v) * 0x9E3779B97F4A7C15
-		h ^= h >> 32
+		h = mix(h, v)
 		return true
 	})
 	return h
+}
+
+func mix(hash, value uint64) uint64 {
+	hash = (hash + value) * 0x9E3779B97F4A7C15
+	return hash ^ hash>>32
 }

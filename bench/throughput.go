@@ -35,7 +35,11 @@ func (b *bench) bodies(w workload, lines int) ([][]byte, error) {
 
 // buffer returns memory for the subscriber that is already paged in.
 func (b *bench) buffer(passes int) []byte {
-	if size := passes*b.Events*receivedPerEvent + 2*readSize; len(b.received) < size {
+	return b.bufferOf(passes * b.Events * receivedPerEvent)
+}
+
+func (b *bench) bufferOf(size int) []byte {
+	if size += 2 * readSize; len(b.received) < size {
 		b.received = slices.Repeat([]byte{1}, size)
 	}
 	return b.received
@@ -79,7 +83,7 @@ func (b *bench) throughput(ctx context.Context, w workload, passes int) (t throu
 	if w.name == "live-join" {
 		began = s.defined
 	}
-	serverCPU, clientCPU := cpuTime(s.process.Process.Pid), cpuTime(os.Getpid())
+	serverCPU, clientCPU := s.cpuTime(), cpuTime(os.Getpid())
 	last, err := postAll(s, "/v1/tables/"+w.stream+"/events", bodies, passes)
 	if err != nil {
 		return t, err
@@ -89,7 +93,7 @@ func (b *bench) throughput(ctx context.Context, w workload, passes int) (t throu
 		return t, err
 	}
 	perEvent := func(d time.Duration) float64 { return float64(d) / events }
-	t.serverCPU, t.clientCPU = perEvent(cpuTime(s.process.Process.Pid)-serverCPU), perEvent(cpuTime(os.Getpid())-clientCPU)
+	t.serverCPU, t.clientCPU = perEvent(s.cpuTime()-serverCPU), perEvent(cpuTime(os.Getpid())-clientCPU)
 	t.EventsPerSecond = events / ended.Sub(began).Seconds()
 	if t.PeakMiB, err = s.memory("VmHWM"); err != nil {
 		return t, err
