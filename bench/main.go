@@ -55,7 +55,7 @@ func main() {
 	flag.StringVar(&o.Profiles, "profiles", "", "a folder for a CPU profile of each server")
 	flag.StringVar(&o.Queries, "queries", "", "the Nexmark queries to run, such as q4,q19 (default all)")
 	flag.StringVar(&o.Answers, "answers", "", "the file that keeps Flink's Nexmark results and times (default in the user's cache)")
-	flag.IntVar(&o.FlinkSeconds, "flink-seconds", 14, "how long Flink repeats each Nexmark query, of which its fastest pass counts")
+	flag.IntVar(&o.FlinkSeconds, "flink-seconds", 12, "how long Flink repeats each Nexmark query, of which its fastest pass counts")
 	flag.Parse()
 	log.SetFlags(0)
 	o.Events, o.NexmarkEvents = cmp.Or(int(*events), 3_000_000), cmp.Or(int(*events), 1_000_000)

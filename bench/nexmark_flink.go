@@ -15,8 +15,10 @@ import (
 // An answer is what Flink made of one query.
 type answer struct {
 	result
-	Fingerprint uint32  `json:"fingerprint"`
-	Seconds     float64 `json:"seconds,omitempty"`
+	Fingerprint uint32 `json:"fingerprint"`
+	// Seconds is the fastest of Passes, which show whether the JVM had warmed up.
+	Seconds float64   `json:"seconds,omitempty"`
+	Passes  []float64 `json:"passes,omitempty"`
 }
 
 // answers holds them by the query's name.

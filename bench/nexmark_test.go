@@ -63,7 +63,7 @@ func recordAnswers(t *testing.T, events *eventSet) {
 		t.Fatal(err)
 	}
 	for name, a := range fresh {
-		a.Seconds = 0
+		a.Seconds, a.Passes = 0, nil
 		fresh[name] = a
 	}
 	if err := fresh.save(recordedAnswers); err != nil {

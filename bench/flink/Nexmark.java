@@ -6,6 +6,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
+import org.apache.flink.api.common.TaskInfo;
 import org.apache.flink.api.connector.sink2.Sink;
 import org.apache.flink.api.connector.sink2.SinkWriter;
 import org.apache.flink.configuration.ConfigOption;
@@ -28,8 +29,7 @@ import org.apache.flink.table.types.logical.RowType;
  * until the time is spent, and the fastest counts: the others were its warm-up.
  */
 public final class Nexmark {
-  private static final int PARALLELISM = Integer.parseInt(Peer.setting("PARALLELISM"));
-  private static final int MOST_PASSES = 100;
+  private static final int LEAST_WARMUPS = 2, MOST_PASSES = 100;
   private static final Map<Integer, Pass> PASSES = new TreeMap<>();
   private static double budgetSeconds;
 
@@ -68,7 +68,7 @@ public final class Nexmark {
         .mapToDouble(Pass::seconds).min().orElseThrow();
     System.out.printf(Locale.ROOT, "{\"rows\":%d,\"checksum\":\"%s\",\"seconds\":%.4f,\"passes\":%s}%n",
         last.rows, Long.toUnsignedString(last.checksum), seconds,
-        whole.stream().map(Pass::seconds).toList());
+        whole.stream().map(pass -> Math.round(pass.seconds() * 1000) / 1000.0).toList());
   }
 
   private static Configuration configuration(Path scratch, String query) {
@@ -93,9 +93,10 @@ public final class Nexmark {
     final long created = System.nanoTime();
     boolean isLast;
     long began, ended, rows, checksum;
-    int finishedWriters;
+    int writers, finishedWriters;
 
-    static synchronized Pass join(int attempt) {
+    static synchronized Pass join(TaskInfo writer) {
+      int attempt = writer.getAttemptNumber();
       Pass pass = PASSES.get(attempt);
       if (pass == null) {
         System.gc(); // The state of the pass before is not this one's garbage to collect.
@@ -103,9 +104,10 @@ public final class Nexmark {
         double spent = (pass.created - PASSES.values().iterator().next().created) / 1e9;
         double previous = attempt == 0 ? 0 : (pass.created - previousCreated) / 1e9;
         previousCreated = pass.created;
-        // The first pass is cold, so another follows however long it took.
-        pass.isLast = budgetSeconds == 0 || attempt == MOST_PASSES || spent + previous > budgetSeconds;
+        pass.isLast = budgetSeconds == 0 || attempt == MOST_PASSES
+            || attempt >= LEAST_WARMUPS && spent + previous > budgetSeconds;
       }
+      pass.writers = writer.getNumberOfParallelSubtasks();
       pass.began = System.nanoTime();
       return pass;
     }
@@ -115,10 +117,10 @@ public final class Nexmark {
       rows += writer.rows;
       checksum += writer.sum;
       ended = System.nanoTime();
-      return ++finishedWriters == PARALLELISM;
+      return ++finishedWriters == writers;
     }
 
-    boolean isWhole() { return finishedWriters == PARALLELISM; }
+    boolean isWhole() { return finishedWriters == writers; }
     double seconds() { return (ended - began) / 1e9; }
   }
 
@@ -138,7 +140,7 @@ public final class Nexmark {
     @Override public SinkRuntimeProvider getSinkRuntimeProvider(Context context) {
       RowType columns = type;
       Sink<RowData> sink =
-          init -> new Writer(new Checksum(columns), Pass.join(init.getTaskInfo().getAttemptNumber()));
+          init -> new Writer(new Checksum(columns), Pass.join(init.getTaskInfo()));
       return SinkV2Provider.of(sink);
     }
 
