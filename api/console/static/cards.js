@@ -103,7 +103,8 @@ function tierMeters(tiers) {
 function showScan({ scanning, scanned_rows: read = 0, rows, tier }, bar, text) {
   bar.value = scanning ? Math.min(read / (rows || 1), 0.99) : 1;
   bar.classList.toggle("done", !scanning);
-  setText(text, scanning ? `${count(read)} of about ${count(rows)}` : `loaded${tier ? ` from ${tier}` : ""}`);
+  const progress = read > 0 ? `${count(read)} of about ${count(rows)}` : "waiting for its source";
+  setText(text, scanning ? progress : `loaded${tier ? ` from ${tier}` : ""}`);
 }
 
 /** @param {Catalog["loading"][number]} load */
