@@ -8,13 +8,15 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// record is a Kafka record, whose key and then value lie in a round's data.
+// record is a Kafka record, whose key, value and own headers lie, in that order, in a round's data.
 type record struct {
 	position
 	// change is the place in the round of the change, or of an update's first half.
-	change             int
-	start, middle, end int
-	tombstone          bool
+	change                       int
+	start, middle, valueEnd, end int
+	nullKey, tombstone           bool
+	// time is NULL for the time of sending.
+	time row.Value
 }
 
 // position is the place of a change in the changelog.
@@ -30,7 +32,10 @@ type round struct {
 }
 
 func (r *round) key(rec *record) []byte   { return r.data[rec.start:rec.middle] }
-func (r *round) value(rec *record) []byte { return r.data[rec.middle:rec.end] }
+func (r *round) value(rec *record) []byte { return r.data[rec.middle:rec.valueEnd] }
+
+// headers returns the encoded parts of a MAP.
+func (r *round) headers(rec *record) []byte { return r.data[rec.valueEnd:rec.end] }
 
 // encoder turns the changes of one schema into records.
 type encoder struct {
@@ -38,6 +43,8 @@ type encoder struct {
 	*layout
 	keyIndexes, valueIndexes []int
 	appendKey, appendValue   envelope.Encoder
+	// timeIndex and headersIndex are the columns of that METADATA, or -1.
+	timeIndex, headersIndex int
 
 	keyRow, valueRow, beforeRow []row.Value
 }
@@ -89,15 +96,23 @@ func (e *encoder) add(r *round, at int, change *changelog.Change, before []row.V
 	rec := record{position: position{change.Seq, change.Index}, change: at, start: len(r.data)}
 	r.data = e.encodeKey(r.data, change.Row)
 	rec.middle = len(r.data)
+	rec.nullKey = e.key == nil || e.key.WritesNull && change.Row[e.keyIndexes[0]].IsNull()
 	if rec.tombstone = e.mode == changelog.Upsert && change.Op.Retracts(); !rec.tombstone {
 		values := change.Row
-		if e.exceptKey {
+		if len(e.valueIndexes) < len(values) {
 			values = project(&e.valueRow, values, e.valueIndexes)
 			if before != nil {
 				before = project(&e.beforeRow, before, e.valueIndexes)
 			}
 		}
 		r.data = e.appendValue(r.data, change.Op, before, values)
+		rec.tombstone = e.value.WritesNull && values[0].IsNull()
+	}
+	if rec.valueEnd = len(r.data); e.headersIndex >= 0 && !change.Row[e.headersIndex].IsNull() {
+		r.data = append(r.data, change.Row[e.headersIndex].Bytes()...)
+	}
+	if e.timeIndex >= 0 {
+		rec.time = change.Row[e.timeIndex].Clone()
 	}
 	rec.end = len(r.data)
 	r.records = append(r.records, rec)

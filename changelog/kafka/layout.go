@@ -1,14 +1,12 @@
 package kafka
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/envelope"
-	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/kafkatable"
 	"github.com/joinery/joinery/row"
 )
 
@@ -21,48 +19,57 @@ const (
 
 // layout is what the options say of how rows become records.
 type layout struct {
+	fields      kafkatable.Fields
 	mode        changelog.Mode
 	key         *envelope.Format // nil where records have no key
 	value       envelope.Format
-	keyFields   []string // if nil, the primary key
-	keyPrefix   string
-	exceptKey   bool
 	partitioner string
+	// written names the column of each METADATA key that an INSERT fills.
+	written map[string]string
 }
 
-// misfit says why an option does not suit a table's columns.
-type misfit struct{ option, detail string }
+func readLayout(def connector.Definition, upsert bool) layout {
+	options := def.Options
+	l := layout{fields: kafkatable.ReadFields(def, upsert), mode: changelog.Upsert, written: map[string]string{}}
+	if l.fields.HasKey {
+		l.key = new(envelope.Read(options, "key.", envelope.RowFormats))
+	}
+	if upsert {
+		l.value = envelope.Read(options, l.fields.ValuePrefix, envelope.RowFormats)
+	} else {
+		l.value = envelope.Read(options, l.fields.ValuePrefix, envelope.AllFormats)
+		l.mode = l.value.Mode
+	}
+	l.partitioner = options.Choice("sink.partitioner", byKey, byKey, fixed, roundRobin)
+	for _, name := range def.Persisted {
+		l.written[def.Metadata[name]] = name
+	}
+	return l
+}
 
 // newEncoder applies the layout to a table's columns.
-func (l *layout) newEncoder(schema *row.Schema) (*encoder, *misfit) {
-	keyIndexes, bad := l.keyIndexes(schema)
-	if bad == nil {
-		bad = l.checkAgainstKey(schema, keyIndexes)
-	}
+func (l *layout) newEncoder(schema *row.Schema) (*encoder, *kafkatable.Misfit) {
+	key, value, bad := l.fields.Split(schema)
 	if bad != nil {
 		return nil, bad
 	}
+	if l.partitioner == roundRobin && (len(key.Indexes) > 0 || l.mode != changelog.Append) {
+		return nil, &kafkatable.Misfit{Option: "sink.partitioner", Detail: "is 'round-robin', which would put a row's changes out of order; " +
+			"it suits only json or csv with no key"}
+	}
+	names := row.Names(schema.Columns)
 	e := &encoder{
 		schema: row.Schema{Columns: slices.Clone(schema.Columns), Key: slices.Clone(schema.Key)},
-		layout: l,
-	}
-	var keyColumns, valueColumns []row.Column
-	for _, i := range keyIndexes {
-		keyColumns = append(keyColumns, row.Column{Name: strings.TrimPrefix(schema.Columns[i].Name, l.keyPrefix), Type: schema.Columns[i].Type})
-	}
-	for i, c := range schema.Columns {
-		if !l.exceptKey || !slices.Contains(keyIndexes, i) {
-			valueColumns, e.valueIndexes = append(valueColumns, c), append(e.valueIndexes, i)
-		}
+		layout: l, keyIndexes: key.Indexes, valueIndexes: value.Indexes,
+		timeIndex: slices.Index(names, l.written[kafkatable.Timestamp]), headersIndex: slices.Index(names, l.written[kafkatable.Headers]),
 	}
 	var err error
-	if e.appendValue, err = l.value.NewEncoder(valueColumns); err != nil {
-		return nil, &misfit{"value.format", "does not fit: " + err.Error()}
+	if e.appendValue, err = l.value.NewEncoder(value.Columns); err != nil {
+		return nil, &kafkatable.Misfit{Option: "value.format", Detail: "does not fit: " + err.Error()}
 	}
-	if len(keyIndexes) > 0 {
-		e.keyIndexes = keyIndexes
-		if e.appendKey, err = l.keyFormat().NewEncoder(keyColumns); err != nil {
-			return nil, &misfit{"key.format", "does not fit: " + err.Error()}
+	if len(key.Indexes) > 0 {
+		if e.appendKey, err = l.keyFormat().NewEncoder(key.Columns); err != nil {
+			return nil, &kafkatable.Misfit{Option: "key.format", Detail: "does not fit: " + err.Error()}
 		}
 	}
 	return e, nil
@@ -74,45 +81,4 @@ func (l *layout) keyFormat() envelope.Format {
 		return *l.key
 	}
 	return envelope.Read(connector.NewOptions(map[string]string{"key.format": "json"}), "key.", envelope.RowFormats)
-}
-
-func (l *layout) keyIndexes(schema *row.Schema) ([]int, *misfit) {
-	if l.keyFields == nil {
-		return slices.Clone(schema.Key), nil
-	}
-	names := row.Names(schema.Columns)
-	var indexes []int
-	for _, field := range l.keyFields {
-		i := row.Match(names, field)
-		if i < 0 {
-			return nil, &misfit{"key.fields", fmt.Sprintf("names '%s', which is not a column%s", field, problem.Suggest(field, names))}
-		}
-		if slices.Contains(indexes, i) {
-			return nil, &misfit{"key.fields", fmt.Sprintf("names '%s' twice", field)}
-		}
-		indexes = append(indexes, i)
-	}
-	return indexes, nil
-}
-
-func (l *layout) checkAgainstKey(schema *row.Schema, keyIndexes []int) *misfit {
-	for _, i := range keyIndexes {
-		if name := schema.Columns[i].Name; !strings.HasPrefix(name, l.keyPrefix) {
-			return &misfit{"key.fields-prefix", fmt.Sprintf("is '%s', but the key column %s does not start with it", l.keyPrefix, row.QuoteName(name))}
-		}
-	}
-	switch {
-	case l.mode == changelog.Upsert && len(keyIndexes) == 0:
-		return &misfit{"connector", "is 'upsert-kafka', which needs a key; add PRIMARY KEY (…) NOT ENFORCED to the table"}
-	case l.key != nil && len(keyIndexes) == 0:
-		return &misfit{"key.fields", "must name the columns of the key, separated by semicolons"}
-	case l.exceptKey && l.key == nil:
-		return &misfit{"value.fields-include", "is 'EXCEPT_KEY', but records have no key; set 'key.format' and 'key.fields'"}
-	case l.keyPrefix != "" && !l.exceptKey:
-		return &misfit{"key.fields-prefix", "needs 'value.fields-include' = 'EXCEPT_KEY'"}
-	case l.partitioner == roundRobin && (len(keyIndexes) > 0 || l.mode != changelog.Append):
-		return &misfit{"sink.partitioner", "is 'round-robin', which would put a row's changes out of order; " +
-			"it suits only json or csv with no key"}
-	}
-	return nil
 }

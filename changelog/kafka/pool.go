@@ -7,6 +7,8 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/joinery/joinery/internal/kafkatable"
 )
 
 const (
@@ -18,18 +20,18 @@ const (
 	minLinkLife = 2 * time.Second
 )
 
-var pools = registry{open: map[identity]*pool{}}
+var pools = registry{open: map[kafkatable.Identity]*pool{}}
 
 // registry holds the pools that have sinks.
 type registry struct {
 	mu   sync.Mutex
-	open map[identity]*pool
+	open map[kafkatable.Identity]*pool
 }
 
 // pool is what the sinks to one cluster share: a link, with its connections and metadata.
 // After a failure the link is replaced, and it is closed once those who had borrowed it are done.
 type pool struct {
-	id              identity
+	id              kafkatable.Identity
 	sinks           int // guarded by the registry
 	turns, requests *semaphore.Weighted
 
@@ -37,8 +39,8 @@ type pool struct {
 	current *link // nil until needed
 }
 
-func (r *registry) join(c *cluster) (*pool, error) {
-	id, err := c.identify()
+func (r *registry) join(c *kafkatable.Cluster) (*pool, error) {
+	id, err := c.Identify()
 	if err != nil {
 		return nil, err
 	}
@@ -63,11 +65,11 @@ func (r *registry) leave(p *pool) {
 	}
 }
 
-func (p *pool) borrow(c *cluster) (_ *link, err error) {
+func (p *pool) borrow(c *kafkatable.Cluster) (_ *link, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.current == nil {
-		if p.current, err = c.connect(); err != nil {
+		if p.current, err = connect(c); err != nil {
 			return nil, err
 		}
 	}

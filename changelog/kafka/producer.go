@@ -200,7 +200,7 @@ func (p *producer) produce(ctx context.Context, partition int, batch []int) erro
 		Partition:    partition,
 		RequiredAcks: kafkago.RequireAll,
 		Compression:  p.sink.compression,
-		Records:      newBatchReader(&p.round, batch, p.sink.origin, p.sink.layout.key != nil),
+		Records:      newBatchReader(&p.round, batch, p.sink.origin),
 	})
 	if err != nil {
 		return err

@@ -39,7 +39,7 @@ func TestSASL(t *testing.T) {
 
 func TestTLSAndSASLOnApacheKafka(t *testing.T) {
 	broker := testservices.SecureKafka(t, "ann", "opensesame")
-	trusting := settings{sslPrefix + "truststore.location": broker.CAFile}
+	trusting := settings{"properties.ssl.truststore.location": broker.CAFile}
 	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
 		f := open(t, broker.Secure, keyed, upserts, trusting, account("SASL_SSL", mechanism, "opensesame"))
 		f.write(inserts(3, ""))
@@ -76,8 +76,8 @@ func TestMutualTLSFromFiles(t *testing.T) {
 	certificate, key := selfSigned(t, net.IPv4(127, 0, 0, 1))
 	addr := tlsBroker(t, certificate, key, tls.RequireAnyClientCert)
 	store := filepath.Join(t.TempDir(), "store.pem")
-	trusting := settings{sslPrefix + "truststore.location": store}
-	f := open(t, addr, keyed, upserts, ssl, trusting, settings{sslPrefix + "keystore.location": store})
+	trusting := settings{"properties.ssl.truststore.location": store}
+	f := open(t, addr, keyed, upserts, ssl, trusting, settings{"properties.ssl.keystore.location": store})
 
 	_ = f.fail(nil, 0, "truststore.location", "no such file")
 	must(t, os.WriteFile(store, []byte("\xfe\xed\xfe\xed"), 0o600))
@@ -91,8 +91,8 @@ func TestSkippingTheHostCheckStillChecksTheChain(t *testing.T) {
 	certificate, key := selfSigned(t)
 	stranger, _ := selfSigned(t)
 	addr := tlsBroker(t, certificate, key, tls.NoClientCert)
-	trust := func(roots string) settings { return settings{sslPrefix + "truststore.certificates": roots} }
-	anyHost := settings{sslPrefix + "endpoint.identification.algorithm": ""}
+	trust := func(roots string) settings { return settings{"properties.ssl.truststore.certificates": roots} }
+	anyHost := settings{"properties.ssl.endpoint.identification.algorithm": ""}
 
 	_ = open(t, addr, keyed, upserts, ssl, trust(certificate)).fail(nil, 0, "cannot validate certificate for 127.0.0.1")
 	_ = open(t, addr, keyed, upserts, ssl, trust(stranger), anyHost).fail(nil, 0, "unknown authority")

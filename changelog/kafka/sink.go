@@ -10,6 +10,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/internal/kafkatable"
 	"github.com/joinery/joinery/row"
 )
 
@@ -26,7 +27,7 @@ type sink struct {
 	layout      layout
 	origin      string
 	topic       string
-	cluster     cluster
+	cluster     kafkatable.Cluster
 	compression kafkago.Compression
 	logger      *slog.Logger
 
@@ -46,7 +47,7 @@ func (s *sink) Write(ctx context.Context, schema *row.Schema, changes []changelo
 	if s.encoder == nil || !s.encoder.fits(schema) {
 		encoder, bad := s.layout.newEncoder(schema)
 		if bad != nil {
-			return 0, fmt.Errorf("option '%s' %s", bad.option, bad.detail)
+			return 0, bad
 		}
 		s.encoder, s.ahead = encoder, nil
 	}

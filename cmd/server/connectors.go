@@ -15,6 +15,7 @@ import (
 	"github.com/joinery/joinery/dimension/redis"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/ingest/datagen"
+	kafkasource "github.com/joinery/joinery/ingest/kafka"
 	"github.com/joinery/joinery/ingest/socket"
 )
 
@@ -29,12 +30,12 @@ func wired(cache dimension.Cache, logger *slog.Logger) enrich.Config {
 			"datagen":      datagen.Factory,
 			"filesystem":   file.Factory,
 			"jdbc":         mysql.Factory(cache),
-			"kafka":        kafka.Factory,
+			"kafka":        kafkasource.Factory(kafka.Factory),
 			"mysql-cdc":    mysql.CDCFactory(cache),
 			"print":        print.Factory(os.Stdout, os.Stderr),
 			"redis":        redis.Factory,
 			"socket":       socket.Factory,
-			"upsert-kafka": kafka.UpsertFactory,
+			"upsert-kafka": kafkasource.UpsertFactory(kafka.UpsertFactory),
 		},
 	}
 }

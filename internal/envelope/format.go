@@ -1,4 +1,4 @@
-// Package envelope writes changes as the records that sinks send: Flink's json, csv,
+// Package envelope turns changes into records and back, in Flink's json, csv, raw,
 // debezium-json and canal-json, and Joinery's own changelog-json.
 package envelope
 
@@ -12,8 +12,8 @@ import (
 // The names of the formats.
 var (
 	// RowFormats hold a bare row, and so cannot say that it was retracted.
-	RowFormats = []string{"json", "csv"}
-	AllFormats = []string{"json", "csv", "debezium-json", "canal-json", "changelog-json"}
+	RowFormats = []string{"json", "csv", "raw"}
+	AllFormats = []string{"json", "csv", "raw", "debezium-json", "canal-json", "changelog-json"}
 )
 
 // Encoder appends the record of one change. Before is the old row of an UpdateAfter in a format that
@@ -26,6 +26,10 @@ type Format struct {
 	Mode changelog.Mode
 	// PairsUpdates says that an UpdateBefore is no record of its own, but part of the next.
 	PairsUpdates bool
+	// WritesNull says that a row whose one column is NULL is a null record.
+	WritesNull bool
+	// Metadata is as in Input.
+	Metadata map[string]string
 	// NewEncoder fails if the format cannot hold one of the columns.
 	NewEncoder func(columns []row.Column) (Encoder, error)
 }
@@ -42,20 +46,27 @@ func Read(options *connector.Options, prefix string, names []string) Format {
 	switch name {
 	case "csv":
 		return Format{Mode: changelog.Append, NewEncoder: readCSV(options, own, scientific).newEncoder}
+	case "raw":
+		return readRaw(options, own).format()
 	case "debezium-json":
 		if options.Bool(own+"schema-include", false) {
 			options.Fail(own+"schema-include", "cannot be true for a sink, which writes no schema; remove it")
 		}
-		return readJSON(options, own, codec.FlinkSQL, scientific).format(changelog.Retract, true, debezium)
+		return readJSON(options, own, codec.FlinkSQL, scientific).format(changelog.Retract, true, debezium).with(debeziumMetadata(""))
 	case "canal-json":
 		options.Ignore(own+"database.include", own+"table.include")
 		wrap := canal(options.String(own+"database", ""), options.String(own+"table", ""))
-		return readJSON(options, own, codec.FlinkSQL, scientific).format(changelog.Retract, true, wrap)
+		return readJSON(options, own, codec.FlinkSQL, scientific).format(changelog.Retract, true, wrap).with(canalMetadata())
 	case "changelog-json":
 		return readJSON(options, own, codec.HTTP, scientific).format(changelog.Retract, false, changeObject)
 	default:
 		return readJSON(options, prefix+"json.", codec.FlinkSQL, scientific).format(changelog.Append, false, bare)
 	}
+}
+
+func (f Format) with(metadata map[string]string) Format {
+	f.Metadata = metadata
+	return f
 }
 
 // rowEncoder appends a row.

@@ -1,4 +1,4 @@
-package kafka
+package kafkatable
 
 import (
 	"crypto/tls"
@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/segmentio/kafka-go/sasl"
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/segmentio/kafka-go/sasl/scram"
 
@@ -28,7 +27,7 @@ var (
 )
 
 // readSASL never quotes the JAAS configuration, nor an error that might.
-func readSASL(options *connector.Options) sasl.Mechanism {
+func (c *Cluster) readSASL(options *connector.Options) {
 	const key = "properties.sasl.jaas.config"
 	options.Required("properties.sasl.mechanism")
 	name := options.Choice("properties.sasl.mechanism", "PLAIN", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -40,8 +39,9 @@ func readSASL(options *connector.Options) sasl.Mechanism {
 	if username == "" || password == "" {
 		options.Fail(key, `must give an account, as in '… required username="name" password="${NAME}";'`)
 	}
-	if name == "PLAIN" {
-		return plain.Mechanism{Username: username, Password: password}
+	if c.Username, c.Password = username, password; name == "PLAIN" {
+		c.SASL = plain.Mechanism{Username: username, Password: password}
+		return
 	}
 	algorithm := scram.SHA256
 	if name == "SCRAM-SHA-512" {
@@ -51,19 +51,20 @@ func readSASL(options *connector.Options) sasl.Mechanism {
 	if err != nil {
 		options.Fail(key, "has a username or password with a character that SCRAM forbids")
 	}
-	return mechanism
+	c.SASL = mechanism
 }
 
 // pemSource returns PEM text. A file is read for each new link, which picks up a renewed certificate.
 type pemSource func() ([]byte, error)
 
-type tlsOptions struct {
+// TLS is the options of an encrypted connection.
+type TLS struct {
 	roots, chain, key pemSource // nil where not given
 	anyHost           bool
 	minVersion        uint16
 }
 
-func readTLS(options *connector.Options) *tlsOptions {
+func readTLS(options *connector.Options) *TLS {
 	for _, name := range []string{"truststore.password", "keystore.password", "key.password"} {
 		if _, ok := options.Lookup(sslPrefix + name); ok {
 			options.Fail(sslPrefix+name, "is not supported: Joinery reads unencrypted PEM, not JKS or PKCS12; convert the store with keytool or openssl")
@@ -71,7 +72,7 @@ func readTLS(options *connector.Options) *tlsOptions {
 	}
 	options.Choice(sslPrefix+"truststore.type", "PEM", "PEM")
 	options.Choice(sslPrefix+"keystore.type", "PEM", "PEM")
-	o := &tlsOptions{
+	o := &TLS{
 		roots:      readPEM(options, "truststore.certificates", "truststore.location"),
 		chain:      readPEM(options, "keystore.certificate.chain", "keystore.location"),
 		key:        readPEM(options, "keystore.key", "keystore.location"),
@@ -122,7 +123,8 @@ func readFile(resolve func() (string, error)) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxPEMBytes))
 }
 
-func (o *tlsOptions) load() (*tls.Config, error) {
+// Load reads the certificates.
+func (o *TLS) Load() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: o.minVersion}
 	if o.roots != nil {
 		roots, err := o.roots()

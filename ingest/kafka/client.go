@@ -1,0 +1,178 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/joinery/joinery/internal/kafkatable"
+)
+
+const (
+	dialTimeout    = 5 * time.Second
+	requestTimeout = 15 * time.Second
+	// The times that stand for the two ends of a partition.
+	earliestTime, latestTime = -2, -1
+)
+
+// connect makes a client that retries little, so that an outage soon shows in the table's status.
+func connect(cluster *kafkatable.Cluster) (*kgo.Client, error) {
+	options := []kgo.Opt{
+		kgo.SeedBrokers(cluster.Servers...), kgo.ClientID(cluster.ClientID), kgo.DialTimeout(dialTimeout),
+		kgo.RequestTimeoutOverhead(requestTimeout), kgo.RequestRetries(max(2, len(cluster.Servers))), kgo.RetryTimeout(requestTimeout),
+		kgo.MetadataMinAge(100 * time.Millisecond), kgo.DisableClientMetrics(),
+		kgo.MaxVersions(kversion.V3_9_0()), // later ones name a group's topics by id alone
+	}
+	if cluster.TLS != nil {
+		config, err := cluster.TLS.Load()
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, kgo.DialTLSConfig(config))
+	}
+	if cluster.SASL != nil {
+		options = append(options, kgo.SASL(mechanism(cluster)))
+	}
+	return kgo.NewClient(options...)
+}
+
+func mechanism(cluster *kafkatable.Cluster) sasl.Mechanism {
+	account := scram.Auth{User: cluster.Username, Pass: cluster.Password}
+	switch cluster.SASL.Name() {
+	case "SCRAM-SHA-256":
+		return account.AsSha256Mechanism()
+	case "SCRAM-SHA-512":
+		return account.AsSha512Mechanism()
+	default:
+		return plain.Auth{User: account.User, Pass: account.Pass}.AsMechanism()
+	}
+}
+
+func (s *source) isolationLevel() int8 {
+	if s.readCommitted {
+		return 1
+	}
+	return 0
+}
+
+func groupBy[K comparable](partitions []*partition, key func(*partition) K) map[K][]*partition {
+	groups := map[K][]*partition{}
+	for _, p := range partitions {
+		groups[key(p)] = append(groups[key(p)], p)
+	}
+	return groups
+}
+
+func byTopic(partitions []*partition) map[string][]*partition {
+	return groupBy(partitions, func(p *partition) string { return p.topic })
+}
+
+// listOffsets finds the first record at or after a time. It leaves out the partitions that have none.
+func (r *reading) listOffsets(ctx context.Context, partitions []*partition, millis int64) (map[*partition]int64, error) {
+	offsets := map[*partition]int64{}
+	if len(partitions) == 0 {
+		return offsets, nil
+	}
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.IsolationLevel = r.isolationLevel()
+	for topic, members := range byTopic(partitions) {
+		asked := kmsg.ListOffsetsRequestTopic{Topic: topic}
+		for _, p := range members {
+			asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.number, CurrentLeaderEpoch: -1, Timestamp: millis, MaxNumOffsets: 1})
+		}
+		request.Topics = append(request.Topics, asked)
+	}
+	reply, err := request.RequestWith(ctx, r.client)
+	if err != nil {
+		return nil, r.unreachable(err)
+	}
+	for _, topic := range reply.Topics {
+		for _, answer := range topic.Partitions {
+			id := partitionID{topic.Topic, answer.Partition}
+			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+				return nil, fmt.Errorf("finding the offsets of %s: %w", id, err)
+			}
+			if answer.Offset >= 0 {
+				offsets[r.partitions[id]] = answer.Offset
+			}
+		}
+	}
+	return offsets, nil
+}
+
+// committed returns the offsets that the table's group has, if it has a group.
+func (r *reading) committed(ctx context.Context, partitions []*partition) (map[*partition]int64, error) {
+	offsets := map[*partition]int64{}
+	if r.group == "" || len(partitions) == 0 {
+		return offsets, nil
+	}
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group = r.group
+	for topic, members := range byTopic(partitions) {
+		asked := kmsg.OffsetFetchRequestTopic{Topic: topic}
+		for _, p := range members {
+			asked.Partitions = append(asked.Partitions, p.number)
+		}
+		request.Topics = append(request.Topics, asked)
+	}
+	reply, err := request.RequestWith(ctx, r.client)
+	if err == nil && reply.ErrorCode != kerr.GroupIDNotFound.Code {
+		err = kerr.ErrorForCode(reply.ErrorCode)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the offsets of the group '%s': %w", r.group, err)
+	}
+	for _, topic := range reply.Topics {
+		for _, answer := range topic.Partitions {
+			id := partitionID{topic.Topic, answer.Partition}
+			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+				return nil, fmt.Errorf("reading the offset of the group '%s' in %s: %w", r.group, id, err)
+			}
+			if answer.Offset >= 0 {
+				offsets[r.partitions[id]] = answer.Offset
+			}
+		}
+	}
+	return offsets, nil
+}
+
+// commit gives the group a position. It does not join the group, which therefore must have no members.
+func (s *session) commit(ctx context.Context, at *position) error {
+	request := kmsg.NewPtrOffsetCommitRequest()
+	request.Group = s.group
+	for _, topic := range slices.Sorted(maps.Keys(at.Topics)) {
+		told := kmsg.OffsetCommitRequestTopic{Topic: topic}
+		for number, offset := range at.Topics[topic].Next {
+			partition := kmsg.NewOffsetCommitRequestTopicPartition()
+			partition.Partition, partition.Offset = number, offset
+			told.Partitions = append(told.Partitions, partition)
+		}
+		request.Topics = append(request.Topics, told)
+	}
+	reply, err := request.RequestWith(ctx, s.client)
+	if err != nil {
+		return err
+	}
+	for _, topic := range reply.Topics {
+		for _, answer := range topic.Partitions {
+			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *source) unreachable(err error) error {
+	return fmt.Errorf("waiting for Kafka at %s: %w", s.cluster.Servers[0], err)
+}

@@ -1,0 +1,190 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/internal/kafkatable"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// layout is what the options say of how records become rows.
+type layout struct {
+	kafkatable.Fields
+	key, value envelope.Input
+	metadata   map[string]string
+}
+
+func readLayout(def connector.Definition, upsert bool) layout {
+	l := layout{Fields: kafkatable.ReadFields(def, upsert), metadata: def.Metadata}
+	if l.HasKey {
+		l.key = envelope.ReadInput(def.Options, "key.", envelope.RowFormats)
+	}
+	formats := envelope.AllFormats
+	if upsert {
+		formats = envelope.RowFormats
+	}
+	l.value = envelope.ReadInput(def.Options, l.ValuePrefix, formats)
+	return l
+}
+
+// part decodes a record's key or its value.
+type part struct {
+	indexes []int
+	decode  envelope.Decoder
+	rows    row.Batch
+}
+
+func newPart(input envelope.Input, columns kafkatable.Part, keyed bool) (p part, err error) {
+	p.indexes = columns.Indexes
+	p.decode, err = input.NewDecoder(columns.Columns, keyed)
+	return p, err
+}
+
+func (p *part) read(data []byte) error {
+	p.rows.Reset(len(p.indexes))
+	return p.decode(data, &p.rows)
+}
+
+// decoder turns records into the rows of one schema.
+type decoder struct {
+	*layout
+	schema     *row.Schema
+	key, value part
+	facts      []fact
+	// required lists the NOT NULL columns, and known holds the columns that the value does not give.
+	required []int
+	known    []row.Value
+}
+
+func (l *layout) newDecoder(schema *row.Schema) (*decoder, *kafkatable.Misfit) {
+	key, value, bad := l.Split(schema)
+	if bad != nil {
+		return nil, bad
+	}
+	d := &decoder{layout: l, schema: schema, known: make([]row.Value, len(schema.Columns))}
+	var err error
+	if d.value, err = newPart(l.value, value, schema.Keyed()); err != nil {
+		return nil, &kafkatable.Misfit{Option: l.ValuePrefix + "format", Detail: "does not fit: " + err.Error()}
+	}
+	if l.HasKey {
+		if d.key, err = newPart(l.key, key, false); err != nil {
+			return nil, &kafkatable.Misfit{Option: "key.format", Detail: "does not fit: " + err.Error()}
+		}
+	}
+	for i, column := range schema.Columns {
+		if column.Type.NotNull {
+			d.required = append(d.required, i)
+		}
+		if key := l.metadata[column.Name]; key != "" {
+			d.facts = append(d.facts, fact{i, l.factReader(column, key)})
+		}
+	}
+	if l.value.Retracts && !schema.Keyed() && len(d.facts) > 0 {
+		return nil, &kafkatable.Misfit{Option: l.ValuePrefix + "format", Detail: "is a changelog, whose retractions cannot repeat a row's METADATA columns; " +
+			"add PRIMARY KEY (…) NOT ENFORCED to the table, or remove them"}
+	}
+	return d, nil
+}
+
+// decode replaces the batch with a record's rows, of which there are none after an error.
+func (d *decoder) decode(record *kgo.Record, into *row.Batch) error {
+	into.Reset(len(d.known))
+	err := d.addRows(record, into)
+	if err != nil {
+		into.Truncate(0)
+	}
+	return err
+}
+
+func (d *decoder) addRows(record *kgo.Record, into *row.Batch) error {
+	if d.Upsert && record.Value == nil {
+		if err := d.readKey(record); err != nil {
+			return err
+		}
+		into.Append(d.known, -1)
+		return d.checkNulls(d.known, d.schema.Key)
+	}
+	if err := d.value.read(record.Value); err != nil || d.value.rows.Len() == 0 {
+		return err
+	}
+	if err := d.readKey(record); err != nil {
+		return err
+	}
+	for _, f := range d.facts {
+		var err error
+		if d.known[f.column], err = f.read(record); err != nil {
+			return fmt.Errorf("column %s: %s", d.schema.Columns[f.column].Name, problem.From(err, problem.BadEvent).Detail)
+		}
+	}
+	for i, weight := range d.value.rows.Weights {
+		if err := d.addRow(d.value.rows.Row(i), weight, into); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) readKey(record *kgo.Record) error {
+	if clear(d.known); !d.HasKey {
+		return nil
+	}
+	if err := d.key.read(record.Key); err != nil {
+		return fmt.Errorf("the key: %s", problem.From(err, problem.BadEvent).Detail)
+	}
+	switch rows := d.key.rows.Len(); {
+	case rows > 1:
+		return errors.New("the key holds more than one row")
+	case rows == 0 && d.Upsert:
+		return errors.New("the record has no key, which upsert-kafka needs")
+	case rows == 1:
+		for from, to := range d.key.indexes {
+			d.known[to] = d.key.rows.Values[from]
+		}
+	}
+	return nil
+}
+
+// addRow prefers the value where the key has a column too, except under upsert-kafka, whose tombstones have only the key.
+func (d *decoder) addRow(fromValue []row.Value, weight int64, into *row.Batch) error {
+	values := into.Add(weight)
+	copy(values, d.known)
+	for from, to := range d.value.indexes {
+		if v := fromValue[from]; !v.IsNull() && (!d.Upsert || values[to].IsNull()) {
+			values[to] = v
+		}
+	}
+	if !d.schema.Keyed() {
+		return d.checkNulls(values, d.required)
+	}
+	if weight < 0 {
+		return d.checkNulls(values, d.schema.Key)
+	}
+	// An update replaces its row. Deleting that first would give a temporal join a time at which the key had none.
+	if last := into.Len() - 2; last >= 0 && into.Weights[last] < 0 && d.sameKey(into.Row(last), values) {
+		copy(into.Row(last), values)
+		into.Weights[last] = weight
+		into.Truncate(last + 1)
+		values = into.Row(last)
+	}
+	return d.checkNulls(values, d.required)
+}
+
+func (d *decoder) sameKey(a, b []row.Value) bool {
+	return !slices.ContainsFunc(d.schema.Key, func(i int) bool { return !a[i].Same(b[i]) })
+}
+
+func (d *decoder) checkNulls(values []row.Value, columns []int) error {
+	for _, i := range columns {
+		if values[i].IsNull() {
+			return fmt.Errorf("field %s: a value is required, since it is NOT NULL or part of the key", d.schema.Columns[i].Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// bufferBytes is shared among a table's partitions, each of which gets from leastFetch to mostFetch of it.
+	// A broker sends a larger batch whole.
+	bufferBytes, leastFetch, mostFetch = 16 << 20, 16 << 10, 1 << 20
+	// With nothing to read, a fetch waits for records. A round lasts as long as its slowest broker, so several wait less.
+	loneWait, sharedWait = 500 * time.Millisecond, 50 * time.Millisecond
+)
+
+// fetch is one round: it asks for more of every partition that has no records waiting.
+func (r *reading) fetch(ctx context.Context) error {
+	hungry := slices.DeleteFunc(slices.Collect(maps.Values(r.partitions)), func(p *partition) bool { return !p.isHungry() })
+	leaders, wait := groupBy(hungry, func(p *partition) int32 { return p.leader }), loneWait
+	switch {
+	case len(r.partitions) == 0:
+		return sleep(ctx, loneWait)
+	case r.round == 0 || len(r.queue) > 0 || slices.ContainsFunc(hungry, (*partition).hasBacklog):
+		wait = 0
+	case len(leaders) > 1:
+		wait = sharedWait
+	}
+	r.round++
+	var requests errgroup.Group
+	replies := make(chan *kmsg.FetchResponse, len(leaders))
+	for leader, led := range leaders {
+		requests.Go(func() error {
+			if leader < 0 {
+				return fmt.Errorf("%s: %w", led[0], kerr.LeaderNotAvailable)
+			}
+			reply, err := r.fetchRequest(led, wait).RequestWith(ctx, r.client.Broker(int(leader)))
+			if err != nil {
+				return r.unreachable(err)
+			}
+			replies <- reply
+			return kerr.ErrorForCode(reply.ErrorCode)
+		})
+	}
+	if err := requests.Wait(); err != nil {
+		return err
+	}
+	close(replies)
+	names := map[topicID]string{}
+	for _, p := range hungry {
+		names[p.topicID], p.round = p.topic, r.round
+	}
+	for reply := range replies {
+		for _, topic := range reply.Topics {
+			for i, answer := range topic.Partitions {
+				p := r.partitions[partitionID{cmp.Or(topic.Topic, names[topic.TopicID]), answer.Partition}]
+				if p == nil || !p.isHungry() {
+					continue
+				}
+				if err := r.receive(ctx, p, &topic.Partitions[i]); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reading) fetchRequest(partitions []*partition, wait time.Duration) *kmsg.FetchRequest {
+	request := kmsg.NewPtrFetchRequest()
+	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(wait.Milliseconds()), 1, bufferBytes
+	request.IsolationLevel, request.SessionEpoch = r.isolationLevel(), -1
+	share := int32(min(max(bufferBytes/len(r.partitions), leastFetch), mostFetch))
+	for topic, members := range byTopic(partitions) {
+		asked := kmsg.FetchRequestTopic{Topic: topic, TopicID: members[0].topicID}
+		for _, p := range members {
+			partition := kmsg.NewFetchRequestTopicPartition()
+			partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = p.number, p.fetched, share
+			asked.Partitions = append(asked.Partitions, partition)
+		}
+		request.Topics = append(request.Topics, asked)
+	}
+	return request
+}
+
+func (r *reading) receive(ctx context.Context, p *partition, answer *kmsg.FetchResponseTopicPartition) error {
+	how := kgo.ProcessFetchPartitionOpts{Offset: p.fetched, Topic: p.topic, Partition: p.number, IsolationLevel: kgo.ReadUncommitted()}
+	available := answer.HighWatermark
+	if r.readCommitted {
+		how.IsolationLevel, available = kgo.ReadCommitted(), answer.LastStableOffset
+	}
+	fetched, next := kgo.ProcessFetchPartition(how, answer, r.decompressor, nil)
+	if errors.Is(fetched.Err, kerr.OffsetOutOfRange) {
+		p.available = noEnd // unknown, so the others wait for it
+		return r.leaveGap(ctx, p)
+	}
+	if fetched.Err != nil {
+		return fmt.Errorf("%s, offset %d: %w", p, p.fetched, fetched.Err)
+	}
+	p.waiting = slices.DeleteFunc(fetched.Records, func(record *kgo.Record) bool { return record.Offset >= p.end })
+	p.fetched, p.available = min(max(next, p.fetched), p.end), available
+	if len(p.waiting) > 0 {
+		r.enqueue(p)
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,99 @@
+package kafka
+
+import (
+	"container/heap"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// A table has one watermark, the highest seen, where Flink has one for each partition and follows the slowest.
+// Always taking the earliest of the partitions' first records comes to the same: whatever was taken before a record
+// is no later than something before it in its own partition. That holds only if every partition's first record is
+// known, so the merge stops for a fetch whenever a partition that may have more runs out.
+
+const (
+	// maxEvents bounds the rows of one commit, give or take a record's, and maxRejected its bad records.
+	maxEvents, maxRejected = 8192, 1000
+	maxRejectedBytes       = 1 << 10
+)
+
+// queue is a heap of the partitions that have records waiting, earliest first.
+type queue []*partition
+
+func (q queue) Len() int           { return len(q) }
+func (q queue) Less(i, j int) bool { return q[i].time < q[j].time }
+func (q queue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (q *queue) Push(p any)        { *q = append(*q, p.(*partition)) }
+
+func (q *queue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}
+
+func (r *reading) enqueue(p *partition) {
+	r.decodeHead(p)
+	heap.Push(&r.queue, p)
+}
+
+// decodeHead goes by event time if the table has one. A record without any cannot move the watermark, and goes first.
+func (r *reading) decodeHead(p *partition) {
+	record := p.waiting[0]
+	if p.fault = r.decoder.decode(record, &p.head); r.eventTime == nil {
+		p.time = record.Timestamp.UnixMicro()
+		return
+	}
+	p.time = math.MinInt64
+	for i := range p.head.Len() {
+		if at := r.eventTime(p.head.Row(i)); !at.IsNull() {
+			p.time = max(p.time, at.Int())
+		}
+	}
+}
+
+// mayHaveMore reports whether a partition with nothing waiting must be fetched before the merge goes on.
+func (r *reading) mayHaveMore(p *partition) bool {
+	return p.isHungry() && (p.hasBacklog() || p.round != r.round)
+}
+
+// merge takes waiting records for as long as their order is certain.
+func (r *reading) merge() error {
+	for _, p := range r.partitions {
+		if r.mayHaveMore(p) {
+			return nil
+		}
+	}
+	for len(r.queue) > 0 {
+		p := r.queue[0]
+		if r.take(p); len(p.waiting) > 0 {
+			r.decodeHead(p)
+			heap.Fix(&r.queue, 0)
+		} else if heap.Pop(&r.queue); r.mayHaveMore(p) {
+			return nil
+		}
+		if r.rows.Len() >= maxEvents || len(r.rejected) >= maxRejected {
+			if err := r.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reading) take(p *partition) {
+	record := p.waiting[0]
+	if p.waiting = p.waiting[1:]; len(p.waiting) == 0 {
+		p.waiting = nil // lets go of the fetch
+	}
+	r.rows.Values, r.rows.Weights = append(r.rows.Values, p.head.Values...), append(r.rows.Weights, p.head.Weights...)
+	if clear(p.head.Values); p.fault != nil {
+		r.rejected = append(r.rejected, connector.Rejection{
+			Detail: fmt.Sprintf("%s, offset %d: %s", p, record.Offset, problem.From(p.fault, problem.BadEvent).Detail),
+			Input:  strings.ToValidUTF8(string(record.Value[:min(len(record.Value), maxRejectedBytes)]), "\uFFFD"),
+		})
+	}
+}

@@ -1,0 +1,94 @@
+package kafka
+
+import (
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/joinery/joinery/row"
+)
+
+// position is what commits with the rows, as JSON.
+type position struct {
+	Topics map[string]topicPosition `json:"topics"`
+	// Bound identifies the options from which the ends were found.
+	Bound string `json:"bound,omitempty"`
+}
+
+type topicPosition struct {
+	// ID tells a topic from an earlier one of the same name. Brokers before Kafka 2.8 give none.
+	ID   string          `json:"id,omitempty"`
+	Next map[int32]int64 `json:"next"`
+	End  map[int32]int64 `json:"end,omitempty"`
+}
+
+type topicID [16]byte
+
+func (id topicID) String() string {
+	if id == (topicID{}) {
+		return ""
+	}
+	return hex.EncodeToString(id[:])
+}
+
+type partitionID struct {
+	topic  string
+	number int32
+}
+
+func (id partitionID) String() string {
+	return fmt.Sprintf("topic '%s', partition %d", id.topic, id.number)
+}
+
+// noEnd is the end of a partition of an unbounded source.
+const noEnd = math.MaxInt64
+
+type partition struct {
+	partitionID
+	topicID topicID
+	leader  int32
+	// fetched is where the next fetch starts, end where reading stops, and available how far the broker had records.
+	fetched, end, available int64
+	// round is the last round of fetches that asked for it.
+	round uint64
+
+	// waiting holds the records that are fetched but not yet taken. The first is decoded: head has its rows, or
+	// else fault says why it has none, and time is its place in the merge.
+	waiting []*kgo.Record
+	head    row.Batch
+	fault   error
+	time    int64
+}
+
+// next is the offset before which every record has been taken.
+func (p *partition) next() int64 {
+	if len(p.waiting) > 0 {
+		return p.waiting[0].Offset
+	}
+	return p.fetched
+}
+
+func (p *partition) isHungry() bool   { return len(p.waiting) == 0 && p.fetched < p.end }
+func (p *partition) hasBacklog() bool { return p.fetched < p.available }
+
+func (r *reading) position() *position {
+	at := &position{Topics: map[string]topicPosition{}}
+	maps.Copy(at.Topics, r.absent)
+	if r.Bounded() {
+		at.Bound = r.end.identity()
+	}
+	for _, p := range r.partitions {
+		topic, ok := at.Topics[p.topic]
+		if !ok {
+			topic = topicPosition{ID: p.topicID.String(), Next: map[int32]int64{}, End: map[int32]int64{}}
+			at.Topics[p.topic] = topic
+		}
+		if topic.Next[p.number] = p.next(); p.end != noEnd {
+			topic.End[p.number] = p.end
+		}
+	}
+	return at
+}

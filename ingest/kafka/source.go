@@ -1,0 +1,210 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/kafkatable"
+	"github.com/joinery/joinery/row"
+)
+
+const (
+	// The group is told the position every groupInterval, and given lastCommitTimeout to hear the last.
+	groupInterval, lastCommitTimeout = time.Second, time.Second
+	// A broker's "not now", as after a change of leader, is tried again so often before it is reported.
+	quietRetries, retryPause = 8, 250 * time.Millisecond
+)
+
+// errRepartitioned ends a reading so that another can start with the new partitions.
+var errRepartitioned = errors.New("the partitions have changed")
+
+type source struct {
+	layout  layout
+	cluster kafkatable.Cluster
+	// Either topics or pattern is set.
+	topics  []string
+	pattern *regexp.Regexp
+
+	start, end     bound
+	group, reset   string
+	commitsToGroup bool
+	readCommitted  bool
+	discovery      time.Duration // 0 for none
+
+	eventTime func([]row.Value) row.Value // nil without a WATERMARK
+	logger    *slog.Logger
+}
+
+func (s *source) Bounded() bool  { return s.end.mode != unbounded }
+func (s *source) Retracts() bool { return s.layout.value.Retracts }
+func (s *source) Close() error   { return nil }
+
+func (s *source) InterleaveBy(eventTime func([]row.Value) row.Value) { s.eventTime = eventTime }
+
+// A session is one call of Run.
+type session struct {
+	*source
+	client       *kgo.Client
+	decompressor kgo.Decompressor
+	decoder      *decoder
+	width        int
+	emit         func(connector.Events) error
+	// stored is the last position that the engine committed, and unannounced holds it until the group has it.
+	stored      []byte
+	unannounced atomic.Pointer[position]
+}
+
+// A reading is the part of a session in which the partitions and their leaders stay the same.
+type reading struct {
+	*session
+	partitions map[partitionID]*partition
+	// absent keeps the offsets of the pattern's topics that are gone, in case they are only hidden for a while.
+	absent map[string]topicPosition
+	queue  queue
+	round  uint64
+	// fetches says that a round has succeeded.
+	fetches bool
+
+	rows     row.Batch
+	rejected []connector.Rejection
+}
+
+func (s *source) Run(ctx context.Context, schema *row.Schema, stored []byte, emit func(connector.Events) error) error {
+	decoder, bad := s.layout.newDecoder(schema)
+	if bad != nil {
+		return bad
+	}
+	client, err := connect(&s.cluster)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	run := &session{source: s, client: client, decompressor: kgo.DefaultDecompressor(), decoder: decoder, width: len(schema.Columns), emit: emit, stored: stored}
+	if s.commitsToGroup {
+		var announcer sync.WaitGroup
+		defer announcer.Wait()
+		announcing, stop := context.WithCancel(ctx)
+		defer stop()
+		announcer.Go(func() { run.announce(announcing) })
+	}
+	for failures := 0; ; failures++ {
+		r := &reading{session: run, partitions: map[partitionID]*partition{}, rows: row.Batch{Width: run.width}}
+		err := r.read(ctx)
+		if r.fetches {
+			failures = 0
+		}
+		if errors.Is(err, errRepartitioned) {
+			continue
+		}
+		if !kerr.IsRetriable(err) || failures >= quietRetries {
+			return err
+		}
+		if err := sleep(ctx, retryPause); err != nil {
+			return err
+		}
+	}
+}
+
+// read returns nil at the end of a bounded source.
+func (r *reading) read(ctx context.Context) error {
+	var stored *position
+	if r.stored != nil {
+		if err := json.Unmarshal(r.stored, &stored); err != nil {
+			return fmt.Errorf("the table's stored position is not one of Kafka's; drop the table and create it again: %w", err)
+		}
+	}
+	if err := r.begin(ctx, stored); err != nil {
+		return err
+	}
+	for described := time.Now(); ; {
+		if err := r.step(ctx); err != nil || r.isFinished() {
+			return err
+		}
+		if r.discovery > 0 && !r.Bounded() && time.Since(described) >= r.discovery {
+			if changed, err := r.hasChanged(ctx); err != nil {
+				return err
+			} else if changed {
+				return errRepartitioned
+			}
+			described = time.Now()
+		}
+	}
+}
+
+func (r *reading) step(ctx context.Context) error {
+	if err := r.fetch(ctx); err != nil {
+		return err
+	}
+	if err := r.merge(); err != nil {
+		return err
+	}
+	if err := r.flush(); err != nil || r.fetches {
+		return err
+	}
+	r.fetches = true
+	r.unannounced.Store(r.position()) // a crash may have come before the group heard of it
+	return r.emit(connector.Events{}) // clears the table's last error
+}
+
+func (r *reading) isFinished() bool {
+	for _, p := range r.partitions {
+		if p.next() < p.end {
+			return false
+		}
+	}
+	return r.Bounded()
+}
+
+// flush commits what has been taken with the position after it, if either is news.
+func (r *reading) flush() error {
+	at := r.position()
+	encoded, err := json.Marshal(at)
+	if err != nil || (bytes.Equal(encoded, r.stored) && len(r.rejected) == 0) {
+		return err
+	}
+	if err := r.emit(connector.Events{Rows: &r.rows, Position: encoded, Rejected: r.rejected}); err != nil {
+		return err
+	}
+	clear(r.rows.Values)
+	r.rows.Truncate(0)
+	r.stored, r.rejected = encoded, nil
+	r.unannounced.Store(at)
+	return nil
+}
+
+// announce tells the group of each new position until ctx ends. The source does not depend on it, so a failure is only logged.
+func (s *session) announce(ctx context.Context) {
+	failing := false
+	tell := func(ctx context.Context) {
+		at := s.unannounced.Swap(nil)
+		if at == nil || len(at.Topics) == 0 {
+			return
+		}
+		err := s.commit(ctx, at)
+		if err != nil {
+			s.unannounced.CompareAndSwap(nil, at)
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			s.logger.Warn("committing offsets to the Kafka group failed, as it does if other consumers are in it", "group", s.group, "error", err)
+		}
+		failing = err != nil
+	}
+	for sleep(ctx, groupInterval) == nil {
+		tell(ctx)
+	}
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastCommitTimeout)
+	defer cancel()
+	tell(last)
+}

@@ -1,0 +1,156 @@
+// Package kafkatable reads the options that a Kafka source and a Kafka sink have in common.
+package kafkatable
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// Fields is what the options say of which columns a record's key and value hold.
+type Fields struct {
+	// Upsert marks 'upsert-kafka', and HasKey a table with a 'key.format'.
+	Upsert, HasKey bool
+	// ValuePrefix starts the option that names the value's format: "value." or nothing.
+	ValuePrefix string
+
+	keyFields []string // if nil, the primary key
+	keyPrefix string
+	exceptKey bool
+	metadata  map[string]string
+}
+
+// Part is the columns of a key or a value, named as its format names them, and their places in the table.
+type Part struct {
+	Columns []row.Column
+	Indexes []int
+}
+
+// Misfit says why an option does not suit a table's columns.
+type Misfit struct{ Option, Detail string }
+
+func (m *Misfit) Error() string { return fmt.Sprintf("option '%s' %s", m.Option, m.Detail) }
+
+// ReadFields reads the options of 'upsert-kafka' or else of 'kafka', apart from the formats' own.
+func ReadFields(def connector.Definition, upsert bool) Fields {
+	options := def.Options
+	isSet := func(key string) bool { _, ok := options.Lookup(key); return ok }
+	f := Fields{Upsert: upsert, HasKey: isSet("key.format") || upsert, metadata: def.Metadata}
+	if isSet("value.format") || upsert {
+		f.ValuePrefix = "value."
+	}
+	switch {
+	case upsert && isSet("format"):
+		options.Fail("format", "does not apply to upsert-kafka; set 'key.format' and 'value.format'")
+	case f.ValuePrefix != "" && isSet("format"):
+		options.Fail("format", "means the same as 'value.format'; keep one of them")
+	}
+	switch {
+	case upsert && isSet("key.fields"):
+		options.Fail("key.fields", "does not apply to upsert-kafka, whose key is the PRIMARY KEY; remove it")
+	case !f.HasKey && isSet("key.fields"):
+		options.Fail("key.fields", "needs 'key.format' too, such as 'json'")
+	case f.HasKey && !upsert:
+		f.keyFields = SplitList(options.Required("key.fields"))
+	}
+	f.keyPrefix = options.String("key.fields-prefix", "")
+	f.exceptKey = options.Choice("value.fields-include", "ALL", "ALL", "EXCEPT_KEY") == "EXCEPT_KEY"
+	return f
+}
+
+// SplitList splits an option's value at semicolons or commas.
+func SplitList(text string) (items []string) {
+	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ';' || r == ',' }) {
+		items = append(items, strings.TrimSpace(item))
+	}
+	return items
+}
+
+// Split divides a table's columns. Where records have no key, the key is the table's primary key.
+func (f *Fields) Split(schema *row.Schema) (key, value Part, bad *Misfit) {
+	if key.Indexes, bad = f.keyIndexes(schema); bad == nil {
+		bad = f.check(schema, key.Indexes)
+	}
+	if bad != nil {
+		return Part{}, Part{}, bad
+	}
+	for _, i := range key.Indexes {
+		key.Columns = append(key.Columns, row.Column{Name: strings.TrimPrefix(schema.Columns[i].Name, f.keyPrefix), Type: schema.Columns[i].Type})
+	}
+	for i, c := range schema.Columns {
+		if f.metadata[c.Name] == "" && (!f.exceptKey || !slices.Contains(key.Indexes, i)) {
+			value.Columns, value.Indexes = append(value.Columns, c), append(value.Indexes, i)
+		}
+	}
+	return key, value, nil
+}
+
+func (f *Fields) keyIndexes(schema *row.Schema) ([]int, *Misfit) {
+	if f.keyFields == nil {
+		return slices.Clone(schema.Key), nil
+	}
+	names := row.Names(schema.Columns)
+	var indexes []int
+	for _, field := range f.keyFields {
+		i := row.Match(names, field)
+		if i < 0 {
+			return nil, &Misfit{"key.fields", fmt.Sprintf("names '%s', which is not a column%s", field, problem.Suggest(field, names))}
+		}
+		if slices.Contains(indexes, i) {
+			return nil, &Misfit{"key.fields", fmt.Sprintf("names '%s' twice", field)}
+		}
+		indexes = append(indexes, i)
+	}
+	return indexes, nil
+}
+
+func (f *Fields) check(schema *row.Schema, keyIndexes []int) *Misfit {
+	for _, i := range keyIndexes {
+		name := schema.Columns[i].Name
+		if f.HasKey && f.metadata[name] != "" {
+			return &Misfit{"key.format", fmt.Sprintf("cannot hold %s, which is a METADATA column", row.QuoteName(name))}
+		}
+		if !strings.HasPrefix(name, f.keyPrefix) {
+			return &Misfit{"key.fields-prefix", fmt.Sprintf("is '%s', but the key column %s does not start with it", f.keyPrefix, row.QuoteName(name))}
+		}
+	}
+	switch {
+	case f.Upsert && len(keyIndexes) == 0:
+		return &Misfit{"connector", "is 'upsert-kafka', which needs a key; add PRIMARY KEY (…) NOT ENFORCED to the table"}
+	case f.HasKey && len(keyIndexes) == 0:
+		return &Misfit{"key.fields", "must name the columns of the key, separated by semicolons"}
+	case f.exceptKey && !f.HasKey:
+		return &Misfit{"value.fields-include", "is 'EXCEPT_KEY', but records have no key; set 'key.format' and 'key.fields'"}
+	case f.keyPrefix != "" && !f.exceptKey:
+		return &Misfit{"key.fields-prefix", "needs 'value.fields-include' = 'EXCEPT_KEY'"}
+	}
+	return nil
+}
+
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+
+// IsTopic reports whether Kafka allows a topic to have the name.
+func IsTopic(name string) bool { return topicName.MatchString(name) && name != "." && name != ".." }
+
+// IgnoreTuning accepts the client's and the sink's options that cannot change a result.
+func IgnoreTuning(options *connector.Options) {
+	options.Ignore("sink.parallelism", "sink.buffer-flush.interval", "sink.buffer-flush.max-rows", "sink.transactional-id-prefix")
+	for _, property := range ignoredProperties {
+		options.Ignore("properties." + property)
+	}
+}
+
+var ignoredProperties = []string{
+	"allow.auto.create.topics", "auto.commit.interval.ms", "batch.size", "buffer.memory",
+	"client.dns.lookup", "connections.max.idle.ms", "delivery.timeout.ms", "enable.auto.commit", "enable.idempotence",
+	"fetch.max.bytes", "fetch.max.wait.ms", "fetch.min.bytes", "heartbeat.interval.ms",
+	"linger.ms", "max.block.ms", "max.in.flight.requests.per.connection", "max.partition.fetch.bytes",
+	"max.poll.interval.ms", "max.poll.records", "max.request.size", "metadata.max.age.ms", "receive.buffer.bytes",
+	"reconnect.backoff.max.ms", "reconnect.backoff.ms", "request.timeout.ms", "retries", "retry.backoff.ms",
+	"send.buffer.bytes", "session.timeout.ms", "transaction.timeout.ms",
+}
