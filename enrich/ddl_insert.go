@@ -100,7 +100,7 @@ func (d *draft) defineInsert(s *sql.Insert, target *relation) error {
 	if published := d.base.byName[target.Name]; target.query == nil && published != nil && slices.Contains(target.channels(), published.ID) {
 		previous = published
 	}
-	return d.defineQuery(&sink, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl, Idle: d.idle})
+	return d.defineQuery(&sink, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl, Idle: d.idle, Zone: d.zone})
 }
 
 func (d *draft) insertTarget(s *sql.Insert) (*relation, error) {
@@ -144,7 +144,7 @@ func (d *draft) insertValues(s *sql.Insert, target *relation) error {
 	if len(names) == 0 {
 		names = identifiers(target.storedInDeclaredOrder())
 	}
-	query, err := plan.Insert(s.Query, names, target.schema, nil, d.engine.functions)
+	query, err := plan.Insert(s.Query, names, target.schema, nil, d.engine.functionsIn(d.zone))
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func (d *draft) createView(s *sql.CreateView, result *Result) error {
 	if previous != nil {
 		view.Name = previous.Name
 	}
-	if err := d.defineQuery(view, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl, Idle: d.idle}); err != nil {
+	if err := d.defineQuery(view, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl, Idle: d.idle, Zone: d.zone}); err != nil {
 		return err
 	}
 	for _, column := range view.schema.Columns {
@@ -158,7 +158,7 @@ func (r *relation) seesTheSameAs(previous *relation) bool {
 	sameColumn := func(a, b plan.Column) bool {
 		return a.Name == b.Name && a.Expr.Equal(b.Expr) && a.Expr.Type().Equal(b.Expr.Type())
 	}
-	return r.Statement.SQL == previous.Statement.SQL && slices.Equal(r.Statement.Names, previous.Statement.Names) &&
+	return r.Statement.SQL == previous.Statement.SQL && r.Statement.Zone == previous.Statement.Zone && slices.Equal(r.Statement.Names, previous.Statement.Names) &&
 		slices.Equal(r.Statement.Layout, previous.Statement.Layout) &&
 		slices.EqualFunc(r.query.Sources, previous.query.Sources, func(a, b *plan.Source) bool {
 			return a.UpdatedBy == b.UpdatedBy && slices.EqualFunc(a.Columns, b.Columns, sameColumn)

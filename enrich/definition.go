@@ -65,6 +65,8 @@ type queryDefinition struct {
 	TTL time.Duration `json:"ttl,omitempty"`
 	// Idle is 'table.exec.source.idle-timeout', likewise.
 	Idle time.Duration `json:"idle,omitempty"`
+	// Zone is 'table.local-time-zone', likewise, and empty for UTC.
+	Zone string `json:"zone,omitempty"`
 	// State numbers the maps that Layout describes.
 	State  []uint64 `json:"state,omitempty"`
 	Layout []string `json:"layout,omitempty"`
@@ -101,6 +103,7 @@ func (r *relation) moreSources(visible map[string][]string, find func(sql.Object
 			r.inputs = append(r.inputs, input)
 		}
 		source := input.sourceWith(visible[input.Name])
+		input.describeZone(source, visible[input.Name])
 		if def := input.Statement; input.Kind == KindView {
 			source.Definition = func() (*sql.Query, plan.Catalog, error) {
 				parsed, err := sql.ParseQuery(def.SQL)
@@ -123,8 +126,8 @@ func (r *relation) input(name sql.ObjectName) (*relation, error) {
 // planQuery plans a view or an INSERT.
 func (e *Engine) planQuery(r *relation, parsed *sql.Query, names []sql.Ident, def *queryDefinition, sources plan.Catalog) (err error) {
 	if r.Kind == KindSink {
-		r.query, err = plan.Insert(parsed, r.filledColumns(names), r.schema, sources, e.functions)
-	} else if r.query, err = plan.View(parsed, names, sources, e.functions); err == nil {
+		r.query, err = plan.Insert(parsed, r.filledColumns(names), r.schema, sources, e.functionsIn(def.Zone))
+	} else if r.query, err = plan.View(parsed, names, sources, e.functionsIn(def.Zone)); err == nil {
 		r.schema = &r.query.Schema
 	}
 	if err == nil {

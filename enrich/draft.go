@@ -43,6 +43,7 @@ type draft struct {
 	mustStayEmpty []*relation
 	forceRebuild  bool
 	ttl, idle     time.Duration
+	zone          string
 
 	// snapshot is the published state as of pinned, and seq is how far the builds have followed the log.
 	snapshot    store.Snapshot

@@ -16,7 +16,7 @@ func (d *draft) fingerprints() []string {
 	if d.prints != nil {
 		return d.prints
 	}
-	ttl, idle := "", ""
+	ttl, idle, zone := "", "", ""
 	for _, statement := range d.statements {
 		text := statement.Canonical()
 		switch s := statement.(type) {
@@ -25,8 +25,13 @@ func (d *draft) fingerprints() []string {
 				ttl = s.Option.Value
 			} else if s.Option != nil && s.Option.Key == idleTimeoutKey {
 				idle = "\x00" + s.Option.Value
+			} else if s.Option != nil && s.Option.Key == timeZoneKey {
+				zone = zonePrint(s.Option.Value)
 			}
 		case *sql.Reset:
+			if s.Option == nil || s.Option.Key == timeZoneKey {
+				zone = ""
+			}
 			if s.Option == nil || s.Option.Key == stateTTLKey {
 				ttl = ""
 			}
@@ -38,10 +43,10 @@ func (d *draft) fingerprints() []string {
 				text += "\x00" + d.script.Dir
 			}
 		case *sql.CreateView:
-			text += ttl + idle
+			text += ttl + idle + zone
 		case *sql.Insert:
 			if !isValues(s) {
-				text += ttl + idle
+				text += ttl + idle + zone
 			}
 		}
 		sum := sha256.Sum256([]byte(text))

@@ -107,6 +107,10 @@ func storedColumn(schema *row.Schema, i int) plan.Column {
 
 // bindColumns sets a table's schema and binds its computed columns and its watermark.
 func (e *Engine) bindColumns(r *relation, watermark *sql.Watermark) error {
+	return r.bindColumns(e.functions, watermark)
+}
+
+func (r *relation) bindColumns(functions *plan.Functions, watermark *sql.Watermark) error {
 	schema := r.Schema
 	r.schema, r.source.Columns = &schema, nil
 	stored := map[string]int{}
@@ -122,13 +126,13 @@ func (e *Engine) bindColumns(r *relation, watermark *sql.Watermark) error {
 		if err != nil {
 			return err
 		}
-		computed, err := plan.ComputedColumn(column.Name, parsed, schema.Columns, e.functions)
+		computed, err := plan.ComputedColumn(column.Name, parsed, schema.Columns, functions)
 		if err != nil {
 			return err
 		}
 		r.source.Columns = append(r.source.Columns, computed)
 	}
-	return e.bindWatermark(r, watermark)
+	return r.bindWatermark(functions, watermark)
 }
 
 // complete derives the rest of a relation from its definition and plan. Readers of previous carry on if they can.

@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +33,9 @@ func (d *draft) reset(s *sql.Reset, result *Result) error {
 	if s.Option == nil || s.Option.Key == idleTimeoutKey {
 		d.idle = 0
 	}
+	if s.Option == nil || s.Option.Key == timeZoneKey {
+		d.zone = ""
+	}
 	d.forceRebuild = d.forceRebuild && s.Option != nil && s.Option.Key != forceRebuildKey
 	return nil
 }
@@ -39,7 +43,7 @@ func (d *draft) reset(s *sql.Reset, result *Result) error {
 // set applies a setting to the rest of the script.
 func (d *draft) set(s *sql.Set, result *Result) error {
 	if result.Statement = "SET"; s.Option == nil {
-		result.setLines("setting", []string{forceRebuildKey + " = " + strconv.FormatBool(d.forceRebuild), idleTimeoutKey + " = " + d.idle.String(), stateTTLKey + " = " + d.ttl.String(), timeZoneKey + " = UTC"})
+		result.setLines("setting", []string{forceRebuildKey + " = " + strconv.FormatBool(d.forceRebuild), idleTimeoutKey + " = " + d.idle.String(), stateTTLKey + " = " + d.ttl.String(), timeZoneKey + " = " + cmp.Or(d.zone, "UTC")})
 		return nil
 	}
 	key, value := s.Option.Key, s.Option.Value
@@ -49,11 +53,11 @@ func (d *draft) set(s *sql.Set, result *Result) error {
 	}
 	opts := connector.NewOptions(map[string]string{key: value})
 	d.forceRebuild, d.idle = opts.Bool(forceRebuildKey, d.forceRebuild), opts.Duration(idleTimeoutKey, d.idle)
-	if d.ttl = opts.Duration(stateTTLKey, d.ttl); key == stateTTLKey && d.position == len(d.statements)-1 {
+	if d.ttl = opts.Duration(stateTTLKey, d.ttl); (key == stateTTLKey || key == timeZoneKey) && d.position == len(d.statements)-1 {
 		result.Warnings = []string{"a setting holds only for the rest of its script; put this one before the CREATE VIEW or INSERT"}
 	}
-	if !slices.Contains([]string{"UTC", "GMT", "Z", "ETC/UTC", "GMT+00:00"}, strings.ToUpper(opts.String(timeZoneKey, "UTC"))) {
-		return s.Option.Errorf(problem.Unsupported, "a '%s' other than UTC is not supported; convert with CONVERT_TZ", timeZoneKey)
+	if err := d.setZone(opts.String(timeZoneKey, d.zone)); err != nil {
+		return s.Option.Errorf(problem.BadSQL, "%s", problem.From(err, problem.BadSQL).Detail)
 	}
 	_, err := opts.Check()
 	return placeOption(err, []sql.Option{*s.Option})

@@ -187,5 +187,5 @@ func (d *draft) planOnly(statement sql.Statement) (*plan.Query, error) {
 	if err != nil {
 		return nil, err
 	}
-	return plan.Insert(insert.Query, insert.Columns, target.schema, new(relation).sources(nil, d.input), d.engine.functions)
+	return plan.Insert(insert.Query, insert.Columns, target.schema, new(relation).sources(nil, d.input), d.engine.functionsIn(d.zone))
 }

@@ -18,7 +18,7 @@ type watermarkDefinition struct {
 }
 
 // bindWatermark binds a table's WATERMARK: as written, if that is at hand, so that an error has its place.
-func (e *Engine) bindWatermark(r *relation, written *sql.Watermark) (err error) {
+func (r *relation) bindWatermark(functions *plan.Functions, written *sql.Watermark) (err error) {
 	if r.source.Watermark = nil; r.Watermark == nil {
 		return nil
 	}
@@ -28,7 +28,7 @@ func (e *Engine) bindWatermark(r *relation, written *sql.Watermark) (err error) 
 			return err
 		}
 	}
-	if r.source.Watermark, err = plan.BindWatermark(written, r.schema, r.source.Columns, e.functions); err != nil {
+	if r.source.Watermark, err = plan.BindWatermark(written, r.schema, r.source.Columns, functions); err != nil {
 		return err
 	}
 	if r.source.Watermark.Idle = r.link.idleTimeout; r.link.Source != nil && r.link.Source.Bounded() {

@@ -47,9 +47,9 @@ func (b *Binder) bind(e sql.Expr) (*Expr, error) {
 			return nil, err
 		}
 		if e.Try {
-			return TryCast(operand, e.Type)
+			return b.Functions.convert(TryCast, operand, e.Type)
 		}
-		return Cast(operand, e.Type)
+		return b.Functions.Cast(operand, e.Type)
 	case *sql.Field:
 		operand, err := b.Bind(e.Expr)
 		if err != nil {
@@ -77,7 +77,7 @@ func (b *Binder) bindCall(e *sql.Call) (*Expr, error) {
 			return nil, err
 		}
 	}
-	return f.apply(args)
+	return b.Functions.apply(f, args)
 }
 
 func (b *Binder) bindCase(e *sql.Case) (*Expr, error) {
@@ -94,7 +94,7 @@ func (b *Binder) bindCase(e *sql.Case) (*Expr, error) {
 	for _, branch := range e.Whens {
 		when, err := b.Bind(branch.When)
 		if err == nil && operand != nil {
-			when, err = Apply("=", operand, when)
+			when, err = b.Functions.Apply("=", operand, when)
 		}
 		if err != nil {
 			return nil, err
@@ -111,7 +111,7 @@ func (b *Binder) bindCase(e *sql.Case) (*Expr, error) {
 			return nil, err
 		}
 	}
-	return Apply("CASE", append(args, otherwise)...)
+	return b.Functions.Apply("CASE", append(args, otherwise)...)
 }
 
 const opField = "."

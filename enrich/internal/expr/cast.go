@@ -200,9 +200,7 @@ func convertNested(from, to *row.Type, explicit bool) (conversion, bool) {
 	if len(from.Fields) != len(to.Fields) {
 		return conversion{}, false
 	}
-	// The types of a list's parts repeat with this period.
-	period := map[row.Kind]int{row.KindArray: 1, row.KindMap: 2, row.KindMultiset: 2, row.KindRow: len(to.Fields)}[to.Kind]
-	steps, changes := make([]unaryBody, period), false
+	steps, changes := make([]unaryBody, partCount(to)), false
 	for i := range steps {
 		how, ok := convert(from.Part(i), to.Part(i), explicit)
 		if !ok {
@@ -213,11 +211,21 @@ func convertNested(from, to *row.Type, explicit bool) (conversion, bool) {
 	if !changes {
 		return conversion{}, true
 	}
-	return conversion{canFail: true, run: func(c *Context, v row.Value) row.Value {
+	return conversion{canFail: true, run: eachPart(to, steps)}, true
+}
+
+// partCount is the period with which the types of a list's parts repeat.
+func partCount(t *row.Type) int {
+	return map[row.Kind]int{row.KindArray: 1, row.KindMap: 2, row.KindMultiset: 2, row.KindRow: len(t.Fields)}[t.Kind]
+}
+
+// eachPart changes the parts of a list into those of type to. A nil step leaves its parts alone.
+func eachPart(to *row.Type, steps []unaryBody) unaryBody {
+	return func(c *Context, v row.Value) row.Value {
 		base := len(c.stack)
 		parts := c.unpack(v)
 		for i, part := range parts {
-			if step := steps[i%period]; step != nil && !part.IsNull() {
+			if step := steps[i%len(steps)]; step != nil && !part.IsNull() {
 				parts[i] = step(c, part)
 			}
 		}
@@ -227,7 +235,7 @@ func convertNested(from, to *row.Type, explicit bool) (conversion, bool) {
 		v = c.pack(parts)
 		c.stack = c.stack[:base]
 		return v
-	}}, true
+	}
 }
 
 // asText is CAST(v AS STRING).

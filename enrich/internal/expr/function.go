@@ -1,8 +1,10 @@
 package expr
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
@@ -113,11 +115,13 @@ func Apply(name string, args ...*Expr) (*Expr, error) {
 	return f.apply(args)
 }
 
-func (f *function) apply(args []*Expr) (*Expr, error) {
+func (f *function) apply(args []*Expr) (*Expr, error) { return f.applyIn(nil, args) }
+
+func (f *function) applyIn(zone *time.Location, args []*Expr) (*Expr, error) {
 	if len(args) < f.required || len(args) > len(f.params) && !f.variadic {
 		return nil, badSQL("%s cannot take %d arguments; write %s", f.name, len(args), f.syntax)
 	}
-	k := &call{name: f.name, syntax: f.syntax, args: slices.Clone(args)}
+	k := &call{name: f.name, syntax: f.syntax, args: slices.Clone(args), zone: cmp.Or(zone, time.UTC)}
 	for i, arg := range args {
 		p, kind := f.params[min(i, len(f.params)-1)], arg.typ.Kind
 		switch {
@@ -142,6 +146,7 @@ func badSQL(format string, args ...any) error { return problem.New(problem.BadSQ
 type call struct {
 	name, syntax string
 	args         []*Expr
+	zone         *time.Location // the session's
 }
 
 func (k *call) typeOf(i int) *row.Type { return &k.args[i].typ }

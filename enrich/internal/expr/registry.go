@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
@@ -17,8 +18,9 @@ type Registry struct {
 	// OtherNames are functions resolved elsewhere. They are suggested for a misspelt name, and cannot be registered.
 	OtherNames []string
 
-	mu  sync.RWMutex
-	own map[string]*function
+	mu   sync.RWMutex
+	own  map[string]*function
+	zone *time.Location
 }
 
 // NewRegistry returns a registry of the built-in functions.

@@ -11,7 +11,7 @@ var instantType = row.Type{Kind: row.KindTimestampLTZ, Precision: 3}
 
 var timeFamily = family{
 	title: "Dates and times",
-	notes: "The session's time zone is UTC. The current time is that of the transaction. Years run from 0 to 9999. " +
+	notes: "A TIMESTAMP_LTZ is read on the clocks of the [session's time zone](sql.md#time-zone). The current time is that of the transaction. Years run from 0 to 9999. " +
 		"Adding months stops at the end of a shorter month, and a DATE moves by whole days.",
 	functions: []*function{
 		def("PROCTIME()", "The current time, as TIMESTAMP_LTZ(3).", now(instantType)),

@@ -147,14 +147,8 @@ func (f timeField) appendText(out []byte, at time.Time, style dialect) []byte {
 		return append(out, "AD"...)
 	case 'Q':
 		return append(out, 'Q', byte('0'+quarter(at)))
-	case 'z':
-		return append(out, "UTC"...)
-	case 'X':
-		return append(out, 'Z')
-	case 'Z':
-		return append(out, "+0000"...)
-	case 'x':
-		return append(out, [...]string{"+00", "+0000", "+00:00"}[min(f.width, 3)-1]...)
+	case 'z', 'X', 'x', 'Z':
+		return at.AppendFormat(out, f.zoneLayout())
 	default:
 		return append(out, f.literal...)
 	}
@@ -164,4 +158,20 @@ func (f timeField) appendText(out []byte, at time.Time, style dialect) []byte {
 		name = name[:1]
 	}
 	return append(out, name...)
+}
+
+func (f timeField) isZone() bool { return f.letter != 0 && strings.IndexByte("XxZz", f.letter) >= 0 }
+
+func (f timeField) zoneLayout() string {
+	digits := [...]string{"07", "0700", "07:00"}[min(f.width, 3)-1]
+	switch f.letter {
+	case 'z':
+		return "MST"
+	case 'X':
+		return "Z" + digits
+	case 'x':
+		return "-" + digits
+	default:
+		return "-0700"
+	}
 }

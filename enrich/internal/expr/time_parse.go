@@ -81,7 +81,7 @@ func (r *timeReader) field(f timeField, numberFollows bool) (ok bool) {
 		return r.afternoon || r.word("AM")
 	case f.letter == 'G':
 		return r.word("AD")
-	case strings.IndexByte("XxZz", f.letter) >= 0:
+	case f.isZone():
 		return r.zone()
 	case f.letter == 0:
 		r.rest, ok = strings.CutPrefix(r.rest, f.literal)

@@ -158,22 +158,28 @@ func unixTimestamp(k *call) (*Expr, error) {
 		current, _ := Apply("NOW")
 		return Apply("EXTRACT", symbol("EPOCH"), current)
 	}
+	k.qualifyByZone()
 	return k.formatted(row.BigIntType, func(_ *Context, format *timeFormat, args []row.Value) row.Value {
-		if wall, offset, ok := format.parse(args[0].Text(), legacy); ok {
-			return row.Int(wall.Add(-offset).UnixMilli() / 1000)
+		wall, offset, ok := format.parse(args[0].Text(), legacy)
+		switch {
+		case !ok:
+			return row.Int(math.MinInt64)
+		case k.zone != time.UTC && !slices.ContainsFunc(*format, timeField.isZone):
+			wall = inZone(wall, k.zone, legacy)
 		}
-		return row.Int(math.MinInt64)
+		return row.Int(wall.Add(-offset).UnixMilli() / 1000)
 	})
 }
 
 func fromUnixTime(k *call) (*Expr, error) {
 	k.args[0] = widen(k.args[0], row.BigIntType)
+	k.qualifyByZone()
 	return k.formatted(row.StringType, func(c *Context, format *timeFormat, args []row.Value) row.Value {
 		seconds := args[0].Int()
 		if !fitsBits(seconds, 54) {
 			return c.fail("numeric overflow: FROM_UNIXTIME cannot take %d seconds", seconds)
 		}
-		return c.Arena.Keep(format.append(c.Arena.Buffer(), time.Unix(seconds, 0).UTC(), legacy))
+		return c.Arena.Keep(format.append(c.Arena.Buffer(), time.Unix(seconds, 0).In(k.zone), legacy))
 	})
 }
 

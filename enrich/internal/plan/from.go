@@ -71,7 +71,9 @@ func (p *planner) table(ref *sql.TableRef) (relation, *Source, error) {
 	r, isCommon, err := p.commonTable(ref)
 	var source *Source
 	if !isCommon {
-		source, err = p.catalog(ref.Name)
+		if source, err = p.catalog(ref.Name); err == nil && source.Rebind != nil && p.functions.Scalar.Zone() != nil {
+			source, err = source.Rebind(p.functions)
+		}
 	}
 	if err != nil {
 		return r, nil, err
@@ -252,7 +254,7 @@ func (p *planner) joinCondition(j *sql.Join, joined, left, right relation) (on *
 			}
 			pair[side] = c.index + side*len(left.node.columns())
 		}
-		equal, err := expr.Apply("=", columnOf(joined.node, pair[0]), columnOf(joined.node, pair[1]))
+		equal, err := p.functions.Scalar.Apply("=", columnOf(joined.node, pair[0]), columnOf(joined.node, pair[1]))
 		if err != nil {
 			return nil, nil, placed(ident.Pos, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/enrich/internal/operator"
@@ -38,6 +39,7 @@ type aggregateArgs struct {
 	order          operator.Order // over the keys alone
 	nulls          string
 	distinct, over bool
+	scalar         *expr.Registry
 }
 
 // qualify adds to a call's name what else tells it from another with the same arguments.
@@ -58,6 +60,11 @@ func NewFunctions() *Functions {
 	return f
 }
 
+// InZone returns the same functions under a session time zone, which is nil for UTC.
+func (f *Functions) InZone(zone *time.Location) *Functions {
+	return &Functions{Scalar: f.Scalar.InZone(zone), aggregates: f.aggregates}
+}
+
 // Names lists every function, sorted.
 func (f *Functions) Names() []string {
 	return slices.Sorted(slices.Values(slices.Concat(f.Scalar.Names(), f.Scalar.OtherNames)))
@@ -72,7 +79,7 @@ func (f *Functions) AddAggregate(params []row.Type, result row.Type, fold operat
 	bind := func(call *aggregateArgs) (row.Type, foldBuilder, error) {
 		for i, param := range params {
 			var err error
-			if call.args[i], err = expr.Assign(call.args[i], param); err != nil {
+			if call.args[i], err = call.scalar.Assign(call.args[i], param); err != nil {
 				return result, nil, fmt.Errorf("argument %d of %s: %w", i+1, fold.Name, err)
 			}
 		}
@@ -155,7 +162,7 @@ func bindListAgg(call *aggregateArgs) (row.Type, foldBuilder, error) {
 func bindGroupConcat(call *aggregateArgs) (row.Type, foldBuilder, error) {
 	for i, arg := range call.args {
 		var err error
-		if call.args[i], err = expr.Cast(arg, row.StringType); err != nil {
+		if call.args[i], err = call.scalar.Cast(arg, row.StringType); err != nil {
 			return row.Type{}, nil, err
 		}
 	}

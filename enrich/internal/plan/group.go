@@ -221,7 +221,7 @@ func (p *planner) aggregateCall(written *sql.Call, bind func(sql.Expr) (*expr.Ex
 		}
 		return result
 	}
-	args := &aggregateArgs{name: strings.ToUpper(written.Name), separator: bound(written.Separator)}
+	args := &aggregateArgs{name: strings.ToUpper(written.Name), separator: bound(written.Separator), scalar: p.functions.Scalar}
 	args.nulls, args.distinct, args.over = written.Nulls, written.Distinct, written.Over != nil
 	for _, arg := range written.Args {
 		args.args = append(args.args, bound(arg))

@@ -33,7 +33,7 @@ func Insert(query *sql.Query, names []sql.Ident, target *row.Schema, catalog Cat
 	}
 	out := &project{input: r.node}
 	for i, column := range target.Columns {
-		e, err := assign(r.node, slices.Index(filled, i), column)
+		e, err := assign(functions.Scalar, r.node, slices.Index(filled, i), column)
 		if err != nil {
 			return nil, query.Errorf(problem.BadSQL, "column %s: %s", column.Name, problem.From(err, problem.BadSQL).Detail)
 		}
@@ -69,9 +69,9 @@ func filledColumns(names []sql.Ident, target *row.Schema) ([]int, error) {
 }
 
 // assign converts an input column, or NULL if from is -1, to a target column.
-func assign(input node, from int, to row.Column) (*expr.Expr, error) {
+func assign(scalar *expr.Registry, input node, from int, to row.Column) (*expr.Expr, error) {
 	if from >= 0 {
-		return expr.Assign(columnOf(input, from), to.Type.Nullable())
+		return scalar.Assign(columnOf(input, from), to.Type.Nullable())
 	}
 	if to.Type.NotNull {
 		return nil, fmt.Errorf("it is NOT NULL, so the INSERT must fill it")

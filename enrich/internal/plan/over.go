@@ -81,6 +81,9 @@ func (p *planner) overCall(call *sql.Call, w *sql.Window, from *relation) error 
 	bind := func(e sql.Expr) (*expr.Expr, error) { return p.bind(*from, e, "OVER") }
 	plan := p.aggregateCall
 	if name == "LAG" {
+		if call.Nulls == ignoreNulls {
+			return unsupported(call.Pos, "LAG with "+ignoreNulls)
+		}
 		if plan = p.lag; w.Frame != nil {
 			return w.Frame.Errorf(problem.BadSQL, "LAG takes no frame")
 		}
@@ -168,7 +171,7 @@ func (p *planner) lag(call *sql.Call, bind func(sql.Expr) (*expr.Expr, error), a
 	}
 	if len(call.Args) > 2 && err == nil {
 		if fallback, err = bind(call.Args[2]); err == nil {
-			fallback, err = expr.Assign(fallback, result)
+			fallback, err = p.functions.Scalar.Assign(fallback, result)
 		}
 	}
 	if err != nil {

@@ -42,6 +42,9 @@ type Source struct {
 	// Watermark is set on a table that has one. Definition is set on a view, and gives its query and what that reads.
 	Watermark  *Watermark
 	Definition func() (*sql.Query, Catalog, error)
+	// Zone is the session time zone of a view. Rebind gives a table with its columns computed by other functions.
+	Zone   *time.Location
+	Rebind func(*Functions) (*Source, error)
 }
 
 // Column is a column of a Source.

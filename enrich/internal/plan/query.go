@@ -123,7 +123,7 @@ func (p *planner) values(v *sql.Values, target []row.Column) (relation, error) {
 		if target != nil {
 			column.Name, column.Type = target[i].Name, target[i].Type.Nullable()
 		}
-		if err := n.unify(i, &column, target == nil, v); err != nil {
+		if err := n.unify(p.functions.Scalar, i, &column, target == nil, v); err != nil {
 			return r, err
 		}
 		n.out, r.scope = append(n.out, column), append(r.scope, scopeColumn{name: column.Name, index: i})
@@ -132,7 +132,7 @@ func (p *planner) values(v *sql.Values, target []row.Column) (relation, error) {
 }
 
 // unify converts column i of every row to one type, which it first widens to fit them all if asked to.
-func (v *values) unify(i int, column *row.Column, widen bool, written *sql.Values) (err error) {
+func (v *values) unify(scalar *expr.Registry, i int, column *row.Column, widen bool, written *sql.Values) (err error) {
 	for r := 0; widen && r < len(v.rows); r++ {
 		wider, ok := expr.Common(column.Type, v.rows[r][i].Type())
 		if !ok {
@@ -141,7 +141,7 @@ func (v *values) unify(i int, column *row.Column, widen bool, written *sql.Value
 		column.Type = wider
 	}
 	for r, exprs := range v.rows {
-		if exprs[i], err = expr.Assign(exprs[i], column.Type); err != nil {
+		if exprs[i], err = scalar.Assign(exprs[i], column.Type); err != nil {
 			return placed(written.Rows[r][i].Position(), fmt.Errorf("column %s: %s", column.Name, problem.From(err, problem.BadSQL).Detail))
 		}
 		if c := new(expr.Context); exprs[i].CanFail() && !exprs[i].Volatile() {

@@ -117,8 +117,9 @@ func (p *planner) expander(view *Source) func() node {
 		return nil
 	}
 	return func() node {
-		catalog, common, hints := p.catalog, p.common, p.hints
-		defer func() { p.catalog, p.common, p.hints = catalog, common, hints }()
+		catalog, common, hints, functions := p.catalog, p.common, p.hints, p.functions
+		defer func() { p.catalog, p.common, p.hints, p.functions = catalog, common, hints, functions }()
+		p.functions = functions.InZone(view.Zone)
 		var (
 			query *sql.Query
 			r     relation

@@ -68,6 +68,9 @@ func (p *planner) window(at sql.Pos, kind string, r relation, timeColumn sql.Exp
 			return r, errNoTimeAttribute(timeColumn.Position(), kind)
 		}
 	}
+	if zone := p.functions.Scalar.Zone(); zone != nil && bound.Type().Kind == row.KindTimestampLTZ {
+		return r, unsupported(at, kind+" on TIMESTAMP_LTZ or processing time, under the time zone "+zone.String()+",")
+	}
 	if err := p.windowIntervals(at, w, intervals); err != nil {
 		return r, err
 	}
