@@ -115,9 +115,14 @@ func groupingColumns(n node) int {
 // Layout names each map that Build asks for, and the form of what it holds. State written under one layout
 // can be used only under the same, so a change to the planner that alters a layout needs a migration.
 func (q *Query) Layout() []string {
-	b := q.builder(func() *store.Map { return new(store.Map) })
+	b := q.scratchBuilder()
 	q.root.build(b)
 	return b.layout
+}
+
+// scratchBuilder makes operators that are never run.
+func (q *Query) scratchBuilder() *builder {
+	return q.builder(func() *store.Map { return new(store.Map) })
 }
 
 func (b *builder) state(format string, args ...any) *store.Map {

@@ -37,9 +37,6 @@ func (p *planner) from(item sql.FromItem) (relation, error) {
 		}
 		return r, err
 	case *sql.DerivedTable:
-		if item.Lateral {
-			return relation{}, unsupported(item.Pos, "LATERAL")
-		}
 		r, err := p.query(item.Query)
 		if err != nil {
 			return r, err
@@ -101,8 +98,14 @@ func declare(stored *scan) (r relation) {
 
 // join plans the right side of j, and joins it to the left one.
 func (p *planner) join(j *sql.Join, left relation) (_ relation, err error) {
+	if len(subqueriesIn(j.On)) > 0 {
+		return p.joinBySubqueries(j, left)
+	}
 	if call, ok := j.Right.(*sql.Unnest); ok {
 		return p.unnest(j, left, call)
+	}
+	if table, ok := j.Right.(*sql.DerivedTable); ok && table.Lateral {
+		return p.lateral(j, left, table)
 	}
 	var (
 		right relation
@@ -225,7 +228,7 @@ func combine(j *sql.Join, left, right relation) (relation, error) {
 	joined := relation{node: newJoin([2]node{left.node, right.node}, [2]bool{}, nil), scope: slices.Clone(left.scope)}
 	for i, c := range right.scope {
 		newTable := c.table != "" && (i == 0 || c.table != right.scope[i-1].table)
-		if newTable && slices.ContainsFunc(left.scope, func(l scopeColumn) bool { return strings.EqualFold(l.table, c.table) }) {
+		if newTable && slices.ContainsFunc(left.scope, func(l scopeColumn) bool { return l.depth == 0 && strings.EqualFold(l.table, c.table) }) {
 			return joined, j.Right.Position().Errorf(problem.BadSQL, "%s appears twice in FROM; give one an alias", c.table)
 		}
 		c.index += len(left.node.columns())
@@ -241,7 +244,7 @@ func (p *planner) joinCondition(j *sql.Join, joined, left, right relation) (on *
 	}
 	using := j.Using
 	for _, c := range left.scope {
-		if j.Natural && !c.shadowed && len(right.find(nil, c.name)) > 0 {
+		if j.Natural && !c.shadowed && c.depth == 0 && len(right.find(nil, c.name)) > 0 {
 			using = append(using, sql.Ident{Pos: j.Pos, Name: c.name})
 		}
 	}

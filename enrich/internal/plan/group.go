@@ -22,6 +22,8 @@ type grouped struct {
 	// arguments computes the grouping keys, first, and then what the calls take.
 	arguments *project
 	node      *aggregate
+	// joined is the groups with their subqueries, if they have any.
+	joined relation
 }
 
 func (p *planner) isAggregate(call *sql.Call) bool {
@@ -90,7 +92,12 @@ func (g *grouped) unaliased(e sql.Expr) sql.Expr {
 	return e
 }
 
-func (g *grouped) result() node { return windowed(g.node) }
+func (g *grouped) result() node {
+	if g.joined.node != nil {
+		return g.joined.node
+	}
+	return windowed(g.node)
+}
 
 // key returns the grouping column that computes e, or nil.
 func (g *grouped) key(e *expr.Expr) *expr.Expr {
@@ -116,7 +123,10 @@ func (g *grouped) resolve(e sql.Expr) (*expr.Expr, error) {
 	case *sql.Literal, *sql.Interval:
 		return nil, nil
 	case *sql.Subquery:
-		return g.planner.bind(g.from, e, "")
+		if ofRow := g.from.computed[e]; ofRow != nil {
+			return g.key(ofRow), nil
+		}
+		return g.joined.computed[e], nil
 	case *sql.Name:
 		return g.name(e)
 	case *sql.Call:
@@ -157,6 +167,9 @@ func (g *grouped) name(name *sql.Name) (*expr.Expr, error) {
 		g.items = nil // an alias cannot refer to another, or to itself
 		defer func() { g.items = items }()
 		return g.bind(selected)
+	}
+	if err := g.planner.checkInReach(g.from, name); err != nil {
+		return nil, err
 	}
 	column, fields, err := g.from.lookUp(name)
 	if err != nil {

@@ -17,6 +17,8 @@ type join struct {
 	on        equalities
 	condition *expr.Expr
 	out       []row.Column
+	// single says that no left row has more than one match, whatever the keys show.
+	single bool
 }
 
 func joinedColumns(sides [2]node, outer [2]bool) []row.Column {
@@ -77,7 +79,13 @@ func (j *join) absorb(condition *expr.Expr) node {
 
 func (j *join) columns() []row.Column { return j.out }
 func (j *join) inputs() []node        { return j.sides[:] }
-func (j *join) keys() [][]int         { return joinKeys(j.sides, j.on, j.outer) }
+
+func (j *join) keys() [][]int {
+	if j.single {
+		return j.sides[0].keys()
+	}
+	return joinKeys(j.sides, j.on, j.outer)
+}
 
 func joinKind(outer [2]bool) string {
 	return map[[2]bool]string{{}: "INNER", {true, false}: "LEFT", {false, true}: "RIGHT", {true, true}: "FULL"}[outer]
@@ -100,7 +108,7 @@ func (j *join) describe(names naming) string {
 func (j *join) prune(need []bool) (node, moves) {
 	need = slices.Clone(need)
 	use(need, j.condition)
-	next, moved := &join{outer: j.outer, on: j.on}, [2]moves{}
+	next, moved := &join{outer: j.outer, on: j.on, single: j.single}, [2]moves{}
 	for side, sideNeed := range [2][]bool{need[:j.leftWidth()], need[j.leftWidth():]} {
 		use(sideNeed, j.on.key(side)...)
 		next.sides[side], moved[side] = narrow(j.sides[side], sideNeed)

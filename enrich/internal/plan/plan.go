@@ -89,6 +89,9 @@ type planner struct {
 	nodes     int
 	hints     []sql.Hint // of the SELECT whose FROM is being planned
 	oneOff    bool
+	// enclosing holds the queries around the subquery being planned, and outOfReach the last refusal of one of their columns.
+	enclosing  []relation
+	outOfReach error
 	// inlineErr is why a view could not be planned as a part of the query.
 	inlineErr error
 }

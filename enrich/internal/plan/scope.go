@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -40,7 +41,12 @@ type scopeColumn struct {
 	role  Role
 	// shadowed marks a column of USING, which only a qualified name reaches.
 	shadowed bool
+	// depth counts the queries between this one and the column's own. Nearer columns hide it, and * leaves it out.
+	depth int
 }
+
+// hiddenPrefix starts the names that no query can spell.
+const hiddenPrefix = "\x00"
 
 // within reports whether a qualifier names the column's table. "users" names "shop.users" too.
 func (c *scopeColumn) within(qualifier []string) bool {
@@ -51,12 +57,17 @@ func (c *scopeColumn) within(qualifier []string) bool {
 // find returns the columns that fit a name: those spelt exactly so, or else those that differ in case.
 func (r relation) find(qualifier []string, name string) []scopeColumn {
 	var exact, loose []scopeColumn
+	nearest := math.MaxInt
 	for _, c := range r.scope {
-		switch {
-		case len(qualifier) == 0 && c.shadowed, len(qualifier) > 0 && !c.within(qualifier):
-		case c.name == name:
+		if (len(qualifier) == 0 && c.shadowed) || (len(qualifier) > 0 && !c.within(qualifier)) || c.depth > nearest || !strings.EqualFold(c.name, name) {
+			continue
+		}
+		if c.depth < nearest {
+			nearest, exact, loose = c.depth, nil, nil
+		}
+		if c.name == name {
 			exact = append(exact, c)
-		case strings.EqualFold(c.name, name):
+		} else {
 			loose = append(loose, c)
 		}
 	}
@@ -66,19 +77,29 @@ func (r relation) find(qualifier []string, name string) []scopeColumn {
 	return loose
 }
 
+// candidates returns the columns that a name may start with, and the fields that follow.
+func (r relation) candidates(name *sql.Name) (found []scopeColumn, fields []string) {
+	for n := len(name.Parts) - 1; n >= 0 && len(found) == 0; n-- {
+		found, fields = r.find(name.Parts[:n], name.Parts[n]), name.Parts[n+1:]
+	}
+	return found, fields
+}
+
+func (r relation) knows(name *sql.Name) bool {
+	found, _ := r.candidates(name)
+	return len(found) > 0
+}
+
 // lookUp finds the column that a name starts with, and returns the fields that follow it.
 func (r relation) lookUp(name *sql.Name) (column scopeColumn, fields []string, err error) {
-	for n := len(name.Parts) - 1; n >= 0; n-- {
-		switch found := r.find(name.Parts[:n], name.Parts[n]); len(found) {
-		case 0:
-		case 1:
-			return found[0], name.Parts[n+1:], nil
-		default:
-			return column, nil, name.Errorf(problem.BadSQL, "column %s is ambiguous: it could be %s or %s",
-				name, found[0].qualified(), found[1].qualified())
-		}
+	switch found, fields := r.candidates(name); len(found) {
+	case 0:
+		return column, nil, r.unknown(name)
+	case 1:
+		return found[0], fields, nil
+	default:
+		return column, nil, name.Errorf(problem.BadSQL, "column %s is ambiguous: it could be %s or %s", name, found[0].qualified(), found[1].qualified())
 	}
-	return column, nil, r.unknown(name)
 }
 
 func (c *scopeColumn) qualified() string { return strings.TrimPrefix(c.table+"."+c.name, ".") }
@@ -87,7 +108,7 @@ func (r relation) unknown(name *sql.Name) error {
 	qualifier, last := name.Parts[:len(name.Parts)-1], name.Parts[len(name.Parts)-1]
 	var columns, tables []string
 	for _, c := range r.scope {
-		if tables = append(tables, c.table, c.name); len(qualifier) == 0 || c.within(qualifier) {
+		if tables = append(tables, c.table, c.name); !strings.HasPrefix(c.name, hiddenPrefix) && (len(qualifier) == 0 || c.within(qualifier)) {
 			columns = append(columns, c.name)
 		}
 	}
@@ -177,9 +198,12 @@ func (p *planner) bind(r relation, e sql.Expr, clause string) (*expr.Expr, error
 		}
 		switch e := e.(type) {
 		case *sql.Name:
+			if err := p.checkInReach(r, e); err != nil {
+				return nil, err
+			}
 			return r.resolve(e)
 		case *sql.Subquery:
-			return nil, unsupported(e.Pos, "a subquery in an expression")
+			return nil, unsupported(e.Pos, "a subquery in "+clause)
 		case *sql.Call:
 			if e.Over != nil {
 				return nil, e.Errorf(problem.BadSQL, "OVER can stand only in the select list")

@@ -39,6 +39,11 @@ func (p *planner) selection(s *sql.Select, orderItems []sql.OrderItem) (relation
 	if err != nil {
 		return relation{}, nil, err
 	}
+	return p.selectFrom(s, from, orderItems)
+}
+
+// selectFrom plans all that comes after WHERE.
+func (p *planner) selectFrom(s *sql.Select, from relation, orderItems []sql.OrderItem) (relation, operator.Order, error) {
 	rows, err := p.stage(s, from, orderItems)
 	if err != nil {
 		return relation{}, nil, err
@@ -67,35 +72,54 @@ func (p *planner) selection(s *sql.Select, orderItems []sql.OrderItem) (relation
 }
 
 func (p *planner) stage(s *sql.Select, from relation, orderItems []sql.OrderItem) (stage, error) {
+	bind := func(e sql.Expr) (*expr.Expr, error) { return p.bind(from, e, "this clause") }
 	if !p.isGrouped(s, orderItems) {
+		if err := p.attach(&from, subqueriesIn(selected(s, orderItems)...), nil, bind); err != nil {
+			return nil, err
+		}
 		from, err := p.overCalls(s, from)
 		return ungrouped{p, from}, err
 	}
-	s, from, err := p.groupWindow(s, from)
+	byRow, byGroup := p.groupedSubqueries(s, from, orderItems)
+	if err := p.attach(&from, byRow, nil, bind); err != nil {
+		return nil, err
+	}
+	s, windowed, err := p.groupWindow(s, from)
 	if err != nil {
 		return nil, err
 	}
-	return p.group(s, from)
+	windowed.computed = from.computed
+	g, err := p.group(s, windowed)
+	if err != nil {
+		return nil, err
+	}
+	return g, g.attach(byGroup, s, orderItems)
 }
 
 // filtered plans FROM and WHERE.
 func (p *planner) filtered(s *sql.Select) (relation, error) {
-	from := oneRow()
-	if s.From != nil {
-		if i := slices.IndexFunc(s.Hints, func(h sql.Hint) bool { return h.Name == "STATE_TTL" }); i >= 0 {
-			return from, s.Hints[i].Errorf(problem.Unsupported, "the STATE_TTL hint is not supported; use SET 'table.exec.state.ttl'")
-		}
-		outer := p.hints
-		p.hints = s.Hints
-		defer func() { p.hints = outer }()
-		var err error
-		if from, err = p.from(s.From); err != nil {
-			return from, err
-		}
+	from, err := p.source(s, nil)
+	if err != nil {
+		return from, err
 	}
-	condition, err := bindCondition(s.Where, "WHERE", func(e sql.Expr) (*expr.Expr, error) { return p.bind(from, e, "WHERE; use HAVING") })
-	from.node = where(from.node, condition)
-	return from, err
+	return p.restrict(from, s.Where)
+}
+
+// source plans FROM, beside a domain if one is given.
+func (p *planner) source(s *sql.Select, domain *relation) (relation, error) {
+	if s.From == nil {
+		return oneRow(), nil
+	}
+	if i := slices.IndexFunc(s.Hints, func(h sql.Hint) bool { return h.Name == "STATE_TTL" }); i >= 0 {
+		return relation{}, s.Hints[i].Errorf(problem.Unsupported, "the STATE_TTL hint is not supported; use SET 'table.exec.state.ttl'")
+	}
+	outer := p.hints
+	p.hints = s.Hints
+	defer func() { p.hints = outer }()
+	if domain != nil {
+		return p.beside(*domain, s.From)
+	}
+	return p.from(s.From)
 }
 
 func bindCondition(e sql.Expr, clause string, bind func(sql.Expr) (*expr.Expr, error)) (*expr.Expr, error) {
@@ -174,7 +198,7 @@ func (r relation) withFields(items []sql.SelectItem) (expanded []sql.SelectItem)
 func (r relation) star(item sql.SelectItem) ([]scopeColumn, error) {
 	qualified := len(item.Qualifier) > 0
 	columns := slices.DeleteFunc(slices.Clone(r.scope), func(c scopeColumn) bool {
-		return (qualified && !c.within(item.Qualifier)) || (!qualified && c.shadowed)
+		return (qualified && !c.within(item.Qualifier)) || (!qualified && (c.shadowed || c.depth > 0))
 	})
 	if len(columns) > 0 {
 		return columns, nil

@@ -1,0 +1,130 @@
+package operator
+
+import "github.com/joinery/joinery/row"
+
+// SemiJoin gives each left row with a last column that says whether any right row matches it.
+// Unless the left side is Outer, it gives only the rows that have a match.
+//
+// Delta rule: a left row passes with its weight. A right row that is the first match of a left row, or was
+// its last, retracts that row and inserts it with the opposite mark.
+//
+// State: each side's rows once, by key. Where the output is append-only, a left row that matches on arrival is not stored.
+type SemiJoin struct {
+	Join
+	// Exhaustive tries every pair, so that a failure of the condition is retracted with either of its rows.
+	Exhaustive bool
+}
+
+// Apply implements Operator.
+func (s *SemiJoin) Apply(tx *Tx, emit Emit) {
+	out, scratch := tx.Batch(s.Sides[0].In.Width+1), tx.Batch(s.Out.Width)
+	pair := scratch.Add(1)
+	absorb := func(side int) Emit {
+		return func(in *row.Batch) {
+			// Insertions go first, so that an update does not leave a row unmatched for a moment.
+			for _, sign := range [...]int64{1, -1} {
+				for next := 0; next < in.Len(); {
+					next = s.gather(tx, side, in, next, sign)
+					for i, r := range s.group.rows {
+						key := s.group.keys[r.keyStart:r.keyEnd]
+						copy(s.columns(pair, side), in.Row(r.index))
+						if s.encoded = row.AppendRow(s.encoded[:0], in.Row(r.index)); side == 0 {
+							s.absorbLeft(tx, s.group.hashes[i], key, pair, in.Weights[r.index], out)
+							flushIfFull(out, emit)
+						} else {
+							s.absorbRight(tx, s.group.hashes[i], key, pair, in.Weights[r.index], out, emit)
+						}
+					}
+				}
+			}
+			s.Sides[side].Rows.settle()
+			flush(out, emit)
+		}
+	}
+	s.Sides[1].Input.Apply(tx, absorb(1))
+	s.Sides[0].Input.Apply(tx, absorb(0))
+	// A left row must go before its match does, or an append-only output would give it again at the next.
+	for side := 0; side < 2 && tx.Expiring && (side == 0 || !tx.Backlog); side++ {
+		s.expire(tx, side, absorb(side))
+	}
+	tx.Release(out)
+	tx.Release(scratch)
+}
+
+func (s *SemiJoin) absorbLeft(tx *Tx, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch) {
+	matched := s.matchesOver(tx, &s.rivals, key, pair, 0, weight)
+	if !matched || !s.AppendOnly {
+		s.Sides[0].Rows.add(tx, hash, key, s.encoded, weight)
+	}
+	s.mark(out, pair, matched, weight)
+}
+
+func (s *SemiJoin) absorbRight(tx *Tx, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch, emit Emit) {
+	left, right, own := s.Sides[0].Rows, s.Sides[1].Rows, max(weight, 0)
+	if bag, counts := right.(*Bag); !counts {
+		right.add(tx, hash, key, s.encoded, weight)
+	} else if bag.addHashed(hash, key, s.encoded, weight) > own && !s.Exhaustive {
+		return // it has other copies
+	}
+	head := left.heads().EntryHashed(hash, key)
+	if head.Value() == nil {
+		return
+	}
+	if right.settle(); s.Condition == nil && s.matchesOver(tx, &s.rivals, key, pair, own, 0) {
+		return
+	}
+	rows := &s.partners
+	for left.open(tx, key, head.Value(), rows); rows.next(); flushIfFull(out, emit) {
+		row.DecodeRow(s.columns(pair, 0), rows.row)
+		if s.Condition != nil {
+			row.DecodeRow(s.columns(pair, 1), s.encoded)
+			if !s.Out.holds(tx, s.Condition, pair, weight*rows.weight) || s.matchesOver(tx, &s.rivals, key, pair, own, 0) {
+				continue
+			}
+		}
+		s.mark(out, pair, weight < 0, -rows.weight)
+		s.mark(out, pair, weight > 0, rows.weight)
+	}
+}
+
+// matchesOver reports whether the left part of pair matches more than so many right rows. It overwrites the right part.
+// Failures are recorded with the given weight, unless that is 0.
+func (s *SemiJoin) matchesOver(tx *Tx, rows *cursor, key []byte, pair []row.Value, most, weight int64) bool {
+	right, matches := s.Sides[1].Rows, int64(0)
+	for right.open(tx, key, tx.get(right.heads(), key), rows); (matches <= most || (s.Exhaustive && weight != 0)) && rows.next(); {
+		passes := true
+		if s.Condition != nil {
+			row.DecodeRow(s.columns(pair, 1), rows.row)
+			passes = s.Condition(&tx.Context, pair).Bool() && tx.Err == nil
+		}
+		if passes {
+			matches += rows.weight
+		} else if tx.Err != nil && weight != 0 {
+			s.Out.fail(tx, pair, weight*rows.weight)
+		}
+		tx.Err = nil
+	}
+	return matches > most
+}
+
+func (s *SemiJoin) mark(out *row.Batch, pair []row.Value, matched bool, weight int64) {
+	if matched || s.Sides[0].Outer {
+		values := out.Add(weight)
+		values[copy(values, s.columns(pair, 0))] = row.Bool(matched)
+	}
+}
+
+// Rows implements Operator. A position is a place in the left side's rows.
+func (s *SemiJoin) Rows(tx *Tx, emit Emit) {
+	out, pair := tx.Batch(s.Sides[0].In.Width+1), make([]row.Value, s.Out.Width)
+	at := func(place []byte) {
+		flush(out, emit)
+		tx.Position = append(tx.Position[:0], place...)
+	}
+	var partners cursor
+	s.Sides[0].Rows.walk(tx, tx.From, at, func(key, encoded []byte, weight int64) {
+		row.DecodeRow(s.columns(pair, 0), encoded)
+		s.mark(out, pair, s.matchesOver(tx, &partners, key, pair, 0, 0), weight)
+	})
+	tx.Release(out)
+}

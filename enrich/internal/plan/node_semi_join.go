@@ -1,0 +1,110 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+// semiJoin gives the left side's columns, and then a mark that says whether the right side has a match.
+type semiJoin struct {
+	sides [2]node
+	on    equalities
+	// condition is over both sides' columns.
+	condition *expr.Expr
+	// matchedOnly leaves out the rows whose mark is false.
+	matchedOnly bool
+	out         []row.Column
+}
+
+func markedColumns(left node) []row.Column {
+	return append(slices.Clip(left.columns()), row.Column{Name: "matched", Type: alwaysTrue.Type()})
+}
+
+func (s *semiJoin) columns() []row.Column { return s.out }
+func (s *semiJoin) inputs() []node        { return s.sides[:] }
+func (s *semiJoin) keys() [][]int         { return s.sides[0].keys() }
+func (s *semiJoin) leftWidth() int        { return len(s.out) - 1 }
+
+func (s *semiJoin) updatedBy() string {
+	if !s.matchedOnly {
+		return "a subquery that a later row can make false"
+	}
+	return cmp.Or(s.sides[0].updatedBy(), s.sides[1].updatedBy())
+}
+
+func (s *semiJoin) role(column int) Role {
+	if column < s.leftWidth() {
+		return roleOf(s.sides[0], column)
+	}
+	return Plain
+}
+
+func (s *semiJoin) describe(names naming) string {
+	kind := map[bool]string{false: "MarkJoin ", true: "SemiJoin "}[s.matchedOnly]
+	return kind + s.on.describe(names(s.sides[0].columns()), names(s.sides[1].columns())) + describeCondition(names(joinedColumns(s.sides, [2]bool{})), s.condition)
+}
+
+func (s *semiJoin) absorb(condition *expr.Expr) node {
+	next := *s
+	switch column, bare := condition.AsColumn(); {
+	case bare && column == s.leftWidth():
+		next.matchedOnly = true
+	case !condition.CanFail() && sidesRead(condition, s.leftWidth()) == readsLeft:
+		next.sides[0] = where(s.sides[0], condition)
+	default:
+		return nil
+	}
+	return &next
+}
+
+func (s *semiJoin) prune(need []bool) (node, moves) {
+	need = append(slices.Clone(need[:s.leftWidth()]), make([]bool, len(s.sides[1].columns()))...)
+	use(need, s.condition)
+	next, moved := *s, [2]moves{}
+	for side, sideNeed := range [2][]bool{need[:s.leftWidth()], need[s.leftWidth():]} {
+		use(sideNeed, s.on.key(side)...)
+		next.sides[side], moved[side] = narrow(s.sides[side], sideNeed)
+		next.on = next.on.moved(side, moved[side])
+	}
+	next.out = markedColumns(next.sides[0])
+	next.condition = moved[0].then(moved[1], next.leftWidth()).expr(s.condition)
+	return &next, moved[0].then(moves{0}, next.leftWidth())
+}
+
+func (s *semiJoin) build(b *builder) built {
+	op := &operator.SemiJoin{Exhaustive: s.condition != nil && s.condition.CanFail()}
+	op.Condition, op.Out, op.AppendOnly = compile(s.condition), operator.NewShape(joinedColumns(s.sides, [2]bool{})), s.updatedBy() == ""
+	for side, n := range s.sides {
+		own, purpose := &op.Sides[side], fmt.Sprintf("semi join %d by %d", len(n.columns()), len(s.on))
+		own.Input, own.In, own.Key = b.input(n), operator.NewShape(n.columns()), operator.NewKey(s.on.key(side))
+		// A bag holds equal rows once, so the right side has one unless its rows expire. They must not while
+		// an append-only output's left rows stay.
+		if side == 0 || (b.ttlOf(n) > 0 && (!op.AppendOnly || b.ttlOf(s.sides[0]) > 0)) {
+			own.Rows = b.rows(purpose, n)
+		} else {
+			own.Rows = b.bag(purpose)
+		}
+	}
+	op.Sides[0].Outer = !s.matchedOnly
+	return built{op: op}
+}
+
+// skipUnchanged drops updates that change none of the columns in use.
+type skipUnchanged struct{ input node }
+
+func (s *skipUnchanged) columns() []row.Column  { return s.input.columns() }
+func (s *skipUnchanged) inputs() []node         { return []node{s.input} }
+func (s *skipUnchanged) keys() [][]int          { return s.input.keys() }
+func (s *skipUnchanged) updatedBy() string      { return s.input.updatedBy() }
+func (s *skipUnchanged) describe(naming) string { return "SkipUnchanged" }
+func (s *skipUnchanged) build(b *builder) built { return b.step(s, operator.SkipUnchanged{}, false) }
+
+func (s *skipUnchanged) prune(need []bool) (node, moves) {
+	input, moved := narrow(s.input, need)
+	return &skipUnchanged{input}, moved
+}
