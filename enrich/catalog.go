@@ -98,7 +98,7 @@ func suggestName(relations map[string]*relation, name string) string {
 }
 
 func (c *catalog) find(kind Kind, name string) (*relation, error) {
-	r := match(c.byName, name)
+	r := c.named(name)
 	if r == nil {
 		ofKind := maps.Clone(c.byName)
 		maps.DeleteFunc(ofKind, func(_ string, r *relation) bool { return r.Kind != kind })

@@ -52,7 +52,7 @@ func Check(ctx context.Context, config Config, script Script) (_ Preview, err er
 	}
 	defer func() { err = errors.Join(err, e.unload()) }()
 	statements, problems := sql.ParseEach(script.SQL)
-	d := &draft{engine: e, ctx: ctx, script: script, statements: flatten(statements), dry: true}
+	d := &draft{engine: e, ctx: ctx, script: script, statements: statements, dry: true}
 	d.begin()
 	defer d.end()
 	preview := d.preview(problems)
@@ -61,7 +61,7 @@ func Check(ctx context.Context, config Config, script Script) (_ Preview, err er
 }
 
 func (d *draft) preview(problems []*Error) Preview {
-	if len(problems) == 0 && d.isUnchanged() {
+	if d.prepare(); len(problems) == 0 && d.isUnchanged() {
 		return Preview{Effects: d.missingObjects()}
 	}
 	unparsed, failed := len(problems) > 0, []string(nil)

@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -25,14 +26,12 @@ func (d *draft) alter(s *sql.Alter, result *Result) error {
 		return errMonitored(s.Name, previous)
 	}
 	def := definition{Name: previous.Name, Kind: KindTable, Declared: previous.Declared, Columns: slices.Clone(previous.Columns), Watermark: previous.Watermark}
+	def.Comment, def.Comments = previous.Comment, maps.Clone(previous.Comments)
 	if def.Options, err = d.alteredOptions(previous.Options, s); err != nil {
 		return err
 	}
 	if len(s.Add) > 0 {
-		def.Declared = row.Schema{Columns: slices.Clone(previous.Schema.Columns), Key: previous.Schema.Key}
-		for i := range def.Declared.Columns {
-			def.Declared.Columns[i].Type.Collation = nil
-		}
+		def.Declared = declaration(previous.Schema)
 	}
 	if err := def.addColumns(s.Add); err != nil {
 		return err
@@ -42,6 +41,15 @@ func (d *draft) alter(s *sql.Alter, result *Result) error {
 		return d.defineMonitor(change)
 	}
 	return d.defineTable(change)
+}
+
+// declaration returns a schema as CREATE TABLE would state it.
+func declaration(schema row.Schema) row.Schema {
+	declared := row.Schema{Columns: slices.Clone(schema.Columns), Key: slices.Clone(schema.Key)}
+	for i := range declared.Columns {
+		declared.Columns[i].Type.Collation = nil
+	}
+	return declared
 }
 
 func (d *draft) alteredOptions(current options, s *sql.Alter) (options, error) {

@@ -31,6 +31,9 @@ func (d *draft) readersOf(r *relation) (names []string) {
 
 func (d *draft) drop(s *sql.Drop, result *Result) error {
 	result.Statement, result.Name = "DROP "+string(s.Kind), s.Name.String()
+	if s.Kind == sql.KindDatabase || s.Kind == sql.KindCatalog {
+		return d.dropNamespace(s)
+	}
 	r, err := d.find(s.Name)
 	switch {
 	case err != nil && s.IfExists:

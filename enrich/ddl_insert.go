@@ -23,6 +23,9 @@ func (d *draft) defineSink(c tableChange) error {
 		}
 		previous = nil
 	}
+	if len(c.Declared.Columns) == 0 && c.link.connector == "jdbc" {
+		return d.defineDescribedSink(c)
+	}
 	if target, ok := c.link.Sink.(interface{ CheckTarget() error }); ok {
 		if err := target.CheckTarget(); err != nil {
 			return err
@@ -44,6 +47,21 @@ func (d *draft) defineSink(c tableChange) error {
 	}
 	e.complete(c.relation, nil)
 	return d.put(c.relation, nil)
+}
+
+// defineDescribedSink defines a sink with the columns and key that its destination has.
+func (d *draft) defineDescribedSink(c tableChange) error {
+	if previous := c.previous; previous != nil && previous.Kind == KindSink && sameDestination(previous, c.relation) {
+		c.Declared = previous.Declared
+	} else if c.link.Dimension == nil {
+		return d.setSchema(c, c.Declared)
+	} else if schema, err := c.link.Dimension.Describe(d.ctx); err != nil {
+		return &sourceError{err}
+	} else {
+		c.Declared = declaration(schema)
+	}
+	c.Columns = append(storedDefinitions(c.Declared.Columns), c.Columns...)
+	return d.defineTable(c)
 }
 
 // undelivered lists a sink's definitions, its present one included, whose channels may still have changes for it.
@@ -89,7 +107,10 @@ func (d *draft) insert(s *sql.Insert, result *Result) error {
 		return s.Table.Errorf(problem.Unsupported, "INSERT INTO … SELECT needs a sink, and %s is an 'http' table; use CREATE VIEW to name a query", target.Name)
 	}
 	if d.inserted[target.Name] {
-		return s.Table.Errorf(problem.Unsupported, "a sink takes one INSERT, and %s has one above; combine the two with UNION ALL", target.Name)
+		return s.Table.Errorf(problem.Unsupported, "a sink takes one INSERT, and %s has one above; put both in one STATEMENT SET, or combine them with UNION ALL", target.Name)
+	}
+	if s, err = d.united(s, target); err != nil {
+		return err
 	}
 	d.inserted[target.Name] = true
 	return d.defineInsert(s, target)
@@ -100,7 +121,7 @@ func (d *draft) defineInsert(s *sql.Insert, target *relation) error {
 	if published := d.base.byName[target.Name]; target.query == nil && published != nil && slices.Contains(target.channels(), published.ID) {
 		previous = published
 	}
-	return d.defineQuery(&sink, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl, Idle: d.idle, Zone: d.zone})
+	return d.defineQuery(&sink, previous, s.Query, s.Columns, d.newQuery(s.QuerySource, s.Columns))
 }
 
 func (d *draft) insertTarget(s *sql.Insert) (*relation, error) {
@@ -108,8 +129,6 @@ func (d *draft) insertTarget(s *sql.Insert) (*relation, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case slices.ContainsFunc(s.Hints, func(h sql.Hint) bool { return h.Name == "OPTIONS" }):
-		return nil, unsupported(s.Hints[0].Pos, "the OPTIONS hint")
 	case target.Kind == KindView || target.Kind == kindMonitor:
 		return nil, s.Table.Errorf(problem.BadSQL, "%s is a %s, and cannot be written to", target.Name, target.Kind)
 	case target.Monitor != "":
@@ -119,7 +138,10 @@ func (d *draft) insertTarget(s *sql.Insert) (*relation, error) {
 	case target.Kind == KindSink:
 		return target, nil
 	case target.link.Sink != nil || target.Consumed:
-		def := definition{Name: target.Name, Declared: target.Schema, Columns: target.Columns, Watermark: target.Watermark, Options: target.Options}
+		def := definition{Name: target.Name, Declared: target.Declared, Columns: target.Columns, Watermark: target.Watermark, Options: target.Options}
+		if def.Comment, def.Comments = target.Comment, target.Comments; len(def.Declared.Columns) == len(def.metadata()) {
+			def.Declared = declaration(target.Schema)
+		}
 		change := tableChange{relation: &relation{definition: def}, previous: target, result: &Result{}}
 		return change.relation, d.defineTable(change)
 	}

@@ -22,11 +22,11 @@ func (d *draft) createView(s *sql.CreateView, result *Result) error {
 	if err != nil || (previous != nil && s.IfNotExists) {
 		return err
 	}
-	view := &relation{definition: definition{Name: name, Kind: KindView}}
+	view := &relation{definition: definition{Name: name, Kind: KindView, Comment: s.Comment}}
 	if previous != nil {
 		view.Name = previous.Name
 	}
-	if err := d.defineQuery(view, previous, s.Query, s.Columns, &queryDefinition{SQL: s.QuerySource, Names: namesOf(s.Columns), TTL: d.ttl, Idle: d.idle, Zone: d.zone}); err != nil {
+	if err := d.defineQuery(view, previous, s.Query, s.Columns, d.newQuery(s.QuerySource, s.Columns)); err != nil {
 		return err
 	}
 	for _, column := range view.schema.Columns {
@@ -36,6 +36,11 @@ func (d *draft) createView(s *sql.CreateView, result *Result) error {
 	}
 	d.created[view.Name], result.Columns = true, view.schema.Columns
 	return nil
+}
+
+// newQuery records a query with the settings that hold for the current statement.
+func (d *draft) newQuery(text string, names []sql.Ident) *queryDefinition {
+	return &queryDefinition{SQL: text, Names: namesOf(names), Scope: d.scope(), TTL: d.ttl, Idle: d.idle, Zone: d.zone}
 }
 
 // redefinable returns what a CREATE would replace, if that is allowed. A named script is the
@@ -112,7 +117,7 @@ func (d *draft) defineQuery(r, previous *relation, parsed *sql.Query, names []sq
 	}
 	d.planning[r.Name] = true
 	defer delete(d.planning, r.Name)
-	err := d.engine.planQuery(r, parsed, names, def, r.sources(def.Visible, d.input))
+	err := d.engine.planQuery(r, parsed, names, def, r.sources(def.Visible, def.Scope.finding(d.input)))
 	if err != nil {
 		return err
 	}
@@ -120,7 +125,7 @@ func (d *draft) defineQuery(r, previous *relation, parsed *sql.Query, names []sq
 		return parsed.Errorf(problem.BadSQL, "%s would read itself", r.Name)
 	}
 	if cause := r.updatedBy(); r.Kind == KindSink && cause != "" && r.link.Sink.Mode() == changelog.Append {
-		return parsed.Errorf(problem.BadSQL, "the sink %s takes only inserts, but this query can update its rows because of %s; use 'upsert-kafka' or a changelog format such as 'debezium-json'", r.Name, cause)
+		return parsed.Errorf(problem.BadSQL, "the sink %s takes only inserts, but this query can update its rows because of %s; %s", r.Name, cause, updateAdvice(r))
 	}
 	if def.Layout = r.query.Layout(); def.Visible == nil {
 		def.Visible = visibleColumns(r.inputs)
@@ -133,6 +138,13 @@ func (d *draft) defineQuery(r, previous *relation, parsed *sql.Query, names []sq
 		return d.put(r, nil)
 	}
 	return d.buildQuery(r, previous)
+}
+
+func updateAdvice(sink *relation) string {
+	if sink.link.connector == "jdbc" {
+		return "declare the table's PRIMARY KEY"
+	}
+	return "use 'upsert-kafka' or a changelog format such as 'debezium-json'"
 }
 
 func visibleColumns(inputs []*relation) map[string][]string {

@@ -28,33 +28,66 @@ type tableChange struct {
 
 func (d *draft) createTable(s *sql.CreateTable, result *Result) error {
 	result.Statement, result.Name = "CREATE TABLE", s.Name.String()
-	previous, err := d.redefinable(s.Name, KindTable, false, s.IfNotExists)
+	if len(s.PartitionedBy) > 0 {
+		return unsupported(s.PartitionedBy[0].Pos, "PARTITIONED BY")
+	}
+	previous, err := d.redefinable(s.Name, KindTable, s.OrReplace, s.IfNotExists)
 	if err != nil || (previous != nil && s.IfNotExists) {
 		return err
 	}
-	switch {
-	case s.Like != nil:
-		return unsupported(s.Like.Pos, "CREATE TABLE … LIKE")
-	case s.Query != nil:
-		return unsupported(s.Query.Pos, "CREATE TABLE … AS")
-	case len(s.PartitionedBy) > 0:
-		return unsupported(s.PartitionedBy[0].Pos, "PARTITIONED BY")
-	}
-	def := definition{Name: s.Name.String(), Kind: KindTable, Options: options{}.with(d.script, s.Options)}
+	c := tableChange{relation: &relation{}, previous: previous, options: s.Options, computed: s.Columns, watermark: s.Watermark, result: result}
+	c.definition = definition{Name: s.Name.String(), Kind: KindTable, Comment: s.Comment, Options: options{}.with(d.script, s.Options)}
 	if previous != nil {
-		def.Name = previous.Name
-	}
-	if err := def.addColumns(s.Columns); err != nil {
-		return err
-	}
-	if err := def.setKey(s.PrimaryKey); err != nil {
-		return err
+		c.Name = previous.Name
 	}
 	if s.Watermark != nil {
-		def.Watermark = &watermarkDefinition{s.Watermark.Column.Name, s.Watermark.ExprSource}
+		c.Watermark = &watermarkDefinition{s.Watermark.Column.Name, s.Watermark.ExprSource}
 	}
-	d.created[def.Name] = true
-	return d.defineTable(tableChange{relation: &relation{definition: def}, previous: previous, options: s.Options, computed: s.Columns, watermark: s.Watermark, result: result})
+	switch {
+	case s.Query != nil:
+		return d.createTableAs(s, c)
+	case s.Like != nil:
+		err = d.mergeLike(s, &c.definition)
+	default:
+		err = c.addColumns(s.Columns)
+	}
+	if err != nil {
+		return err
+	}
+	return d.defineCreated(s, c)
+}
+
+// defineCreated finishes a CREATE TABLE whose columns are known.
+func (d *draft) defineCreated(s *sql.CreateTable, c tableChange) error {
+	if err := c.setKey(s.PrimaryKey); err != nil {
+		return err
+	}
+	if hinted := d.folded[s]; len(hinted) > 0 {
+		var err error
+		if c.Options, err = d.alteredOptions(c.Options, &sql.Alter{Name: s.Name, Set: hinted}); err != nil {
+			return err
+		}
+		c.options = slices.Concat(hinted, c.options)
+	}
+	d.created[c.Name] = true
+	return d.defineTable(c)
+}
+
+func storedDefinitions(columns []row.Column) (definitions []columnDefinition) {
+	for _, column := range columns {
+		definitions = append(definitions, columnDefinition{Name: column.Name})
+	}
+	return definitions
+}
+
+func (def *definition) setComment(column, comment string) {
+	if comment == "" {
+		return
+	}
+	if def.Comments == nil {
+		def.Comments = map[string]string{}
+	}
+	def.Comments[column] = comment
 }
 
 func (def *definition) addColumns(columns []sql.ColumnDef) error {
@@ -71,6 +104,7 @@ func (def *definition) addColumns(columns []sql.ColumnDef) error {
 		case c.Expr == nil:
 			def.Declared.Columns = append(def.Declared.Columns, row.Column{Name: c.Name, Type: c.Type})
 		}
+		def.setComment(c.Name, c.Comment)
 		def.Columns, taken[c.Name] = append(def.Columns, columnDefinition{c.Name, c.ExprSource, c.MetadataKey, c.Metadata && !c.Virtual}), true
 	}
 	return nil
@@ -105,7 +139,7 @@ func (def *definition) setKey(key []sql.Ident) error {
 // defineTable connects a table, decides its role, and puts it in the next catalog.
 func (d *draft) defineTable(c tableChange) (err error) {
 	if err = d.connectInRole(c); err != nil {
-		return placeOption(err, c.options)
+		return c.explainOption(err)
 	}
 	d.links = append(d.links, c.link)
 	for _, column := range c.computed {
@@ -116,7 +150,7 @@ func (d *draft) defineTable(c tableChange) (err error) {
 	readable := c.link.Dimension != nil || c.link.Lookup != nil || c.link.Source != nil
 	isSink := c.link.Sink != nil && (!readable || (c.previous != nil && c.previous.Kind == KindSink) || d.insertsLater(c.Name))
 	switch {
-	case isSink:
+	case isSink && c.Monitor == "":
 		err = d.defineSink(c)
 	case c.link.Dimension != nil:
 		err = d.defineDimension(c)
@@ -156,6 +190,9 @@ func placeOption(err error, written []sql.Option) error {
 
 func (d *draft) insertsLater(name string) bool {
 	return slices.ContainsFunc(d.statements[d.position:], func(s sql.Statement) bool {
+		if create, ok := s.(*sql.CreateTable); ok {
+			return create.Query != nil && strings.EqualFold(create.Name.String(), name)
+		}
 		insert, ok := s.(*sql.Insert)
 		return ok && strings.EqualFold(insert.Table.String(), name)
 	})

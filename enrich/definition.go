@@ -25,6 +25,9 @@ type definition struct {
 	Columns   []columnDefinition   `json:"columns,omitempty"`
 	Options   options              `json:"options,omitempty"`
 	Watermark *watermarkDefinition `json:"watermark,omitempty"`
+	// Comment is the statement's COMMENT, and Comments those of its columns.
+	Comment  string            `json:"comment,omitempty"`
+	Comments map[string]string `json:"comments,omitempty"`
 	// RowsMap is the map that holds a pushed table or a dimension.
 	RowsMap uint64 `json:"rows,omitempty"`
 	// Scanned marks a dimension, and LookedUp a table whose rows stay in another system.
@@ -59,6 +62,8 @@ type queryDefinition struct {
 	SQL string `json:"sql"`
 	// Names is the column list of the statement.
 	Names []string `json:"names,omitempty"`
+	// Scope is the database that USE had chosen.
+	Scope scope `json:"scope,omitzero"`
 	// Visible lists each table's columns when the query was written, so that SELECT * stays as it was.
 	Visible map[string][]string `json:"visible,omitempty"`
 	// TTL is 'table.exec.state.ttl' as it was set for the statement.
@@ -107,7 +112,7 @@ func (r *relation) moreSources(visible map[string][]string, find func(sql.Object
 		if def := input.Statement; input.Kind == KindView {
 			source.Definition = func() (*sql.Query, plan.Catalog, error) {
 				parsed, err := sql.ParseQuery(def.SQL)
-				return parsed, r.moreSources(def.Visible, input.input), err
+				return parsed, r.moreSources(def.Visible, def.Scope.finding(input.input)), err
 			}
 		}
 		return source, nil

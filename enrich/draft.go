@@ -17,12 +17,17 @@ import (
 // aside from a snapshot while posts go on. Nothing outside sees it until it has
 // caught up from the log and joins in one commit, so a failure needs no undoing.
 type draft struct {
-	engine          *Engine
-	ctx             context.Context
-	script          Script
-	statements      []sql.Statement
-	position        int
-	applied, prints []string // the fingerprints of its last run, and of this one
+	engine     *Engine
+	ctx        context.Context
+	script     Script
+	statements []sql.Statement
+	position   int
+	// scopes gives the current database of each statement, and startScope that in which the script starts.
+	scopes          []scope
+	startScope      scope
+	databases       databases
+	folded          map[*sql.CreateTable][]sql.Option // the OPTIONS hints that have become part of each
+	applied, prints []string                          // the fingerprints of its last run, and of this one
 	results         []Result
 	ran             []ranStatement
 	// dry marks a check, which loads and runs nothing, and batch a script that is run to its end.
@@ -90,6 +95,7 @@ func (d *draft) begin() {
 		for _, r := range d.base.ordered {
 			d.snapshot.Add(r.maps()...)
 		}
+		d.databases.load(e)
 		if e.pins.add(e.seq, 1); d.script.Name != "" {
 			d.loadApplied()
 		}
@@ -200,7 +206,7 @@ func (d *draft) input(name sql.ObjectName) (*relation, error) {
 		return d.startConsuming(name, r)
 	}
 	if r.Kind == KindSink {
-		return nil, name.Errorf(problem.Unsupported, "%s is a sink, which can be written to but not read", r.Name)
+		return nil, name.Errorf(problem.Unsupported, "%s is a sink, which can be written to but not read; to read where it writes, CREATE TABLE another LIKE %[1]s", r.Name)
 	}
 	return d.current(r)
 }

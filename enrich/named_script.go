@@ -17,8 +17,11 @@ func (d *draft) fingerprints() []string {
 		return d.prints
 	}
 	ttl, idle, zone := "", "", ""
-	for _, statement := range d.statements {
+	for i, statement := range d.statements {
 		text := statement.Canonical()
+		if in := d.scopes[i]; in != (scope{}) {
+			text += "\x00" + in.String()
+		}
 		switch s := statement.(type) {
 		case *sql.Set:
 			if s.Option != nil && s.Option.Key == stateTTLKey {
@@ -39,12 +42,21 @@ func (d *draft) fingerprints() []string {
 				idle = ""
 			}
 		case *sql.CreateTable:
+			for _, option := range d.folded[s] {
+				text += "\x00'" + option.Key + "'" + option.Value
+			}
+			if s.Query != nil {
+				text += ttl + idle + zone
+			}
 			if strings.Contains(text, "'path'") { // a moved script names other files
 				text += "\x00" + d.script.Dir
 			}
 		case *sql.CreateView:
 			text += ttl + idle + zone
 		case *sql.Insert:
+			for _, also := range s.Also {
+				text += "\x00" + also.Canonical()
+			}
 			if !isValues(s) {
 				text += ttl + idle + zone
 			}
@@ -80,7 +92,12 @@ func (d *draft) alreadyApplied(position int) bool {
 	d.applied = slices.Delete(d.applied, i, i+1)
 	target := func(name sql.ObjectName) *relation { return match(d.relations, name.String()) }
 	switch s := statement.(type) {
+	case *sql.CreateNamespace:
+		return d.databases.has(s.Kind, s.Name.Parts)
 	case *sql.CreateTable:
+		if s.Like != nil && target(s.Like.Table) != nil && target(s.Like.Table) != d.base.byName[target(s.Like.Table).Name] {
+			return false // it follows the table that it is like
+		}
 		return target(s.Name) != nil
 	case *sql.CreateView:
 		return target(s.Name) != nil

@@ -111,7 +111,7 @@ func (w *write) resolve(c *catalog) (err error) {
 	if w.Return == "" {
 		return nil
 	}
-	if w.returned = match(c.byName, w.Return); w.returned == nil || w.returned.Kind == KindSink {
+	if w.returned = c.named(w.Return); w.returned == nil || w.returned.Kind == KindSink {
 		return problem.New(problem.NotFound, "there is no view named %s to return%s", w.Return, suggestName(c.byName, w.Return))
 	}
 	return nil

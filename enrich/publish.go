@@ -77,6 +77,7 @@ func (d *draft) write(next *catalog) {
 	e, t := d.engine, d.txn
 	e.store.Live.Adopt(d.group)
 	e.saveCatalog(d.base, next)
+	d.databases.save(e)
 	if d.script.Name != "" {
 		putChanged(e.store.Live.Map(idScripts), d.script.Name, mustMarshal(d.fingerprints()))
 	}

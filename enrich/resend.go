@@ -3,6 +3,7 @@ package enrich
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/change"
@@ -13,7 +14,15 @@ import (
 
 // sameDestination reports whether two definitions of a sink write to the same place.
 func sameDestination(a, b *relation) bool {
-	return a.Options.sameIn(b.Options, "connector", "topic", "path", "table-name")
+	return a.Options.sameIn(b.Options, "connector", "topic", "path", "table-name") && databaseOf(a) == databaseOf(b)
+}
+
+// databaseOf returns the path of a sink's URL. Its host may change, as in a failover, and still lead to the same rows.
+func databaseOf(sink *relation) string {
+	address, _, _ := strings.Cut(sink.Options.get("url"), "?")
+	_, address, _ = strings.Cut(address, "://")
+	_, database, _ := strings.Cut(address, "/")
+	return database
 }
 
 // sameKeys reports whether a row has the same key at the destination under both.

@@ -61,6 +61,7 @@ func (d *draft) postpone(s *sql.QueryStatement, query *relation) (bool, error) {
 // selectLater runs one of the script's SELECTs on the published catalog.
 func (d *draft) selectLater(ctx context.Context, s *sql.QueryStatement) (Result, error) {
 	later := &draft{engine: d.engine, script: Script{Trusted: d.script.Trusted}, statements: []sql.Statement{s}}
+	later.startScope = d.scopes[slices.Index(d.statements, sql.Statement(s))]
 	if err := later.exec(ctx); err != nil {
 		return Result{}, err
 	}

@@ -28,11 +28,10 @@ func (d *draft) exec(ctx context.Context) error {
 	d.ctx, cancel = e.scoped(ctx)
 	defer cancel()
 	if d.statements == nil {
-		statements, err := sql.Parse(d.script.SQL)
-		if err != nil {
+		var err error
+		if d.statements, err = sql.Parse(d.script.SQL); err != nil {
 			return err
 		}
-		d.statements = flatten(statements)
 	}
 	if err := d.transact(slices.ContainsFunc(d.statements, changesAnything), d.runStatements); err != nil {
 		return err
@@ -47,22 +46,25 @@ func (d *draft) runAfterCommit() {
 	}
 }
 
-func flatten(statements []sql.Statement) (flat []sql.Statement) {
-	for _, statement := range statements {
-		if set, ok := statement.(*sql.StatementSet); ok {
-			for _, insert := range set.Inserts {
-				flat = append(flat, insert)
-			}
-		} else {
-			flat = append(flat, statement)
+// prepare makes each statement stand alone: its names complete, and a statement set taken apart.
+func (d *draft) prepare() {
+	written, in := d.statements, d.startScope
+	d.statements = nil
+	for _, statement := range written {
+		in = d.databases.follow(in, statement)
+		in.qualifyStatement(statement)
+		for _, single := range flatten(statement) {
+			d.statements, d.scopes = append(d.statements, single), append(d.scopes, in)
 		}
 	}
-	return flat
+	d.databases.rewind()
+	d.foldOptionHints()
 }
 
 func changesAnything(statement sql.Statement) bool {
 	switch statement.(type) {
-	case *sql.CreateTable, *sql.CreateView, *sql.CreateMonitor, *sql.Insert, *sql.Drop, *sql.Alter:
+	case *sql.CreateTable, *sql.CreateView, *sql.CreateMonitor, *sql.Insert, *sql.Drop, *sql.Alter,
+		*sql.StatementSet, *sql.CreateNamespace:
 		return true
 	}
 	return false
@@ -88,7 +90,7 @@ func (d *draft) transact(writes bool, work func() (changed bool, err error)) err
 }
 
 func (d *draft) runStatements() (bool, error) {
-	if d.isUnchanged() {
+	if d.prepare(); d.isUnchanged() {
 		return false, nil
 	}
 	for i, statement := range d.statements {
@@ -116,6 +118,15 @@ func placed(at sql.Pos, err error) error {
 
 func (d *draft) run(statement sql.Statement, result *Result) error {
 	defer func() { d.ran = append(d.ran, ranStatement{result.Name, statement.Position()}) }()
+	warnings, err := d.checkHints(statement)
+	if err == nil {
+		err = d.dispatch(statement, result)
+	}
+	result.Warnings = append(result.Warnings, warnings...)
+	return err
+}
+
+func (d *draft) dispatch(statement sql.Statement, result *Result) error {
 	switch s := statement.(type) {
 	case *sql.CreateTable:
 		return d.createTable(s, result)
@@ -143,8 +154,12 @@ func (d *draft) run(statement sql.Statement, result *Result) error {
 		return d.reset(s, result)
 	case *sql.CreateMonitor:
 		return d.createMonitor(s, result)
+	case *sql.CreateNamespace:
+		return d.createNamespace(s, result)
+	case *sql.Use:
+		return d.use(s, result)
 	default:
-		return unsupported(s.Position(), "USE")
+		return unsupported(s.Position(), "this statement")
 	}
 }
 

@@ -23,7 +23,7 @@ const (
 func (d *draft) planOneOff(query *sql.Query) (*relation, error) {
 	r := &relation{}
 	var err error
-	r.query, err = plan.OneOff(query, r.sources(nil, d.input), d.engine.functionsIn(d.zone))
+	r.query, err = plan.OneOff(query, r.sources(nil, d.scope().finding(d.input)), d.engine.functionsIn(d.zone))
 	return r, err
 }
 

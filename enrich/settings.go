@@ -2,7 +2,6 @@ package enrich
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,14 +16,6 @@ const (
 	idleTimeoutKey  = "table.exec.source.idle-timeout"
 	timeZoneKey     = "table.local-time-zone"
 )
-
-// tuningPrefixes start the Flink settings that cannot change a result.
-var tuningPrefixes = []string{
-	"execution.", "pipeline.", "parallelism.", "state.", "restart-strategy", "taskmanager.", "jobmanager.", "sql-client.",
-	"table.optimizer.", "table.exec.mini-batch.", "table.exec.resource.", "table.exec.async-lookup.", "table.exec.spill-",
-	"table.exec.sink.upsert-materialize", "table.exec.sink.keyed-shuffle", "table.dynamic-table-options.", "table.dml-sync",
-	"table.generated-code.", "table.display.",
-}
 
 func (d *draft) reset(s *sql.Reset, result *Result) error {
 	if result.Statement = "RESET"; s.Option == nil || s.Option.Key == stateTTLKey {
@@ -47,7 +38,9 @@ func (d *draft) set(s *sql.Set, result *Result) error {
 		return nil
 	}
 	key, value := s.Option.Key, s.Option.Value
-	if slices.ContainsFunc(tuningPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+	if assumed, fixed := fixedSettings[key]; fixed && !strings.EqualFold(value, assumed) {
+		return s.Option.Errorf(problem.Unsupported, "the setting '%s' is not supported, except as '%s'", key, assumed)
+	} else if fixed || isTuningSetting(key) {
 		result.Warnings = []string{"the setting '" + key + "' has no effect in Joinery"}
 		return nil
 	}

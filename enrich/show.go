@@ -35,6 +35,13 @@ func (d *draft) show(s *sql.Show, result *Result) error {
 		d.showMonitors(likeFilter(s.Like, s.NotLike), result)
 		return nil
 	}
+	if listed, err := d.showNamespaces(s, result); listed {
+		return err
+	}
+	in, err := d.listedScope(s)
+	if err != nil {
+		return err
+	}
 	includes := map[string]func(*relation) bool{
 		"TABLES": func(r *relation) bool { return r.Kind == KindTable || r.Kind == KindSink },
 		"VIEWS":  func(r *relation) bool { return r.Kind == KindView },
@@ -42,7 +49,7 @@ func (d *draft) show(s *sql.Show, result *Result) error {
 		"JOBS":   func(r *relation) bool { return r.Kind == KindSink && r.query != nil },
 	}[s.What]
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(d.relations)), func(name string) bool { return includes == nil || !includes(d.relations[name]) })
-	if s.What == "FUNCTIONS" {
+	if names = in.localNames(names); s.What == "FUNCTIONS" {
 		names = d.engine.functions.Names()
 	}
 	result.setLines("name", slices.DeleteFunc(names, likeFilter(s.Like, s.NotLike)))
@@ -63,6 +70,9 @@ func (d *draft) describe(s *sql.Describe, result *Result) error {
 		{Name: "key", Type: row.StringType}, {Name: "extras", Type: row.StringType},
 	}
 	key, excluded := r.keyNames(), likeFilter(s.Like, s.NotLike)
+	if len(r.Comments) > 0 {
+		result.Columns = append(result.Columns, row.Column{Name: "comment", Type: row.StringType})
+	}
 	sources := r.computed()
 	for _, column := range r.declaredColumns() {
 		values := []row.Value{row.String(column.Name), row.String(column.Type.String()), row.Bool(!column.Type.NotNull), row.Null, row.Null}
@@ -73,6 +83,11 @@ func (d *draft) describe(s *sql.Describe, result *Result) error {
 			values[4] = row.String("AS " + computed)
 		} else if collation := column.Type.Collation; collation != nil {
 			values[4] = row.String("COLLATE " + collation.Name)
+		}
+		if comment := r.Comments[column.Name]; comment != "" {
+			values = append(values, row.String(comment))
+		} else if len(r.Comments) > 0 {
+			values = append(values, row.Null)
 		}
 		if !excluded(column.Name) {
 			result.Rows = append(result.Rows, values)
@@ -103,7 +118,7 @@ func (d *draft) showCreate(s *sql.ShowCreate, result *Result) error {
 	}
 	result.Statement, result.Name = "SHOW CREATE "+string(s.Kind), r.Name
 	if r.Kind == KindView {
-		result.setLines("result", []string{"CREATE VIEW " + row.QuoteName(r.Name) + r.Statement.text(" AS\n")})
+		result.setLines("result", []string{r.Statement.Scope.statement() + "CREATE VIEW " + r.Statement.Scope.quote(r.Name) + r.Statement.text(commentClause(r.Comment)+" AS\n")})
 		return nil
 	}
 	if r.Kind == kindMonitor {
@@ -124,14 +139,17 @@ func (d *draft) showCreate(s *sql.ShowCreate, result *Result) error {
 				line += " VIRTUAL"
 			}
 		}
-		lines = append(lines, line)
+		lines = append(lines, line+commentClause(r.Comments[column.Name]))
+	}
+	if w := r.Watermark; w != nil {
+		lines = append(lines, "WATERMARK FOR "+row.QuoteName(w.Column)+" AS "+w.Expr)
 	}
 	if r.schema.Keyed() {
 		lines = append(lines, "PRIMARY KEY ("+quoteAll(r.keyNames())+") NOT ENFORCED")
 	}
-	text := fmt.Sprintf("CREATE TABLE %s (\n  %s\n)%s", row.QuoteName(r.Name), strings.Join(lines, ",\n  "), r.Options.clause())
+	text := fmt.Sprintf("CREATE TABLE %s (\n  %s\n)%s", row.QuoteName(r.Name), strings.Join(lines, ",\n  "), commentClause(r.Comment)+r.Options.clause())
 	if query := r.Statement; query != nil {
-		text += ";\nINSERT INTO " + row.QuoteName(r.Name) + query.text("\n")
+		text += ";\n" + query.Scope.statement() + "INSERT INTO " + query.Scope.quote(r.Name) + query.text("\n")
 	}
 	result.setLines("result", []string{text})
 	return nil
@@ -144,21 +162,29 @@ func (q *queryDefinition) text(separator string) string {
 	return separator + q.SQL
 }
 
+func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func commentClause(comment string) string {
+	if comment == "" {
+		return ""
+	}
+	return " COMMENT " + quoteText(comment)
+}
+
 func (o options) clause() string {
 	if len(o) == 0 {
 		return ""
 	}
-	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 	lines := make([]string, len(o))
 	for i, opt := range o {
-		lines[i] = quote(opt.Key) + " = " + quote(opt.shown())
+		lines[i] = quoteText(opt.Key) + " = " + quoteText(opt.shown())
 	}
 	return " WITH (\n  " + strings.Join(lines, ",\n  ") + "\n)"
 }
 
 func (d *draft) explain(s *sql.Explain, result *Result) error {
 	var lines []string
-	for _, statement := range flatten([]sql.Statement{s.Statement}) {
+	for _, statement := range flatten(s.Statement) {
 		query, err := d.planOnly(statement)
 		if err != nil {
 			return err
@@ -187,5 +213,8 @@ func (d *draft) planOnly(statement sql.Statement) (*plan.Query, error) {
 	if err != nil {
 		return nil, err
 	}
-	return plan.Insert(insert.Query, insert.Columns, target.schema, new(relation).sources(nil, d.input), d.engine.functionsIn(d.zone))
+	if insert, err = d.united(insert, target); err != nil {
+		return nil, err
+	}
+	return d.planInsert(insert, target)
 }

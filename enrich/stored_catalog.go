@@ -130,9 +130,9 @@ func (l *loader) loadQuery(r *relation) error {
 	if err != nil {
 		return err
 	}
-	err = e.planQuery(r, parsed, identifiers(def.Names), def, r.sources(def.Visible, func(name sql.ObjectName) (*relation, error) {
+	err = e.planQuery(r, parsed, identifiers(def.Names), def, r.sources(def.Visible, def.Scope.finding(func(name sql.ObjectName) (*relation, error) {
 		return l.load(cmp.Or(def.resolved(name.String()), name.String()))
-	}))
+	})))
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func splitStatements(script string) (statements []string, rest string) {
 		case c == '\'' || c == '`':
 			size = through(script, 1, script[:1])
 			current = append(current, script[:size]...)
-		case strings.HasPrefix(script, "--"):
+		case strings.HasPrefix(script, "--"), strings.HasPrefix(script, "//"):
 			size = through(script, 2, "\n")
 			space()
 		case strings.HasPrefix(script, "/*"):
@@ -54,6 +54,7 @@ func through(text string, from int, closer string) int {
 // inStatementSet reports whether a semicolon after statement is one of those between BEGIN and END.
 func inStatementSet(statement string) bool {
 	statement = strings.ToUpper(statement)
-	opened := strings.HasPrefix(statement, "EXECUTE STATEMENT SET") || strings.HasPrefix(statement, "BEGIN STATEMENT SET")
+	opened := strings.HasPrefix(statement, "EXECUTE STATEMENT SET") || strings.HasPrefix(statement, "BEGIN STATEMENT SET") ||
+		strings.HasPrefix(statement, "EXPLAIN STATEMENT SET")
 	return opened && strings.TrimSpace(statement[strings.LastIndex(statement, ";")+1:]) != "END"
 }

@@ -152,6 +152,9 @@ func (b *builder) chain(purpose string, ttl int64) *operator.Chain {
 
 // ttlOf returns the TTL, in microseconds, of state made from a node's rows. What only tables feed is bounded by them, and has none.
 func (b *builder) ttlOf(n node) int64 {
+	if ttl, hinted := b.hintedTTL(n); hinted {
+		return ttl
+	}
 	if s, ok := n.(*scan); ok && s.source.Endless {
 		return b.ttl.Microseconds()
 	}

@@ -29,7 +29,7 @@ func (p *planner) from(item sql.FromItem) (relation, error) {
 	switch item := item.(type) {
 	case *sql.TableRef:
 		if item.AsOf != nil {
-			return relation{}, item.AsOf.Position().Errorf(problem.BadSQL, "FOR SYSTEM_TIME AS OF belongs on the right side of a JOIN")
+			return relation{}, errMisplacedAsOf(item.AsOf)
 		}
 		r, source, err := p.table(item)
 		if err == nil {
@@ -38,6 +38,9 @@ func (p *planner) from(item sql.FromItem) (relation, error) {
 		return r, err
 	case *sql.DerivedTable:
 		r, err := p.query(item.Query)
+		if err == nil {
+			err = p.hintTTL(r.node, item.Alias.Name)
+		}
 		if err != nil {
 			return r, err
 		}
@@ -60,11 +63,6 @@ func (p *planner) from(item sql.FromItem) (relation, error) {
 
 // table plans a reference. Unless that is to a WITH entry, the node is a projection over a scan of the source.
 func (p *planner) table(ref *sql.TableRef) (relation, *Source, error) {
-	for _, hint := range ref.Hints {
-		if hint.Name == "OPTIONS" {
-			return relation{}, nil, unsupported(hint.Pos, "the OPTIONS hint")
-		}
-	}
 	r, isCommon, err := p.commonTable(ref)
 	var source *Source
 	if !isCommon {
@@ -80,6 +78,9 @@ func (p *planner) table(ref *sql.TableRef) (relation, *Source, error) {
 			p.sources = append(p.sources, source)
 		}
 		r = declare(&scan{source: source, expand: p.expander(source)})
+	}
+	if err := p.hintTTL(r.node, ref.Alias.Name, ref.Name.Parts[len(ref.Name.Parts)-1]); err != nil {
+		return r, nil, err
 	}
 	r, err = r.as(ref.Name.String(), ref.Alias)
 	return r, source, err

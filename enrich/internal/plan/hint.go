@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -45,4 +46,109 @@ func retryHint(hints []sql.Hint, ref *sql.TableRef) (operator.Retry, error) {
 		return retry, nil
 	}
 	return operator.Retry{}, nil
+}
+
+func ttlOptions(hints []sql.Hint) (options []sql.Option) {
+	for _, hint := range hints {
+		if hint.Name == "STATE_TTL" {
+			options = append(options, hint.Options...)
+		}
+	}
+	return options
+}
+
+func parseTTL(option sql.Option) (time.Duration, error) {
+	opts := connector.NewOptions(map[string]string{option.Key: option.Value})
+	ttl := opts.Duration(option.Key, 0)
+	if _, err := opts.Check(); err != nil {
+		return 0, option.Errorf(problem.BadSQL, "in the STATE_TTL hint, %s", err)
+	}
+	return ttl, nil
+}
+
+// checkTTLHints refuses a STATE_TTL hint that names nothing in its SELECT's FROM.
+func checkTTLHints(s *sql.Select) error {
+	for _, hint := range s.Hints {
+		if hint.Name == "STATE_TTL" && (len(hint.Args) > 0 || len(hint.Options) == 0) {
+			return hint.Errorf(problem.BadSQL, "the hint is written STATE_TTL('table' = '1 d')")
+		}
+	}
+	for _, option := range ttlOptions(s.Hints) {
+		names := hintableNames(s.From)
+		if !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, option.Key) }) {
+			return option.Errorf(problem.BadSQL, "the STATE_TTL hint names %s, which is not a table or subquery of this FROM%s", option.Key, problem.Suggest(option.Key, names))
+		}
+	}
+	return nil
+}
+
+func hintableNames(item sql.FromItem) []string {
+	switch item := item.(type) {
+	case *sql.TableRef:
+		return []string{item.Alias.Name, item.Name.Parts[len(item.Name.Parts)-1]}
+	case *sql.DerivedTable:
+		return []string{item.Alias.Name}
+	case *sql.Join:
+		return append(hintableNames(item.Left), hintableNames(item.Right)...)
+	}
+	return nil
+}
+
+// hintTTL marks an item of FROM with the TTL that a hint gives one of its names.
+func (p *planner) hintTTL(n node, names ...string) error {
+	for _, option := range ttlOptions(p.hints) {
+		if !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, option.Key) }) {
+			continue
+		}
+		ttl, err := parseTTL(option)
+		if err != nil {
+			return err
+		}
+		s := directScan(n)
+		if s == nil {
+			return option.Errorf(problem.Unsupported, "a STATE_TTL hint on a subquery that joins or groups is not supported; make %s a view", option.Key)
+		}
+		source := *s.source
+		source.HintedTTL, s.source = &ttl, &source
+	}
+	return nil
+}
+
+// directScan returns the scan that n only filters and projects, if it does.
+func directScan(n node) *scan {
+	switch n := n.(type) {
+	case *scan:
+		return n
+	case *filter:
+		return directScan(n.input)
+	case *project:
+		return directScan(n.input)
+	}
+	return nil
+}
+
+// never is a TTL that no state reaches.
+const never = 100 * 365 * 24 * time.Hour
+
+// hintedTTL returns the TTL of state made from n's rows, where a hint bears on it. A hint holds only for the operator
+// that reads its table. Those above need some TTL all the same, by which they tell an expiry from a retraction.
+func (b *builder) hintedTTL(n node) (micros int64, hinted bool) {
+	if s := directScan(n); s != nil && s.source.HintedTTL != nil && s.source.Endless {
+		return s.source.HintedTTL.Microseconds(), true
+	}
+	for _, input := range n.inputs() {
+		if _, hinted := b.hintedTTL(input); hinted {
+			return cmp.Or(b.ttl, never).Microseconds(), true
+		}
+	}
+	return 0, false
+}
+
+// errMisplacedAsOf explains FOR SYSTEM_TIME AS OF outside a join.
+func errMisplacedAsOf(asOf sql.Expr) error {
+	_, column := asOf.(*sql.Name)
+	if call, ok := asOf.(*sql.Call); column || (ok && strings.EqualFold(call.Name, "PROCTIME")) {
+		return asOf.Position().Errorf(problem.BadSQL, "FOR SYSTEM_TIME AS OF belongs on the right side of a JOIN")
+	}
+	return unsupported(asOf.Position(), "time travel, FOR SYSTEM_TIME AS OF a constant,")
 }

@@ -30,6 +30,8 @@ type Source struct {
 	UpdatedBy string
 	// Endless marks a stream, and a view that one feeds. State made from it grows unless it has a TTL.
 	Endless bool
+	// HintedTTL is set by a STATE_TTL hint on this one use of it.
+	HintedTTL *time.Duration
 	// Static marks a table that never changes.
 	Static bool
 	// Counts is set on a table that can be looked up, and Primary if its rows can be found by its key.

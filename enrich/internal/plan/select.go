@@ -110,8 +110,8 @@ func (p *planner) source(s *sql.Select, domain *relation) (relation, error) {
 	if s.From == nil {
 		return oneRow(), nil
 	}
-	if i := slices.IndexFunc(s.Hints, func(h sql.Hint) bool { return h.Name == "STATE_TTL" }); i >= 0 {
-		return relation{}, s.Hints[i].Errorf(problem.Unsupported, "the STATE_TTL hint is not supported; use SET 'table.exec.state.ttl'")
+	if err := checkTTLHints(s); err != nil {
+		return relation{}, err
 	}
 	outer := p.hints
 	p.hints = s.Hints

@@ -50,6 +50,9 @@ const (
 	KindTable   ObjectKind = "TABLE"
 	KindView    ObjectKind = "VIEW"
 	KindMonitor ObjectKind = "MONITOR"
+
+	KindDatabase ObjectKind = "DATABASE"
+	KindCatalog  ObjectKind = "CATALOG"
 )
 
 // Statement is a pointer to one of the types in this file that embed Text.
@@ -60,6 +63,10 @@ type Statement interface {
 	// Canonical is the statement's tokens joined by single spaces, so that
 	// it does not change with comments or layout.
 	Canonical() string
+	// Tables lists the tables that it reads or inserts into, at any depth.
+	Tables() []*TableRef
+	// AllHints lists its hints, at any depth.
+	AllHints() []Hint
 	text() *Text
 }
 
@@ -67,6 +74,8 @@ type Statement interface {
 type Text struct {
 	Pos
 	source, canonical string
+	tables            []*TableRef
+	hints             []Hint
 }
 
 // Source implements Statement.
@@ -75,12 +84,20 @@ func (t *Text) Source() string { return t.source }
 // Canonical implements Statement.
 func (t *Text) Canonical() string { return t.canonical }
 
+// Tables implements Statement.
+func (t *Text) Tables() []*TableRef { return t.tables }
+
+// AllHints implements Statement.
+func (t *Text) AllHints() []Hint { return t.hints }
+
 func (t *Text) text() *Text { return t }
 
 // CreateTable is CREATE TABLE.
 type CreateTable struct {
 	Text
 	Name          ObjectName
+	OrReplace     bool
+	MustExist     bool // REPLACE TABLE, with no CREATE OR
 	Temporary     bool
 	IfNotExists   bool
 	Columns       []ColumnDef // none when they are to be inferred
@@ -90,7 +107,8 @@ type CreateTable struct {
 	PartitionedBy []Ident
 	Options       []Option
 	Like          *Like
-	Query         *Query // of CREATE TABLE … AS
+	Query         *Query  // of CREATE TABLE … AS
+	ColumnOrder   []Ident // names without types, which only that form takes
 	QuerySource   string
 }
 
@@ -155,13 +173,23 @@ type Insert struct {
 	Text
 	Table       ObjectName
 	Overwrite   bool
-	Hints       []Hint
 	Columns     []Ident
 	Query       *Query
 	QuerySource string
+	// Also lists the later INSERTs of its statement set that write to the same table.
+	Also []*Insert
 }
 
-// Drop is DROP TABLE, VIEW or MONITOR.
+// CreateNamespace is CREATE DATABASE or CREATE CATALOG.
+type CreateNamespace struct {
+	Text
+	Kind        ObjectKind
+	Name        ObjectName
+	IfNotExists bool
+	Options     []Option
+}
+
+// Drop is DROP of any kind of object.
 type Drop struct {
 	Text
 	Kind      ObjectKind
@@ -185,8 +213,9 @@ type Alter struct {
 // Show lists objects.
 type Show struct {
 	Text
-	What    string  // TABLES, VIEWS, SINKS, MONITORS, FUNCTIONS or JOBS
-	Like    *string // the pattern that names must match, if any
+	What    string     // a plural such as TABLES, or CURRENT CATALOG or CURRENT DATABASE
+	In      ObjectName // the database to list, if one is named
+	Like    *string    // the pattern that names must match, if any
 	NotLike bool
 }
 

@@ -37,11 +37,14 @@ var (
 
 // Valid Flink that has no place in the tree, by where it is met.
 var (
-	unsupportedStatements = words("ADD ANALYZE CALL COMPILE DELETE LOAD MERGE REMOVE REPLACE STOP TRUNCATE UNLOAD UPDATE UPSERT")
-	unsupportedObjects    = words("CATALOG DATABASE FUNCTION MATERIALIZED MODEL SYSTEM")
-	unsupportedListings   = words("CATALOGS CURRENT DATABASES FULL JARS MATERIALIZED MODELS MODULES PARTITIONS PROCEDURES USER")
-	unsupportedDescribes  = words("CATALOG DATABASE EXTENDED FUNCTION JOB MODEL")
+	unsupportedStatements = []string{
+		"ADD JAR", "ANALYZE TABLE", "CALL", "COMPILE AND EXECUTE PLAN", "COMPILE PLAN", "DELETE", "LOAD MODULE", "MERGE",
+		"REMOVE JAR", "STOP JOB", "TRUNCATE TABLE", "UNLOAD MODULE", "UPDATE", "UPSERT",
+	}
+	unsupportedObjects    = []string{"FUNCTION", "MATERIALIZED TABLE", "MODEL", "SYSTEM FUNCTION"}
+	unsupportedListings   = []string{"FULL MODULES", "JARS", "MATERIALIZED TABLES", "MODELS", "MODULES", "PARTITIONS", "PROCEDURES", "USER FUNCTIONS"}
+	unsupportedDescribes  = []string{"CATALOG", "DATABASE", "EXTENDED", "FUNCTION", "JOB", "MATERIALIZED TABLE", "MODEL"}
 	unsupportedExplains   = words("CHANGELOG_MODE ESTIMATED_COST JSON_EXECUTION_PLAN PLAN_ADVICE")
 	unsupportedAfterTable = words("MATCH_RECOGNIZE PIVOT TABLESAMPLE UNPIVOT")
-	unsupportedTypes      = words("RAW STRUCTURED VARIANT")
+	unsupportedTypes      = words("DESCRIPTOR RAW STRUCTURED VARIANT")
 )

@@ -45,6 +45,8 @@ const (
 	byteOrderMark = "\uFEFF"
 	hintOpen      = "/*+"
 	hintClose     = "*/"
+	// patternSymbols are those of MATCH_RECOGNIZE. As tokens, they let the statements after one be checked.
+	patternSymbols = "{}?|^"
 )
 
 var longSymbols = []string{hintOpen, "<>", "!=", "<=", ">=", "=>", "||"}
@@ -54,12 +56,14 @@ type lexer struct {
 	offset int
 	pos    Pos
 	inHint bool
+	// afterSemicolon and inSetting say that the last token ended a statement, and that this one is a SET or RESET.
+	afterSemicolon, inSetting bool
 }
 
 // lex splits text into tokens, the last of which is a tokenEnd. An error comes
 // with the tokens before it, so that an earlier syntax error can be reported first.
 func lex(text string) ([]token, *problem.Error) {
-	l := lexer{text: text, pos: Pos{1, 1}}
+	l := lexer{text: text, pos: Pos{1, 1}, afterSemicolon: true}
 	if strings.HasPrefix(text, byteOrderMark) {
 		l.offset = len(byteOrderMark)
 	}
@@ -74,6 +78,9 @@ func lex(text string) ([]token, *problem.Error) {
 			return append(tokens, token{Pos: t.Pos, offset: t.offset}), err
 		}
 		tokens = append(tokens, t)
+		word := t.keyword()
+		l.inSetting = word != ";" && (l.inSetting || l.afterSemicolon && (word == "SET" || word == "RESET"))
+		l.afterSemicolon = word == ";"
 	}
 }
 
@@ -95,7 +102,7 @@ func (l *lexer) skipSpace() *problem.Error {
 	for {
 		l.advance(span(l.rest(), func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }))
 		switch rest := l.rest(); {
-		case strings.HasPrefix(rest, "--"):
+		case strings.HasPrefix(rest, "--"), strings.HasPrefix(rest, "//"):
 			l.advance(span(rest, func(r rune) bool { return r != '\n' && r != '\r' }))
 		case strings.HasPrefix(rest, "/*") && !strings.HasPrefix(rest, hintOpen):
 			length := strings.Index(rest[2:], "*/")
@@ -119,6 +126,9 @@ func (l *lexer) next() (token, *problem.Error) {
 	switch first, _ := utf8.DecodeRuneInString(rest); {
 	case first == '\'':
 		err = t.scanQuoted(tokenString, rest, 0)
+	case l.inSetting && !strings.ContainsRune(`=;"`, first): // Flink's SQL client takes SET key=value
+		t.kind, t.raw = tokenString, rest[:span(rest, func(r rune) bool { return !unicode.IsSpace(r) && r != '=' && r != ';' })]
+		t.value = t.raw
 	case first == '`':
 		err = t.scanQuoted(tokenQuotedName, rest, 0)
 	case hasPrefixFold(rest, "x'"):
@@ -152,7 +162,7 @@ func (l *lexer) scanSymbol(t *token) *problem.Error {
 	case t.raw != "":
 	case l.inHint && strings.HasPrefix(rest, hintClose):
 		t.raw, l.inHint = hintClose, false
-	case strings.IndexByte("()[],;.+-*/%=<>:", rest[0]) >= 0:
+	case strings.IndexByte("()[],;.+-*/%=<>:"+patternSymbols, rest[0]) >= 0:
 		t.raw = rest[:1]
 	default:
 		return strayCharacter(t.Pos, rest)

@@ -5,14 +5,20 @@ func (p *parser) create() Statement {
 	orReplace := p.clause("OR", "REPLACE")
 	temporary := p.accept("TEMPORARY")
 	kind := p.objectKind("CREATE")
-	if orReplace && kind != KindView {
+	if orReplace && kind != KindView && kind != KindTable {
 		unsupported(start, "CREATE OR REPLACE "+string(kind))
 	}
 	ifNotExists := p.clause("IF", "NOT", "EXISTS")
 	name := p.objectName()
 	switch kind {
 	case KindTable:
-		return p.createTable(&CreateTable{Name: name, Temporary: temporary, IfNotExists: ifNotExists})
+		return p.createTable(&CreateTable{Name: name, OrReplace: orReplace, Temporary: temporary, IfNotExists: ifNotExists})
+	case KindDatabase, KindCatalog:
+		s := &CreateNamespace{Kind: kind, Name: name, IfNotExists: ifNotExists}
+		if p.comment(); p.accept("WITH") {
+			s.Options = p.optionList(p.option)
+		}
+		return s
 	case KindView:
 		s := &CreateView{Name: name, OrReplace: orReplace, Temporary: temporary, IfNotExists: ifNotExists}
 		s.Columns = p.columnNames()
@@ -30,7 +36,9 @@ func (p *parser) create() Statement {
 }
 
 func (p *parser) createTable(s *CreateTable) *CreateTable {
-	if p.accept("(") {
+	if p.at("(") && p.peekAt(1).isName() && (p.peekAt(2).keyword() == "," || p.peekAt(2).keyword() == ")") {
+		s.ColumnOrder = parenthesised(p, p.ident)
+	} else if p.accept("(") {
 		for more := true; more; more = p.accept(",") {
 			p.tableElement(s)
 		}
@@ -49,6 +57,12 @@ func (p *parser) createTable(s *CreateTable) *CreateTable {
 		s.Like = &Like{Pos: pos, Table: p.objectName(), Options: p.likeOptions()}
 	case "AS":
 		s.Query, s.QuerySource = withSource(p, p.query)
+	}
+	if s.Query == nil && s.ColumnOrder != nil {
+		fail(s.ColumnOrder[0].Pos, "column %s needs a type such as INT or STRING", s.ColumnOrder[0].Name)
+	}
+	if s.Query == nil && s.OrReplace {
+		p.expected("AS and a query, which REPLACE TABLE needs")
 	}
 	return s
 }
@@ -73,6 +87,8 @@ func (p *parser) tableElement(s *CreateTable) {
 		s.Watermark = &Watermark{Pos: pos, Column: p.ident()}
 		p.expect("AS")
 		s.Watermark.Expr, s.Watermark.ExprSource = withSource(p, p.expr)
+	case p.at("LIKE"):
+		fail(pos, "LIKE comes last, outside the parentheses: CREATE TABLE t (…) WITH (…) LIKE other")
 	case p.atTableConstraint() && p.primaryKey():
 		setKey(pos, parenthesised(p, p.ident))
 		p.enforcement()

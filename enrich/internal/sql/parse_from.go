@@ -82,7 +82,9 @@ func (p *parser) fromSource() FromItem {
 }
 
 func (p *parser) tableName() *TableRef {
-	return &TableRef{Pos: p.pos(), Name: p.objectName(), Hints: p.hints()}
+	table := &TableRef{Pos: p.pos(), Name: p.objectName(), Hints: p.hints()}
+	p.tablesSeen = append(p.tablesSeen, table)
+	return table
 }
 
 func (p *parser) alias() Alias {

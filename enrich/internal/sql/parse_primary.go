@@ -28,6 +28,10 @@ func (p *parser) primary() Expr {
 		return call(t.Pos, t.value, listUntil(p, "]", p.expr)...)
 	case p.at("MULTISET", "["):
 		unsupported(t.Pos, "MULTISET[…]")
+	case p.at("?"):
+		unsupported(t.Pos, "a dynamic parameter")
+	case p.at("{"):
+		unsupported(t.Pos, "a JDBC escape such as {fn …}")
 	case niladic[t.keyword()] && p.peekAt(1).keyword() != "(":
 		return call(t.Pos, p.next().value)
 	case t.kind == tokenWord && reserved[t.value]:

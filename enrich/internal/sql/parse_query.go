@@ -201,6 +201,7 @@ func (p *parser) hints() []Hint {
 	for p.accept(hintOpen) {
 		hints = append(hints, listUntil(p, hintClose, p.hint)...)
 	}
+	p.hintsSeen = append(p.hintsSeen, hints...)
 	return hints
 }
 

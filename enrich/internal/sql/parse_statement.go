@@ -23,7 +23,7 @@ func (p *parser) appendStatement(statements []Statement) []Statement {
 
 // recorded runs a rule and fills in the Text of the statement that it returns.
 func recorded[S Statement](p *parser, rule func() S) S {
-	start := p.index
+	start, tables, hints := p.index, len(p.tablesSeen), len(p.hintsSeen)
 	statement, source := withSource(p, rule)
 	var canonical strings.Builder
 	for i := start; i < p.index; i++ {
@@ -32,15 +32,18 @@ func recorded[S Statement](p *parser, rule func() S) S {
 		}
 		canonical.WriteString(p.tokens[i].raw)
 	}
-	*statement.text() = Text{p.tokens[start].Pos, source, canonical.String()}
+	*statement.text() = Text{p.tokens[start].Pos, source, canonical.String(), p.tablesSeen[tables:], p.hintsSeen[hints:]}
 	return statement
 }
 
 func (p *parser) statement() Statement {
-	p.refuse("", unsupportedStatements)
-	switch p.acceptOneOf("CREATE", "DROP", "ALTER", "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "SET", "RESET", "USE", "BEGIN") {
+	p.refusePhrases("", unsupportedStatements)
+	switch p.acceptOneOf("CREATE", "REPLACE", "DROP", "ALTER", "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "SET", "RESET", "USE", "BEGIN") {
 	case "CREATE":
 		return p.create()
+	case "REPLACE":
+		p.expect("TABLE")
+		return p.createTable(&CreateTable{Name: p.objectName(), OrReplace: true, MustExist: true})
 	case "DROP":
 		return p.drop()
 	case "ALTER":
@@ -52,7 +55,7 @@ func (p *parser) statement() Statement {
 	case "EXPLAIN":
 		p.refuse("EXPLAIN ", unsupportedExplains)
 		p.clause("PLAN", "FOR")
-		p.refuse("EXPLAIN ", words("CREATE REPLACE"))
+		p.refuse("EXPLAIN ", words("CREATE REPLACE UPDATE DELETE"))
 		return &Explain{Statement: recorded(p, p.job)}
 	case "SET":
 		return &Set{Option: p.setting(p.option)}
@@ -86,13 +89,18 @@ func (p *parser) job() Statement {
 
 func (p *parser) statementSet() *StatementSet {
 	set := &StatementSet{}
-	for len(set.Inserts) == 0 || !p.accept("END") {
-		if len(set.Inserts) > 0 && !p.at("INSERT") {
+	for first := true; first || !p.accept("END"); first = false {
+		if !first && !p.at("INSERT") {
 			p.expectOneOf("INSERT", "END")
 		}
-		set.Inserts = append(set.Inserts, recorded(p, p.insert))
-		if !p.at("END") {
-			p.expect(";")
+		p.recovering(func() {
+			insert := recorded(p, p.insert)
+			if !p.at("END") {
+				p.expect(";")
+			}
+			set.Inserts = append(set.Inserts, insert)
+		})
+		for p.accept(";") {
 		}
 	}
 	return set
@@ -102,8 +110,7 @@ func (p *parser) insert() *Insert {
 	p.expect("INSERT")
 	s := &Insert{Overwrite: p.expectOneOf("INTO", "OVERWRITE") == "OVERWRITE"}
 	p.accept("TABLE")
-	s.Table = p.objectName()
-	s.Hints = p.hints()
+	s.Table = p.tableName().Name
 	p.refuse("INSERT … ", words("PARTITION"))
 	s.Columns = p.columnNames()
 	s.Query, s.QuerySource = withSource(p, p.query)
@@ -111,7 +118,13 @@ func (p *parser) insert() *Insert {
 }
 
 func (p *parser) objectKind(verb string) ObjectKind {
-	p.refuse(verb+" ", unsupportedObjects)
+	p.refusePhrases(verb+" ", unsupportedObjects)
+	if verb == "CREATE" || verb == "DROP" {
+		if kind := p.acceptOneOf(string(KindDatabase), string(KindCatalog)); kind != "" {
+			return ObjectKind(kind)
+		}
+	}
+	p.refuse(verb+" ", words("CATALOG DATABASE"))
 	return ObjectKind(p.expectOneOf(string(KindTable), string(KindView), string(KindMonitor)))
 }
 
@@ -148,13 +161,15 @@ func (p *parser) alter() *Alter {
 
 func (p *parser) addedColumns() []ColumnDef {
 	column := func() ColumnDef {
-		if p.atTableConstraint() || p.at("PARTITION", "(") || p.at("DISTRIBUTION", "BY") {
+		if p.atTableConstraint() || p.at("PARTITION", "(") || p.at("DISTRIBUTION", "BY") || p.at("DISTRIBUTION", "INTO") {
+			p.refusePhrases("ALTER TABLE … ADD ", []string{"PRIMARY KEY"})
 			unsupported(p.pos(), "ALTER TABLE … ADD "+p.peek().keyword())
 		}
 		def := p.columnDef(func(pos Pos, _ []Ident) { unsupported(pos, "ALTER TABLE … ADD PRIMARY KEY") })
 		p.refuse("ALTER TABLE … ADD … ", words("FIRST AFTER"))
 		return def
 	}
+	p.refusePhrases("ALTER TABLE … ADD ", []string{"IF NOT EXISTS PARTITION"})
 	p.accept("COLUMN")
 	if p.at("(") {
 		return parenthesised(p, column)
@@ -163,8 +178,10 @@ func (p *parser) addedColumns() []ColumnDef {
 }
 
 func (p *parser) show() Statement {
-	p.refuse("SHOW ", unsupportedListings)
-	switch what := p.expectOneOf("TABLES", "VIEWS", "SINKS", "MONITORS", "FUNCTIONS", "JOBS", "COLUMNS", "CREATE"); what {
+	p.refusePhrases("SHOW ", unsupportedListings)
+	switch what := p.expectOneOf("TABLES", "VIEWS", "SINKS", "MONITORS", "FUNCTIONS", "JOBS", "CATALOGS", "DATABASES", "CURRENT", "COLUMNS", "CREATE"); what {
+	case "CURRENT":
+		return &Show{What: what + " " + p.expectOneOf("CATALOG", "DATABASE")}
 	case "CREATE":
 		return &ShowCreate{Kind: p.objectKind("SHOW CREATE"), Name: p.objectName()}
 	case "COLUMNS":
@@ -173,16 +190,18 @@ func (p *parser) show() Statement {
 		s.Like, s.NotLike = p.namePattern()
 		return s
 	default:
-		p.refuse("SHOW "+what+" ", words("FROM IN ILIKE"))
 		s := &Show{What: what}
+		if p.acceptOneOf("FROM", "IN") != "" {
+			s.In = p.objectName()
+		}
 		s.Like, s.NotLike = p.namePattern()
 		return s
 	}
 }
 
 func (p *parser) namePattern() (pattern *string, negated bool) {
-	negated = p.clause("NOT", "LIKE")
-	if negated || p.accept("LIKE") {
+	if negated = p.accept("NOT"); negated || p.at("LIKE") || p.at("ILIKE") {
+		p.expectOneOf("LIKE", "ILIKE")
 		pattern = new(p.text("a pattern"))
 	}
 	return pattern, negated
@@ -190,7 +209,7 @@ func (p *parser) namePattern() (pattern *string, negated bool) {
 
 func (p *parser) describe() *Describe {
 	if second := p.peekAt(1); second.isName() || second.kind == tokenString {
-		p.refuse("DESCRIBE ", unsupportedDescribes)
+		p.refusePhrases("DESCRIBE ", unsupportedDescribes)
 		p.acceptOneOf("TABLE", "VIEW", "MONITOR")
 	}
 	return &Describe{Name: p.objectName()}
@@ -199,7 +218,7 @@ func (p *parser) describe() *Describe {
 func (p *parser) use() *Use {
 	s := &Use{}
 	if p.peekAt(1).isName() {
-		p.refuseSequence("MODULES")
+		p.refuse("USE ", words("MODULES"))
 		s.Catalog = p.accept("CATALOG")
 	}
 	s.Name = p.objectName()

@@ -25,14 +25,8 @@ func Parse(script string) ([]Statement, error) { return parse(script, (*parser).
 // ParseEach parses a script past its faults, and returns the statements that have none and the first fault of each other.
 func ParseEach(script string) (statements []Statement, faults []*problem.Error) {
 	_, err := parse(script, func(p *parser) bool {
-		for p.peek().kind != tokenEnd {
-			start := p.index
-			if fault := p.attempt(func() { statements = p.appendStatement(statements) }); fault != nil {
-				faults = append(faults, fault)
-				for p.index = start; p.peek().kind != tokenEnd && !p.accept(";"); {
-					p.index++
-				}
-			}
+		for p.faults = &faults; p.peek().kind != tokenEnd; {
+			p.recovering(func() { statements = p.appendStatement(statements) })
 		}
 		return true
 	})
@@ -40,6 +34,21 @@ func ParseEach(script string) (statements []Statement, faults []*problem.Error) 
 		faults = append(faults, problem.From(err, problem.BadSQL))
 	}
 	return statements, faults
+}
+
+// recovering runs a rule. Where faults are collected, one that fails is noted and skipped, through its semicolon.
+func (p *parser) recovering(rule func()) {
+	if p.faults == nil {
+		rule()
+		return
+	}
+	start := p.index
+	if fault := p.attempt(rule); fault != nil {
+		*p.faults = append(*p.faults, fault)
+		for p.index = start; p.peek().kind != tokenEnd && !p.accept(";"); {
+			p.index++
+		}
+	}
 }
 
 // attempt returns the fault that a rule fails with.
@@ -76,6 +85,10 @@ type parser struct {
 	depth     int
 	chain     int // the longest chain so far in the current level
 	repeated  int // tokens that appear in the tree more than once
+
+	faults     *[]*problem.Error // set where parsing goes on past them
+	tablesSeen []*TableRef
+	hintsSeen  []Hint
 }
 
 func parse[T any](source string, rule func(*parser) T) (result T, err error) {
@@ -328,6 +341,15 @@ func unsupported(pos Pos, feature string) {
 func (p *parser) refuse(prefix string, features wordSet) {
 	if word := p.peek().keyword(); features[word] {
 		unsupported(p.pos(), prefix+word)
+	}
+}
+
+// refusePhrases fails if the words of one of the phrases come next, naming it after the prefix.
+func (p *parser) refusePhrases(prefix string, phrases []string) {
+	for _, phrase := range phrases {
+		if p.at(strings.Fields(phrase)...) {
+			unsupported(p.pos(), prefix+phrase)
+		}
 	}
 }
 
