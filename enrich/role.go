@@ -51,6 +51,7 @@ func (d *draft) startConsuming(name sql.ObjectName, sink *relation) (*relation, 
 		return nil, name.Errorf(problem.BadSQL, "%s", notConsumedYet(sink))
 	}
 	def := definition{Name: sink.Name, Kind: KindTable, Declared: sink.Declared, Columns: sink.Columns, Options: sink.Options, Watermark: sink.Watermark, Consumed: true}
+	def.Comment, def.Comments = sink.Comment, sink.Comments
 	change := tableChange{relation: &relation{definition: def}, previous: sink, result: &Result{}}
 	if err := d.defineTable(change); err != nil {
 		cause := problem.From(err, problem.BadSQL)

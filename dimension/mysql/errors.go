@@ -66,10 +66,10 @@ func (t *table) explain(ctx context.Context, err error, rejected problem.Code) e
 	case answer.Number != 0:
 		return problem.New(problem.SourceFailed, "MySQL at %s failed to read %s: %s", address, t.label, answer.Message)
 	}
-	return t.explainConnection(err)
+	return t.explainConnection(err, "read")
 }
 
-func (t *table) explainConnection(err error) error {
+func (t *table) explainConnection(err error, verb string) error {
 	at := t.server.at
 	unreachable := func(format string, args ...any) error {
 		return dimension.Unreachable(problem.New(problem.SourceFailed, format, args...))
@@ -87,9 +87,9 @@ func (t *table) explainConnection(err error) error {
 		return unreachable("cannot reach MySQL at %s: %v; check that it is running and that the address is right", at.address, network.Err)
 	case errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-		return unreachable("cannot read %s: the connection to %s was cut, or silent for %s; check that MySQL is running, "+
-			"or for a slow query raise socketTimeout in 'url'", t.label, at.address, at.socketTimeout)
+		return unreachable("cannot %s %s: the connection to %s was cut, or silent for %s; check that MySQL is running, "+
+			"or for a slow query raise socketTimeout in 'url'", verb, t.label, at.address, at.socketTimeout)
 	default:
-		return problem.New(problem.SourceFailed, "cannot read %s from %s: %v", t.label, at.address, err)
+		return problem.New(problem.SourceFailed, "cannot %s %s at %s: %v", verb, t.label, at.address, err)
 	}
 }

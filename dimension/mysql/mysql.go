@@ -1,9 +1,10 @@
-// Package mysql reads MySQL and MariaDB tables as dimensions. It needs only a SELECT grant.
+// Package mysql reads MySQL and MariaDB tables as dimensions, which needs only a SELECT grant, and connects their sinks.
 package mysql
 
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"regexp"
 	"strings"
@@ -19,21 +20,26 @@ import (
 func Factory(cache dimension.Cache) connector.Factory {
 	return func(def connector.Definition) (connector.Table, error) {
 		logger := cmp.Or(def.Logger, slog.Default())
-		t, id, err := newTable(def, readEndpoint(def.Options))
+		at := readEndpoint(def.Options)
+		t, id, err := newTable(def, at)
 		if err != nil {
 			return connector.Table{}, err
+		}
+		sink, err := t.newSink(def, at, logger)
+		if err != nil {
+			return connector.Table{}, errors.Join(err, t.Close())
 		}
 		t.polling = readPolling(def.Options)
 		if lookup := t.readLookup(def.Options, cache, id, logger); lookup != nil {
 			if t.byKey = true; t.polling != nil {
 				def.Options.Fail(refreshColumnOption, "applies only to a table that is copied whole; remove it, or set 'lookup.cache' = 'FULL'")
 			}
-			return connector.Table{Lookup: lookup, Metadata: metadataKeys}, nil
+			return connector.Table{Lookup: lookup, Sink: sink, Metadata: metadataKeys}, nil
 		}
 		if cache == nil {
-			return connector.Table{Dimension: t, Metadata: metadataKeys}, nil
+			return connector.Table{Dimension: t, Sink: sink, Metadata: metadataKeys}, nil
 		}
-		return connector.Table{Dimension: cache.Wrap(t, id, logger), Metadata: metadataKeys}, nil
+		return connector.Table{Dimension: cache.Wrap(t, id, logger), Sink: sink, Metadata: metadataKeys}, nil
 	}
 }
 

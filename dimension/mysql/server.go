@@ -69,7 +69,7 @@ func (s *servers) acquire(at endpoint, logger *slog.Logger) (*server, error) {
 			return nil, err
 		}
 		sockets := new(sync.Map)
-		db := sql.OpenDB(sessionConnector{inner, at.connectTimeout, sockets})
+		db := sql.OpenDB(sessionConnector{inner, at.connectTimeout, sockets, sessionSetup})
 		db.SetMaxOpenConns(maxConnections)
 		db.SetMaxIdleConns(maxConnections)
 		db.SetConnMaxLifetime(connectionLifetime)
@@ -129,6 +129,7 @@ type sessionConnector struct {
 	driver.Connector
 	timeout time.Duration
 	sockets *sync.Map
+	setup   []string
 }
 
 func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
@@ -140,7 +141,7 @@ func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
 		return nil, err
 	}
 	dialed.register(c.sockets, conn)
-	for _, statement := range sessionSetup {
+	for _, statement := range c.setup {
 		if _, err := conn.(driver.ExecerContext).ExecContext(ctx, statement, nil); err != nil {
 			_ = conn.Close()
 			return nil, err

@@ -1,0 +1,43 @@
+package mysql
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/joinery/joinery/connector"
+)
+
+// An unwritableError is a row that no statement can carry.
+type unwritableError string
+
+func (e unwritableError) Error() string { return string(e) }
+
+// rowErrors are the server's numbers for faults in a row that their SQLSTATE does not class as such.
+var rowErrors = []uint16{
+	1118,       // the row is too large
+	1265,       // data truncated, as by an ENUM
+	1267, 1270, // a key that the column's character set lacks
+	1300, 1366, // text that it lacks, or that is not a number
+	1526,       // no partition for the value
+	1644,       // a trigger's SIGNAL
+	3819,       // a CHECK constraint
+	3854, 3988, // MySQL's forms of 1267
+}
+
+// blamesRow reports whether a write failed because of its values, so that trying it again cannot help.
+func blamesRow(err error) bool {
+	if answer, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		const dataException, constraintViolation = "22", "23"
+		class := string(answer.SQLState[:2])
+		return class == dataException || class == constraintViolation || slices.Contains(rowErrors, answer.Number)
+	}
+	_, unwritable := errors.AsType[unwritableError](err)
+	return unwritable
+}
+
+// A rejection is connector.ErrRejected in the server's words.
+type rejection struct{ error }
+
+func (rejection) Is(target error) bool { return target == connector.ErrRejected }
