@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +15,7 @@ import (
 	"github.com/joinery/joinery/internal/testservices"
 )
 
-func TestMain(m *testing.M) { os.Exit(testservices.Run(m)) }
+func TestMain(m *testing.M) { testservices.Main(m) }
 
 // A pipeline is an engine whose scripts may write {jdbc} for the options that reach its database.
 type pipeline struct {
