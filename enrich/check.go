@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,7 +78,7 @@ func (d *draft) preview(problems []*Error) Preview {
 		}
 		// A statement that fails only for want of what an earlier one should have created is not a fault of its own.
 		follows := d.missing != "" && slices.ContainsFunc(failed, func(name string) bool { return strings.EqualFold(name, d.missing) })
-		if !follows && (d.missing == "" || !unparsed) {
+		if !follows && !d.declaresFunction(err) && (d.missing == "" || !unparsed) {
 			problems = append(problems, problem.From(placed(statement.Position(), err), problem.BadSQL))
 		}
 		failed, d.missing, d.results = append(failed, result.Name), "", d.results[:len(d.results)-1]
@@ -86,6 +87,14 @@ func (d *draft) preview(problems []*Error) Preview {
 		problems = append(problems, problem.From(err, problem.BadSQL))
 	}
 	return Preview{d.results, append(d.effects(), d.written...), problems}
+}
+
+// declaresFunction reports whether a fault is the want of a function whose CREATE FUNCTION has been refused.
+func (d *draft) declaresFunction(err error) bool {
+	name, missing := strings.CutPrefix(problem.From(err, "").Detail, "there is no function ")
+	name, _, _ = strings.Cut(name, ";")
+	declaration, err := regexp.Compile(`(?i)\bFUNCTION\s+(IF\s+NOT\s+EXISTS\s+)?(\S+\.)?\x60?` + regexp.QuoteMeta(name) + `\x60?\s+AS\b`)
+	return missing && err == nil && declaration.MatchString(d.script.SQL)
 }
 
 // missingObjects lists what an unchanged script has created, but is gone.

@@ -138,7 +138,10 @@ func (def *definition) setKey(key []sql.Ident) error {
 
 // defineTable connects a table, decides its role, and puts it in the next catalog.
 func (d *draft) defineTable(c tableChange) (err error) {
-	if err = d.connectInRole(c); err != nil {
+	if err = c.checkLocalPath(); err == nil {
+		err = d.connectInRole(c)
+	}
+	if err != nil {
 		return c.explainOption(err)
 	}
 	d.links = append(d.links, c.link)

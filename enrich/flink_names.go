@@ -23,6 +23,7 @@ var (
 		table.exec.local-hash-agg. table.exec.mini-batch. table.exec.operator-fusion-codegen. table.exec.rank. table.exec.resource.
 		table.exec.shuffle-mode table.exec.simplify-operator-name-enabled table.exec.sink.keyed-shuffle table.exec.sink.rowtime-inserter
 		table.exec.sink.upsert-materialize table.exec.sort.async-merge-enabled table.exec.sort.max-num-file-handles table.exec.spill-
+		table.exec.source.cdc-events-duplicate
 		table.exec.uid. table.exec.unbounded-over. table.exec.window-agg.`)
 
 	// fixedSettings can change a result. Each is given with the one value that describes Joinery.
@@ -41,7 +42,6 @@ var (
 		"table.exec.sink.type-length-enforcer":       "IGNORE",
 		"table.exec.sort.default-limit":              "-1",
 		"table.exec.sort.non-temporal.enabled":       "false",
-		"table.exec.source.cdc-events-duplicate":     "false",
 		"table.legacy-nested-row-nullability":        "false",
 		"table.sql-dialect":                          "default",
 	}
@@ -68,6 +68,14 @@ func hasAnyPrefix(text string, prefixes []string) bool {
 }
 
 func isTuningSetting(key string) bool { return hasAnyPrefix(key, tuningPrefixes) }
+
+// checkLocalPath refuses the remote file systems that Flink has, which would pass for the name of a folder.
+func (def *definition) checkLocalPath() error {
+	if scheme, _, isURL := strings.Cut(def.Options.get("path"), "://"); isURL && scheme != "file" && def.Options.get("connector") == "filesystem" {
+		return optionError("path", "is on the file system '%s', which is not supported; use a local file", scheme)
+	}
+	return nil
+}
 
 // explainOption places a fault in a table's options, and names what is valid in Flink as unsupported.
 func (c tableChange) explainOption(err error) error {

@@ -122,7 +122,7 @@ func TestEveryType(t *testing.T) {
 		{"FLOAT", "DOUBLE", "CAST(1.1 AS FLOAT)", "1.1"},
 		{"DOUBLE", "DOUBLE", "0.1e0 + 0.2e0", "0.30000000000000004"},
 		{"CHAR(3)", "CHAR(3)", "'abc'", "abc"},
-		{"STRING", "TEXT", `U&'\0000\\''é\+01F600'`, "\x00\\'é😀"},
+		{"STRING", "TEXT CHARACTER SET utf8mb4", `U&'\0000\\''é\+01F600'`, "\x00\\'é😀"},
 		{"STRING", "VARCHAR(9) CHARACTER SET latin1", "'é'", "é"},
 		{"STRING", "ENUM('a', 'b')", "'b'", "b"},
 		{"BYTES", "BLOB", "x'00FF275C'", "\x00\xff'\\"},

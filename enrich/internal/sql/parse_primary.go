@@ -61,6 +61,8 @@ func (p *parser) literal() Expr {
 		return &Literal{t.Pos, kind, p.next().value}
 	case typed && p.at(t.value, "WITH", "LOCAL"):
 		unsupported(t.Pos, "a literal WITH LOCAL TIME ZONE")
+	case second.kind == tokenString && second.offset == t.offset+len(t.raw) && (t.keyword() == "N" || strings.HasPrefix(t.keyword(), "_")):
+		unsupported(t.Pos, "a literal with a character set")
 	case p.atInterval():
 		return p.interval()
 	}

@@ -89,6 +89,7 @@ func (p *parser) selectBody(pos Pos) *Select {
 		s.Where = p.expr()
 	}
 	if p.clause("GROUP", "BY") {
+		p.refuse("GROUP BY ", words("DISTINCT"))
 		s.GroupBy = list(p, p.grouping)
 	}
 	if p.accept("HAVING") {

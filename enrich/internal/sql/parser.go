@@ -45,9 +45,15 @@ func (p *parser) recovering(rule func()) {
 	start := p.index
 	if fault := p.attempt(rule); fault != nil {
 		*p.faults = append(*p.faults, fault)
-		for p.index = start; p.peek().kind != tokenEnd && !p.accept(";"); {
-			p.index++
-		}
+		p.index = start
+		p.skipStatement()
+	}
+}
+
+// skipStatement passes a statement and its semicolon, with any statement set inside it.
+func (p *parser) skipStatement() {
+	for inSet := false; p.peek().kind != tokenEnd && (inSet || !p.accept(";")); p.index++ {
+		inSet = (inSet || p.at("SET", "BEGIN") || p.at("BEGIN", "STATEMENT")) && !p.at(";", "END")
 	}
 }
 
