@@ -24,13 +24,7 @@ func TestRandomPipelines(t *testing.T) {
 	for seed := range seeds(60) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			t.Parallel()
-			p := &pipeline{Rand: rand.New(rand.NewPCG(uint64(seed), 1)), tables: map[string][]*naiveRow{}}
-			p.h = newHarness(t, func(h *harness) { h.config.Memory = pick(p.Rand, int64(16<<10), 1<<20, 64<<20) })
-			defer func() {
-				if t.Failed() {
-					t.Log(strings.Join(p.history, "\n"))
-				}
-			}()
+			p := newPipeline(t, rand.New(rand.NewPCG(uint64(seed), 1)))
 			p.createTables()
 			for range 40 {
 				p.step()
@@ -38,6 +32,17 @@ func TestRandomPipelines(t *testing.T) {
 			}
 		})
 	}
+}
+
+func newPipeline(t *testing.T, random *rand.Rand) *pipeline {
+	p := &pipeline{Rand: random, tables: map[string][]*naiveRow{}}
+	p.h = newHarness(t, func(h *harness) { h.config.Memory = pick(p.Rand, int64(16<<10), 1<<20, 64<<20) })
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(strings.Join(p.history, "\n"))
+		}
+	})
+	return p
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -51,6 +56,8 @@ type pipeline struct {
 	aliases  int
 	history  []string
 	settings string // put before each view
+	// generate, if set, makes each view's query in place of the naive model.
+	generate func(view string) naiveQuery
 }
 
 type naiveView struct {
@@ -170,7 +177,12 @@ func (p *pipeline) post(post Post, rows []*naiveRow) {
 }
 
 func (p *pipeline) createView() {
-	v := naiveView{name: fmt.Sprint("v", len(p.views)), query: p.query(1 + p.IntN(3))}
+	v := naiveView{name: fmt.Sprint("v", len(p.views))}
+	if p.generate != nil {
+		v.query = p.generate(v.name)
+	} else {
+		v.query = p.query(1 + p.IntN(3))
+	}
 	p.h.sql(p.do("%s CREATE VIEW %s AS %s;", p.settings, v.name, v.query.sql))
 	if schema := p.h.reader(v.name).Schema(); len(schema.Key) > 0 {
 		v.hasKey = true

@@ -1,0 +1,127 @@
+package enrich
+
+import (
+	"database/sql"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/joinery/joinery/internal/testservices"
+)
+
+func TestMain(m *testing.M) { testservices.Main(m) }
+
+// TestRandomQueriesAgainstMySQL is TestRandomPipelines over every relational operator, with MySQL working out the rows.
+func TestRandomQueriesAgainstMySQL(t *testing.T) {
+	for seed := range seeds(30) {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			t.Parallel()
+			p := newPipeline(t, rand.New(rand.NewPCG(uint64(seed), 2)))
+			j, g := newJudge(t, p), &twinGenerator{pipeline: p}
+			p.generate = func(view string) naiveQuery { return j.judged(view, g.view(view)) }
+			p.createTables()
+			for range 3 {
+				p.createView()
+			}
+			for range 30 {
+				p.step()
+				j.load()
+				p.check()
+			}
+		})
+	}
+}
+
+// With a TTL there is no judge, but rows and fold must still agree.
+func TestRandomQueriesWithATTLStayConsistent(t *testing.T) {
+	for seed := range seeds(15) {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			t.Parallel()
+			p := newPipeline(t, rand.New(rand.NewPCG(uint64(seed), 3)))
+			g := &twinGenerator{pipeline: p}
+			p.settings, p.generate = "SET 'table.exec.state.ttl' = '1 h';", func(view string) naiveQuery { return naiveQuery{sql: g.view(view).flink} }
+			p.createTables()
+			for range 40 {
+				p.step()
+				p.do("wait")
+				p.h.pass(time.Duration(p.IntN(25)) * time.Minute)
+				for _, v := range p.views {
+					p.h.equal("the fold of "+v.name, p.h.follow(v.name).rows(), p.h.rows(v.name, pick(p.Rand, 7, 1000)))
+				}
+			}
+		})
+	}
+}
+
+// A judge keeps a pipeline's tables in MySQL too.
+type judge struct {
+	*pipeline
+	t      *testing.T
+	conn   *sql.Conn
+	loaded map[string]string
+}
+
+func newJudge(t *testing.T, p *pipeline) *judge {
+	conn, err := testservices.MySQL(t).DB().Conn(t.Context())
+	p.h.must(err)
+	t.Cleanup(func() { p.h.must(conn.Close()) })
+	j := &judge{pipeline: p, t: t, conn: conn, loaded: map[string]string{}}
+	// The judge should follow the definitions, and not rewrite the query.
+	j.exec("SET sql_log_bin = 0, sql_mode = '', optimizer_switch = 'semijoin=off,materialization=off,derived_merge=off,derived_condition_pushdown=off,hash_set_operations=off'")
+	for _, name := range judgedTables {
+		j.exec("CREATE TABLE `" + name + "` (c0 INT, c1 INT, c2 INT, arrival INT) ENGINE = MEMORY")
+	}
+	return j
+}
+
+func (j *judge) exec(statement string) {
+	j.t.Helper()
+	if _, err := j.conn.ExecContext(j.t.Context(), statement); err != nil {
+		j.t.Fatalf("%v\nin: %s", err, statement)
+	}
+}
+
+func (j *judge) load() {
+	for _, name := range judgedTables {
+		var rows []string
+		for i, r := range j.tables[name] {
+			rows = append(rows, fmt.Sprintf("(%v, %v, %v, %d)", (*r)[0], (*r)[1], (*r)[2], i))
+		}
+		values := strings.ReplaceAll(listed(rows), "<nil>", "NULL")
+		if values == j.loaded[name] {
+			continue
+		}
+		j.loaded[name] = values
+		if j.exec("DELETE FROM `" + name + "`"); values != "" {
+			j.exec("INSERT INTO `" + name + "` VALUES " + values)
+		}
+	}
+}
+
+// judged returns a query whose rows MySQL works out.
+func (j *judge) judged(view string, q twin) naiveQuery {
+	j.do("in MySQL, %s is %s", view, q.mysql)
+	return naiveQuery{sql: q.flink, rows: func() (result []naiveRow) {
+		rows, err := j.conn.QueryContext(j.t.Context(), q.mysql)
+		if err != nil {
+			j.t.Fatalf("%v\nin: %s", err, q.mysql)
+		}
+		defer func() { j.h.must(rows.Close()) }()
+		for rows.Next() {
+			var values [3]sql.NullInt64
+			j.h.must(rows.Scan(&values[0], &values[1], &values[2]))
+			r := make(naiveRow, len(values))
+			for i, v := range values {
+				if v.Valid {
+					r[i] = int(v.Int64)
+				}
+			}
+			result = append(result, r)
+		}
+		j.h.must(rows.Err())
+		return result
+	}}
+}
