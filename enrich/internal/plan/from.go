@@ -204,16 +204,19 @@ func (p *planner) lookupJoin(j *sql.Join, asOf sql.Expr, left, right relation, t
 	if l.retry, err = retryHint(p.hints, j.Right.(*sql.TableRef)); err != nil {
 		return nil, err
 	}
-	if l.waits() && !isEarly(left.node, true) {
-		return nil, j.Errorf(problem.Unsupported, "this lookup in %s may have to wait, so its left side must be an event stream, before any GROUP BY or live join; "+
-			"move it there, or use 'lookup.cache' = 'FULL' with no retry", table.Name)
-	}
 	if table.Remote != nil {
 		if l.finder, err = table.Remote(l.keyColumns()); err != nil {
 			return nil, placed(j.Pos, err)
 		}
 	}
-	return l, nil
+	if !l.waits() {
+		return l, nil
+	}
+	if early := ahead(left.node, l.over); early != nil {
+		return early, nil
+	}
+	return nil, j.Errorf(problem.Unsupported, "this lookup in %s may have to wait, so its left side must be an event stream, before any GROUP BY or live join; "+
+		"move it there, or use 'lookup.cache' = 'FULL' with no retry", table.Name)
 }
 
 // checkHeld refuses to read all of a table whose rows are in another system.

@@ -137,13 +137,48 @@ func firstScan(n node) *scan {
 	return firstScan(n.inputs()[0])
 }
 
+// ahead applies a step to a node so that it runs ahead of the committer, or returns nil. Over a union of
+// several streams, that takes a copy of the step in each branch.
+func ahead(n node, step func(node) node) node {
+	if isEarly(n, true) {
+		return step(n)
+	}
+	switch n := n.(type) {
+	case *union:
+		next := &union{out: step(n).columns()}
+		for _, branch := range n.branches {
+			if branch = ahead(branch, step); branch == nil {
+				return nil
+			}
+			next.branches = append(next.branches, branch)
+		}
+		return next
+	case *project:
+		return ahead(n.input, func(input node) node { return step(&project{input: input, exprs: n.exprs, out: n.out, roles: n.roles}) })
+	case *filter:
+		return ahead(n.input, func(input node) node { return step(&filter{input, n.condition}) })
+	case *unnest:
+		return ahead(n.input, func(input node) node {
+			next := *n
+			next.input = input
+			return step(&next)
+		})
+	}
+	return nil
+}
+
+// over returns the same lookup on another input with the same columns.
+func (l *lookup) over(input node) node {
+	next := *l
+	next.input = input
+	return &next
+}
+
 func (l *lookup) absorb(condition *expr.Expr) node {
 	if condition.CanFail() || sidesRead(condition, len(l.input.columns())) != readsLeft {
 		return nil
 	}
-	next := *l
-	next.input = where(l.input, condition)
-	return &next
+	return l.over(where(l.input, condition))
 }
 
 func (l *lookup) columns() []row.Column { return l.out }
