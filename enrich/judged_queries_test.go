@@ -42,6 +42,9 @@ var judgedTables = []string{"events", "pushed", "dim", "bag", "fixed"}
 
 func (g *twinGenerator) view(name string) twin {
 	q := g.query(pick(g.Rand, 1, 1, 2))
+	for len(q.mysql) > 8000 {
+		q = g.query(1)
+	}
 	// For MySQL a view is written out where it is used, so only the short ones are.
 	if len(q.mysql) < 600 {
 		g.named = append(g.named, twin{name, "(" + q.mysql + ")", q.degree})

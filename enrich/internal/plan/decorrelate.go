@@ -35,9 +35,16 @@ func (p *planner) standalone(q *sql.Query, outer relation) (r relation, correlat
 		return r, false, err
 	}
 	defer p.enclose(outer)()
-	r, err = p.query(q)
+	before := p.nodes
+	if r, err = p.query(q); p.reachesOut(err) && p.discarded < maxDiscarded {
+		p.discarded, p.nodes = p.discarded+p.nodes-before+1, before
+	}
 	return r, p.reachesOut(err), err
 }
+
+// maxDiscarded bounds the work on plans that are given up, which doubles with each level of correlated subqueries.
+// Past it, they count towards maxFromItems.
+const maxDiscarded = 20 * maxFromItems
 
 func (p *planner) enclose(outer relation) (leave func()) {
 	p.enclosing = append(p.enclosing, outer)
@@ -143,7 +150,7 @@ func (c *correlation) results() []sql.Expr {
 }
 
 func (c *correlation) plan() (*subquery, error) {
-	if call := firstCall(c.results(), func(call *sql.Call) bool { return call.Over != nil }); call != nil {
+	if call := firstCall(c.results(), hasOver); call != nil {
 		return nil, unsupported(call.Pos, "OVER in a subquery that reads the outer query's columns")
 	}
 	inner, err := c.source(&c.body, nil)

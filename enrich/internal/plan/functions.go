@@ -46,7 +46,7 @@ type aggregateArgs struct {
 func (c *aggregateArgs) qualify(options ...any) { c.name += fmt.Sprintf("%v", options) }
 
 // missingAggregates are Flink's, and are refused by name.
-var missingAggregates = []string{"GROUPING", "GROUPING_ID", "$SUM0"}
+var missingAggregates = []string{"$SUM0"}
 
 // NewFunctions returns the built-in functions.
 func NewFunctions() *Functions {

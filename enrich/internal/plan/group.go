@@ -22,8 +22,9 @@ type grouped struct {
 	// arguments computes the grouping keys, first, and then what the calls take.
 	arguments *project
 	node      *aggregate
-	// joined is the groups with their subqueries, if they have any.
-	joined relation
+	// joined is the groups with their subqueries and calls with OVER, if they have any. filtered says that it has had HAVING.
+	joined   relation
+	filtered bool
 }
 
 func (p *planner) isAggregate(call *sql.Call) bool {
@@ -131,7 +132,7 @@ func (g *grouped) resolve(e sql.Expr) (*expr.Expr, error) {
 		return g.name(e)
 	case *sql.Call:
 		if e.Over != nil {
-			return nil, e.Errorf(problem.Unsupported, "OVER beside GROUP BY is not supported; put the GROUP BY in a subquery")
+			return g.planner.bind(g.joined, e, "")
 		}
 		if isGroupingCall(strings.ToUpper(e.Name)) {
 			return g.groupingCall(e)

@@ -94,6 +94,7 @@ type planner struct {
 	// enclosing holds the queries around the subquery being planned, and outOfReach the last refusal of one of their columns.
 	enclosing  []relation
 	outOfReach error
+	discarded  int // what nodes would have counted in plans that were given up
 	// inlineErr is why a view could not be planned as a part of the query.
 	inlineErr error
 }

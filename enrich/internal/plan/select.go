@@ -61,6 +61,9 @@ func (p *planner) selectFrom(s *sql.Select, from relation, orderItems []sql.Orde
 	if err != nil {
 		return relation{}, nil, err
 	}
+	if g, ok := rows.(*grouped); ok && g.filtered {
+		having = nil
+	}
 	out.input = where(rows.result(), having)
 	if !s.Distinct {
 		return relation{node: out, scope: scope}, order, nil
@@ -93,7 +96,7 @@ func (p *planner) stage(s *sql.Select, from relation, orderItems []sql.OrderItem
 	if err != nil {
 		return nil, err
 	}
-	return g, g.attach(byGroup, s, orderItems)
+	return g, g.extend(byGroup, s, orderItems)
 }
 
 // filtered plans FROM and WHERE.

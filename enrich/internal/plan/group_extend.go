@@ -1,0 +1,111 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/sql"
+)
+
+// selected lists the expressions of the select list, HAVING and ORDER BY.
+func selected(s *sql.Select, order []sql.OrderItem) []sql.Expr {
+	return exprsOf(&sql.Query{Body: &sql.Select{Items: s.Items, Having: s.Having}, OrderBy: order})
+}
+
+func (p *planner) aggregatesIn(exprs ...sql.Expr) (calls []sql.Expr) {
+	for _, e := range exprs {
+		sql.Walk(e, func(e sql.Expr) bool {
+			call, ok := e.(*sql.Call)
+			if ok = ok && p.isAggregate(call); ok {
+				calls = append(calls, call)
+			}
+			return !ok
+		})
+	}
+	return calls
+}
+
+// splitSubqueries tells those inside an aggregate from the rest.
+func (p *planner) splitSubqueries(exprs ...sql.Expr) (inside, outside []*sql.Subquery) {
+	inside = subqueriesIn(p.aggregatesIn(exprs...)...)
+	return inside, slices.DeleteFunc(subqueriesIn(exprs...), func(s *sql.Subquery) bool { return slices.Contains(inside, s) })
+}
+
+// groupedSubqueries returns those that are worked out for each row, and those for each group.
+func (p *planner) groupedSubqueries(s *sql.Select, from relation, order []sql.OrderItem) (byRow, byGroup []*sql.Subquery) {
+	byRow, byGroup = p.splitSubqueries(selected(s, order)...)
+	names := &grouped{planner: p, from: from, items: s.Items}
+	sql.WalkGroupings(s.GroupBy, func(e sql.Expr) { byRow = append(byRow, subqueriesIn(names.unaliased(e))...) })
+	return byRow, slices.DeleteFunc(byGroup, func(s *sql.Subquery) bool { return slices.Contains(byRow, s) })
+}
+
+// extend adds subqueries and calls with OVER to the groups. They can read the columns that are keys.
+func (g *grouped) extend(found []*sql.Subquery, s *sql.Select, order []sql.OrderItem) error {
+	results := selected(s, order)
+	if len(found) == 0 && firstCall(results, hasOver) == nil {
+		return nil
+	}
+	operands, err := overOperands(s)
+	if err != nil {
+		return err
+	}
+	// The added columns come after all the aggregates'.
+	for _, call := range g.planner.aggregatesIn(slices.Concat(results, operands)...) {
+		if _, err := g.bind(call); err != nil {
+			return err
+		}
+	}
+	g.joined.node = g.result()
+	for _, c := range g.from.scope {
+		if c.index = slices.IndexFunc(g.keys, columnOf(g.from.node, c.index).Equal); c.index >= 0 {
+			g.joined.scope = append(g.joined.scope, c)
+		}
+	}
+	leave := g.planner.enclose(g.from)
+	err = g.planner.attach(&g.joined, found, conjuncts(s.Having), g.bind)
+	if leave(); err != nil || firstCall(results, hasOver) == nil {
+		return err
+	}
+	return g.over(s, operands)
+}
+
+// over applies HAVING, which comes first, and then the calls with OVER.
+func (g *grouped) over(s *sql.Select, operands []sql.Expr) error {
+	having, err := bindCondition(s.Having, "HAVING", g.bind)
+	if err != nil {
+		return err
+	}
+	g.joined.node, g.filtered = where(g.joined.node, having), true
+	for _, e := range operands {
+		bound, err := g.bind(e)
+		if err != nil {
+			return err
+		}
+		g.joined.compute(e, bound)
+	}
+	g.joined, err = g.planner.overCalls(s, g.joined)
+	return err
+}
+
+func hasOver(call *sql.Call) bool { return call.Over != nil }
+
+// overOperands lists what the select list's calls with OVER take, partition by and order by.
+func overOperands(s *sql.Select) (operands []sql.Expr, err error) {
+	for _, item := range s.Items {
+		sql.Walk(item.Expr, func(e sql.Expr) bool {
+			call, ok := e.(*sql.Call)
+			if !ok || !hasOver(call) || err != nil {
+				return true
+			}
+			var w *sql.Window
+			if w, err = resolveWindow(call.Over, s.Windows); err == nil {
+				operands = slices.Concat(operands, call.Args, conjuncts(call.Filter), w.PartitionBy)
+				for _, key := range w.OrderBy {
+					operands = append(operands, key.Expr)
+				}
+			}
+			return false
+		})
+	}
+	isLiteral := func(e sql.Expr) bool { _, literal := e.(*sql.Literal); return literal }
+	return slices.DeleteFunc(operands, isLiteral), err
+}
