@@ -26,7 +26,7 @@ const earliest = "'scan.startup.mode' = 'earliest-offset'"
 
 // fixture is an engine and a topic. In its SQL, $KAFKA and $UPSERT stand for the options that name them.
 type fixture struct {
-	*testing.T
+	testing.TB
 	addr, topic, folder string
 	client              *kgo.Client
 	engine              *enrich.Engine
@@ -38,8 +38,8 @@ func start(t *testing.T, partitions int32) *fixture {
 }
 
 // startOn leaves the topic uncreated if it is to have no partitions.
-func startOn(t *testing.T, addr string, partitions int32) *fixture {
-	f := &fixture{T: t, addr: addr, topic: testservices.Topic(), folder: t.TempDir()}
+func startOn(t testing.TB, addr string, partitions int32) *fixture {
+	f := &fixture{TB: t, addr: addr, topic: testservices.Topic(), folder: t.TempDir()}
 	if f.client = f.newClient(); partitions > 0 {
 		f.createTopic(f.topic, partitions)
 	}

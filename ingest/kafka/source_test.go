@@ -217,7 +217,7 @@ func TestATableIsASinkUntilItIsRead(t *testing.T) {
 	}
 	f.sql("CREATE VIEW v AS SELECT * FROM t")
 	f.gives("SELECT * FROM v", "a")
-	f.refuses("INSERT INTO t VALUES ('b')", "t")
+	f.refuses("INSERT INTO t VALUES ('b')", "define a second table")
 	f.refuses("ALTER TABLE t SET ('format' = 'changelog-json')", "only one of its old and new formats")
 }
 
@@ -239,4 +239,53 @@ func TestTLSAndSASL(t *testing.T) {
 	}
 	read("PLAIN", "wrong")
 	f.shows("SASL_AUTHENTICATION_FAILED")
+}
+
+func TestAnUpsertTopicGivesATemporalJoinItsVersions(t *testing.T) {
+	f := start(t, 1)
+	for i, rate := range []string{`{"rate": 1}`, `{"rate": 2}`, `{"rate": 3}`} {
+		f.produce(&kgo.Record{Key: []byte("EUR"), Value: []byte(rate), Timestamp: time.Unix(int64(10*(i+1)), 0)})
+	}
+	f.sql(`CREATE TABLE rates (currency STRING, rate INT, ts TIMESTAMP(3) METADATA FROM 'timestamp', WATERMARK FOR ts AS ts, PRIMARY KEY (currency) NOT ENFORCED)
+			WITH ($UPSERT, 'key.format' = 'raw', 'value.format' = 'json');
+		CREATE TABLE orders (id INT, currency STRING, ts TIMESTAMP(3), WATERMARK FOR ts AS ts);
+		CREATE VIEW v AS SELECT o.id, r.rate FROM orders o JOIN rates FOR SYSTEM_TIME AS OF o.ts AS r ON o.currency = r.currency`)
+	f.sql(`INSERT INTO orders VALUES (1, 'EUR', TIMESTAMP '1970-01-01 00:00:15'), (2, 'EUR', TIMESTAMP '1970-01-01 00:00:25'), (3, 'USD', TIMESTAMP '1970-01-01 00:00:29')`)
+	f.gives("SELECT * FROM v", "1|1", "2|2")
+}
+
+func TestAChangelogWithNoKeyKeepsCopiesAndServesJoinsAndWindows(t *testing.T) {
+	f := start(t, 1)
+	change := func(op string, id, second int) string {
+		return fmt.Sprintf(`{"op": "%s", "row": {"id": %d, "ts": "2024-01-01 00:00:%02d"}}`, op, id, second)
+	}
+	f.read("id INT, ts TIMESTAMP(3), WATERMARK FOR ts AS ts", "$KAFKA, 'format' = 'changelog-json', "+earliest)
+	f.sql(`CREATE TABLE posted (id INT);
+		CREATE VIEW found AS SELECT t.id FROM posted p JOIN t FOR SYSTEM_TIME AS OF PROCTIME() ON p.id = t.id;
+		CREATE VIEW windows AS SELECT COUNT(*) AS n FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '10' SECOND)) GROUP BY window_start, window_end`)
+	f.send(0, change("+I", 1, 1), change("+I", 1, 1), change("+I", 1, 1))
+	f.gives("SELECT id FROM v", "1", "1", "1")
+	f.sql("ALTER TABLE t ADD note STRING")
+	f.send(0, change("-D", 1, 1), change("+I", 2, 30))
+	f.gives("SELECT id FROM v", "1", "1", "2")
+	f.gives("SELECT * FROM windows", "2")
+	f.sql("INSERT INTO posted VALUES (1)")
+	f.gives("SELECT * FROM found", "1", "1")
+}
+
+// BenchmarkBacklog reads a backlog of JSON records into a grouped count.
+func BenchmarkBacklog(b *testing.B) {
+	f := startOn(b, testservices.Kafka(b), 3)
+	for sent := 0; sent < b.N; sent += 10_000 {
+		var values []string
+		for i := sent; i < min(sent+10_000, b.N); i++ {
+			values = append(values, fmt.Sprintf(`{"id": %d, "page": "/products/%d", "amount": 12.50, "ts": "2024-01-01 00:00:00.123"}`, i, i%1000))
+		}
+		f.send(int32(sent/10_000%3), values...)
+	}
+	b.ResetTimer()
+	f.sql(`CREATE TABLE t (id BIGINT, page STRING, amount DECIMAL(10, 2), ts TIMESTAMP(3)) WITH ($KAFKA, 'format' = 'json', ` + earliest + `);
+		CREATE VIEW v AS SELECT page, COUNT(*) AS n FROM t GROUP BY page`)
+	f.gives("SELECT SUM(n) FROM v", fmt.Sprint(b.N))
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "records/s")
 }
