@@ -14,14 +14,14 @@ import (
 // channel, and what the old one still holds is delivered first, as it was meant.
 func (d *draft) defineSink(c tableChange) error {
 	e, previous := d.engine, c.previous
-	if err := d.checkReplaceable(previous, "it would become a sink"); err != nil {
-		return err
-	}
 	if previous != nil && previous.Kind != KindSink {
 		if readers := d.readersOf(previous); len(readers) > 0 {
 			return problem.New(problem.BadSQL, "%s cannot be written to while %s reads it%s", c.Name, listed(readers), c.link.secondTableHint())
 		}
 		previous = nil
+	}
+	if err := d.checkReplaceable(c.previous, "it would become a sink"); err != nil {
+		return err
 	}
 	if len(c.Declared.Columns) == 0 && c.link.connector == "jdbc" {
 		return d.defineDescribedSink(c)

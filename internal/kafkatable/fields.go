@@ -132,10 +132,14 @@ func (f *Fields) check(schema *row.Schema, keyIndexes []int) *Misfit {
 	return nil
 }
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+const maxTopicBytes = 249
+
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
 // IsTopic reports whether Kafka allows a topic to have the name.
-func IsTopic(name string) bool { return topicName.MatchString(name) && name != "." && name != ".." }
+func IsTopic(name string) bool {
+	return len(name) <= maxTopicBytes && topicName.MatchString(name) && name != "." && name != ".."
+}
 
 // IgnoreTuning accepts the client's and the sink's options that cannot change a result.
 func IgnoreTuning(options *connector.Options) {
