@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 type options struct {
@@ -48,7 +49,7 @@ func main() {
 		names = append(names, p.name)
 	}
 	events := flag.Uint("events", 0, "events in each run (default 3000000, and 1000000 for nexmark)")
-	runs := flag.Uint("runs", 0, "runs of each side, of which the median is reported (default 5, and 3 of Joinery for nexmark)")
+	runs := flag.Uint("runs", 0, "runs of each side, of which the median is reported (default 5, and 1 of Joinery for nexmark)")
 	flag.IntVar(&o.Connections, "connections", 32, "connections that send bulk posts")
 	flag.BoolVar(&o.Flink, "flink", true, "run Flink too, which needs a JDK 17, and micromamba or FLINK_LIB; without it, nexmark goes by its saved answers")
 	flag.StringVar(&o.Binary, "binary", "", "a joinery binary to measure, instead of building this checkout's")
@@ -59,14 +60,14 @@ func main() {
 	flag.Parse()
 	log.SetFlags(0)
 	o.Events, o.NexmarkEvents = cmp.Or(int(*events), 3_000_000), cmp.Or(int(*events), 1_000_000)
-	o.Runs, o.NexmarkRuns = cmp.Or(int(*runs), 5), cmp.Or(int(*runs), 3)
+	o.Runs, o.NexmarkRuns = cmp.Or(int(*runs), 5), cmp.Or(int(*runs), 1)
 	o.Parts = flag.Args()
 	for _, name := range o.Parts {
 		if !slices.Contains(names, name) {
 			log.Fatalf("there is no part named %s; the parts are %s", name, strings.Join(names, ", "))
 		}
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o)
 	if stop(); err != nil {
 		log.Fatal(err)
