@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,21 @@ import (
 
 // A table is read, or written, once for all its queries, so an OPTIONS hint cannot hold for one of them alone. Where
 // every use in the script that creates a table sets an option alike, that option becomes the table's.
+
+var (
+	hintText   = regexp.MustCompile(`/\*\+(?:'[^']*'|[^'])*?\*/`)
+	hintOption = regexp.MustCompile(`'([^']*)'\s*=\s*'((?:[^']|'')*)'`)
+)
+
+// maskHints hides the passwords in a query's hints.
+func maskHints(query string) string {
+	return hintText.ReplaceAllStringFunc(query, func(hint string) string {
+		return hintOption.ReplaceAllStringFunc(hint, func(pair string) string {
+			parts := hintOption.FindStringSubmatch(pair)
+			return "'" + parts[1] + "' = '" + option{Key: parts[1], Value: parts[2]}.shown() + "'"
+		})
+	})
+}
 
 func hintedOptions(ref *sql.TableRef) (hinted []sql.Option) {
 	for _, hint := range ref.Hints {

@@ -58,12 +58,19 @@ func (d *draft) postpone(s *sql.QueryStatement, query *relation) (bool, error) {
 	return waits, nil
 }
 
-// selectLater runs one of the script's SELECTs on the published catalog.
+// selectLater runs one of the script's SELECTs on the published catalog, under the settings that held for it.
 func (d *draft) selectLater(ctx context.Context, s *sql.QueryStatement) (Result, error) {
-	later := &draft{engine: d.engine, script: Script{Trusted: d.script.Trusted}, statements: []sql.Statement{s}}
-	later.startScope = d.scopes[slices.Index(d.statements, sql.Statement(s))]
+	position := slices.Index(d.statements, sql.Statement(s))
+	later := &draft{engine: d.engine, script: Script{Trusted: d.script.Trusted}, startScope: d.scopes[position]}
+	for _, earlier := range d.statements[:position] {
+		switch earlier.(type) {
+		case *sql.Set, *sql.Reset:
+			later.statements = append(later.statements, earlier)
+		}
+	}
+	later.statements = append(later.statements, s)
 	if err := later.exec(ctx); err != nil {
 		return Result{}, err
 	}
-	return later.results[0], nil
+	return later.results[len(later.results)-1], nil
 }

@@ -159,7 +159,7 @@ func (q *queryDefinition) text(separator string) string {
 	if len(q.Names) > 0 {
 		separator = " (" + quoteAll(q.Names) + ")" + separator
 	}
-	return separator + q.SQL
+	return separator + maskHints(q.SQL)
 }
 
 func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

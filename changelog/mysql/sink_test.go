@@ -170,6 +170,29 @@ func TestARefusedRowIsStuckUntilSkipped(t *testing.T) {
 	})
 }
 
+func TestRowsAreBatchedWithinThePacketLimit(t *testing.T) {
+	db := testservices.MariaDB(t) // whose limit is 16 MiB
+	db.Exec(t, "CREATE TABLE big (id INT, a LONGTEXT, b LONGTEXT)")
+	p := open(t, db)
+	p.sql(`CREATE TABLE sizes (id INT, n INT); CREATE TABLE big (id INT, a STRING, b STRING) WITH ({jdbc}, 'table-name' = 'big');
+		INSERT INTO big SELECT id, REPEAT('''', n), REPEAT('"', n) FROM sizes;
+		INSERT INTO sizes VALUES (1, 400000), (2, 400000), (3, 6000000), (4, 9000000), (5, 1)`)
+	p.awaitError("max_allowed_packet", true)
+	if _, err := p.Skip(t.Context(), "big"); err != nil {
+		t.Fatal(err)
+	}
+	p.await("SELECT LENGTH(a) FROM big ORDER BY id", "400000", "400000", "6000000", "1")
+}
+
+func TestAppendingNeedsOnlyAnInsertGrant(t *testing.T) {
+	testservices.EachMySQL(t, func(t *testing.T, db *testservices.Database) {
+		db.Exec(t, fmt.Sprintf("CREATE TABLE log (id INT); REVOKE ALL ON %[1]s.* FROM %[2]s; GRANT INSERT ON %[1]s.log TO %[2]s", db.Name, db.Writer.Username))
+		p := open(t, db)
+		p.sql("CREATE TABLE log (id INT) WITH ({jdbc}, 'table-name' = 'log'); INSERT INTO log VALUES (1), (1)")
+		p.await("SELECT id FROM log", "1", "1")
+	})
+}
+
 func TestATableThatIsAmissLosesNothing(t *testing.T) {
 	testservices.EachMySQL(t, func(t *testing.T, db *testservices.Database) {
 		p := open(t, db)
