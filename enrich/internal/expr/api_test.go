@@ -181,3 +181,15 @@ func applySafely(t *testing.T, f *function, args []*Expr) {
 		}
 	}
 }
+
+func TestBacktrackingIsBoundedAndNotRepeated(t *testing.T) {
+	e := mustBind(t, `REGEXP(name, '^(?=a)(a+)+$')`)
+	var c Context
+	e.Compile()(&c, []row.Value{2: row.String(strings.Repeat("a", 80) + "b")})
+	if !e.Volatile() || c.Err == nil || !strings.Contains(c.Err.Error(), "backtracked for over the limit") {
+		t.Errorf("volatile: %v, error: %v", e.Volatile(), c.Err)
+	}
+	if mustBind(t, `REGEXP(name, '^(a+)+$')`).Volatile() {
+		t.Error("a linear pattern is volatile")
+	}
+}

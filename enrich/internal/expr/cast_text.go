@@ -3,6 +3,7 @@ package expr
 import (
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/joinery/joinery/internal/codec"
@@ -147,11 +148,30 @@ func parseTemporal(s string, t *row.Type) (v row.Value, ok bool) {
 		if len(s) == len("2024") || strings.Count(s, "-") == 1 {
 			s += "-01-01"[3*strings.Count(s, "-"):]
 		}
-		v, err = codec.ParseDate(s)
+		day, _, _ := strings.Cut(s, " ") // Flink does not look at what follows
+		v, err = codec.ParseDate(day)
 	case row.KindTime:
+		if len(s) <= 2 {
+			s += ":00"
+		}
 		v, err = codec.ParseTime(s, t.Precision)
 	default:
-		v, err = codec.ParseTimestamp(s, t.Precision)
+		if v, err = codec.ParseTimestamp(s, t.Precision); err != nil {
+			return parseOverrun(s, t)
+		}
 	}
 	return v, err == nil
+}
+
+var overrunFormat, _ = compileTimeFormat("yyyy-M-d[ H:m:s]")
+
+// parseOverrun reads, as Flink does, a day past the end of a short month as its last, and 24:00:00 as the next midnight.
+func parseOverrun(s string, t *row.Type) (row.Value, bool) {
+	whole, fraction, _ := strings.Cut(s, ".")
+	wall, _, ok := overrunFormat.parse(whole, modern)
+	if !ok || len(fraction) > 9 || !allDigits(fraction) {
+		return row.Null, false
+	}
+	nanos, _ := strconv.Atoi((fraction + "000000000")[:9])
+	return fromInstant(t, wall.Add(time.Duration(nanos))), true
 }

@@ -11,7 +11,7 @@ import (
 var comparisonFamily = family{
 	title: "Comparison",
 	notes: "Integers and decimals compare by exact value, and as DOUBLE against a float. Text compares by code point. " +
-		"Text against a date or time is cast to it; against a number it needs a `CAST`.",
+		"Text against a date or time is cast to it; it is cast to a number's type by `<`, `<=`, `>`, `>=` and `BETWEEN`, but to equal a number it needs a `CAST`.",
 	functions: []*function{
 		def("=(a, b)", "Equal.", comparison(equal)).written("a = b"),
 		def("<>(a, b)", "Not equal; also written `!=`.", comparison(less|greater|unordered)).written("a <> b"),
@@ -28,6 +28,9 @@ var comparisonFamily = family{
 			written("a [NOT] BETWEEN SYMMETRIC b AND c"),
 		def("IN(a, b...)", "Whether a equals one of the list; NULL if it does not and the list holds a NULL.", in).
 			written("a [NOT] IN (b, ...)"),
+		def("SOME OF(op KEYWORD, a, b...)", "Whether a comparison holds for one of a list. `ANY` is the same.", quantified("OR")).
+			written("a < SOME (b, ...)"),
+		def("ALL OF(op KEYWORD, a, b...)", "Whether it holds for each.", quantified("AND")).written("a < ALL (b, ...)"),
 	},
 }
 
@@ -116,6 +119,14 @@ func comparison(want outcomes) rule {
 		a, b := k.args[0], k.args[1]
 		if a.op == "ROW" && b.op == "ROW" && len(a.typ.Fields) == len(b.typ.Fields) && (k.name == "=" || k.name == "<>") {
 			return compareFields(k.name, a, b)
+		}
+		for i, arg := range k.args {
+			if other := k.typeOf(1 - i); k.name != "=" && k.name != "<>" && arg.typ.Kind.IsText() && other.Kind.IsNumeric() {
+				if other.Kind.IsInteger() {
+					other = &row.BigIntType
+				}
+				k.args[i], _ = Cast(arg, *other)
+			}
 		}
 		t, err := k.align()
 		if err != nil {
@@ -217,13 +228,19 @@ func in(k *call) (*Expr, error) {
 	}), nil
 }
 
-func inByEquality(k *call) (*Expr, error) {
-	choices := make([]*Expr, len(k.args)-1)
-	for i, item := range k.args[1:] {
+func inByEquality(k *call) (*Expr, error) { return compareEach("OR", "=", k.args[0], k.args[1:]) }
+
+func quantified(connective string) rule {
+	return func(k *call) (*Expr, error) { return compareEach(connective, k.args[0].op, k.args[1], k.args[2:]) }
+}
+
+func compareEach(connective, op string, a *Expr, list []*Expr) (*Expr, error) {
+	tests := make([]*Expr, len(list))
+	for i, item := range list {
 		var err error
-		if choices[i], err = Apply("=", k.args[0], item); err != nil {
+		if tests[i], err = Apply(op, a, item); err != nil {
 			return nil, err
 		}
 	}
-	return connect("OR", choices), nil
+	return connect(connective, tests), nil
 }

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"crypto/md5"
 	"crypto/sha1"
 	"crypto/sha256"
@@ -11,11 +12,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/google/uuid"
 	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/joinery/joinery/row"
@@ -24,7 +25,7 @@ import (
 var encodingFamily = family{
 	title: "Hashes and encodings",
 	notes: "Text is hashed as UTF-8, and a digest is written in lower-case hexadecimal. " +
-		"The character sets are UTF-8, US-ASCII, ISO-8859-1, UTF-16, UTF-16BE and UTF-16LE.",
+		"The character sets are UTF-8, US-ASCII, ISO-8859-1, UTF-16, UTF-16BE, UTF-16LE, and others by their IANA names, such as windows-1252, GBK and Shift_JIS.",
 	functions: []*function{
 		def("MD5(s TEXTUAL)", "The MD5 digest.", digest(md5Bits)),
 		def("SHA1(s TEXTUAL)", "The SHA-1 digest.", digest(sha1Bits)),
@@ -33,7 +34,7 @@ var encodingFamily = family{
 		def("SHA384(s TEXTUAL)", "The SHA-384 digest.", digest(384)),
 		def("SHA512(s TEXTUAL)", "The SHA-512 digest.", digest(512)),
 		def("SHA2(s TEXTUAL, bits INT)", "The digest of 224, 256, 384 or 512 bits.", returns(row.StringType, fallible, sha2)),
-		def("HASH_CODE(s STRING)", "Java's hash code, without its sign.", returns(row.IntType, safe, hashCode)),
+		def("HASH_CODE(a)", "Java's hash code of a number, boolean, time or text; for text, without its sign.", hashCode),
 		def("UUID()", "A random version 4 UUID.", newUUID),
 		def("TO_BASE64(s TEXTUAL)", "In base64.", returns(row.StringType, fallible, toBase64)),
 		def("FROM_BASE64(s TEXTUAL)", "The text that base64 stands for.", returns(row.StringType, fallible, fromBase64)),
@@ -85,17 +86,6 @@ func sha2(c *Context, args []row.Value) row.Value {
 	default:
 		return c.fail("SHA2 takes 224, 256, 384 or 512 bits, not %d", bits)
 	}
-}
-
-func hashCode(_ *Context, args []row.Value) row.Value {
-	var hash int32
-	var units [2]uint16
-	for _, r := range args[0].Text() {
-		for _, unit := range utf16.AppendRune(units[:0], r) {
-			hash = 31*hash + int32(unit)
-		}
-	}
-	return row.Int(int64(max(hash, -hash)))
 }
 
 func newUUID(k *call) (*Expr, error) {
@@ -156,10 +146,10 @@ func toBinary(c *Context, args []row.Value) row.Value {
 	return c.Arena.Keep(strconv.AppendUint(c.Arena.Buffer(), uint64(args[0].Int()), 2))
 }
 
-// charset is a Unicode encoding, or else one byte for each character below limit.
+// charset is a Unicode encoding, some other, or else one byte for each character below limit.
 type charset struct {
-	unicode encoding.Encoding
-	limit   rune
+	unicode, other encoding.Encoding
+	limit          rune
 }
 
 var charsets = map[string]*charset{
@@ -177,6 +167,9 @@ func recode(t row.Type, change func(set *charset, out []byte, v row.Value) []byt
 		named, err := prepare(k, 1, func(name string) (*charset, error) {
 			if set := charsets[strings.ToUpper(name)]; set != nil {
 				return set, nil
+			}
+			if other, _ := ianaindex.IANA.Encoding(name); other != nil {
+				return &charset{other: other}, nil
 			}
 			return nil, badSQL("the character set %s is not supported; use UTF-8, US-ASCII, ISO-8859-1 or UTF-16", showText(name))
 		})
@@ -197,6 +190,16 @@ func encodeText(set *charset, out []byte, v row.Value) []byte {
 		out, _ = set.unicode.NewEncoder().Bytes(v.Bytes()) // Unicode encoders replace what is invalid
 		return out
 	}
+	if set.other != nil {
+		encoder := set.other.NewEncoder()
+		out, _ = encoder.Bytes([]byte(strings.Map(func(r rune) rune {
+			if _, err := encoder.String(string(r)); err != nil {
+				return '?'
+			}
+			return r
+		}, v.Text())))
+		return out
+	}
 	for _, r := range v.Text() {
 		if r >= set.limit {
 			r = '?'
@@ -207,8 +210,8 @@ func encodeText(set *charset, out []byte, v row.Value) []byte {
 }
 
 func decodeText(set *charset, out []byte, v row.Value) []byte {
-	if set.unicode != nil {
-		out, _ = set.unicode.NewDecoder().Bytes(v.Bytes()) // as do the decoders
+	if known := cmp.Or(set.unicode, set.other); known != nil {
+		out, _ = known.NewDecoder().Bytes(v.Bytes()) // as do the decoders
 		return out
 	}
 	for _, b := range v.Bytes() {

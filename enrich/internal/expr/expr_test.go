@@ -100,7 +100,7 @@ func sameJSON(got []byte, want string) bool {
 
 func TestExamples(t *testing.T) {
 	for _, x := range readExamples(t) {
-		for _, hidden := range []bool{false, true} {
+		for _, hidden := range []bool{false, !strings.Contains(x.place, "backtracking")} { // such patterns must be constants
 			got, err := evaluate(t, x.text, hidden)
 			words, fails := strings.CutPrefix(x.want, "error")
 			if fails != (err != nil) || fails && !strings.Contains(err.Error(), strings.TrimSpace(words)) || !fails && !sameJSON(got, x.want) {

@@ -147,6 +147,8 @@ type call struct {
 	name, syntax string
 	args         []*Expr
 	zone         *time.Location // the session's
+	// unrepeatable makes the result volatile.
+	unrepeatable bool
 }
 
 func (k *call) typeOf(i int) *row.Type { return &k.args[i].typ }
@@ -168,7 +170,7 @@ func (k *call) mismatch() error {
 }
 
 func (k *call) node(t row.Type, canFail bool, build func([]*Expr) Func) *Expr {
-	return finish(Expr{op: k.name, args: k.args, typ: t, canFail: canFail, build: build})
+	return finish(Expr{op: k.name, args: k.args, typ: t, canFail: canFail, volatile: k.unrepeatable, build: build})
 }
 
 // Whether a body may call Context.fail.

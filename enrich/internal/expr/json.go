@@ -11,7 +11,7 @@ import (
 
 var jsonFamily = family{
 	title: "JSON",
-	notes: "A path is `$` followed by `.name`, `['name']`, `[0]`, `[0,2]`, `[1:3]`, `[*]`, `..name`, `.length()` or a filter such as " +
+	notes: "A path is `$` followed by `.name`, `['name']`, `[0]`, `[0,2]`, `[1:3]`, `[*]`, `..name`, a function (`.length()`, `.sum()`, `.min()`, `.max()`, `.avg()`, `.stddev()`, `.first()`, `.last()`, `.keys()`) or a filter such as " +
 		"`[?(@.price > 5)]`. Finding nothing, or the wrong shape, is an error unless the path starts with `lax`, when it is empty; " +
 		"either gives NULL by default. Objects are written with their keys in order.",
 	functions: []*function{
@@ -107,6 +107,8 @@ func jsonValue(k *call) (*Expr, error) {
 		text := found.Raw
 		if found.Type == gjson.String {
 			text = found.Str
+		} else if found.Type == gjson.Number && parse == nil {
+			text = c.Arena.Keep(appendJavaNumber(c.Arena.Buffer(), text)).Text()
 		}
 		if scalar := found.Type != gjson.Null && found.Type != gjson.JSON; !scalar && lax {
 			behaviour = onEmpty

@@ -31,7 +31,7 @@ type pathStep struct {
 
 var (
 	pathMode = regexp.MustCompile(`(?is)^\s*(lax|strict)\s+(.+)$`)
-	pathPart = regexp.MustCompile(`^(?:(?P<length>\.(?:length|size)\(\))|(?P<all>\.\*|\.?\[\*\])|\.(?P<name>[^.\[\s()]+)` +
+	pathPart = regexp.MustCompile(`^(?:\.(?P<function>\w+)\(\)|(?P<all>\.\*|\.?\[\*\])|\.(?P<name>[^.\[\s()]+)` +
 		`|\.?\[\s*(?:'(?P<name>[^']*)'|"(?P<name>[^"]*)"|(?P<indexes>-?\d+(?:\s*,\s*-?\d+)*)|(?P<slice>-?\d*:-?\d*)|\?\((?P<filter>.*?)\))\s*\])`)
 	pathCondition = regexp.MustCompile(`^@([^\s=!<>]*)\s*(?:(==|!=|<=|>=|<|>)\s*('[^'"\\]*'|"[^"\\]*"|-?[\d.]+|true|false|null))?$`)
 )
@@ -67,8 +67,10 @@ func compileStep(path string) (pathStep, int) {
 			continue
 		}
 		switch text := part.Text(); kind {
-		case "length":
-			return pathStep{one: jsonLength}, match[1]
+		case "function":
+			if run := pathFunctions[text]; run != nil {
+				return pathStep{one: run}, match[1]
+			}
 		case "all":
 			return pathStep{many: children}, match[1]
 		case "name":

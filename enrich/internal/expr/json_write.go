@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -46,6 +47,8 @@ func appendDocument(out []byte, value gjson.Result) []byte {
 		return append(out, ']')
 	case value.Type == gjson.String:
 		return codec.AppendString(out, value.Str)
+	case value.Type == gjson.Number:
+		return appendJavaNumber(out, value.Raw)
 	default:
 		return append(out, value.Raw...)
 	}
@@ -80,6 +83,10 @@ func appendTyped(out []byte, x typedValue) []byte {
 			}
 		}
 		return appendObject(out, members, appendTyped)
+	case t.Kind == row.KindDecimal:
+		return appendJavaNumber(out, string(codec.AppendText(nil, t, v)))
+	case t.Kind.IsFloating() && !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0):
+		return appendJavaNumber(out, string(codec.AppendText(nil, &row.DoubleType, v)))
 	case t.Kind.IsTimestamp():
 		return codec.AppendJSON(out, t, v, codec.Style{Timestamps: codec.FlinkISO8601})
 	default:

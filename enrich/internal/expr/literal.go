@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/internal/decimal"
 	"github.com/joinery/joinery/row"
 )
@@ -44,6 +45,10 @@ func fractionDigits(text string) int {
 
 func typedLiteral(text string, t row.Type) (*Expr, error) {
 	v, ok := parser(&t)(text)
+	if ok && t.Kind.IsTimestamp() { // a literal is stricter than a cast
+		_, err := codec.ParseTimestamp(text, t.Precision)
+		ok = err == nil
+	}
 	if !ok {
 		return nil, badSQL("%s is not a valid %s%s", showText(text), t.Kind, textForms[t.Kind])
 	}

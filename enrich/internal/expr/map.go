@@ -137,11 +137,11 @@ func textToMap(k *call) (*Expr, error) {
 	for _, separator := range []string{",", "="}[len(k.args)-1:] {
 		k.args = append(k.args, Constant(row.String(separator), row.StringType))
 	}
-	between, err := regexpArg(k, 1)
+	between, err := k.regexpArg(1)
 	if err != nil {
 		return nil, err
 	}
-	within, err := regexpArg(k, 2)
+	within, err := k.regexpArg(2)
 	if err != nil {
 		return nil, err
 	}
@@ -151,14 +151,10 @@ func textToMap(k *call) (*Expr, error) {
 		if outer == nil || inner == nil {
 			return c.fail("STR_TO_MAP needs regular expressions, not %s and %s", showText(args[1].Text()), showText(args[2].Text()))
 		}
-		pairs := outer.Split(args[0].Text(), -1)
-		for len(pairs) > 1 && pairs[len(pairs)-1] == "" {
-			pairs = pairs[:len(pairs)-1]
-		}
 		base := len(c.stack)
-		for _, pair := range pairs {
+		for _, pair := range outer.split(c, args[0].Text()) {
 			key, value := pair, row.Null
-			if at := inner.FindStringIndex(pair); at != nil {
+			if at := inner.first(c, pair); at != nil {
 				key, value = pair[:at[0]], row.String(pair[at[1]:])
 			}
 			c.stack = append(c.stack, row.String(key), value)

@@ -1,20 +1,19 @@
 package expr
 
 import (
-	"errors"
 	"regexp"
-	"regexp/syntax"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
 var patternFamily = family{
 	title: "Patterns",
-	notes: "Regular expressions are Java's, and match in linear time: look-around, back-references, possessive quantifiers " +
-		"and class intersections are refused. A malformed one gives NULL, or FALSE in `REGEXP`.",
+	notes: "Regular expressions are Java's, and a malformed one gives NULL, or FALSE in `REGEXP`. They match in linear time unless they have " +
+		"look-around, back-references, possessive quantifiers or nested classes. Such a one must be a constant, fails a row on which it takes over " +
+		maxBacktracking.String() + ", and is treated like `RAND()`: its results are kept for retraction. " +
+		"Unlike in Java, `(?i)` also folds letters outside ASCII, and in a linear pattern `$` does not match before a final line break.",
 	functions: []*function{
 		def("LIKE(s STRING, pattern STRING, [escape STRING])",
 			"`%` matches any text and `_` one character. The escape is a backslash by default.", matchesSQL(false)).
@@ -35,78 +34,10 @@ var patternFamily = family{
 	},
 }
 
-// javaEscapes spells the escapes that Go lacks or reads differently as the inside of a class.
-var javaEscapes = map[string]string{
-	`\s`: `[:space:]`, `\S`: `[:^space:]`, `\h`: `\t\p{Zs}`, `\e`: `\x1b`, `\v`: `\n-\r\x{85}\x{2028}\x{2029}`,
-}
-
-var (
-	javaToken = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\u[0-9a-fA-F]{4}|\\[pP]\{\w+\}|\\.|\[\^?\]?|&&|\(\?[a-z]+[):]|.`)
-	posixName = regexp.MustCompile(`^(Lower|Upper|ASCII|Alpha|Digit|Alnum|Punct|Graph|Print|Blank|Cntrl|XDigit|Space)$`)
-)
-
-// translateRegexp rewrites Java's syntax as Go's. It reports false where Go would take the pattern but read it otherwise.
-func translateRegexp(pattern string) (string, bool) {
-	var out strings.Builder
-	inClass := false
-	for _, token := range javaToken.FindAllString(pattern, -1) {
-		members := classMembers(token)
-		switch {
-		case inClass && (token[0] == '[' || token == "&&"):
-			return "", false
-		case members != "" && inClass:
-			token = members
-		case members != "":
-			token = "[" + members + "]"
-		case token[0] == '[' || token == "]":
-			inClass = token != "]"
-		case len(token) == len(`\u0000`) && strings.HasPrefix(token, `\u`):
-			token = `\x{` + token[2:] + `}`
-		case strings.HasPrefix(token, "(?") && !inClass:
-			token = strings.Replace(strings.ReplaceAll(token, "u", ""), "(?)", "", 1)
-		default:
-			if len(token) > 3 && (token[:2] == `\p` || token[:2] == `\P`) {
-				token = strings.Replace(token, "{Is", "{", 1)
-			}
-		}
-		out.WriteString(token)
-	}
-	return out.String(), true
-}
-
-func classMembers(token string) string {
-	if len(token) > 4 && token[0] == '\\' && token[2] == '{' && posixName.MatchString(token[3:len(token)-1]) {
-		return map[byte]string{'p': "[:", 'P': "[:^"}[token[1]] + strings.ToLower(token[3:len(token)-1]) + ":]"
-	}
-	return javaEscapes[token]
-}
-
-// compileRegexp returns nil, nil for a pattern that Java would refuse too.
-func compileRegexp(pattern string) (*regexp.Regexp, error) {
-	feature := "a class within a class"
-	if translated, ok := translateRegexp(pattern); ok {
-		compiled, err := regexp.Compile(translated)
-		fault, failed := errors.AsType[*syntax.Error](err)
-		if !failed {
-			return compiled, err
-		}
-		switch fault.Code {
-		case syntax.ErrMissingBracket, syntax.ErrMissingParen, syntax.ErrUnexpectedParen,
-			syntax.ErrMissingRepeatArgument, syntax.ErrTrailingBackslash:
-			return nil, nil
-		default:
-			feature = showText(fault.Expr)
-		}
-	}
-	return nil, problem.New(problem.Unsupported, "the regular expression %s uses %s, which is not supported", showText(pattern), feature)
-}
-
-func regexpArg(k *call, i int) (prepared[regexp.Regexp], error) { return prepare(k, i, compileRegexp) }
-
 // searching is the rule of a function whose second argument is a regular expression.
-func searching(t row.Type, run func(c *Context, re *regexp.Regexp, args []row.Value) row.Value) rule {
+func searching(t row.Type, run func(c *Context, re *regex, args []row.Value) row.Value) rule {
 	return func(k *call) (*Expr, error) {
-		pattern, err := regexpArg(k, 1)
+		pattern, err := k.regexpArg(1)
 		if err != nil {
 			return nil, err
 		}
@@ -123,8 +54,8 @@ func searching(t row.Type, run func(c *Context, re *regexp.Regexp, args []row.Va
 	}
 }
 
-func regexpTest(_ *Context, re *regexp.Regexp, args []row.Value) row.Value {
-	return row.Bool(re.MatchString(args[0].Text()))
+func regexpTest(c *Context, re *regex, args []row.Value) row.Value {
+	return row.Bool(re.matches(c, args[0].Text()))
 }
 
 // allMatches adds the empty match that Java finds right after another match, and Go passes over.
@@ -153,13 +84,13 @@ func allMatches(re *regexp.Regexp, s string) [][]int {
 	return all
 }
 
-func regexpCount(_ *Context, re *regexp.Regexp, args []row.Value) row.Value {
-	return row.Int(int64(len(allMatches(re, args[0].Text()))))
+func regexpCount(c *Context, re *regex, args []row.Value) row.Value {
+	return row.Int(int64(len(re.all(c, args[0].Text()))))
 }
 
-func regexpPosition(_ *Context, re *regexp.Regexp, args []row.Value) row.Value {
-	if match := re.FindStringIndex(args[0].Text()); match != nil {
-		return row.Int(int64(utf8.RuneCountInString(args[0].Text()[:match[0]]) + 1))
+func regexpPosition(c *Context, re *regex, args []row.Value) row.Value {
+	if match := re.first(c, args[0].Text()); match != nil {
+		return row.Int(unitCount(args[0].Text()[:match[0]]) + 1)
 	}
 	return row.Int(0)
 }
@@ -171,25 +102,25 @@ func group(s string, match []int, n int64) row.Value {
 	return row.String(s[match[2*n]:match[2*n+1]])
 }
 
-func regexpExtract(_ *Context, re *regexp.Regexp, args []row.Value) row.Value {
-	return group(args[0].Text(), re.FindStringSubmatchIndex(args[0].Text()), optional(args, 2, row.Int(0)).Int())
+func regexpExtract(c *Context, re *regex, args []row.Value) row.Value {
+	return group(args[0].Text(), re.first(c, args[0].Text()), optional(args, 2, row.Int(0)).Int())
 }
 
-func regexpExtractAll(c *Context, re *regexp.Regexp, args []row.Value) row.Value {
+func regexpExtractAll(c *Context, re *regex, args []row.Value) row.Value {
 	s, n := args[0].Text(), optional(args, 2, row.Int(1)).Int()
-	if n < 0 || n > int64(re.NumSubexp()) {
+	if n < 0 || n > int64(re.groups) {
 		return row.Null
 	}
 	out := c.Arena.Buffer()
-	for _, match := range allMatches(re, s) {
+	for _, match := range re.all(c, s) {
 		out = row.AppendValue(out, group(s, match, n))
 	}
 	return c.keep(out)
 }
 
-func regexpReplace(c *Context, re *regexp.Regexp, args []row.Value) row.Value {
+func regexpReplace(c *Context, re *regex, args []row.Value) row.Value {
 	s, out, done := args[0].Text(), c.Arena.Buffer(), 0
-	for _, match := range allMatches(re, s) {
+	for _, match := range re.all(c, s) {
 		if out = append(append(out, s[done:match[0]]...), args[2].Text()...); len(out) > MaxResultBytes {
 			break
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 // Widths and precisions have at most four digits, which bounds what one specifier writes.
-var specifierSyntax = regexp.MustCompile(`%(?:(\d{1,4})\$)?([-+ 0,(#]*)(\d{0,4})(?:\.(\d{1,4}))?(.?)`)
+var specifierSyntax = regexp.MustCompile(`%(?:(\d{1,4})\$)?([-+ 0,(#<]*)(\d{0,4})(?:\.(\d{1,4}))?(.?)`)
 
 // specifier is one % of a format, with the text before it.
 type specifier struct {
@@ -24,7 +24,7 @@ type specifier struct {
 
 func compileFormat(format string) (*[]specifier, error) {
 	var specifiers []specifier
-	done, next := 0, 1
+	done, next, previous := 0, 1, 0
 	for _, at := range specifierSyntax.FindAllStringSubmatchIndex(format, -1) {
 		number := func(n int64, absent int) int {
 			if value, err := strconv.Atoi(group(format, at, n).Text()); err == nil {
@@ -38,7 +38,9 @@ func compileFormat(format string) (*[]specifier, error) {
 		}
 		if s.verb == "%" || s.verb == "n" {
 			s.before, s.verb = s.before+strings.Replace(s.verb, "n", "\n", 1), "none"
-		} else if at[2] < 0 {
+		} else if s.has("<") {
+			s.argument = previous
+		} else if previous = s.argument; at[2] < 0 {
 			next++
 		}
 		specifiers, done = append(specifiers, s), at[1]
@@ -96,8 +98,8 @@ func (s *specifier) format(t *row.Type, v row.Value) (text string, ok bool) {
 		text = string(rune(v.Int()))
 	case (verb == "x" || verb == "o") && t.Kind.IsInteger():
 		unused := 64 - integerBits(t.Kind)
-		text = fmt.Sprintf("%"+strings.Trim(s.flags, "-+ 0,(")+verb, uint64(v.Int())<<unused>>unused)
-	case (verb == "f" || verb == "e") && t.Kind.IsNumeric() && !t.Kind.IsInteger():
+		text = fmt.Sprintf("%"+strings.Trim(s.flags, "-+ 0,(<")+verb, uint64(v.Int())<<unused>>unused)
+	case (verb == "f" || verb == "e" || verb == "g") && t.Kind.IsNumeric() && !t.Kind.IsInteger():
 		text = s.decorate(s.fraction(t, v))
 	default:
 		return "", false
@@ -121,7 +123,15 @@ func (s *specifier) fraction(t *row.Type, v row.Value) string {
 	default:
 		v, scale, _ = decimal.Shortest(f)
 	}
-	if s.verb != "f" {
+	plain := s.verb == "f"
+	if strings.EqualFold(s.verb, "g") { // the precision counts significant figures
+		places = max(places, 1) - 1
+		_, written, _ := strings.Cut(strconv.FormatFloat(f, 'e', places, 64), "e")
+		if exponent, _ := strconv.Atoi(written); exponent >= -4 && exponent <= places {
+			plain, places = true, places-exponent
+		}
+	}
+	if !plain {
 		return strconv.FormatFloat(f, 'e', places, 64)
 	}
 	text := decimal.Rescale(v, scale, places).BigInt(new(big.Int)).String()

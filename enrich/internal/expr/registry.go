@@ -31,6 +31,7 @@ var functionName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 // missing lists the scalar functions of Flink that are not built in here.
 var missing = []string{
 	"CURRENT_CATALOG", "CURRENT_DATABASE", "CURRENT_WATERMARK", "SOURCE_WATERMARK", "OBJECT_OF", "OBJECT_UPDATE",
+	"STREAMRECORD_TIMESTAMP", "MATCH_ROWTIME", "MATCH_PROCTIME", "AGG_DECIMAL_PLUS", "AGG_DECIMAL_MINUS", "HIVE_AGG_DECIMAL_PLUS",
 	"PARSE_JSON", "TRY_PARSE_JSON",
 }
 

@@ -15,7 +15,7 @@ import (
 
 var stringFamily = family{
 	title: "Strings",
-	notes: "Lengths and positions count Unicode characters, from 1.",
+	notes: "Lengths and positions count Unicode characters, from 1. As in Flink, one past U+FFFF counts as two in `LPAD`, `RPAD`, `OVERLAY` and `REGEXP_INSTR`.",
 	functions: []*function{
 		def("||(a TEXTUAL, b TEXTUAL)", "Joins two texts, or two strings of bytes.", concatenation).written("a || b"),
 		def("CONCAT(s STRING...)", "Joins texts; NULL if any is.", returns(row.StringType, fallible, concat)),
@@ -39,7 +39,7 @@ var stringFamily = family{
 		def("REVERSE(s STRING)", "The characters in reverse order.", returns(row.StringType, safe, reverse)),
 		def("REPLACE(s STRING, old STRING, new STRING)", "Replaces every occurrence.", returns(row.StringType, fallible, replace)),
 		def("OVERLAY(s STRING, new STRING, start INT, [length INT])", "Replaces a part of s, by default one as long as the new text.",
-			returns(row.StringType, fallible, overlay)).written("OVERLAY(s PLACING new FROM start [FOR length])"),
+			returns(row.StringType, fallible, countingUnits(overlay))).written("OVERLAY(s PLACING new FROM start [FOR length])"),
 		def("TRANSLATE(s STRING, from STRING, to STRING)", "Swaps each character of from for the one at its place in to, or drops it.", translate).
 			also("TRANSLATE3"),
 		def("POSITION(part STRING, s STRING, [start INT])", "Where part first occurs, or 0.", returns(row.IntType, safe, locate)).
@@ -50,12 +50,12 @@ var stringFamily = family{
 		def("STARTSWITH(s TEXTUAL, prefix TEXTUAL)", "Whether text or bytes start so.", affix(strings.HasPrefix)),
 		def("ENDSWITH(s TEXTUAL, suffix TEXTUAL)", "Whether text or bytes end so.", affix(strings.HasSuffix)),
 		def("SPLIT(s STRING, separator STRING)", "The pieces of s, as an array.", returns(arrayOf(row.StringType), fallible, split)),
-		def("SPLIT_INDEX(s STRING, separator STRING, index INT)", "One piece of s, counting from 0, or NULL.",
-			returns(row.StringType, safe, splitIndex)),
+		def("SPLIT_INDEX(s STRING, separator, index INT)", "One piece of s, counting from 0, or NULL. The separator is text, or the code of a character.",
+			splitting),
 		def("ELT(n INT, s TEXTUAL...)", "The nth of the other arguments, or NULL.", element),
 		def("ASCII(s STRING)", "The first byte, as a signed number; 0 for empty text.", returns(row.IntType, safe, firstByte)),
 		def("CHR(n INT)", "The character whose code is n modulo 256; empty for a negative n.", returns(row.StringType, safe, character)),
-		def("PRINTF(format STRING, [a]...)", "Formats as Java does, with `%s %d %f %e %x %o %b %c %n %%`; NULL if format and arguments do not fit.", printf),
+		def("PRINTF(format STRING, [a]...)", "Formats as Java does, with `%s %d %f %e %g %x %o %b %c %n %%`; NULL if format and arguments do not fit.", printf),
 		def("IS_DIGIT(s)", "Whether s is one or more digits; FALSE for NULL.", classify(consistsOf(unicode.IsDigit))),
 		def("IS_ALPHA(s)", "Whether s is one or more letters; FALSE for NULL.", classify(consistsOf(unicode.IsLetter))),
 		def("IS_DECIMAL(s)", "Whether s is a number; FALSE for NULL.", classify(isNumberText)),
@@ -172,7 +172,7 @@ func rightmost(_ *Context, args []row.Value) row.Value {
 }
 
 func padding(atStart bool) rule {
-	return returns(row.StringType, fallible, func(c *Context, args []row.Value) row.Value {
+	return returns(row.StringType, fallible, countingUnits(func(c *Context, args []row.Value) row.Value {
 		s, length, pad := args[0].Text(), args[1].Int(), args[2].Text()
 		if length < 0 || pad == "" {
 			return row.Null
@@ -190,7 +190,7 @@ func padding(atStart bool) rule {
 			out = append(out, pad[:runeOffset(pad, lacking)]...)
 		}
 		return c.keep(append(out, s...))
-	})
+	}))
 }
 
 func repeat(c *Context, args []row.Value) row.Value {

@@ -63,6 +63,15 @@ func split(c *Context, args []row.Value) row.Value {
 	return c.keep(out)
 }
 
+func splitting(k *call) (*Expr, error) {
+	if k.kind(1).IsInteger() {
+		k.args[1], _ = Apply("CHR", k.args[1])
+	} else if !k.kind(1).IsText() && k.kind(1) != row.KindNull {
+		return nil, k.mismatch()
+	}
+	return k.strict(row.StringType, safe, splitIndex), nil
+}
+
 func splitIndex(_ *Context, args []row.Value) row.Value {
 	s, separator := args[0].Text(), args[1].Text()
 	if separator == "" {

@@ -32,7 +32,9 @@ var timeFamily = family{
 		def("MINUTE(t)", "The minute.", extracting("MINUTE")),
 		def("SECOND(t)", "The whole second.", extracting("SECOND")),
 		def("TIMESTAMPADD(unit KEYWORD, n INT, t DATETIME)", "t moved by n units, from MILLISECOND to YEAR.", timestampAdd),
-		def("TIMESTAMPDIFF(unit KEYWORD, from DATETIME, to DATETIME)", "The whole units between two times, as an INT.", timestampDiff),
+		def("TIMESTAMPDIFF(unit KEYWORD, from DATETIME, to DATETIME)", "The whole units between two times, to the millisecond, as an INT; a BIGINT for NANOSECOND.", timestampDiff),
+		def("TIME SPAN(unit KEYWORD, a DATETIME, b DATETIME)", "The interval from b to a: in months if the unit is YEAR or MONTH.", timeSpan).
+			written("(a - b) unit [TO unit]"),
 		def("OVERLAPS(a DATETIME, b, c DATETIME, d)", "Whether two periods meet. Each has a start, and an end or an interval.", overlaps).
 			written("(a, b) OVERLAPS (c, d)"),
 	},
@@ -178,6 +180,11 @@ func timestampDiff(k *call) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
+	steps := map[string]int64{"MICROSECOND": 1e3, "NANOSECOND": 1e6}[k.args[0].op]
+	if steps > 0 {
+		millis, _ := Apply("TIMESTAMPDIFF", symbol("MILLISECOND"), k.args[1], k.args[2])
+		return Apply("*", millis, Constant(row.Int(steps), map[bool]row.Type{false: row.IntType, true: row.BigIntType}[steps > 1e3]))
+	}
 	unit, err := k.unit(0, t.Kind)
 	if err != nil {
 		return nil, err
@@ -192,6 +199,24 @@ func timestampDiff(k *call) (*Expr, error) {
 			return row.Int(n)
 		}
 		return c.fail("numeric overflow: TIMESTAMPDIFF from %s to %s does not fit in INT; use a longer unit", show(&t, args[1]), show(&t, args[2]))
+	}), nil
+}
+
+func timeSpan(k *call) (*Expr, error) {
+	t, err := k.harmonise(1, 2)
+	if err != nil {
+		return nil, err
+	}
+	unit, err := k.unit(0, t.Kind)
+	if err != nil {
+		return nil, err
+	}
+	return k.strict(row.Type{Kind: unit.kind}, safe, func(_ *Context, args []row.Value) row.Value {
+		to, from := toInstant(t.Kind, args[1]), toInstant(t.Kind, args[2])
+		if unit.kind == row.KindIntervalMonths {
+			return row.Int(monthsBetween(from, to))
+		}
+		return row.Int(to.UnixMilli() - from.UnixMilli())
 	}), nil
 }
 

@@ -17,7 +17,7 @@ const (
 	legacy dialect = true  // SimpleDateFormat: any width, fields roll over, trailing text is ignored
 )
 
-const formatLetters = "GyuYQMLwDdEeaHkKhmsSnXxZz"
+const formatLetters = "GyuYQqMLwWDdFEecaHkKhmsSAnNXxZz"
 
 // timeFormat is a compiled Java date pattern.
 type timeFormat []timeField
@@ -58,7 +58,7 @@ func compileTimeFormat(pattern string) (*timeFormat, error) {
 }
 
 func (f timeField) isNumber() bool {
-	return strings.IndexByte("yuYwDdHkKhmsSn", f.letter) >= 0 || f.width <= 2 && strings.IndexByte("MLQe", f.letter) >= 0
+	return strings.IndexByte("yuYwWDdFHkKhmsSAnN", f.letter) >= 0 || f.width <= 2 && strings.IndexByte("MLQqec", f.letter) >= 0
 }
 
 func (f timeFormat) append(out []byte, at time.Time, style dialect) []byte {
@@ -101,7 +101,18 @@ func (f timeField) number(at time.Time, style dialect) int {
 		return saturday().Year()
 	case 'w':
 		return (saturday().YearDay() + 6) / 7
-	case 'Q':
+	case 'W':
+		return (at.Day() + int(time.Saturday-at.Weekday()) + 6) / 7
+	case 'F':
+		if style == modern { // as Java 17 has it
+			return (at.Day()-1)%7 + 1
+		}
+		return (at.Day() + 6) / 7
+	case 'A':
+		return int(floorMod(at.UnixMilli(), millisPerDay))
+	case 'N':
+		return int(floorMod(at.Unix(), secondsPerDay))*1e9 + at.Nanosecond()
+	case 'Q', 'q':
 		return quarter(at)
 	case 'M', 'L':
 		return int(at.Month())
@@ -109,7 +120,7 @@ func (f timeField) number(at time.Time, style dialect) int {
 		return at.YearDay()
 	case 'd':
 		return at.Day()
-	case 'e':
+	case 'e', 'c':
 		return int(at.Weekday()) + 1
 	case 'H':
 		return at.Hour()
@@ -139,13 +150,21 @@ func (f timeField) appendText(out []byte, at time.Time, style dialect) []byte {
 	switch f.letter {
 	case 'M', 'L':
 		name = at.Month().String()
-	case 'E', 'e':
+	case 'E', 'e', 'c':
 		name = at.Weekday().String()
 	case 'a':
 		return at.AppendFormat(out, "PM")
 	case 'G':
+		if style == modern && f.width > 3 {
+			return append(out, [...]string{"Anno Domini", "A"}[min(f.width, 5)-4]...)
+		}
 		return append(out, "AD"...)
-	case 'Q':
+	case 'Q', 'q':
+		if f.width == 4 {
+			return append(out, [...]string{"1st", "2nd", "3rd", "4th"}[quarter(at)-1]+" quarter"...)
+		} else if f.width > 4 {
+			return append(out, byte('0'+quarter(at)))
+		}
 		return append(out, 'Q', byte('0'+quarter(at)))
 	case 'z', 'X', 'x', 'Z':
 		return at.AppendFormat(out, f.zoneLayout())

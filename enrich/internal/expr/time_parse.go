@@ -148,8 +148,8 @@ func (r *timeReader) number(f timeField, numberFollows bool) bool {
 		if r.nanos = n * 1e6; r.style == modern {
 			r.nanos = n * int(nanosPerDigit[count])
 		}
-	case 'w':
-		return false // a week is not enough to place a day
+	case 'w', 'W', 'F', 'A', 'N':
+		return false // these are only written
 	}
 	return count > 0 && (r.style == legacy || count >= f.width)
 }
@@ -164,7 +164,14 @@ func (r *timeReader) century(year int) int {
 	return 2000
 }
 
+// americanZones gives the hours west of UTC of the abbreviations that Java reads in English.
+var americanZones = map[string]time.Duration{"EDT": 4, "EST": 5, "CDT": 5, "CST": 6, "MDT": 6, "MST": 7, "PDT": 7, "PST": 8}
+
 func (r *timeReader) zone() bool {
+	if hours, known := americanZones[r.rest[:min(3, len(r.rest))]]; known {
+		r.rest, r.offset = r.rest[3:], -hours*time.Hour
+		return true
+	}
 	named := r.word("UTC") || r.word("GMT") || r.word("Z")
 	west := r.word("-")
 	if !west && !r.word("+") {

@@ -116,8 +116,8 @@ var (
 	readsClock = strings.Fields("EXTRACT YEAR QUARTER MONTH WEEK DAYOFYEAR DAYOFMONTH DAYOFWEEK HOUR MINUTE SECOND DATE_FORMAT")
 	givesClock = strings.Fields("LOCALTIMESTAMP CURRENT_DATE CURRENT_TIME")
 	// compares also reads text as a time.
-	compares = []string{"=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM", "BETWEEN", "BETWEEN SYMMETRIC", "IN", "NULLIF"}
-	mixes    = strings.Fields("CASE IF COALESCE IFNULL GREATEST LEAST ARRAY TIMESTAMPDIFF - OVERLAPS")
+	compares = []string{"=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM", "BETWEEN", "BETWEEN SYMMETRIC", "IN", "SOME OF", "ALL OF", "NULLIF"}
+	mixes    = []string{"CASE", "IF", "COALESCE", "IFNULL", "GREATEST", "LEAST", "ARRAY", "TIMESTAMPDIFF", "TIME SPAN", "OVERLAPS"}
 )
 
 // Apply is the package's Apply in the session's time zone.

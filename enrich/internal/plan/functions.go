@@ -10,6 +10,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/row"
 )
 
@@ -204,4 +205,9 @@ func (c *aggregateArgs) sequence() operator.Sequence {
 		order[i].Column += len(c.args)
 	}
 	return operator.Sequence{Arity: len(c.args) + len(order), Order: order}
+}
+
+// isPi reports whether a name is the constant, which needs no parentheses where no column hides it.
+func (r relation) isPi(name *sql.Name) bool {
+	return strings.EqualFold(name.String(), "PI") && len(r.find(nil, name.Parts[0])) == 0
 }

@@ -172,6 +172,9 @@ func (g *grouped) name(name *sql.Name) (*expr.Expr, error) {
 	if err := g.planner.checkInReach(g.from, name); err != nil {
 		return nil, err
 	}
+	if g.from.isPi(name) {
+		return expr.Apply("PI")
+	}
 	column, fields, err := g.from.lookUp(name)
 	if err != nil {
 		return nil, err

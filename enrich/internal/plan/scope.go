@@ -123,6 +123,9 @@ func (r relation) unknown(name *sql.Name) error {
 }
 
 func (r relation) resolve(name *sql.Name) (*expr.Expr, error) {
+	if r.isPi(name) {
+		return expr.Apply("PI")
+	}
 	column, fields, err := r.lookUp(name)
 	if err != nil {
 		return nil, err

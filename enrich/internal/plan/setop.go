@@ -23,7 +23,7 @@ func (p *planner) setOperation(op *sql.SetOp) (relation, error) {
 		}
 		branches = append(branches, branch)
 	}
-	all, err := newUnion(op, branches)
+	all, err := p.newUnion(op, branches)
 	if err != nil {
 		return relation{}, err
 	}
@@ -60,7 +60,7 @@ func operands(op *sql.SetOp) []sql.QueryBody {
 }
 
 // newUnion converts each column of the branches to the type that fits them all.
-func newUnion(op *sql.SetOp, branches []relation) (*union, error) {
+func (p *planner) newUnion(op *sql.SetOp, branches []relation) (*union, error) {
 	u := &union{out: slices.Clone(branches[0].node.columns())}
 	for _, branch := range branches[1:] {
 		if len(branch.scope) != len(u.out) {
@@ -81,7 +81,7 @@ func newUnion(op *sql.SetOp, branches []relation) (*union, error) {
 	for _, branch := range branches {
 		converted := &project{input: branch.node}
 		for i, c := range u.out {
-			e, err := expr.Assign(columnOf(branch.node, i), c.Type)
+			e, err := p.functions.Scalar.Assign(columnOf(branch.node, i), c.Type)
 			if err != nil {
 				return nil, placed(op.Pos, err)
 			}

@@ -187,7 +187,7 @@ func (p *planner) in(s *subquery, written *sql.Subquery, keepsNull bool, bind fu
 		if left, err = bind(e); err != nil {
 			return nil, err
 		}
-		part, err := expr.Apply("=", left, s.values[i])
+		part, err := p.functions.Scalar.Apply("=", left, s.values[i])
 		if err != nil {
 			return nil, err
 		}

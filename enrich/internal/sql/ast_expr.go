@@ -23,6 +23,8 @@ import (
 //	a LIKE b [ESCAPE c]               LIKE(a, b, [c]); likewise "SIMILAR TO"
 //	a NOT LIKE|SIMILAR|IN|BETWEEN …   NOT(the same without NOT); likewise IS NOT JSON
 //	a = ANY (query), a <> ALL (query) a IN (query), NOT(a IN (query))
+//	a < SOME|ALL (b, c)               "SOME OF"(#<, a, b, c), "ALL OF"(#<, a, b, c)
+//	(a - b) unit                      "TIME SPAN"(#unit, a, b)
 //	(a, b) OVERLAPS (c, d)            OVERLAPS(a, b, c, d)
 //	a[i]                              ITEM(a, i)
 //	ARRAY[a, b], MAP[k, v]            ARRAY(a, b), MAP(k, v)

@@ -79,6 +79,13 @@ func (p *parser) binary(left Expr, precedence int) Expr {
 	if op == "!=" {
 		op = "<>"
 	}
+	if precedence == precCompare && quantifiers[p.peek().keyword()] && p.peekAt(1).keyword() == "(" && !p.peekAt(1).opensQuery {
+		name := "SOME OF"
+		if p.next().value == "ALL" {
+			name = "ALL OF"
+		}
+		return call(pos, name, append([]Expr{symbol(pos, op), left}, parenthesised(p, p.expr)...)...)
+	}
 	if precedence != precCompare || !quantifiers[p.peek().keyword()] || !p.peekAt(1).opensQuery {
 		return call(pos, op, left, p.exprAbove(precedence))
 	}

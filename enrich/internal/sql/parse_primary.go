@@ -17,7 +17,7 @@ func (p *parser) primary() Expr {
 	case p.at("("):
 		items := parenthesised(p, p.expr)
 		if len(items) == 1 {
-			return items[0]
+			return p.timeSpan(items[0])
 		}
 		return call(t.Pos, "ROW", items...)
 	case p.accept("CASE"):
@@ -40,6 +40,21 @@ func (p *parser) primary() Expr {
 		p.expected("an expression")
 	}
 	return p.nameOrCall()
+}
+
+var spanUnits = words("YEAR MONTH DAY HOUR MINUTE SECOND")
+
+// timeSpan reads the unit that may follow a subtraction in parentheses, as in (a - b) DAY TO SECOND.
+func (p *parser) timeSpan(inner Expr) Expr {
+	difference, ok := inner.(*Call)
+	if !ok || difference.Name != "-" || !spanUnits[p.peek().keyword()] {
+		return inner
+	}
+	if after := p.peekAt(1); after.kind == tokenEnd || after.keyword() == "," || after.keyword() == ";" || after.keyword() == "FROM" {
+		return inner // the word is an alias
+	}
+	unit, _ := p.intervalRange()
+	return call(difference.Pos, "TIME SPAN", symbol(difference.Pos, unit), difference.Args[0], difference.Args[1])
 }
 
 // literal returns nil where none comes next.

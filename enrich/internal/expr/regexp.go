@@ -1,0 +1,147 @@
+package expr
+
+import (
+	"errors"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"time"
+
+	"github.com/dlclark/regexp2"
+	backtracksyntax "github.com/dlclark/regexp2/syntax"
+
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// maxBacktracking bounds the search of one text by a pattern that cannot be matched in linear time. Past it the row fails.
+const maxBacktracking = time.Second
+
+// regex is a compiled Java regular expression. One of its engines is set.
+type regex struct {
+	linear       *regexp.Regexp
+	backtracking *regexp2.Regexp
+	groups       int
+}
+
+// compileRegexp returns nil, nil for a pattern that Java would refuse too.
+func compileRegexp(pattern string, mayBacktrack bool) (*regex, error) {
+	translated, backtracks := translateRegexp(pattern)
+	refuse := func(why string) error {
+		return problem.New(problem.Unsupported, "the regular expression %s is not supported: %s", showText(pattern), why)
+	}
+	switch {
+	case backtracks && !mayBacktrack:
+		return nil, refuse("one that backtracks must be a constant")
+	case backtracks:
+		compiled, err := regexp2.Compile(translated, regexp2.RE2)
+		if fault, ok := errors.AsType[*backtracksyntax.Error](err); ok && slices.Contains(unbalanced, fault.Code) {
+			return nil, nil
+		} else if err != nil {
+			return nil, refuse(err.Error())
+		}
+		compiled.MatchTimeout = maxBacktracking
+		return &regex{backtracking: compiled, groups: len(compiled.GetGroupNumbers()) - 1}, nil
+	}
+	compiled, err := regexp.Compile(translated)
+	if err == nil {
+		return &regex{linear: compiled, groups: compiled.NumSubexp()}, nil
+	}
+	if fault, ok := errors.AsType[*syntax.Error](err); ok && isMalformed(fault) {
+		return nil, nil
+	}
+	return nil, refuse(err.Error())
+}
+
+var unbalanced = []backtracksyntax.ErrorCode{
+	backtracksyntax.ErrMissingParen, backtracksyntax.ErrUnexpectedParen, backtracksyntax.ErrUnterminatedBracket,
+}
+
+var plainRange = regexp.MustCompile(`^.-.$`)
+
+func isMalformed(fault *syntax.Error) bool {
+	switch fault.Code {
+	case syntax.ErrMissingBracket, syntax.ErrMissingParen, syntax.ErrUnexpectedParen,
+		syntax.ErrMissingRepeatArgument, syntax.ErrTrailingBackslash:
+		return true
+	default:
+		return fault.Code == syntax.ErrInvalidCharRange && plainRange.MatchString(fault.Expr)
+	}
+}
+
+// regexpArg prepares argument i. Whether a search that backtracks ends in time is not repeatable, so that makes the call volatile.
+func (k *call) regexpArg(i int) (prepared[regex], error) {
+	return prepare(k, i, func(pattern string) (*regex, error) {
+		compiled, err := compileRegexp(pattern, !k.varies(i))
+		if compiled != nil && compiled.backtracking != nil {
+			k.unrepeatable = true
+		}
+		return compiled, err
+	})
+}
+
+func (re *regex) matches(c *Context, s string) bool {
+	if re.linear != nil {
+		return re.linear.MatchString(s)
+	}
+	return re.first(c, s) != nil
+}
+
+// first returns the start and end, in bytes, of the first match and of each of its groups.
+func (re *regex) first(c *Context, s string) []int {
+	if re.linear != nil {
+		return re.linear.FindStringSubmatchIndex(s)
+	}
+	if found := re.search(c, s, true); found != nil {
+		return found[0]
+	}
+	return nil
+}
+
+func (re *regex) all(c *Context, s string) [][]int {
+	if re.linear != nil {
+		return allMatches(re.linear, s)
+	}
+	return re.search(c, s, false)
+}
+
+func (re *regex) search(c *Context, s string, firstOnly bool) (found [][]int) {
+	var offsets []int // the engine counts characters
+	for offset := range s {
+		offsets = append(offsets, offset)
+	}
+	offsets = append(offsets, len(s))
+	start := time.Now()
+	match, err := re.backtracking.FindStringMatch(s)
+	for ; match != nil && time.Since(start) < maxBacktracking; match, err = re.backtracking.FindNextMatch(match) {
+		var bounds []int
+		for _, g := range match.Groups() {
+			if len(g.Captures) == 0 {
+				bounds = append(bounds, -1, -1)
+			} else {
+				bounds = append(bounds, offsets[g.Index], offsets[g.Index+g.Length])
+			}
+		}
+		if found = append(found, bounds); firstOnly {
+			return found
+		}
+	}
+	if match != nil || err != nil {
+		c.fail("a regular expression backtracked for over the limit of %s on %s", maxBacktracking, showText(s))
+		return nil
+	}
+	return found
+}
+
+// split is Java's, which leaves out the empty pieces at the end.
+func (re *regex) split(c *Context, s string) (pieces []string) {
+	done := 0
+	for _, match := range re.all(c, s) {
+		if match[1] > 0 {
+			pieces, done = append(pieces, s[done:match[0]]), match[1]
+		}
+	}
+	for pieces = append(pieces, s[done:]); len(pieces) > 0 && pieces[len(pieces)-1] == ""; {
+		pieces = pieces[:len(pieces)-1]
+	}
+	return pieces
+}
