@@ -153,7 +153,7 @@ func (d *draft) defineTable(c tableChange) (err error) {
 	readable := c.link.Dimension != nil || c.link.Lookup != nil || c.link.Source != nil
 	isSink := c.link.Sink != nil && (!readable || (c.previous != nil && c.previous.Kind == KindSink) || d.insertsLater(c.Name))
 	switch {
-	case isSink && c.Monitor == "":
+	case isSink && (c.Monitor == "" || c.insertFollows):
 		err = d.defineSink(c)
 	case c.link.Dimension != nil:
 		err = d.defineDimension(c)
