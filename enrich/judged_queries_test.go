@@ -277,9 +277,5 @@ func (g *twinGenerator) deduplication(int) twin {
 
 func (g *twinGenerator) limit(depth int) twin {
 	in, columns := g.input(depth, 2)
-	order := fmt.Sprintf("%s%s, %s%s, %s", columns[2], g.direction(), columns[1], g.direction(), columns[0])
-	// MySQL 8.4 can give a row that OFFSET skips to a correlated subquery, so it numbers the rows instead.
-	return differently("SELECT %s FROM %s ORDER BY %s LIMIT %d OFFSET %d",
-		"SELECT c0, c1, c2 FROM (SELECT %s, ROW_NUMBER() OVER (ORDER BY %[3]s) AS place FROM %[2]s) ranked WHERE place BETWEEN %[5]d + 1 AND %[5]d + %[4]d",
-		listed(columns), in, order, 1+g.IntN(4), g.IntN(3)).ofDegree(1)
+	return alike("SELECT %s FROM %s ORDER BY 3%s, 2%s, 1 LIMIT %d OFFSET %d", listed(columns), in, g.direction(), g.direction(), 1+g.IntN(4), g.IntN(3)).ofDegree(1)
 }
