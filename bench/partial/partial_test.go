@@ -27,11 +27,13 @@ const (
 )
 
 var (
-	rows   = flag.Int("rows", 10_000_000, "the size of the table")
-	skew   = flag.Float64("skew", 1.1, "the exponent of the Zipf distribution, above 1")
-	warmUp = flag.Int("warm-up", 3000, "the posts whose keys both caches have seen beforehand")
-	posts  = flag.Int("posts", 2000, "the posts that are timed; the plain handler gets a tenth")
-	binary = flag.String("binary", "", "the joinery binary, if it is not to be built")
+	rows    = flag.Int("rows", 10_000_000, "the size of the table")
+	skew    = flag.Float64("skew", 1.1, "the exponent of the Zipf distribution, above 1")
+	warmUp  = flag.Int("warm-up", 3000, "the posts whose keys both caches have seen beforehand")
+	posts   = flag.Int("posts", 2000, "the posts that are timed; the plain handler gets a tenth")
+	binary  = flag.String("binary", "", "the joinery binary, if it is not to be built")
+	pool    = flag.Int("pool", 0, "MariaDB's buffer pool in MiB, if not its default of 128")
+	profile = flag.String("profile", "", "write the server's CPU profile to this file")
 )
 
 func TestMain(m *testing.M) { testservices.Main(m) }
@@ -45,6 +47,9 @@ func must(b *testing.B, err error) {
 
 func BenchmarkZipf(b *testing.B) {
 	db := testservices.MariaDB(b)
+	if *pool > 0 {
+		db.Exec(b, fmt.Sprint("SET GLOBAL innodb_buffer_pool_size = ", *pool<<20))
+	}
 	db.Exec(b, fmt.Sprintf(`SET sql_log_bin = 0, unique_checks = 0, foreign_key_checks = 0;
 		CREATE TABLE users (id BIGINT PRIMARY KEY, name VARCHAR(40), email VARCHAR(60), age INT, city VARCHAR(20));
 		INSERT INTO users SELECT seq, MD5(seq), CONCAT(MD5(-seq), '@example.com'), seq %% 80, CONCAT('city ', seq %% 1000) FROM seq_1_to_%d`, *rows))
@@ -136,7 +141,7 @@ func startJoinery(b *testing.B, db *testservices.Database) (url string) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	must(b, err)
 	must(b, free.Close())
-	server := exec.Command(*binary, "--listen", free.Addr().String(), "--data", b.TempDir(), "--redis", testservices.Redis(b).URL, "--log-level", "warn")
+	server := exec.Command(*binary, "--listen", free.Addr().String(), "--data", b.TempDir(), "--redis", testservices.Redis(b).URL, "--log-level", "warn", "--cpu-profile", *profile)
 	server.Stderr = os.Stderr
 	must(b, server.Start())
 	b.Cleanup(func() {
