@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,7 +60,8 @@ type Engine struct {
 	seq, open uint64
 
 	txns      sync.Pool
-	inFlight  atomic.Int64 // bytes of posts
+	inFlight  atomic.Int64  // bytes of posts
+	turns     chan struct{} // holds a token for each bulk post that is at work
 	repeats   repeats
 	space     space
 	pins      pins
@@ -98,7 +100,7 @@ func load(config Config, files vfs.FS, segmentSize int64) (_ *Engine, err error)
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	e := &Engine{config: config, logger: cmp.Or(config.Logger, slog.Default()), hurry: make(chan struct{})}
+	e := &Engine{turns: make(chan struct{}, runtime.GOMAXPROCS(0)), config: config, logger: cmp.Or(config.Logger, slog.Default()), hurry: make(chan struct{})}
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {

@@ -13,9 +13,10 @@ const (
 	// maxInFlight bounds the bytes of posts in progress. One post alone is always let in.
 	maxInFlight = 128 << 20
 	// postOverhead is what a post counts for besides its body.
-	postOverhead        = 8 << 10
-	minReturned         = 100_000
-	maxReportedFailures = 100
+	postOverhead               = 8 << 10
+	minReturned                = 100_000
+	maxReportedFailures        = 100
+	minTurnBytes, maxTurnBytes = 16 << 10, 2 << 20
 )
 
 // A write is one Post on its way.
@@ -59,8 +60,28 @@ func (e *Engine) post(ctx context.Context, p *Post, source *fromSource) ([]byte,
 	return reply, err
 }
 
+// takesTurns reports whether a post waits until a core is free. Many decoded at once would only queue for the committer,
+// each with buffers of its own that have left the processor's cache by then. Small posts go ahead, and huge ones and
+// those that may wait for a lookup keep no others out.
+func (e *Engine) takesTurns(p *Post) bool {
+	if p.Size < minTurnBytes || p.Size > maxTurnBytes {
+		return false
+	}
+	c := e.catalog.Load()
+	table := c.byName[p.Table]
+	return table != nil && table.isStream() && !c.routes[table.ID].waits
+}
+
 // apply gives its memory back before the wait for the disk, so that the next post finds it in the processor's cache.
 func (e *Engine) apply(ctx context.Context, p *Post, source *fromSource) (reply []byte, seq uint64, err error) {
+	if e.takesTurns(p) {
+		select {
+		case e.turns <- struct{}{}:
+			defer func() { <-e.turns }()
+		case <-ctx.Done():
+			return nil, 0, ctx.Err()
+		}
+	}
 	w := write{txn: e.newTxn(), Post: p, source: source}
 	w.events = w.Batch(0)
 	defer w.release()

@@ -70,6 +70,8 @@ func (a *Arena) Buffer() []byte {
 func (a *Arena) Keep(b []byte) Value {
 	if len(b) > 0 && cap(a.free) > 0 && &b[0] == &a.free[:1][0] {
 		a.free = b[len(b):]
+	} else if len(b) > cap(a.free) && cap(a.free) < arenaBlock/4 {
+		a.free = nil // or every value of this size would be allocated alone
 	}
 	return Bytes(b)
 }

@@ -81,7 +81,9 @@ func (s Server) Run(ctx context.Context) (err error) {
 	door.api.Store(handler)
 	defer drain(server, handler, logger)
 	logger.Info("ready", "url", url, "data", s.Engine.Dir)
-	printHints(s.Hints, engine, url, config.Tokens != nil)
+	if logger.Enabled(ctx, slog.LevelInfo) {
+		printHints(s.Hints, engine, url, config.Tokens != nil)
+	}
 	if s.Ready != nil {
 		s.Ready(url)
 	}

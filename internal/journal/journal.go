@@ -9,6 +9,7 @@ package journal
 
 import (
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -83,6 +84,9 @@ func (j *Journal) Append(r Record) {
 }
 
 func (j *Journal) append(r Record) {
+	if held := j.filling.buffer; cap(held)-len(held) < headerSize+len(r.Payload) {
+		j.filling.buffer = slices.Grow(held, min(len(held), maxBuffered/2)+headerSize+len(r.Payload)) // append's steps are too small
+	}
 	j.filling.last = len(j.filling.buffer)
 	j.filling.buffer = appendRecord(j.filling.buffer, r, j.synced.Load())
 }
