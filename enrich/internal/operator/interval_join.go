@@ -21,10 +21,16 @@ type IntervalJoin struct {
 	Condition expr.Func
 	Out       Shape
 	Agenda    *Agenda
+	// Marks, if set, replaces the pairs by each left row, once it can meet no more, and whether it has met any.
+	// The left side must then be outer, and no row may come behind the watermark.
+	Marks *Marks
 
 	partners            cursor
 	key, encoded, timer []byte
 }
+
+// Marks says which rows an IntervalJoin gives in place of pairs.
+type Marks struct{ MatchedOnly bool }
 
 // IntervalSide is one input of an IntervalJoin.
 type IntervalSide struct {
@@ -57,6 +63,10 @@ func (j *IntervalJoin) Apply(tx *Tx, emit Emit) {
 			flush(out, emit)
 		})
 	}
+	if j.Marks != nil {
+		tx.Release(out)
+		out = tx.Batch(j.Sides[0].In.Width + 1)
+	}
 	j.Agenda.advance(tx, func(_ int64, timer []byte, weight int64) {
 		side := int(timer[0])
 		key, _, encoded := nextEntry(timer[1:])
@@ -68,13 +78,24 @@ func (j *IntervalJoin) Apply(tx *Tx, emit Emit) {
 		if matched = min(matched, weight); matched > 0 {
 			AddCount(own.Matched, encoded, -matched)
 		}
-		if matched < weight {
+		if j.Marks != nil {
+			j.Marks.add(out, encoded, true, matched)
+			j.Marks.add(out, encoded, false, weight-matched)
+		} else if matched < weight {
 			row.DecodeRow(j.pad(out, side, weight-matched), encoded)
-			flushIfFull(out, emit)
 		}
+		flushIfFull(out, emit)
 	}, nil)
 	flush(out, emit)
 	tx.Release(out)
+}
+
+func (m *Marks) add(out *row.Batch, encoded []byte, matched bool, weight int64) {
+	if weight > 0 && (matched || !m.MatchedOnly) {
+		marked := out.Add(weight)
+		row.DecodeRow(marked[:out.Width-1], encoded)
+		marked[out.Width-1] = row.Bool(matched)
+	}
 }
 
 // pad adds a row of NULLs, and returns one side's part of it.
@@ -118,6 +139,9 @@ func (j *IntervalJoin) meet(tx *Tx, side int, values []row.Value, weight int64, 
 		if !j.Out.holds(tx, j.Condition, joined, weight*rows.weight) {
 			out.Truncate(out.Len() - 1)
 			continue
+		}
+		if j.Marks != nil {
+			out.Truncate(out.Len() - 1)
 		}
 		if matched = true; other.Matched != nil {
 			if before, _ := binary.Varint(other.Matched.Get(rows.row)); before < rows.weight {

@@ -82,6 +82,9 @@ func (p *planner) decorrelate(q *sql.Query, kind sql.SubqueryKind, outer relatio
 	} else if !ok {
 		return nil, unsupported(q.Body.Position(), "VALUES or a nested query that reads the outer query's columns")
 	}
+	if body.Qualify != nil {
+		return nil, unsupported(body.Qualify.Position(), "QUALIFY in a subquery that reads the outer query's columns")
+	}
 	c := &correlation{planner: p, query: *q, body: *body, kind: kind, outer: outer, base: base}
 	keepsFirst := q.Offset == 0 && (q.Limit == nil || *q.Limit > 0)
 	if p.isGrouped(body, q.OrderBy) && !hasKeys(body.GroupBy) {

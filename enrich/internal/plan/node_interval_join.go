@@ -131,7 +131,9 @@ func (j *intervalJoin) prune(need []bool) (node, moves) {
 	return next, moved
 }
 
-func (j *intervalJoin) build(b *builder) built {
+func (j *intervalJoin) build(b *builder) built { return built{op: j.operator(b)} }
+
+func (j *intervalJoin) operator(b *builder) *operator.IntervalJoin {
 	op := &operator.IntervalJoin{Condition: compile(j.join.condition), Out: operator.NewShape(j.join.out)}
 	var marks [2]operator.Watermark
 	for side, n := range j.join.sides {
@@ -150,5 +152,5 @@ func (j *intervalJoin) build(b *builder) built {
 	}
 	op.Agenda = b.agenda("interval", marks[:]...)
 	b.marks[j] = op.Agenda.Output(max(j.upper, -j.lower, 0))
-	return built{op: op}
+	return op
 }

@@ -19,6 +19,24 @@ type semiJoin struct {
 	// matchedOnly leaves out the rows whose mark is false.
 	matchedOnly bool
 	out         []row.Column
+	// byWindow says that on[end] equates the ends of windows, so that a row's mark is given once, when its window closes.
+	byWindow bool
+	end      int
+}
+
+func newSemiJoin(sides [2]node, on equalities, condition *expr.Expr) *semiJoin {
+	s := &semiJoin{sides: sides, on: on, condition: condition, out: markedColumns(sides[0])}
+	isEnd := func(side int, e *expr.Expr) bool {
+		column, bare := e.AsColumn()
+		return bare && roleOf(sides[side], column) == WindowEnd && sides[side].updatedBy() == ""
+	}
+	for i, q := range on {
+		if isEnd(0, q.sides[0]) && isEnd(1, q.sides[1]) {
+			s.byWindow, s.end = true, i
+			inlineViews(s)
+		}
+	}
+	return s
 }
 
 func markedColumns(left node) []row.Column {
@@ -31,7 +49,7 @@ func (s *semiJoin) keys() [][]int         { return s.sides[0].keys() }
 func (s *semiJoin) leftWidth() int        { return len(s.out) - 1 }
 
 func (s *semiJoin) updatedBy() string {
-	if !s.matchedOnly {
+	if !s.matchedOnly && !s.byWindow {
 		return "a subquery that a later row can make false"
 	}
 	return cmp.Or(s.sides[0].updatedBy(), s.sides[1].updatedBy())
@@ -46,6 +64,9 @@ func (s *semiJoin) role(column int) Role {
 
 func (s *semiJoin) describe(names naming) string {
 	kind := map[bool]string{false: "MarkJoin ", true: "SemiJoin "}[s.matchedOnly]
+	if s.byWindow {
+		kind = "Window" + kind
+	}
 	return kind + s.on.describe(names(s.sides[0].columns()), names(s.sides[1].columns())) + describeCondition(names(joinedColumns(s.sides, [2]bool{})), s.condition)
 }
 
@@ -76,7 +97,21 @@ func (s *semiJoin) prune(need []bool) (node, moves) {
 	return &next, moved[0].then(moves{0}, next.leftWidth())
 }
 
+func (s *semiJoin) buildByWindow(b *builder) built {
+	outer := [2]bool{true, false}
+	j := &intervalJoin{&join{sides: s.sides, outer: outer, on: s.on, condition: s.condition, out: joinedColumns(s.sides, outer)}, timeBounds{clock: WindowEnd}}
+	for side, end := range s.on[s.end].sides {
+		j.times[side], _ = end.AsColumn()
+	}
+	op := j.operator(b)
+	op.Marks, b.marks[s] = &operator.Marks{MatchedOnly: s.matchedOnly}, b.marks[j]
+	return built{op: op}
+}
+
 func (s *semiJoin) build(b *builder) built {
+	if s.byWindow {
+		return s.buildByWindow(b)
+	}
 	op := &operator.SemiJoin{Exhaustive: s.condition != nil && s.condition.CanFail()}
 	op.Condition, op.Out, op.AppendOnly = compile(s.condition), operator.NewShape(joinedColumns(s.sides, [2]bool{})), s.updatedBy() == ""
 	for side, n := range s.sides {

@@ -44,7 +44,7 @@ func (p *planner) selection(s *sql.Select, orderItems []sql.OrderItem) (relation
 
 // selectFrom plans all that comes after WHERE.
 func (p *planner) selectFrom(s *sql.Select, from relation, orderItems []sql.OrderItem) (relation, operator.Order, error) {
-	rows, err := p.stage(s, from, orderItems)
+	rows, err := p.stage(selectingQualify(s), from, orderItems)
 	if err != nil {
 		return relation{}, nil, err
 	}
@@ -64,7 +64,9 @@ func (p *planner) selectFrom(s *sql.Select, from relation, orderItems []sql.Orde
 	if g, ok := rows.(*grouped); ok && g.filtered {
 		having = nil
 	}
-	out.input = where(rows.result(), having)
+	if out.input, err = p.qualify(s, rows, where(rows.result(), having)); err != nil {
+		return relation{}, nil, err
+	}
 	if !s.Distinct {
 		return relation{node: out, scope: scope}, order, nil
 	}

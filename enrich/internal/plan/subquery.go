@@ -163,7 +163,7 @@ func (s *subquery) exists(written *sql.Subquery, more *expr.Expr) (*expr.Expr, e
 	if anyVolatile(condition) {
 		return nil, errVolatileMatch(written.Pos)
 	}
-	s.outer = &semiJoin{sides: [2]node{s.outer, rows}, on: on, condition: condition, out: markedColumns(s.outer)}
+	s.outer = newSemiJoin([2]node{s.outer, rows}, on, condition)
 	return columnOf(s.outer, s.width()-1), nil
 }
 

@@ -58,6 +58,7 @@ type Select struct {
 	Where    Expr
 	GroupBy  []Grouping
 	Having   Expr
+	Qualify  Expr
 	Windows  []NamedWindow
 }
 

@@ -98,7 +98,9 @@ func (p *parser) selectBody(pos Pos) *Select {
 	if p.accept("WINDOW") {
 		s.Windows = list(p, p.namedWindow)
 	}
-	p.refuseSequence("QUALIFY")
+	if p.accept("QUALIFY") {
+		s.Qualify = p.expr()
+	}
 	return s
 }
 

@@ -27,6 +27,7 @@ func WalkQuery(body QueryBody, visit func(Expr)) {
 		visit(body.Where)
 		WalkGroupings(body.GroupBy, visit)
 		visit(body.Having)
+		visit(body.Qualify)
 	}
 }
 
