@@ -139,8 +139,6 @@ func (l *lexer) next() (token, *problem.Error) {
 		err = t.scanEscaped(rest)
 	case (first == '_' || first == 'n' || first == 'N') && charsetPrefix.MatchString(rest):
 		err = t.scanQuoted(tokenString, rest, strings.IndexByte(rest, '\''))
-	case strings.HasPrefix(rest, "{") && jdbcEscape.MatchString(rest):
-		err = t.Errorf(problem.Unsupported, "a JDBC escape such as {fn …} or {d …} is not supported")
 	case isDigit(first) || first == '.' && len(rest) > 1 && isDigit(rune(rest[1])):
 		err = t.scanNumber(rest)
 	case isWordPart(first):

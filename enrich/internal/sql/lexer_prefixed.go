@@ -11,8 +11,6 @@ import (
 // charsetPrefix starts a literal that names its character set, which changes nothing here.
 var charsetPrefix = regexp.MustCompile(`^(?i:N|_UTF8|_UTF16|_LATIN1)'`)
 
-var jdbcEscape = regexp.MustCompile(`^\{\s*(?i:fn|d|t|ts)\s`)
-
 var (
 	escapedLiteral = regexp.MustCompile(`(?s)^[eE]'((?:[^'\\]|\\.|'')*)'`)
 	literalEscape  = regexp.MustCompile(`(?s)''|(?:\\u[[:xdigit:]]{4})+|\\(?:U[[:xdigit:]]{8}|x[[:xdigit:]]{1,2}|[0-7]{1,3}|.)`)
