@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/internal/testservices"
 )
 
@@ -42,7 +43,7 @@ func TestTLSAndSASLOnApacheKafka(t *testing.T) {
 	trusting := settings{"properties.ssl.truststore.location": broker.CAFile}
 	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
 		f := open(t, broker.Secure, keyed, upserts, trusting, account("SASL_SSL", mechanism, "opensesame"))
-		f.write(inserts(3, ""))
+		f.writeOnceLed(inserts(3, ""))
 		if records := testservices.ReadTopic(t, broker.Plain, f.topic); len(records) != 3 {
 			t.Errorf("%s: the topic has %d records", mechanism, len(records))
 		}
@@ -97,4 +98,17 @@ func TestSkippingTheHostCheckStillChecksTheChain(t *testing.T) {
 	_ = open(t, addr, keyed, upserts, ssl, trust(certificate)).fail(nil, 0, "cannot validate certificate for 127.0.0.1")
 	_ = open(t, addr, keyed, upserts, ssl, trust(stranger), anyHost).fail(nil, 0, "unknown authority")
 	open(t, addr, keyed, upserts, ssl, trust(certificate), anyHost).write(inserts(3, ""))
+}
+
+// writeOnceLed tries again as the engine would, because a broker that has only just started
+// can take longer than retryWindow to lead a new topic.
+func (f *fixture) writeOnceLed(changes []changelog.Change) {
+	f.t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; {
+		n, err := f.sink.Write(f.t.Context(), &f.schema, changes)
+		if changes = changes[n:]; !isPassing(err) || time.Now().After(deadline) {
+			must(f.t, err)
+			return
+		}
+	}
 }
