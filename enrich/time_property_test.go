@@ -139,6 +139,27 @@ func judgeIntervalJoin(events []timedEvent, mark int) (rows []string) {
 	return rows
 }
 
+// judgeTemporalJoin joins each event to the latest of the next key's, of those that are on time.
+func judgeTemporalJoin(events []timedEvent, mark int) (rows []string) {
+	events = slices.DeleteFunc(slices.Clone(events), func(e timedEvent) bool { return e.ms <= e.mark })
+	var versions []timedEvent
+	for _, e := range events {
+		if !slices.ContainsFunc(versions, func(v timedEvent) bool { return v.k == e.k && v.ms > e.ms }) {
+			versions = append(versions, e)
+		}
+	}
+	for _, e := range slices.DeleteFunc(events, func(e timedEvent) bool { return e.ms > mark }) {
+		found := "NULL"
+		for _, v := range versions {
+			if v.k == e.k+1 && v.ms <= e.ms {
+				found = fmt.Sprint(v.v)
+			}
+		}
+		rows = append(rows, fmt.Sprintf("%d | %s", e.ms, found))
+	}
+	return rows
+}
+
 func timedQueries() []timedQuery {
 	const hop, cumulate = "HOP(TABLE e, DESCRIPTOR(ts), INTERVAL '1' SECOND, INTERVAL '3' SECOND)", "CUMULATE(TABLE e, DESCRIPTOR(ts), INTERVAL '1' SECOND, INTERVAL '3' SECOND)"
 	sessions := windowQuery("SESSION(TABLE e PARTITION BY k, DESCRIPTOR(ts), INTERVAL '1' SECOND)", withUnique, nil)
@@ -156,6 +177,8 @@ func timedQueries() []timedQuery {
 		}),
 		{`SELECT a.ms, b.ms FROM (SELECT * FROM e WHERE punctual) a FULL JOIN (SELECT * FROM e WHERE punctual) b
 			ON a.k = b.k AND a.v < b.v AND b.ts >= a.ts - INTERVAL '0.2' SECOND AND b.ts < a.ts + INTERVAL '0.5' SECOND`, judgeIntervalJoin},
+		{`WITH latest AS (SELECT k, v, ts FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY ts DESC) AS n FROM e WHERE punctual) WHERE n = 1)
+			SELECT a.ms, b.v FROM (SELECT * FROM e WHERE punctual) a LEFT JOIN latest FOR SYSTEM_TIME AS OF a.ts AS b ON b.k = a.k + 1`, judgeTemporalJoin},
 	}
 }
 

@@ -40,6 +40,7 @@ type IntervalSide struct {
 	Time  int
 	// A row is held if the watermark is not yet Reach past its time, and until it is Keep past.
 	Reach, Keep int64
+	Zone        Zone
 	Rows        *Bag
 	// Matched is set on an outer side.
 	Matched *store.Map
@@ -117,11 +118,11 @@ func (j *IntervalJoin) absorb(tx *Tx, side int, values []row.Value, weight int64
 		return
 	}
 	matched := matchable && j.meet(tx, side, values, weight, out, emit)
-	if time+own.Reach > j.Agenda.reached() && (matchable || own.Matched != nil) {
+	if own.Zone.instant(time+own.Reach) > j.Agenda.reached() && (matchable || own.Matched != nil) {
 		j.encoded = row.AppendRow(j.encoded[:0], values)
 		own.Rows.Add(j.key, j.encoded, weight)
 		j.timer = append(appendEntry(append(j.timer[:0], byte(side)), j.key, 1), j.encoded...)
-		if j.Agenda.add(time+own.Keep, j.timer, weight); matched && own.Matched != nil {
+		if j.Agenda.add(own.Zone.instant(time+own.Keep), j.timer, weight); matched && own.Matched != nil {
 			AddCount(own.Matched, j.encoded, weight)
 		}
 	} else if !matched && own.Matched != nil {

@@ -47,6 +47,7 @@ type Rank struct {
 	// With an Agenda, End is the column of the window's end.
 	Agenda *Agenda
 	End    int
+	Zone   Zone
 	Late   *atomic.Int64
 
 	touched         keyset.Set
@@ -118,7 +119,7 @@ func (r *Rank) take(tx *Tx, in *row.Batch, start, end int) {
 	for i, p := range r.ofRow {
 		values, weight, state := in.Row(start+i), in.Weights[start+i], &r.states[p]
 		if r.Agenda != nil {
-			if state.closes = millis(values[r.End]) - 1; state.closes <= r.Agenda.reached() {
+			if state.closes = r.Zone.instant(millis(values[r.End]) - 1); state.closes <= r.Agenda.reached() {
 				r.Late.Add(1)
 				continue
 			}

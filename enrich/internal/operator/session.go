@@ -19,6 +19,7 @@ type Sessions struct {
 	Time      int
 	Partition []int
 	Gap       int64
+	Zone      Zone
 	// Bounds holds when a partition's timer is due, and then the start and end of each session, in order.
 	Bounds  *store.Map
 	Waiting Lists
@@ -108,7 +109,7 @@ func (s *Sessions) close(tx *Tx, key []byte, values []row.Value, out *row.Batch,
 		row.DecodeRow(values, encoded)
 		time := millis(values[s.Time])
 		if i := sort.Search(closed, func(i int) bool { return s.open[i].end > time }); i < closed {
-			addWindowed(out, values, weight, s.open[i].start, s.open[i].end)
+			addWindowed(out, values, weight, s.Zone.wall(s.open[i].start), s.Zone.wall(s.open[i].end), s.open[i].end-1)
 			flushIfFull(out, emit)
 		} else {
 			s.entry = appendEntry(s.entry[:0], encoded, weight)

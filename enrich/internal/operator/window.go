@@ -23,10 +23,10 @@ func (s *Shape) timeOf(tx *Tx, values []row.Value, column int, weight int64) (in
 // WindowColumns is how many columns a window adds to a row: its start, its end and its last millisecond.
 const WindowColumns = 3
 
-func addWindowed(out *row.Batch, values []row.Value, weight, start, end int64) {
+func addWindowed(out *row.Batch, values []row.Value, weight, start, end, last int64) {
 	windowed := out.Add(weight)
 	added := windowed[copy(windowed, values):]
-	added[0], added[1], added[2] = timestamp(start), timestamp(end), timestamp(end-1)
+	added[0], added[1], added[2] = timestamp(start), timestamp(end), timestamp(last)
 }
 
 // Windows gives each row once for every window that holds it. It is TUMBLE where Step equals Size.
@@ -36,6 +36,9 @@ type Windows struct {
 	Size, Step, Offset int64
 	// Cumulate has a window grow by Step up to Size, where otherwise it would slide.
 	Cumulate bool
+	// OnWall says that Time is on the clock of Zone already.
+	Zone   Zone
+	OnWall bool
 }
 
 // Transform implements Step.
@@ -44,16 +47,19 @@ func (w *Windows) Transform(tx *Tx, in *row.Batch, emit Emit) {
 	align := func(time, to int64) int64 { return floorDiv(time-w.Offset, to)*to + w.Offset }
 	for i, weight := range in.Weights {
 		time, ok := w.In.timeOf(tx, in.Row(i), w.Time, weight)
+		if !w.OnWall {
+			time = w.Zone.wall(time)
+		}
 		switch {
 		case !ok:
 		case w.Cumulate:
 			for start, end := align(time, w.Size), align(time, w.Step)+w.Step; end <= start+w.Size; end += w.Step {
-				addWindowed(out, in.Row(i), weight, start, end)
+				addWindowed(out, in.Row(i), weight, start, end, w.Zone.instant(end-1))
 				flushIfFull(out, emit)
 			}
 		default:
 			for start := align(time, w.Step); start+w.Size > time; start -= w.Step {
-				addWindowed(out, in.Row(i), weight, start, start+w.Size)
+				addWindowed(out, in.Row(i), weight, start, start+w.Size, w.Zone.instant(start+w.Size-1))
 				flushIfFull(out, emit)
 			}
 		}
@@ -71,6 +77,7 @@ type Hold struct {
 	Time  int
 	// Early is subtracted from the column: a window is complete a millisecond before its end.
 	Early int64
+	Zone  Zone
 	// Lenient takes a row that is exactly at the watermark. Given, if set, holds the time of the last row given, and any later row is taken.
 	Lenient bool
 	Given   *store.Map
@@ -85,11 +92,12 @@ func (h *Hold) Apply(tx *Tx, emit Emit) {
 	passed := h.passed()
 	h.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
-			if time, ok := h.In.timeOf(tx, in.Row(i), h.Time, weight); ok && time-h.Early <= passed {
+			time, ok := h.In.timeOf(tx, in.Row(i), h.Time, weight)
+			if time = h.Zone.instant(time - h.Early); ok && time <= passed {
 				h.Late.Add(1)
 			} else if ok {
 				h.encoded = row.AppendRow(h.encoded[:0], in.Row(i))
-				h.Agenda.add(time-h.Early, h.encoded, weight)
+				h.Agenda.add(time, h.encoded, weight)
 			}
 		}
 	})

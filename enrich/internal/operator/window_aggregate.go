@@ -14,6 +14,7 @@ type WindowAggregate struct {
 	Aggregate
 	// End is the place in Key of the window's end.
 	End    int
+	Zone   Zone
 	Agenda *Agenda
 	// Late, if set, counts the rows whose window has closed. PassLate gives them a group that closes at once.
 	Late     *atomic.Int64
@@ -40,7 +41,7 @@ func (w *WindowAggregate) Apply(tx *Tx, emit Emit) {
 			}
 		}
 		for i := range in.Weights {
-			late := millis(in.Values[i*in.Width+end])-1 <= mark
+			late := w.Zone.instant(millis(in.Values[i*in.Width+end])-1) <= mark
 			if late && w.Late != nil {
 				w.Late.Add(1)
 			}
@@ -59,7 +60,7 @@ func (w *WindowAggregate) Apply(tx *Tx, emit Emit) {
 
 func (w *WindowAggregate) closing(key []byte) int64 {
 	row.DecodeRow(w.grouping[:w.End+1], key)
-	return millis(w.grouping[w.End]) - 1
+	return w.Zone.instant(millis(w.grouping[w.End]) - 1)
 }
 
 func (w *WindowAggregate) save(tx *Tx, width int) {

@@ -147,7 +147,8 @@ func (j *intervalJoin) operator(b *builder) *operator.IntervalJoin {
 	// A window's rows are joined when it closes, and no sooner.
 	for side := 0; j.clock == WindowEnd && side < len(op.Sides); side++ {
 		own := &op.Sides[side]
-		own.Input = &operator.Hold{Input: own.Input, In: own.In, Time: own.Time, Early: 1, Agenda: b.agenda("hold", marks[:]...), Late: &b.LateRows}
+		own.Zone = windowZone(j.join.sides[side])
+		own.Input = &operator.Hold{Input: own.Input, In: own.In, Time: own.Time, Early: 1, Zone: own.Zone, Agenda: b.agenda("hold", marks[:]...), Late: &b.LateRows}
 		own.Reach, own.Keep = -1, -1
 	}
 	op.Agenda = b.agenda("interval", marks[:]...)

@@ -128,7 +128,7 @@ func (r *rank) build(b *builder) built {
 	}
 	op.Leaders = b.state("%s leaders", purpose)
 	if ttl := b.ttlOf(r.input); r.end >= 0 {
-		op.Agenda = b.agenda("rank", b.watermarks(r.input)...)
+		op.Agenda, op.Zone = b.agenda("rank", b.watermarks(r.input)...), windowZone(r.input)
 		b.marks[r] = op.Agenda.Output(0)
 	} else if ttl > 0 && len(r.partition) > 0 {
 		op.Idle = b.chain("idle", operator.IdleFor(ttl))

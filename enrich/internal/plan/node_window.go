@@ -20,6 +20,20 @@ type window struct {
 	size, step, offset int64
 	partition          []int
 	added              []row.Column
+	// onWall says that the time is on the zone's clock already, as a slice's start is.
+	zone   operator.Zone
+	onWall bool
+}
+
+// windowZone returns the zone of the windows that a pruned node's rows are in.
+func windowZone(n node) operator.Zone {
+	if w, ok := n.(*window); ok {
+		return w.zone
+	}
+	if inputs := n.inputs(); len(inputs) > 0 {
+		return windowZone(inputs[0])
+	}
+	return operator.Zone{}
 }
 
 func (w *window) columns() []row.Column { return slices.Concat(w.input.columns(), w.added) }
@@ -40,6 +54,9 @@ func (w *window) describe(names naming) string {
 	text := fmt.Sprintf("Window %s time=%s size=%dms step=%dms offset=%dms", w.kind, input[w.time], w.size, w.step, w.offset)
 	if w.kind == "SESSION" {
 		text = fmt.Sprintf("Window SESSION time=%s gap=%dms partition=[%s]", input[w.time], w.size, columnNames(input, w.partition))
+	}
+	if w.zone.Location != nil {
+		text += " zone=" + w.zone.Location.String()
 	}
 	return text
 }
@@ -67,7 +84,7 @@ func (w *window) prune(need []bool) (node, moves) {
 
 func (w *window) build(b *builder) built {
 	in := operator.NewShape(w.input.columns())
-	step := &operator.Windows{In: in, Time: w.time, Size: w.size, Step: w.step, Offset: w.offset, Cumulate: w.kind == "CUMULATE"}
+	step := &operator.Windows{In: in, Time: w.time, Size: w.size, Step: w.step, Offset: w.offset, Cumulate: w.kind == "CUMULATE", Zone: w.zone, OnWall: w.onWall}
 	if w.kind != "SESSION" && w.clock != ProcessingTime {
 		return b.step(w, step, false)
 	}
@@ -77,7 +94,7 @@ func (w *window) build(b *builder) built {
 		return built{op: &operator.Pipe{Input: input, Step: step}}
 	}
 	op := &operator.Sessions{
-		Input: input, In: in, Time: w.time, Partition: w.partition, Gap: w.size, Agenda: b.agenda("session", mark), Late: &b.LateRows,
+		Input: input, In: in, Time: w.time, Partition: w.partition, Gap: w.size, Zone: w.zone, Agenda: b.agenda("session", mark), Late: &b.LateRows,
 		Bounds: b.state("sessions by %d", len(w.partition)), Waiting: operator.Lists{Pages: b.state("session rows %d", in.Width)},
 	}
 	b.marks[w] = op.Agenda.Output(0)

@@ -82,6 +82,7 @@ func (w *windowAggregate) sliced() *windowAggregate {
 	partial := *w.groups
 	partial.input = &project{input: &slice, exprs: arguments.exprs, out: arguments.out}
 	spread := *windows
+	spread.onWall = true
 	spread.input, spread.clock = &windowAggregate{&partial, w.end, overRows}, EventTime
 	final := &aggregate{input: &spread, out: w.groups.out, clause: w.groups.clause}
 	for i, c := range w.groups.key {
@@ -120,7 +121,7 @@ func combining(call aggregateCall, result row.Type) foldBuilder {
 
 func (w *windowAggregate) build(b *builder) built {
 	a := w.groups
-	op := &operator.WindowAggregate{End: w.end, PassLate: w.layer == overRows}
+	op := &operator.WindowAggregate{End: w.end, Zone: windowZone(a.input), PassLate: w.layer == overRows}
 	op.Input, op.Key, op.KeyShape = b.input(a.input), a.key, operator.NewShape(a.out[:len(a.key)])
 	var layout []string
 	op.Calls, layout = buildCalls(b, a.calls, a.input.updatedBy() == "")

@@ -68,8 +68,8 @@ func (p *planner) window(at sql.Pos, kind string, r relation, timeColumn sql.Exp
 			return r, errNoTimeAttribute(timeColumn.Position(), kind)
 		}
 	}
-	if zone := p.functions.Scalar.Zone(); zone != nil && bound.Type().Kind == row.KindTimestampLTZ {
-		return r, unsupported(at, kind+" on TIMESTAMP_LTZ or processing time, under the time zone "+zone.String()+",")
+	if bound.Type().Kind == row.KindTimestampLTZ {
+		w.zone.Location = p.functions.Scalar.Zone()
 	}
 	if err := p.windowIntervals(at, w, intervals); err != nil {
 		return r, err
@@ -153,7 +153,9 @@ func (p *planner) groupWindow(s *sql.Select, from relation) (*sql.Select, relati
 	if i := slices.IndexFunc(s.GroupBy, func(g sql.Grouping) bool { return g.Kind != sql.GroupExprs }); i >= 0 {
 		return s, from, unsupported(s.GroupBy[i].Pos, "GROUPING SETS, ROLLUP or CUBE beside GROUP BY "+kind)
 	}
-	if wanted := map[string]int{"TUMBLE": 2, "HOP": 3, "SESSION": 2}[kind]; len(call.Args) != wanted {
+	if wanted := map[string]int{"TUMBLE": 2, "HOP": 3, "SESSION": 2}[kind]; len(call.Args) == wanted+1 {
+		return s, from, unsupported(call.Args[wanted].Position(), "an offset in GROUP BY "+kind)
+	} else if len(call.Args) != wanted {
 		return s, from, call.Errorf(problem.BadSQL, "in GROUP BY, %s takes a time and %d interval(s)", kind, wanted-1)
 	}
 	if kind != "SESSION" {
