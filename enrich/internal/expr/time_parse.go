@@ -165,11 +165,11 @@ func (r *timeReader) century(year int) int {
 }
 
 // americanZones gives the hours west of UTC of the abbreviations that Java reads in English.
-var americanZones = map[string]time.Duration{"EDT": 4, "EST": 5, "CDT": 5, "CST": 6, "MDT": 6, "MST": 7, "PDT": 7, "PST": 8}
+var americanZones = map[string]int{"EDT": 4, "EST": 5, "CDT": 5, "CST": 6, "MDT": 6, "MST": 7, "PDT": 7, "PST": 8}
 
 func (r *timeReader) zone() bool {
 	if hours, known := americanZones[r.rest[:min(3, len(r.rest))]]; known {
-		r.rest, r.offset = r.rest[3:], -hours*time.Hour
+		r.rest, r.offset = r.rest[3:], -time.Duration(hours)*time.Hour
 		return true
 	}
 	named := r.word("UTC") || r.word("GMT") || r.word("Z")
