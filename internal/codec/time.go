@@ -31,6 +31,37 @@ func ParseTime(text string, precision int) (row.Value, error) {
 // ParseTimestamp reads a timestamp in SQL form or RFC 3339, dropping the digits past precision.
 // One with an offset is moved to UTC.
 func ParseTimestamp(text string, precision int) (row.Value, error) {
+	if micros, ok := plainTimestamp(text); ok && precision >= 3 {
+		return row.Int(micros), nil
+	}
+	return scanTimestamp(text, precision)
+}
+
+// plainTimestamp reads the commonest spellings, 2024-01-31 08:30:00 with or without T, milliseconds and Z, by position.
+func plainTimestamp(text string) (micros int64, ok bool) {
+	const whole, withMillis = len("2024-01-31 08:30:00"), len("2024-01-31 08:30:00.000")
+	text = strings.TrimSuffix(text, "Z")
+	if len(text) < whole || text[4] != '-' || text[7] != '-' || text[10] != ' ' && text[10] != 'T' || text[13] != ':' || text[16] != ':' {
+		return 0, false
+	}
+	var highest byte
+	pair := func(at int) int64 {
+		tens, ones := text[at]-'0', text[at+1]-'0'
+		highest = max(highest, tens, ones)
+		return int64(tens)*10 + int64(ones)
+	}
+	var millis int64
+	if len(text) == withMillis && text[whole] == '.' {
+		millis = pair(20)*10 + pair(21)%10
+	} else if len(text) != whole {
+		return 0, false
+	}
+	days, ok := civilDay(pair(0)*100+pair(2), pair(5), pair(8))
+	hour, minute, second := pair(11), pair(14), pair(17)
+	return (days*secondsPerDay+hour*3600+minute*60+second)*1e6 + millis*1000, ok && highest <= 9 && hour < 24 && minute < 60 && second < 60
+}
+
+func scanTimestamp(text string, precision int) (row.Value, error) {
 	s := timeScanner{text: trim(text)}
 	days := s.date()
 	seconds, nanos := s.timeAfterDate()
@@ -110,18 +141,22 @@ func (s *timeScanner) date() (days int64) {
 	s.require(s.skip('-'))
 	month := s.number(1, 2)
 	s.require(s.skip('-'))
-	day := s.number(1, 2)
+	days, exists := civilDay(year, month, s.number(1, 2))
+	s.require(exists)
+	return days
+}
+
+// civilDay returns the days since the epoch.
+func civilDay(year, month, day int64) (days int64, exists bool) {
 	if month < 1 || month > 12 {
-		s.bad = true
-		return 0
+		return 0, false
 	}
 	start, end := daysBeforeMonth[month-1], daysBeforeMonth[month]
 	if year%4 == 0 && (year%100 != 0 || year%400 == 0) && month >= 2 {
 		start, end = start+min(month-2, 1), end+1
 	}
-	s.require(day >= 1 && day <= end-start)
 	earlierLeapYears := (year+3)/4 - (year+99)/100 + (year+399)/400
-	return firstDay + year*365 + earlierLeapYears + start + day - 1
+	return firstDay + year*365 + earlierLeapYears + start + day - 1, day >= 1 && day <= end-start
 }
 
 func (s *timeScanner) clock() (seconds, nanos int64) {

@@ -21,6 +21,7 @@ type regex struct {
 	linear       *regexp.Regexp
 	backtracking *regexp2.Regexp
 	groups       int
+	landmark     landmark // for the linear engine
 }
 
 // compileRegexp returns nil, nil for a pattern that Java would refuse too.
@@ -44,7 +45,7 @@ func compileRegexp(pattern string, mayBacktrack bool) (*regex, error) {
 	}
 	compiled, err := regexp.Compile(translated)
 	if err == nil {
-		return &regex{linear: compiled, groups: compiled.NumSubexp()}, nil
+		return &regex{linear: compiled, groups: compiled.NumSubexp(), landmark: findLandmark(translated)}, nil
 	}
 	if fault, ok := errors.AsType[*syntax.Error](err); ok && isMalformed(fault) {
 		return nil, nil
@@ -81,7 +82,8 @@ func (k *call) regexpArg(i int) (prepared[regex], error) {
 
 func (re *regex) matches(c *Context, s string) bool {
 	if re.linear != nil {
-		return re.linear.MatchString(s)
+		from, possible := re.landmark.skip(s)
+		return possible && re.linear.MatchString(s[from:])
 	}
 	return re.first(c, s) != nil
 }
@@ -89,12 +91,26 @@ func (re *regex) matches(c *Context, s string) bool {
 // first returns the start and end, in bytes, of the first match and of each of its groups.
 func (re *regex) first(c *Context, s string) []int {
 	if re.linear != nil {
-		return re.linear.FindStringSubmatchIndex(s)
+		return re.firstLinear(s)
 	}
 	if found := re.search(c, s, true); found != nil {
 		return found[0]
 	}
 	return nil
+}
+
+func (re *regex) firstLinear(s string) []int {
+	from, possible := re.landmark.skip(s)
+	if !possible {
+		return nil
+	}
+	bounds := re.linear.FindStringSubmatchIndex(s[from:])
+	for i, at := range bounds {
+		if at >= 0 {
+			bounds[i] += from
+		}
+	}
+	return bounds
 }
 
 func (re *regex) all(c *Context, s string) [][]int {

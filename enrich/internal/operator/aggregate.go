@@ -244,8 +244,7 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 			a.result(tx, grouping.Values, now, 1, out)
 		}
 		if exists {
-			a.encoded = row.AppendRow(a.encoded[:0], now)
-			a.Groups.PutAt(a.places[g], a.touched.Hashes()[g], key, a.encoded)
+			a.put(g, key, now)
 		} else if existed {
 			a.Groups.Delete(key)
 		}
@@ -254,6 +253,14 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 	flush(out, emit)
 	tx.Release(out)
 	a.forgetTouched()
+}
+
+// encodedRoom keeps the encoding of a small group on its fast path, which wants room to spare.
+const encodedRoom = 256
+
+func (a *Aggregate) put(g int, key []byte, slots []row.Value) {
+	a.encoded = row.AppendRow(slices.Grow(a.encoded[:0], encodedRoom), slots)
+	a.Groups.PutAt(a.places[g], a.touched.Hashes()[g], key, a.encoded)
 }
 
 func (a *Aggregate) forgetTouched() {

@@ -68,8 +68,7 @@ func (w *WindowAggregate) save(tx *Tx, width int) {
 	for g := range w.touched.Len() {
 		key, now := w.touched.Key(g), w.slots[g*width:][:width]
 		now[0] = row.Int(now[0].Int())
-		w.encoded = row.AppendRow(w.encoded[:0], now)
-		if w.Groups.PutAt(w.places[g], w.touched.Hashes()[g], key, w.encoded); w.earlier[g*width].IsNull() {
+		if w.put(g, key, now); w.earlier[g*width].IsNull() {
 			w.Agenda.add(w.closing(key), key, 0)
 		}
 	}
