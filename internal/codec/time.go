@@ -31,8 +31,10 @@ func ParseTime(text string, precision int) (row.Value, error) {
 // ParseTimestamp reads a timestamp in SQL form or RFC 3339, dropping the digits past precision.
 // One with an offset is moved to UTC.
 func ParseTimestamp(text string, precision int) (row.Value, error) {
-	if micros, ok := plainTimestamp(text); ok && precision >= 3 {
-		return row.Int(micros), nil
+	if precision >= 3 {
+		if micros, ok := plainTimestamp(text); ok {
+			return row.Int(micros), nil
+		}
 	}
 	return scanTimestamp(text, precision)
 }
