@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -100,14 +99,12 @@ func fill(b *testing.B, db *testservices.Database) {
 
 // serve runs the binary with default flags until the benchmark ends, and returns its URL.
 func serve(b *testing.B) string {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(b, err)
-	must(b, free.Close())
-	process := exec.CommandContext(b.Context(), *binary, "--listen", free.Addr().String(), "--data", b.TempDir(), "--log-level", "warn")
+	address := testservices.FreeAddr(b)
+	process := exec.CommandContext(b.Context(), *binary, "--listen", address, "--data", b.TempDir(), "--log-level", "warn")
 	process.Stderr = os.Stderr
 	must(b, process.Start())
 	b.Cleanup(func() { _ = process.Wait() }) // it was killed
-	server := "http://" + free.Addr().String()
+	server := "http://" + address
 	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
 		if response, err := http.Get(server + "/readyz"); err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
 			return server

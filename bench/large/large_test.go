@@ -141,16 +141,14 @@ func start(b *testing.B) *server {
 		build.Stderr = os.Stderr
 		must(b, build.Run())
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(b, err)
-	must(b, free.Close())
-	process := exec.CommandContext(b.Context(), program, "--listen", free.Addr().String(), "--data", b.TempDir(),
+	address := testservices.FreeAddr(b)
+	process := exec.CommandContext(b.Context(), program, "--listen", address, "--data", b.TempDir(),
 		"--memory", "256MB", "--log-level", "warn", "--cpu-profile", *profile)
 	process.Cancel = func() error { return process.Process.Signal(os.Interrupt) }
 	process.Stderr = os.Stderr
 	must(b, process.Start())
 	b.Cleanup(func() { _ = process.Wait() }) // the context has stopped it
-	s := &server{b: b, url: "http://" + free.Addr().String(), pid: process.Process.Pid}
+	s := &server{b: b, url: "http://" + address, pid: process.Process.Pid}
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		if _, err := s.call(http.MethodGet, "/readyz", ""); err == nil || time.Now().After(deadline) {
 			must(b, err)

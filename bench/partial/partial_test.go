@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -138,23 +137,21 @@ func startJoinery(b *testing.B, db *testservices.Database) (url string) {
 			b.Fatalf("%v: %s", err, output)
 		}
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(b, err)
-	must(b, free.Close())
-	server := exec.Command(*binary, "--listen", free.Addr().String(), "--data", b.TempDir(), "--redis", testservices.Redis(b).URL, "--log-level", "warn", "--cpu-profile", *profile)
+	address := testservices.FreeAddr(b)
+	server := exec.Command(*binary, "--listen", address, "--data", b.TempDir(), "--redis", testservices.Redis(b).URL, "--log-level", "warn", "--cpu-profile", *profile)
 	server.Stderr = os.Stderr
 	must(b, server.Start())
 	b.Cleanup(func() {
 		_ = server.Process.Signal(os.Interrupt)
 		_ = server.Wait()
 	})
-	url = "http://" + free.Addr().String()
+	url = "http://" + address
 	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if _, err := call(http.MethodGet, url+"/readyz", nil); err == nil {
 			break
 		}
 	}
-	_, err = call(http.MethodPost, url+"/v1/sql", []byte(`CREATE TABLE orders (order_id BIGINT, user_id BIGINT, amount BIGINT);
+	_, err := call(http.MethodPost, url+"/v1/sql", []byte(`CREATE TABLE orders (order_id BIGINT, user_id BIGINT, amount BIGINT);
 		CREATE TABLE users WITH ('connector' = 'jdbc', 'table-name' = 'users', 'lookup.partial-cache.expire-after-write' = '10 min', `+db.Options()+`);
 		CREATE VIEW enriched AS SELECT o.*, u.name, u.email, u.age, u.city
 		FROM orders o LEFT JOIN users FOR SYSTEM_TIME AS OF PROCTIME() u ON o.user_id = u.id`))
