@@ -12,7 +12,7 @@ import (
 // maxRanges bounds a table's checksums, and so its Position to 1.5 MiB.
 const maxRanges = 1 << 16
 
-// rangeSum sums up the rows whose keys hash to one range.
+// rangeSum sums up the rows whose keys are in one range.
 type rangeSum struct {
 	rows uint64
 	// content and keys are the XOR of the rows' hashes, and of their keys'. The server computes only the first.
@@ -33,13 +33,13 @@ func (d *digester) signature() []byte {
 	for i, column := range d.schema.Columns {
 		_, _ = fmt.Fprintf(hash, "%q %s %v;", column.Name, column.Type, d.sources[i])
 	}
-	_, _ = fmt.Fprint(hash, d.schema.Key)
-	return hash.Sum([]byte("ranges1:"))
+	_, _ = fmt.Fprint(hash, d.schema.Key, d.lead)
+	return hash.Sum([]byte("ranges2:"))
 }
 
 // encode makes the Position of a version that has these sums.
 func (d *digester) encode(sums []rangeSum) []byte {
-	position := binary.LittleEndian.AppendUint64(d.signature(), d.salt)
+	position := binary.LittleEndian.AppendUint64(append(d.signature(), byte(d.runBits)), d.salt)
 	for _, sum := range sums {
 		for _, word := range [...]uint64{sum.rows, sum.content, sum.keys} {
 			position = binary.LittleEndian.AppendUint64(position, word)
@@ -48,13 +48,14 @@ func (d *digester) encode(sums []rangeSum) []byte {
 	return position
 }
 
-// resume takes up the salt and sums of a Position. It returns nil if that is for other columns.
+// resume takes up the runs, salt and sums of a Position. It returns nil if that is for other columns.
 func (d *digester) resume(position []byte) []rangeSum {
 	rest, fits := bytes.CutPrefix(position, d.signature())
 	ranges := len(rest) / rangeSumSize
-	if !fits || len(rest)%rangeSumSize != 8 || bits.OnesCount(uint(ranges)) != 1 {
+	if !fits || len(rest)%rangeSumSize != 1+8 || bits.OnesCount(uint(ranges)) != 1 {
 		return nil
 	}
+	d.runBits, rest = int(int8(rest[0])), rest[1:]
 	next := func() uint64 {
 		word := binary.LittleEndian.Uint64(rest)
 		rest = rest[8:]

@@ -30,6 +30,8 @@ type digester struct {
 	schema  *row.Schema
 	sources []sourceColumn // of each column
 	ranges  int            // a power of two
+	// lead is the column that runs could follow. runBits gives their length, unless the keys are hashed.
+	lead, runBits int
 	// salt keeps anyone who can write to the table from preparing rows whose hashes collide.
 	salt uint64
 	text []byte
@@ -72,6 +74,9 @@ func (d *digester) spellSQL(t *table, column int) string {
 
 // rangeSQL gives the range that a row is in.
 func (d *digester) rangeSQL(t *table) string {
+	if d.runBits != hashed {
+		return fmt.Sprintf("(%s & %d)", d.runSQL(), d.ranges-1)
+	}
 	parts := make([]string, len(d.schema.Key))
 	for i, column := range d.schema.Key {
 		parts[i] = d.spellSQL(t, column)
@@ -91,6 +96,9 @@ func (d *digester) hashSQL(t *table) string {
 
 // rangeOf mirrors rangeSQL.
 func (d *digester) rangeOf(values []row.Value) int {
+	if d.runBits != hashed {
+		return int(d.runOf(values) % uint64(d.ranges))
+	}
 	d.text = d.text[:0]
 	for _, column := range d.schema.Key {
 		d.text = d.spell(append(d.text, digestSeparator), column, values[column])

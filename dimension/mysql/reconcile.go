@@ -1,4 +1,4 @@
-// Cheap refresh. Keys are hashed into ranges, which works for a key of any type, order or spread.
+// Cheap refresh. Keys are dealt to ranges in runs, or else hashed, which works for a key of any type, order or spread.
 // In one snapshot the server sums up each range, and those that differ from the engine's are fetched.
 //
 // The engine's sums come from the last committed Position or else from the rows that it holds,
@@ -51,7 +51,7 @@ func (p *pass) reconcile(ctx context.Context) error {
 	}
 	history := &p.table.history
 	held := d.resume(p.Position)
-	if rows := totalRows(held); held == nil || rangesFor(rows) > 2*len(held) {
+	if rows := totalRows(held); held == nil || rangesFor(rows) > 2*len(held) || d.isCrowded(held) {
 		if held, err = p.sumHeld(ctx, d, max(rows, history.rows)); err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (p *pass) reconcile(ctx context.Context) error {
 	if err := p.beginSnapshot(ctx); err != nil {
 		return err
 	}
-	c := bothSums{digester: d, held: held}
+	c := bothSums{digester: d, held: held, extended: map[int]bool{}}
 	if c.source, err = p.sumSource(ctx, d); err != nil {
 		return err
 	}
@@ -117,12 +117,27 @@ func (p *pass) newDigester(ctx context.Context) (*digester, error) {
 		}
 		d.sources = append(d.sources, source)
 	}
-	return d, nil
+	d.lead, err = p.findLead(ctx, d)
+	return d, err
 }
 
 // sumHeld starts afresh from the engine's rows, of which there are about so many.
 func (p *pass) sumHeld(ctx context.Context, d *digester, rows int) ([]rangeSum, error) {
+	keys, err := p.readExtent(ctx, d)
+	if err != nil {
+		return nil, err
+	}
 	d.salt, d.ranges = rand.Uint64(), rangesFor(rows)
+	d.runBits = d.runBitsFor(keys)
+	sums, err := p.sumEachHeld(ctx, d)
+	if err != nil || !d.isCrowded(sums) {
+		return sums, err
+	}
+	d.runBits = hashed
+	return p.sumEachHeld(ctx, d)
+}
+
+func (p *pass) sumEachHeld(ctx context.Context, d *digester) ([]rangeSum, error) {
 	sums := make([]rangeSum, d.ranges)
 	return sums, p.Held(ctx, func(batch *row.Batch) error {
 		for i := range batch.Len() {
@@ -169,6 +184,8 @@ var errMisplaced = errors.New("the ranges disagree")
 type bothSums struct {
 	*digester
 	held, source []rangeSum
+	// extended marks the ranges whose fetch began with exactly the keys held, as it does after appends.
+	extended map[int]bool
 }
 
 func (c *bothSums) differs(at int) bool {
@@ -176,18 +193,21 @@ func (c *bothSums) differs(at int) bool {
 }
 
 func (p *pass) fetchDifferences(ctx context.Context, c *bothSums) error {
-	var differing []string
+	var differing []int
 	for at := range c.source {
 		if c.differs(at) {
-			differing = append(differing, strconv.Itoa(at))
+			differing = append(differing, at)
 		}
 	}
-	whole, list := len(differing) > c.ranges/wholeShare, strings.Join(differing, ",")
+	whole := len(differing) > c.ranges/wholeShare
 	fetched := make([]uint64, c.ranges)
 	var keys []uint64
 	tally := func(batch *row.Batch) error {
 		for i := range batch.Len() {
 			at, key := c.rangeOf(batch.Row(i)), c.keyHash(batch.Row(i))
+			if !whole && fetched[at] == c.held[at].rows && c.source[at].keys == c.held[at].keys {
+				c.extended[at] = true
+			}
 			fetched[at]++
 			c.source[at].keys ^= key
 			if !whole && c.source[at].rows == c.held[at].rows+1 && len(keys) < maxInsertCandidates {
@@ -197,12 +217,10 @@ func (p *pass) fetchDifferences(ctx context.Context, c *bothSums) error {
 		return p.emit(batch)
 	}
 	if len(differing) > 0 {
-		err := p.read(ctx, func(shard *table) string {
-			if whole {
-				return ""
-			}
-			return " WHERE " + c.rangeSQL(shard) + " IN (" + list + ")"
-		}, tally)
+		where, err := p.selection(ctx, c, differing, whole)
+		if err == nil {
+			err = p.read(ctx, where, tally)
+		}
 		if err != nil {
 			return err
 		}
@@ -222,17 +240,40 @@ func (p *pass) fetchDifferences(ctx context.Context, c *bothSums) error {
 	return nil
 }
 
+// selection returns what gives each shard's clause for the rows of some ranges.
+func (p *pass) selection(ctx context.Context, c *bothSums, ranges []int, whole bool) (func(shard *table) string, error) {
+	if whole {
+		return func(*table) string { return "" }, nil
+	}
+	numbers := make([]string, len(ranges))
+	for i, at := range ranges {
+		numbers[i] = strconv.Itoa(at)
+	}
+	condition := " IN (" + strings.Join(numbers, ",") + ")"
+	if c.runBits != hashed {
+		keys, err := p.readExtent(ctx, c.digester)
+		if err != nil {
+			return nil, err
+		}
+		// The runs come last, so that a server which reads the table anyway tries them on few rows.
+		if runs := c.runsSQL(ranges, keys, min(maxRuns, totalRows(c.source)/len(p.shards)/rowsPerRun)); runs != "" {
+			condition += " AND " + runs
+		}
+	}
+	return func(shard *table) string { return " WHERE " + c.rangeSQL(shard) + condition }, nil
+}
+
 // maxInsertCandidates bounds the keys that are kept to tell a lone insert from a mix that has deletes.
 const maxInsertCandidates = 1 << 16
 
-// gone returns nil if every range has the keys that it had, or those and one of the candidates.
+// gone returns nil if every range has the keys that it had, perhaps extended or with one of the candidates.
 func (c *bothSums) gone(candidates []uint64) func([]row.Value) bool {
 	explained := map[uint64]bool{0: true}
 	for _, key := range candidates {
 		explained[key] = true
 	}
 	for at, now := range c.source {
-		if before := c.held[at]; now.rows < before.rows || !explained[now.keys^before.keys] {
+		if before := c.held[at]; now.rows < before.rows || !c.extended[at] && !explained[now.keys^before.keys] {
 			return func(values []row.Value) bool { return c.differs(c.rangeOf(values)) }
 		}
 	}
