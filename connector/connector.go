@@ -66,6 +66,8 @@ type Dimension interface {
 type Scan struct {
 	Schema *row.Schema // from Describe
 	Reason Reason
+	// Forced says that the engine will take the result even if it deletes most of the table.
+	Forced bool
 	// Restart discards all that this scan has emitted, so that another tier can answer from the start.
 	Restart func()
 	// Position is that of the last Version that was committed, if the engine still holds the rows that it describes.
@@ -94,6 +96,9 @@ var ErrUnchanged = errors.New("unchanged since the last scan")
 type Version struct {
 	// AsOf is when the source was read; for a cached copy, when that was made.
 	AsOf time.Time
+	// ForcedAt is when another server made a Forced scan that led to this version. If that was after the engine's
+	// rows were read, this scan counts as forced too.
+	ForcedAt time.Time
 	// Tier names what answered, such as "mysql", "redis" or "file".
 	Tier string
 	// Partial says that the scan emitted only rows that may have changed, so that a row it left out stays. It needs

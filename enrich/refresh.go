@@ -151,7 +151,7 @@ func (e *Engine) scanAndCommit(ctx context.Context, table *relation, reason conn
 	defer d.close()
 	table.shared.freshness.scanning.Store(true)
 	defer table.shared.freshness.scanning.Store(false)
-	scan := connector.Scan{Schema: table.schema, Reason: reason, Restart: d.restart, Position: table.position(), Delete: d.remove, Held: e.held(table.ID)}
+	scan := connector.Scan{Schema: table.schema, Reason: reason, Forced: force, Restart: d.restart, Position: table.position(), Delete: d.remove, Held: e.held(table.ID)}
 	version, err := table.link.Dimension.Scan(ctx, scan, d.add)
 	if errors.Is(err, connector.ErrUnchanged) {
 		d.restart()
@@ -171,6 +171,9 @@ func (e *Engine) scanAndCommit(ctx context.Context, table *relation, reason conn
 	}
 	if err := d.finish(ctx, version); err != nil {
 		return 0, err
+	}
+	if known := table.shared.freshness.version.Load(); known != nil && version.ForcedAt.After(known.AsOf) {
+		force = true
 	}
 	if size := table.shared.rowCount.Load(); !force && size >= heldFrom && d.deleted > size/2 {
 		return 0, problem.New(problem.RefreshHeld, "the scan of %s would delete %d of its %d rows, so it is held; if that is right, refresh with force=true", table.Name, d.deleted, size)

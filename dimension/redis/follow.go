@@ -81,6 +81,9 @@ func (s *scan) adopted(position []byte) holding {
 	}
 	next.position, next.stamp, next.pings, next.led = position, p.Stamp, p.Pings, false
 	next.asOf, next.proof = later(next.asOf, s.seen.asOf()), s.pinged.Load()+1
+	if p.ForcedAt != 0 {
+		next.forcedAt = s.seen.local(p.ForcedAt)
+	}
 	return next
 }
 
@@ -107,7 +110,9 @@ func (s *scan) follow(ctx context.Context) (connector.Version, error) {
 			s.resign()
 		}
 	})
-	return connector.Version{AsOf: next.asOf, Tier: tierName, Partial: partial, Position: next.enginePosition(), Settle: settle}, nil
+	return connector.Version{
+		AsOf: next.asOf, ForcedAt: next.forcedAt, Tier: tierName, Partial: partial, Position: next.enginePosition(), Settle: settle,
+	}, nil
 }
 
 // load answers a FirstLoad. The copy serves if the source can bring it up to date, or cannot be reached.

@@ -106,8 +106,10 @@ type sighting struct {
 }
 
 // asOf returns the time of the copy's read by this server's clock, and at does the reverse. Both err on the early side.
-func (s *sighting) asOf() time.Time {
-	return s.sent.Add(-time.Duration(max(0, s.now-s.copy.At)) * time.Microsecond)
+func (s *sighting) asOf() time.Time { return s.local(s.copy.At) }
+
+func (s *sighting) local(at int64) time.Time {
+	return s.sent.Add(-time.Duration(max(0, s.now-at)) * time.Microsecond)
 }
 
 func (s *sighting) at(asOf time.Time) int64 { return s.now - s.received.Sub(asOf).Microseconds() }

@@ -190,6 +190,33 @@ func TestAHeldMassDeleteIsNotPublished(t *testing.T) {
 	}
 }
 
+func TestForcingAMassDeleteOnOneServerReachesTheOthersOnce(t *testing.T) {
+	s := newSite(t)
+	a, b := s.start(often), s.start(often)
+	holdDelete := func() {
+		s.db.Exec(t, "DELETE FROM users WHERE id > 10")
+		for _, n := range []node{a, b} {
+			waitUntil(t, "the delete is held", func() bool { return strings.Contains(n.status("users").LastError, "held") })
+		}
+	}
+	s.awaitSharing(a, b)
+	holdDelete()
+	_, err := a.Refresh(t.Context(), "users", true)
+	noError(t, err)
+	s.spread(a, b)
+
+	s.db.Exec(t, "INSERT INTO users SELECT seq, 0 FROM seq_11_to_1200")
+	s.spread(a, b)
+	holdDelete()
+	newcomer := s.start(often) // it has no rows to protect, so it publishes the ten
+	s.spread(newcomer)
+	scans := b.status("users").Refreshes
+	waitUntil(t, "it has met the copy", func() bool { return b.status("users").Refreshes > scans+5 })
+	if rows := b.status("users").Rows; rows != 1200 {
+		t.Errorf("an earlier force let a delete through, leaving %d rows", rows)
+	}
+}
+
 func TestASmallChangeToALargeTableTravelsAsADelta(t *testing.T) {
 	s := newSite(t)
 	s.db.Exec(t, "INSERT INTO users SELECT seq, -CAST(RAND(1) * 1e18 AS SIGNED) FROM seq_1201_to_50000")

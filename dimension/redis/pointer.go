@@ -38,6 +38,8 @@ type pointer struct {
 	Pings map[string]uint64
 	// At is the time of the read by Redis's clock, in microseconds. It gives the copy's age on any server.
 	At int64
+	// ForcedAt is that of the last forced read, if there was one. It lets followers take a mass delete.
+	ForcedAt int64 `json:",omitempty"`
 	// Slack is how much later than the interval the next copy may come, given what scans and uploads cost.
 	Slack time.Duration
 

@@ -107,6 +107,9 @@ func (s *scan) ownRead(version connector.Version) holding {
 	if next.asOf.IsZero() {
 		next.asOf = s.started
 	}
+	if s.request.Forced {
+		next.forcedAt = next.asOf
+	}
 	if s.seen != nil {
 		next.pings = s.seen.pings
 	}

@@ -38,6 +38,8 @@ type holding struct {
 	stamp stamp
 	pings map[string]uint64
 	asOf  time.Time
+	// forcedAt is the time of the last forced read among those that led here.
+	forcedAt time.Time
 	// proof is the first of this server's pings that was sent after that read.
 	proof uint64
 	// led says that this server made the read under the lease.

@@ -103,6 +103,12 @@ func (u *upload) addDelta(ctx context.Context, next *pointer, first int) (err er
 func (u *upload) commit(ctx context.Context, next *pointer) (err error) {
 	old := u.seen.copy
 	next.Stamp, next.Pings, next.Revision, next.At = u.of.stamp, u.of.pings, u.of.revision, u.seen.at(u.of.asOf)
+	if old != nil {
+		next.ForcedAt = old.ForcedAt
+	}
+	if !u.of.forcedAt.IsZero() {
+		next.ForcedAt = max(next.ForcedAt, u.seen.at(u.of.forcedAt))
+	}
 	next.Slack = time.Duration(cycleFactor*u.scanCost.Load() + 2*u.baseCost.Load())
 	if len(u.of.position) == 0 {
 		next.Position = ""
