@@ -38,7 +38,7 @@ func (d *diff) restart() {
 	d.scratch.Discard()
 	d.changes.Reset()
 	d.changes.At(d.engine.now())
-	d.seen, d.matched, d.deleted = d.scratch.NewMap(), 0, 0
+	d.seen, d.matched, d.deleted = d.scratch.NewMap().InOrder(), 0, 0
 	d.table.shared.freshness.scanned.Store(0)
 }
 
@@ -63,7 +63,7 @@ func errRepeatedKey(schema *row.Schema, values []row.Value) error {
 func (d *diff) add(batch *row.Batch) (err error) {
 	schema := d.table.schema
 	d.table.shared.freshness.scanned.Add(int64(batch.Len()))
-	d.table.rows.ReadShared(func(held store.Shared) {
+	d.table.rows.ReadInOrder(func(held *store.Cursor) {
 		for i := range batch.Len() {
 			d.key, d.encoded = encodeRow(schema, d.key, d.encoded, batch.Row(i))
 			_, copies := operator.AddCount(d.seen, d.key, 1)

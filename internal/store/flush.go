@@ -28,6 +28,7 @@ func (g *Group) beginFlush() flush {
 	for id, m := range g.maps {
 		if spans := m.arena.seal(); len(spans) > 0 {
 			job.spans[id], job.maps[id], m.stored = spans, m, true
+			m.bookmark.release(g.store) // it would not see this write
 		}
 	}
 	g.unflushed = 0

@@ -34,6 +34,7 @@ func (g *Group) Drop(m *Map) {
 		return
 	}
 	delete(g.maps, m.id)
+	m.bookmark.release(g.store)
 	m.account(-int(m.Resident()))
 	if m.stored {
 		g.store.mu.Lock()

@@ -15,7 +15,7 @@ type Loader struct {
 }
 
 // Loader returns a loader. Nothing else may use the map until Finish.
-func (m *Map) Loader() *Loader { return &Loader{m: m, out: tableSet{store: m.group.store}} }
+func (m *Map) Loader() *Loader { return &Loader{m: m.InOrder(), out: tableSet{store: m.group.store}} }
 
 // minRun is how many keys in a row must ascend before the rest are trusted to.
 const minRun = 10_000
@@ -26,7 +26,7 @@ func (l *Loader) Insert(key, value []byte) bool {
 	if l.run++; ascends {
 		l.highest = append(l.highest[:0], key...)
 	} else {
-		l.Finish()
+		l.endDirect()
 		l.run = 0
 	}
 	if !l.direct && !m.complete && l.run >= minRun {
@@ -52,7 +52,14 @@ func (l *Loader) Insert(key, value []byte) bool {
 
 // Finish makes all that was inserted readable.
 func (l *Loader) Finish() {
+	l.endDirect()
+	l.m.bookmark.release(l.out.store)
+	l.m.bookmark = nil
+}
+
+func (l *Loader) endDirect() {
 	if l.direct {
+		l.m.bookmark.release(l.out.store) // it would not see these tables
 		l.out.ingest()
 		l.m.noteStored(l.highest)
 		l.direct = false

@@ -8,7 +8,7 @@ import (
 	"github.com/joinery/joinery/internal/keyhash"
 )
 
-// Map maps bytes to bytes. Only the owner of its Group may use it, but for ReadShared and Resident.
+// Map maps bytes to bytes. Only the owner of its Group may use it, but for ReadShared, ReadInOrder and Resident.
 // A value that it returns is valid until that key is next written.
 type Map struct {
 	id    uint64
@@ -23,6 +23,8 @@ type Map struct {
 	resident atomic.Int64
 	// highest is no lower than any key that Pebble holds of it, or nil if that is not known.
 	highest atomic.Pointer[[]byte]
+	// bookmark is nil unless the map is InOrder.
+	bookmark *bookmark
 
 	moving sync.RWMutex // held while records are evicted or moved, against ReadShared
 }
@@ -60,10 +62,17 @@ func (m *Map) Entry(key []byte) (e Entry) {
 // one that was just written stalls the processor until every earlier write has reached the cache.
 func (m *Map) Seek(e *Entry, hash uint32, key []byte) {
 	if m.locate(e, hash, key); e.record == nil && m.mayBeStored(key) {
-		if value, found := m.group.store.read(m.group.store.db, m.id, key); found {
+		if value, found := m.readStored(key); found {
 			e.relocate(value, nil, 0, 0)
 		}
 	}
+}
+
+func (m *Map) readStored(key []byte) ([]byte, bool) {
+	if m.bookmark != nil {
+		return m.bookmark.read(m, key)
+	}
+	return m.group.store.read(m.group.store.db, m.id, key)
 }
 
 // mayBeStored spares keys that only rise, as ids and times do, a read that would find nothing.

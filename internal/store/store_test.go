@@ -144,9 +144,9 @@ func TestALoadLargerThanMemoryKeepsEveryKeyAndFindsRepeats(t *testing.T) {
 	defer func() { s.must(s.Close()) }()
 	m := s.NewGroup().NewMap()
 	loader, key := m.Loader(), func(i int) []byte { return fmt.Appendf(nil, "%06d", i) }
-	const count = 3 * minRun
+	const count = 4 * minRun
 	for i := range count {
-		if i == count/2 && loader.Insert(key(i-1), nil) || !loader.Insert(key(i), key(i)) {
+		if i > 0 && i%(3*minRun/2) == 0 && loader.Insert(key(i-1), nil) || !loader.Insert(key(i), key(i)) {
 			t.Fatalf("at key %d, a repeat was taken or a new key refused", i)
 		}
 	}
