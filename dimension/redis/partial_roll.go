@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/internal/redisurl"
 )
 
 // The servers that share a PARTIAL table keep a roll in Redis, and each signs it at every beat. The roll holds two
@@ -223,7 +224,7 @@ func (a *attendance) fail(err error) {
 		a.distrust()
 	}
 	if !a.failing {
-		a.logger.Warn("cannot share lookups through Redis; serving goes on without", "error", err)
+		a.logger.Warn("cannot share lookups through Redis; serving goes on without", "error", redisurl.Explain(err))
 	}
 	a.failing = true
 }

@@ -80,7 +80,7 @@ func (o *outage) note(logger *slog.Logger, err error) {
 	switch {
 	case err != nil && !o.warned && time.Since(o.warnedAt) > warningPause:
 		o.warned, o.warnedAt = true, time.Now()
-		logger.Warn("cannot use Redis; all tables are read from their sources until it works", "error", err)
+		logger.Warn("cannot use Redis; all tables are read from their sources until it works", "error", redisurl.Explain(err))
 	case err == nil && o.warned:
 		o.warned = false
 		logger.Info("Redis works again")

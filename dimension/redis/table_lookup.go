@@ -126,7 +126,7 @@ func (x *keyIndex) Find(ctx context.Context, request connector.Request, found fu
 	for some := range slices.Chunk(questions, pipelineKeys) {
 		replies, err := x.ask(ctx, some)
 		if err != nil {
-			return problem.New(problem.LookupUnanswered, "Redis did not answer for key %s: %v", codec.Quote(some[0].name), err)
+			return problem.New(problem.LookupUnanswered, "Redis did not answer for key %s: %v", codec.Quote(some[0].name), redisurl.Explain(err))
 		}
 		if err = x.deliver(request, some, replies, found); err != nil {
 			return err
@@ -166,6 +166,8 @@ func (x *keyIndex) deliver(request connector.Request, questions []question, repl
 			continue
 		case redis.HasErrorPrefix(err, "WRONGTYPE"):
 			err = fmt.Errorf("its Redis type does not suit 'data-type' = '%s'; hash reads hashes, and json reads strings", x.table.dataType)
+		default:
+			err = redisurl.Explain(err)
 		}
 		if err != nil {
 			return problem.New(problem.LookupUnanswered, "Redis key %s: %v", codec.Quote(q.name), err)

@@ -25,6 +25,34 @@ func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
 	}
 }
 
+func TestAMistakenURLIsGivenItsRemedy(t *testing.T) {
+	t.Parallel()
+	locked := testservices.Redis(t, "--requirepass", "hunter2").Addr
+	sentinel, plain, _ := testservices.RedisSentinel(t)
+	secure, _ := testservices.RedisTLS(t)
+	_, nodes := testservices.RedisCluster(t)
+	var keys []row.Value
+	for id := range int64(20) {
+		keys = append(keys, idKey(id))
+	}
+	for url, want := range map[string]string{
+		"redis://" + locked:                             "wants a password",
+		"redis://:x@" + locked:                          "user and password",
+		"redis+sentinel://" + sentinel.Addr + "/absent": "no master named",
+		"redis+sentinel://" + plain.Addr + "/main":      "not a Sentinel",
+		"redis+cluster://" + plain.Addr:                 "not in a Cluster",
+		"redis://" + sentinel.Addr:                      "redis+sentinel://",
+		"redis://" + nodes[0].Addr:                      "redis+cluster://",
+		"redis://" + secure.Addr:                        "rediss for a TLS port",
+		"rediss://" + plain.Addr:                        "redis for a plain one",
+		secure.URL:                                      "ca_file",
+	} {
+		if _, err := lookUp(t, url, "json", nameSchema, keys...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v", url, err)
+		}
+	}
+}
+
 // sharesAndLooksUp uses a URL for a shared table and for a lookup table.
 func sharesAndLooksUp(t *testing.T, url string) (scanner, follower *keeper) {
 	t.Helper()

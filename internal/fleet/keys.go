@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/redisurl"
 	"github.com/joinery/joinery/internal/replica"
 )
 
@@ -104,7 +105,7 @@ func errNoRedis(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return problem.New(problem.Unavailable, "nothing was applied, because replicas keep each Idempotency-Key in Redis, which cannot be used: %s", err)
+	return problem.New(problem.Unavailable, "nothing was applied, because replicas keep each Idempotency-Key in Redis, which cannot be used: %s", redisurl.Explain(err))
 }
 
 func (c *claim) keepAlive() {

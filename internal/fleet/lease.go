@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/joinery/joinery/internal/redisurl"
 )
 
 // leaseTerm is how long the fleet goes without a leader after one dies.
@@ -99,7 +101,7 @@ func (l *lease) renew(ctx context.Context) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
-		l.heard = "this replica cannot hear how the job is doing, because Redis cannot be used: " + err.Error()
+		l.heard = "this replica cannot hear how the job is doing, because Redis cannot be used: " + redisurl.Explain(err).Error()
 		return l.leading
 	}
 	if l.leading, l.heard, l.live = reply[0] == l.me, reply[2], reply[3:]; l.leading {

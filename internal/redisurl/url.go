@@ -204,7 +204,9 @@ func (e *Endpoint) NewClient() redis.UniversalClient {
 	if e.topology == viaSentinel {
 		failover := several.Failover()
 		failover.DialerRetries = o.DialerRetries
-		return redis.NewFailoverClient(failover)
+		client := redis.NewFailoverClient(failover)
+		client.AddHook(masterName(e.master))
+		return client
 	}
 	cluster := several.Cluster()
 	cluster.DialerRetries = o.DialerRetries

@@ -59,7 +59,6 @@ func (l *Loader) Finish() {
 
 func (l *Loader) endDirect() {
 	if l.direct {
-		l.m.bookmark.release(l.out.store) // it would not see these tables
 		l.out.ingest()
 		l.m.noteStored(l.highest)
 		l.direct = false
