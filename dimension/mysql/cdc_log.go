@@ -246,16 +246,36 @@ func (s *survey) fault(database string) string {
 	return ""
 }
 
+func (l *serverLog) checkSettings(s survey, databases []string) error {
+	for _, database := range databases {
+		if fault := s.fault(database); fault != "" {
+			return l.wrongSetting(fault)
+		}
+	}
+	return nil
+}
+
+// checkTracked is checkSettings for a table that is being followed. A fault is a loss, which outlasts it.
+func (l *serverLog) checkTracked(ctx context.Context, s survey, k *tracker) error {
+	err := l.checkSettings(s, k.databases())
+	if err == nil {
+		return nil
+	}
+	k.doubtAll(time.Now())
+	if k.table.spansDatabases() {
+		_ = k.loadLayouts(ctx) // the log would not tell if the shards at fault were dropped
+	}
+	return err
+}
+
 // check makes sure that changes to the databases are logged, and that the account may read them.
 func (l *serverLog) check(ctx context.Context, databases ...string) error {
 	s, err := l.survey(ctx)
 	if err != nil {
 		return err
 	}
-	for _, database := range databases {
-		if fault := s.fault(database); fault != "" {
-			return l.wrongSetting(fault)
-		}
+	if err := l.checkSettings(s, databases); err != nil {
+		return err
 	}
 	if ids := l.ids.Load(); ids.low == ids.high && strconv.FormatUint(uint64(ids.low), 10) == s.serverID {
 		return problem.New(problem.BadSQL, "'server-id' is %s, which is MySQL's own; choose another, or remove the option", s.serverID)

@@ -35,6 +35,10 @@ type fedLookup struct {
 	mu      sync.Mutex
 	tracker *tracker // nil until the first index
 	indexed []string
+
+	// These are the worker's. failure is the last check's error, and blind says that changes may be going unseen.
+	failure string
+	blind   bool
 }
 
 func newFedLookup(inner *lookup, log logShare, logger *slog.Logger) *fedLookup {
@@ -105,14 +109,14 @@ func (f *fedLookup) follow() {
 	follower := f.log.stream.Follow(binlog.Position{}, k)
 	defer follower.Close()
 	defer ticks.Stop()
-	failing := f.checkStream(follower, false)
+	f.checkStream(follower)
 	f.invalidate()
 	close(f.ready)
 	for {
 		select {
 		case <-f.wake:
 		case <-ticks.C:
-			failing = f.checkStream(follower, failing)
+			f.checkStream(follower)
 		case <-f.ctx.Done():
 			return
 		}
@@ -120,26 +124,31 @@ func (f *fedLookup) follow() {
 	}
 }
 
-// checkStream drops the cache if MySQL answers but its log cannot be read. With MySQL down, the cache is all
-// that there is, and the log is read on from the same place afterwards.
-func (f *fedLookup) checkStream(follower *binlog.Follower, wasFailing bool) (failing bool) {
+// checkStream drops the cache if MySQL answers but its log cannot be used, and once more when it can. With MySQL
+// down, the cache is all that there is, and the log is read on from the same place afterwards.
+func (f *fedLookup) checkStream(follower *binlog.Follower) {
 	s, err := f.log.recentSurvey(f.ctx)
 	down := errors.Is(err, dimension.ErrUnreachable)
+	if err == nil {
+		err = f.log.checkTracked(f.ctx, s, f.tracker)
+	}
 	if err == nil {
 		_, err = f.log.await(f.ctx, follower, lagPatience, s.end)
 	}
 	switch {
 	case f.ctx.Err() != nil:
-		return wasFailing
-	case err != nil && !wasFailing:
+		return
+	case err != nil && err.Error() != f.failure:
+		f.failure = err.Error()
 		f.logger.Warn("following the binlog failed", "error", err)
-	case err == nil && wasFailing:
+	case err == nil && f.failure != "":
+		f.failure = ""
 		f.logger.Info("following the binlog works again")
 	}
-	if err != nil && !down {
+	if !down && (err != nil || f.blind) {
+		f.blind = err != nil
 		f.Changed(f.tracker.schema, nil)
 	}
-	return err != nil
 }
 
 func (f *fedLookup) invalidate() {

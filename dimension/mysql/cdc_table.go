@@ -98,7 +98,7 @@ func (f *fedTable) Scan(ctx context.Context, scan connector.Scan, emit func(*row
 			return connector.Version{}, ctx.Err()
 		}
 	}
-	s, err := f.attach(ctx, scan)
+	s, err := f.checkLog(ctx, scan)
 	if err == nil && scan.Reason == connector.Periodic && !f.mustRescan(scan) {
 		version, err := f.catchUp(ctx, s, scan, emit)
 		if !errors.Is(err, errKeysLost) {
@@ -124,14 +124,29 @@ func (f *fedTable) Scan(ctx context.Context, scan connector.Scan, emit func(*row
 	return f.rescan(ctx, at, scan, emit)
 }
 
-// attach starts to follow the log, from the stored position if that is this table's.
-func (f *fedTable) attach(ctx context.Context, scan connector.Scan) (survey, error) {
-	s, err := f.log.recentSurvey(ctx)
-	if err != nil && scan.Reason != connector.Periodic {
-		s, err = f.log.survey(ctx) // a caller who waits is not given an old failure
+// checkLog makes sure that the log is being followed, and that the table's changes reach it.
+func (f *fedTable) checkLog(ctx context.Context, scan connector.Scan) (survey, error) {
+	check := func(ask func(context.Context) (survey, error)) (survey, error) {
+		s, err := ask(ctx)
+		if err == nil {
+			err = f.attach(ctx, scan)
+		}
+		if err != nil {
+			return s, err
+		}
+		return s, f.log.checkTracked(ctx, s, f.tracker)
 	}
-	if err != nil || f.tracker != nil && f.tracker.schema == scan.Schema {
-		return s, err
+	s, err := check(f.log.recentSurvey)
+	if err != nil && scan.Reason != connector.Periodic {
+		return check(f.log.survey) // a caller who waits is not given an old failure
+	}
+	return s, err
+}
+
+// attach starts to follow the log, from the stored position if that is this table's.
+func (f *fedTable) attach(ctx context.Context, scan connector.Scan) error {
+	if f.tracker != nil && f.tracker.schema == scan.Schema {
+		return nil
 	}
 	f.detach()
 	key := scan.Schema.Key
@@ -140,7 +155,7 @@ func (f *fedTable) attach(ctx context.Context, scan connector.Scan) (survey, err
 	}
 	k := newTracker(f.table, scan.Schema, key, f.wake)
 	if err := k.loadLayouts(ctx); err != nil {
-		return s, err
+		return err
 	}
 	of := xxhash.Sum64String(fmt.Sprint(f.definition, row.Names(scan.Schema.Columns), scan.Schema.Key))
 	if json.Unmarshal(scan.Position, &f.mark) != nil || f.mark.Of != of {
@@ -150,7 +165,7 @@ func (f *fedTable) attach(ctx context.Context, scan connector.Scan) (survey, err
 	if f.mark.At == (binlog.Position{}) {
 		k.doubtAll(f.follower.LastChange())
 	}
-	return s, nil
+	return nil
 }
 
 func (f *fedTable) detach() {

@@ -49,6 +49,8 @@ type tracker struct {
 	mu      sync.Mutex
 	key     []int // the columns of a key; none if every change is a loss
 	layouts map[[2]string]*logLayout
+	// shardDatabases are those of the last layouts read, which it outlasts.
+	shardDatabases []string
 	// alterations counts the statements that may have made the layouts wrong.
 	alterations int
 	pending     map[string]*pendingKey
@@ -173,7 +175,7 @@ func (k *tracker) Statement(statement *binlog.Statement) bool {
 
 func (k *tracker) isNamedIn(statement *binlog.Statement) bool {
 	t := k.table
-	if anyDatabase := t.sharding != nil && t.sharding.databases != nil; !anyDatabase && !statement.Reaches(t.database) {
+	if !t.spansDatabases() && !statement.Reaches(t.database) {
 		return false
 	}
 	if statement.Names(t.name) || statement.StartsWith("drop database", "drop schema") {
@@ -224,7 +226,7 @@ func (k *tracker) lose(at time.Time) {
 	k.pending = map[string]*pendingKey{}
 }
 
-// doubtAll records a loss at the given time, for a table that has no position to go on from.
+// doubtAll records a loss at the given time, for a table that has no position to go on from or no log to trust.
 func (k *tracker) doubtAll(at time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -246,8 +248,10 @@ func (k *tracker) loadLayouts(ctx context.Context) error {
 	alterations := k.alterations
 	k.mu.Unlock()
 	layouts := map[[2]string]*logLayout{}
+	var databases []string
 	err := k.table.withShards(ctx, func(conn *sql.Conn, shards []*table) (err error) {
 		for _, shard := range shards {
+			databases = append(databases, shard.database)
 			if layouts[[2]string{shard.database, shard.name}], err = shard.readLogLayout(ctx, conn, k.schema); err != nil {
 				return err
 			}
@@ -256,10 +260,23 @@ func (k *tracker) loadLayouts(ctx context.Context) error {
 	})
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if err == nil && alterations == k.alterations {
+	if err != nil {
+		return err
+	}
+	if k.shardDatabases = slices.Compact(databases); alterations == k.alterations {
 		k.layouts = layouts
 	}
-	return err
+	return nil
+}
+
+// databases lists those that the table is in.
+func (k *tracker) databases() []string {
+	if !k.table.spansDatabases() {
+		return []string{k.table.database}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.shardDatabases
 }
 
 // backlog is what a tracker holds at one moment.

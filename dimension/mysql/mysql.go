@@ -47,7 +47,7 @@ func Factory(cache dimension.Cache) connector.Factory {
 func newTable(def connector.Definition, at endpoint) (*table, dimension.Identity, error) {
 	t := &table{declared: def.Schema, metadata: def.Metadata, schedule: def.Options.Schedule()}
 	t.readSource(def.Options, at)
-	if t.sharding != nil && t.sharding.databases != nil {
+	if t.spansDatabases() {
 		at.database = "" // a pattern cannot be a connection's default
 	}
 	if t.excluded = readPattern(def.Options, excludeOption); t.excluded != nil && (t.name == "" || !t.infers()) {

@@ -46,6 +46,8 @@ func namePattern(text string) *regexp.Regexp {
 	return pattern
 }
 
+func (t *table) spansDatabases() bool { return t.sharding != nil && t.sharding.databases != nil }
+
 // matches reports whether a table is one that t's name or pattern covers.
 func (t *table) matches(database, name string) bool {
 	s := cmp.Or(t.sharding, &sharding{})

@@ -50,7 +50,7 @@ type Handler interface {
 	Statement(statement *Statement) bool
 	// Commit ends a transaction that concerned the table.
 	Commit(commit Commit)
-	// Gap says that changes were missed.
+	// Gap says that changes may have been missed.
 	Gap()
 }
 

@@ -107,6 +107,11 @@ func (c *session) HandleEvent(event *replication.BinlogEvent) error {
 		return nil
 	case *replication.FormatDescriptionEvent:
 		c.enterFile(event.Header.Timestamp)
+		// Only a server's first file has this time, and only when read from its start. Since the file before,
+		// the server may have run with its log off or filtered.
+		if body.CreateTimestamp != 0 {
+			c.gap()
+		}
 	case *replication.TransactionPayloadEvent:
 		for _, inner := range body.Events {
 			c.handle(inner)
@@ -156,9 +161,15 @@ func (c *session) handle(event *replication.BinlogEvent) {
 		if kind := event.Header.EventType; kind == replication.XA_PREPARE_LOG_EVENT {
 			c.commit(true)
 		} else if kind == replication.INCIDENT_EVENT {
-			for f := range c.stream.followers {
-				f.handler.Gap()
-			}
+			c.gap()
+		}
+	}
+}
+
+func (c *session) gap() {
+	for f := range c.stream.followers {
+		if !c.stream.at.Before(f.from) {
+			f.handler.Gap()
 		}
 	}
 }

@@ -1,0 +1,74 @@
+package mysql
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/joinery/joinery/internal/testservices"
+)
+
+func TestCDCMakesUpForTimesWhenTheLogWasUnusable(t *testing.T) {
+	t.Parallel()
+	testservices.EachMySQL(t, func(t *testing.T, like *testservices.Database) {
+		t.Parallel()
+		server := newOwnServer(t, like)
+		server.exec("USE shop; CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(20)); INSERT INTO users VALUES (1, 'a')")
+		e := &fedEngine{t: t, db: server.db, dir: t.TempDir()}
+		e.start()
+		t.Cleanup(func() { e.must(e.Close()) })
+		e.follow("users")
+		e.sql("CREATE TABLE cached WITH (" + e.options() + ", 'table-name' = 'users', 'lookup.cache.ttl' = '1 h')")
+		e.sql("CREATE TABLE shards WITH (" + e.options() + ", 'table-name' = 'sho[p].users')")
+		rename := func(name string) { server.exec("SET sql_log_bin = 0; UPDATE shop.users SET name = '" + name + "'") }
+		await := func(name string) {
+			t.Helper()
+			e.awaitRows("users", `1,"`+name+`"`)
+			e.awaitRows("shards", `1,"`+name+`"`)
+			e.eventually("the cache has "+name, func() bool {
+				return slices.Equal(e.rows("SELECT name FROM (VALUES (1)) AS v (id) JOIN cached FOR SYSTEM_TIME AS OF PROCTIME() AS c ON c.id = v.id"),
+					[]string{`"` + name + `"`})
+			})
+		}
+		awaitFault := func(setting string) {
+			t.Helper()
+			e.eventually(setting+" is reported", func() bool {
+				return strings.Contains(e.status("users").LastError, setting) && strings.Contains(e.status("shards").LastError, setting)
+			})
+		}
+		await("a")
+
+		e.must(e.Close())
+		server.restart("--skip-log-bin")
+		rename("off")
+		server.restart("--log-bin=binlog")
+		e.start()
+		await("off")
+
+		server.restart("--log-bin=binlog", "--binlog-do-db=other")
+		awaitFault("binlog_do_db")
+		before := e.status("users")
+		rename("filtered")
+		e.eventually("it is tried again", func() bool { return e.status("users").Refreshes > before.Refreshes })
+		if after := e.status("users"); !after.RefreshedAt.Equal(before.RefreshedAt) {
+			t.Errorf("the table does not age: %+v", after)
+		}
+		server.restart("--log-bin=binlog")
+		await("filtered")
+
+		server.exec("SET GLOBAL binlog_format = STATEMENT")
+		awaitFault("binlog_format")
+		rename("statement")
+		server.exec("SET GLOBAL binlog_format = ROW")
+		await("statement")
+		e.sql("DROP TABLE cached")
+		e.awaitCurrent()
+
+		// Neither a rotation nor a new connection to a server's first file is a gap.
+		server.exec("SET sql_log_bin = 0; INSERT INTO shop.users VALUES (9, 'unlogged')")
+		e.must(e.Close())
+		server.exec("FLUSH BINARY LOGS; UPDATE shop.users SET name = 'rotated' WHERE id = 1")
+		e.start()
+		e.awaitRows("users", `1,"rotated"`)
+	})
+}
