@@ -28,7 +28,9 @@ type Definition struct {
 	Persisted []string
 	// Consumed asks for the Source of a table that is otherwise a sink; see Table.Consumable.
 	Consumed bool
-	Options  *Options
+	// Monitored says that a Monitor keeps the table's schema current.
+	Monitored bool
+	Options   *Options
 	// Origin identifies the data folder.
 	Origin string
 	// Fleet, if set, names the replicas that all have this table. A source of events should give each a share of them.

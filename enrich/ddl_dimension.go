@@ -2,8 +2,10 @@ package enrich
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -33,7 +35,7 @@ func (d *draft) defineDimension(c tableChange) error {
 		extended, misfit := extend(previous.Schema, schema)
 		differs := !sameSource || len(extended.Columns) > len(previous.Schema.Columns)
 		// Views rely on a table that is never refreshed keeping its rows.
-		if misfit == "" && sameCollations(previous.Schema, extended) && (!differs || !c.link.schedule.Never) {
+		if misfit == "" && d.keepsRowsUnder(previous, extended) && (!differs || !c.link.schedule.Never) {
 			return d.redefineDimension(c, extended)
 		}
 	}
@@ -41,7 +43,12 @@ func (d *draft) defineDimension(c tableChange) error {
 	if err := d.setSchema(c, schema); err != nil {
 		return err
 	}
-	if err := d.load(c.relation); err != nil {
+	err = d.load(c.relation)
+	if change, stale := errors.AsType[*connector.Recollated](err); stale && c.described == nil { // as a stored schema may be
+		d.group.Drop(c.rows)
+		c.rows, c.described = nil, &change.Schema
+		return d.defineDimension(c)
+	} else if err != nil {
 		return &sourceError{err}
 	}
 	d.engine.complete(c.relation, nil)
@@ -67,18 +74,6 @@ func (d *draft) describeSource(c tableChange, describe func(context.Context) (ro
 
 func sameDeclaration(a, b row.Schema) bool {
 	return sameSchema(&a, &b) && slices.EqualFunc(a.Columns, b.Columns, func(x, y row.Column) bool { return x.Type.NotNull == y.Type.NotNull })
-}
-
-func sameCollations(old, extended row.Schema) bool {
-	name := func(c *row.Collation) string {
-		if c == nil {
-			return ""
-		}
-		return c.Name
-	}
-	return slices.EqualFunc(old.Columns, extended.Columns[:len(old.Columns)], func(a, b row.Column) bool {
-		return name(a.Type.Collation) == name(b.Type.Collation)
-	})
 }
 
 func (d *draft) redefineDimension(c tableChange, schema row.Schema) error {

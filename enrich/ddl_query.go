@@ -168,7 +168,8 @@ func (r *relation) runsLike(previous *relation) bool {
 // seesTheSameAs reports whether a query's tables have changed only in columns that it cannot see.
 func (r *relation) seesTheSameAs(previous *relation) bool {
 	sameColumn := func(a, b plan.Column) bool {
-		return a.Name == b.Name && a.Expr.Equal(b.Expr) && a.Expr.Type().Equal(b.Expr.Type())
+		return a.Name == b.Name && a.Expr.Equal(b.Expr) && a.Expr.Type().Equal(b.Expr.Type()) &&
+			collationName(a.Expr.Type().Collation) == collationName(b.Expr.Type().Collation)
 	}
 	return r.Statement.SQL == previous.Statement.SQL && r.Statement.Zone == previous.Statement.Zone && slices.Equal(r.Statement.Names, previous.Statement.Names) &&
 		slices.Equal(r.Statement.Layout, previous.Statement.Layout) &&

@@ -21,7 +21,7 @@ type tableChange struct {
 	computed  []sql.ColumnDef
 	watermark *sql.Watermark
 	result    *Result
-	// described is the schema, where a monitor knows it already, and insertFollows says that it brings a sink's INSERT.
+	// described is the schema, where that is known already, and insertFollows says that a monitor brings a sink's INSERT.
 	described     *row.Schema
 	insertFollows bool
 }

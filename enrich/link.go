@@ -58,6 +58,7 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	l := &link{connector: opts.String("connector", httpConnector), secrets: hidden, skip: make(chan chan<- Skipped), tried: make(chan struct{})}
 	handed := connector.Definition{Name: def.Name, Schema: def.Declared, Metadata: def.metadata(), Options: opts, Origin: e.folder.Origin, Logger: e.logger.With("table", def.Name)}
 	handed.Persisted, handed.Consumed, handed.Fleet = def.persisted(), def.Consumed, e.fleet()
+	handed.Monitored = def.Monitor != ""
 	if factory := e.config.Connectors[l.connector]; def.Kind == kindMonitor && e.config.Monitor == nil {
 		return nil, nil, problem.New(problem.Unsupported, "this program has no connector for CREATE MONITOR")
 	} else if def.Kind == kindMonitor {

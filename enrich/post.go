@@ -79,8 +79,16 @@ type applied struct {
 	shipment *replica.Shipment
 }
 
-// apply gives its memory back before the wait for the disk, so that the next post finds it in the processor's cache.
-func (e *Engine) apply(ctx context.Context, p *Post, source *fromSource) (applied, error) {
+func (e *Engine) apply(ctx context.Context, p *Post, source *fromSource) (done applied, err error) {
+	err = e.followingCollations(func() (err error) {
+		done, err = e.tryApply(ctx, p, source)
+		return err
+	})
+	return done, err
+}
+
+// tryApply gives its memory back before the wait for the disk, so that the next post finds it in the processor's cache.
+func (e *Engine) tryApply(ctx context.Context, p *Post, source *fromSource) (applied, error) {
 	hasTurn := e.takesTurns(p)
 	if hasTurn {
 		if err := e.turns.take(ctx); err != nil {

@@ -90,7 +90,24 @@ func (l *link) awaitScan(wait time.Duration) bool {
 	return l.ctx.Err() == nil
 }
 
+// refresh scans a table and reports the outcome. It returns errRedefined if it has followed a change of collation.
 func (e *Engine) refresh(ctx context.Context, table *relation, reason connector.Reason, force bool) (uint64, error) {
+	seq, err := e.scanInTurn(ctx, table, reason, force)
+	change, recollated := errors.AsType[*connector.Recollated](err)
+	if !recollated {
+		return seq, err
+	}
+	refreshAgain, err := e.recollate(table, change)
+	if err != nil {
+		return 0, e.reportScan(table, err)
+	}
+	if reason == connector.Periodic { // a caller who waits tries again
+		refreshAgain()
+	}
+	return 0, errRedefined
+}
+
+func (e *Engine) scanInTurn(ctx context.Context, table *relation, reason connector.Reason, force bool) (uint64, error) {
 	l, s := table.link, table.shared
 	if err := s.working.take(ctx); err != nil {
 		return 0, err
@@ -103,18 +120,26 @@ func (e *Engine) refresh(ctx context.Context, table *relation, reason connector.
 		return 0, errRedefined
 	}
 	seq, err := e.scanAndCommit(ctx, table, reason, force)
-	switch {
+	switch _, recollated := errors.AsType[*connector.Recollated](err); {
 	case err != nil && l.ctx.Err() != nil:
 		return 0, errRedefined
 	case err != nil && ctx.Err() != nil:
 		return 0, ctx.Err()
-	case err != nil:
-		err = l.sourceProblem(table.Name, err, true)
-		s.freshness.failures.Add(1)
+	case recollated:
+		return 0, err
 	}
-	s.freshness.scans.Add(1)
+	return seq, e.reportScan(table, err)
+}
+
+// reportScan counts a scan, and returns its error as it may be shown.
+func (e *Engine) reportScan(table *relation, err error) error {
+	if err != nil {
+		err = table.link.sourceProblem(table.Name, err, true)
+		table.shared.freshness.failures.Add(1)
+	}
+	table.shared.freshness.scans.Add(1)
 	e.report(table, "refresh", err)
-	return seq, err
+	return err
 }
 
 // sourceProblem makes a source's error safe to show. Once a table exists, any fault is the source's.

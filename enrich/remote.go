@@ -2,6 +2,7 @@ package enrich
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -42,12 +43,17 @@ func (t *txn) ask(table *relation, index connector.Index, request connector.Requ
 	if t.ctx.Err() != nil {
 		return t.ctx.Err()
 	}
-	if err != nil {
-		cause := table.link.secrets.problem(err, problem.LookupUnanswered)
-		err = problem.New(problem.LookupUnanswered, "looking up %s: %s", table.Name, cause.Detail)
+	if change, ok := errors.AsType[*connector.Recollated](err); ok {
+		return &recollation{table.link.lookupProblem(table.Name, err), table, change}
+	} else if err != nil {
+		err = table.link.lookupProblem(table.Name, err)
 	}
 	e.report(table, "lookup", err)
 	return err
+}
+
+func (l *link) lookupProblem(table string, err error) error {
+	return problem.New(problem.LookupUnanswered, "looking up %s: %s", table, l.secrets.problem(err, problem.LookupUnanswered).Detail)
 }
 
 // lockGate waits for the posts that are pinned, and keeps others out.

@@ -3,6 +3,7 @@ package enrich
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/sql"
@@ -10,12 +11,18 @@ import (
 )
 
 // Exec runs a script, whole or not at all, and returns a result for each statement that it ran.
-func (e *Engine) Exec(ctx context.Context, script Script) ([]Result, error) {
-	d := &draft{engine: e, script: script}
-	if err := d.exec(ctx); err != nil {
-		return nil, err
-	}
-	return d.results, nil
+func (e *Engine) Exec(ctx context.Context, script Script) (results []Result, err error) {
+	err = e.followingCollations(func() error {
+		d := &draft{engine: e, script: script}
+		err := d.exec(ctx)
+		if err == nil {
+			results = d.results
+		} else if met, ok := errors.AsType[*recollation](d.refusal); ok {
+			return met
+		}
+		return err
+	})
+	return results, err
 }
 
 func (d *draft) exec(ctx context.Context) error {

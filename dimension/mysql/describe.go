@@ -98,8 +98,8 @@ func (t *table) schemaOf(ctx context.Context, conn *sql.Conn, found layout) (row
 		if t.infers() && slices.Contains(schema.Key, i) && !source.isDate() {
 			typ.NotNull = true
 		}
-		if typ.Kind.IsText() && source.collation != "" && source.collation != "binary" {
-			if typ.Collation, err = t.server.collations.get(ctx, conn, source.collation); err != nil {
+		if name := source.collationFor(typ); name != "" {
+			if typ.Collation, err = t.server.collations.get(ctx, conn, name); err != nil {
 				return row.Schema{}, err
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/internal/problem"
 )
@@ -46,7 +47,8 @@ func blamesStatement(answer *mysql.MySQLError) bool {
 // explain turns an error from the driver into a problem. A statement that the server will not take gets the code
 // rejected: the definition is at fault when a table is created, and the source when it worked before.
 func (t *table) explain(ctx context.Context, err error, rejected problem.Code) error {
-	if _, explained := errors.AsType[*problem.Error](err); explained {
+	_, recollated := errors.AsType[*connector.Recollated](err)
+	if _, explained := errors.AsType[*problem.Error](err); explained || recollated {
 		return err
 	}
 	if ctx.Err() != nil {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,8 +16,8 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// columnsLifetime is how long lookups go by what the server last said of the table's column types.
-const columnsLifetime = time.Minute
+// columnsLifetime is how long lookups go by what the server last said of the table's column types and collations.
+const columnsLifetime = time.Second
 
 // readLookup reads 'lookup.cache' and every other lookup.* option. It returns nil for a FULL table.
 func (t *table) readLookup(options *connector.Options, cache dimension.Cache, id dimension.Identity, logger *slog.Logger) connector.Lookup {
@@ -69,7 +70,14 @@ func (l *lookup) fetch(ctx context.Context, by *partial.Matcher, keys [][]byte, 
 		limited, cancel = context.WithTimeout(ctx, at.connectTimeout+at.socketTimeout)
 	}
 	defer cancel()
-	err := l.table.fetchMatches(limited, by, keys, l.sourceColumns, found)
+	asked := false
+	err := l.table.fetchMatches(limited, by, keys, func(ctx context.Context, conn *sql.Conn) ([]sourceColumn, error) {
+		asked = true
+		return l.sourceColumns(ctx, conn, by.Schema)
+	}, found)
+	if err == nil && !asked {
+		err = l.confirmCharsets(limited, by)
+	}
 	if err == nil {
 		return nil
 	}
@@ -81,11 +89,38 @@ func (l *lookup) fetch(ctx context.Context, by *partial.Matcher, keys [][]byte, 
 	return err
 }
 
-func (l *lookup) sourceColumns(ctx context.Context, conn *sql.Conn) ([]sourceColumn, error) {
+// confirmCharsets is for keys that missed with no query, since a column may have come to hold them.
+// They still miss if MySQL does not answer.
+func (l *lookup) confirmCharsets(ctx context.Context, by *partial.Matcher) error {
+	if l.recentColumns() != nil || !slices.ContainsFunc(by.Columns, func(c int) bool { return by.Schema.Columns[c].Type.Collation != nil }) {
+		return nil
+	}
+	conn, err := l.table.server.connect(ctx)
+	if err == nil {
+		defer func() { _ = conn.Close() }()
+		_, err = l.sourceColumns(ctx, conn, by.Schema)
+	}
+	if change, recollated := errors.AsType[*connector.Recollated](err); recollated {
+		return change
+	}
+	return nil
+}
+
+func (l *lookup) recentColumns() []sourceColumn {
 	if known := l.columns.Load(); known != nil && time.Since(known.read) < columnsLifetime {
-		return known.columns, nil
+		return known.columns
+	}
+	return nil
+}
+
+func (l *lookup) sourceColumns(ctx context.Context, conn *sql.Conn, schema *row.Schema) ([]sourceColumn, error) {
+	if known := l.recentColumns(); known != nil {
+		return known, nil
 	}
 	columns, err := l.table.sourceColumns(ctx, conn)
+	if err == nil {
+		err = l.table.checkCollations(ctx, conn, columns, schema)
+	}
 	if err == nil {
 		l.columns.Store(&datedColumns{columns, time.Now()})
 	}

@@ -88,7 +88,7 @@ func compareText(name string, source sourceColumn, t *row.Type) comparison {
 	case t.Kind.IsText() && t.Collation != nil:
 		charset, _, _ := strings.Cut(t.Collation.Name, "_")
 		collated := " USING " + row.QuoteName(charset) + ") COLLATE " + row.QuoteName(t.Collation.Name)
-		// The text of JSON is compared, and a column whose collation has changed still matches by the old one.
+		// The text of JSON is compared, and a column whose collation has changed matches by the old one until that is followed.
 		if source.typeName == "JSON" || source.collation != t.Collation.Name {
 			name = "CONVERT(" + name + collated
 		}

@@ -45,7 +45,7 @@ func Factory(cache dimension.Cache) connector.Factory {
 
 // newTable reads the options that say which rows a table has. The caller must close it.
 func newTable(def connector.Definition, at endpoint) (*table, dimension.Identity, error) {
-	t := &table{declared: def.Schema, metadata: def.Metadata, schedule: def.Options.Schedule()}
+	t := &table{declared: def.Schema, metadata: def.Metadata, monitored: def.Monitored, schedule: def.Options.Schedule()}
 	t.readSource(def.Options, at)
 	if t.spansDatabases() {
 		at.database = "" // a pattern cannot be a connection's default
@@ -73,6 +73,8 @@ type table struct {
 	// metadata gives the key of each declared column that is not read from the source.
 	metadata map[string]string
 	schedule connector.Schedule
+	// monitored says that a monitor follows the changes to its columns.
+	monitored bool
 	// database and name are empty for a query.
 	database, name string
 	// from is what follows FROM, and label what errors call it.

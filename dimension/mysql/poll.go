@@ -80,7 +80,7 @@ type pollMark struct {
 // pollOrReconcile takes the new mark before it reads any row, so a write in between is read twice, not never.
 func (p *pass) pollOrReconcile(ctx context.Context) error {
 	polling := p.table.polling
-	found, err := p.shards[0].sourceColumns(ctx, p.conn)
+	found, err := p.sourceColumns(ctx)
 	if err != nil {
 		return err
 	}

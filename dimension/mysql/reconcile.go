@@ -101,7 +101,7 @@ func (p *pass) newDigester(ctx context.Context) (*digester, error) {
 	if stored, err := storageOf(ctx, p.conn, p.shards); err != nil || !stored.innoDB {
 		return nil, err
 	}
-	found, err := p.shards[0].sourceColumns(ctx, p.conn)
+	found, err := p.sourceColumns(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -58,6 +58,7 @@ type pass struct {
 	conn       *sql.Conn
 	emit       func(*row.Batch) error
 	shards     []*table
+	columns    []sourceColumn // nil until sourceColumns is called
 	inSnapshot bool
 	version    connector.Version
 }
@@ -78,10 +79,21 @@ func (p *pass) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := p.checkCollations(ctx); err != nil {
+		return err
+	}
 	if t.polling != nil {
 		return p.pollOrReconcile(ctx)
 	}
 	return p.reconcile(ctx)
+}
+
+// sourceColumns asks at most once in a pass.
+func (p *pass) sourceColumns(ctx context.Context) (_ []sourceColumn, err error) {
+	if p.columns == nil {
+		p.columns, err = p.shards[0].sourceColumns(ctx, p.conn)
+	}
+	return p.columns, err
 }
 
 // beginSnapshot makes the statements that follow see one version. A single statement needs none.

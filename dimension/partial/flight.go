@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -104,7 +105,8 @@ func (x *index) askSource(ctx context.Context, f *flight) error {
 			}
 			return nil
 		}
-		if attempt > x.policy.Retries || x.now()-f.started > x.policy.RetryWithin || errors.Is(err, errTooManyRows) {
+		_, recollated := errors.AsType[*connector.Recollated](err)
+		if attempt > x.policy.Retries || x.now()-f.started > x.policy.RetryWithin || recollated || errors.Is(err, errTooManyRows) {
 			return err
 		}
 		select {

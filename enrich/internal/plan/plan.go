@@ -160,6 +160,11 @@ func (q *Query) SameAs(other *Query) bool {
 	return slices.Equal(q.explain(byPosition), other.explain(byPosition)) && slices.Equal(q.Layout(), other.Layout())
 }
 
+// MatchesUnder reports whether any of the query's joins may compare under a collation.
+func (q *Query) MatchesUnder(collation *row.Collation) bool {
+	return slices.ContainsFunc(q.explain(byPosition), func(line string) bool { return strings.Contains(line, "COLLATE "+collation.Name) })
+}
+
 // A naming says how a plan's description refers to columns.
 type naming func([]row.Column) []string
 
