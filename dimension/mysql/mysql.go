@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"regexp"
 	"strings"
@@ -29,7 +30,10 @@ func Factory(cache dimension.Cache) connector.Factory {
 		if err != nil {
 			return connector.Table{}, errors.Join(err, t.Close())
 		}
-		t.polling = readPolling(def.Options)
+		if t.polling = readPolling(def.Options); t.polling != nil {
+			// These decide what a copy may lack, which a server that asked for less must not inherit.
+			id.Definition += fmt.Sprintf("%q %d %d", t.polling.column, t.polling.overlap, t.polling.reconcileInterval)
+		}
 		if lookup := t.readLookup(def.Options, cache, id, logger); lookup != nil {
 			if t.byKey = true; t.polling != nil {
 				def.Options.Fail(refreshColumnOption, "applies only to a table that is copied whole; remove it, or set 'lookup.cache' = 'FULL'")

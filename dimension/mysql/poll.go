@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
@@ -69,6 +71,8 @@ func (p *polling) source(t *table, found []sourceColumn, schema *row.Schema, cod
 type pollMark struct {
 	// Column is the name and type that the mark is good for.
 	Column string `json:"column"`
+	// Shards is a hash of the shards' names, or 0 for one table.
+	Shards uint64 `json:"shards,omitempty"`
 	// From is the least value that the next poll reads: a version, or microseconds.
 	From       int64     `json:"from"`
 	Reconciled time.Time `json:"reconciled"`
@@ -97,10 +101,17 @@ func (p *pass) pollOrReconcile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if age := now.Sub(last.Reconciled); p.Reason == connector.Periodic && age >= 0 && age < polling.reconcileInterval {
+	if mark.Shards = p.hashShards(); mark.Shards != last.Shards && last.Column != "" && column.family == familyInteger {
+		next, err := p.nextVersion(ctx, column) // a new shard may be behind the others
+		if err != nil {
+			return err
+		}
+		mark.From, mark.Next = min(mark.From, next), min(mark.Next, next)
+	}
+	mayPoll := p.Reason == connector.Periodic && mark.Shards == last.Shards
+	if age := now.Sub(last.Reconciled); mayPoll && age >= 0 && age < polling.reconcileInterval {
 		p.version.Partial = true
-		where := " WHERE " + row.QuoteName(column.name) + " >= " + markLiteral(column, last.From)
-		err = p.read(ctx, func(*table) string { return where }, p.emit)
+		err = p.poll(ctx, " WHERE "+row.QuoteName(column.name)+" >= "+markLiteral(column, last.From))
 	} else {
 		// Polls change the rows behind the back of any stored checksums, so a mark holds none.
 		mark.Reconciled = now
@@ -112,6 +123,17 @@ func (p *pass) pollOrReconcile(ctx context.Context) error {
 	mark.Column = name
 	p.version.Position, err = json.Marshal(mark)
 	return err
+}
+
+func (p *pass) hashShards() uint64 {
+	if p.shards[0] == p.table {
+		return 0
+	}
+	hash := xxhash.New()
+	for _, shard := range p.shards {
+		_, _ = hash.WriteString(shard.from + ",")
+	}
+	return hash.Sum64()
 }
 
 func markLiteral(column sourceColumn, from int64) string {

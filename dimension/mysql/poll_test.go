@@ -1,10 +1,14 @@
 package mysql
 
 import (
+	"log/slog"
 	"testing"
 
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/testservices"
+	"github.com/joinery/joinery/row"
 )
 
 const polledItems = "'table-name' = 'items', 'refresh-interval' = '20 ms', 'refresh-column' = 'stamp'"
@@ -73,5 +77,63 @@ func TestARefreshColumnThatCannotWorkIsRefused(t *testing.T) {
 		{"t", "'refresh-column' = 'stamp', 'lookup.cache' = 'PARTIAL'", "copied whole"},
 	} {
 		wantProblem(t, m.create(c[0], "'table-name' = 'items', "+c[1]), problem.BadSQL, c[2])
+	}
+}
+
+func TestAPollDropsTheOldSpellingOfAKey(t *testing.T) {
+	testservices.EachMySQL(t, func(t *testing.T, db *testservices.Database) {
+		db.Exec(t, `CREATE TABLE items (id VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY, stamp INT);
+			INSERT INTO items VALUES ('ann', 1), ('bob', 1)`)
+		m := newMirror(t, db)
+		m.must(m.create("t", polledItems))
+		db.Exec(t, "UPDATE items SET id = 'Ann', stamp = 2 WHERE id = 'ann'")
+		m.await(`"Ann",2`, `"bob",1`)
+
+		// Where only Joinery has the key, both spellings may be there.
+		m.must(m.exec("DROP TABLE t"))
+		db.Exec(t, "ALTER TABLE items DROP PRIMARY KEY")
+		m.must(m.create("t (id STRING, PRIMARY KEY (id) NOT ENFORCED)", polledItems))
+		db.Exec(t, "INSERT INTO items VALUES ('Bob', 3)")
+		m.await(`"Ann"`, `"Bob"`, `"bob"`)
+	})
+}
+
+func TestAChangeOfShardsEndsAPollsWait(t *testing.T) {
+	testservices.EachMySQL(t, func(t *testing.T, db *testservices.Database) {
+		db.Exec(t, `CREATE TABLE s_1 (id INT PRIMARY KEY, stamp INT); CREATE TABLE s_2 LIKE s_1; CREATE TABLE next LIKE s_1;
+			INSERT INTO s_1 VALUES (1, 50); INSERT INTO s_2 VALUES (2, 50); INSERT INTO next VALUES (3, 1)`)
+		m := newMirror(t, db)
+		m.must(m.create("t (id INT, PRIMARY KEY (id) NOT ENFORCED)", "'table-name' = 's_[0-9]', 'refresh-interval' = '20 ms', 'refresh-column' = 'stamp'"))
+		db.Exec(t, "DROP TABLE s_2")
+		m.await("1")
+		db.Exec(t, "RENAME TABLE next TO s_3")
+		m.await("1", "3")
+		db.Exec(t, "INSERT INTO s_3 VALUES (4, 2)")
+		m.await("1", "3", "4")
+		if !m.lastScan().Partial {
+			t.Error("polls have not resumed")
+		}
+	})
+}
+
+type identities map[dimension.Identity]bool
+
+func (seen identities) Wrap(source connector.Dimension, id dimension.Identity, _ *slog.Logger) connector.Dimension {
+	seen[id] = true
+	return source
+}
+
+func TestTablesThatPollDifferentlyShareNoCopy(t *testing.T) {
+	db, seen := testservices.MariaDB(t), identities{}
+	ways := []with{
+		{}, {refreshColumnOption: "a"}, {refreshColumnOption: "b"},
+		{refreshColumnOption: "a", overlapOption: "1 s"}, {refreshColumnOption: "a", reconcileOption: "1 s"},
+	}
+	for _, options := range append(ways, with{refreshColumnOption: "`a`", overlapOption: "60 s"}) {
+		options["table-name"] = "items"
+		define(t, Factory(seen), db, options, row.Schema{})
+	}
+	if len(seen) != len(ways) {
+		t.Errorf("%d identities, want %d", len(seen), len(ways))
 	}
 }

@@ -33,7 +33,7 @@ const (
 	silencePerRow = 50 * time.Microsecond
 )
 
-// scanHistory only chooses between ways to scan, all of which give the same rows.
+// scanHistory only chooses between ways to scan, all of which give the same rows once reconciled.
 type scanHistory struct {
 	rows            int
 	counted         bool
