@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/joinery/joinery/internal/problem"
 )
@@ -112,7 +113,14 @@ func (o *Options) Duration(key string, fallback time.Duration) time.Duration {
 		o.Fail(key, "is '%s', but must be a duration such as '500 ms', '5 s', '10 min', '1 h' or '7 d'", value)
 		return fallback
 	}
+	o.warnOfBareNumber(key, value, d)
 	return d
+}
+
+func (o *Options) warnOfBareNumber(key, value string, d time.Duration) {
+	if value = strings.TrimSpace(value); d > 0 && !strings.ContainsFunc(value, unicode.IsLetter) {
+		o.Warn("option '%s' has no unit, so it is read as '%s ms'; write that, or another unit as in '%[2]s s'", key, value)
+	}
 }
 
 // Schedule reads 'refresh-interval' and 'max-staleness'.
@@ -127,8 +135,17 @@ func (o *Options) Schedule() Schedule {
 		if schedule.Interval, _ = parseDuration(value); schedule.Interval == 0 {
 			o.Fail(key, "is '%s', but must be 'manual', 'never' or a duration above zero such as '5 s'", value)
 		}
+		o.warnOfBareNumber(key, value, schedule.Interval)
 	}
 	return schedule
+}
+
+// CheckStaleness warns of a schedule under which a healthy table would refuse posts between its scans.
+func (o *Options) CheckStaleness(schedule Schedule) {
+	if schedule.MaxStaleness > 0 && schedule.MaxStaleness <= schedule.Interval {
+		o.Warn("option 'max-staleness' is %s, but refreshes are %s apart, so posts will be refused between them; make it longer than that",
+			schedule.MaxStaleness, schedule.Interval)
+	}
 }
 
 // Path reads a required option that names a file. The function that it returns gives the path to open; call it
@@ -158,9 +175,11 @@ func (o *Options) Ignore(keys ...string) {
 	}
 }
 
-// Warn adds a warning to the statement's result.
+// Warn adds a warning to the statement's result, once.
 func (o *Options) Warn(format string, args ...any) {
-	o.warnings = append(o.warnings, fmt.Sprintf(format, args...))
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(o.warnings, warning) {
+		o.warnings = append(o.warnings, warning)
+	}
 }
 
 // Check returns the warnings, and an *OptionError for an option that nothing read or else the first bad value.
@@ -171,6 +190,9 @@ func (o *Options) Check() ([]string, error) {
 			continue
 		}
 		hint := problem.Suggest(key, slices.Sorted(maps.Keys(o.known)))
+		if hint == "" && o.abbreviatesMissing(key) {
+			hint = "; did you mean " + o.failure.Key + "?"
+		}
 		if hint != "" || o.failure == nil {
 			return nil, &OptionError{key, fmt.Sprintf("unknown option '%s'%s", key, hint)}
 		}
@@ -179,4 +201,13 @@ func (o *Options) Check() ([]string, error) {
 		return nil, o.failure
 	}
 	return o.warnings, nil
+}
+
+// abbreviatesMissing reports whether key is to the option that is missing as 'user' is to 'username'.
+func (o *Options) abbreviatesMissing(key string) bool {
+	if o.failure == nil || key == "" {
+		return false
+	}
+	_, set := o.values[o.failure.Key]
+	return !set && strings.HasPrefix(o.failure.Key, key)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/internal/problem"
 )
@@ -72,6 +73,9 @@ func (d *draft) foldOptionHints() {
 // checkHints refuses an OPTIONS hint that does not hold, and returns warnings for the hints that do nothing.
 func (d *draft) checkHints(statement sql.Statement) (warnings []string, err error) {
 	for _, part := range withCompanions(statement) {
+		for _, s := range part.Selects() {
+			warnings = append(warnings, plan.StrayLookupHints(s)...)
+		}
 		for _, hint := range part.AllHints() {
 			if hint.Name == "OPTIONS" && len(hint.Args) > 0 {
 				return nil, hint.Errorf(problem.BadSQL, "the hint is written OPTIONS('name' = 'value')")

@@ -80,6 +80,9 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 		l.idleTimeout = opts.Duration("scan.watermark.idle-timeout", 0)
 		opts.Ignore(append(opts.Keys("scan.watermark.alignment."), "scan.watermark.emit.strategy")...)
 	}
+	if l.Dimension != nil {
+		opts.CheckStaleness(l.Dimension.Schedule())
+	}
 	warnings, optionErr := opts.Check()
 	// A factory that gave up may have left options unread, which then look unknown.
 	if _, byName := errors.AsType[*problem.Error](err); optionErr != nil && !byName {

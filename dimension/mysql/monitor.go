@@ -37,6 +37,9 @@ func Monitor(def connector.Definition) (connector.Monitor, error) {
 			excluded: readPattern(options, excludeOption),
 		},
 	}
+	if ids == nil { // the interval is then that of its tables too
+		options.CheckStaleness(m.base.schedule)
+	}
 	var err error
 	if m.base.server, err = pools.acquire(at, logger); err != nil {
 		return nil, err

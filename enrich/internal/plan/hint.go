@@ -23,8 +23,7 @@ func retryHint(hints []sql.Hint, ref *sql.TableRef) (operator.Retry, error) {
 		for _, option := range hint.Options {
 			values[option.Key] = option.Value
 		}
-		names := func(name string) bool { return name != "" && strings.EqualFold(name, values["table"]) }
-		if hint.Name != "LOOKUP" || !slices.ContainsFunc([]string{ref.Alias.Name, ref.Name.String()}, names) {
+		if hint.Name != "LOOKUP" || !isAmong(hintedTable(hint), joinedAs(ref)) {
 			continue
 		}
 		opts, retry := connector.NewOptions(values), operator.Retry{}
@@ -46,6 +45,50 @@ func retryHint(hints []sql.Hint, ref *sql.TableRef) (operator.Retry, error) {
 		return retry, nil
 	}
 	return operator.Retry{}, nil
+}
+
+func hintedTable(hint sql.Hint) (name string) {
+	for _, option := range hint.Options {
+		if option.Key == "table" {
+			name = option.Value
+		}
+	}
+	return name
+}
+
+func isAmong(name string, names []string) bool {
+	return name != "" && slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
+}
+
+// joinedAs lists the names by which a LOOKUP hint may call a table.
+func joinedAs(ref *sql.TableRef) []string { return []string{ref.Alias.Name, ref.Name.String()} }
+
+// joinedNames lists those of every table on the right of a join.
+func joinedNames(item sql.FromItem) []string {
+	join, ok := item.(*sql.Join)
+	if !ok {
+		return nil
+	}
+	names := append(joinedNames(join.Left), joinedNames(join.Right)...)
+	if ref, ok := join.Right.(*sql.TableRef); ok {
+		names = append(names, joinedAs(ref)...)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+// StrayLookupHints returns a warning for each LOOKUP hint that names no table which its SELECT joins to.
+func StrayLookupHints(s *sql.Select) (warnings []string) {
+	for _, hint := range s.Hints {
+		if hint.Name != "LOOKUP" {
+			continue
+		}
+		if name, names := hintedTable(hint), joinedNames(s.From); name == "" {
+			warnings = append(warnings, "the hint LOOKUP has no effect, since it has no 'table'")
+		} else if !isAmong(name, names) {
+			warnings = append(warnings, "the hint LOOKUP has no effect, since its SELECT joins to no table named "+name+problem.Suggest(name, names))
+		}
+	}
+	return warnings
 }
 
 func ttlOptions(hints []sql.Hint) (options []sql.Option) {

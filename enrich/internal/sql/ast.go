@@ -70,6 +70,8 @@ type Statement interface {
 	Tables() []*TableRef
 	// AllHints lists its hints, at any depth.
 	AllHints() []Hint
+	// Selects lists its SELECTs, at any depth.
+	Selects() []*Select
 	text() *Text
 }
 
@@ -79,6 +81,7 @@ type Text struct {
 	source, canonical string
 	tables            []*TableRef
 	hints             []Hint
+	selects           []*Select
 }
 
 // Source implements Statement.
@@ -92,6 +95,9 @@ func (t *Text) Tables() []*TableRef { return t.tables }
 
 // AllHints implements Statement.
 func (t *Text) AllHints() []Hint { return t.hints }
+
+// Selects implements Statement.
+func (t *Text) Selects() []*Select { return t.selects }
 
 func (t *Text) text() *Text { return t }
 

@@ -81,6 +81,7 @@ func (p *parser) valuesRow() []Expr {
 
 func (p *parser) selectBody(pos Pos) *Select {
 	s := &Select{Pos: pos, Hints: p.hints()}
+	p.selectsSeen = append(p.selectsSeen, s)
 	s.Distinct = p.acceptOneOf("DISTINCT", "ALL") == "DISTINCT"
 	s.Items = list(p, p.selectItem)
 	if p.accept("FROM") {

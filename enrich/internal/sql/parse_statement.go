@@ -23,7 +23,7 @@ func (p *parser) appendStatement(statements []Statement) []Statement {
 
 // recorded runs a rule and fills in the Text of the statement that it returns.
 func recorded[S Statement](p *parser, rule func() S) S {
-	start, tables, hints := p.index, len(p.tablesSeen), len(p.hintsSeen)
+	start, tables, hints, selects := p.index, len(p.tablesSeen), len(p.hintsSeen), len(p.selectsSeen)
 	statement, source := withSource(p, rule)
 	var canonical strings.Builder
 	for i := start; i < p.index; i++ {
@@ -32,7 +32,7 @@ func recorded[S Statement](p *parser, rule func() S) S {
 		}
 		canonical.WriteString(p.tokens[i].raw)
 	}
-	*statement.text() = Text{p.tokens[start].Pos, source, canonical.String(), p.tablesSeen[tables:], p.hintsSeen[hints:]}
+	*statement.text() = Text{p.tokens[start].Pos, source, canonical.String(), p.tablesSeen[tables:], p.hintsSeen[hints:], p.selectsSeen[selects:]}
 	return statement
 }
 

@@ -92,10 +92,11 @@ type parser struct {
 	chain     int // the longest chain so far in the current level
 	repeated  int // tokens that appear in the tree more than once
 
-	faults     *[]*problem.Error // set where parsing goes on past them
-	tablesSeen []*TableRef
-	hintsSeen  []Hint
-	outline    *Outline // set where the extents of nodes are wanted
+	faults      *[]*problem.Error // set where parsing goes on past them
+	tablesSeen  []*TableRef
+	hintsSeen   []Hint
+	selectsSeen []*Select
+	outline     *Outline // set where the extents of nodes are wanted
 }
 
 func parse[T any](source string, rule func(*parser) T) (result T, err error) {
