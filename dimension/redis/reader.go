@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/joinery/joinery/row"
@@ -10,7 +11,7 @@ import (
 
 const batchRows = 1024
 
-// copyReader emits a copy from its newest records to its oldest, leaving out each key that it has met.
+// copyReader emits a copy, taking each key from its newest record.
 type copyReader struct {
 	store  *store
 	schema *row.Schema
@@ -28,26 +29,40 @@ func (s *store) newReader(schema *row.Schema, emit func(*row.Batch) error) *copy
 	return &copyReader{store: s, schema: schema, emit: emit, met: map[string]struct{}{}, batch: row.Batch{Width: len(schema.Columns)}}
 }
 
-// skip leaves out the keys of records, which are newer than the copy.
+// skip leaves out the keys of records, which are newer than what will be read.
 func (r *copyReader) skip(records []byte) error {
 	values := make([]row.Value, len(r.schema.Columns))
 	return eachRecord(records, func(encoded []byte, _ bool) error {
-		row.DecodeRow(values, encoded)
+		if err := decodeStored(values, encoded); err != nil {
+			return err
+		}
 		r.isNewest(values, true)
 		return nil
 	})
 }
 
+// readWhole emits the deltas' rows last, since the engine is several times faster while keys ascend, as a base's do.
 func (r *copyReader) readWhole(ctx context.Context, p *pointer) error {
 	deltas, _ := p.since(p.Base.Revision)
-	chunks, err := r.store.chunks(ctx, p.Base.Manifest)
-	if err == nil {
-		err = r.readDeltas(ctx, deltas)
+	skipped := maps.Clone(r.met)
+	for _, d := range deltas {
+		records, err := r.store.fetch(ctx, d.Blob)
+		if err == nil {
+			err = r.skip(records)
+		}
+		if err != nil {
+			return err
+		}
 	}
+	chunks, err := r.store.chunks(ctx, p.Base.Manifest)
 	for i := 0; i < len(chunks) && err == nil; i++ {
 		err = r.readBlob(ctx, chunks[i], false)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	r.met = skipped
+	return r.readDeltas(ctx, deltas)
 }
 
 func (r *copyReader) readDeltas(ctx context.Context, deltas []delta) error {
