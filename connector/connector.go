@@ -103,6 +103,8 @@ type Version struct {
 	ForcedAt time.Time
 	// Tier names what answered, such as "mysql", "redis" or "file".
 	Tier string
+	// Copied says that a cache answered, so the source needs no rest before the next scan.
+	Copied bool
 	// Partial says that the scan emitted only rows that may have changed, so that a row it left out stays. It needs
 	// a key, and a Reason other than FirstLoad. If Gone is set too, the engine goes through all the rows that
 	// were left out, and deletes those for which it is true.

@@ -29,7 +29,7 @@ func (r *relation) sourceTag() []byte {
 }
 
 func (r *relation) setVersion(version connector.Version) {
-	kept := &connector.Version{AsOf: version.AsOf, Tier: version.Tier}
+	kept := &connector.Version{AsOf: version.AsOf, Tier: version.Tier, Copied: version.Copied}
 	if version.Position != nil {
 		kept.Position = append(r.sourceTag(), version.Position...)
 	}

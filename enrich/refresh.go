@@ -62,10 +62,7 @@ func (e *Engine) refreshPeriodically(table *relation) {
 	for wait := l.schedule.Interval/2 + rand.N(l.schedule.Interval/2+1); l.awaitScan(wait); {
 		start := time.Now()
 		_, err := e.refresh(l.ctx, table, connector.Periodic, false)
-		// A failure may have waited out a timeout, which says nothing about the cost of a scan.
-		if wait = l.schedule.Interval; err == nil || problem.From(err, "").Code == problem.RefreshHeld {
-			wait = max(wait, restFactor*time.Since(start))
-		}
+		wait = max(l.schedule.Interval, restAfter(time.Since(start), table.shared.freshness.version.Load(), err))
 		if err != nil {
 			pause(l.ctx, firstRetry) // a source that keeps waking must not make this spin
 		}
@@ -74,6 +71,15 @@ func (e *Engine) refreshPeriodically(table *relation) {
 		defer table.shared.working.release()
 		l.close(e)
 	}
+}
+
+// restAfter returns how long to spare the source after a scan, which left the table at a version.
+func restAfter(spent time.Duration, version *connector.Version, err error) time.Duration {
+	// A failure may have waited out a timeout, which says nothing about the cost of a scan.
+	if err != nil && problem.From(err, "").Code != problem.RefreshHeld || err == nil && version.Copied {
+		return 0
+	}
+	return restFactor * spent
 }
 
 // awaitScan reports whether a periodic scan came due before the link was stopped.

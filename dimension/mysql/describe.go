@@ -64,9 +64,13 @@ func (t *table) describe(ctx context.Context, conn *sql.Conn) (row.Schema, error
 	if err == nil && t.polling != nil {
 		_, err = t.polling.source(shards[0], found.columns, &schema, problem.BadSQL)
 	}
-	t.clustered = !sharded && stored.innoDB && schema.Keyed() && slices.EqualFunc(schema.Key, found.key,
-		func(i int, name string) bool { return strings.EqualFold(schema.Columns[i].Name, name) })
+	t.clustered = !sharded && stored.innoDB && isKeyedBy(&schema, found.key)
 	return schema, err
+}
+
+func isKeyedBy(schema *row.Schema, names []string) bool {
+	return schema.Keyed() && slices.EqualFunc(schema.Key, names,
+		func(i int, name string) bool { return strings.EqualFold(schema.Columns[i].Name, name) })
 }
 
 func (t *table) readLayout(ctx context.Context, conn *sql.Conn) (found layout, err error) {

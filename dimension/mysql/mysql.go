@@ -90,7 +90,7 @@ type table struct {
 	excluded *regexp.Regexp // nil for none
 	polling  *polling       // nil without a 'refresh-column'
 
-	// clustered says that Describe found the rows stored in the order of the schema's key.
+	// clustered says that the rows were last found stored in the order of the schema's key.
 	clustered bool
 	// slow says that the last scan held its connection for long.
 	slow    bool

@@ -117,7 +117,8 @@ func (p *pass) newDigester(ctx context.Context) (*digester, error) {
 		}
 		d.sources = append(d.sources, source)
 	}
-	d.lead, err = p.findLead(ctx, d)
+	primary, err := p.shards[0].primaryKey(ctx, p.conn)
+	d.lead, t.clustered = d.findLead(primary), p.shards[0] == t && isKeyedBy(p.Schema, primary)
 	return d, err
 }
 
@@ -243,7 +244,7 @@ func (p *pass) fetchDifferences(ctx context.Context, c *bothSums) error {
 // selection returns what gives each shard's clause for the rows of some ranges.
 func (p *pass) selection(ctx context.Context, c *bothSums, ranges []int, whole bool) (func(shard *table) string, error) {
 	if whole {
-		return func(*table) string { return "" }, nil
+		return p.keyOrder, nil
 	}
 	numbers := make([]string, len(ranges))
 	for i, at := range ranges {

@@ -33,6 +33,8 @@ type scanRecord struct {
 	connector.Version
 	rows    int
 	resumed bool
+	// descents counts the rows whose first column sorts before that of the row before.
+	descents int
 }
 
 type recordedDimension struct {
@@ -43,8 +45,16 @@ type recordedDimension struct {
 func (r recordedDimension) Scan(ctx context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
 	record := scanRecord{resumed: scan.Position != nil}
 	var err error
+	var last []byte
 	record.Version, err = r.Dimension.Scan(ctx, scan, func(batch *row.Batch) error {
 		record.rows += batch.Len()
+		for i := range batch.Len() {
+			key := row.AppendKey(nil, batch.Row(i), []int{0})
+			if slices.Compare(key, last) < 0 {
+				record.descents++
+			}
+			last = key
+		}
 		return emit(batch)
 	})
 	r.into.mu.Lock()

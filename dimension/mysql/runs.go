@@ -28,16 +28,15 @@ const (
 )
 
 // findLead returns the column of the schema's key that is an integer and starts the primary key.
-func (p *pass) findLead(ctx context.Context, d *digester) (int, error) {
-	primary, err := p.shards[0].primaryKey(ctx, p.conn)
+func (d *digester) findLead(primary []string) int {
 	if len(primary) == 0 {
-		return noLead, err
+		return noLead
 	}
-	lead := row.Match(row.Names(p.Schema.Columns), primary[0])
-	if !slices.Contains(p.Schema.Key, lead) || d.sources[lead].family != familyInteger || d.sources[lead].typeName == "YEAR" {
-		return noLead, nil
+	lead := row.Match(row.Names(d.schema.Columns), primary[0])
+	if !slices.Contains(d.schema.Key, lead) || d.sources[lead].family != familyInteger || d.sources[lead].typeName == "YEAR" {
+		return noLead
 	}
-	return lead, nil
+	return lead
 }
 
 // extent is the least and the greatest value of the lead column. It is not known for no rows, or past an int64.

@@ -116,3 +116,15 @@ func TestAKeyFarPastTheOthersIsFound(t *testing.T) {
 		m.wantFreshCopy("", manualItems)
 	}
 }
+
+func TestAWholeReadFollowsTheKeyPastACoveringIndex(t *testing.T) {
+	db := testservices.MariaDB(t)
+	db.Exec(t, "CREATE TABLE items (n INT PRIMARY KEY, v INT, KEY (v)) SELECT seq AS n, CAST(20000 - seq AS SIGNED) AS v FROM seq_1_to_11000")
+	m := newMirror(t, db)
+	m.must(m.create("t", manualItems))
+	m.restart()
+	db.Exec(t, "UPDATE items SET v = v + 1")
+	if scan := m.refresh(); scan.Partial || scan.descents > 0 {
+		t.Errorf("partial = %v, and the first column fell %d times", scan.Partial, scan.descents)
+	}
+}

@@ -116,21 +116,23 @@ func (p *pass) endSnapshot(ctx context.Context) {
 	}
 }
 
+// keyOrder is the clause for a whole table. The engine takes ascending keys fastest, and the server might
+// otherwise read a secondary index.
+func (p *pass) keyOrder(*table) string {
+	if !p.table.clustered {
+		return ""
+	}
+	names := make([]string, len(p.Schema.Key))
+	for i, column := range p.Schema.Key {
+		names[i] = row.QuoteName(p.Schema.Columns[column].Name)
+	}
+	return " ORDER BY " + strings.Join(names, ", ")
+}
+
 // readAll emits every row.
 func (p *pass) readAll(ctx context.Context) error {
-	order := ""
-	if p.Reason == connector.FirstLoad && p.table.clustered {
-		// The engine loads ascending keys fastest, and the server might otherwise read a secondary index.
-		names := make([]string, len(p.Schema.Key))
-		for i, column := range p.Schema.Key {
-			names[i] = row.QuoteName(p.Schema.Columns[column].Name)
-		}
-		order = " ORDER BY " + strings.Join(names, ", ")
-	}
 	rows := 0
-	read := func(emit func(*row.Batch) error) error {
-		return p.read(ctx, func(*table) string { return order }, emit)
-	}
+	read := func(emit func(*row.Batch) error) error { return p.read(ctx, p.keyOrder, emit) }
 	err := readAhead(read, func(batch *row.Batch) error {
 		rows += batch.Len()
 		return p.emit(batch)

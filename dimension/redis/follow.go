@@ -111,7 +111,8 @@ func (s *scan) follow(ctx context.Context) (connector.Version, error) {
 		}
 	})
 	return connector.Version{
-		AsOf: next.asOf, ForcedAt: next.forcedAt, Tier: tierName, Partial: partial, Position: next.enginePosition(), Settle: settle,
+		AsOf: next.asOf, ForcedAt: next.forcedAt, Tier: tierName, Copied: true,
+		Partial: partial, Position: next.enginePosition(), Settle: settle,
 	}, nil
 }
 

@@ -110,11 +110,14 @@ func (p *pointer) blobs() []blobID {
 	return ids
 }
 
-// shapeOf is equal for schemas whose rows are encoded alike. Servers with one definition may have inferred different ones.
+// shapeOf is equal for schemas whose rows are encoded and matched alike. Servers with one definition may have inferred different ones.
 func shapeOf(schema *row.Schema) blobID {
 	text := fmt.Append(nil, schema.Key)
 	for _, c := range schema.Columns {
 		text = fmt.Appendf(text, "%q %s %t,", c.Name, c.Type, c.Type.NotNull)
+		if c.Type.Collation != nil { // so that a follower reads the source, and meets the change itself
+			text = append(text, c.Type.Collation.Name...)
+		}
 	}
 	return idOf(text)
 }

@@ -52,7 +52,7 @@ func TestAFollowerTakesOnlyTheChangesAndNeverReadsTheSource(t *testing.T) {
 			if round%2 == 0 {
 				continue
 			}
-			if follower.scan(connector.Periodic).wantCurrent(); follower.received > 6 || follower.version.Tier != "redis" {
+			if follower.scan(connector.Periodic).wantCurrent(); follower.received > 6 || follower.version.Tier != "redis" || !follower.version.Copied {
 				t.Fatalf("six writes came as %d rows from %s", follower.received, follower.version.Tier)
 			}
 		}
