@@ -1,4 +1,4 @@
-// Package large measures the joinery binary on one large MySQL table: its first load, and a refresh after few changes.
+// Package large measures the joinery binary on one large MySQL table: its first load, and refreshes after few changes and many.
 package large
 
 import (
@@ -69,9 +69,24 @@ func BenchmarkLarge(b *testing.B) {
 			b.ReportMetric(100*float64(sent)/float64(tableBytes), "%bytes/"+name)
 			b.ReportMetric(float64(after.Changes-before), "changes/"+name)
 		}
+		b.ReportMetric(refreshWhole(b, db, s).Seconds(), "s/whole-refresh")
 		b.ReportMetric(s.peakMemory(), "MB/peak-RSS")
 	}
 	b.ReportMetric(0, "ns/op")
+}
+
+// refreshWhole updates one row in a hundred, which touches too many ranges for checksums to help.
+func refreshWhole(b *testing.B, db *testservices.Database, s *server) time.Duration {
+	result, err := db.DB().Exec("UPDATE users SET visits = visits + 1 WHERE id % 200 = 0")
+	must(b, err)
+	updated, err := result.RowsAffected()
+	must(b, err)
+	before := s.status().Changes
+	took, _ := measure(b, db, func() { s.post("/v1/tables/users/refresh", "") })
+	if changes := s.status().Changes - before; changes != 2*int(updated) {
+		b.Errorf("%d updates made %d changes", updated, changes)
+	}
+	return took
 }
 
 func must(b *testing.B, err error) {

@@ -35,6 +35,9 @@ func BenchmarkReplicas(b *testing.B) {
 		f := startFleet(b, *interval)
 		b.ReportMetric(f.readsPerInterval(*intervals), "table-reads/interval")
 		slowest := f.disturb(*pauses, *flushes, rand.New(rand.NewPCG(3, 4)))
+		calm := time.Now()
+		f.awaitScanner()
+		b.ReportMetric(time.Since(calm).Seconds(), "s/until-shared-again")
 		var steps, falls int64
 		for _, r := range f.servers {
 			steps, falls = steps+r.steps.Load(), falls+r.falls.Load()
