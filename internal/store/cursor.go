@@ -1,10 +1,6 @@
 package store
 
-import (
-	"github.com/cockroachdb/pebble/v2"
-
-	"github.com/joinery/joinery/internal/keyhash"
-)
+import "github.com/cockroachdb/pebble/v2"
 
 // bookmark keeps a place in what Pebble held of a map at the first read. The next key in order is then a step away,
 // where a fresh search would decode an index and a block again.
@@ -57,14 +53,4 @@ func (m *Map) ReadInOrder(read func(*Cursor)) {
 }
 
 // Get returns a key's value, or nil if it is absent.
-func (c *Cursor) Get(key []byte) []byte {
-	_, r := c.m.index.find(&c.m.arena, keyhash.Of(key), key)
-	switch {
-	case r == nil && c.m.mayBeStored(key):
-		value, _ := c.read(c.m, key)
-		return value
-	case r == nil || r.has(flagDeleted):
-		return nil
-	}
-	return r.value()
-}
+func (c *Cursor) Get(key []byte) []byte { return Shared{c.m, &c.bookmark}.Get(key) }

@@ -62,15 +62,16 @@ func (m *Map) Entry(key []byte) (e Entry) {
 // one that was just written stalls the processor until every earlier write has reached the cache.
 func (m *Map) Seek(e *Entry, hash uint32, key []byte) {
 	if m.locate(e, hash, key); e.record == nil && m.mayBeStored(key) {
-		if value, found := m.readStored(key); found {
+		if value, found := m.readStored(key, m.bookmark); found {
 			e.relocate(value, nil, 0, 0)
 		}
 	}
 }
 
-func (m *Map) readStored(key []byte) ([]byte, bool) {
-	if m.bookmark != nil {
-		return m.bookmark.read(m, key)
+// readStored reads on from a bookmark, unless that is nil.
+func (m *Map) readStored(key []byte, from *bookmark) ([]byte, bool) {
+	if from != nil {
+		return from.read(m, key)
 	}
 	return m.group.store.read(m.group.store.db, m.id, key)
 }
@@ -273,13 +274,16 @@ func (m *Map) retire(c *chunk, keep bool) {
 }
 
 // Shared reads a Map from any goroutine. The caller sees to it that no key is written meanwhile.
-type Shared struct{ m *Map }
+type Shared struct {
+	m    *Map
+	from *bookmark // nil but within a Cursor
+}
 
 // ReadShared calls read, during which the map's records stay where they are. It must not use the map's Group.
 func (m *Map) ReadShared(read func(Shared)) {
 	m.moving.RLock()
 	defer m.moving.RUnlock()
-	read(Shared{m})
+	read(Shared{m: m})
 }
 
 // Get returns a key's value, or nil if it is absent.
@@ -291,7 +295,7 @@ func (s Shared) GetHashed(hash uint32, key []byte) []byte {
 	_, r := m.index.find(&m.arena, hash, key)
 	switch {
 	case r == nil && m.mayBeStored(key):
-		value, _ := m.group.store.read(m.group.store.db, m.id, key)
+		value, _ := m.readStored(key, s.from)
 		return value
 	case r == nil || r.has(flagDeleted):
 		return nil
