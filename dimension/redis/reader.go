@@ -42,6 +42,7 @@ func (r *copyReader) skip(records []byte) error {
 }
 
 // readWhole emits the deltas' rows last, since the engine is several times faster while keys ascend, as a base's do.
+// It fetches them twice, so as to hold only their keys meanwhile.
 func (r *copyReader) readWhole(ctx context.Context, p *pointer) error {
 	deltas, _ := p.since(p.Base.Revision)
 	skipped := maps.Clone(r.met)
