@@ -10,17 +10,16 @@ import (
 
 func TestCDCMakesUpForTimesWhenTheLogWasUnusable(t *testing.T) {
 	t.Parallel()
-	testservices.EachMySQL(t, func(t *testing.T, like *testservices.Database) {
-		t.Parallel()
-		server := newOwnServer(t, like)
-		server.exec("USE shop; CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(20)); INSERT INTO users VALUES (1, 'a')")
-		e := &fedEngine{t: t, db: server.db, dir: t.TempDir()}
+	testservices.EachOwnMySQL(t, "shop", func(t *testing.T, server *testservices.OwnDatabase) {
+		server.Exec(t, "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO "+server.Reader.Username)
+		server.Exec(t, "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(20)); INSERT INTO users VALUES (1, 'a')")
+		e := &fedEngine{t: t, db: server.Database, dir: t.TempDir()}
 		e.start()
 		t.Cleanup(func() { e.must(e.Close()) })
 		e.follow("users")
 		e.sql("CREATE TABLE cached WITH (" + e.options() + ", 'table-name' = 'users', 'lookup.cache.ttl' = '1 h')")
 		e.sql("CREATE TABLE shards WITH (" + e.options() + ", 'table-name' = 'sho[p].users')")
-		rename := func(name string) { server.exec("SET sql_log_bin = 0; UPDATE shop.users SET name = '" + name + "'") }
+		rename := func(name string) { server.Exec(t, "SET sql_log_bin = 0; UPDATE shop.users SET name = '"+name+"'") }
 		await := func(name string) {
 			t.Helper()
 			e.awaitRows("users", `1,"`+name+`"`)
@@ -39,13 +38,17 @@ func TestCDCMakesUpForTimesWhenTheLogWasUnusable(t *testing.T) {
 		await("a")
 
 		e.must(e.Close())
-		server.restart("--skip-log-bin")
+		server.Restart(t, "--skip-log-bin")
+		var logs bool
+		if e.must(server.DB().QueryRow("SELECT @@log_bin").Scan(&logs)); logs {
+			t.Fatal("the log is still on")
+		}
 		rename("off")
-		server.restart("--log-bin=binlog")
+		server.Restart(t)
 		e.start()
 		await("off")
 
-		server.restart("--log-bin=binlog", "--binlog-do-db=other")
+		server.Restart(t, "--binlog-do-db=other")
 		awaitFault("binlog_do_db")
 		before := e.status("users")
 		rename("filtered")
@@ -53,21 +56,21 @@ func TestCDCMakesUpForTimesWhenTheLogWasUnusable(t *testing.T) {
 		if after := e.status("users"); !after.RefreshedAt.Equal(before.RefreshedAt) {
 			t.Errorf("the table does not age: %+v", after)
 		}
-		server.restart("--log-bin=binlog")
+		server.Restart(t)
 		await("filtered")
 
-		server.exec("SET GLOBAL binlog_format = STATEMENT")
+		server.Exec(t, "SET GLOBAL binlog_format = STATEMENT")
 		awaitFault("binlog_format")
 		rename("statement")
-		server.exec("SET GLOBAL binlog_format = ROW")
+		server.Exec(t, "SET GLOBAL binlog_format = ROW")
 		await("statement")
 		e.sql("DROP TABLE cached")
 		e.awaitCurrent()
 
 		// Neither a rotation nor a new connection to a server's first file is a gap.
-		server.exec("SET sql_log_bin = 0; INSERT INTO shop.users VALUES (9, 'unlogged')")
+		server.Exec(t, "SET sql_log_bin = 0; INSERT INTO shop.users VALUES (9, 'unlogged')")
 		e.must(e.Close())
-		server.exec("FLUSH BINARY LOGS; UPDATE shop.users SET name = 'rotated' WHERE id = 1")
+		server.Exec(t, "FLUSH BINARY LOGS; UPDATE shop.users SET name = 'rotated' WHERE id = 1")
 		e.start()
 		e.awaitRows("users", `1,"rotated"`)
 	})

@@ -21,11 +21,11 @@ func EachSecureMySQL(t *testing.T, test func(t *testing.T, db *Database, ca, wro
 	authority := x509.Certificate{Subject: pkix.Name{CommonName: "test CA"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
 	ca, wrong := signKeyPair(t, authority, nil), signKeyPair(t, authority, nil)
 	leaf := signKeyPair(t, x509.Certificate{Subject: pkix.Name{CommonName: "test server"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}, ca)
-	for flavor, start := range map[string]func(...string) (string, error){"mariadb": startMariaDBWith, "mysql": startMySQLWith} {
+	for flavor := range databaseFlavors {
 		t.Run(flavor, func(t *testing.T) {
 			t.Parallel()
 			server := &shared{start: func() (string, error) {
-				return start("--ssl-cert="+leaf.certificateFile, "--ssl-key="+leaf.keyFile)
+				return startDatabase(flavor, "--ssl-cert="+leaf.certificateFile, "--ssl-key="+leaf.keyFile)
 			}}
 			test(t, testDatabase(t, flavor, server), ca.certificateFile, wrong.certificateFile)
 		})

@@ -48,18 +48,24 @@ func keptFolder(name string) (folder string, keeper *process, err error) {
 	return folder, keeper, err
 }
 
+// startRestartable starts a server that lasts until the test ends.
+func startRestartable(t testing.TB, r recipe) *Restartable {
+	t.Helper()
+	folder, keeper, err := keptFolder(r.name)
+	must(t, err)
+	t.Cleanup(keeper.stop)
+	server := &Restartable{name: r.name, ready: r.ready}
+	server.Addr, err = freeAddr()
+	must(t, err)
+	server.command, err = r.prepare(folder, server.Addr)
+	must(t, err)
+	t.Cleanup(server.Kill)
+	server.Start(t)
+	return server
+}
+
 // OwnKafka starts an Apache Kafka broker that lasts until the test ends, and that the test may kill.
 func OwnKafka(t testing.TB) *Restartable {
 	t.Helper()
-	folder, keeper, err := keptFolder("kafka")
-	must(t, err)
-	t.Cleanup(keeper.stop)
-	broker := &Restartable{name: "kafka", ready: kafkaReady}
-	broker.Addr, err = freeAddr()
-	must(t, err)
-	broker.command, err = brokerExtras{}.prepare(folder, broker.Addr)
-	must(t, err)
-	t.Cleanup(broker.Kill)
-	broker.Start(t)
-	return broker
+	return startRestartable(t, recipe{"kafka", brokerExtras{}.prepare, kafkaReady})
 }
