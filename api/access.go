@@ -76,7 +76,8 @@ var anonymous grant
 func grantsOf(tokens []Token) (grants []grant) {
 	for _, token := range tokens {
 		g := grant{digest: sha256.Sum256([]byte(token.Secret)), role: token.Role}
-		if g.keyPrefix = "\x00" + string(g.digest[:8]); token.Role != RoleAdmin {
+		g.keyPrefix = "\x00" + string(g.digest[:8])
+		if token.Role != RoleAdmin {
 			g.names = slices.Clone(token.Names)
 		}
 		grants = append(grants, g)
@@ -105,7 +106,8 @@ func (s *server) authenticate(w http.ResponseWriter, r *http.Request) (*grant, e
 	if inURL {
 		secret = r.URL.Query().Get(tokenParameter)
 	}
-	if secret = strings.TrimSpace(secret); secret == "" {
+	secret = strings.TrimSpace(secret)
+	if secret == "" {
 		return refuse("", "this server needs a token; send it in the header Authorization: Bearer TOKEN")
 	}
 	// Comparing digests, and all of them, takes the same time whatever a token's length, content and place.

@@ -71,7 +71,8 @@ func TestEveryRouteWithEveryToken(t *testing.T) {
 	named := strings.NewReplacer("tables/{name}", "tables/words", "views/{name}", "views/counts", "sinks/{name}", "sinks/out", "{view}", "counts")
 	_ = chi.Walk(f.handler.router.(chi.Routes), func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		allowed, listed := admitted[method+" "+route]
-		if delete(admitted, method+" "+route); !listed {
+		delete(admitted, method+" "+route)
+		if !listed {
 			t.Errorf("%s %s is not listed; say who may call it", method, route)
 			return nil
 		}

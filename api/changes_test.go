@@ -105,7 +105,8 @@ func TestPrintedTextCannotPoseAsAField(t *testing.T) {
 		"id|data: (true,null,1)", "data: (false,null,1)", "id|data: (true,null,2)", "id|data: (true,a|data: |data: id: 1|data: b,1)",
 	} {
 		got := strings.Join(stream.Lines(), "|")
-		if got = strings.Replace(got, "id: "+stream.Cursor, "id", 1); got != want {
+		got = strings.Replace(got, "id: "+stream.Cursor, "id", 1)
+		if got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -110,7 +110,8 @@ func checkPost(r *http.Request, params *spec.PostEventsParams) error {
 func idempotencyKey(header string) (string, error) {
 	key := header
 	if len(key) >= 2 && key[0] == '"' && key[len(key)-1] == '"' {
-		if key = key[1 : len(key)-1]; strings.Contains(key, `\`) {
+		key = key[1 : len(key)-1]
+		if strings.Contains(key, `\`) {
 			key = strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(key)
 		}
 	}

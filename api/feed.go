@@ -258,7 +258,8 @@ func (f *feed) add(part changelog.Part) {
 	skipped := min(f.skip, len(part.Changes))
 	f.skip, part.Changes = f.skip-skipped, part.Changes[skipped:]
 	f.advance(part.Seq, len(part.Changes), part.More)
-	if part.Changes = f.encoder.narrow(part.Changes); len(part.Changes) > 0 || !part.More && f.open {
+	part.Changes = f.encoder.narrow(part.Changes)
+	if len(part.Changes) > 0 || !part.More && f.open {
 		b := f.openBlock()
 		f.keep(b, f.encoder.append(b.data, part, false), part.More)
 	}

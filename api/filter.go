@@ -46,7 +46,8 @@ func parseTerm(schema *row.Schema, term string) (column int, value row.Value, er
 		return 0, row.Null, badValue("filter", "the filter %s has no value; write filter=COLUMN=VALUE", codec.Quote(term))
 	}
 	names := row.Names(schema.Columns)
-	if column = row.Match(names, name); column < 0 {
+	column = row.Match(names, name)
+	if column < 0 {
 		advice := cmp.Or(problem.Suggest(name, names), "; the columns are "+strings.Join(names, ", "))
 		return 0, row.Null, badValue("filter", "there is no column %s to filter on%s", codec.Quote(name), advice)
 	}

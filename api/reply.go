@@ -71,7 +71,8 @@ func (s *server) send(w http.ResponseWriter, data []byte) error {
 		if _, err := w.Write(piece); err != nil {
 			return err
 		}
-		if data = data[len(piece):]; len(data) == 0 {
+		data = data[len(piece):]
+		if len(data) == 0 {
 			break
 		}
 	}

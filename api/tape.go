@@ -44,14 +44,16 @@ func (s *server) tapePager(info enrich.Info, recording replica.Recording) pageRe
 				return page, err
 			}
 			for _, values := range rows {
-				if scanned++; keep == nil || keep(values) {
+				scanned++
+				if keep == nil || keep(values) {
 					encoded, copied := row.AppendRow(nil, values), make([]row.Value, len(values))
 					row.DecodeRow(copied, encoded)
 					page.Rows, size = append(page.Rows, copied), size+len(encoded)
 				}
 			}
 		}
-		if page.Seq = tape.Seq(); !tape.CaughtUp() {
+		page.Seq = tape.Seq()
+		if !tape.CaughtUp() {
 			page.Next = tape.Cursor()
 		}
 		return page, nil
@@ -77,7 +79,8 @@ func (sub *subscriber) play(r *http.Request, info enrich.Info, recording replica
 	defer s.subscribers.Add(-1)
 	s.subscribers.Add(1)
 	from := replica.Start{Cursor: cmp.Or(sub.params.LastEventID, sub.params.From)}
-	if from.Now = from.Cursor == "now"; sub.params.Tail != nil {
+	from.Now = from.Cursor == "now"
+	if sub.params.Tail != nil {
 		from.Recent = max(4*int64(*sub.params.Tail), leastTailOffsets)
 	}
 	tape, err := recording.Play(sub.ctx, info.Schema, from)
@@ -92,7 +95,8 @@ func (sub *subscriber) play(r *http.Request, info enrich.Info, recording replica
 	}
 	defer tape.Close()
 	sub.encoder.cursor = func(uint64) string { return tape.Cursor() }
-	if sub.writeHeader(); tape.Resumed() {
+	sub.writeHeader()
+	if tape.Resumed() {
 		err = sub.send(sub.encoder.appendCursor(nil, 0))
 	} else {
 		err = sub.playSnapshot(tape)
@@ -167,7 +171,8 @@ func (sub *subscriber) playOn(tape replica.Tape) {
 		default:
 			continue
 		}
-		if sent = time.Now(); sub.send(message) != nil {
+		sent = time.Now()
+		if sub.send(message) != nil {
 			return
 		}
 	}

@@ -88,7 +88,8 @@ func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed
 		if relation.MayPost || relation.MayRead || returned[info.Name] {
 			relations = append(relations, relation)
 		}
-		if operations += relation.Operations(); operations > s.limits.operations {
+		operations += relation.Operations()
+		if operations > s.limits.operations {
 			return nil, problem.New(problem.TooLarge, "the document would have over %d typed operations; ask with a token that is limited "+
 				"to the tables and views that the client needs", s.limits.operations)
 		}

@@ -124,7 +124,8 @@ func TestTypedDocumentShowsATokenOnlyWhatItMayUse(t *testing.T) {
 				}
 			}
 		}
-		if slices.Sort(got); strings.Join(got, " ") != want {
+		slices.Sort(got)
+		if strings.Join(got, " ") != want {
 			t.Errorf("%s is shown %s, want %s", token, got, want)
 		}
 		if strings.HasSuffix(token, "-these") && strings.Contains(strings.ToLower(reply.Body), "hidden") {

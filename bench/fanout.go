@@ -111,7 +111,8 @@ func countRecords(ctx context.Context, broker, topic string) (total int64, err e
 			return 0, err
 		}
 		records, err := conn.ReadLastOffset()
-		if total += records; errors.Join(err, conn.Close()) != nil {
+		total += records
+		if errors.Join(err, conn.Close()) != nil {
 			return 0, err
 		}
 	}

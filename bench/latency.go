@@ -50,7 +50,8 @@ func (b *bench) latency(ctx context.Context) error {
 	if _, err := sub.wait(ctx, slices.Max(seqs)); err != nil {
 		return err
 	}
-	if checkpoints += s.metric("joinery_checkpoints_total"); !(checkpoints >= 1) {
+	checkpoints += s.metric("joinery_checkpoints_total")
+	if !(checkpoints >= 1) {
 		return errors.New("no checkpoint fell within the run")
 	}
 	delays := make([]float64, len(seqs))

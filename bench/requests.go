@@ -41,7 +41,8 @@ func (b *bench) idle(ctx context.Context) error {
 			time.Sleep(time.Second)
 			memory, errNow := server.memory("VmRSS")
 			peak, errPeak := server.memory("VmHWM")
-			if server.stop(); errNow != nil || errPeak != nil {
+			server.stop()
+			if errNow != nil || errPeak != nil {
 				return errors.Join(errNow, errPeak)
 			}
 			s.add(state, memory*(1<<20)/1e6)

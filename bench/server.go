@@ -46,7 +46,8 @@ func (b *bench) startAs(ctx context.Context, label, files string, flags ...strin
 	}
 	s.process = command(ctx, b.Binary, "--listen", s.address, "--data", s.dir, "--files", files, "--log-level", "warn")
 	s.process.Args = append(s.process.Args, flags...)
-	if s.profiled = b.Profiles != ""; s.profiled {
+	s.profiled = b.Profiles != ""
+	if s.profiled {
 		s.process.Args = append(s.process.Args, "--cpu-profile", filepath.Join(b.Profiles, filepath.Base(s.dir)+".prof"))
 	}
 	began := time.Now()
@@ -55,7 +56,8 @@ func (b *bench) startAs(ctx context.Context, label, files string, flags ...strin
 	}
 	for {
 		_, err := s.call(http.MethodGet, "/readyz", "")
-		if s.startup = time.Since(began); err == nil {
+		s.startup = time.Since(began)
+		if err == nil {
 			return s, nil
 		}
 		if s.startup > 10*time.Second {

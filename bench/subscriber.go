@@ -46,7 +46,8 @@ func (s *subscriber) drain() error {
 		s.received = slices.Grow(s.received, 32<<10)
 		start := len(s.received)
 		n, err := s.stream.Read(s.received[start:min(start+readSize, cap(s.received))])
-		if s.received = s.received[:start+n]; err != nil {
+		s.received = s.received[:start+n]
+		if err != nil {
 			return err
 		}
 		if seq := lastComplete(s.received, start); seq > s.reached.Load() {

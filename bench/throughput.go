@@ -37,7 +37,8 @@ func (b *bench) bodies(w workload, lines int) ([][]byte, error) {
 func (b *bench) buffer() []byte { return b.bufferOf(b.Events * receivedPerEvent) }
 
 func (b *bench) bufferOf(size int) []byte {
-	if size += 2 * readSize; len(b.received) < size {
+	size += 2 * readSize
+	if len(b.received) < size {
 		b.received = slices.Repeat([]byte{1}, size)
 	}
 	return b.received

@@ -118,7 +118,8 @@ func (o *Options) Duration(key string, fallback time.Duration) time.Duration {
 }
 
 func (o *Options) warnOfBareNumber(key, value string, d time.Duration) {
-	if value = strings.TrimSpace(value); d > 0 && !strings.ContainsFunc(value, unicode.IsLetter) {
+	value = strings.TrimSpace(value)
+	if d > 0 && !strings.ContainsFunc(value, unicode.IsLetter) {
 		o.Warn("option '%s' has no unit, so it is read as '%s ms'; write that, or another unit as in '%[2]s s'", key, value)
 	}
 }
@@ -132,7 +133,8 @@ func (o *Options) Schedule() Schedule {
 		schedule.Never = true
 	case "manual":
 	default:
-		if schedule.Interval, _ = parseDuration(value); schedule.Interval == 0 {
+		schedule.Interval, _ = parseDuration(value)
+		if schedule.Interval == 0 {
 			o.Fail(key, "is '%s', but must be 'manual', 'never' or a duration above zero such as '5 s'", value)
 		}
 		o.warnOfBareNumber(key, value, schedule.Interval)

@@ -12,7 +12,8 @@ import (
 // pinLookups keeps the tables that are looked up from changing during one step of a build.
 func (d *draft) pinLookups(step func()) {
 	t := d.txn
-	if t.mayUnpin = !d.exclusive && t.Pinned == nil; t.mayUnpin {
+	t.mayUnpin = !d.exclusive && t.Pinned == nil
+	if t.mayUnpin {
 		d.engine.gate.RLock()
 		defer d.engine.gate.RUnlock()
 	}
@@ -33,12 +34,14 @@ func (d *draft) backfill(q *relation, emit operator.Emit, stop func() bool) erro
 		return err
 	}
 	t, last := d.txn, operator.Live
-	if t.Phase = operator.Replaying; q.Kind == "" { // a one-off query
+	t.Phase = operator.Replaying
+	if q.Kind == "" { // a one-off query
 		t.Phase, last = operator.Gathering, operator.Finishing
 	}
 	defer func() { t.Phase = operator.Live }()
 	step := func(input *relation, rows *row.Batch, time int64) {
-		if t.at(time); input != nil {
+		t.at(time)
+		if input != nil {
 			t.changed = append(t.changed, changed{relation: input, batch: rows})
 		}
 		d.pinLookups(func() { t.apply(q, emit) })
@@ -63,7 +66,8 @@ func (d *draft) backfill(q *relation, emit operator.Emit, stop func() bool) erro
 	if indexed == len(q.program.Reads) {
 		first()
 	}
-	if t.Phase = last; q.program.Timeline != nil {
+	t.Phase = last
+	if q.program.Timeline != nil {
 		step(nil, nil, now)
 	}
 	t.at(now)
@@ -141,7 +145,8 @@ func (d *draft) catchUp(to uint64) (size int, err error) {
 	}
 	for _, input := range append(tables, others...) {
 		read, err := d.follow(input, to)
-		if size += read; err != nil {
+		size += read
+		if err != nil {
 			return size, err
 		}
 	}

@@ -47,7 +47,8 @@ func (e *Engine) Backup(ctx context.Context, w io.Writer) (seq uint64, err error
 			err = e.store.Link(dir)
 		}
 	})
-	if release(); err != nil {
+	release()
+	if err != nil {
 		return 0, err
 	}
 	archive, sum := tar.NewWriter(w), sha256.New()

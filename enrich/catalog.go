@@ -43,7 +43,8 @@ func newCatalog(relations map[string]*relation) *catalog {
 	fedBy := map[uint64]map[uint64]bool{}
 	for _, r := range c.ordered {
 		tables := map[uint64]bool{}
-		if fedBy[r.ID] = tables; r.program == nil {
+		fedBy[r.ID] = tables
+		if r.program == nil {
 			tables[r.ID], c.routes[r.ID] = true, &route{}
 			continue
 		}
@@ -127,7 +128,8 @@ func (e *Engine) activate(before, after *catalog) {
 		}
 	}
 	for _, r := range after.ordered {
-		if r.reader.current.Store(r); r.Kind == KindSink && before.byID[r.ID] != r {
+		r.reader.current.Store(r)
+		if r.Kind == KindSink && before.byID[r.ID] != r {
 			e.journal.Wake(r.ID)
 		}
 		if r.link != nil && !r.link.started {

@@ -62,12 +62,14 @@ func Check(ctx context.Context, config Config, script Script) (_ Preview, err er
 }
 
 func (d *draft) preview(problems []*Error) Preview {
-	if d.prepare(); len(problems) == 0 && d.isUnchanged() {
+	d.prepare()
+	if len(problems) == 0 && d.isUnchanged() {
 		return Preview{Effects: d.missingObjects()}
 	}
 	unparsed, failed := len(problems) > 0, []string(nil)
 	for i, statement := range d.statements {
-		if d.position = i; d.alreadyApplied(i) {
+		d.position = i
+		if d.alreadyApplied(i) {
 			continue
 		}
 		d.results = append(d.results, Result{})

@@ -22,7 +22,8 @@ func (e *Engine) commitBy(end func(*journal.Journal, uint64), work func()) uint6
 	e.open = e.seq + 1
 	work()
 	live := e.store.Live
-	if live.FlushDeltas(); e.seq > before {
+	live.FlushDeltas()
+	if e.seq > before {
 		end(e.journal, e.seq)
 		live.Committed(e.seq, e.journal.Await)
 	}
@@ -58,7 +59,8 @@ func (e *Engine) logChanges(r *relation, set *change.Set) {
 		e.log(r.ID, time, b, !last)
 		return true
 	})
-	if r.shared.lastChange.Store(e.seq); r.Kind != KindSink {
+	r.shared.lastChange.Store(e.seq)
+	if r.Kind != KindSink {
 		r.shared.changes.Add(int64(set.Len()))
 	}
 }

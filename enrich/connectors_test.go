@@ -110,7 +110,8 @@ func (s *memorySink) Write(_ context.Context, schema *row.Schema, changes []chan
 			return i, fmt.Errorf("the record is too large: %w", connector.ErrRejected)
 		}
 		key, text := string(row.AppendKey(nil, c.Row, schema.Key)), printRow(schema.Columns, c.Row)
-		if s.topic.latest[key] = text; c.Op == changelog.Delete {
+		s.topic.latest[key] = text
+		if c.Op == changelog.Delete {
 			delete(s.topic.latest, key)
 		}
 		if id := [2]uint64{c.Seq, uint64(c.Index)}; !s.topic.sent[id] {

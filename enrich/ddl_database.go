@@ -50,7 +50,8 @@ func (b *databases) save(e *Engine) {
 
 func (b *databases) has(kind sql.ObjectKind, parts []string) (found bool) {
 	name := strings.ToLower(strings.Join(parts, "."))
-	if _, found = b.Databases[name]; kind == sql.KindCatalog {
+	_, found = b.Databases[name]
+	if kind == sql.KindCatalog {
 		_, found = b.Catalogs[name]
 	}
 	return found
@@ -114,7 +115,8 @@ func (d *draft) databasesOf(catalog string) (names []string) {
 }
 
 func (d *draft) use(s *sql.Use, result *Result) error {
-	if result.Statement = "USE"; s.Catalog {
+	result.Statement = "USE"
+	if s.Catalog {
 		result.Statement = "USE CATALOG"
 		return d.checkCatalog(s.Name.Pos, s.Name.String())
 	}

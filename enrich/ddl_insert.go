@@ -111,7 +111,8 @@ func (d *draft) insert(s *sql.Insert, result *Result) error {
 	if err != nil {
 		return err
 	}
-	if result.Statement, result.Name = "INSERT", target.Name; isValues(s) {
+	result.Statement, result.Name = "INSERT", target.Name
+	if isValues(s) {
 		return d.insertValues(s, target)
 	}
 	if target.Kind != KindSink {

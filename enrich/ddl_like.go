@@ -116,7 +116,8 @@ func featureOf(column sql.ColumnDef) string {
 func mergeColumns(base *relation, declared row.Schema, written []sql.ColumnDef, strategies likeStrategies) (merged []sql.ColumnDef, err error) {
 	for _, stored := range base.Columns {
 		column := sql.ColumnDef{Name: stored.Name, ExprSource: stored.Expr, Metadata: stored.Metadata != "", MetadataKey: stored.Metadata, Comment: base.Comments[stored.Name]}
-		if column.Virtual = !stored.Persisted; stored.Expr == "" {
+		column.Virtual = !stored.Persisted
+		if stored.Expr == "" {
 			column.Type = declared.Columns[slices.Index(row.Names(declared.Columns), stored.Name)].Type
 		} else if column.Expr, err = sql.ParseExpr(stored.Expr); err != nil {
 			return nil, err

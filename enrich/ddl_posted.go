@@ -108,7 +108,8 @@ func (d *draft) definePosted(c tableChange) error {
 		return err
 	}
 	b := &build{}
-	if c.ID, c.shared = d.engine.store.NewID(), new(shared); updates {
+	c.ID, c.shared = d.engine.store.NewID(), new(shared)
+	if updates {
 		c.rows = d.group.NewMap().Share()
 		c.RowsMap = c.rows.ID()
 	} else {

@@ -133,7 +133,8 @@ func (d *draft) defineQuery(r, previous *relation, parsed *sql.Query, names []sq
 	if cause := r.updatedBy(); r.Kind == KindSink && cause != "" && r.link.traits.SinkMode == changelog.Append {
 		return parsed.Errorf(problem.BadSQL, "the sink %s takes only inserts, but this query can update its rows because of %s; %s", r.Name, cause, r.link.traits.UpdateAdvice)
 	}
-	if def.Layout = r.query.Layout(); def.Visible == nil {
+	def.Layout = r.query.Layout()
+	if def.Visible == nil {
 		def.Visible = visibleColumns(r.inputs)
 	}
 	r.Statement = def
@@ -193,7 +194,8 @@ func (d *draft) buildQuery(r, previous *relation, b *build) error {
 		d.reopen(r) // an append-only channel is read as rows, so it must hold nothing else
 	}
 	if r.Kind == KindView {
-		if r.ID, r.shared = e.store.NewID(), new(shared); fromNowOn && sameSchema(previous.schema, r.schema) {
+		r.ID, r.shared = e.store.NewID(), new(shared)
+		if fromNowOn && sameSchema(previous.schema, r.schema) {
 			r.ID, r.shared = previous.ID, previous.shared
 		}
 	}
@@ -270,7 +272,8 @@ func (d *draft) carryOver(previous *relation, b *build) error {
 	defer done()
 	copyRow := eachRow(func(values []row.Value, _ int64) {
 		for i, convert := range converters {
-			if converted[i] = convert(&rd.Context, values); rd.Err != nil {
+			converted[i] = convert(&rd.Context, values)
+			if rd.Err != nil {
 				converted[i], rd.Err = row.Null, nil
 			}
 		}

@@ -24,7 +24,8 @@ func flatten(statement sql.Statement) (flat []sql.Statement) {
 			first.Also = append(first.Also, insert)
 			continue
 		}
-		if flat = append(flat, insert); !isValues(insert) {
+		flat = append(flat, insert)
+		if !isValues(insert) {
 			firsts[name] = insert
 		}
 	}

@@ -212,7 +212,8 @@ func (d *delivery) send(changes []changelog.Change) bool {
 			d.engine.report(d.sink, "delivery", nil)
 			return true
 		}
-		if changes = changes[sent:]; sent > 0 && len(changes) > 0 {
+		changes = changes[sent:]
+		if sent > 0 && len(changes) > 0 {
 			d.save(position{changes[0].Seq - 1, changes[0].Index})
 		}
 		if errors.Is(err, connector.ErrEmptied) {

@@ -49,7 +49,8 @@ func (d *diff) close() { d.scratch.Discard() }
 
 // encodeRow returns a row and its key in a table's map.
 func encodeRow(schema *row.Schema, key, encoded []byte, values []row.Value) (_, _ []byte) {
-	if encoded = row.AppendRow(encoded[:0], values); !schema.Keyed() {
+	encoded = row.AppendRow(encoded[:0], values)
+	if !schema.Keyed() {
 		return append(key[:0], encoded...), encoded
 	}
 	return row.AppendKey(key[:0], values, schema.Key), encoded
@@ -105,7 +106,8 @@ func (d *diff) compare(stored []byte, copies int64) {
 		d.changes.AddEncoded(changelog.Insert, d.encoded)
 		return
 	}
-	if d.matched++; !bytes.Equal(old, d.encoded) {
+	d.matched++
+	if !bytes.Equal(old, d.encoded) {
 		d.changes.AddEncoded(changelog.UpdateBefore, old)
 		d.changes.AddEncoded(changelog.UpdateAfter, d.encoded)
 	}
@@ -138,7 +140,8 @@ func (d *diff) finish(ctx context.Context, version connector.Version) error {
 	rows.Scan(nil, func(key, stored []byte) bool {
 		old, count := storedRow(d.table, key, stored)
 		if version.Partial {
-			if row.DecodeRow(values, old); !version.Gone(values) {
+			row.DecodeRow(values, old)
+			if !version.Gone(values) {
 				return true
 			}
 		}

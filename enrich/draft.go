@@ -111,7 +111,8 @@ func (d *draft) begin() {
 		}
 		d.snapshot.Add(e.store.Live.Map(idCursors))
 		d.databases.load(e)
-		if e.pins.add(e.seq, 1); d.script.Name != "" {
+		e.pins.add(e.seq, 1)
+		if d.script.Name != "" {
 			d.loadApplied()
 		}
 	})

@@ -149,11 +149,13 @@ func (e *Engine) unload() error {
 // recover brings the state from the last checkpoint to the end of the log.
 func (e *Engine) recover() error {
 	live := e.store.Live
-	if e.seq = e.journal.Synced(); e.seq < live.Checkpointed() {
+	e.seq = e.journal.Synced()
+	if e.seq < live.Checkpointed() {
 		return errors.New("the log in " + e.folder.path(logDir) + " ends before the state does, so some of it is missing; restore the data folder from a backup")
 	}
 	err := e.journal.Replay(live.Checkpointed(), func(r journal.Record) {
-		if e.store.Reserve(ownerOf(r.Channel)); r.Channel == idDeltas {
+		e.store.Reserve(ownerOf(r.Channel))
+		if r.Channel == idDeltas {
 			live.Replay(r.Payload)
 		}
 		if r.Commit {

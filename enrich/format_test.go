@@ -90,7 +90,8 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 			t.Errorf("an older release would still open the folder: %s, %v", stamp, err)
 		}
 		results, err := h.Exec(context.Background(), Script{SQL: storedScript, Name: "job.sql"})
-		if h.must(err); len(results) > 0 || len(h.rows(failuresName, 10)) != 1 {
+		h.must(err)
+		if len(results) > 0 || len(h.rows(failuresName, 10)) != 1 {
 			t.Fatalf("the unchanged script ran %d statements, and %s has %q", len(results), failuresName, h.rows(failuresName, 10))
 		}
 		h.equal("a repeat", []string{postOrder(h, "first", ""), postOrder(h, "third", `{"id": 1} {"id": 4, "user_id": 2, "amount": 1}`)}, []string{"first took 2", "third took 1"})

@@ -55,7 +55,8 @@ func (e *Engine) held(id uint64) func(context.Context, func(*row.Batch) error) e
 		rows := collector{batch: row.Batch{Width: len(table.schema.Columns)}}
 		_, err := table.reader.read(ctx, nil, func(rd *reading, b *row.Batch) {
 			for range b.Weights[0] { // a table's map gives one row at a time
-				if rows.add(b.Row(0), 1); rows.batch.Len() >= operator.BatchRows && !rd.Stopped {
+				rows.add(b.Row(0), 1)
+				if rows.batch.Len() >= operator.BatchRows && !rd.Stopped {
 					rd.fail(emit(&rows.batch))
 					rows.batch.Truncate(0)
 				}

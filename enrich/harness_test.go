@@ -183,7 +183,8 @@ func (h *harness) delivered(name string) *topic {
 func printRow(columns []row.Column, values []row.Value) string {
 	parts := make([]string, len(values))
 	for i, v := range values {
-		if parts[i] = "NULL"; !v.IsNull() {
+		parts[i] = "NULL"
+		if !v.IsNull() {
 			parts[i] = string(codec.AppendText(nil, &columns[i].Type, v))
 		}
 	}
@@ -210,7 +211,8 @@ func (h *harness) rows(name string, pageSize int) (rows []string) {
 		for _, values := range page.Rows {
 			rows = append(rows, printRow(reader.Schema().Columns, values))
 		}
-		if after = page.Next; after == "" {
+		after = page.Next
+		if after == "" {
 			slices.Sort(rows)
 			return rows
 		}
@@ -241,7 +243,8 @@ func (h *harness) follow(name string) *follower {
 	}
 	seq, resumes := reader.Resume(f.cursor)
 	if !resumes {
-		if f.held = map[string]int{}; f.cursor != "" {
+		f.held = map[string]int{}
+		if f.cursor != "" {
 			f.seen = append(f.seen, "reset")
 		}
 		var err error
@@ -257,7 +260,8 @@ func (h *harness) follow(name string) *follower {
 	defer stream.Close()
 	for signs := map[string]bool{}; ; {
 		part, err := stream.Next()
-		if h.must(err); part == nil {
+		h.must(err)
+		if part == nil {
 			f.cursor = reader.Cursor(stream.Seq())
 			return f
 		}

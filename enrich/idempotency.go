@@ -99,7 +99,8 @@ func (e *Engine) sweep(ctx context.Context, id uint64, expired func(value []byte
 	}
 	view.Scan(nil, func(key, value []byte) bool {
 		if expired(value) {
-			if keys = append(keys, slices.Clone(key)); len(keys) == sweepBatch {
+			keys = append(keys, slices.Clone(key))
+			if len(keys) == sweepBatch {
 				e.commit(remove)
 			}
 		}

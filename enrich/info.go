@@ -84,10 +84,12 @@ func (e *Engine) status(r *relation) Status {
 	if r.isDimension() && r.link != nil {
 		status.RefreshInterval, status.MaxStaleness = r.link.schedule.Interval, r.link.schedule.MaxStaleness
 	}
-	if status.Scanning = s.freshness.scanning.Load(); status.Scanning {
+	status.Scanning = s.freshness.scanning.Load()
+	if status.Scanning {
 		status.ScannedRows = s.freshness.scanned.Load()
 	}
-	if status.Gone = r.Gone; r.isLookedUp() {
+	status.Gone = r.Gone
+	if r.isLookedUp() {
 		status.Tiers = r.link.Lookup.Tiers()
 	}
 	if r.Kind == KindSink {

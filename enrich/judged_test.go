@@ -73,7 +73,8 @@ func (j *judge) load() {
 			continue
 		}
 		j.loaded[name] = values
-		if j.exec("DELETE FROM `" + name + "`"); values != "" {
+		j.exec("DELETE FROM `" + name + "`")
+		if values != "" {
 			j.exec("INSERT INTO `" + name + "` VALUES " + values)
 		}
 	}

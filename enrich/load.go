@@ -38,7 +38,8 @@ func (d *draft) load(table *relation) error {
 			return ctx.Err()
 		}
 		for i := range batch.Len() {
-			if key, encoded = encodeRow(table.schema, key, encoded, batch.Row(i)); !table.schema.Keyed() {
+			key, encoded = encodeRow(table.schema, key, encoded, batch.Row(i))
+			if !table.schema.Keyed() {
 				operator.AddCount(table.rows, key, 1)
 			} else if !loader.Insert(key, encoded) {
 				return errRepeatedKey(table, batch.Row(i))

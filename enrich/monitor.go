@@ -26,7 +26,8 @@ func (e *Engine) watch(monitor *relation) {
 	for wait := l.schedule.Interval; wait > 0 && pause(l.ctx, wait); {
 		start := time.Now()
 		members, err := l.Monitor.List(l.ctx)
-		if wait = l.schedule.Interval; err == nil {
+		wait = l.schedule.Interval
+		if err == nil {
 			wait = max(wait, restFactor*time.Since(start))
 			err = e.followMembers(monitor, members)
 		}

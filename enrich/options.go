@@ -89,7 +89,8 @@ func (o options) expand() (map[string]string, secrets, error) {
 	values, hidden := map[string]string{}, secrets{}
 	var failure error
 	for _, opt := range o {
-		if values[opt.Key] = opt.Value; opt.Literal {
+		values[opt.Key] = opt.Value
+		if opt.Literal {
 			continue
 		}
 		values[opt.Key] = variable.ReplaceAllStringFunc(opt.Value, func(reference string) string {

@@ -131,8 +131,10 @@ func (e *Engine) tryApply(ctx context.Context, p *Post, source *fromSource) (app
 }
 
 func (w *write) resolve(c *catalog) (err error) {
-	if w.catalog = c; w.source != nil {
-		if w.table = c.byName[w.Table]; w.table == nil || w.table.link != w.source.link {
+	w.catalog = c
+	if w.source != nil {
+		w.table = c.byName[w.Table]
+		if w.table == nil || w.table.link != w.source.link {
 			return errRedefined
 		}
 		return nil
@@ -149,7 +151,8 @@ func (w *write) resolve(c *catalog) (err error) {
 	if w.Return == "" {
 		return nil
 	}
-	if w.returned = c.named(w.Return); w.returned == nil || w.returned.Kind == KindSink {
+	w.returned = c.named(w.Return)
+	if w.returned == nil || w.returned.Kind == KindSink {
 		return problem.New(problem.NotFound, "there is no view named %s to return%s", w.Return, suggestName(c.byName, w.Return))
 	}
 	return w.checkReturnable()
@@ -184,7 +187,8 @@ func (w *write) pinAndApply(ctx context.Context) (bool, error) {
 	if err := cmp.Or(e.checkFresh(route.guarded), w.checkCaughtUp(route)); err != nil {
 		return false, err
 	}
-	if w.outcome.Accepted = w.events.Len(); w.returned != nil {
+	w.outcome.Accepted = w.events.Len()
+	if w.returned != nil {
 		w.txn.returned.Reset(len(w.returned.schema.Columns))
 	}
 	// Only the committer can tell which events are repeats, or see each one's effect on the last.
@@ -265,7 +269,8 @@ func (w *write) collectLate() {
 func (w *write) collectReturned() {
 	if c, index := w.find(w.returned.ID), 0; c != nil {
 		c.set.Blocks(func(b change.Block, _ int64, _ bool) bool {
-			if w.outcome.Truncated = len(w.txn.returned.Changes) >= max(minReturned, 2*w.events.Len()); w.outcome.Truncated {
+			w.outcome.Truncated = len(w.txn.returned.Changes) >= max(minReturned, 2*w.events.Len())
+			if w.outcome.Truncated {
 				return false
 			}
 			if w.Each || w.shipment != nil { // the set is about to be reused

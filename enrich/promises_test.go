@@ -72,7 +72,8 @@ func TestAMassDeleteIsHeldUntilForced(t *testing.T) {
 		t.Fatalf("after the held scan the status is %+v", info.Status)
 	}
 	_, err = h.Refresh(context.Background(), "d", true)
-	if h.must(err); len(h.rows("d", 1000)) != 499 {
+	h.must(err)
+	if len(h.rows("d", 1000)) != 499 {
 		t.Fatal("the forced scan was not applied")
 	}
 }
@@ -95,7 +96,8 @@ func TestAtTheDiskCapHistoryGoesFirstAndASinksBacklogNever(t *testing.T) {
 	h.silence(func() {
 		for ; accepted < 1000; accepted++ {
 			if write() != nil {
-				if tidy(); write() != nil {
+				tidy()
+				if write() != nil {
 					break
 				}
 			}

@@ -105,7 +105,8 @@ func upsert(rows []*naiveRow, r *naiveRow, remove bool) []*naiveRow {
 	if i >= 0 && !remove && slices.Equal(*rows[i], *r) {
 		return rows
 	}
-	if rows = slices.Clone(rows); i >= 0 {
+	rows = slices.Clone(rows)
+	if i >= 0 {
 		rows = slices.Delete(rows, i, i+1)
 	}
 	if remove {

@@ -115,7 +115,8 @@ func (r *Reader) show(c *expr.Context, stored []row.Value) []row.Value {
 	}
 	shown := make([]row.Value, len(r.columns))
 	for i, compute := range r.columns {
-		if shown[i] = compute(c, stored); c.Err != nil {
+		shown[i] = compute(c, stored)
+		if c.Err != nil {
 			shown[i], c.Err = row.Null, nil
 		}
 	}
@@ -158,7 +159,8 @@ func (r *Reader) read(ctx context.Context, from []byte, emit func(*reading, *row
 	retired := r.retired.Load()
 	if !relation.isLogged() {
 		rd.seq = e.commit(func() {
-			if relation, retired = r.current.Load(), r.retired.Load(); !retired {
+			relation, retired = r.current.Load(), r.retired.Load()
+			if !retired {
 				rd.include(relation)
 			}
 		})

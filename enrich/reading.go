@@ -37,7 +37,8 @@ func (rd *reading) include(r *relation) {
 	if rd.relations[r.ID] == r {
 		return
 	}
-	if rd.relations[r.ID] = r; r.isLogged() {
+	rd.relations[r.ID] = r
+	if r.isLogged() {
 		return
 	}
 	rd.Snapshot.Add(r.maps()...)
@@ -57,7 +58,8 @@ func (rd *reading) read(r *relation, emit operator.Emit) error {
 	rd.Stopped, rd.time = false, 0
 	calls := 0
 	rd.rowsOf(r, func(b *row.Batch) {
-		if calls++; calls%64 == 0 && rd.ctx.Err() != nil {
+		calls++
+		if calls%64 == 0 && rd.ctx.Err() != nil {
 			rd.fail(rd.ctx.Err())
 		}
 		if !rd.Stopped {
@@ -118,7 +120,8 @@ func (rd *reading) loggedRows(r *relation, batch *row.Batch, emit operator.Emit)
 			rd.time = record.Time
 			emitBlock(record.Payload, batch, emit)
 		}
-		if part++; !record.More {
+		part++
+		if !record.More {
 			part = 0
 		}
 	}
@@ -150,7 +153,8 @@ func (p *pins) add(seq uint64, count int) {
 	if p.held == nil {
 		p.held = map[uint64]int{}
 	}
-	if p.held[seq] += count; p.held[seq] == 0 {
+	p.held[seq] += count
+	if p.held[seq] == 0 {
 		delete(p.held, seq)
 	}
 }

@@ -175,7 +175,8 @@ func (e *Engine) complete(r, previous *relation) {
 	r.source.Streamed = r.isStream() || (r.query != nil && r.query.Streamed())
 	r.source.Grouped = r.query != nil && r.query.Grouped()
 	r.source.Early = r.isStream() || (r.query != nil && r.query.Early)
-	if r.retention = 0; r.isStream() {
+	r.retention = 0
+	if r.isStream() {
 		r.retention = r.link.traits.Retention
 	}
 	for _, input := range r.inputs {

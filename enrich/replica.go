@@ -145,7 +145,8 @@ func (e *Engine) describeInFleet(r *relation, info *Info) {
 		info.OnFlink, info.Schema = true, cmp.Or(remote.Schema, info.Schema)
 	}
 	if edge := e.config.Replica.Edge; info.Status.LastError == "" && (onFlink || split.Topics[r.Name] != nil) {
-		if info.Status.LastError = edge.BrokerFault(); info.Status.LastError == "" && onFlink {
+		info.Status.LastError = edge.BrokerFault()
+		if info.Status.LastError == "" && onFlink {
 			info.Status.LastError = edge.JobFault()
 		}
 	}

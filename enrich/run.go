@@ -48,7 +48,8 @@ func (d *draft) postpone(s *sql.QueryStatement, query *relation) (bool, error) {
 		if table.link == nil || table.link.Source == nil || !query.dependsOn(table.Name) {
 			continue
 		}
-		if waits = true; table.isEndless() {
+		waits = true
+		if table.isEndless() {
 			return false, s.Errorf(problem.BadSQL, "this SELECT would never end, because %s does not; INSERT it INTO a 'print' sink to see its changes", table.Name)
 		}
 	}

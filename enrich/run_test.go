@@ -16,7 +16,8 @@ func TestRunWaitsForItsSourceWhichResumesAfterACrash(t *testing.T) {
 		SELECT COUNT(*) FROM words;
 		INSERT INTO out SELECT word, COUNT(*) FROM words GROUP BY word`}
 	h.must(h.Run(context.Background(), script, func(r Result) {
-		if reported = append(reported, r.Statement); len(r.Rows) > 0 {
+		reported = append(reported, r.Statement)
+		if len(r.Rows) > 0 {
 			reported = append(reported, printRow(r.Columns, r.Rows[0]))
 		}
 	}))

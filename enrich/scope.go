@@ -67,7 +67,8 @@ func (s scope) finding(find func(sql.ObjectName) (*relation, error)) func(sql.Ob
 func (s scope) qualifyStatement(statement sql.Statement) {
 	switch t := statement.(type) {
 	case *sql.CreateTable:
-		if t.Name = s.qualify(t.Name); t.Like != nil {
+		t.Name = s.qualify(t.Name)
+		if t.Like != nil {
 			t.Like.Table = s.qualify(t.Like.Table)
 		}
 	case *sql.CreateView:

@@ -108,7 +108,8 @@ func (d *draft) transactOnce(writes bool, work func() (changed bool, err error))
 }
 
 func (d *draft) runStatements() (bool, error) {
-	if d.prepare(); d.engine.config.Replica != nil {
+	d.prepare()
+	if d.engine.config.Replica != nil {
 		if err := d.checkReplicaStatements(); err != nil {
 			return false, err
 		}
@@ -117,7 +118,8 @@ func (d *draft) runStatements() (bool, error) {
 		return false, d.checkReplicable()
 	}
 	for i, statement := range d.statements {
-		if d.position = i; d.alreadyApplied(i) {
+		d.position = i
+		if d.alreadyApplied(i) {
 			continue
 		}
 		d.results = append(d.results, Result{})

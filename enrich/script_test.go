@@ -159,7 +159,8 @@ func (r *scriptRun) check(c command, name string) {
 		for _, values := range last.Rows {
 			got = append(got, strings.Split(printRow(last.Columns, values), "\n")...)
 		}
-		if got = append(got, last.Warnings...); name != "ordered" {
+		got = append(got, last.Warnings...)
+		if name != "ordered" {
 			got, c.body = sorted(got), sorted(c.body)
 		}
 		r.equal(r.place, got, c.body)

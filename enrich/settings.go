@@ -20,7 +20,8 @@ const (
 )
 
 func (d *draft) reset(s *sql.Reset, result *Result) error {
-	if result.Statement = "RESET"; s.Option == nil || s.Option.Key == stateTTLKey {
+	result.Statement = "RESET"
+	if s.Option == nil || s.Option.Key == stateTTLKey {
 		d.ttl = 0
 	}
 	if s.Option == nil || s.Option.Key == idleTimeoutKey {
@@ -35,7 +36,8 @@ func (d *draft) reset(s *sql.Reset, result *Result) error {
 
 // set applies a setting to the rest of the script.
 func (d *draft) set(s *sql.Set, result *Result) error {
-	if result.Statement = "SET"; s.Option == nil {
+	result.Statement = "SET"
+	if s.Option == nil {
 		idle := d.idle
 		if idle == neverIdle {
 			idle = 0
@@ -57,7 +59,8 @@ func (d *draft) set(s *sql.Set, result *Result) error {
 	opts.Bool(keepStateKey, false) // only a split heeds these two
 	opts.Bool(rewriteSinksKey, false)
 	d.forceRebuild, d.idle = opts.Bool(forceRebuildKey, d.forceRebuild), readIdleTimeout(opts, idleTimeoutKey, d.idle)
-	if d.ttl = opts.Duration(stateTTLKey, d.ttl); (key == stateTTLKey || key == timeZoneKey) && d.position == len(d.statements)-1 {
+	d.ttl = opts.Duration(stateTTLKey, d.ttl)
+	if (key == stateTTLKey || key == timeZoneKey) && d.position == len(d.statements)-1 {
 		result.Warnings = []string{"a setting holds only for the rest of its script; put this one before the CREATE VIEW or INSERT"}
 	}
 	if err := d.setZone(opts.String(timeZoneKey, d.zone)); err != nil {

@@ -51,7 +51,8 @@ func (d *draft) show(s *sql.Show, result *Result) error {
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(d.relations)), func(name string) bool {
 		return includes == nil || !includes(d.relations[name]) || d.engine.isHelper(name)
 	})
-	if names = in.localNames(names); s.What == "FUNCTIONS" {
+	names = in.localNames(names)
+	if s.What == "FUNCTIONS" {
 		names = d.engine.functions.Names()
 	}
 	result.setLines("name", slices.DeleteFunc(names, likeFilter(s.Like, s.NotLike)))
@@ -137,7 +138,8 @@ func (d *draft) showCreate(s *sql.ShowCreate, result *Result) error {
 			line += " NOT NULL"
 		}
 		if key := r.metadata()[column.Name]; key != "" {
-			if line += " METADATA FROM '" + key + "'"; !slices.Contains(r.persisted(), column.Name) {
+			line += " METADATA FROM '" + key + "'"
+			if !slices.Contains(r.persisted(), column.Name) {
 				line += " VIRTUAL"
 			}
 		}

@@ -47,7 +47,8 @@ func (d *delivery) rest(changes []changelog.Change, err error, wait time.Duratio
 	cause, stuck := d.link.secrets.problem(err, problem.SourceFailed), errors.Is(err, connector.ErrRejected) && len(changes) > 0
 	d.engine.report(d.sink, "delivery", cause)
 	var skips chan chan<- Skipped
-	if d.sink.link.stuck.Store(stuck); stuck {
+	d.sink.link.stuck.Store(stuck)
+	if stuck {
 		skips = d.sink.link.skip
 	}
 	select {

@@ -98,7 +98,8 @@ func (e *Engine) takeEvents(table *relation, events connector.Events) error {
 		if err != nil && e.split() != nil && table.isRecorded() {
 			return err
 		}
-		if e.report(table, "reading", err); err == nil && e.config.Replica != nil && table.isRecorded() {
+		e.report(table, "reading", err)
+		if err == nil && e.config.Replica != nil && table.isRecorded() {
 			return e.awaitDelivery(ctx, table)
 		} else if err == nil {
 			return nil

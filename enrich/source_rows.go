@@ -119,7 +119,8 @@ func (e *Engine) dropGone(table *relation, events connector.Events) error {
 	seq := e.commit(func() {
 		c, source := e.catalog.Load(), fromSource{table.link, events}
 		current := c.byID[table.ID]
-		if redefined = current == nil || current.link != table.link; redefined {
+		redefined = current == nil || current.link != table.link
+		if redefined {
 			return
 		}
 		source.recordPosition(e, table)

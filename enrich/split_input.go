@@ -217,7 +217,8 @@ func (r *relation) flinkKafkaOptions() (map[string]string, error) {
 
 // valueFormat returns a Kafka table's format, and what its options start with.
 func valueFormat(options map[string]string) (prefix, format string) {
-	if format = options["value.format"]; format != "" {
+	format = options["value.format"]
+	if format != "" {
 		return "value." + format + ".", format
 	}
 	return options["format"] + ".", options["format"]

@@ -30,7 +30,8 @@ func (s *splitter) moveView(view *relation) error {
 	schema, items := row.Schema{}, make([]string, len(names))
 	for i, column := range view.schema.Columns {
 		schema.Columns = append(schema.Columns, row.Column{Name: column.Name, Type: column.Type.Nullable()})
-		if items[i] = row.QuoteName(column.Name); column.Type.Kind.IsTimestamp() { // a sink takes at most one time attribute
+		items[i] = row.QuoteName(column.Name)
+		if column.Type.Kind.IsTimestamp() { // a sink takes at most one time attribute
 			items[i] = fmt.Sprintf("CAST(%s AS %s)", items[i], column.Type)
 		}
 	}
@@ -45,7 +46,8 @@ func (s *splitter) moveView(view *relation) error {
 			}
 			mirror += fmt.Sprintf(" CROSS JOIN UNNEST(SPLIT(REPEAT('x,', CAST(%s AS INT) - 1) || 'x', ',')) AS %[1]s_ (%[1]s_)", resultCopies)
 		}
-		if items = append(items, "'[]'"); len(key) > 0 {
+		items = append(items, "'[]'")
+		if len(key) > 0 {
 			items[len(items)-1] = view.keyAsArray(key)
 		}
 		schema.Key = []int{len(schema.Columns)}
@@ -162,7 +164,8 @@ func keepOrder(view *relation, options map[string]string) map[string]string {
 	if view.updatedBy() == "" {
 		return options
 	}
-	if options["sink.parallelism"] = "1"; view.source.Grouped {
+	options["sink.parallelism"] = "1"
+	if view.source.Grouped {
 		delete(options, "sink.parallelism")
 	}
 	return options

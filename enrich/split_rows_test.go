@@ -23,7 +23,8 @@ type towns struct{}
 
 var townCollation = sync.OnceValues(func() (*row.Collation, error) {
 	return row.NewCollation("test_ci", true, []row.CollationLevel{{Weight: func(dst []byte, r rune) ([]byte, bool) {
-		if r = unicode.ToUpper(r); r == 'Ö' {
+		r = unicode.ToUpper(r)
+		if r == 'Ö' {
 			r = 'O'
 		}
 		return utf8.AppendRune(dst, r), r < 0x100

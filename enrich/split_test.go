@@ -52,7 +52,8 @@ func TestQueriesAreRewrittenForFlink(t *testing.T) {
 			t.Fatalf("%s: %v", query, err)
 		}
 		_, text, _ := strings.Cut(got.Job.Views[0], "AS\n")
-		if text = strings.Join(strings.Fields(strings.ReplaceAll(text, "`", "")), " "); text != want {
+		text = strings.Join(strings.Fields(strings.ReplaceAll(text, "`", "")), " ")
+		if text != want {
 			t.Errorf("%s\n got %s\nwant %s", query, text, want)
 		}
 	}

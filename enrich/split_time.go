@@ -139,7 +139,8 @@ func (s *splitter) timing(input *jobInput, mark string) (lines []string, err err
 	default:
 		options["scan.parallelism"] = "1" // since a reader with no partition would hold the watermark back for ever
 	}
-	if delete(options, tableIdleTimeoutOption); idle != 0 && idle != neverIdle {
+	delete(options, tableIdleTimeoutOption)
+	if idle != 0 && idle != neverIdle {
 		options[tableIdleTimeoutOption] = fmt.Sprintf("%d ms", idle.Milliseconds())
 	}
 	return lines, nil

@@ -85,7 +85,8 @@ func (e *Engine) loadCatalog() (c *catalog, err error) {
 }
 
 func (l *loader) load(name string) (r *relation, err error) {
-	if r = l.relations[name]; r != nil {
+	r = l.relations[name]
+	if r != nil {
 		return r, nil
 	}
 	e := l.engine

@@ -47,7 +47,8 @@ func (s *Stream) Next() (*changelog.Part, error) {
 		return nil, err
 	}
 	s.decoder.Reset(s.reader.stored)
-	if s.index = s.decoder.Decode(record.Payload, record.Seq, s.index); !record.More {
+	s.index = s.decoder.Decode(record.Payload, record.Seq, s.index)
+	if !record.More {
 		s.index = 0
 	}
 	s.reader.present(&s.context, s.decoder.Changes)

@@ -124,7 +124,8 @@ func (t *txn) saveTableStatus(table *relation) {
 func (e *Engine) loadTableStatus(table *relation) {
 	var status [4]row.Value
 	row.DecodeRow(status[:], e.store.Live.Map(idTableStatus).Get(idKey(table.ID)))
-	if table.shared.rowCount.Store(status[0].Int()); !status[1].IsNull() {
+	table.shared.rowCount.Store(status[0].Int())
+	if !status[1].IsNull() {
 		table.shared.freshness.version.Store(&connector.Version{AsOf: time.UnixMicro(status[1].Int()), Tier: status[2].Clone().Text(), Position: status[3].Clone().Bytes()})
 	}
 }

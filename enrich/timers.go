@@ -22,7 +22,8 @@ func (e *Engine) fireTimers(phase operator.Phase) {
 	for _, q := range c.timed {
 		if (q.program.Ticks && c.blocker(q) == nil) || phase == operator.Finishing {
 			e.runAlone(q.ID, func(t *txn, q *relation) {
-				if t.Phase = phase; q.program.Timeline != nil && q.program.Timeline.Due(&t.Tx) {
+				t.Phase = phase
+				if q.program.Timeline != nil && q.program.Timeline.Due(&t.Tx) {
 					t.run(q)
 				}
 			})

@@ -155,7 +155,8 @@ func (t *txn) appendEvents(stream *relation, events *row.Batch) {
 // prepare runs whatever needs no state, ahead of the committer.
 func (t *txn) prepare(queries []*relation) {
 	for _, q := range queries {
-		if t.running = q; q.program.Stateless != 0 && t.hasChanges(q.program.Stateless) {
+		t.running = q
+		if q.program.Stateless != 0 && t.hasChanges(q.program.Stateless) {
 			t.run(q)
 			continue
 		}

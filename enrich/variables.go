@@ -54,7 +54,8 @@ func (e *Engine) connectEarlier(earlier definition) *link {
 	for _, key := range slices.Sorted(maps.Keys(earlier.Traits.WayBack)) {
 		earlier.Options = earlier.Options.withValue(key, earlier.Traits.WayBack[key])
 	}
-	if l, _ = e.reconnect(&earlier); l.outdated {
+	l, _ = e.reconnect(&earlier)
+	if l.outdated {
 		e.logger.Warn("dropping changes for a sink's former destination, which its variables no longer name", "sink", earlier.Name)
 		l.Sink = discarding{l.Sink}
 	}

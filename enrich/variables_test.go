@@ -63,7 +63,8 @@ func withAndWithoutStoredTraits(t *testing.T, test func(t *testing.T, h *harness
 		t.Run(fmt.Sprint("stored=", stored), func(t *testing.T) {
 			h := newVariablesHarness(t)
 			test(t, h, func(script string) {
-				if h.apply(script); !stored {
+				h.apply(script)
+				if !stored {
 					h.forgetTraits()
 				}
 			})
@@ -89,7 +90,8 @@ func TestAFileSinkKeepsItsRowsThroughAStartWithItsVariableUnset(t *testing.T) {
 		h.must(h.post(Post{Table: "ev"}, `{"id": 100}`))
 		h.delivered("o")
 		written, err := os.ReadFile(filepath.Join(h.config.Files, "out.csv"))
-		if h.must(err); strings.Count(string(written), "\n") != 102 {
+		h.must(err)
+		if strings.Count(string(written), "\n") != 102 {
 			t.Fatalf("the file has %d lines, not a header and 101 rows", strings.Count(string(written), "\n"))
 		}
 	})
@@ -166,7 +168,8 @@ func TestADestinationChangedThroughAVariableGetsEveryRow(t *testing.T) {
 			h.equal("the new topic", h.latest("green"), []string{"Oslo | 2", "Rome | 1"})
 			h.must(h.post(Post{Table: "sales"}, `{"city": "Bern"}`))
 			h.equal("the former topic", h.latest("blue"), formerTopic)
-			if h.restart(); len(h.apply(fmt.Sprintf(totalsScript, variable))) > 0 {
+			h.restart()
+			if len(h.apply(fmt.Sprintf(totalsScript, variable))) > 0 {
 				t.Fatal("the change is applied a second time")
 			}
 			h.equal("the new topic's records", slices.Sorted(slices.Values(h.delivered("green").records)), []string{"+I Bern | 1", "+I Oslo | 2", "+I Rome | 1"})

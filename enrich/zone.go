@@ -9,7 +9,8 @@ import (
 
 func (d *draft) setZone(name string) error {
 	zone, err := expr.ParseZone(name)
-	if d.zone = ""; zone != nil {
+	d.zone = ""
+	if zone != nil {
 		d.zone = name
 	}
 	return err

@@ -76,7 +76,8 @@ func TestTypeScriptClientInAPageOfAnotherOrigin(t *testing.T) {
 		t.Helper()
 		for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
 			got, err := chromedp.Run(tab, chromedp.Evaluate[string](expression))
-			if r.must(err); got == want {
+			r.must(err)
+			if got == want {
 				return
 			}
 			if time.Now().After(deadline) {

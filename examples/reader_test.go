@@ -121,7 +121,8 @@ func (r *reader) start(b block) {
 	r.must(term.cmd.Start())
 	r.terminals[b.name] = term
 	r.t.Cleanup(func() {
-		if _ = term.cmd.Wait(); r.t.Failed() {
+		_ = term.cmd.Wait()
+		if r.t.Failed() {
 			r.t.Logf("%swrote to stderr:\n%s", b.text, readFile(r.t, term.stderr))
 		}
 	})

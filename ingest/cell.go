@@ -30,7 +30,8 @@ func (r *run) cell(f *field, text string) (row.Value, bool) {
 		return row.Null, true
 	}
 	if !utf8.ValidString(text) {
-		if text = mendEmojis(text); !utf8.ValidString(text) {
+		text = mendEmojis(text)
+		if !utf8.ValidString(text) {
 			r.failEncoding()
 			return row.Null, false
 		}
@@ -80,7 +81,8 @@ func (r *run) nestedCell(f *field, text string) (row.Value, bool) {
 	defer func() { r.stack = r.stack[:base] }()
 	for part := range strings.SplitSeq(text, cmp.Or(r.options.arrayDelimiter, ";")) {
 		inner, step := f.elem, subscript(count+1)
-		if count++; f.record != nil {
+		count++
+		if f.record != nil {
 			if count > len(f.record.fields) {
 				break
 			}
@@ -115,7 +117,8 @@ func (r *run) survey() *habits {
 	s, text := *c.scanner, c.window
 	s.cells = nil
 	for at := 0; at < len(text); {
-		if at = s.scan(text, at); at == len(text) && !r.final || s.broken != "" || len(s.cells) < len(c.columns) {
+		at = s.scan(text, at)
+		if at == len(text) && !r.final || s.broken != "" || len(s.cells) < len(c.columns) {
 			continue
 		}
 		for i, column := range c.columns {

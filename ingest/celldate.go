@@ -36,7 +36,8 @@ func splitDate(text string) (d dateParts, ok bool) {
 		return d, false
 	}
 	if m := compactDate.FindStringSubmatch(text); m != nil {
-		if d = (dateParts{year: number(m[1]), month: number(m[2]), day: number(m[3])}); m[4] != "" {
+		d = (dateParts{year: number(m[1]), month: number(m[2]), day: number(m[3])})
+		if m[4] != "" {
 			d.clock = m[4] + ":" + m[5] + ":" + m[6] + m[7]
 		}
 		return d, true
@@ -99,7 +100,8 @@ func (d dateParts) String() string {
 // compactMinute reads a time such as 202401310830, whose digits are as many as those of milliseconds in the 1970s.
 func compactMinute(text string) (time.Time, bool) {
 	const layout = "200601021504"
-	if text = strings.TrimSpace(text); len(text) != len(layout) || !allDigits(text) {
+	text = strings.TrimSpace(text)
+	if len(text) != len(layout) || !allDigits(text) {
 		return time.Time{}, false
 	}
 	at, err := time.Parse(layout, text)

@@ -20,7 +20,8 @@ func (r *run) numberCell(f *field, text string) (row.Value, bool) {
 	withPoint, point := plainNumber(text, '.')
 	withComma, comma := plainNumber(text, ',')
 	if mark == "" && point && comma && withPoint != withComma {
-		if mark = r.likelyMark(f, text); mark == "" {
+		mark = r.likelyMark(f, text)
+		if mark == "" {
 			return r.failAmbiguous(text, withPoint, withComma, "decimal", decimalPoint, decimalComma)
 		}
 	}
@@ -69,7 +70,8 @@ func plainNumber(text string, mark byte) (string, bool) {
 	}
 	exponent := ""
 	if i := strings.IndexAny(text, "eE"); i >= 0 {
-		if text, exponent = text[:i], text[i:]; !allDigits(strings.TrimLeft(exponent[1:], "+-")) {
+		text, exponent = text[:i], text[i:]
+		if !allDigits(strings.TrimLeft(exponent[1:], "+-")) {
 			return "", false
 		}
 	}

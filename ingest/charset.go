@@ -118,7 +118,8 @@ func transcode(buffered *bufio.Reader, start []byte, o *Options) (text io.Reader
 	if err != nil {
 		return nil, false, err
 	}
-	if _, err = buffered.Discard(mark); e == nil {
+	_, err = buffered.Discard(mark)
+	if e == nil {
 		return buffered, false, err
 	}
 	return e.NewDecoder().Reader(buffered), true, err

@@ -28,7 +28,8 @@ func (r *run) decodeCSV(at int) (next int, err error) {
 	}
 	s, text := r.csv.scanner, view(r.data)
 	for ; at < len(text) && r.batch.Len() < r.maxRows; at = next {
-		if next = s.scan(text, at); next == len(text) && !r.final {
+		next = s.scan(text, at)
+		if next == len(text) && !r.final {
 			break
 		}
 		if s.broken == "" && (allBlank(s.cells) || r.repeatsHeader(s.cells)) {

@@ -97,7 +97,8 @@ func (r *run) sample(s *csvScanner, at int) layout {
 	searching := r.options.header == "" || r.options.header == headerAuto
 	var next int
 	for rows := 0; at < len(text) && rows < maxSampleRows; at = next {
-		if next = s.scan(text, at); next == len(text) && !r.final {
+		next = s.scan(text, at)
+		if next == len(text) && !r.final {
 			break
 		}
 		if s.broken == "" && allBlank(s.cells) {
@@ -199,7 +200,8 @@ func (r *run) mapHeader(header []string) bool {
 			r.inside("." + fields[i].name)
 			return false
 		}
-		if r.csv.columns = append(r.csv.columns, i); i == unknown && !blank(cell) {
+		r.csv.columns = append(r.csv.columns, i)
+		if i == unknown && !blank(cell) {
 			r.ignore("", strings.TrimSpace(cell))
 		}
 	}

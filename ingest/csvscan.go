@@ -60,7 +60,8 @@ func (s *csvScanner) scan(text string, at int) int {
 }
 
 func (s *csvScanner) endRow(text string, at int) int {
-	if s.ended = at < len(text); !s.ended {
+	s.ended = at < len(text)
+	if !s.ended {
 		return at
 	}
 	if strings.HasPrefix(text[at:], "\r\n") {
@@ -104,11 +105,13 @@ func (s *csvScanner) quoted(text string, start int) (cell string, end int) {
 		if c == s.escape || c == s.quote && end+1 < len(text) && int(text[end+1]) == s.quote {
 			end, escaped = end+1, true
 		} else if c == s.quote {
-			if cell = text[start:end]; escaped {
+			cell = text[start:end]
+			if escaped {
 				cell = s.unescape(cell, s.quote)
 			}
 			var extra string
-			if extra, end = s.bare(text, s.skipSpaces(text, end+1)); extra != "" {
+			extra, end = s.bare(text, s.skipSpaces(text, end+1))
+			if extra != "" {
 				s.broken = "text follows a cell's closing quote; inside quotes, write a quote twice"
 			}
 			return cell, end

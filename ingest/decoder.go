@@ -264,11 +264,13 @@ func (r *run) reject(line int) error {
 	if !r.options.SkipBad {
 		return r.refuse(line)
 	}
-	if r.report.RejectedCount++; r.report.RejectedCount <= maxRejected {
+	r.report.RejectedCount++
+	if r.report.RejectedCount <= maxRejected {
 		e := r.refuse(line)
 		r.report.Rejected = append(r.report.Rejected, Rejection{e.Line, e.Field, e.Detail})
 	}
-	if r.budget--; r.file {
+	r.budget--
+	if r.file {
 		r.budget = max(r.budget, maxValues/2) // a file is not refused for the number of its bad rows
 	}
 	return nil
@@ -276,7 +278,8 @@ func (r *run) reject(line int) error {
 
 func (r *run) refuse(line int) *problem.Error {
 	e := &problem.Error{Code: problem.BadEvent, Line: line, Detail: r.fault.detail}
-	if e.Field = strings.TrimPrefix(r.fault.path, "."); e.Field != "" {
+	e.Field = strings.TrimPrefix(r.fault.path, ".")
+	if e.Field != "" {
 		e.Detail = "field " + e.Field + ": " + e.Detail
 	}
 	return e

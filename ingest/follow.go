@@ -99,7 +99,8 @@ func (f *follower) takeLines(data []byte, searched int) ([]byte, error) {
 		if end < 0 {
 			return data, nil
 		}
-		if end += searched; !f.skipping {
+		end += searched
+		if !f.skipping {
 			f.takeLine(data[:end])
 		}
 		data, f.skipping = data[end+1:], false
@@ -112,7 +113,8 @@ func (f *follower) takeLines(data []byte, searched int) ([]byte, error) {
 }
 
 func (f *follower) takeLine(line []byte) {
-	if line = bytes.TrimPrefix(line, []byte("\uFEFF")); blank(view(line)) {
+	line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+	if blank(view(line)) {
 		return
 	}
 	if f.transcoded {

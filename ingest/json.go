@@ -88,7 +88,8 @@ func (r *run) decodeJSON(at int) (int, error) {
 				return start, err
 			}
 		}
-		if at = end; state.inArray() {
+		at = end
+		if state.inArray() {
 			state.place, state.position = afterElement, state.position+1
 		} else if state.place == atStart {
 			state.place = betweenObjects
@@ -150,7 +151,8 @@ func (r *run) badEvent(start int) (int, error) {
 		}
 		return start, r.refuse(r.jsonLine(start))
 	}
-	if end = r.afterBrokenEvent(start); end == len(r.data) && !r.final && r.options.SkipBad {
+	end = r.afterBrokenEvent(start)
+	if end == len(r.data) && !r.final && r.options.SkipBad {
 		return start, nil
 	}
 	return end, r.reject(r.jsonLine(start))
@@ -175,7 +177,8 @@ func (r *run) jsonLine(start int) int {
 // of its last, lest the objects nested in it be taken for events.
 func (r *run) afterBrokenEvent(start int) int {
 	line, end := r.restOfLine(start)
-	if line = strings.TrimSpace(line); line == "" || !strings.Contains("{[,", line[len(line)-1:]) {
+	line = strings.TrimSpace(line)
+	if line == "" || !strings.Contains("{[,", line[len(line)-1:]) {
 		return end
 	}
 	indent := 0

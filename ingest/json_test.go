@@ -91,7 +91,8 @@ func standardEvent(text []byte) (values []row.Value, good, sure bool) {
 			seen[i] = true
 			spelled := string(raw)
 			var err error
-			if _ = json.Unmarshal(raw, &spelled); string(raw) != "null" {
+			_ = json.Unmarshal(raw, &spelled)
+			if string(raw) != "null" {
 				if _, date := splitDate(spelled); date && raw[0] == '"' && c.Type.Kind.IsTimestamp() {
 					return nil, false, false
 				}
@@ -146,7 +147,8 @@ func FuzzAnyInput(f *testing.F) {
 			return nil
 		}
 		batch, before := new(row.Batch), string(body)
-		if _, _ = d.Decode(body, o, batch); string(body) != before {
+		_, _ = d.Decode(body, o, batch)
+		if string(body) != before {
 			t.Errorf("%q was changed", before)
 		}
 		_ = writable(batch)

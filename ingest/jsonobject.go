@@ -44,7 +44,8 @@ func (r *run) learn(s *slot, rec *record, at int, first bool) (end int, closed b
 	if closed || end == failed {
 		return end, closed
 	}
-	if s.index, s.exact = r.match(rec, view(name)); s.index == unknown {
+	s.index, s.exact = r.match(rec, view(name))
+	if s.index == unknown {
 		r.ignore(rec.path, view(name))
 	}
 	s.gap = r.data[at:end]
@@ -54,7 +55,8 @@ func (r *run) learn(s *slot, rec *record, at int, first bool) (end int, closed b
 		s.words[i], s.masks[i] = binary.LittleEndian.Uint64(head[8*i:]), 1<<(8*max(n-8*i, 0))-1
 	}
 	// A name that is not exact yields to another spelling of it, which takes the general path to see.
-	if s.quick = 0; s.index != unknown && s.exact && n == len(s.gap) && !rec.fields[s.index].unread {
+	s.quick = 0
+	if s.index != unknown && s.exact && n == len(s.gap) && !rec.fields[s.index].unread {
 		if f := &rec.fields[s.index]; f.kind == row.KindVarchar {
 			s.quick = quickText
 		} else {
@@ -73,9 +75,11 @@ func (r *run) object(rec *record, values []row.Value, at, depth int) (end int, k
 		s := &slots[current]
 		if s.quick != 0 {
 			from := at
-			if at, current = quickMembers(data, at, slots, current, values); at > from {
+			at, current = quickMembers(data, at, slots, current, values)
+			if at > from {
 				known = true
-				if s = &slots[current]; byteAt(data, at) == '}' {
+				s = &slots[current]
+				if byteAt(data, at) == '}' {
 					break
 				}
 			}
@@ -84,14 +88,16 @@ func (r *run) object(rec *record, values []row.Value, at, depth int) (end int, k
 			at += len(s.gap)
 		} else {
 			var closed bool
-			if at, closed = r.learn(s, rec, at, current == 0); closed || at == failed {
+			at, closed = r.learn(s, rec, at, current == 0)
+			if closed || at == failed {
 				return at, known
 			}
 		}
 		i := s.index
 		if i == unknown {
 			current, unknowns = 1+len(fields)+unknowns%unknownSlots, unknowns+1
-			if at = r.skipValue(at, depth); at == failed {
+			at = r.skipValue(at, depth)
+			if at == failed {
 				return failed, known
 			}
 			continue
@@ -127,7 +133,8 @@ func (r *run) quickValue(f *field, data []byte, at, depth int) (row.Value, int) 
 	case c == '"' && f.kind == row.KindVarchar:
 		for i := at + 1; i+8 <= len(data); i += 8 {
 			if marks := codec.Special(binary.LittleEndian.Uint64(data[i:])); marks != 0 {
-				if i += bits.TrailingZeros64(marks) / 8; data[i] == '"' {
+				i += bits.TrailingZeros64(marks) / 8
+				if data[i] == '"' {
 					return row.Bytes(data[at+1 : i]), i + 1
 				}
 				break
@@ -174,7 +181,8 @@ func (r *run) quickNumber(f *field, data []byte, n int64, count, at int) (row.Va
 	places := 0
 	if data[at] == '.' && at+9 < len(data) {
 		var fraction int64
-		if fraction, places = leadingDigits(binary.LittleEndian.Uint64(data[at+1:])); places > 0 {
+		fraction, places = leadingDigits(binary.LittleEndian.Uint64(data[at+1:]))
+		if places > 0 {
 			n, at = n*powersOfTen[places]+fraction, at+1+places
 		}
 	}

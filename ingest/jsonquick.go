@@ -36,7 +36,8 @@ func quickMembers(data []byte, at int, slots []slot, current int, values []row.V
 			for ; marks == 0 && end+16 <= len(data); marks = codec.Special(wordAt(base, end)) {
 				end += 8
 			}
-			if end += bits.TrailingZeros64(marks|1<<63) / 8; *(*byte)(unsafe.Add(base, end)) != '"' {
+			end += bits.TrailingZeros64(marks|1<<63) / 8
+			if *(*byte)(unsafe.Add(base, end)) != '"' {
 				return at, current
 			}
 			values[s.index], at = row.Bytes(unsafe.Slice((*byte)(unsafe.Add(base, start)), uint(end-start))), end+1

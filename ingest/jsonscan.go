@@ -57,10 +57,12 @@ func (r *run) member(at int, first bool) (name []byte, end int, closed bool) {
 	if byteAt(data, at) != '"' {
 		return nil, r.expected(at, "a name in double quotes"), false
 	}
-	if name, at = r.text(at); at == failed {
+	name, at = r.text(at)
+	if at == failed {
 		return nil, failed, false
 	}
-	if at = skipSpace(data, at); byteAt(data, at) != ':' {
+	at = skipSpace(data, at)
+	if byteAt(data, at) != ':' {
 		return nil, r.expected(at, "a colon"), false
 	}
 	return name, skipSpace(data, at+1), false
@@ -150,7 +152,8 @@ func (r *run) skipNumber(at int) int {
 		at = r.skipDigits(at+1, "a digit")
 	}
 	if byteAt(r.data, at)|0x20 == 'e' {
-		if at++; byteAt(r.data, at) == '-' || byteAt(r.data, at) == '+' {
+		at++
+		if byteAt(r.data, at) == '-' || byteAt(r.data, at) == '+' {
 			at++
 		}
 		at = r.skipDigits(at, "a digit")
@@ -203,7 +206,8 @@ func (r *run) skipString(at int) (end int, escaped bool) {
 				if size == 1 && !utf8.FullRune(data[at:]) {
 					return r.expected(len(data), "the rest of a character"), false
 				} else if size == 1 {
-					if size = cutEmojiSize(view(data[at:])); size == 0 {
+					size = cutEmojiSize(view(data[at:]))
+					if size == 0 {
 						r.failEncoding()
 						return r.brokenAt(at), false
 					}

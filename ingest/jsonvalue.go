@@ -158,10 +158,12 @@ func (r *run) elements(elem *field, at, depth int) int {
 	for position := 1; ; position++ {
 		var v row.Value
 		var closed bool
-		if at, closed = r.element(at, position == 1); closed || at == failed {
+		at, closed = r.element(at, position == 1)
+		if closed || at == failed {
 			return at
 		}
-		if v, at = r.part(elem, at, depth); at == failed || !r.push(elem, v) {
+		v, at = r.part(elem, at, depth)
+		if at == failed || !r.push(elem, v) {
 			return r.inside(subscript(position))
 		}
 	}
@@ -170,7 +172,8 @@ func (r *run) elements(elem *field, at, depth int) int {
 func (r *run) rowFields(rec *record, at, depth int) int {
 	base := len(r.stack)
 	values := r.pushNulls(len(rec.fields))
-	if at, _ = r.object(rec, values, at, depth); at == failed || !r.complete(rec, values) {
+	at, _ = r.object(rec, values, at, depth)
+	if at == failed || !r.complete(rec, values) {
 		return failed
 	}
 	copy(r.stack[base:], values) // the stack may have moved
@@ -189,7 +192,8 @@ func (r *run) entries(f *field, at, depth int) int {
 			r.sortEntries(f, base)
 			return start
 		}
-		if at = r.entry(f, name, start, depth); at == failed {
+		at = r.entry(f, name, start, depth)
+		if at == failed {
 			return r.inside("." + clip(view(name)))
 		}
 	}
@@ -205,7 +209,8 @@ func (r *run) entry(f *field, name []byte, at, depth int) int {
 	if at == failed || !r.push(f.key, key) {
 		return failed
 	}
-	if v, at = r.part(f.elem, at, depth); at == failed || !r.push(f.elem, v) {
+	v, at = r.part(f.elem, at, depth)
+	if at == failed || !r.push(f.elem, v) {
 		return failed
 	}
 	if f.kind == row.KindMultiset && v.Int() < 1 {
@@ -222,7 +227,8 @@ func (r *run) embeddedJSON(f *field, text []byte, end, depth int) (row.Value, in
 	if at != failed && skipSpace(text, at) < len(text) {
 		at = r.expected(at, "nothing more")
 	}
-	if r.data, r.fault.syntax = outer, false; at == failed {
+	r.data, r.fault.syntax = outer, false
+	if at == failed {
 		return row.Null, failed
 	}
 	return v, end

@@ -38,7 +38,8 @@ func (r *run) decodeCSVMessage() error {
 	r.csv.window, r.csv.habits, r.csv.surveyed = text, habits{}, false
 	for at := 0; at < len(text); {
 		start := at
-		if at = s.scan(text, start); len(s.cells) == 0 || text[start] == '\n' || text[start] == '\r' {
+		at = s.scan(text, start)
+		if len(s.cells) == 0 || text[start] == '\n' || text[start] == '\r' {
 			continue
 		}
 		if err := r.settleRow(r.csvRow(s), start); err != nil {

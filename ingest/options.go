@@ -83,7 +83,8 @@ func (o *Options) Set(setting, value string) error {
 	var need string
 	switch setting {
 	case "charset":
-		if o.charset = value; !knownCharset(value) {
+		o.charset = value
+		if !knownCharset(value) {
 			need = "an encoding's name, such as utf-8, utf-16le, windows-1252 or shift_jis"
 		}
 	case "delimiter":
@@ -94,7 +95,8 @@ func (o *Options) Set(setting, value string) error {
 		o.dateOrder, need = choice(value, dayFirst, monthFirst)
 	case "epoch_unit":
 		var known bool
-		if o.EpochUnit, known = codec.ParseEpochUnit(value); !known {
+		o.EpochUnit, known = codec.ParseEpochUnit(value)
+		if !known {
 			need = "one of s, ms, us, ns, d, auto"
 		}
 	case "header":
@@ -102,13 +104,15 @@ func (o *Options) Set(setting, value string) error {
 	case "null":
 		o.null, o.hasNull = value, true
 	case "quote":
-		if o.quote = value; value != noQuote {
+		o.quote = value
+		if value != noQuote {
 			o.quote, need = asciiCharacter(value)
 		}
 	case "escape":
 		o.escape, need = asciiCharacter(value)
 	case "array_delimiter":
-		if o.arrayDelimiter = value; value == "" {
+		o.arrayDelimiter = value
+		if value == "" {
 			need = "at least one character"
 		}
 	case "comments":
@@ -135,7 +139,8 @@ func (o *Options) Setting(setting string) string {
 }
 
 func choice(value string, choices ...string) (chosen, need string) {
-	if value = strings.ToLower(value); slices.Contains(choices, value) {
+	value = strings.ToLower(value)
+	if slices.Contains(choices, value) {
 		return value, ""
 	}
 	return "", "one of " + strings.Join(choices, ", ")
@@ -157,7 +162,8 @@ func character(value string) (chosen, need string) {
 }
 
 func asciiCharacter(value string) (chosen, need string) {
-	if chosen, _ = character(value); len(chosen) != 1 {
+	chosen, _ = character(value)
+	if len(chosen) != 1 {
 		return "", "one ASCII character"
 	}
 	return chosen, ""

@@ -118,7 +118,8 @@ func TestAnExactNameWins(t *testing.T) {
 	check(t, schema, JSON, append(examples,
 		example{"", `{"T":5,"_user_id":6,"ref":7,"__ref":8,"t":1}`, "(NULL, 1, NULL) ignored:T ignored:_user_id ignored:ref ignored:__ref"}))
 	for i, e := range examples {
-		if examples[i].body = `{"r":` + e.body + `}`; e.want[0] != '!' {
+		examples[i].body = `{"r":` + e.body + `}`
+		if e.want[0] != '!' {
 			examples[i].want = "(" + e.want + ")"
 		}
 	}

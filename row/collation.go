@@ -86,7 +86,8 @@ func (c *Collation) AppendKey(dst []byte, text string) []byte {
 		}
 		var held bool
 		from := len(dst)
-		if dst, held = level.appendText(dst, text); !held {
+		dst, held = level.appendText(dst, text)
+		if !held {
 			return append(append(dst[:start], keyForeign), text...)
 		}
 		for len(level.padding) > 0 && bytes.HasSuffix(dst[from:], level.padding) {
@@ -185,7 +186,8 @@ func (l *weightLevel) appendText(dst []byte, text string) ([]byte, bool) {
 			}
 		}
 		var held bool
-		if dst, held = l.appendRune(dst, r); !held {
+		dst, held = l.appendRune(dst, r)
+		if !held {
 			return dst, false
 		}
 		i += size
@@ -241,7 +243,8 @@ func findRuns(level CollationLevel) []weightRun {
 			if held && r == last.first+1 && string(weight) != last.weight {
 				last.kind = runRising
 			}
-			if expected = last.appendWeight(expected[:0], r); !held || bytes.Equal(weight, expected) {
+			expected = last.appendWeight(expected[:0], r)
+			if !held || bytes.Equal(weight, expected) {
 				continue
 			}
 		}

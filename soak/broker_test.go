@@ -51,7 +51,8 @@ func TestABrokerAwayUntilTheDiskCap(t *testing.T) {
 			peak = max(peak, s.metric("disk_bytes")/megabyte)
 			continue
 		}
-		if posts, refusals = posts+1, 0; posts > 100*limit {
+		posts, refusals = posts+1, 0
+		if posts > 100*limit {
 			t.Fatalf("ten times --max-disk was accepted with the broker away")
 		}
 	}

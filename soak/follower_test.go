@@ -19,7 +19,8 @@ import (
 type bag map[string]int
 
 func (b bag) add(row string, copies int) {
-	if b[row] += copies; b[row] == 0 {
+	b[row] += copies
+	if b[row] == 0 {
 		delete(b, row)
 	}
 }
@@ -141,7 +142,8 @@ func (f *follower) apply(cursor string, reset bool, changes []change) error {
 		f.resets++
 	}
 	for _, c := range changes {
-		if f.rows.add(c.row, c.weight); f.rows[c.row] < 0 {
+		f.rows.add(c.row, c.weight)
+		if f.rows[c.row] < 0 {
 			return fmt.Errorf("at %s a subscriber was told to remove a row that it lacks: %.200s", cursor, c.row)
 		}
 	}

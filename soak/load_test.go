@@ -83,7 +83,8 @@ func TestAFanOutIsOneTransaction(t *testing.T) {
 	for stream := bufio.NewReader(body); changes == 0; {
 		_, _, err := readTransaction(stream, func(c change) {
 			tally, prefix := added, `{"city":"Bern","id":`
-			if changes++; c.weight < 0 {
+			changes++
+			if c.weight < 0 {
 				tally, prefix = removed, `{"city":"Oslo","id":`
 			}
 			id, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(c.row, prefix), "}"))

@@ -60,7 +60,8 @@ func bound(t testing.TB, what string, got, limit float64) {
 	if !full {
 		return
 	}
-	if t.Logf("%s: %.2f", what, got); got >= limit {
+	t.Logf("%s: %.2f", what, got)
+	if got >= limit {
 		t.Errorf("%s is %.2f, want under %.2f", what, got, limit)
 	}
 }
@@ -98,7 +99,8 @@ type server struct {
 func newServer(t testing.TB, flags ...string) *server {
 	s := &server{t: t, folder: t.TempDir(), flags: flags}
 	t.Cleanup(func() {
-		if s.kill(); t.Failed() {
+		s.kill()
+		if t.Failed() {
 			t.Logf("the last process's log:\n%.4000s", s.log())
 		}
 	})

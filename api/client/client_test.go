@@ -83,7 +83,8 @@ func TestAFoldFollowsAViewThroughAnOutageAndARebuild(t *testing.T) {
 	relay, retries := testservices.NewRelay(t, address), 0
 	post(t, direct, "a")
 	next := pull(t, must(New("http://"+relay.Addr, WithToken(token))), Subscription{View: "counts", OnRetry: func(error) {
-		if retries++; retries == 2 {
+		retries++
+		if retries == 2 {
 			relay.Restore()
 		}
 	}})
@@ -177,7 +178,8 @@ func TestSubscribeResumesFromTheLastWholeTransaction(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := must(New("http://127.0.0.1", WithHTTPClient(doerFunc(func(request *http.Request) (*http.Response, error) {
 			connection := connections[0]
-			if connections = connections[1:]; request.URL.Query().Get("from") != connection.from {
+			connections = connections[1:]
+			if request.URL.Query().Get("from") != connection.from {
 				t.Errorf("it asked for %s, want from=%s", request.URL, connection.from)
 			}
 			body := io.Reader(strings.NewReader(connection.body))

@@ -42,7 +42,8 @@ func (s eventStream) next() (e event, err error) {
 		case "id":
 			e.id = string(value)
 		case "data":
-			if e.data = append(append(e.data, value...), '\n'); len(e.data) > s.maxBytes {
+			e.data = append(append(e.data, value...), '\n')
+			if len(e.data) > s.maxBytes {
 				return event{}, errEventTooLong
 			}
 		}

@@ -119,7 +119,8 @@ func (s *subscriber[T]) follow(ctx context.Context) error {
 	stream := newEventStream(watchedReader{response.Body, watchdog}, limit)
 	for {
 		event, err := stream.next()
-		if size += len(event.data); size > limit || errors.Is(err, errEventTooLong) {
+		size += len(event.data)
+		if size > limit || errors.Is(err, errEventTooLong) {
 			return permanent{fmt.Errorf("a transaction is over %d bytes; raise MaxBytes, or set Filter or From", limit)}
 		}
 		if err != nil {

@@ -57,7 +57,8 @@ func measure(b *testing.B, db *testservices.Database) {
 			"CREATE VIEW result AS SELECT id, version FROM users WHERE version > 0", db.Options())))
 	must(b, err)
 	reply, err := io.ReadAll(response.Body)
-	if must(b, response.Body.Close()); err != nil || response.StatusCode != http.StatusOK {
+	must(b, response.Body.Close())
+	if err != nil || response.StatusCode != http.StatusOK {
 		b.Fatalf("%v: %s", err, reply)
 	}
 	stream, err := (&http.Client{Timeout: time.Minute + due(*commits)}).Get(server + "/v1/views/result/changes?from=now")

@@ -90,7 +90,8 @@ func countConnections(b *testing.B, db *testservices.Database) func() int {
 		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 			var n int
 			err := db.DB().QueryRowContext(ctx, "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE USER = ?", db.Reader.Username).Scan(&n)
-			if peak = max(peak, n); err != nil && ctx.Err() == nil {
+			peak = max(peak, n)
+			if err != nil && ctx.Err() == nil {
 				b.Error(err)
 			}
 		}

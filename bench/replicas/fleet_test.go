@@ -132,7 +132,8 @@ func (r *replica) subscribe() {
 				return
 			}
 			for _, change := range message.Changes {
-				if r.steps.Add(1); r.version.Swap(change.Row.Version) > change.Row.Version {
+				r.steps.Add(1)
+				if r.version.Swap(change.Row.Version) > change.Row.Version {
 					r.falls.Add(1)
 				}
 			}

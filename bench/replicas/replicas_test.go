@@ -77,7 +77,8 @@ func (f *fleet) disturb(rounds, flushes int, random *rand.Rand) (slowest time.Du
 		start, flushFirst := time.Now(), random.IntN(2) == 0
 		f.catchUp(scanner)
 		slowest = max(slowest, time.Since(start))
-		if jitter(); flushFirst {
+		jitter()
+		if flushFirst {
 			f.redis.Do(f.t, "FLUSHALL")
 		}
 		must(f.t, scanner.process.Signal(syscall.SIGCONT))

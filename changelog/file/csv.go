@@ -34,7 +34,8 @@ func newCSVFormat(reading *ingest.Options, extension string, style codec.Style) 
 	if extension == ".tsv" {
 		f.delimiter = cmp.Or(f.delimiter, "\t")
 	}
-	if f.delimiter = cmp.Or(f.delimiter, ","); f.quote == "none" {
+	f.delimiter = cmp.Or(f.delimiter, ",")
+	if f.quote == "none" {
 		f.quote = ""
 	}
 	f.breaking = "\r\n" + f.delimiter + f.quote + f.escape
@@ -87,7 +88,8 @@ func (f *csvFormat) appendCell(cell []byte, t *row.Type, v row.Value) []byte {
 		cell = append(cell, v.Text()...)
 	default:
 		// The other scalars need no escapes in JSON, and a nested value is JSON in its cell.
-		if cell = codec.AppendJSON(cell, t, v, f.style); cell[0] != '"' {
+		cell = codec.AppendJSON(cell, t, v, f.style)
+		if cell[0] != '"' {
 			return cell
 		}
 		cell = append(cell[:0], cell[1:len(cell)-1]...)

@@ -97,7 +97,8 @@ func (e *encoder) add(r *round, at int, change *changelog.Change, before []row.V
 	r.data = e.encodeKey(r.data, change.Row)
 	rec.middle = len(r.data)
 	rec.nullKey = e.key == nil || e.key.WritesNull && change.Row[e.keyIndexes[0]].IsNull()
-	if rec.tombstone = e.mode == changelog.Upsert && change.Op.Retracts(); !rec.tombstone {
+	rec.tombstone = e.mode == changelog.Upsert && change.Op.Retracts()
+	if !rec.tombstone {
 		values := change.Row
 		if len(e.valueIndexes) < len(values) {
 			values = project(&e.valueRow, values, e.valueIndexes)
@@ -108,7 +109,8 @@ func (e *encoder) add(r *round, at int, change *changelog.Change, before []row.V
 		r.data = e.appendValue(r.data, change.Op, before, values)
 		rec.tombstone = e.value.WritesNull && values[0].IsNull()
 	}
-	if rec.valueEnd = len(r.data); e.headersIndex >= 0 && !change.Row[e.headersIndex].IsNull() {
+	rec.valueEnd = len(r.data)
+	if e.headersIndex >= 0 && !change.Row[e.headersIndex].IsNull() {
 		r.data = append(r.data, change.Row[e.headersIndex].Bytes()...)
 	}
 	if e.timeIndex >= 0 {

@@ -214,7 +214,8 @@ func TestADuplicateOfABatchInDoubtCountsAsDelivered(t *testing.T) {
 	duplicate := broker.Fault(kfake.Fault{Keys: produceOnly, Err: kerr.DuplicateSequenceNumber, Count: 1})
 	f.write(changes[:1])
 	f.write(changes[1:])
-	if f.expectIndexes("0 1"); duplicate.Hits() != 1 {
+	f.expectIndexes("0 1")
+	if duplicate.Hits() != 1 {
 		t.Errorf("the fault struck %d times", duplicate.Hits())
 	}
 }

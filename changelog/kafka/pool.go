@@ -73,7 +73,8 @@ func (r *registry) join(c *kafkatable.Cluster) (*pool, error) {
 func (r *registry) leave(p *pool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if p.sinks--; p.sinks > 0 {
+	p.sinks--
+	if p.sinks > 0 {
 		return
 	}
 	delete(r.open, p.id)
@@ -102,7 +103,8 @@ func (p *pool) giveBack(l *link, replace bool) {
 	if replace && p.current == l {
 		p.current = nil
 	}
-	if l.users--; l.users == 0 && p.current != l {
+	l.users--
+	if l.users == 0 && p.current != l {
 		l.close()
 	}
 }

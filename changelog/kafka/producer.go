@@ -66,7 +66,8 @@ func (p *producer) send(ctx context.Context, ahead []*position) (int, error) {
 	var sending sync.WaitGroup
 	for partition := range p.lanes {
 		if lane := &p.lanes[partition]; lane.arrived < len(lane.records) {
-			if lane.err = p.sink.pool.requests.Acquire(ctx, 1); lane.err != nil {
+			lane.err = p.sink.pool.requests.Acquire(ctx, 1)
+			if lane.err != nil {
 				continue
 			}
 			sending.Go(func() {

@@ -106,7 +106,8 @@ func (f *fixture) writeOnceLed(changes []changelog.Change) {
 	f.t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; {
 		n, err := f.sink.Write(f.t.Context(), &f.schema, changes)
-		if changes = changes[n:]; !isPassing(err) || time.Now().After(deadline) {
+		changes = changes[n:]
+		if !isPassing(err) || time.Now().After(deadline) {
 			must(f.t, err)
 			return
 		}

@@ -74,7 +74,8 @@ func (s *sink) Write(ctx context.Context, schema *row.Schema, changes []changelo
 	written, start := 0, time.Now()
 	for pause := firstPause; ; pause *= 2 {
 		n, err := s.attempt(ctx, changes[written:])
-		if written += n; err == nil {
+		written += n
+		if err == nil {
 			return written, nil
 		}
 		s.checked = time.Time{}
@@ -119,7 +120,8 @@ func (s *sink) attempt(ctx context.Context, changes []changelog.Change) (written
 	defer func() { s.pool.giveBack(link, link.isSuspect(err)) }()
 	for written < len(changes) {
 		n, err := s.sendRound(ctx, changes[written:])
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

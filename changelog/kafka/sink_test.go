@@ -152,7 +152,8 @@ func (f *fixture) expect(want ...string) {
 			f.t.Errorf("headers are %v", r.Headers)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		f.t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }

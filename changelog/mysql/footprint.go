@@ -77,7 +77,8 @@ func (s *sink) checkFootprint(l *layout, seen sighting, writes bool) error {
 	default:
 		cause = emptied{fmt.Errorf("the TIMESTAMP columns of MySQL table %s were written in the zone %s, not %s", now.Table, last.Zone, now.Zone)}
 	}
-	if s.footprint = now; cause != nil {
+	s.footprint = now
+	if cause != nil {
 		return cause
 	}
 	return s.saveFootprint()

@@ -50,7 +50,8 @@ func (l *layout) checkSpelling(known spellings, values []row.Value, written bool
 			text = strings.TrimRight(text, " ")
 		}
 		ways := spell(text)
-		if ways.Type = stored.kind; ways.Choices == nil || slices.Contains(ways.Choices, 0) {
+		ways.Type = stored.kind
+		if ways.Choices == nil || slices.Contains(ways.Choices, 0) {
 			return errStoredAsAnother(stored, text)
 		}
 		if earlier := known[stored.name]; earlier.Type == ways.Type {

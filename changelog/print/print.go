@@ -55,7 +55,8 @@ func (s *sink) Write(_ context.Context, schema *row.Schema, changes []changelog.
 	written := 0
 	s.lines = s.lines[:0]
 	for i, change := range changes {
-		if s.line = append(s.line[:0], s.prefix...); s.tuple {
+		s.line = append(s.line[:0], s.prefix...)
+		if s.tuple {
 			s.line = codec.AppendTuple(s.line, !change.Op.Retracts(), schema.Columns, change.Row)
 		} else {
 			s.line = codec.AppendPrintedRow(append(s.line, change.Op.String()...), schema.Columns, change.Row)

@@ -73,7 +73,8 @@ func TestSinksDoNotMixTheirLines(t *testing.T) {
 	for range 4 {
 		sinks.Go(func() { write(t, factory, nil, counts, slices.Repeat(update, 10_000)) })
 	}
-	if sinks.Wait(); out.String() != strings.Repeat("-U[Hello, 1]\n+U[Hello, null]\n", 40_000) {
+	sinks.Wait()
+	if out.String() != strings.Repeat("-U[Hello, 1]\n+U[Hello, null]\n", 40_000) {
 		t.Error("lines were lost or mixed")
 	}
 }

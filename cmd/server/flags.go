@@ -93,7 +93,8 @@ func (f *engineFlags) with(data string, use func(enrich.Config) error) error {
 			return fmt.Errorf("--redis: %w", err)
 		}
 		defer opened.Close()
-		if cache = opened; data != "" {
+		cache = opened
+		if data != "" {
 			cache = opened.WithNotes(filepath.Join(data, "redis"))
 		}
 	}

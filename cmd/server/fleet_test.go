@@ -52,7 +52,8 @@ func allRows(server *process, path string, limit int) (rows []string) {
 		for _, r := range page.Rows {
 			rows = append(rows, string(r))
 		}
-		if after = "&after=" + url.QueryEscape(page.Next); page.Next == "" {
+		after = "&after=" + url.QueryEscape(page.Next)
+		if page.Next == "" {
 			slices.Sort(rows)
 			return rows
 		}
@@ -102,7 +103,8 @@ func foldUntil(t *testing.T, stream *apitest.Stream, want []string) {
 			for r, copies := range held {
 				rows = append(rows, slices.Repeat([]string{r}, copies)...)
 			}
-			if slices.Sort(rows); slices.Equal(rows, want) {
+			slices.Sort(rows)
+			if slices.Equal(rows, want) {
 				return
 			}
 		}
@@ -112,7 +114,8 @@ func foldUntil(t *testing.T, stream *apitest.Stream, want []string) {
 		}
 		for _, change := range next.Changes {
 			weight := map[byte]int{'+': 1, '-': -1}[change[0]]
-			if held[change[3:]], count = held[change[3:]]+weight, count+weight; held[change[3:]] < 0 {
+			held[change[3:]], count = held[change[3:]]+weight, count+weight
+			if held[change[3:]] < 0 {
 				t.Fatalf("%s retracts a row that is not there", change)
 			}
 		}
@@ -146,7 +149,8 @@ func startLoad(t *testing.T, replicas []*process, post func(n int) loadPost) *lo
 				n := int(next.Add(1))
 				p := post(n)
 				for try := n; !l.send(t, l.urls[try%len(l.urls)], fmt.Sprint(prefix, n), p); try++ {
-					if l.repeats.Add(1); t.Context().Err() != nil {
+					l.repeats.Add(1)
+					if t.Context().Err() != nil {
 						return
 					}
 					time.Sleep(20 * time.Millisecond)

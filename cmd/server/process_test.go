@@ -79,7 +79,8 @@ func spawn(t *testing.T, env []string, args ...string) *process {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if p.kill(); t.Failed() {
+		p.kill()
+		if t.Failed() {
 			t.Logf("the server's log:\n%s", p.log())
 		}
 	})

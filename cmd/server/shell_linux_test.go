@@ -40,7 +40,8 @@ func onTerminal(t *testing.T, args ...string) (*process, io.Writer) {
 	check(p.cmd.Start())
 	go func() { _, _ = io.Copy(screen, keyboard) }()
 	t.Cleanup(func() {
-		if p.kill(); t.Failed() {
+		p.kill()
+		if t.Failed() {
 			t.Logf("the screen: %q", p.log())
 		}
 		keyboard.Close()

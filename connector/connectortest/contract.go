@@ -201,7 +201,8 @@ func (s *subject) checkBadOptions() {
 		s.factory.Declare(def())
 		opened := def()
 		table, err := s.factory.Open(opened)
-		if _ = table.Close(); err == nil {
+		_ = table.Close()
+		if err == nil {
 			_, err = opened.Options.Check()
 		}
 		return err

@@ -86,7 +86,8 @@ func (s *shop) await(what string, read func() []string, want ...string) {
 	slices.Sort(want)
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(50 * time.Millisecond) {
 		got := read()
-		if slices.Sort(got); slices.Equal(got, want) {
+		slices.Sort(got)
+		if slices.Equal(got, want) {
 			return
 		} else if time.Now().After(deadline) {
 			s.t.Fatalf("%s has\n%s\nwant\n%s\nmonitors: %s", what, strings.Join(got, "\n"), strings.Join(want, "\n"), s.query("SHOW MONITORS"))

@@ -71,7 +71,8 @@ func readCDCOptions(options *connector.Options) (endpoint, replicaIDs) {
 	options.Ignore(cdcTuningOptions...)
 	for _, prefix := range []string{"debezium.", "scan.startup.", "scan.read-changelog-", "scan.parse.", "use.legacy."} {
 		for _, key := range options.Keys(prefix) {
-			if options.Lookup(key); key != "scan.startup.mode" && !slices.Contains(cdcTuningOptions, key) {
+			options.Lookup(key)
+			if key != "scan.startup.mode" && !slices.Contains(cdcTuningOptions, key) {
 				options.Fail(key, "is not supported, and ignoring it could change the rows; remove it")
 			}
 		}

@@ -164,7 +164,8 @@ func (l *serverLog) ask(ctx context.Context) (survey, error) {
 	}
 	settings := records[0]
 	s.version, s.format, s.rowImage, s.serverID, s.end.Server = settings[0], settings[2], settings[3], settings[5], settings[len(settings)-1]
-	if err = errBinlogOff; settings[1] != "0" {
+	err = errBinlogOff
+	if settings[1] != "0" {
 		err = s.readEnd(ctx, conn)
 	}
 	if err == nil && settings[4] == "0" {
@@ -184,7 +185,8 @@ func (l *serverLog) recentSurvey(ctx context.Context) (survey, error) {
 	if ctx.Err() != nil {
 		return s, ctx.Err()
 	}
-	if l.askedAt, l.recentErr = time.Now(), err; err == nil {
+	l.askedAt, l.recentErr = time.Now(), err
+	if err == nil {
 		if known := l.recent.end; known.File != "" && (known.Server != s.end.Server || s.end.Before(known)) {
 			l.stream.Reconnect()
 		}

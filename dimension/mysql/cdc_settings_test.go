@@ -40,7 +40,8 @@ func TestCDCMakesUpForTimesWhenTheLogWasUnusable(t *testing.T) {
 		e.must(e.Close())
 		server.Restart(t, "--skip-log-bin")
 		var logs bool
-		if e.must(server.DB().QueryRow("SELECT @@log_bin").Scan(&logs)); logs {
+		e.must(server.DB().QueryRow("SELECT @@log_bin").Scan(&logs))
+		if logs {
 			t.Fatal("the log is still on")
 		}
 		rename("off")

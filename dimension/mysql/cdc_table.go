@@ -290,7 +290,8 @@ func (f *fedTable) catchUp(ctx context.Context, s survey, scan connector.Scan, e
 		return connector.Version{}, err
 	}
 	k := f.tracker
-	if mark.At = k.resumePoint(mark.At, done); k.backlog().isLost() {
+	mark.At = k.resumePoint(mark.At, done)
+	if k.backlog().isLost() {
 		mark.At = f.mark.At // the loss took with it keys that may have held the position back
 	}
 	version := connector.Version{AsOf: mark.AsOf, Tier: binlogTier, Partial: len(work.due) > 0}

@@ -283,7 +283,8 @@ func TestCDCFeedsAMonitorOverOneConnection(t *testing.T) {
 		e.awaitRows("`shop.users`", `2,"b"`)
 		e.awaitRows("`shop.later`", "1", "2")
 		info, err := e.Info(enrich.KindTable, "shop.later")
-		if e.must(err); info.Connector != cdcConnector {
+		e.must(err)
+		if info.Connector != cdcConnector {
 			e.t.Errorf("the connector is %s", info.Connector)
 		}
 		e.eventually("one connection reads the log", func() bool {

@@ -111,7 +111,8 @@ func (l *logLayout) ordinals(rows *binlog.Rows) []int {
 	places := make([]int, len(l.columns))
 	for i := range l.columns {
 		c := &l.columns[i]
-		if places[i] = c.ordinal; len(rows.Names) > 0 {
+		places[i] = c.ordinal
+		if len(rows.Names) > 0 {
 			places[i] = slices.IndexFunc(rows.Names, func(name []byte) bool { return string(name) == c.name })
 		}
 	}
@@ -122,7 +123,8 @@ func (l *logLayout) ordinals(rows *binlog.Rows) []int {
 func (l *logLayout) read(values []row.Value, image []any, places, columns []int) bool {
 	for _, i := range columns {
 		c := &l.columns[i]
-		if values[i] = c.fixed; !c.fixed.IsNull() {
+		values[i] = c.fixed
+		if !c.fixed.IsNull() {
 			continue
 		}
 		if !c.readable || places[i] < 0 {
@@ -187,7 +189,8 @@ func (c *loggedColumn) integerCell(bits uint64) (cell driver.Value, exact bool) 
 	switch {
 	case c.family == familyInteger:
 		spare := 64 - integerWidths[c.typeName]
-		if bits <<= spare; !c.unsigned {
+		bits <<= spare
+		if !c.unsigned {
 			return int64(bits) >> spare, true
 		} else if bits >>= spare; int64(bits) >= 0 {
 			return int64(bits), true

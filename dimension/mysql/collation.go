@@ -195,7 +195,8 @@ func (l *learner) learnRegularBlocks(ctx context.Context) (irregular []int, err 
 		return nil, err
 	}
 	for i, index := range indexes {
-		if l.blocks[index].first = first[i]; !l.fitRule(index, whole[i]) {
+		l.blocks[index].first = first[i]
+		if !l.fitRule(index, whole[i]) {
 			irregular = append(irregular, index)
 		}
 	}

@@ -38,7 +38,8 @@ func (t *table) checkCollations(ctx context.Context, conn *sql.Conn, found []sou
 		if was == is {
 			continue
 		}
-		if typ.Collation = nil; is != "" {
+		typ.Collation = nil
+		if is != "" {
 			if typ.Collation, err = t.server.collations.get(ctx, conn, is); err != nil {
 				return err
 			}

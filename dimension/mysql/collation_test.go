@@ -76,7 +76,8 @@ func checkAgainstServer(t *testing.T, db *testservices.Database, name string, te
 		keys[j] = string(collation.AppendKey(nil, text))
 		for i := range j {
 			if keys[i] == keys[j] {
-				if matched++; !equal[fmt.Sprint(i, j)] {
+				matched++
+				if !equal[fmt.Sprint(i, j)] {
 					t.Fatalf("%s: %+q and %+q have one key, but differ on the server", name, texts[i], text)
 				}
 			}

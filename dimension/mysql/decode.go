@@ -207,7 +207,8 @@ func moment(t *row.Type, from family, text string) (value row.Value, err error) 
 	case row.KindTime:
 		value, err = codec.ParseTime(text, t.Precision)
 	case row.KindDate:
-		if value, err = codec.ParseDate(text); len(text) > dateLength && strings.Trim(text[dateLength:], " T0:.Z") != "" {
+		value, err = codec.ParseDate(text)
+		if len(text) > dateLength && strings.Trim(text[dateLength:], " T0:.Z") != "" {
 			return row.Null, errInexact
 		}
 	default:

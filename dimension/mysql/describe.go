@@ -135,7 +135,8 @@ func (t *table) matchColumns(found []sourceColumn) (row.Schema, []sourceColumn, 
 			}
 			return schema, nil, problem.New(problem.BadSQL, "%s has no column %s%s", t.label, row.QuoteName(column.Name), hint)
 		}
-		if sources[i] = found[at]; !sources[i].readableAs(column.Type) {
+		sources[i] = found[at]
+		if !sources[i].readableAs(column.Type) {
 			return schema, nil, t.mismatch(problem.BadSQL, sources[i], column)
 		}
 	}

@@ -39,7 +39,8 @@ func text(typ, collation string, values ...string) kind {
 		equal:  "%[1]s = " + held + " COLLATE " + collation + " AND HEX(CONVERT(" + held + " USING utf8mb4)) = HEX(%[2]s)",
 	}
 	if values == nil {
-		if k.values = texts; charset == "utf8mb4" {
+		k.values = texts
+		if charset == "utf8mb4" {
 			k.values = append(list("'😀'|'中'"), texts...)
 		}
 	}

@@ -49,7 +49,8 @@ func (m *monitor) readSettled(ctx context.Context, conn *sql.Conn) (listing, err
 	settled := listing{}
 	for _, reading := range []listing{first, second} {
 		for name := range reading {
-			if settled[name] = m.known[name]; first[name].equal(second[name]) {
+			settled[name] = m.known[name]
+			if first[name].equal(second[name]) {
 				settled[name] = second[name]
 			}
 		}

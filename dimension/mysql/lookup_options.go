@@ -130,7 +130,8 @@ func (t *table) readReload(options *connector.Options) {
 	case len(set) == 2:
 		options.Fail(optionReloadInterval, "means the same as 'refresh-interval'; remove one")
 	case slices.Contains(set, optionReloadInterval):
-		if t.schedule.Interval = options.Duration(optionReloadInterval, time.Second); t.schedule.Interval == 0 {
+		t.schedule.Interval = options.Duration(optionReloadInterval, time.Second)
+		if t.schedule.Interval == 0 {
 			options.Fail(optionReloadInterval, "must be above zero")
 		}
 	}

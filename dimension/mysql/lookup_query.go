@@ -152,7 +152,8 @@ func (q *keyQuery) match(batch *row.Batch) error {
 		key = row.AppendKey(key[:0], batch.Row(i), q.by.Columns)
 		name = q.by.Append(name[:0], key)
 		if k := q.wanted.Find(name); k >= 0 && q.asked[q.placeOf[k]] == q.queries {
-			if q.foundErr = q.found(q.placeOf[k], batch.Row(i)); q.foundErr != nil {
+			q.foundErr = q.found(q.placeOf[k], batch.Row(i))
+			if q.foundErr != nil {
 				return q.foundErr
 			}
 		}

@@ -66,7 +66,8 @@ func readMonitorSource(options *connector.Options) (at endpoint, derived connect
 		cdcAddressOptions, options.Keys(propertyPrefix))
 	const key = reconcileOption
 	if text, set := options.Lookup(key); set {
-		if derived.Set["refresh-interval"] = text; !strings.EqualFold(text, "manual") && options.Duration(key, 0) == 0 {
+		derived.Set["refresh-interval"] = text
+		if !strings.EqualFold(text, "manual") && options.Duration(key, 0) == 0 {
 			options.Fail(key, "must be 'manual' or a duration above zero")
 		}
 	}

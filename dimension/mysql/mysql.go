@@ -28,12 +28,14 @@ func openJDBC(def connector.Definition, cache dimension.Cache) (connector.Table,
 	if err != nil {
 		return connector.Table{}, errors.Join(err, t.Close())
 	}
-	if t.polling = readPolling(def.Options); t.polling != nil {
+	t.polling = readPolling(def.Options)
+	if t.polling != nil {
 		// These decide what a copy may lack, which a server that asked for less must not inherit.
 		id.Definition += fmt.Sprintf("%q %d %d", t.polling.column, t.polling.overlap, t.polling.reconcileInterval)
 	}
 	if lookup := t.readLookup(def.Options, cache, id, logger); lookup != nil {
-		if t.byKey = true; t.polling != nil {
+		t.byKey = true
+		if t.polling != nil {
 			def.Options.Fail(refreshColumnOption, "applies only to a table that is copied whole; remove it, or set 'lookup.cache' = 'FULL'")
 		}
 		return connector.Table{Lookup: lookup, Sink: sink, Metadata: metadataKeys}, nil
@@ -51,7 +53,8 @@ func newTable(def connector.Definition, at endpoint) (*table, dimension.Identity
 	if t.spansDatabases() {
 		at.database = "" // a pattern cannot be a connection's default
 	}
-	if t.excluded = readExclusion(def.Options); t.excluded != nil && (t.name == "" || !t.infers()) {
+	t.excluded = readExclusion(def.Options)
+	if t.excluded != nil && (t.name == "" || !t.infers()) {
 		def.Options.Fail(excludeOption, "applies only to columns inferred from 'table-name'; remove it, and list the columns to read")
 	}
 	readTuning(def.Options)
@@ -122,7 +125,8 @@ func (t *table) readSource(options *connector.Options, at endpoint) {
 		database, name := splitTableName(name)
 		database = cmp.Or(database, at.database)
 		t.sharding = newSharding(database, name)
-		if t.locate(unquote(database), unquote(name)); t.database == "" {
+		t.locate(unquote(database), unquote(name))
+		if t.database == "" {
 			options.Fail("url", "names no database; end it with /DATABASE, or write 'table-name' as DATABASE.TABLE")
 		}
 	}

@@ -111,7 +111,8 @@ func TestAScanIsOneVersionOrAnError(t *testing.T) {
 		schema := describe(t, d)
 
 		err := scanWith(t, d, schema, func(*row.Batch) error { relay.Cut(); return nil })
-		if wantProblem(t, err, problem.SourceFailed, "cut"); !errors.Is(err, dimension.ErrUnreachable) {
+		wantProblem(t, err, problem.SourceFailed, "cut")
+		if !errors.Is(err, dimension.ErrUnreachable) {
 			t.Errorf("a cut is not unreachable: %v", err)
 		}
 		relay.Restore()
@@ -148,7 +149,8 @@ func TestASilentServerIsUnreachable(t *testing.T) {
 	defer listener.Close()
 	url := fmt.Sprintf("jdbc:mysql://%s/shop?connectTimeout=100", listener.Addr())
 	_, err = open(t, &testservices.Database{}, with{"url": url, "username": "u", "table-name": "t"}).Describe(t.Context())
-	if wantProblem(t, err, problem.SourceFailed, "did not answer"); !errors.Is(err, dimension.ErrUnreachable) {
+	wantProblem(t, err, problem.SourceFailed, "did not answer")
+	if !errors.Is(err, dimension.ErrUnreachable) {
 		t.Errorf("%v is not unreachable", err)
 	}
 }
@@ -209,7 +211,8 @@ func TestANewServerStartsFromRedisOnlyIfMySQLIsUnreachable(t *testing.T) {
 	relay.Restore()
 	db.Exec(t, "ALTER USER '"+db.Reader.Username+"'@'%' IDENTIFIED BY 'changed'")
 	_, err = newServer(db.Reader.Password).Describe(t.Context())
-	if wantProblem(t, err, problem.SourceFailed, "refused the account"); strings.Contains(fmt.Sprint(err), db.Reader.Password) {
+	wantProblem(t, err, problem.SourceFailed, "refused the account")
+	if strings.Contains(fmt.Sprint(err), db.Reader.Password) {
 		t.Errorf("%v holds the password", err)
 	}
 }

@@ -102,7 +102,8 @@ func (p *pass) pollOrReconcile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if mark.Shards = p.hashShards(); mark.Shards != last.Shards && last.Column != "" && column.family == familyInteger {
+	mark.Shards = p.hashShards()
+	if mark.Shards != last.Shards && last.Column != "" && column.family == familyInteger {
 		next, err := p.nextVersion(ctx, column) // a new shard may be behind the others
 		if err != nil {
 			return err
@@ -166,7 +167,8 @@ func (p *pass) advance(ctx context.Context, column sourceColumn, last pollMark) 
 		return mark, now, nil
 	}
 	mark.Next, err = p.nextVersion(ctx, column)
-	if mark.From, mark.NextAt = min(last.Next, mark.Next), now; last.Column == "" {
+	mark.From, mark.NextAt = min(last.Next, mark.Next), now
+	if last.Column == "" {
 		mark.From = mark.Next
 	}
 	return mark, now, err

@@ -41,7 +41,8 @@ func (p *pass) deleteRespelled(ctx context.Context, polled *spellings) error {
 	var replaced []string
 	held := 0
 	err := p.Held(ctx, func(batch *row.Batch) error {
-		if held += batch.Len(); held > maxRespellRows {
+		held += batch.Len()
+		if held > maxRespellRows {
 			return errTooManyHeld
 		}
 		for i := range batch.Len() {

@@ -70,7 +70,8 @@ func (p *pass) reconcile(ctx context.Context) error {
 		return p.readAll(ctx)
 	}
 	history.rows = max(totalRows(held), totalRows(c.source)) // this version may not be committed
-	if history.futile++; p.version.Partial {
+	history.futile++
+	if p.version.Partial {
 		history.futile = 0
 	} else if history.futile >= maxFutile {
 		history.futile, history.resting = 0, plainScans
@@ -238,7 +239,8 @@ func (p *pass) fetchDifferences(ctx context.Context, c *bothSums) error {
 			return errMisplaced
 		}
 	}
-	if p.version.Position = c.encode(c.source); !whole {
+	p.version.Position = c.encode(c.source)
+	if !whole {
 		p.version.Partial, p.version.Gone = true, c.gone(keys)
 	}
 	return nil

@@ -191,7 +191,8 @@ func (at endpoint) verify(host string, chain []*x509.Certificate) error {
 		if err != nil {
 			return fmt.Errorf("cannot read the CA file: %w", err)
 		}
-		if options.Roots = x509.NewCertPool(); !options.Roots.AppendCertsFromPEM(pem) {
+		options.Roots = x509.NewCertPool()
+		if !options.Roots.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("the CA file %s holds no PEM certificate", at.caFile)
 		}
 	}

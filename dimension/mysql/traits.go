@@ -66,7 +66,8 @@ func (t *table) declareReading(def connector.Definition) connector.Traits {
 		ColumnFilter: def.Options.String(excludeOption, ""),
 		Zoned:        slices.ContainsFunc(def.Schema.Columns, mayHoldWallClock),
 	}
-	if _, traits.Lookup = t.readPolicy(def.Options); !traits.Lookup {
+	_, traits.Lookup = t.readPolicy(def.Options)
+	if !traits.Lookup {
 		traits.Dimension, traits.Schedule = true, t.schedule
 	}
 	return traits

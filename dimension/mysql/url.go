@@ -60,7 +60,8 @@ var sslModes = map[string]sslMode{
 func readEndpoint(options *connector.Options) endpoint {
 	at, ignored, err := parseURL(options.Required("url"))
 	if err == nil && at.caFile != "" {
-		if at.caPath = strings.TrimPrefix(at.caFile, "file://"); options.ResolvePath != nil {
+		at.caPath = strings.TrimPrefix(at.caFile, "file://")
+		if options.ResolvePath != nil {
 			at.caPath, err = options.ResolvePath(at.caPath)
 		}
 		if err != nil {

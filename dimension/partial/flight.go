@@ -129,7 +129,8 @@ func (x *index) fetch(ctx context.Context, keys [][]byte) ([][]byte, error) {
 			answers[key], free = free[:0:size], free[size:]
 		}
 		answers[key] = append(binary.AppendUvarint(answers[key], uint64(len(encoded))), encoded...)
-		if total += len(encoded) + 1; total > maxAnswerBytes {
+		total += len(encoded) + 1
+		if total > maxAnswerBytes {
 			return errTooManyRows
 		}
 		return nil

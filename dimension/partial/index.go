@@ -100,7 +100,8 @@ func (x *index) Find(ctx context.Context, request connector.Request, found func(
 	if len(s.due) > 0 {
 		x.refreshAhead(s)
 	}
-	if s.Request, s.found = (connector.Request{}), nil; cap(s.names) <= maxKeptNames {
+	s.Request, s.found = (connector.Request{}), nil
+	if cap(s.names) <= maxKeptNames {
 		searches.Put(s)
 	}
 	return err
@@ -129,7 +130,8 @@ func (x *index) recall(s *search, i int, now time.Duration) bool {
 func (x *index) resolve(ctx context.Context, s *search) error {
 	own := x.board(s)
 	defer clear(s.waits)
-	if x.fly(ctx, own); own.err != nil {
+	x.fly(ctx, own)
+	if own.err != nil {
 		return own.err
 	}
 	var answered [tierSource + 1]int64
@@ -206,7 +208,8 @@ func (x *index) refreshAhead(s *search) {
 func (x *index) nextRefresh() *flight {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.refreshing = len(x.due) > 0; !x.refreshing {
+	x.refreshing = len(x.due) > 0
+	if !x.refreshing {
 		return nil
 	}
 	f := x.newFlight(len(x.due))

@@ -196,7 +196,8 @@ func (m *memory) sweep(now time.Duration, evicting bool) {
 	place := slot{chunk: m.first, word: uint32(m.swept)}
 	e := m.at(place)
 	size := e.size()
-	if m.swept += size / 8; e.hash != 0 {
+	m.swept += size / 8
+	if e.hash != 0 {
 		place.hash = e.hash
 		i := m.slotOf(place)
 		if !m.expired(e, now) && (!evicting || e.spared.Load()) {

@@ -125,7 +125,8 @@ func New(source Source, policy Policy, tier dimension.Cache, id dimension.Identi
 	id.Definition += fmt.Sprint(policy.AfterWrite, policy.AfterAccess, policy.Absence)
 	c.shared = sync.OnceValue(func() Shared {
 		sharer, ok := tier.(Sharer)
-		if c.joined.Store(true); !ok || !policy.caches() || c.background.Err() != nil {
+		c.joined.Store(true)
+		if !ok || !policy.caches() || c.background.Err() != nil {
 			return nil
 		}
 		return sharer.Share(id, policy.sharedLifetime(), c.drop, logger)
@@ -203,7 +204,8 @@ func keysOf(indexes []*index, schema *row.Schema, rows *row.Batch) (keys []strin
 	for _, x := range indexes {
 		columns := make([]int, len(x.by.Columns))
 		for i, c := range x.by.Columns {
-			if columns[i] = slices.Index(row.Names(schema.Columns), x.by.Schema.Columns[c].Name); columns[i] < 0 {
+			columns[i] = slices.Index(row.Names(schema.Columns), x.by.Schema.Columns[c].Name)
+			if columns[i] < 0 {
 				return nil, false
 			}
 		}

@@ -186,7 +186,8 @@ func TestASlowLoadIsNeitherJoinedNorKeptOnceOvertaken(t *testing.T) {
 					go s.want("Ann", 1)
 					s.set(func() { s.names[1], s.delay = "Al", time.Microsecond })
 					overtake(s)
-					if time.Sleep(time.Millisecond); askMeanwhile {
+					time.Sleep(time.Millisecond)
+					if askMeanwhile {
 						s.want("Al", 1)
 					}
 					time.Sleep(2 * time.Second)

@@ -15,7 +15,8 @@ const tierName = "redis"
 
 // share answers a Periodic scan: from Redis while another server keeps that fresh, and otherwise from the source.
 func (s *scan) share(ctx context.Context) (connector.Version, error) {
-	if s.seen = s.glance(ctx, takeLease); !s.hasCopy() {
+	s.seen = s.glance(ctx, takeLease)
+	if !s.hasCopy() {
 		return s.readSource(ctx)
 	}
 	p, next, tier := s.seen.copy, s.from, ""

@@ -59,7 +59,8 @@ func (l *ledger) set(id int64, name string) {
 	if l.rows == nil {
 		l.rows = map[int64]string{}
 	}
-	if l.rows[id], l.written = name, append(l.written, id); name == "" {
+	l.rows[id], l.written = name, append(l.written, id)
+	if name == "" {
 		delete(l.rows, id)
 	}
 }
@@ -79,7 +80,8 @@ func (s *ledgerSource) Schedule() connector.Schedule                 { return s.
 func (s *ledgerSource) Close() error                                 { return nil }
 
 func (s *ledgerSource) Scan(_ context.Context, request connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
-	if s.scans++; s.err != nil {
+	s.scans++
+	if s.err != nil {
 		return connector.Version{}, s.err
 	}
 	version, send := connector.Version{AsOf: time.Now(), Tier: "ledger", Partial: request.Position != nil}, s.rows
@@ -167,7 +169,8 @@ func (k *keeper) try(reason connector.Reason) error {
 		}
 		return nil
 	})
-	if k.received = len(got); errors.Is(err, connector.ErrUnchanged) {
+	k.received = len(got)
+	if errors.Is(err, connector.ErrUnchanged) {
 		k.position, k.version = version.Position, version
 		return nil
 	} else if err != nil {

@@ -115,7 +115,8 @@ func (v *standing) names(entries []partial.Entry) (names []string, tags []int) {
 	names, tags = make([]string, len(entries)), make([]int, len(entries))
 	for i := range entries {
 		key, start := entries[i].Key, all.Len()
-		if tags[i] = int(xxhash.Sum64String(key) % answerSlots); len(key) > maxPlainKeyBytes {
+		tags[i] = int(xxhash.Sum64String(key) % answerSlots)
+		if len(key) > maxPlainKeyBytes {
 			sum := sha256.Sum256([]byte(key))
 			key = string(sum[:])
 		}
@@ -313,7 +314,8 @@ func (s *sharedKeys) Forget(keys []string) {
 	for some := range slices.Chunk(entries, answersAtOnce) {
 		ctx, cancel := context.WithTimeout(context.Background(), answerPatience)
 		err := s.write(ctx, v, some, forgottenTTL, func(partial.Entry) []byte { return mark })
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			s.rest()
 			s.distrust()
 			return

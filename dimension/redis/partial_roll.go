@@ -181,7 +181,8 @@ func (a *attendance) beat(leaving bool) bool {
 	}
 	if a.name == "" {
 		var owing bool
-		if a.name, owing = a.notes.resume(table); owing {
+		a.name, owing = a.notes.resume(table)
+		if owing {
 			a.invalidate()
 		}
 	}
@@ -220,7 +221,8 @@ func (a *attendance) beat(leaving bool) bool {
 }
 
 func (a *attendance) fail(err error) {
-	if a.standing.Store(nil); a.forgets.Load() {
+	a.standing.Store(nil)
+	if a.forgets.Load() {
 		a.distrust()
 	}
 	if !a.failing {

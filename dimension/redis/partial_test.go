@@ -142,16 +142,20 @@ func TestWhatRedisHeldThroughAMissedInvalidationIsNotServed(t *testing.T) {
 				dir = t.TempDir()
 			}
 			a := newSharer(t, relay.Addr, dir)
-			if a.put("1", "old"); c.restartBefore {
+			a.put("1", "old")
+			if c.restartBefore {
 				a.Close()
 			}
-			if relay.Cut(); c.restartBefore {
+			relay.Cut()
+			if c.restartBefore {
 				a = newSharer(t, relay.Addr, dir)
 			}
-			if a.must(a.Invalidate(t.Context())); c.restartAfter {
+			a.must(a.Invalidate(t.Context()))
+			if c.restartAfter {
 				a.crash()
 			}
-			if relay.Restore(); c.restartAfter {
+			relay.Restore()
+			if c.restartAfter {
 				a = newSharer(t, relay.Addr, dir)
 			}
 			a.want("1", "")

@@ -80,7 +80,8 @@ func (p *publisher) run(ctx context.Context, stopping <-chan struct{}) {
 			return
 		}
 		rest := p.attempt(ctx)
-		if wake = p.wake; p.throttled || rest > p.cache.upkeep {
+		wake = p.wake
+		if p.throttled || rest > p.cache.upkeep {
 			wake = nil
 		}
 		timer.Reset(max(rest, p.cache.upkeep))
@@ -124,7 +125,8 @@ func (u *upload) run(ctx context.Context) (err error) {
 		return err
 	}
 	if !u.seen.ours && u.isDue() && (!u.seen.leased || u.outdated != 0) {
-		if wish = takeLease; u.outdated != 0 {
+		wish = takeLease
+		if u.outdated != 0 {
 			wish = seizeLease
 		}
 		seen, err := u.look(ctx, wish)
@@ -173,7 +175,8 @@ func (u *upload) forget(succeeded bool) {
 	for _, c := range u.changes[:max(next, 0)] {
 		u.changeBytes -= len(c.records)
 	}
-	if u.changes = slices.Delete(u.changes, 0, max(next, 0)); succeeded && u.refreshed == u.outdated {
+	u.changes = slices.Delete(u.changes, 0, max(next, 0))
+	if succeeded && u.refreshed == u.outdated {
 		u.refreshed = 0
 	}
 }

@@ -52,7 +52,8 @@ func TestAFollowerTakesOnlyTheChangesAndNeverReadsTheSource(t *testing.T) {
 			if round%2 == 0 {
 				continue
 			}
-			if follower.scan(connector.Periodic).wantCurrent(); follower.received > 6 || follower.version.Tier != "redis" || !follower.version.Copied {
+			follower.scan(connector.Periodic).wantCurrent()
+			if follower.received > 6 || follower.version.Tier != "redis" || !follower.version.Copied {
 				t.Fatalf("six writes came as %d rows from %s", follower.received, follower.version.Tier)
 			}
 		}
@@ -62,7 +63,8 @@ func TestAFollowerTakesOnlyTheChangesAndNeverReadsTheSource(t *testing.T) {
 		// The follower takes over from the scanner's Position.
 		noError(t, scanner.table.Close())
 		l.set(1, "last")
-		if follower.scan(connector.Periodic).wantCurrent().published(); follower.source.sent != 1 {
+		follower.scan(connector.Periodic).wantCurrent().published()
+		if follower.source.sent != 1 {
 			t.Errorf("the new scanner read %d rows", follower.source.sent)
 		}
 		l.set(2, "")
@@ -122,7 +124,8 @@ func TestNoServerGoesBackWhateverRedisHolds(t *testing.T) {
 		case 5, 6:
 			k.scan(connector.Manual).wantCurrent()
 		default:
-			if k.scan(connector.Periodic); k.version.Tier == "redis" && k.received > 0 {
+			k.scan(connector.Periodic)
+			if k.version.Tier == "redis" && k.received > 0 {
 				followed++
 			}
 		}

@@ -53,7 +53,8 @@ func (s *scan) resign() {
 // readSource reads the source, and has the result published once the engine commits it.
 func (s *scan) readSource(ctx context.Context) (connector.Version, error) {
 	request := s.request
-	if request.Position = s.from.position; request.Delete != nil {
+	request.Position = s.from.position
+	if request.Delete != nil {
 		request.Delete = s.remove
 	}
 	version, noted, err := s.record(ctx, request)
@@ -81,7 +82,8 @@ func (s *scan) record(ctx context.Context, request connector.Scan) (connector.Ve
 		}
 	}
 	version, err := s.Dimension.Scan(ctx, request, func(batch *row.Batch) error {
-		if noted.add(batch); s.leads() {
+		noted.add(batch)
+		if s.leads() {
 			s.progress(ctx)
 		}
 		return s.emit(batch)
@@ -191,7 +193,8 @@ func (t *table) advance(next holding, step *change, refreshed bool) {
 	default:
 		t.changes, t.changeBytes = nil, 0
 	}
-	if t.held = next; refreshed {
+	t.held = next
+	if refreshed {
 		t.refreshed = next.stamp.Seq
 	}
 }

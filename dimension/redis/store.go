@@ -64,7 +64,8 @@ func accountKey(id dimension.Identity) (key []byte, err error) {
 	account := [2][sha256.Size]byte{salt, secret}
 	accountKeys.Lock()
 	defer accountKeys.Unlock()
-	if key = accountKeys.known[account]; key != nil {
+	key = accountKeys.known[account]
+	if key != nil {
 		return key, nil
 	}
 	if accountKeys.known == nil || len(accountKeys.known) == maxAccountKeys {

@@ -123,7 +123,8 @@ func (u *upload) commit(ctx context.Context, next *pointer) (err error) {
 	if err := u.store.swap(ctx, u.candidacy(), next, added); err != nil {
 		return err
 	}
-	if u.seen.copy = next; old == nil {
+	u.seen.copy = next
+	if old == nil {
 		return nil
 	}
 	retired := old.blobs()
@@ -163,7 +164,8 @@ func (u *upload) addBase(ctx context.Context, next *pointer) (err error) {
 	}(time.Now())
 	var chunk, manifest []byte
 	endChunk := func() error {
-		if next.Base.Bytes += int64(len(chunk)); next.Base.Bytes > maxCopyBytes {
+		next.Base.Bytes += int64(len(chunk))
+		if next.Base.Bytes > maxCopyBytes {
 			return errOversized
 		}
 		id, err := u.put(ctx, chunk)
@@ -171,7 +173,8 @@ func (u *upload) addBase(ctx context.Context, next *pointer) (err error) {
 		return err
 	}
 	err = u.eachRow(ctx, func(encoded []byte, _ bool) error {
-		if chunk = appendRecord(chunk, encoded, false); len(chunk) >= maxChunkBytes ||
+		chunk = appendRecord(chunk, encoded, false)
+		if len(chunk) >= maxChunkBytes ||
 			len(chunk) >= minChunkBytes && xxhash.Sum64(encoded)%meanChunkBytes < uint64(len(encoded)) {
 			return endChunk()
 		}

@@ -64,7 +64,8 @@ func sharesAndLooksUp(t *testing.T, url string) (scanner, follower *keeper) {
 	var keys []row.Value
 	var want []string
 	for id := range int64(20) {
-		if keys, want = append(keys, idKey(id)), append(want, ""); id%2 == 0 {
+		keys, want = append(keys, idKey(id)), append(want, "")
+		if id%2 == 0 {
 			noError(t, cache.client.Set(t.Context(), fmt.Sprint("json:", id), `{"name": "x"}`, 0).Err())
 			want[id] = fmt.Sprintf("[%d, x]", id)
 		}

@@ -75,7 +75,8 @@ func (s *source) Close() error { return nil }
 func (s *source) Run(ctx context.Context, schema *row.Schema, position []byte, emit func(connector.Events) error) error {
 	generators := make([]generator, len(schema.Columns))
 	for i, c := range schema.Columns {
-		if generators[i] = s.fields[c.Name]; generators[i] == nil {
+		generators[i] = s.fields[c.Name]
+		if generators[i] == nil {
 			return fmt.Errorf("column %s was not declared", row.QuoteName(c.Name))
 		}
 	}

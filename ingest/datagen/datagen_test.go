@@ -122,7 +122,8 @@ func TestValuesFollowTheirOptions(t *testing.T) {
 		if i := slices.IndexFunc(values, func(v string) bool { return !want.MatchString(v) }); i >= 0 {
 			t.Errorf("%s %s: got %s", c.typ, c.settings, values[i])
 		}
-		if slices.Sort(values); len(slices.Compact(values)) < c.distinct {
+		slices.Sort(values)
+		if len(slices.Compact(values)) < c.distinct {
 			t.Errorf("%s %s: fewer than %d distinct values", c.typ, c.settings, c.distinct)
 		}
 	}

@@ -47,7 +47,8 @@ func (f field) sequence() (generator, int64) {
 		o.Fail(f.prefix+"kind", "is 'sequence', which needs a column of numbers, text or bytes, not %s", t)
 	}
 	bound := func(name string) int64 {
-		if o.Required(f.prefix + name); t.Kind.IsNumeric() {
+		o.Required(f.prefix + name)
+		if t.Kind.IsNumeric() {
 			f.value(name, row.Null)
 		}
 		return o.Int(f.prefix+name, 0, math.MinInt64, math.MaxInt64)

@@ -120,7 +120,8 @@ func (r *reading) resume(ctx context.Context, stored *position, found []*partiti
 		}
 		for _, p := range members {
 			var known bool
-			if p.fetched, known = topic.Next[p.number]; !known {
+			p.fetched, known = topic.Next[p.number]
+			if !known {
 				fresh = append(fresh, p)
 			}
 		}

@@ -40,7 +40,8 @@ func start(t *testing.T, partitions int32) *fixture {
 // startOn leaves the topic uncreated if it is to have no partitions.
 func startOn(t testing.TB, addr string, partitions int32) *fixture {
 	f := &fixture{TB: t, addr: addr, topic: testservices.Topic(), folder: t.TempDir()}
-	if f.client = f.newClient(); partitions > 0 {
+	f.client = f.newClient()
+	if partitions > 0 {
 		f.createTopic(f.topic, partitions)
 	}
 	f.open()
@@ -150,7 +151,8 @@ func printed(result enrich.Result) (rows []string) {
 	for _, values := range result.Rows {
 		var cells []string
 		for c, v := range values {
-			if cells = append(cells, "NULL"); !v.IsNull() {
+			cells = append(cells, "NULL")
+			if !v.IsNull() {
 				cells[c] = string(codec.AppendText(nil, &result.Columns[c].Type, v))
 			}
 		}

@@ -94,7 +94,8 @@ func (r *reading) merge() error {
 
 func (r *reading) take(p *partition) {
 	record := p.waiting[0]
-	if p.waiting = p.waiting[1:]; len(p.waiting) == 0 {
+	p.waiting = p.waiting[1:]
+	if len(p.waiting) == 0 {
 		p.waiting = nil // lets go of the fetch
 	}
 	defer clear(p.head.Values)

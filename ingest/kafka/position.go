@@ -113,7 +113,8 @@ func (r *reading) position() *position {
 			topic = topicPosition{ID: p.topicID.String(), Next: map[int32]int64{}, End: map[int32]int64{}}
 			at.Topics[p.topic] = topic
 		}
-		if topic.Next[p.number] = p.next(); p.end != noEnd {
+		topic.Next[p.number] = p.next()
+		if p.end != noEnd {
 			topic.End[p.number] = p.end
 		}
 	}

@@ -74,7 +74,8 @@ func (t *tape) open(ctx context.Context, from replica.Start) (err error) {
 		return err
 	}
 	var cursor map[*partition]int64
-	if cursor, t.resumed = t.parse(from.Cursor); from.Now {
+	cursor, t.resumed = t.parse(from.Cursor)
+	if from.Now {
 		cursor, t.resumed = t.ends, true
 	}
 	for p, offset := range cursor {
@@ -123,7 +124,8 @@ func (t *tape) Next(ctx context.Context, limit int) ([][]row.Value, error) {
 	t.rows.Truncate(0)
 	for len(t.queue) > 0 && t.rows.Len() < limit {
 		p := t.queue[0]
-		if t.take(p); len(p.waiting) > 0 {
+		t.take(p)
+		if len(p.waiting) > 0 {
 			t.decodeHead(p)
 			heap.Fix(&t.queue, 0)
 		} else if heap.Pop(&t.queue); t.isBehind(p) {

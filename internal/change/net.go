@@ -92,7 +92,8 @@ func (n *Netter) Add(values []row.Value, weight int64) {
 	// Only versions that still count stay in the chain, so it is as short as the key is unique.
 	for link := &n.first[k]; *link >= 0; link = &n.entries[*link].previous {
 		if e := &n.entries[*link]; bytes.Equal(n.rows[e.start:e.end], n.rows[start:]) {
-			if e.weight += weight; e.weight == 0 {
+			e.weight += weight
+			if e.weight == 0 {
 				*link = e.previous
 			}
 			n.rows = n.rows[:start]
@@ -152,7 +153,8 @@ func (n *Netter) merged(visit func(key []byte, versions []version)) {
 	var key, rows []byte
 	n.group = n.group[:0]
 	view.Scan(nil, func(stored, value []byte) bool {
-		if stored = stored[:len(stored)-runSuffix]; !bytes.Equal(stored, key) {
+		stored = stored[:len(stored)-runSuffix]
+		if !bytes.Equal(stored, key) {
 			visit(key, n.group)
 			key, rows, n.group = append(key[:0], stored...), rows[:0], n.group[:0]
 		}

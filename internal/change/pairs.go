@@ -63,8 +63,10 @@ func sameRow(a, b []row.Value) bool {
 
 func (p *Pairer) insert(values []row.Value) {
 	if p.holding {
-		if p.scratch = row.AppendKey(p.scratch[:0], values, p.key); bytes.Equal(p.scratch, p.heldKey) {
-			if p.holding, p.scratch = false, row.AppendRow(p.scratch[:0], values); !bytes.Equal(p.scratch, p.held) {
+		p.scratch = row.AppendKey(p.scratch[:0], values, p.key)
+		if bytes.Equal(p.scratch, p.heldKey) {
+			p.holding, p.scratch = false, row.AppendRow(p.scratch[:0], values)
+			if !bytes.Equal(p.scratch, p.held) {
 				p.out.AddEncoded(changelog.UpdateBefore, p.held)
 				p.out.AddEncoded(changelog.UpdateAfter, p.scratch)
 			}

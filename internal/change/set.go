@@ -90,7 +90,8 @@ func (s *Set) Insert(b *row.Batch) {
 		}
 		for s.count += int(weight); weight > 0; weight-- {
 			start := len(open) + headSize
-			if open = row.AppendValues(append(open, byte(changelog.Insert), 0), kept); len(open)-start < 0x80 {
+			open = row.AppendValues(append(open, byte(changelog.Insert), 0), kept)
+			if len(open)-start < 0x80 {
 				open[start-1] = byte(len(open) - start)
 			} else {
 				open = widenLength(open, start)
@@ -106,7 +107,8 @@ func (s *Set) Insert(b *row.Batch) {
 }
 
 func (s *Set) added(op changelog.Op) {
-	if s.count++; len(s.open) >= blockSize && op != changelog.UpdateBefore {
+	s.count++
+	if len(s.open) >= blockSize && op != changelog.UpdateBefore {
 		s.closeBlock()
 	}
 }

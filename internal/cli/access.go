@@ -84,7 +84,8 @@ func parseToken(role api.Role, written string) (api.Token, error) {
 		return token, errors.New("an admin token cannot be limited to names, so it cannot hold a colon")
 	}
 	for name := range strings.SplitSeq(names, ",") {
-		if name = strings.TrimSpace(name); name == "" {
+		name = strings.TrimSpace(name)
+		if name == "" {
 			return token, errors.New("a name is empty; write TOKEN, or TOKEN:orders,by_city")
 		}
 		token.Names = append(token.Names, name)

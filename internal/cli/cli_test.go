@@ -41,7 +41,8 @@ func TestTheSampleEventIsValidForEveryType(t *testing.T) {
 	}
 	defer engine.Close()
 	var hints strings.Builder
-	if printHints(&hints, engine, "http://localhost", false); strings.Contains(hints.String(), "curl") ||
+	printHints(&hints, engine, "http://localhost", false)
+	if strings.Contains(hints.String(), "curl") ||
 		!strings.Contains(hints.String(), "console is at http://localhost/ ") || !strings.Contains(hints.String(), "no tables yet") {
 		t.Errorf("with no view, got %s", &hints)
 	}

@@ -65,7 +65,8 @@ func (p Post) Run(ctx context.Context, table, path string) error {
 	}
 	source := p.In
 	if path == "-" {
-		if u.file = "stdin"; isTerminal(source) {
+		u.file = "stdin"
+		if isTerminal(source) {
 			fmt.Fprintf(p.Err, "No file is named, so type the events for %s, and end with Ctrl-D.%s\n", printable(table), u.orderAdvice())
 		}
 	} else if file, err := os.Open(path); err != nil {
@@ -186,7 +187,8 @@ func (u *upload) sendAll(ctx context.Context) (err error) {
 					return err
 				}
 			}
-			if u.batch.add(read.record); u.batch.size() == u.Batch {
+			u.batch.add(read.record)
+			if u.batch.size() == u.Batch {
 				err = u.flush(ctx)
 			} else if u.live && u.batch.size() == 1 {
 				due = time.After(pipeDelay)

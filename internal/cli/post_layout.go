@@ -39,7 +39,8 @@ func (u *upload) readLayout(ctx context.Context, text *eventfile.Text, path stri
 	case "json":
 		u.contentType, u.next = "application/json", (&eventfile.JSON{Text: text}).Next
 	case "lines":
-		if u.contentType, u.next = "text/plain", text.NextLine; column == "" {
+		u.contentType, u.next = "text/plain", text.NextLine
+		if column == "" {
 			return errors.New("--format lines needs a table of one column")
 		}
 	default:

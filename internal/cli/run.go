@@ -30,7 +30,8 @@ func Run(ctx context.Context, config enrich.Config, path string, out, warnings i
 
 	var unprinted error
 	err = engine.Run(ctx, file.Script, func(result enrich.Result) {
-		if file.printWarnings(warnings, result); result.Rows != nil && unprinted == nil {
+		file.printWarnings(warnings, result)
+		if result.Rows != nil && unprinted == nil {
 			unprinted = printTable(out, result.Columns, result.Rows)
 		}
 	})

@@ -69,7 +69,8 @@ func (s Server) Run(ctx context.Context) (err error) {
 	var member *fleet.Member
 	opened := s.Engine
 	if s.Fleet != nil {
-		if member, err = fleet.Join(ctx, *s.Fleet, s.Engine, files[0].Script); ctx.Err() != nil {
+		member, err = fleet.Join(ctx, *s.Fleet, s.Engine, files[0].Script)
+		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {
 			return files[0].locate(err)

@@ -46,7 +46,8 @@ func (h *history) add(statement string) {
 	if printable(statement) != statement || len(statement) > maxHistoryEntryBytes {
 		return
 	}
-	if h.recall(statement); h.path == "" || mayHoldSecret(statement) {
+	h.recall(statement)
+	if h.path == "" || mayHoldSecret(statement) {
 		return
 	}
 	file, err := os.OpenFile(h.path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)

@@ -147,7 +147,8 @@ func (sh *shell) submit(ctx context.Context, script string, statements []string)
 func settingOf(statement string) (verb, key string) {
 	left, _, assigns := strings.Cut(statement, "=")
 	verb, key, _ = strings.Cut(strings.ReplaceAll(left, "'", " "), " ")
-	if verb = strings.ToUpper(verb); verb == "RESET" || verb == "SET" && assigns {
+	verb = strings.ToUpper(verb)
+	if verb == "RESET" || verb == "SET" && assigns {
 		return verb, strings.TrimSpace(key)
 	}
 	return "", ""

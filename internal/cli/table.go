@@ -41,7 +41,8 @@ func drawTable(out io.Writer, columns []row.Column, rows int, cellsOf func(int) 
 
 	text := append(appendLine([]byte(rule), columns, widths, header), rule...)
 	for r := range rows {
-		if text = appendLine(text, columns, widths, cellsOf(r)); len(text) >= tableChunk {
+		text = appendLine(text, columns, widths, cellsOf(r))
+		if len(text) >= tableChunk {
 			if _, err := out.Write(text); err != nil {
 				return err
 			}
@@ -57,7 +58,8 @@ func drawTable(out io.Writer, columns []row.Column, rows int, cellsOf func(int) 
 
 func formatCells(cells []string, columns []row.Column, values []row.Value) []string {
 	for c, value := range values {
-		if cells[c] = "NULL"; !value.IsNull() {
+		cells[c] = "NULL"
+		if !value.IsNull() {
 			cells[c] = printable(string(codec.AppendText(nil, &columns[c].Type, value)))
 		}
 	}

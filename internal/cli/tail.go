@@ -53,7 +53,8 @@ func (t Tail) Run(ctx context.Context, name string) error {
 		} else if !passing {
 			return inTermsOfFlags(err)
 		}
-		if f.failures++; f.failures == 1 {
+		f.failures++
+		if f.failures == 1 {
 			fmt.Fprintf(t.Err, "%v; reconnecting\n", err)
 		}
 		if !sleep(ctx, pause) {

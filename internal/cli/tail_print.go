@@ -102,7 +102,8 @@ func (p *changePrinter) commit() error {
 }
 
 func (p *changePrinter) discard() {
-	if p.held.Reset(); p.spilled != nil {
+	p.held.Reset()
+	if p.spilled != nil {
 		_ = p.spilled.Close()
 		p.spilled = nil
 	}

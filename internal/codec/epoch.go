@@ -76,7 +76,8 @@ func (n *numeral) asTime(t *row.Type, text string, unit EpochUnit) (row.Value, e
 	}
 	given := unit != AnyUnit
 	if !given {
-		if unit = n.plausibleUnit(); unit == AnyUnit {
+		unit = n.plausibleUnit()
+		if unit == AnyUnit {
 			return row.Null, fmt.Errorf("%s is not between 1974 and 2200 as seconds, milliseconds, microseconds or nanoseconds since 1970, so %w",
 				Quote(text), ErrUnknownUnit)
 		}

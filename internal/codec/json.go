@@ -126,7 +126,8 @@ func (s Style) appendNullKey(dst []byte, t *row.Type, pairs []byte) []byte {
 	taken := map[string]bool{}
 	for isKey := true; len(pairs) > 0; isKey = !isKey {
 		part, size := row.DecodeValue(pairs)
-		if pairs = pairs[size:]; isKey && !part.IsNull() {
+		pairs = pairs[size:]
+		if isKey && !part.IsNull() {
 			taken[string(s.appendKey(nil, t, part))] = true
 		}
 	}
@@ -140,7 +141,8 @@ func (s Style) appendNullKey(dst []byte, t *row.Type, pairs []byte) []byte {
 // appendKey writes a map's key as its JSON, made a string if it is not one.
 func (s Style) appendKey(dst []byte, t *row.Type, key row.Value) []byte {
 	start := len(dst)
-	if dst = AppendJSON(dst, t, key, s); dst[start] == '"' {
+	dst = AppendJSON(dst, t, key, s)
+	if dst[start] == '"' {
 		return dst
 	}
 	end := len(dst)

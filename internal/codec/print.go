@@ -68,7 +68,8 @@ func appendPrintedParts(dst []byte, t *row.Type, list []byte) []byte {
 	}
 	for i := 0; len(list) > 0; i++ {
 		part, size := row.DecodeValue(list)
-		if dst, list = appendPrinted(dst, t.Part(i), part), list[size:]; len(list) > 0 {
+		dst, list = appendPrinted(dst, t.Part(i), part), list[size:]
+		if len(list) > 0 {
 			dst = append(dst, separators[i%2]...)
 		}
 	}

@@ -38,7 +38,8 @@ func (w *RowWriter) AppendEncoded(dst, encoded []byte) []byte {
 			v, size = row.DecodeValue(encoded)
 			encoded = encoded[size:]
 		}
-		if dst = AppendJSON(append(dst, members[0].prefix...), &members[0].typ, v, w.style); len(members) == 1 {
+		dst = AppendJSON(append(dst, members[0].prefix...), &members[0].typ, v, w.style)
+		if len(members) == 1 {
 			return append(dst, '}')
 		}
 	}

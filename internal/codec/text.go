@@ -190,7 +190,8 @@ func appendFloat(dst []byte, f float64, kind row.Kind) []byte {
 	case abs >= 1e-3 && abs < 1e7:
 		return strconv.AppendFloat(dst, f, 'f', -1, size)
 	}
-	if dst = strconv.AppendFloat(dst, f, 'E', -1, size); bytes.IndexByte(dst[start:], '.') < 0 {
+	dst = strconv.AppendFloat(dst, f, 'E', -1, size)
+	if bytes.IndexByte(dst[start:], '.') < 0 {
 		dst = strconv.AppendFloat(dst[:start], f, 'E', 1, size)
 	}
 	mark := start + bytes.IndexByte(dst[start:], 'E') + 1

@@ -179,7 +179,8 @@ func (s *timeScanner) timeAfterDate() (seconds, nanos int64) {
 func (s *timeScanner) offset() (seconds int64) {
 	s.skip(' ')
 	if rest := s.text[s.at:]; strings.HasPrefix(rest, "UTC") || strings.HasPrefix(rest, "GMT") {
-		if s.at += len("UTC"); s.at == len(s.text) {
+		s.at += len("UTC")
+		if s.at == len(s.text) {
 			return 0
 		}
 	}

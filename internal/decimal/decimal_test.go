@@ -56,7 +56,8 @@ func TestFloatsSurviveTheRoundTrip(t *testing.T) {
 func TestSmallNumbersAllocateNothing(t *testing.T) {
 	allocations := testing.AllocsPerRun(10, func() {
 		v, _ := FromFloat(2.675, 2)
-		if v = Div(Mul(Add(v, row.Int(32)), row.Int(2)), row.Int(9), 2); v.Int() != 6667 {
+		v = Div(Mul(Add(v, row.Int(32)), row.Int(2)), row.Int(9), 2)
+		if v.Int() != 6667 {
 			t.Fatalf("got %d", v.Int())
 		}
 	})

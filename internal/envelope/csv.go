@@ -116,7 +116,8 @@ func (o *csvOptions) appendText(dst []byte, t *row.Type, v row.Value) []byte {
 	}
 	// Every other type is spelled as in JSON, where it needs no escapes.
 	start := len(dst)
-	if dst = codec.AppendJSON(dst, t, v, codec.Style{Timestamps: codec.FlinkSQL}); dst[start] == '"' {
+	dst = codec.AppendJSON(dst, t, v, codec.Style{Timestamps: codec.FlinkSQL})
+	if dst[start] == '"' {
 		dst = append(dst[:start], dst[start+1:len(dst)-1]...)
 	}
 	return dst

@@ -73,7 +73,8 @@ const leastPlainExponent = -6
 // appendScientific writes a decimal as Java's stripTrailingZeros().toString() does.
 func appendScientific(dst []byte, t *row.Type, v row.Value) []byte {
 	start := len(dst)
-	if dst = codec.AppendText(dst, t, v); dst[start] == '-' {
+	dst = codec.AppendText(dst, t, v)
+	if dst[start] == '-' {
 		start++
 	}
 	var buffer [row.MaxDecimalPrecision + 1]byte
@@ -93,7 +94,8 @@ func appendScientific(dst []byte, t *row.Type, v row.Value) []byte {
 	if len(digits) > 1 {
 		dst = append(append(dst, '.'), digits[1:]...)
 	}
-	if dst = append(dst, 'E'); exponent > 0 {
+	dst = append(dst, 'E')
+	if exponent > 0 {
 		dst = append(dst, '+')
 	}
 	return strconv.AppendInt(dst, int64(exponent), 10)

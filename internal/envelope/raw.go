@@ -96,7 +96,8 @@ func (o rawOptions) parse(t *row.Type, size int, record []byte) (row.Value, erro
 		return row.Null, fmt.Errorf("a raw %s has %d bytes, but this has %d", t, size, len(record))
 	}
 	var word [8]byte
-	if copy(word[:], record); o.littleEndian {
+	copy(word[:], record)
+	if o.littleEndian {
 		slices.Reverse(word[:size])
 	}
 	bits := binary.BigEndian.Uint64(word[:])

@@ -40,7 +40,8 @@ func (t *Text) takeRow(d Dialect) (filled int) {
 			content = string(t.record[start:]) != string([]byte{d.Quote, d.Quote})
 		}
 		var bare []byte
-		if bare, more = t.takeBare(d); content || len(bytes.Trim(bare, " \t\x1A")) > 0 {
+		bare, more = t.takeBare(d)
+		if content || len(bytes.Trim(bare, " \t\x1A")) > 0 {
 			filled++
 		}
 	}
@@ -64,7 +65,8 @@ func (t *Text) takeQuoted(d Dialect) {
 func (t *Text) takeBare(d Dialect) (cell []byte, more bool) {
 	start := len(t.record)
 	for c := t.peek(); c != end && !isBreak(c); c = t.peek() {
-		if t.take(); d.Escape != 0 && d.Escape != d.Quote && t.last == d.Escape && t.peek() != end {
+		t.take()
+		if d.Escape != 0 && d.Escape != d.Quote && t.last == d.Escape && t.peek() != end {
 			t.take()
 			continue
 		}

@@ -83,7 +83,8 @@ func (t *Text) element() (Record, error) {
 	var n nesting
 	for c := t.peek(); c != end && (!n.closed() || c != ',' && c != ']' && !isSpace(c)); c = t.peek() {
 		t.take()
-		if n.pass(t.last); n.closed() && t.last == '}' {
+		n.pass(t.last)
+		if n.closed() && t.last == '}' {
 			break
 		}
 	}
@@ -109,7 +110,8 @@ func (t *Text) takeObject() {
 			return
 		}
 		t.take()
-		if n.pass(t.last); !isSpace(c) {
+		n.pass(t.last)
+		if !isSpace(c) {
 			visible = t.last
 		}
 	}

@@ -109,7 +109,8 @@ func (t *Text) Head() string {
 	for size := 1; ; size = t.in.Buffered() + 1 {
 		_, err := t.in.Peek(size)
 		head, _ := t.in.Peek(t.in.Buffered())
-		if head = bytes.TrimSpace(head); err != nil || len(head) > 0 && string(head) != "[" {
+		head = bytes.TrimSpace(head)
+		if err != nil || len(head) > 0 && string(head) != "[" {
 			if err != nil && len(head) == 0 && !errors.Is(err, bufio.ErrBufferFull) {
 				t.err = err
 			}
@@ -146,7 +147,8 @@ func (t *Text) skip() {
 // take adds the byte that peek gave to the record.
 func (t *Text) take() {
 	t.skip()
-	if t.record = append(t.record, t.last); len(t.record) > maxRecordBytes {
+	t.record = append(t.record, t.last)
+	if len(t.record) > maxRecordBytes {
 		t.err = &Fault{t.start, fmt.Sprintf("the record is longer than the limit of %d MiB; look for a quote that is never closed", maxRecordBytes>>20)}
 	}
 }

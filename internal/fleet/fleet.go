@@ -186,7 +186,8 @@ func (m *Member) Stop() {
 
 // Close is for after the engine has closed.
 func (m *Member) Close() error {
-	if m.Stop(); m.edge != nil {
+	m.Stop()
+	if m.edge != nil {
 		m.edge.close()
 	}
 	return m.redis.Close()

@@ -44,7 +44,8 @@ func newJob(fleet string, settings Settings, split *replica.Split, kafka map[str
 	if j.text, err = writeJob(fleet, j.Job, kafka, &j.secrets); err != nil {
 		return nil, err
 	}
-	if j.version = digest(j.text.String(), j.Logic); settings.GatewayURL != "" {
+	j.version = digest(j.text.String(), j.Logic)
+	if settings.GatewayURL != "" {
 		j.gateway, err = flink.NewGateway(settings.GatewayURL)
 	}
 	if err == nil && settings.JobManagerURL != "" {
@@ -150,7 +151,8 @@ func (s *supervisor) connect(ctx context.Context) error {
 	if s.checkpoints == "" {
 		return errors.New("its state would not outlast it; set 'execution.checkpointing.dir' in the gateway's configuration, or with SET in the script")
 	}
-	if s.cluster = s.job.cluster; s.cluster == nil {
+	s.cluster = s.job.cluster
+	if s.cluster == nil {
 		s.cluster, err = flink.NewCluster(session.JobManagerURL())
 	}
 	return err

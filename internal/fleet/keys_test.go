@@ -56,7 +56,8 @@ func TestKafkaDecidesARequestWhoseOwnerDied(t *testing.T) {
 	expect := func(key, want string) {
 		t.Helper()
 		owned, reply, err := shared.Claim(ctx, key, [32]byte{1})
-		if noError(t, err); string(reply) != want || (owned == nil) == (want == "") {
+		noError(t, err)
+		if string(reply) != want || (owned == nil) == (want == "") {
 			t.Fatalf("%s: got the claim %v and the reply %q, want the reply %q", key, owned, reply, want)
 		}
 		if owned != nil {

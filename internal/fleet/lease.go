@@ -64,7 +64,8 @@ func newLease(client redis.UniversalClient, fleet string, j *job) *lease {
 }
 
 func (l *lease) resetFaults() {
-	if l.faults = map[string]string{}; l.hasJob {
+	l.faults = map[string]string{}
+	if l.hasJob {
 		l.faults[jobTask] = "it has not been looked at yet"
 	}
 }
@@ -104,7 +105,8 @@ func (l *lease) renew(ctx context.Context) bool {
 		l.heard = "this replica cannot hear how the job is doing, because Redis cannot be used: " + redisurl.Explain(err).Error()
 		return l.leading
 	}
-	if l.leading, l.heard, l.live = reply[0] == l.me, reply[2], reply[3:]; l.leading {
+	l.leading, l.heard, l.live = reply[0] == l.me, reply[2], reply[3:]
+	if l.leading {
 		l.confirmed = asked
 	}
 	if reply[1] != l.version {

@@ -48,7 +48,8 @@ func (m mirror) Run(ctx context.Context, schema *row.Schema, position []byte, em
 			}
 			return emit(events)
 		})
-		if m.failed.Store(err != nil); err != nil {
+		m.failed.Store(err != nil)
+		if err != nil {
 			return err
 		}
 		m.caughtUp.Store(true)

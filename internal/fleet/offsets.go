@@ -39,7 +39,8 @@ func listOffsets(ctx context.Context, client *kgo.Client, partitions map[string]
 	found := offsets{}
 	for _, topic := range reply.Topics {
 		for _, p := range topic.Partitions {
-			if err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode)); p.Offset >= 0 {
+			err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
+			if p.Offset >= 0 {
 				found[partitionID{topic.Topic, p.Partition}] = p.Offset
 			}
 		}

@@ -29,7 +29,8 @@ type parcel struct {
 // send waits even if the client has gone, so that the request's key is held for as long as it may yet commit.
 func (o *outbox) send(p *parcel) error {
 	o.mu.Lock()
-	if o.waiting = append(o.waiting, p); !o.sending {
+	o.waiting = append(o.waiting, p)
+	if !o.sending {
 		o.sending = true
 		go o.drain()
 	}
@@ -79,7 +80,8 @@ func (o *outbox) commit(parcels []*parcel) (err error) {
 		claimed []*replica.Shipment
 	)
 	for _, p := range parcels {
-		if all.records = append(all.records, p.records...); p.Claim != nil {
+		all.records = append(all.records, p.records...)
+		if p.Claim != nil {
 			claimed = append(claimed, p.Shipment)
 		}
 	}

@@ -30,7 +30,8 @@ func (b *broker) takeOver(ctx context.Context, topic string) (w *topicWriter, er
 		return nil, err
 	}
 	err = b.readAll(ctx, topic, func(key string, value []byte) {
-		if w.held[key] = maphash.Bytes(w.seed, value); value == nil {
+		w.held[key] = maphash.Bytes(w.seed, value)
+		if value == nil {
 			delete(w.held, key)
 		}
 	})
@@ -44,7 +45,8 @@ func (b *broker) takeOver(ctx context.Context, topic string) (w *topicWriter, er
 // addIfNew leaves out a record that the topic has already.
 func (w *topicWriter) addIfNew(record *kgo.Record) {
 	hash, known := w.held[string(record.Key)]
-	if delete(w.held, string(record.Key)); !known || hash != maphash.Bytes(w.seed, record.Value) {
+	delete(w.held, string(record.Key))
+	if !known || hash != maphash.Bytes(w.seed, record.Value) {
 		w.add(record)
 	}
 }

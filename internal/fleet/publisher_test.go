@@ -49,7 +49,8 @@ func TestSecretsAreHiddenFromFlinksErrors(t *testing.T) {
 	t.Setenv("DB_PASSWORD", "hunter2")
 	var e expander
 	_, err := e.options(map[string]string{"url": "x?p=${DB_PASSWORD}", "properties.sasl.jaas.config": `Module required password="open sesame";`})
-	if noError(t, err); e.hide(errors.New("bad hunter2 and open sesame")).Error() != "bad ****** and ******" {
+	noError(t, err)
+	if e.hide(errors.New("bad hunter2 and open sesame")).Error() != "bad ****** and ******" {
 		t.Errorf("got %v", e.hide(errors.New("bad hunter2 and open sesame")))
 	}
 	if _, err := e.options(map[string]string{"topic": "${NOT_SET_ANYWHERE}"}); err == nil {

@@ -90,7 +90,8 @@ func (w *recordWriter) write(changes []changelog.Change, add func(*kgo.Record)) 
 			continue
 		}
 		record := &records[i]
-		if record.Topic = w.topic.Name; w.key != nil {
+		record.Topic = w.topic.Name
+		if w.key != nil {
 			for k, c := range w.topic.Schema.Key {
 				key[k] = change.Row[c]
 			}

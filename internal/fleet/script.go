@@ -74,7 +74,8 @@ func (e *expander) hide(err error) error {
 	}
 	text := err.Error()
 	for _, secret := range e.secrets {
-		if secret = strings.Join(strings.Fields(secret), " "); len(secret) >= 4 { // as a trace's message is spaced
+		secret = strings.Join(strings.Fields(secret), " ")
+		if len(secret) >= 4 { // as a trace's message is spaced
 			text = strings.ReplaceAll(text, secret, "******")
 		}
 	}
@@ -110,7 +111,8 @@ func writeJob(fleet string, job *replica.Job, kafka map[string]string, expand *e
 		adaptSecurity(options)
 		text.definitions = append(text.definitions, table.Head+" "+replica.With(options))
 	}
-	if text.definitions = append(text.definitions, job.Views...); len(job.Inserts) > 0 {
+	text.definitions = append(text.definitions, job.Views...)
+	if len(job.Inserts) > 0 {
 		text.inserts = "STATEMENT SET BEGIN\n" + strings.Join(job.Inserts, ";\n") + ";\nEND"
 	}
 	return text, nil

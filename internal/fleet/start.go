@@ -137,7 +137,8 @@ func (g *startGroup) describe(ctx context.Context) error {
 	}
 	request := kmsg.NewPtrMetadataRequest()
 	for name := range strings.SplitSeq(g.options["topic"], ";") {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 		}
 	}
@@ -177,7 +178,8 @@ func (g *startGroup) committed(ctx context.Context) (offsets, error) {
 	found, err := offsets{}, kerr.ErrorForCode(reply.ErrorCode)
 	for _, topic := range reply.Topics {
 		for _, p := range topic.Partitions {
-			if err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode)); p.Offset >= 0 {
+			err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
+			if p.Offset >= 0 {
 				found[partitionID{topic.Topic, p.Partition}] = p.Offset
 			}
 		}

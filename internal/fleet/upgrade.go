@@ -68,7 +68,8 @@ func (s *supervisor) start(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if why, err = s.restore(ctx); why == "" {
+		why, err = s.restore(ctx)
+		if why == "" {
 			return err
 		}
 	}

@@ -76,7 +76,8 @@ func (s *Session) JobManagerURL() string {
 	if ip := net.ParseIP(host); host == "localhost" || ip.IsLoopback() || ip.IsUnspecified() {
 		host = s.gateway.base.Hostname()
 	}
-	if at.Host = net.JoinHostPort(host, cmp.Or(s.Settings["rest.port"], "8081")); s.Settings["security.ssl.rest.enabled"] == "true" {
+	at.Host = net.JoinHostPort(host, cmp.Or(s.Settings["rest.port"], "8081"))
+	if s.Settings["security.ssl.rest.enabled"] == "true" {
 		at.Scheme = "https"
 	}
 	return at.String()

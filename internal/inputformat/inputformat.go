@@ -82,7 +82,8 @@ func EpochUnit(o *connector.Options, prefix string) (unit codec.EpochUnit) {
 	for _, option := range []string{epochUnitOption, prefix + epochUnitOption} {
 		if value, ok := o.Lookup(option); ok {
 			var known bool
-			if unit, known = codec.ParseEpochUnit(value); !known {
+			unit, known = codec.ParseEpochUnit(value)
+			if !known {
 				o.Fail(option, "is %s, but must be one of s, ms, us, ns, d, auto", codec.Quote(value))
 			}
 		}

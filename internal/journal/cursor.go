@@ -54,8 +54,10 @@ func (c *Cursor) Next() (Record, bool, error) {
 		if err != nil {
 			return Record{}, false, c.journal.damage(c.segment, c.in.offset, err)
 		}
-		if c.in.offset += size; wanted {
-			if r.Payload = raw[headerSize:]; !r.More {
+		c.in.offset += size
+		if wanted {
+			r.Payload = raw[headerSize:]
+			if !r.More {
 				c.seq = r.Seq
 			}
 			return r, true, nil

@@ -126,7 +126,8 @@ func (j *Journal) CommitLingering(seq uint64) {
 }
 
 func (j *Journal) makeDue(r *round) {
-	if r.due = true; r.lingering != nil {
+	r.due = true
+	if r.lingering != nil {
 		r.lingering.Stop()
 	}
 	j.work.Signal()
@@ -266,7 +267,8 @@ func (j *Journal) startSegment() error {
 		j.index.RLock()
 		full, cold := j.segments[len(j.segments)-1], j.segments[max(len(j.segments)-1-cachedSegments, 0)]
 		isCold := len(j.segments) > cachedSegments
-		if j.index.RUnlock(); isCold {
+		j.index.RUnlock()
+		if isCold {
 			disk.Uncache(j.fs, j.path(cold, segmentSuffix))
 		}
 		if err = j.file.Close(); err == nil {

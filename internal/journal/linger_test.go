@@ -25,7 +25,8 @@ func TestLingeringCommitsShareASync(t *testing.T) {
 				must(t, err)
 				for seq := uint64(1); seq <= 2; seq++ {
 					j.CommitLingering(seq)
-					if synctest.Wait(); j.Synced() != 0 {
+					synctest.Wait()
+					if j.Synced() != 0 {
 						t.Errorf("commit %d did not linger", seq)
 					}
 				}
@@ -35,7 +36,8 @@ func TestLingeringCommitsShareASync(t *testing.T) {
 					defer func() { must(t, j.Close()) }()
 					end(j)
 				}
-				if synctest.Wait(); j.Synced() < 2 || j.Syncs() != 1 {
+				synctest.Wait()
+				if j.Synced() < 2 || j.Syncs() != 1 {
 					t.Errorf("%d syncs reached transaction %d", j.Syncs(), j.Synced())
 				}
 			})

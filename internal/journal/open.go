@@ -146,7 +146,8 @@ func (j *Journal) indexCommits(s *segment, file vfs.File) (int64, error) {
 	in := scanner{file: file}
 	var open []noted
 	err = in.each(info.Size(), func(r Record, raw []byte) error {
-		if open = append(open, noted{r, int64(len(raw))}); r.Commit {
+		open = append(open, noted{r, int64(len(raw))})
+		if r.Commit {
 			for _, n := range open {
 				s.note(n.Record, n.size)
 			}

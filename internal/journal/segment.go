@@ -93,7 +93,8 @@ func (s *scanner) peek(offset int64, size int, limit int64) ([]byte, error) {
 			s.window = make([]byte, want+want/4)
 		}
 		n, err := s.file.ReadAt(s.window[:want], offset)
-		if s.window, s.start = s.window[:n], offset; n < want {
+		s.window, s.start = s.window[:n], offset
+		if n < want {
 			return nil, err
 		}
 	}

@@ -73,7 +73,8 @@ func SplitList(text string) (items []string) {
 
 // Split divides a table's columns. Where records have no key, the key is the table's primary key.
 func (f *Fields) Split(schema *row.Schema) (key, value Part, bad *Misfit) {
-	if key.Indexes, bad = f.keyIndexes(schema); bad == nil {
+	key.Indexes, bad = f.keyIndexes(schema)
+	if bad == nil {
 		bad = f.check(schema, key.Indexes)
 	}
 	if bad != nil {

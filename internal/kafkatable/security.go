@@ -39,7 +39,8 @@ func (c *Cluster) readSASL(options *connector.Options) {
 	if username == "" || password == "" {
 		options.Fail(key, `must give an account, as in '… required username="name" password="${NAME}";'`)
 	}
-	if c.Username, c.Password = username, password; name == "PLAIN" {
+	c.Username, c.Password = username, password
+	if name == "PLAIN" {
 		c.SASL = plain.Mechanism{Username: username, Password: password}
 		return
 	}
@@ -131,7 +132,8 @@ func (o *TLS) Load() (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(roots) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(roots) {
 			return nil, errors.New("the truststore holds no PEM certificate; export a JKS or PKCS12 store with keytool -exportcert -rfc")
 		}
 	}

@@ -70,7 +70,8 @@ func Parse(address string, resolve func(string) (string, error)) (*Endpoint, err
 	if e.topology == viaSentinel {
 		var database string
 		e.master, database, _ = strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
-		if u.Path, u.RawPath = "/"+database, ""; e.master == "" {
+		u.Path, u.RawPath = "/"+database, ""
+		if e.master == "" {
 			return nil, errors.New("the Redis URL must name the master that the Sentinels watch, as in redis+sentinel://HOST:26379/mymaster")
 		}
 	}
@@ -137,7 +138,8 @@ func (e *Endpoint) LoadTLS() (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, errors.New("the Redis URL's ca_file holds no PEM certificate")
 		}
 	}

@@ -14,7 +14,8 @@ func (b *bookmark) read(m *Map, key []byte) ([]byte, bool) {
 	if b.iter == nil {
 		b.iter = m.group.store.iterate(m.group.store.db, m.id)
 	}
-	if b.key = storedKey(b.key[:0], m.id, key); !b.iter.SeekPrefixGE(b.key) {
+	b.key = storedKey(b.key[:0], m.id, key)
+	if !b.iter.SeekPrefixGE(b.key) {
 		m.group.store.must(b.iter.Error())
 		return nil, false
 	}

@@ -20,7 +20,8 @@ func TestReadsInOrderSeeEveryWriteThroughSpills(t *testing.T) {
 	defer group.Discard()
 	m, at := group.NewMap().InOrder(), 0
 	nextKey := func() []byte {
-		if at += 1 + random.IntN(3); random.IntN(50) == 0 || at > 4000 {
+		at += 1 + random.IntN(3)
+		if random.IntN(50) == 0 || at > 4000 {
 			at = random.IntN(4000)
 		}
 		return fmt.Appendf(nil, "%04d", at)
@@ -33,7 +34,8 @@ func TestReadsInOrderSeeEveryWriteThroughSpills(t *testing.T) {
 	for round := range 30 {
 		for range 500 {
 			key, value := nextKey(), fmt.Sprintf("%060d", round)[:60*random.IntN(2)]
-			if check(key, m.Get(key)); random.IntN(5) == 0 {
+			check(key, m.Get(key))
+			if random.IntN(5) == 0 {
 				m.Delete(key)
 				delete(model, string(key))
 			} else {

@@ -100,7 +100,8 @@ func (t *tableSet) writer() *sstable.Writer {
 }
 
 func (t *tableSet) ingest() {
-	if t.cut(); len(t.paths) > 0 {
+	t.cut()
+	if len(t.paths) > 0 {
 		t.store.must(t.store.db.Ingest(context.Background(), t.paths))
 		t.paths = nil
 	}
@@ -129,11 +130,13 @@ func (t *tableSet) writeMap(m *Map, spans []span) {
 		r := changes.at(i)
 		// Where keys only rise, two flushes share at most the key at which one ends and the next begins.
 		// With that in a table of its own, the rest overlaps nothing, and Pebble never rewrites it.
-		if written += len(r.value()); size >= ownTableBytes && (i == 1 || i == len(changes.refs)-1 || written > maxTableBytes) {
+		written += len(r.value())
+		if size >= ownTableBytes && (i == 1 || i == len(changes.refs)-1 || written > maxTableBytes) {
 			t.cut()
 			written = 0
 		}
-		if key = storedKey(key[:0], m.id, r.key()); r.has(flagDeleted) {
+		key = storedKey(key[:0], m.id, r.key())
+		if r.has(flagDeleted) {
 			t.store.must(t.writer().Delete(key))
 		} else {
 			t.store.must(t.writer().Set(key, r.value()))

@@ -232,7 +232,8 @@ func (l *Live) warm(m *Map) {
 		l.pressed = false // an eviction now would undo the work
 		key := iter.Key()[idSize:]
 		var e Entry
-		if m.locate(&e, keyhash.Of(key), key); e.record == nil {
+		m.locate(&e, keyhash.Of(key), key)
+		if e.record == nil {
 			e.relocate(iter.Value(), nil, 0, 0)
 		}
 	}

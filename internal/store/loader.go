@@ -23,7 +23,8 @@ const minRun = 10_000
 // Insert adds a key, and reports false if the map has it already.
 func (l *Loader) Insert(key, value []byte) bool {
 	m, ascends := l.m, bytes.Compare(key, l.highest) > 0
-	if l.run++; ascends {
+	l.run++
+	if ascends {
 		l.highest = append(l.highest[:0], key...)
 	} else {
 		l.endDirect()
@@ -43,7 +44,8 @@ func (l *Loader) Insert(key, value []byte) bool {
 	}
 	l.key = storedKey(l.key[:0], m.id, key)
 	l.out.store.must(l.out.writer().Set(l.key, value))
-	if l.written += len(key) + len(value); l.written >= maxTableBytes {
+	l.written += len(key) + len(value)
+	if l.written >= maxTableBytes {
 		l.out.cut()
 		l.written = 0
 	}

@@ -61,7 +61,8 @@ func (m *Map) Entry(key []byte) (e Entry) {
 // Seek is Entry for a key whose keyhash is known. It sets the entry in place, because copying
 // one that was just written stalls the processor until every earlier write has reached the cache.
 func (m *Map) Seek(e *Entry, hash uint32, key []byte) {
-	if m.locate(e, hash, key); e.record == nil && m.mayBeStored(key) {
+	m.locate(e, hash, key)
+	if e.record == nil && m.mayBeStored(key) {
 		if value, found := m.readStored(key, m.bookmark); found {
 			e.relocate(value, nil, 0, 0)
 		}
@@ -152,7 +153,8 @@ func (m *Map) PutHashed(hash uint32, key, value []byte) {
 // Delete removes a key without reading its value.
 func (m *Map) Delete(key []byte) {
 	var e Entry
-	if m.locate(&e, keyhash.Of(key), key); e.record != nil || m.mayBeStored(key) {
+	m.locate(&e, keyhash.Of(key), key)
+	if e.record != nil || m.mayBeStored(key) {
 		e.Delete()
 	}
 }
@@ -252,7 +254,8 @@ func (m *Map) retire(c *chunk, keep bool) {
 		r, at := record(c.data[offset:]), addressOf(c, offset)
 		offset += r.size()
 		e := Entry{m: m, key: r.key(), hash: keyhash.Of(r.key())}
-		if e.slot, e.record = m.index.find(&m.arena, e.hash, e.key); e.record == nil || address(m.index.slots[e.slot]) != at {
+		e.slot, e.record = m.index.find(&m.arena, e.hash, e.key)
+		if e.record == nil || address(m.index.slots[e.slot]) != at {
 			continue
 		}
 		if keep && !r.has(flagDeleted) {

@@ -83,7 +83,8 @@ func (f *fixture) checkView(view *View, want map[string]string) {
 	defer view.Close()
 	var keys []string
 	view.Scan(nil, func(key, value []byte) bool {
-		if keys = append(keys, string(key)); string(value) != want[string(key)] || !bytes.Equal(view.Get(key), value) {
+		keys = append(keys, string(key))
+		if string(value) != want[string(key)] || !bytes.Equal(view.Get(key), value) {
 			f.t.Fatalf("the view has %s = %q, not %q", key, value, want[string(key)])
 		}
 		return true

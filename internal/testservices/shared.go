@@ -19,7 +19,8 @@ type shared struct {
 
 func (s *shared) locate() (string, error) {
 	s.once.Do(func() {
-		if s.location = os.Getenv(s.variable); s.location == "" {
+		s.location = os.Getenv(s.variable)
+		if s.location == "" {
 			s.location, s.err = s.start()
 		}
 	})

@@ -199,7 +199,8 @@ func (c *session) gap() {
 
 func (c *session) handleRows(event *replication.RowsEvent) {
 	r := c.stream.route(event.Table.Schema, event.Table.Table)
-	if r.changed = time.Now(); len(r.followers) == 0 {
+	r.changed = time.Now()
+	if len(r.followers) == 0 {
 		return
 	}
 	rows := &Rows{Database: string(event.Table.Schema), Table: string(event.Table.Table), Names: event.Table.ColumnName, Changes: changesOf(event)}

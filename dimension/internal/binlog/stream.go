@@ -227,7 +227,8 @@ func (s *Stream) run() {
 			s.park(err)
 		}
 		s.mu.Unlock()
-		if pause = min(2*pause, lastPause); ctx.Err() != nil || time.Since(began) > silenceLimit {
+		pause = min(2*pause, lastPause)
+		if ctx.Err() != nil || time.Since(began) > silenceLimit {
 			pause = firstPause
 		}
 		hangUp()

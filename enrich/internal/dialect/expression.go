@@ -155,7 +155,8 @@ func (w *writer) groupConcat(c *sql.Call) string {
 	if c.Separator != nil {
 		text += ", " + w.spell(c.Separator)
 	}
-	if text = "LISTAGG(" + text + ")"; c.Filter != nil {
+	text = "LISTAGG(" + text + ")"
+	if c.Filter != nil {
 		text += " FILTER (WHERE " + w.spell(c.Filter) + ")"
 	}
 	return text
@@ -190,7 +191,8 @@ func (w *writer) selection(s *sql.Select) string {
 	defer func() { w.totals = outer }()
 	items := make([]string, len(s.Items))
 	for i, item := range s.Items {
-		if items[i] = w.spell(item.Expr); item.Alias.Name != "" {
+		items[i] = w.spell(item.Expr)
+		if item.Alias.Name != "" {
 			items[i] += " AS " + w.spell(&item.Alias)
 		}
 	}

@@ -70,7 +70,8 @@ func TryCast(e *Expr, to row.Type) (*Expr, error) {
 	return converted("TRY_CAST", e, to, conversion{run: func(c *Context, v row.Value) row.Value {
 		earlier := c.Err
 		c.Err = nil
-		if v = how.run(c, v); c.Err != nil {
+		v = how.run(c, v)
+		if c.Err != nil {
 			v = row.Null
 		}
 		c.Err = earlier

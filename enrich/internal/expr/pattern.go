@@ -122,7 +122,8 @@ func regexpExtractAll(c *Context, re *regex, args []row.Value) row.Value {
 func regexpReplace(c *Context, re *regex, args []row.Value) row.Value {
 	s, out, done := args[0].Text(), c.Arena.Buffer(), 0
 	for _, match := range re.all(c, s) {
-		if out = append(append(out, s[done:match[0]]...), args[2].Text()...); len(out) > MaxResultBytes {
+		out = append(append(out, s[done:match[0]]...), args[2].Text()...)
+		if len(out) > MaxResultBytes {
 			break
 		}
 		done = match[1]

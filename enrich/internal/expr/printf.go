@@ -61,7 +61,8 @@ func printf(k *call) (*Expr, error) {
 		}
 		out := c.Arena.Buffer()
 		for _, s := range *specifiers {
-			if out = append(out, s.before...); s.verb == "none" || len(out) > MaxResultBytes {
+			out = append(out, s.before...)
+			if s.verb == "none" || len(out) > MaxResultBytes {
 				continue
 			}
 			if s.argument < 1 || s.argument >= len(args) {
@@ -86,7 +87,8 @@ func (s *specifier) format(t *row.Type, v row.Value) (text string, ok bool) {
 	case v.IsNull() && verb != "":
 		text = "null"
 	case verb == "s":
-		if text = string(codec.AppendText(nil, t, v)); t.Kind == row.KindBoolean {
+		text = string(codec.AppendText(nil, t, v))
+		if t.Kind == row.KindBoolean {
 			text = strings.ToLower(text)
 		}
 		if s.precision >= 0 {

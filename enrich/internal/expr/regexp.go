@@ -137,7 +137,8 @@ func (re *regex) search(c *Context, s string, firstOnly bool) (found [][]int) {
 				bounds = append(bounds, offsets[g.Index], offsets[g.Index+g.Length])
 			}
 		}
-		if found = append(found, bounds); firstOnly {
+		found = append(found, bounds)
+		if firstOnly {
 			return found
 		}
 	}

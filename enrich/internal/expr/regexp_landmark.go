@@ -60,7 +60,8 @@ func widest(part *syntax.Regexp) (width int) {
 	case syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
 		return utf8.UTFMax
 	case syntax.OpRepeat:
-		if width = widest(part.Sub[0]); width == unbounded || part.Max < 0 {
+		width = widest(part.Sub[0])
+		if width == unbounded || part.Max < 0 {
 			return unbounded
 		}
 		return width * part.Max

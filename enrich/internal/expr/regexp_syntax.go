@@ -37,7 +37,8 @@ type regexpFlags struct{ dotAll, comments, multiline bool }
 func translateRegexp(pattern string) (translated string, backtracks bool) {
 	tokens := javaToken.FindAllString(pattern, -1)
 	w := regexpWriter{tokens: tokens}
-	if translated = w.sequence(false); w.backtracks {
+	translated = w.sequence(false)
+	if w.backtracks {
 		w = regexpWriter{tokens: tokens, backtracks: true} // some tokens are written otherwise for that engine
 		translated = w.sequence(false)
 	}
@@ -102,7 +103,8 @@ func (w *regexpWriter) group(opening string) string {
 	case opening == "(" || strings.HasPrefix(opening, "(?<"): // the engines number named groups differently, so names go
 		w.groupNames, opening = append(w.groupNames, strings.Trim(opening, "(?<>")), "("
 	default:
-		if opening = w.setFlags(opening); !strings.HasSuffix(opening, ":") {
+		opening = w.setFlags(opening)
+		if !strings.HasSuffix(opening, ":") {
 			return opening
 		}
 	}
@@ -135,7 +137,8 @@ func (w *regexpWriter) class(opening string) string {
 			if choices != nil {
 				operands = append(operands, "(?="+strings.Join(choices, "|")+")")
 			}
-			if choices, members, w.backtracks = nil, "", true; token == "]" {
+			choices, members, w.backtracks = nil, "", true
+			if token == "]" {
 				return "(?:" + map[bool]string{false: "(?=", true: "(?!"}[negated] + strings.Join(operands, "") + ")(?s:.))"
 			}
 		case token[0] == '[':

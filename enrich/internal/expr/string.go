@@ -154,7 +154,8 @@ func substring(_ *Context, args []row.Value) row.Value {
 	case skip > 0:
 		skip--
 	case skip < 0:
-		if skip += runeCount(s); skip < 0 {
+		skip += runeCount(s)
+		if skip < 0 {
 			return row.String("")
 		}
 	}
@@ -221,10 +222,12 @@ func replace(c *Context, args []row.Value) row.Value {
 	s, old, with, out := args[0].Text(), args[1].Text(), args[2].Text(), c.Arena.Buffer()
 	for len(out) <= MaxResultBytes {
 		before, after, found := strings.Cut(s, old)
-		if out = append(out, before...); !found {
+		out = append(out, before...)
+		if !found {
 			break
 		}
-		if out, s = append(out, with...), after; old == "" {
+		out, s = append(out, with...), after
+		if old == "" {
 			if s == "" {
 				break
 			}

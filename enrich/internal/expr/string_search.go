@@ -24,7 +24,8 @@ func occurrence(s, part string, start, n int64) row.Value {
 		if found < 0 || n > int64(len(s))+1 {
 			break
 		}
-		if from += found; n == 1 {
+		from += found
+		if n == 1 {
 			return row.Int(runeCount(s[:from]) + 1)
 		}
 		from += max(runeOffset(s[from:], 1), 1)
@@ -87,7 +88,8 @@ func splitting(k *call) (*Expr, error) {
 		}
 		for index, more := args[2].Int(), s != ""; more && index >= 0; index-- {
 			var piece string
-			if piece, s, more = cut(s); index == 0 {
+			piece, s, more = cut(s)
+			if index == 0 {
 				return row.String(piece)
 			}
 		}

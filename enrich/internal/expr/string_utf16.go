@@ -61,7 +61,8 @@ func joinPairs(units []rune) string {
 	for i := 0; i < len(units); i++ {
 		r := units[i]
 		if r >= standInBase {
-			if r = '?'; i+1 < len(units) {
+			r = '?'
+			if i+1 < len(units) {
 				if whole := utf16.DecodeRune(units[i]-standInBase, units[i+1]-standInBase); utf16.RuneLen(whole) == 2 {
 					r, i = whole, i+1
 				}

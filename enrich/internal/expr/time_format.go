@@ -39,7 +39,8 @@ func compileTimeFormat(pattern string) (*timeFormat, error) {
 		case strings.HasPrefix(rest, "''"):
 			size = 2
 		case first == '\'':
-			if size = len(quotedFormatText.FindString(rest)); size == 0 {
+			size = len(quotedFormatText.FindString(rest))
+			if size == 0 {
 				return nil, badSQL("the time format %s has an unclosed quote", showText(pattern))
 			}
 			field.literal = strings.ReplaceAll(rest[1:size-1], "''", "'")
@@ -74,7 +75,8 @@ func (f timeFormat) append(out []byte, at time.Time, style dialect) []byte {
 
 func appendPadded(out []byte, n, width int) []byte {
 	for rest := n; width > 1; width-- {
-		if rest /= 10; rest == 0 {
+		rest /= 10
+		if rest == 0 {
 			out = append(out, '0')
 		}
 	}

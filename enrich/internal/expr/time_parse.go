@@ -121,7 +121,8 @@ func (r *timeReader) number(f timeField, numberFollows bool) bool {
 	n, count := r.figures(most)
 	switch f.letter {
 	case 'y', 'u', 'Y':
-		if r.year = n; f.width == 2 && count == 2 {
+		r.year = n
+		if f.width == 2 && count == 2 {
 			r.year = r.century(n) + n
 		}
 	case 'M', 'L':
@@ -135,7 +136,8 @@ func (r *timeReader) number(f timeField, numberFollows bool) bool {
 	case 'k':
 		r.hour = n % 24
 	case 'h', 'K':
-		if r.hour, r.twelveHour = n, true; n == 12 {
+		r.hour, r.twelveHour = n, true
+		if n == 12 {
 			r.hour = 0
 		}
 	case 'm':
@@ -145,7 +147,8 @@ func (r *timeReader) number(f timeField, numberFollows bool) bool {
 	case 'n':
 		r.nanos = n
 	case 'S':
-		if r.nanos = n * 1e6; r.style == modern {
+		r.nanos = n * 1e6
+		if r.style == modern {
 			r.nanos = n * int(nanosPerDigit[count])
 		}
 	case 'w', 'W', 'F', 'A', 'N':
@@ -180,7 +183,8 @@ func (r *timeReader) zone() bool {
 	hours, count := r.figures(2)
 	r.word(":")
 	minutes, _ := r.figures(2)
-	if r.offset = time.Duration(hours*60+minutes) * time.Minute; west {
+	r.offset = time.Duration(hours*60+minutes) * time.Minute
+	if west {
 		r.offset = -r.offset
 	}
 	return count > 0 && hours < 24 && minutes < 60

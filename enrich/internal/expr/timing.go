@@ -34,7 +34,8 @@ func (e *Expr) AsShiftedTime() (column int, milliseconds int64, ok bool) {
 		time, by = by, time
 	}
 	column, milliseconds, ok = time.AsShiftedTime()
-	if ok = ok && by.form == formConstant && by.typ.Kind == row.KindIntervalMillis; e.op == "-" {
+	ok = ok && by.form == formConstant && by.typ.Kind == row.KindIntervalMillis
+	if e.op == "-" {
 		return column, milliseconds - by.value.Int(), ok
 	}
 	return column, milliseconds + by.value.Int(), ok

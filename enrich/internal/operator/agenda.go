@@ -145,7 +145,8 @@ func (a *Agenda) add(time int64, encoded []byte, weight int64) {
 }
 
 func (a *Agenda) settle() {
-	if a.load(); len(a.pending) == 0 {
+	a.load()
+	if len(a.pending) == 0 {
 		return
 	}
 	if a.Entries.add(a.timeKey(a.pendingTime), a.pending) {
@@ -157,12 +158,14 @@ func (a *Agenda) settle() {
 // setBit marks a time as in use or not. Only the earliest is ever cleared.
 func (a *Agenda) setBit(time int64, used bool) {
 	span := a.Spans.Entry(a.timeKey(time >> spanBits))
-	if a.bitmap = append(a.bitmap[:0], span.Value()...); len(a.bitmap) == 0 {
+	a.bitmap = append(a.bitmap[:0], span.Value()...)
+	if len(a.bitmap) == 0 {
 		a.bitmap = append(a.bitmap, make([]byte, 1<<spanBits/8)...)
 		heap.Push(&a.spans, time>>spanBits)
 	}
 	place := time & (1<<spanBits - 1)
-	if a.bitmap[place/8] ^= 1 << (place % 8); used || slices.Max(a.bitmap) > 0 {
+	a.bitmap[place/8] ^= 1 << (place % 8)
+	if used || slices.Max(a.bitmap) > 0 {
 		span.Put(a.bitmap)
 	} else {
 		span.Delete()
@@ -172,7 +175,8 @@ func (a *Agenda) setBit(time int64, used bool) {
 
 // next returns the earliest time that has an entry.
 func (a *Agenda) next() (time int64, pending bool) {
-	if a.settle(); len(a.spans) == 0 {
+	a.settle()
+	if len(a.spans) == 0 {
 		return 0, false
 	}
 	bitmap := a.Spans.Get(a.timeKey(a.spans[0]))
@@ -187,7 +191,8 @@ func (a *Agenda) advance(tx *Tx, fire func(time int64, encoded []byte, weight in
 		return
 	}
 	mark, _ := a.Input(tx)
-	if a.settle(); mark <= a.mark { // as in Flink, an entry for a time already passed waits for the next move
+	a.settle()
+	if mark <= a.mark { // as in Flink, an entry for a time already passed waits for the next move
 		return
 	}
 	a.mark, a.bitmap = mark, le.AppendUint64(a.bitmap[:0], uint64(mark))
@@ -196,7 +201,8 @@ func (a *Agenda) advance(tx *Tx, fire func(time int64, encoded []byte, weight in
 	for time, pending := a.next(); pending && time <= a.mark; time, pending = a.next() {
 		a.setBit(time, false)
 		copy(key[:], a.timeKey(time))
-		if a.Entries.take(tx, key[:], func(encoded []byte, weight int64) { fire(time, encoded, weight) }); done != nil {
+		a.Entries.take(tx, key[:], func(encoded []byte, weight int64) { fire(time, encoded, weight) })
+		if done != nil {
 			done(time)
 		}
 	}

@@ -130,8 +130,10 @@ func (a *Aggregate) Apply(tx *Tx, emit Emit) {
 			}
 		}
 	})
-	if a.emitTouched(tx, width, emit); a.Idle != nil {
-		if a.Idle.settle(); tx.Expiring {
+	a.emitTouched(tx, width, emit)
+	if a.Idle != nil {
+		a.Idle.settle()
+		if tx.Expiring {
 			a.expire(tx, width, emit)
 		}
 	}
@@ -183,7 +185,8 @@ func (a *Aggregate) fold(tx *Tx, in *row.Batch, start, end, width int) {
 			}
 			args := a.arguments(call, values)
 			if call.Seen != nil {
-				if weight = a.distinct(c, group, args, weight); weight == 0 {
+				weight = a.distinct(c, group, args, weight)
+				if weight == 0 {
 					continue
 				}
 			}
@@ -218,7 +221,8 @@ func (a *Aggregate) distinct(call int, g Group, args []row.Value, weight int64) 
 func AddCount(counts *store.Map, key []byte, change int64) (before, after int64) {
 	entry := counts.Entry(key)
 	before = countOf(entry.Value())
-	if after = before + change; after == 0 {
+	after = before + change
+	if after == 0 {
 		entry.Delete()
 	} else {
 		var encoded [binary.MaxVarintLen64]byte
@@ -245,8 +249,10 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 	for g := range a.touched.Len() {
 		key, now, before := a.touched.Key(g), a.slots[g*width:][:width], a.earlier[g*width:][:width]
 		existed, exists := !before[0].IsNull(), now[0].Int() > 0 || global
-		if now[0] = row.Int(now[0].Int()); a.Idle != nil {
-			if exists = exists || now[width-slotKept].Bool(); exists {
+		now[0] = row.Int(now[0].Int())
+		if a.Idle != nil {
+			exists = exists || now[width-slotKept].Bool()
+			if exists {
 				a.noteActive(tx, key, now)
 			}
 		}
@@ -260,7 +266,8 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 		case direct:
 			a.writeDirect(tx, key, onlyIf(existed, before), onlyIf(exists, now))
 		default:
-			if row.DecodeRow(grouping.Values, key); existed {
+			row.DecodeRow(grouping.Values, key)
+			if existed {
 				a.result(tx, grouping.Values, before, -1, out)
 			}
 			if exists {
@@ -337,7 +344,8 @@ func (a *Aggregate) result(tx *Tx, grouping, slots []row.Value, weight int64, ou
 	slots = slots[1:]
 	for c := range a.Calls {
 		fold := a.Calls[c].Fold
-		if values[len(a.Key)+c], tx.Err = fold.Result(slots[:fold.Slots()]); tx.Err != nil {
+		values[len(a.Key)+c], tx.Err = fold.Result(slots[:fold.Slots()])
+		if tx.Err != nil {
 			a.KeyShape.fail(tx, values, weight)
 			out.Truncate(out.Len() - 1)
 			return

@@ -82,7 +82,8 @@ func adjust(dst, entries, encoded []byte, change int64, count uint32) ([]byte, i
 		other, weight, after := nextEntry(rest)
 		if bytes.Equal(other, encoded) {
 			dst = append(dst, entries[:len(entries)-len(rest)]...)
-			if weight += change; weight == 0 {
+			weight += change
+			if weight == 0 {
 				return append(dst, after...), 0, count - 1
 			}
 			return append(appendEntry(dst, encoded, weight), after...), weight, count
@@ -137,7 +138,8 @@ func (b *Bag) splitPage(key []byte, added uint32) {
 	b.value, b.split = b.value[:0], b.split[:0]
 	for entries := b.Pages.Get(b.page(key, parentOf(added))); len(entries) > 0; {
 		encoded, weight, rest := nextEntry(entries)
-		if entries = rest; pageOf(encoded, added+1) == added {
+		entries = rest
+		if pageOf(encoded, added+1) == added {
 			b.split = appendEntry(b.split, encoded, weight)
 		} else {
 			b.value = appendEntry(b.value, encoded, weight)

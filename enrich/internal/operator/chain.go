@@ -61,7 +61,8 @@ func (c *Chain) add(tx *Tx, hash uint32, key, encoded []byte, weight int64) {
 	latest.Put(c.scratch)
 	start := len(c.pending)
 	c.pending = append(binary.AppendUvarint(binary.AppendUvarint(c.pending, back), uint64(len(key))), key...)
-	if c.pending = appendEntry(c.pending, encoded, weight); c.TTL > 0 {
+	c.pending = appendEntry(c.pending, encoded, weight)
+	if c.TTL > 0 {
 		c.pending = le.AppendUint64(c.pending, uint64(tx.Now.Int()))
 	}
 	if end := int(c.next%(1<<offsetBits)) + len(c.pending) - start; end < blockBytes {
@@ -100,7 +101,8 @@ func nextLinked(entries []byte) (back uint64, key, encoded []byte, weight int64,
 
 // open starts at a key's newest row.
 func (c *Chain) open(tx *Tx, _, head []byte, into *cursor) {
-	if into.tx, into.pages, into.linked, into.link, into.block = tx, c.Blocks, true, 0, 0; head != nil {
+	into.tx, into.pages, into.linked, into.link, into.block = tx, c.Blocks, true, 0, 0
+	if head != nil {
 		into.link, into.oldest = le.Uint64(head), c.oldest(tx)
 	}
 }
@@ -114,7 +116,8 @@ func (c *cursor) nextInChain() bool {
 		c.block, c.entries = block, c.tx.get(c.pages, c.tx.pageKey)
 	}
 	var back uint64
-	if back, _, c.row, c.weight, _ = nextLinked(c.entries[c.link%(1<<offsetBits):]); back == 0 {
+	back, _, c.row, c.weight, _ = nextLinked(c.entries[c.link%(1<<offsetBits):])
+	if back == 0 {
 		back = c.link
 	}
 	c.at, c.link = c.link, c.link-back

@@ -157,7 +157,8 @@ func (c *Clock) takeEvents(tx *Tx, in *row.Batch, progress *Progress, parts *spl
 			if i < len(progress.OfRow) {
 				p = &c.partitions[progress.OfRow[i]]
 			}
-			if own = &p.mark; p.holdsBack(c.Idle) {
+			own = &p.mark
+			if p.holdsBack(c.Idle) {
 				bound = p.mark
 			}
 		}

@@ -35,10 +35,12 @@ func (*Place) Slots() int { return 3 }
 
 // Add implements Fold.
 func (p *Place) Add(_ *Tx, _ Group, slots, args []row.Value, _ int64) {
-	if bump(&slots[1], 1); args[0].Same(slots[2]) {
+	bump(&slots[1], 1)
+	if args[0].Same(slots[2]) {
 		return
 	}
-	if slots[2] = args[0]; p.Dense {
+	slots[2] = args[0]
+	if p.Dense {
 		bump(&slots[0], 1)
 	} else {
 		slots[0] = slots[1]

@@ -62,7 +62,8 @@ func (c *Collect) settle(_ *Tx, g Group, slots []row.Value) {
 	slices.SortFunc(all, order)
 	var multiset []byte
 	for i, count := 0, int64(0); i < len(all); i++ {
-		if count += all[i].weight; i+1 == len(all) || order(all[i], all[i+1]) != 0 {
+		count += all[i].weight
+		if i+1 == len(all) || order(all[i], all[i+1]) != 0 {
 			if count > 0 {
 				multiset = row.AppendValue(row.AppendValue(multiset, all[i].args[0]), row.Int(count))
 			}
@@ -146,7 +147,8 @@ func (s *Sequence) settle(_ *Tx, g Group, slots []row.Value) {
 		if len(retracted) == 0 {
 			return false
 		}
-		if key = row.AppendValues(key[:0], entry); retracted[string(key)] == 0 {
+		key = row.AppendValues(key[:0], entry)
+		if retracted[string(key)] == 0 {
 			return false
 		}
 		retracted[string(key)]--

@@ -38,7 +38,8 @@ func (p *Percentile) Result(slots []row.Value) (row.Value, error) {
 		place := fraction * (total - 1)
 		below, above := math.Floor(place), math.Ceil(place)
 		low, high := valueAt(counted, below), valueAt(counted, above)
-		if results[i] = row.Float(low); low != high {
+		results[i] = row.Float(low)
+		if low != high {
 			results[i] = row.Float(float64((above-place)*low) + float64((place-below)*high))
 		}
 	}

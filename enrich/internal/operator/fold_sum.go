@@ -151,7 +151,8 @@ func (s *binaryAdder) add(tx *Tx, sum []row.Value, exponent int, factors ...int6
 			s.term.Mul(&s.term, s.factor.SetInt64(factor))
 		}
 	}
-	if s.total.SetInt64(0); !sum[0].IsNull() {
+	s.total.SetInt64(0)
+	if !sum[0].IsNull() {
 		sum[0].BigInt(&s.total)
 		if gap := int(sum[1].Int()) - exponent; gap > 0 {
 			s.total.Lsh(&s.total, uint(gap))

@@ -69,7 +69,8 @@ func (v *ExactVariance) Result(slots []row.Value) (row.Value, error) {
 func (v *ExactVariance) ofIntegers(count int64, totalSquared, squares row.Value) (row.Value, bool) {
 	n := totalSquared.BigInt(new(big.Int))
 	n.Sub(squares.BigInt(new(big.Int)), n.Quo(n, big.NewInt(count)))
-	if n.Quo(n, big.NewInt(v.divisor(count))); v.Root {
+	n.Quo(n, big.NewInt(v.divisor(count)))
+	if v.Root {
 		n.Sqrt(n)
 	}
 	return row.BigInt(n), n.BitLen() < 8<<(v.Out.Kind-row.KindTinyInt)
@@ -130,7 +131,8 @@ func (v *FloatVariance) Result(slots []row.Value) (row.Value, error) {
 	total = new(big.Float).SetPrec(2*total.Prec()).Mul(total, total)
 	squares = new(big.Float).SetPrec(squares.Prec()+64).Mul(squares, n)
 	variance := new(big.Float).SetPrec(128).Sub(squares, total)
-	if variance.Quo(variance, n).Quo(variance, n.SetInt64(v.divisor(count))); v.Root {
+	variance.Quo(variance, n).Quo(variance, n.SetInt64(v.divisor(count)))
+	if v.Root {
 		variance.Sqrt(variance)
 	}
 	return roundedTo(v.Out, variance, v.Name)

@@ -62,7 +62,8 @@ func (x *Index) Update(tx *Tx) {
 	x.Table.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
 			var matchable bool
-			if x.key, matchable = x.Key.append(tx, x.key[:0], in.Row(i)); tx.Err != nil {
+			x.key, matchable = x.Key.append(tx, x.key[:0], in.Row(i))
+			if tx.Err != nil {
 				x.In.fail(tx, in.Row(i), weight)
 			} else if matchable {
 				x.encoded = row.AppendRow(x.encoded[:0], in.Row(i))

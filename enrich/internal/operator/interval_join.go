@@ -78,11 +78,13 @@ func (j *IntervalJoin) Apply(tx *Tx, emit Emit) {
 		side := int(timer[0])
 		key, _, encoded := nextEntry(timer[1:])
 		own := &j.Sides[side]
-		if own.Rows.Add(key, encoded, -weight); own.Matched == nil {
+		own.Rows.Add(key, encoded, -weight)
+		if own.Matched == nil {
 			return
 		}
 		matched, _ := binary.Varint(own.Matched.Get(encoded))
-		if matched = min(matched, weight); matched > 0 {
+		matched = min(matched, weight)
+		if matched > 0 {
 			AddCount(own.Matched, encoded, -matched)
 		}
 		if j.Marks != nil {
@@ -119,7 +121,8 @@ func (j *IntervalJoin) absorb(tx *Tx, side int, values []row.Value, weight int64
 		return
 	}
 	var matchable bool
-	if j.key, matchable = own.Key.append(tx, j.key[:0], values); tx.Err != nil {
+	j.key, matchable = own.Key.append(tx, j.key[:0], values)
+	if tx.Err != nil {
 		own.In.fail(tx, values, weight)
 		return
 	}
@@ -131,7 +134,8 @@ func (j *IntervalJoin) absorb(tx *Tx, side int, values []row.Value, weight int64
 		j.encoded = row.AppendRow(j.encoded[:0], values)
 		own.Rows.Add(j.key, j.encoded, weight)
 		j.timer = append(appendEntry(append(j.timer[:0], byte(side)), j.key, 1), j.encoded...)
-		if j.Agenda.add(own.Zone.instant(time+own.Keep), j.timer, weight); matched && own.Matched != nil {
+		j.Agenda.add(own.Zone.instant(time+own.Keep), j.timer, weight)
+		if matched && own.Matched != nil {
 			AddCount(own.Matched, j.encoded, weight)
 		}
 	} else if !matched && own.Matched != nil {
@@ -164,7 +168,8 @@ func (j *IntervalJoin) meet(tx *Tx, side int, values []row.Value, weight int64, 
 		if j.Marks != nil {
 			out.Truncate(out.Len() - 1)
 		}
-		if matched = true; other.Matched != nil {
+		matched = true
+		if other.Matched != nil {
 			if before, _ := binary.Varint(other.Matched.Get(rows.row)); before < rows.weight {
 				AddCount(other.Matched, rows.row, rows.weight-before)
 			}

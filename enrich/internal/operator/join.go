@@ -80,7 +80,8 @@ func (j *Join) Apply(tx *Tx, emit Emit) {
 			j.Sides[side].Rows.settle()
 			flush(out, emit)
 		}
-		if j.Sides[side].Input.Apply(tx, absorb); tx.Expiring {
+		j.Sides[side].Input.Apply(tx, absorb)
+		if tx.Expiring {
 			j.expire(tx, side, absorb)
 		}
 	}
@@ -128,7 +129,8 @@ func (j *Join) absorb(tx *Tx, side int, in *row.Batch, i int, pair []row.Value, 
 	head, rows, matched := other.Rows.heads().GetHashed(hash, key), &j.partners, false
 	for other.Rows.open(tx, key, head, rows); r.matchable && rows.next(); flushIfFull(out, emit) {
 		if j.splicer != nil && weight > 0 && !other.Outer {
-			if flush(out, emit); tx.Direct != nil {
+			flush(out, emit)
+			if tx.Direct != nil {
 				var sides [2][]byte
 				sides[side], sides[1-side], matched = encoded, rows.row, true
 				j.splicer.write(tx.Direct, &sides, weight*rows.weight)
@@ -142,8 +144,10 @@ func (j *Join) absorb(tx *Tx, side int, in *row.Batch, i int, pair []row.Value, 
 			out.Truncate(out.Len() - 1)
 			continue
 		}
-		if matched = true; other.Outer {
-			if copy(pair, joined); !j.hasMatch(tx, 1-side, key, pair) {
+		matched = true
+		if other.Outer {
+			copy(pair, joined)
+			if !j.hasMatch(tx, 1-side, key, pair) {
 				j.pad(out, 1-side, j.columns(pair, 1-side), -min(max(weight, -1), 1)*other.repadded(tx, rows))
 			}
 		}
@@ -176,7 +180,8 @@ func (j *Join) hasMatch(tx *Tx, side int, key []byte, pair []row.Value) bool {
 		}
 		row.DecodeRow(j.columns(pair, 1-side), rows.row)
 		passes := j.Condition(&tx.Context, pair).Bool() && tx.Err == nil
-		if tx.Err = nil; passes {
+		tx.Err = nil
+		if passes {
 			return true
 		}
 	}
@@ -217,7 +222,8 @@ func (j *Join) storedRow(tx *Tx, side int, pair []row.Value, weight int64, partn
 	for !tx.Stopped && (side == 0 || !matched) && partners.next() {
 		row.DecodeRow(j.columns(pair, 1-side), partners.row)
 		if j.Out.holds(tx, j.Condition, pair, 0) {
-			if matched = true; side == 0 {
+			matched = true
+			if side == 0 {
 				out.Append(pair, weight*partners.weight)
 				flushIfFull(out, emit)
 			}
@@ -229,7 +235,8 @@ func (j *Join) storedRow(tx *Tx, side int, pair []row.Value, weight int64, partn
 func hasNull(key []byte) bool {
 	for len(key) > 0 {
 		v, size := row.DecodeValue(key)
-		if key = key[size:]; v.IsNull() {
+		key = key[size:]
+		if v.IsNull() {
 			return true
 		}
 	}

@@ -89,7 +89,8 @@ func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 		end := min(start+step, in.Len())
 		l.probe(tx, p, in, start, end)
 		found, most := p.count()
-		if hits += found; found < p.Len() && tx.Asking.Allowed && tx.Asking.Retries < l.Retry.Attempts {
+		hits += found
+		if found < p.Len() && tx.Asking.Allowed && tx.Asking.Retries < l.Retry.Attempts {
 			tx.Asking.RetryAfter = max(tx.Asking.RetryAfter, l.Retry.Delay, 1)
 		}
 		switch {
@@ -182,7 +183,8 @@ func (l *Lookup) joinRow(tx *Tx, values []row.Value, weight int64, found [][]byt
 		joined := out.Add(weight)
 		l.Carried.copy(joined, values)
 		row.DecodeRow(stored, encoded)
-		if l.Columns.Fill(&tx.Context, joined[l.Carried.width:], stored); tx.Err != nil {
+		l.Columns.Fill(&tx.Context, joined[l.Carried.width:], stored)
+		if tx.Err != nil {
 			l.Stored.fail(tx, stored, weight)
 		} else if l.Out.holds(tx, l.Condition, joined, weight) {
 			matched = true

@@ -49,7 +49,8 @@ func encodedRun(encoded []byte, first, end int) []byte {
 		if at >= len(encoded) {
 			return nil
 		}
-		if last = at; c == first {
+		last = at
+		if c == first {
 			start = at
 		}
 		at += encodedSize(encoded[at:])

@@ -125,14 +125,16 @@ func (o *Over) arrive(tx *Tx, values []row.Value, time, weight int64, out *row.B
 			o.encoded = row.AppendRow(o.encoded[:0], values)
 			o.Frames.Put(o.numbered(g, own[slotNext].Int()), o.encoded)
 			// The half length more spares most rows a timer. It is Flink's, and decides what a late row still sees.
-			if bump(&own[slotNext], 1); !o.ByRows && (own[slotFreed].IsNull() || own[slotFreed].Int() <= time+o.Preceding) {
+			bump(&own[slotNext], 1)
+			if !o.ByRows && (own[slotFreed].IsNull() || own[slotFreed].Int() <= time+o.Preceding) {
 				own[slotFreed] = row.Int(time + o.Preceding*3/2 + 1)
 				o.Agenda.add(own[slotFreed].Int(), o.touched.Key(g), 0)
 			}
 			o.slide(tx, g, own, time)
 		}
 		own[slotLast] = row.Int(time)
-		if o.peers.Append(values, int64(g)); o.ByRows {
+		o.peers.Append(values, int64(g))
+		if o.ByRows {
 			o.givePeers(tx, out, emit)
 		}
 	}
@@ -181,7 +183,8 @@ func (o *Over) givePeers(tx *Tx, out *row.Batch, emit Emit) {
 		}
 		flushIfFull(out, emit)
 	}
-	if o.peers.Truncate(0); o.Immediate {
+	o.peers.Truncate(0)
+	if o.Immediate {
 		flush(out, emit) // the input's memory is about to be reused
 	}
 	if o.touched.Len() >= maxTouched {
@@ -201,7 +204,8 @@ func (o *Over) freeIfEmpty(tx *Tx, key []byte, time int64) {
 
 func (o *Over) save() {
 	for g, width := 0, o.width(); g < o.touched.Len(); g++ {
-		if o.encoded = row.AppendRow(o.encoded[:0], o.slots[g*width:][:width]); len(o.encoded) == 0 {
+		o.encoded = row.AppendRow(o.encoded[:0], o.slots[g*width:][:width])
+		if len(o.encoded) == 0 {
 			o.Groups.Delete(o.touched.Key(g))
 		} else {
 			o.Groups.PutAt(o.places[g], o.touched.Hashes()[g], o.touched.Key(g), o.encoded)

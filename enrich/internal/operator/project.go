@@ -65,7 +65,8 @@ func (p *Project) Transform(tx *Tx, in *row.Batch, emit Emit) {
 		return
 	}
 	for i, weight := range in.Weights {
-		if p.Outputs.Fill(&tx.Context, out.Add(weight), in.Row(i)); tx.Err != nil {
+		p.Outputs.Fill(&tx.Context, out.Add(weight), in.Row(i))
+		if tx.Err != nil {
 			p.In.fail(tx, in.Row(i), weight)
 			out.Truncate(out.Len() - 1)
 		}

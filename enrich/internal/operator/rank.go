@@ -109,7 +109,8 @@ func (r *Rank) Apply(tx *Tx, emit Emit) {
 		r.Agenda.advance(tx, func(_ int64, key []byte, _ int64) { r.remove(tx, key, 1, out, emit) }, nil)
 	}
 	if r.Idle != nil {
-		if r.Idle.settle(); tx.Expiring {
+		r.Idle.settle()
+		if tx.Expiring {
 			r.expire(tx, out, emit)
 		}
 	}
@@ -127,7 +128,8 @@ func (r *Rank) take(tx *Tx, in *row.Batch, start, end int) {
 	for i, p := range r.ofRow {
 		values, weight, state := in.Row(start+i), in.Weights[start+i], &r.states[p]
 		if r.Agenda != nil {
-			if state.closes = r.Zone.instant(millis(values[r.End]) - 1); state.closes <= r.Agenda.reached() {
+			state.closes = r.Zone.instant(millis(values[r.End]) - 1)
+			if state.closes <= r.Agenda.reached() {
 				r.Late.Add(1)
 				continue
 			}
@@ -153,7 +155,8 @@ func (r *Rank) take(tx *Tx, in *row.Batch, start, end int) {
 
 func (r *Rank) load(tx *Tx, first int) {
 	hashes := r.touched.Hashes()
-	if r.states = slices.Grow(r.states, len(hashes)-first)[:len(hashes)]; r.Sorted == nil {
+	r.states = slices.Grow(r.states, len(hashes)-first)[:len(hashes)]
+	if r.Sorted == nil {
 		r.Leaders.Prefetch(hashes[first:])
 	}
 	for p := first; p < len(hashes); p++ {
@@ -197,7 +200,8 @@ func (r *Rank) insert(state *ranking, item []byte) {
 	}
 	r.stored = appendEntry(r.stored[:0], item, 1)
 	at := len(state.now) - len(rest)
-	if state.now, r.held = slices.Insert(state.now, at, r.stored...), r.held+len(r.stored); len(rest) == 0 && int64(state.count) < r.Limit {
+	state.now, r.held = slices.Insert(state.now, at, r.stored...), r.held+len(r.stored)
+	if len(rest) == 0 && int64(state.count) < r.Limit {
 		state.last, state.count = at, state.count+1
 	} else {
 		r.trim(state)
@@ -233,7 +237,8 @@ func (r *Rank) emitTouched(tx *Tx, out *row.Batch, emit Emit) {
 			r.save(tx, p)
 		}
 	}
-	if r.touched.Reset(); r.held > maxHeldBytes {
+	r.touched.Reset()
+	if r.held > maxHeldBytes {
 		r.states = nil
 	}
 	r.states, r.held = r.states[:0], 0
@@ -258,7 +263,8 @@ func (r *Rank) remove(tx *Tx, key []byte, weight int64, out *row.Batch, emit Emi
 	entry := r.Leaders.Entry(key)
 	_, list := r.parse(entry.Value())
 	r.stored = append(r.stored[:0], list...)
-	if entry.Delete(); weight != 0 {
+	entry.Delete()
+	if weight != 0 {
 		r.latest = r.number(r.latest[:0], r.stored)
 		r.give(tx, r.latest, weight, out, emit)
 	}

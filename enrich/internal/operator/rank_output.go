@@ -43,7 +43,8 @@ func (r *Rank) appendLeaders(tx *Tx, list, root []byte) []byte {
 func (r *Rank) number(dst []ranked, list []byte) []ranked {
 	for numbers := (numberer{Numbering: r.Numbering}); len(list) > 0; {
 		var next ranked
-		if next.item, _, list = nextEntry(list); r.Numbered {
+		next.item, _, list = nextEntry(list)
+		if r.Numbered {
 			next.number = numbers.next(next.item)
 		}
 		dst = append(dst, next)
@@ -57,7 +58,8 @@ func (r *Rank) give(tx *Tx, rows []ranked, weight int64, out *row.Batch, emit Em
 			continue
 		}
 		values := out.Add(weight)
-		if row.DecodeRow(values[:r.Width], tx.Arena.Copy(rowOf(next.item)).Bytes()); r.Numbered {
+		row.DecodeRow(values[:r.Width], tx.Arena.Copy(rowOf(next.item)).Bytes())
+		if r.Numbered {
 			values[r.Width] = row.Int(next.number)
 		}
 		flushIfFull(out, emit)

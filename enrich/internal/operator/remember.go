@@ -91,7 +91,8 @@ func (r *Remember) pop(tx *Tx, copies int64, out *row.Batch, emit Emit) {
 		}
 		taken := min(count, copies)
 		latest, copies = tx.Arena.Copy(latest).Bytes(), copies-taken
-		if r.stack = append(r.stack[:0], below...); taken < count {
+		r.stack = append(r.stack[:0], below...)
+		if taken < count {
 			r.stack = appendEntry(r.stack, latest, count-taken)
 		}
 		if len(r.stack) == 0 {
@@ -106,7 +107,8 @@ func (r *Remember) pop(tx *Tx, copies int64, out *row.Batch, emit Emit) {
 func replay(tx *Tx, outcome []byte, copies int64, out *row.Batch, emit Emit) {
 	for len(outcome) > 0 {
 		encoded, weight, rest := nextEntry(outcome)
-		if outcome = rest; weight > 0 {
+		outcome = rest
+		if weight > 0 {
 			row.DecodeRow(out.Add(weight*copies), encoded)
 			flushIfFull(out, emit)
 		} else if tx.Fail != nil {

@@ -76,7 +76,8 @@ func (r *Remote) Find(tx *Tx, p *Probe) {
 	known.ofProbe, known.asked = known.ofProbe[:0], known.asked[:0]
 	for i := range p.Len() {
 		k, isNew := known.keys.Add(p.Key(i))
-		if known.ofProbe = append(known.ofProbe, k); isNew {
+		known.ofProbe = append(known.ofProbe, k)
+		if isNew {
 			known.chains = append(known.chains, chain{-1, -1, -1})
 		}
 		if c := &known.chains[k]; tx.Asking.Allowed && c.first < 0 && c.retries < tx.Asking.Retries {
@@ -119,7 +120,8 @@ func (known *answers) fetch(tx *Tx) error {
 	}
 	return known.remote.Fetch(tx, connector.Request{Keys: known.request, Retry: tx.Asking.Retries > 0}, func(i int, encoded []byte) {
 		c, at := &known.chains[known.asked[i]], int32(len(known.rows))
-		if known.rows = append(known.rows, foundRow{encoded, -1}); c.first < 0 {
+		known.rows = append(known.rows, foundRow{encoded, -1})
+		if c.first < 0 {
 			c.first = at
 		} else {
 			known.rows[c.last].next = at

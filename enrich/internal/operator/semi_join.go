@@ -30,7 +30,8 @@ func (s *SemiJoin) Apply(tx *Tx, emit Emit) {
 					for i, r := range s.group.rows {
 						key := s.group.keys[r.keyStart:r.keyEnd]
 						copy(s.columns(pair, side), in.Row(r.index))
-						if s.encoded = s.group.encoded[r.rowStart:r.rowEnd]; side == 0 {
+						s.encoded = s.group.encoded[r.rowStart:r.rowEnd]
+						if side == 0 {
 							s.absorbLeft(tx, s.group.hashes[i], key, pair, in.Weights[r.index], out)
 							flushIfFull(out, emit)
 						} else {
@@ -76,7 +77,8 @@ func (s *SemiJoin) absorbRight(tx *Tx, hash uint32, key []byte, pair []row.Value
 	if head == nil {
 		return
 	}
-	if right.settle(); s.Condition == nil && s.matchesOver(tx, &s.rivals, key, pair, own, 0) {
+	right.settle()
+	if s.Condition == nil && s.matchesOver(tx, &s.rivals, key, pair, own, 0) {
 		return
 	}
 	rows := &s.partners

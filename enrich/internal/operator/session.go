@@ -53,7 +53,8 @@ func (s *Sessions) Apply(tx *Tx, emit Emit) {
 
 func (s *Sessions) load(key []byte) (due int64) {
 	stored := s.Bounds.Get(key)
-	if s.open = s.open[:0]; stored == nil {
+	s.open = s.open[:0]
+	if stored == nil {
 		return EndOfTime
 	}
 	for rest := stored[8:]; len(rest) > 0; rest = rest[16:] {
@@ -104,7 +105,8 @@ func (s *Sessions) add(values []row.Value, time, weight int64) {
 // close gives the rows of every session of a partition that has ended.
 func (s *Sessions) close(tx *Tx, key []byte, values []row.Value, out *row.Batch, emit Emit) {
 	closed := sort.Search(len(s.open), func(i int) bool { return s.open[i].end-1 > s.Agenda.reached() })
-	if s.save(key, s.open[closed:], EndOfTime); closed == 0 {
+	s.save(key, s.open[closed:], EndOfTime)
+	if closed == 0 {
 		return
 	}
 	// The rows that stay go under a key of their own for now, since a list cannot be added to while it is taken.

@@ -52,7 +52,8 @@ func appendSortable(dst []byte, t *row.Type, v row.Value) []byte {
 		return append(dst, 0)
 	}
 	for _, b := range v.Bytes() {
-		if dst = append(dst, b); b == 0 {
+		dst = append(dst, b)
+		if b == 0 {
 			dst = append(dst, 0xFF)
 		}
 	}

@@ -34,7 +34,8 @@ func (s *Stage) Prepare(tx *Tx) {
 			rows.Values, rows.Weights = append(rows.Values, in.Values...), append(rows.Weights, in.Weights...)
 		}
 	})
-	if tx.Fail = fail; len(staged.rows.Values) <= maxStagedValues {
+	tx.Fail = fail
+	if len(staged.rows.Values) <= maxStagedValues {
 		tx.staged = append(tx.staged, staged)
 	}
 }

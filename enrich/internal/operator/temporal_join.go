@@ -96,14 +96,16 @@ func (j *TemporalJoin) change(tx *Tx, values []row.Value, weight int64) {
 	if !ok {
 		return
 	}
-	if j.key, ok = table.Key.append(tx, j.key[:0], values); tx.Err != nil {
+	j.key, ok = table.Key.append(tx, j.key[:0], values)
+	if tx.Err != nil {
 		table.In.fail(tx, values, weight)
 		return
 	}
 	if weight > 0 && bytes.Equal(j.key, j.retracted) {
 		j.retracted = j.retracted[:0]
 	}
-	if j.recordDeletion(); ok && weight > 0 {
+	j.recordDeletion()
+	if ok && weight > 0 {
 		if time < j.Agenda.reached() || time+1 == j.joinedUpTo {
 			j.Late.Add(1)
 		}
@@ -157,18 +159,21 @@ func (j *TemporalJoin) join(tx *Tx, encoded []byte, time, weight int64, out *row
 	event, version := joined[:j.Events.In.Width], joined[j.Events.In.Width:]
 	row.DecodeRow(event, encoded)
 	var matchable bool
-	if j.key, matchable = j.Events.Key.append(tx, j.key[:0], event); tx.Err != nil {
+	j.key, matchable = j.Events.Key.append(tx, j.key[:0], event)
+	if tx.Err != nil {
 		j.Events.In.fail(tx, event, weight)
 		out.Truncate(out.Len() - 1)
 		return
 	}
 	if holding, _ := split(j.Versions.Get(j.key), time); matchable && holding != nil {
 		found, _, _ := nextEntry(holding)
-		if row.DecodeRow(version, tx.Arena.Copy(found).Bytes()); len(found) > 0 && j.Out.holds(tx, j.Condition, joined, weight) {
+		row.DecodeRow(version, tx.Arena.Copy(found).Bytes())
+		if len(found) > 0 && j.Out.holds(tx, j.Condition, joined, weight) {
 			return
 		}
 	}
-	if clear(version); !j.Outer {
+	clear(version)
+	if !j.Outer {
 		out.Truncate(out.Len() - 1)
 	}
 }

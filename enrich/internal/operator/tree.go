@@ -52,7 +52,8 @@ func (t *Trees) addTo(nodes *store.Map, key, item []byte, weight int64) {
 	} else {
 		start = end
 	}
-	if t.scratch = append(t.scratch[:0], node[:start]...); weight != 0 {
+	t.scratch = append(t.scratch[:0], node[:start]...)
+	if weight != 0 {
 		t.scratch = appendEntry(t.scratch, item, weight)
 	}
 	t.scratch = append(t.scratch, node[end:]...)

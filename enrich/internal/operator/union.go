@@ -25,7 +25,8 @@ const branchNumberSize = 2
 func (u *Union) Rows(tx *Tx, emit Emit) {
 	branch, from := 0, tx.From
 	defer func() { tx.From = from }()
-	if tx.From = nil; len(from) >= branchNumberSize {
+	tx.From = nil
+	if len(from) >= branchNumberSize {
 		branch, tx.From = int(binary.BigEndian.Uint16(from)), from[branchNumberSize:]
 	}
 	var position []byte

@@ -93,7 +93,8 @@ func (h *Hold) Apply(tx *Tx, emit Emit) {
 	h.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
 			time, ok := h.In.timeOf(tx, in.Row(i), h.Time, weight)
-			if time = h.Zone.instant(time - h.Early); ok && time <= passed {
+			time = h.Zone.instant(time - h.Early)
+			if ok && time <= passed {
 				h.Late.Add(1)
 			} else if ok {
 				h.encoded = row.AppendRow(h.encoded[:0], in.Row(i))
@@ -108,7 +109,8 @@ func (h *Hold) Apply(tx *Tx, emit Emit) {
 		flushIfFull(out, emit)
 		last = time
 	}, nil)
-	if flush(out, emit); h.Given != nil && last != passed {
+	flush(out, emit)
+	if h.Given != nil && last != passed {
 		h.Given.Put(nil, le.AppendUint64(nil, uint64(last)))
 	}
 	tx.Release(out)

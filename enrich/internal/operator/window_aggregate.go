@@ -36,7 +36,8 @@ func (w *WindowAggregate) Apply(tx *Tx, emit Emit) {
 			if start < i {
 				w.fold(tx, in, start, i, width)
 			}
-			if start = i; w.touched.Len() >= maxTouched {
+			start = i
+			if w.touched.Len() >= maxTouched {
 				w.save(tx, width)
 			}
 		}
@@ -68,7 +69,8 @@ func (w *WindowAggregate) save(tx *Tx, width int) {
 	for g := range w.touched.Len() {
 		key, now := w.touched.Key(g), w.slots[g*width:][:width]
 		now[0] = row.Int(now[0].Int())
-		if w.put(g, now); w.earlier[g*width].IsNull() {
+		w.put(g, now)
+		if w.earlier[g*width].IsNull() {
 			w.Agenda.add(w.closing(key), key, 0)
 		}
 	}
@@ -87,7 +89,8 @@ func (w *WindowAggregate) close(tx *Tx, width int, emit Emit) {
 		row.DecodeRow(slots.Values, tx.Arena.Copy(group.Value()).Bytes())
 		group.Delete()
 		w.dropDetails(key, nil)
-		if row.DecodeRow(w.grouping, key); slots.Values[0].Int() > 0 {
+		row.DecodeRow(w.grouping, key)
+		if slots.Values[0].Int() > 0 {
 			w.result(tx, w.grouping, slots.Values, 1, out)
 			flushIfFull(out, emit)
 		}

@@ -244,7 +244,8 @@ func (c *correlation) carrying(from relation, columns []int) (*subquery, error) 
 		body.Items = append(body.Items, sql.SelectItem{Pos: body.Pos, Expr: name, Alias: sql.Ident{Name: fmt.Sprint("correlated$", i)}})
 		key.Exprs = append(key.Exprs, name)
 	}
-	if c.from = from; c.isGrouped(&body, c.query.OrderBy) {
+	c.from = from
+	if c.isGrouped(&body, c.query.OrderBy) {
 		body.GroupBy = append(slices.Clip(body.GroupBy), key)
 	}
 	if call := firstCall(c.results(), c.aggregatesOuterRows); call != nil {

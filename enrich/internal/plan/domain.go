@@ -23,7 +23,8 @@ func (c *correlation) byDomain(inner *relation) (*subquery, error) {
 	combinations.clause = "a subquery that reads the outer row other than through equalities"
 	domain := relation{node: combinations}
 	for _, column := range c.outer.scope {
-		if column.index = slices.Index(read, column.index); column.index >= 0 {
+		column.index = slices.Index(read, column.index)
+		if column.index >= 0 {
 			domain.scope = append(domain.scope, column)
 		}
 	}

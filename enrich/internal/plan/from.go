@@ -13,7 +13,8 @@ import (
 const maxFromItems = 500
 
 func (p *planner) spend(at sql.Pos, items int) error {
-	if p.nodes += items; p.nodes > maxFromItems {
+	p.nodes += items
+	if p.nodes > maxFromItems {
 		return at.Errorf(problem.BadSQL, "a query may have at most %d tables, subqueries and joins; split it into views", maxFromItems)
 	}
 	return nil
@@ -119,7 +120,8 @@ func (p *planner) join(j *sql.Join, left relation) (_ relation, err error) {
 	)
 	if ref, ok := j.Right.(*sql.TableRef); ok {
 		right, table, err = p.table(ref)
-		if asOf = ref.AsOf; asOf == nil && err == nil {
+		asOf = ref.AsOf
+		if asOf == nil && err == nil {
 			err = checkHeld(ref, table)
 		}
 	} else {
@@ -286,7 +288,8 @@ func (p *planner) mergeShared(joined relation, shared [][2]int, outer [2]bool) r
 		column := scopeColumn{index: pair[0]}
 		for i := range joined.scope {
 			if c := &joined.scope[i]; c.index == pair[0] || c.index == pair[1] {
-				if c.shadowed = true; c.index == pair[0] {
+				c.shadowed = true
+				if c.index == pair[0] {
 					column.name, column.role = c.name, c.role
 				}
 			}

@@ -55,7 +55,8 @@ func bindSingleValue(call *aggregateArgs) (row.Type, foldBuilder, error) {
 
 func bindArrayAgg(call *aggregateArgs) (row.Type, foldBuilder, error) {
 	fold := call.sequence()
-	if fold.KeepNulls = call.nulls != ignoreNulls; !fold.KeepNulls {
+	fold.KeepNulls = call.nulls != ignoreNulls
+	if !fold.KeepNulls {
 		call.qualify(ignoreNulls)
 	}
 	fold.Finish = func(entries []row.Value) (row.Value, error) {

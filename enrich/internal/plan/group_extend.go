@@ -56,13 +56,15 @@ func (g *grouped) extend(found []*sql.Subquery, s *sql.Select, order []sql.Order
 	}
 	g.joined.node = g.result()
 	for _, c := range g.from.scope {
-		if c.index = slices.IndexFunc(g.keys, columnOf(g.from.node, c.index).Equal); c.index >= 0 {
+		c.index = slices.IndexFunc(g.keys, columnOf(g.from.node, c.index).Equal)
+		if c.index >= 0 {
 			g.joined.scope = append(g.joined.scope, c)
 		}
 	}
 	leave := g.planner.enclose(g.from)
 	err = g.planner.attach(&g.joined, found, conjuncts(s.Having), g.bind)
-	if leave(); err != nil || firstCall(results, hasOver) == nil {
+	leave()
+	if err != nil || firstCall(results, hasOver) == nil {
 		return err
 	}
 	return g.over(s, operands)

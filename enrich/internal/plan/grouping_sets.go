@@ -113,7 +113,8 @@ func (g *grouped) groupingCall(call *sql.Call) (*expr.Expr, error) {
 			return nil, arg.Position().Errorf(problem.BadSQL, "an argument of %s must be in GROUP BY", name)
 		}
 		for i, set := range g.sets {
-			if results[i] = row.Int(results[i].Int() << 1); !slices.Contains(set, key) {
+			results[i] = row.Int(results[i].Int() << 1)
+			if !slices.Contains(set, key) {
 				results[i] = row.Int(results[i].Int() | 1)
 			}
 		}

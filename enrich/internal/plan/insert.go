@@ -43,7 +43,8 @@ func Insert(query *sql.Query, names []sql.Ident, target *row.Schema, catalog Cat
 		result.node = &latest{out, target.Key}
 	}
 	q := p.finish(result)
-	if q.Schema.Columns = target.Columns; target.Keyed() {
+	q.Schema.Columns = target.Columns
+	if target.Keyed() {
 		q.Schema.Key = target.Key
 	}
 	return q, nil

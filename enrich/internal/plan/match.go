@@ -154,7 +154,8 @@ func joinKeys(sides [2]node, on equalities, outer [2]bool) (keys [][]int) {
 func (qs equalities) describe(left, right []string) string {
 	parts := make([]string, len(qs))
 	for i, q := range qs {
-		if parts[i] = format(left, q.sides[0]) + " = " + format(right, q.sides[1]); q.collation != nil {
+		parts[i] = format(left, q.sides[0]) + " = " + format(right, q.sides[1])
+		if q.collation != nil {
 			parts[i] += " COLLATE " + q.collation.Name
 		}
 	}

@@ -48,7 +48,8 @@ func (c aggregateCall) describe(input []string) string {
 	for _, key := range c.order {
 		text += describeDirection(key)
 	}
-	if text = c.name + "(" + text + ")"; c.filter >= 0 {
+	text = c.name + "(" + text + ")"
+	if c.filter >= 0 {
 		text += " FILTER " + input[c.filter]
 	}
 	return text
@@ -91,7 +92,8 @@ func (a *aggregate) prune(need []bool) (node, moves) {
 	next := &aggregate{out: slices.Clone(a.out[:len(a.key)]), clause: a.clause}
 	placed, inputNeed := moves(sequence(0, len(a.key))), make([]bool, len(a.input.columns()))
 	for i, call := range a.calls {
-		if placed = append(placed, -1); need[len(a.key)+i] {
+		placed = append(placed, -1)
+		if need[len(a.key)+i] {
 			placed[len(a.key)+i] = len(next.out)
 			next.calls, next.out = append(next.calls, call), append(next.out, a.out[len(a.key)+i])
 		}
@@ -107,7 +109,8 @@ func (a *aggregate) prune(need []bool) (node, moves) {
 // callInputs lists the columns that some calls read.
 func callInputs(calls []aggregateCall) (columns []int) {
 	for _, call := range calls {
-		if columns = append(columns, call.args...); call.filter >= 0 {
+		columns = append(columns, call.args...)
+		if call.filter >= 0 {
 			columns = append(columns, call.filter)
 		}
 	}
@@ -118,7 +121,8 @@ func (m moves) calls(calls []aggregateCall) []aggregateCall {
 	calls = slices.Clone(calls)
 	for i := range calls {
 		call := &calls[i]
-		if call.args = m.columns(call.args); call.filter >= 0 {
+		call.args = m.columns(call.args)
+		if call.filter >= 0 {
 			call.filter = m[call.filter]
 		}
 	}

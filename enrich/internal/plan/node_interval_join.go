@@ -140,7 +140,8 @@ func (j *intervalJoin) operator(b *builder) *operator.IntervalJoin {
 		own, reach := &op.Sides[side], [2]int64{j.upper, -j.lower}[side]
 		*own = operator.IntervalSide{In: operator.NewShape(n.columns()), Key: operator.NewKey(j.join.on.key(side)), Time: j.times[side], Reach: reach, Keep: reach + 1}
 		own.Input, marks[side] = b.timedInput(n, own.Time, j.clock)
-		if own.Rows = b.bag(fmt.Sprintf("interval %d by %d", own.In.Width, len(j.join.on))); j.join.outer[side] {
+		own.Rows = b.bag(fmt.Sprintf("interval %d by %d", own.In.Width, len(j.join.on)))
+		if j.join.outer[side] {
 			own.Matched = b.state("matched")
 		}
 	}

@@ -34,7 +34,8 @@ func newLookup(input node, table *Source, right *project, outer bool, on *expr.E
 	var parts, rest []*expr.Expr
 	for _, part := range on.Conjuncts() {
 		if q, exact, ok := l.asKey(part); ok {
-			if l.on, parts = append(l.on, q), append(parts, part); exact {
+			l.on, parts = append(l.on, q), append(parts, part)
+			if exact {
 				continue
 			}
 		}
@@ -146,7 +147,8 @@ func ahead(n node, step func(node) node) node {
 	case *union:
 		next := &union{out: step(n).columns()}
 		for _, branch := range n.branches {
-			if branch = ahead(branch, step); branch == nil {
+			branch = ahead(branch, step)
+			if branch == nil {
 				return nil
 			}
 			next.branches = append(next.branches, branch)
@@ -212,18 +214,21 @@ func (l *lookup) prune(need []bool) (node, moves) {
 	inputNeed, next := slices.Clone(need[:leftWidth]), *l
 	use(inputNeed, l.on.key(0)...)
 	var inputMoves, leftMoves, rightMoves moves
-	if next.input, inputMoves = pruneInput(l.input, inputNeed, l.remembered()); !l.remembered() {
+	next.input, inputMoves = pruneInput(l.input, inputNeed, l.remembered())
+	if !l.remembered() {
 		next.input, inputMoves = skipPicks(next.input, inputMoves)
 	}
 	next.carried = nil
 	for i, needed := range need[:leftWidth] {
-		if leftMoves = append(leftMoves, -1); needed {
+		leftMoves = append(leftMoves, -1)
+		if needed {
 			leftMoves[i], next.carried = len(next.carried), append(next.carried, inputMoves[i])
 		}
 	}
 	next.right = &project{input: l.right.input}
 	for i, needed := range need[leftWidth:] {
-		if rightMoves = append(rightMoves, -1); needed {
+		rightMoves = append(rightMoves, -1)
+		if needed {
 			rightMoves[i] = next.right.add(l.right.out[i].Name, l.right.exprs[i])
 		}
 	}
@@ -240,7 +245,8 @@ func (l *lookup) build(b *builder) built {
 		Carried: operator.NewOutputs(pick(l.input, l.carried).exprs), Stored: stored, Columns: operator.NewOutputs(l.right.exprs),
 		Condition: compile(l.condition), Out: operator.NewShape(l.out), Outer: l.outer, Counts: l.table.Counts,
 	}
-	if b.Waits = b.Waits || l.waits(); l.finder == nil {
+	b.Waits = b.Waits || l.waits()
+	if l.finder == nil {
 		rows := b.bag(fmt.Sprintf("index by %d", len(l.on)))
 		rows.Heads.Share()
 		rows.Pages.Share()

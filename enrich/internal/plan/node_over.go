@@ -42,7 +42,8 @@ func (o *over) describe(names naming) string {
 		calls[i] = call.describe(input)
 	}
 	frame := map[bool]string{true: "ROWS %d", false: "RANGE %dms"}[o.byRows]
-	if frame = fmt.Sprintf(frame, o.preceding); o.preceding == operator.Unbounded {
+	frame = fmt.Sprintf(frame, o.preceding)
+	if o.preceding == operator.Unbounded {
 		frame = strings.Fields(frame)[0] + " UNBOUNDED"
 	}
 	return fmt.Sprintf("Over partition=[%s] time=%s frame=[%s] calls=[%s]", columnNames(input, o.partition), input[o.time], frame, strings.Join(calls, ", "))

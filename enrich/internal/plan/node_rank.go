@@ -112,7 +112,8 @@ func (r *rank) prune(need []bool) (node, moves) {
 	if r.end >= 0 {
 		next.end = moved[r.end]
 	}
-	if next.numbered = r.numbered && need[r.width()]; next.numbered {
+	next.numbered = r.numbered && need[r.width()]
+	if next.numbered {
 		return &next, append(moved, next.width())
 	}
 	return &next, append(moved, -1)[:len(need)]

@@ -63,7 +63,8 @@ func storedColumnOf(e *expr.Expr) int {
 func readVersions(n node) {
 	switch n := n.(type) {
 	case *scan:
-		if n.versions = true; n.inlined != nil {
+		n.versions = true
+		if n.inlined != nil {
 			readVersions(n.inlined)
 		}
 	case *rank:

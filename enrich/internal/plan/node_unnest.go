@@ -76,12 +76,14 @@ func (u *unnest) prune(need []bool) (node, moves) {
 	var placed, moved moves
 	next.carried = nil
 	for i, c := range u.carried {
-		if placed = append(placed, -1); need[i] {
+		placed = append(placed, -1)
+		if need[i] {
 			placed[i], next.carried, inputNeed[c] = len(next.carried), append(next.carried, c), true
 		}
 	}
 	use(inputNeed, u.collection)
-	if next.input, moved = pruneInput(u.input, inputNeed, u.remembered()); !u.remembered() {
+	next.input, moved = pruneInput(u.input, inputNeed, u.remembered())
+	if !u.remembered() {
 		next.input, moved = skipPicks(next.input, moved)
 	}
 	placed = placed.then(sequence(0, len(u.added)), len(next.carried))

@@ -84,7 +84,8 @@ func (p *planner) overCall(call *sql.Call, w *sql.Window, from *relation) error 
 		if call.Nulls == ignoreNulls {
 			return unsupported(call.Pos, "LAG with "+ignoreNulls)
 		}
-		if plan = p.lag; w.Frame != nil {
+		plan = p.lag
+		if w.Frame != nil {
 			return w.Frame.Errorf(problem.BadSQL, "LAG takes no frame")
 		}
 	}
@@ -111,7 +112,8 @@ func (p *planner) frame(o *over, w *sql.Window, from relation, arguments *projec
 		o.partition = append(o.partition, arguments.place(bound))
 	}
 	o.time, o.partition, o.preceding = o.partition[0], o.partition[1:], operator.Unbounded
-	if o.clock = roleOf(arguments, o.time); !o.clock.isTime() && (!p.oneOff || !arguments.out[o.time].Type.Kind.IsTimestamp()) {
+	o.clock = roleOf(arguments, o.time)
+	if !o.clock.isTime() && (!p.oneOff || !arguments.out[o.time].Type.Kind.IsTimestamp()) {
 		return w.OrderBy[0].Errorf(problem.Unsupported, "OVER is supported only with ORDER BY a time attribute: a column that has a WATERMARK or is PROCTIME()")
 	}
 	if err := checkAppendOnly(w.Pos, "OVER", arguments); err != nil || w.Frame == nil {

@@ -25,7 +25,8 @@ func (p *planner) query(q *sql.Query) (relation, error) {
 	if err != nil {
 		return r, err
 	}
-	if r.node = limit(r.node, order, q); len(r.node.columns()) > len(r.scope) {
+	r.node = limit(r.node, order, q)
+	if len(r.node.columns()) > len(r.scope) {
 		r.node = pick(r.node, sequence(0, len(r.scope)))
 	}
 	return r, p.inlineErr
@@ -86,7 +87,8 @@ func orderBy(items []sql.OrderItem, outputs []scopeColumn, out *project, bind fu
 			}
 			if literal, ok := item.Expr.(*sql.Literal); ok && literal.Kind == sql.LiteralInteger {
 				position, _ := e.AsConstant()
-				if column = int(position.Int()) - 1; !position.IsNumber() || column < 0 || column >= len(outputs) {
+				column = int(position.Int()) - 1
+				if !position.IsNumber() || column < 0 || column >= len(outputs) {
 					return nil, item.Errorf(problem.BadSQL, "ORDER BY %s is out of range: there are %d columns", literal.Text, len(outputs))
 				}
 			} else {
@@ -145,7 +147,8 @@ func (v *values) unify(scalar *expr.Registry, i int, column *row.Column, widen b
 			return placed(written.Rows[r][i].Position(), fmt.Errorf("column %s: %s", column.Name, problem.From(err, problem.BadSQL).Detail))
 		}
 		if c := new(expr.Context); exprs[i].CanFail() && !exprs[i].Volatile() {
-			if exprs[i].Compile()(c, nil); c.Err != nil {
+			exprs[i].Compile()(c, nil)
+			if c.Err != nil {
 				return written.Rows[r][i].Position().Errorf(problem.QueryFailed, "column %s: %s", column.Name, c.Err)
 			}
 		}
@@ -161,7 +164,8 @@ func (p *planner) commonTable(ref *sql.TableRef) (relation, bool, error) {
 		visible := p.common
 		p.common = entry.earlier
 		r, err := p.query(entry.Query)
-		if p.common = visible; err == nil {
+		p.common = visible
+		if err == nil {
 			err = r.rename(entry.Pos, entry.Columns)
 		}
 		return r, true, err

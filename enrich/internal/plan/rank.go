@@ -52,7 +52,8 @@ func (p *planner) ranking(call *sql.Call, w *sql.Window, from relation) (node, e
 // limited returns r for the rows numbered up to limit, in the form that its partitions and order allow.
 func (r *rank) limited(limit int64) *rank {
 	next := *r
-	if next.limit = max(min(r.limit, limit), 0); !r.keepsLeadersOnly() || len(r.order) == 0 {
+	next.limit = max(min(r.limit, limit), 0)
+	if !r.keepsLeadersOnly() || len(r.order) == 0 {
 		return &next
 	}
 	has := func(role Role) int {

@@ -111,7 +111,8 @@ func (r relation) unknown(name *sql.Name) error {
 	qualifier, last := name.Parts[:len(name.Parts)-1], name.Parts[len(name.Parts)-1]
 	var columns, tables []string
 	for _, c := range r.scope {
-		if tables = append(tables, c.table, c.name); !strings.HasPrefix(c.name, hiddenPrefix) && (len(qualifier) == 0 || c.within(qualifier)) {
+		tables = append(tables, c.table, c.name)
+		if !strings.HasPrefix(c.name, hiddenPrefix) && (len(qualifier) == 0 || c.within(qualifier)) {
 			columns = append(columns, c.name)
 		}
 	}

@@ -227,7 +227,8 @@ func (s *subquery) doubt(left, equal *expr.Expr) *expr.Expr {
 	rows := pick(s.rows, unmoved(s.rows))
 	column := rows.add("is_null", apply("IS NULL", shift(s.values[0], -s.width())))
 	isNull := shift(columnOf(rows, column), s.width())
-	if s.rows = rows; left.Type().NotNull {
+	s.rows = rows
+	if left.Type().NotNull {
 		return isNull
 	}
 	return apply("OR", apply("IS NULL", left), isNull)

@@ -126,7 +126,8 @@ func inlineViews(n node) {
 		return
 	}
 	if s, ok := n.(*scan); ok && s.expand != nil {
-		if s.inlined, s.expand = s.expand(), nil; s.inlined != nil {
+		s.inlined, s.expand = s.expand(), nil
+		if s.inlined != nil {
 			inlineViews(s.inlined)
 		}
 	}

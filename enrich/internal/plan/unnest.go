@@ -22,7 +22,8 @@ func (p *planner) unnest(j *sql.Join, left relation, call *sql.Unnest) (relation
 		return left, err
 	}
 	u := &unnest{input: left.node, carried: unmoved(left.node), collection: collection, numbered: call.Ordinality, outer: j.Kind == sql.JoinLeft}
-	if u.added = elementColumns(collection.Type(), call); u.added == nil {
+	u.added = elementColumns(collection.Type(), call)
+	if u.added == nil {
 		return left, call.Args[0].Position().Errorf(problem.BadSQL, "UNNEST takes an ARRAY, a MAP or a MULTISET, not %s", collection.Type())
 	}
 	if u.numbered {

@@ -63,8 +63,10 @@ func (p *planner) window(at sql.Pos, kind string, r relation, timeColumn sql.Exp
 		return r, err
 	}
 	w.time = input.place(bound)
-	if w.clock = roleOf(input, w.time); !w.clock.isTime() {
-		if w.clock = Plain; !p.oneOff || !bound.Type().Kind.IsTimestamp() {
+	w.clock = roleOf(input, w.time)
+	if !w.clock.isTime() {
+		w.clock = Plain
+		if !p.oneOff || !bound.Type().Kind.IsTimestamp() {
 			return r, errNoTimeAttribute(timeColumn.Position(), kind)
 		}
 	}

@@ -2,10 +2,12 @@ package sql
 
 // plainArgs parses an ordinary call from after its "(" to its ")".
 func (p *parser) plainArgs(c *Call) {
-	if c.Star = p.accept("*", ")"); c.Star || p.accept(")") {
+	c.Star = p.accept("*", ")")
+	if c.Star || p.accept(")") {
 		return
 	}
-	if c.Distinct = p.accept("DISTINCT"); !c.Distinct && p.peekAt(1).keyword() != ")" {
+	c.Distinct = p.accept("DISTINCT")
+	if !c.Distinct && p.peekAt(1).keyword() != ")" {
 		p.accept("ALL")
 	}
 	c.Args = list(p, p.argument)
@@ -38,7 +40,8 @@ func (p *parser) nullTreatment(c *Call) {
 func (p *parser) callSuffixes(c *Call) {
 	p.nullTreatment(c)
 	if c.OrderBy == nil && p.accept("WITHIN", "GROUP", "(") {
-		if c.OrderBy = p.orderBy(); c.OrderBy == nil {
+		c.OrderBy = p.orderBy()
+		if c.OrderBy == nil {
 			p.expected("ORDER BY")
 		}
 		p.expect(")")
@@ -85,7 +88,8 @@ func (p *parser) specialArgs(c *Call, name string) bool {
 	case "OVERLAY":
 		c.Args = p.optionalArg([]Expr{p.expr(), p.exprAfter("PLACING"), p.exprAfter("FROM")}, "FOR")
 	default:
-		if c.Args = p.jsonArgs(name); c.Args == nil {
+		c.Args = p.jsonArgs(name)
+		if c.Args == nil {
 			return false
 		}
 	}

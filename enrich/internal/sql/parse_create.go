@@ -15,7 +15,8 @@ func (p *parser) create() Statement {
 		return p.createTable(&CreateTable{Name: name, OrReplace: orReplace, Temporary: temporary, IfNotExists: ifNotExists})
 	case KindDatabase, KindCatalog:
 		s := &CreateNamespace{Kind: kind, Name: name, IfNotExists: ifNotExists}
-		if p.comment(); p.accept("WITH") {
+		p.comment()
+		if p.accept("WITH") {
 			s.Options = p.optionList(p.option)
 		}
 		return s
@@ -139,7 +140,8 @@ func (p *parser) columnDef(setKey func(Pos, []Ident)) ColumnDef {
 		return def
 	}
 	def.Type = p.dataType()
-	if def.Metadata = p.accept("METADATA"); def.Metadata {
+	def.Metadata = p.accept("METADATA")
+	if def.Metadata {
 		def.MetadataKey = def.Name
 		if p.accept("FROM") {
 			def.MetadataKey = p.text("a metadata key")

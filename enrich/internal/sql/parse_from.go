@@ -6,7 +6,8 @@ func (p *parser) joins() FromItem {
 	left := p.fromItem()
 	for {
 		join := &Join{Pos: p.pos(), Left: left, Natural: p.accept("NATURAL")}
-		if join.Kind = p.joinKind(); join.Natural && (join.Kind == "" || join.Kind == JoinCross) {
+		join.Kind = p.joinKind()
+		if join.Natural && (join.Kind == "" || join.Kind == JoinCross) {
 			fail(join.Pos, "NATURAL must be followed by an inner or outer JOIN")
 		}
 		if join.Kind == "" {

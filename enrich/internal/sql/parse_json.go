@@ -50,7 +50,8 @@ func (p *parser) jsonWrapper() Expr {
 	case "":
 		return symbol(pos, wrapper)
 	case "WITH":
-		if wrapper = p.acceptOneOf("CONDITIONAL", "UNCONDITIONAL"); wrapper == "" {
+		wrapper = p.acceptOneOf("CONDITIONAL", "UNCONDITIONAL")
+		if wrapper == "" {
 			wrapper = "UNCONDITIONAL"
 		}
 	}

@@ -195,7 +195,8 @@ func (p *parser) whens(severalAllowed bool) []When {
 	before := p.index + p.repeated
 	result := p.expr()
 	// Nested, shared results would make a walk of the tree exponential.
-	if p.repeated += (p.index + p.repeated - before) * (len(whens) - 1); p.repeated > MaxTokens {
+	p.repeated += (p.index + p.repeated - before) * (len(whens) - 1)
+	if p.repeated > MaxTokens {
 		fail(pos, "these lists of WHEN values make the CASE too large; write WHEN value IN (…)")
 	}
 	for i := range whens {

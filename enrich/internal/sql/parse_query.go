@@ -114,7 +114,8 @@ func (p *parser) selectItem() SelectItem {
 	for p.peekAt(ahead).isName() && p.peekAt(ahead+1).keyword() == "." {
 		ahead += 2
 	}
-	if item.Star = p.peekAt(ahead).keyword() == "*"; !item.Star {
+	item.Star = p.peekAt(ahead).keyword() == "*"
+	if !item.Star {
 		item.Expr = p.expr()
 		item.Alias = p.aliasName()
 		return item

@@ -200,7 +200,8 @@ func (p *parser) show() Statement {
 }
 
 func (p *parser) namePattern() (pattern *string, negated bool) {
-	if negated = p.accept("NOT"); negated || p.at("LIKE") || p.at("ILIKE") {
+	negated = p.accept("NOT")
+	if negated || p.at("LIKE") || p.at("ILIKE") {
 		p.expectOneOf("LIKE", "ILIKE")
 		pattern = new(p.text("a pattern"))
 	}

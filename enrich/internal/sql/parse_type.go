@@ -38,7 +38,8 @@ func (p *parser) dataType() row.Type {
 	t := p.baseType()
 	for {
 		// In RETURNING INT NULL ON ERROR, the NULL is not the type's.
-		if t.NotNull = p.clause("NOT", "NULL"); !t.NotNull && !p.at("NULL", "ON") {
+		t.NotNull = p.clause("NOT", "NULL")
+		if !t.NotNull && !p.at("NULL", "ON") {
 			p.accept("NULL")
 		}
 		collection := p.acceptOneOf("ARRAY", "MULTISET")

@@ -62,7 +62,8 @@ func (p *parser) attempt(rule func()) (fault *problem.Error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			var known bool
-			if fault, known = cause.(*problem.Error); !known {
+			fault, known = cause.(*problem.Error)
+			if !known {
 				panic(cause)
 			}
 			p.depth, p.chain = 0, 0
@@ -213,7 +214,8 @@ func (p *parser) expectOneOf(choices ...string) string {
 
 // enter starts a level of nesting; its result is for leave.
 func (p *parser) enter() (outerChain int) {
-	if p.depth++; p.depth > MaxDepth {
+	p.depth++
+	if p.depth > MaxDepth {
 		p.tooDeep()
 	}
 	outerChain, p.chain = p.chain, 0
@@ -231,7 +233,8 @@ func (p *parser) tooDeep() {
 
 // link counts a node that takes all that came before it as its left side.
 func (p *parser) link(pos Pos) {
-	if p.chain++; p.chain > MaxChain {
+	p.chain++
+	if p.chain > MaxChain {
 		fail(pos, "more than %d operators are chained here; use IN (…), or move a part into a view", MaxChain)
 	}
 }

@@ -60,7 +60,8 @@ func page(ctx context.Context, joinery *client.ClientWithResponses) error {
 			names = append(names, user["user_name"])
 		}
 		fmt.Println(names...)
-		if params.After = reply.JSON200.Next; params.After == nil {
+		params.After = reply.JSON200.Next
+		if params.After == nil {
 			return nil
 		}
 	}

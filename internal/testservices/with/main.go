@@ -18,7 +18,8 @@ import (
 
 func main() {
 	database := flag.String("database", "", "create this MariaDB database, and pass on its URL and accounts")
-	if flag.Parse(); flag.NArg() < 2 {
+	flag.Parse()
+	if flag.NArg() < 2 {
 		fmt.Fprintln(os.Stderr, "usage: with [-database NAME] SERVER,SERVER… COMMAND [ARGUMENT…]")
 		os.Exit(2)
 	}
