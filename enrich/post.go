@@ -48,6 +48,9 @@ func (e *Engine) Post(ctx context.Context, p Post) ([]byte, error) {
 	if total := e.inFlight.Add(size); total > maxInFlight && total > size {
 		return nil, problem.New(problem.Overloaded, "more than %d MB of posts are waiting to be committed; send this one again shortly", maxInFlight>>20)
 	}
+	if p.DryRun {
+		return e.dryRun(&p)
+	}
 	if p.IdempotencyKey == "" {
 		return e.post(ctx, &p, nil, nil)
 	}

@@ -166,6 +166,8 @@ type Post struct {
 	Delete bool
 	// Each gives every event a transaction of its own. They are still committed together.
 	Each bool
+	// DryRun decodes and checks the events, and replies with their number, but writes nothing and uses up no key.
+	DryRun bool
 	// Return names a table or view whose changes are wanted in the Outcome.
 	Return string
 	// IdempotencyKey, if set, makes a repeat with the same Digest get the first reply, and apply nothing.
