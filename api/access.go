@@ -219,7 +219,7 @@ func (g *grant) censor(known *problem.Error) *problem.Error {
 	safe := *known
 	switch known.Code {
 	case problem.NotFound:
-		safe.Detail, _, _ = strings.Cut(known.Detail, "; did you mean")
+		return known.WithoutHint()
 	case problem.LookupUnanswered:
 		safe.Detail = "a table that this request looks up is unreachable or too stale; try again"
 	case problem.DiskFull:

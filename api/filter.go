@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -48,7 +47,7 @@ func parseTerm(schema *row.Schema, term string) (column int, value row.Value, er
 	names := row.Names(schema.Columns)
 	column = row.Match(names, name)
 	if column < 0 {
-		advice := cmp.Or(problem.Suggest(name, names), "; the columns are "+strings.Join(names, ", "))
+		advice := problem.Suggest(name, names).Or("; the columns are " + strings.Join(names, ", "))
 		return 0, row.Null, badValue("filter", "there is no column %s to filter on%s", codec.Quote(name), advice)
 	}
 	of := &schema.Columns[column].Type

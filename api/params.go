@@ -56,7 +56,7 @@ func (q query) check(r *http.Request) error {
 		case len(q.names) == 0:
 			hint = "; this route takes none"
 		case hint == "":
-			hint = "; this route takes " + strings.Join(q.names, ", ")
+			hint = problem.Hint("; this route takes " + strings.Join(q.names, ", "))
 		}
 		return badValue(name, "unknown query parameter %s%s", codec.Quote(name), hint)
 	}

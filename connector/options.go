@@ -21,16 +21,8 @@ type Options struct {
 	values   map[string]string
 	known    map[string]bool
 	failure  *OptionError
-	warnings []string
+	warnings []Warning
 }
-
-// OptionError is a fault in the option named Key.
-type OptionError struct {
-	Key    string
-	Detail string
-}
-
-func (e *OptionError) Error() string { return e.Detail }
 
 // NewOptions wraps the values of a WITH clause.
 func NewOptions(values map[string]string) *Options {
@@ -38,9 +30,16 @@ func NewOptions(values map[string]string) *Options {
 }
 
 // Fail records a fault in an option.
-func (o *Options) Fail(key, format string, args ...any) {
+func (o *Options) Fail(key, format string, args ...any) { o.fail(InvalidOption, key, format, args...) }
+
+// Unsupported records that an option asks for what Flink has and Joinery lacks.
+func (o *Options) Unsupported(key, format string, args ...any) {
+	o.fail(UnsupportedOption, key, format, args...)
+}
+
+func (o *Options) fail(kind OptionFault, key, format string, args ...any) {
 	if o.failure == nil {
-		o.failure = &OptionError{key, fmt.Sprintf("option '%s' ", key) + fmt.Sprintf(format, args...)}
+		o.failure = &OptionError{kind, key, fmt.Sprintf("option '%s' ", key) + fmt.Sprintf(format, args...)}
 	}
 }
 
@@ -79,7 +78,7 @@ func (o *Options) Choice(key, fallback string, choices ...string) string {
 			return choice
 		}
 	}
-	o.Fail(key, "is '%s', but must be one of %s%s", value, strings.Join(choices, ", "), problem.Suggest(value, choices))
+	o.fail(UnknownChoice, key, "is '%s', but must be one of %s%s", value, strings.Join(choices, ", "), problem.Suggest(value, choices))
 	return fallback
 }
 
@@ -120,7 +119,7 @@ func (o *Options) Duration(key string, fallback time.Duration) time.Duration {
 func (o *Options) warnOfBareNumber(key, value string, d time.Duration) {
 	value = strings.TrimSpace(value)
 	if d > 0 && !strings.ContainsFunc(value, unicode.IsLetter) {
-		o.Warn("option '%s' has no unit, so it is read as '%s ms'; write that, or another unit as in '%[2]s s'", key, value)
+		o.Advise(key, "has no unit, so it is read as '%s ms'; write that, or another unit as in '%[1]s s'", value)
 	}
 }
 
@@ -145,7 +144,7 @@ func (o *Options) Schedule() Schedule {
 // CheckStaleness warns of a schedule under which a healthy table would refuse posts between its scans.
 func (o *Options) CheckStaleness(schedule Schedule) {
 	if schedule.MaxStaleness > 0 && schedule.MaxStaleness <= schedule.Interval {
-		o.Warn("option 'max-staleness' is %s, but refreshes are %s apart, so posts will be refused between them; make it longer than that",
+		o.Advise("max-staleness", "is %s, but refreshes are %s apart, so posts will be refused between them; make it longer than that",
 			schedule.MaxStaleness, schedule.Interval)
 	}
 }
@@ -172,31 +171,41 @@ func (o *Options) Keys(prefix string) []string {
 func (o *Options) Ignore(keys ...string) {
 	for _, key := range keys {
 		if _, ok := o.Lookup(key); ok {
-			o.Warn("option '%s' has no effect in Joinery", key)
+			o.NoEffect(key, "in Joinery")
 		}
 	}
 }
 
+// NoEffect warns that an option is ignored. The circumstances complete the sentence, as "without 'topic'" does.
+func (o *Options) NoEffect(key, circumstances string) {
+	o.Warn(Warning{Code: NoEffect, Key: key, Text: "option '" + key + "' has no effect " + circumstances})
+}
+
+// Advise warns that an option may not do what was meant.
+func (o *Options) Advise(key, format string, args ...any) {
+	o.Warn(Warning{Code: Advice, Key: key, Text: "option '" + key + "' " + fmt.Sprintf(format, args...)})
+}
+
 // Warn adds a warning to the statement's result, once.
-func (o *Options) Warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(o.warnings, warning) {
+func (o *Options) Warn(warning Warning) {
+	if !slices.Contains(o.warnings, warning) {
 		o.warnings = append(o.warnings, warning)
 	}
 }
 
 // Check returns the warnings, and an *OptionError for an option that nothing read or else the first bad value.
 // An unknown option comes first because a misspelling also makes a required one missing.
-func (o *Options) Check() ([]string, error) {
+func (o *Options) Check() ([]Warning, error) {
 	for _, key := range o.Keys("") {
 		if o.known[key] {
 			continue
 		}
 		hint := problem.Suggest(key, slices.Sorted(maps.Keys(o.known)))
 		if hint == "" && o.abbreviatesMissing(key) {
-			hint = "; did you mean " + o.failure.Key + "?"
+			hint = problem.DidYouMean(o.failure.Key)
 		}
 		if hint != "" || o.failure == nil {
-			return nil, &OptionError{key, fmt.Sprintf("unknown option '%s'%s", key, hint)}
+			return nil, &OptionError{UnknownOption, key, fmt.Sprintf("unknown option '%s'%s", key, hint)}
 		}
 	}
 	if o.failure != nil {

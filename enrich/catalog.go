@@ -96,7 +96,7 @@ func match(relations map[string]*relation, name string) *relation {
 	return nil
 }
 
-func suggestName(relations map[string]*relation, name string) string {
+func suggestName(relations map[string]*relation, name string) problem.Hint {
 	return problem.Suggest(name, slices.Sorted(maps.Keys(relations)))
 }
 

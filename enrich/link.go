@@ -1,7 +1,6 @@
 package enrich
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -73,7 +72,7 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	} else if l.connector != httpConnector {
 		known := append(slices.Sorted(maps.Keys(e.config.Connectors)), httpConnector)
 		return nil, nil, optionError("connector", "is '%s', which Joinery does not have%s", hidden.hide(l.connector),
-			cmp.Or(problem.Suggest(l.connector, known), "; it has "+listed(known)))
+			problem.Suggest(l.connector, known).Or("; it has "+listed(known)))
 	}
 	opts.CheckStaleness(l.schedule)
 	warnings, optionErr := opts.Check()
@@ -84,7 +83,7 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 	if err != nil {
 		l.close(e)
 		if bad, ok := errors.AsType[*connector.OptionError](err); ok {
-			return nil, nil, &connector.OptionError{Key: bad.Key, Detail: hidden.hide(bad.Detail)}
+			return nil, nil, &connector.OptionError{Kind: bad.Kind, Key: bad.Key, Detail: hidden.hide(bad.Detail)}
 		}
 		return nil, nil, hidden.problem(err, problem.BadSQL)
 	}
@@ -94,7 +93,11 @@ func (e *Engine) connect(def *definition) (*link, []string, error) {
 		l.schedule = l.Monitor.Schedule()
 	}
 	def.Traits = new(l.traits)
-	return l, warnings, nil
+	var texts []string
+	for _, warning := range warnings {
+		texts = append(texts, warning.Text)
+	}
+	return l, texts, nil
 }
 
 // optionsOf returns a definition's expanded options, with the rights of the scripts that wrote them.

@@ -136,9 +136,7 @@ func placed(at sql.Pos, err error) error {
 	if known.Code == "" || known.Column > 0 {
 		return err
 	}
-	located := at.Errorf(known.Code, "%s", known.Detail)
-	located.Field = known.Field
-	return located
+	return known.At(at.Line, at.Column)
 }
 
 func (d *draft) run(statement sql.Statement, result *Result) error {

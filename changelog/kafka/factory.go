@@ -69,12 +69,12 @@ func readCompression(options *connector.Options) kafkago.Compression {
 func readDelivery(options *connector.Options) {
 	for _, key := range []string{"sink.delivery-guarantee", "sink.semantic"} {
 		if options.Choice(key, "at-least-once", "at-least-once", "none", "exactly-once") == "exactly-once" {
-			options.Fail(key, "is 'exactly-once', which Joinery lacks; use 'at-least-once', "+
+			options.Unsupported(key, "is 'exactly-once', which Joinery lacks; use 'at-least-once', "+
 				"and drop repeats by the joinery-seq and joinery-index headers")
 		}
 	}
 	if acks := options.Choice("properties.acks", "all", "all", "-1", "0", "1"); acks == "0" || acks == "1" {
-		options.Warn("option 'properties.acks' has no effect in Joinery, which always waits for all in-sync replicas")
+		options.NoEffect("properties.acks", "in Joinery, which always waits for all in-sync replicas")
 	}
 	kafkatable.IgnoreTuning(options)
 }
@@ -84,7 +84,7 @@ func acceptReading(options *connector.Options) {
 	for _, key := range append(options.Keys("scan."), "retention", "properties.group.id", "properties.auto.offset.reset",
 		"properties.isolation.level", "properties.commit.offsets.on.checkpoint") {
 		if _, ok := options.Lookup(key); ok {
-			options.Warn("option '%s' has no effect until a view or an INSERT reads the table", key)
+			options.NoEffect(key, "until a view or an INSERT reads the table")
 		}
 	}
 }

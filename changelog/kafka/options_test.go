@@ -57,6 +57,6 @@ func TestTuningIsAcceptedWithWarnings(t *testing.T) {
 	silent := settings{"properties.bootstrap.servers": "PLAINTEXT://127.0.0.1:1, [::1]:2", "value.json.fail-on-missing-field": "false"}
 	_, warnings, err := define(keyed, somewhere, upserts, tuning, silent)
 	if err != nil || len(warnings) != len(tuning) {
-		t.Errorf("got %q, %v", warnings, err)
+		t.Errorf("got %v, %v", warnings, err)
 	}
 }

@@ -44,7 +44,7 @@ func definition(schema row.Schema, layers ...settings) (connector.Definition, co
 }
 
 // define runs the factory as the engine does.
-func define(schema row.Schema, layers ...settings) (connector.Sink, []string, error) {
+func define(schema row.Schema, layers ...settings) (connector.Sink, []connector.Warning, error) {
 	def, factory := definition(schema, layers...)
 	table, err := factory.Open(def)
 	if err != nil {

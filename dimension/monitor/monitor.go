@@ -28,7 +28,7 @@ func Factory(def connector.Definition) (connector.Monitor, error) {
 	topic, sends := options.Lookup("topic")
 	if !sends {
 		for _, key := range keys {
-			options.Warn("option '%s' has no effect without 'topic'", key)
+			options.NoEffect(key, "without 'topic'")
 		}
 		return tables, nil
 	}
@@ -83,7 +83,7 @@ func (m *monitor) checkSink(def connector.Definition) error {
 	}
 	warnings, err := def.Options.Check()
 	for _, warning := range warnings {
-		outer.Warn("%s", warning)
+		outer.Warn(warning)
 	}
 	if closeErr := table.Sink.Close(); closeErr != nil {
 		return errors.Join(err, closeErr)

@@ -73,7 +73,7 @@ func readCDCOptions(options *connector.Options) (endpoint, replicaIDs) {
 		for _, key := range options.Keys(prefix) {
 			options.Lookup(key)
 			if key != "scan.startup.mode" && !slices.Contains(cdcTuningOptions, key) {
-				options.Fail(key, "is not supported, and ignoring it could change the rows; remove it")
+				options.Unsupported(key, "is not supported, and ignoring it could change the rows; remove it")
 			}
 		}
 	}
@@ -114,7 +114,8 @@ func readCDCEndpoint(options *connector.Options) endpoint {
 		options.Fail(propertyPrefix+"*", "%s", strings.TrimPrefix(err.Error(), "option 'url' "))
 	}
 	for _, warning := range warnings {
-		options.Warn("%s", strings.Replace(warning, "'url'", "'"+propertyPrefix+"*'", 1))
+		warning.Text = strings.Replace(warning.Text, "'url'", "'"+propertyPrefix+"*'", 1)
+		options.Warn(warning)
 	}
 	return at
 }

@@ -129,10 +129,7 @@ func (t *table) matchColumns(found []sourceColumn) (row.Schema, []sourceColumn, 
 	for i, column := range schema.Columns {
 		at := row.Match(names, column.Name)
 		if at < 0 {
-			hint := problem.Suggest(column.Name, names)
-			if hint == "" {
-				hint = "; it has " + strings.Join(names, ", ")
-			}
+			hint := problem.Suggest(column.Name, names).Or("; it has " + strings.Join(names, ", "))
 			return schema, nil, problem.New(problem.BadSQL, "%s has no column %s%s", t.label, row.QuoteName(column.Name), hint)
 		}
 		sources[i] = found[at]

@@ -74,7 +74,7 @@ func (t *table) readPolicy(options *connector.Options) (policy partial.Policy, l
 		unused = append(partials, setAmong(options, optionRetries)...)
 	}
 	for _, key := range unused {
-		options.Warn("option '%s' has no effect with this table's 'lookup.cache'", key)
+		options.NoEffect(key, "with this table's 'lookup.cache'")
 	}
 	policy.Retries, policy.RetryWithin = int(options.Int(optionRetries, defaultRetries, 0, maxRetries)), retryWindow
 	return policy, mode == "PARTIAL" || mode == "NONE"
@@ -118,10 +118,10 @@ func readCacheBytes(options *connector.Options) int64 {
 func (t *table) readReload(options *connector.Options) {
 	const timed = "asks for reloads at a time of day, which Joinery lacks; set '" + optionReloadInterval + "', or POST to the table's refresh at that time"
 	if options.Choice(optionReloadStrategy, "PERIODIC", "PERIODIC", "TIMED") == "TIMED" {
-		options.Fail(optionReloadStrategy, timed)
+		options.Unsupported(optionReloadStrategy, timed)
 	}
 	for _, key := range setAmong(options, optionReloadTime, optionReloadDays) {
-		options.Fail(key, timed)
+		options.Unsupported(key, timed)
 	}
 	if options.Choice(optionReloadMode, "FIXED_DELAY", "FIXED_DELAY", "FIXED_RATE") == "FIXED_RATE" {
 		options.Fail(optionReloadMode, "is 'FIXED_RATE', but Joinery pauses from the end of one scan to the start of the next; use 'FIXED_DELAY'")

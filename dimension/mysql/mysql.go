@@ -171,7 +171,7 @@ var (
 func readTuning(options *connector.Options) {
 	for _, key := range partitionOptions {
 		if _, set := options.Lookup(key); set {
-			options.Fail(key, "is not supported; remove it, or limit the rows with a WHERE in 'query'")
+			options.Unsupported(key, "is not supported; remove it, or limit the rows with a WHERE in 'query'")
 		}
 	}
 	options.Ignore(tuningOptions...)

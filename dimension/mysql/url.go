@@ -79,7 +79,7 @@ func readEndpoint(options *connector.Options) endpoint {
 		if slices.Contains(zoneParameters, name) {
 			hint = "; to choose the zone of a TIMESTAMP, SET 'table.local-time-zone' before CREATE TABLE"
 		}
-		options.Warn("parameter %s of option 'url' has no effect in Joinery%s", name, hint)
+		options.Warn(connector.Warning{Code: connector.NoEffect, Text: "parameter " + name + " of option 'url' has no effect in Joinery" + hint})
 	}
 	at.user, at.password = options.String("username", at.user), options.String("password", at.password)
 	if at.user == "" {

@@ -109,7 +109,7 @@ func parseParameters(query string) (given *parameters, ignored []string, err err
 			// The name may be the tail of a password that holds an ampersand.
 			return nil, nil, errors.New("has an unknown parameter; move the password to option 'password' to see which")
 		default:
-			hint := cmp.Or(parameterHints[strings.ToLower(name)], problem.Suggest(name, known))
+			hint := cmp.Or(parameterHints[strings.ToLower(name)], string(problem.Suggest(name, known)))
 			return nil, nil, fmt.Errorf("has the unsupported parameter %s%s", name, hint)
 		}
 	}

@@ -70,7 +70,7 @@ func newTable(def connector.Definition, upsert bool) (connector.Table, error) {
 		s.mark = markPrefix + def.Fleet
 		table.Source = member{s}
 		if s.isBounded() {
-			options.Fail(s.end.option, "is not supported on replicas, which share the partitions for as long as they run")
+			options.Unsupported(s.end.option, "is not supported on replicas, which share the partitions for as long as they run")
 		}
 	}
 	return table, nil

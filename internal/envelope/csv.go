@@ -35,7 +35,7 @@ func readCSV(options *connector.Options, prefix string, scientific bool) csvOpti
 		scientific:       options.Bool(prefix+"write-bigdecimal-in-scientific-notation", scientific),
 	}
 	if options.Bool(prefix+"disable-quote-character", false) {
-		options.Fail(prefix+"disable-quote-character", "is not supported: a delimiter within a text would shift the columns; remove it")
+		options.Unsupported(prefix+"disable-quote-character", "is not supported: a delimiter within a text would shift the columns; remove it")
 	}
 	if o.delimiter == o.quote || o.delimiter == o.escape {
 		options.Fail(prefix+"field-delimiter", "must differ from the quote and escape characters")

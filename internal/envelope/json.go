@@ -27,7 +27,7 @@ func readJSON(options *connector.Options, prefix string, timestamps codec.Timest
 	options.Ignore(prefix + "decode.json-parser.enabled")
 	acceptReading(options, prefix, "fail-on-missing-field")
 	if options.Bool(prefix+"encode.ignore-null-fields", false) {
-		options.Fail(prefix+"encode.ignore-null-fields", "is not supported: Joinery writes every field; remove it")
+		options.Unsupported(prefix+"encode.ignore-null-fields", "is not supported: Joinery writes every field; remove it")
 	}
 	return jsonOptions{codec.Style{Timestamps: timestamps}, !options.Bool(prefix+"encode.decimal-as-plain-number", !scientific)}
 }

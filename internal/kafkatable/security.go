@@ -68,7 +68,7 @@ type TLS struct {
 func readTLS(options *connector.Options) *TLS {
 	for _, name := range []string{"truststore.password", "keystore.password", "key.password"} {
 		if _, ok := options.Lookup(sslPrefix + name); ok {
-			options.Fail(sslPrefix+name, "is not supported: Joinery reads unencrypted PEM, not JKS or PKCS12; convert the store with keytool or openssl")
+			options.Unsupported(sslPrefix+name, "is not supported: Joinery reads unencrypted PEM, not JKS or PKCS12; convert the store with keytool or openssl")
 		}
 	}
 	options.Choice(sslPrefix+"truststore.type", "PEM", "PEM")

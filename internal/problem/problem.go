@@ -4,6 +4,7 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // Code is the stable name of a kind of error.
@@ -32,14 +33,58 @@ const (
 type Error struct {
 	Code   Code
 	Detail string
-	Line   int // from 1; 0 where it does not apply
+	Hint   Hint   // the part of Detail that offers other names, if any
+	Reason Reason // set where a program must tell this error from others of its Code
+	Line   int    // from 1; 0 where it does not apply
 	Column int
 	Field  string
 }
 
-// New makes an Error with a formatted detail.
+// Reason is a cause of errors, and the name that it concerns.
+type Reason struct {
+	Kind ReasonKind
+	Name string
+}
+
+// ReasonKind is zero for most errors.
+type ReasonKind uint8
+
+// The kinds of Reason.
+const (
+	UnknownFunction     ReasonKind = iota + 1 // a call names no function
+	FunctionDeclaration                       // CREATE FUNCTION is refused
+)
+
+// New makes an Error with a formatted detail. An argument that is a Hint becomes the Error's.
 func New(code Code, format string, args ...any) *Error {
-	return &Error{Code: code, Detail: fmt.Sprintf(format, args...)}
+	e := &Error{Code: code, Detail: fmt.Sprintf(format, args...)}
+	for _, arg := range args {
+		if hint, ok := arg.(Hint); ok {
+			e.Hint = hint
+		}
+	}
+	return e
+}
+
+// At returns a copy that is placed at a line and column.
+func (e *Error) At(line, column int) *Error {
+	placed := *e
+	placed.Line, placed.Column = line, column
+	return &placed
+}
+
+// Within returns a copy whose detail starts with the formatted context.
+func (e *Error) Within(format string, args ...any) *Error {
+	wrapped := *e
+	wrapped.Detail = fmt.Sprintf(format, args...) + e.Detail
+	return &wrapped
+}
+
+// WithoutHint returns a copy that offers no other names.
+func (e *Error) WithoutHint() *Error {
+	bare := *e
+	bare.Detail, bare.Hint = strings.ReplaceAll(e.Detail, string(e.Hint), ""), ""
+	return &bare
 }
 
 // From returns the Error in err's chain, or else err's text under the given code.

@@ -2,8 +2,22 @@ package problem
 
 import "strings"
 
-// Suggest returns "; did you mean X?" for the candidate nearest to a misspelt name, or "" if none is near.
-func Suggest(name string, candidates []string) string {
+// Hint is the end of a message that offers names in place of an unknown one, with its leading "; ". It may be empty.
+type Hint string
+
+// DidYouMean offers one name.
+func DidYouMean(name string) Hint { return Hint("; did you mean " + name + "?") }
+
+// Or returns the hint, or other advice if it is empty.
+func (h Hint) Or(advice string) Hint {
+	if h == "" {
+		return Hint(advice)
+	}
+	return h
+}
+
+// Suggest offers the candidate nearest to a misspelt name, or nothing if none is near.
+func Suggest(name string, candidates []string) Hint {
 	typed := []rune(strings.ToLower(name))
 	best, bestDistance := "", max(1, min(len(typed)/3, 4))+1
 	for _, candidate := range candidates {
@@ -18,7 +32,7 @@ func Suggest(name string, candidates []string) string {
 	if best == "" {
 		return ""
 	}
-	return "; did you mean " + best + "?"
+	return DidYouMean(best)
 }
 
 // distance counts insertions, deletions, replacements and swaps of neighbours.

@@ -127,6 +127,8 @@ func (r *Registry) find(name string) (*function, error) {
 	case slices.Contains(missing, key):
 		return nil, problem.New(problem.Unsupported, "the function %s is not supported", key)
 	default:
-		return nil, badSQL("there is no function %s%s", name, problem.Suggest(name, append(r.Names(), r.OtherNames...)))
+		err := problem.New(problem.BadSQL, "there is no function %s%s", name, problem.Suggest(name, append(r.Names(), r.OtherNames...)))
+		err.Reason = problem.Reason{Kind: problem.UnknownFunction, Name: name}
+		return nil, err
 	}
 }

@@ -85,7 +85,7 @@ func StrayLookupHints(s *sql.Select) (warnings []string) {
 		if name, names := hintedTable(hint), joinedNames(s.From); name == "" {
 			warnings = append(warnings, "the hint LOOKUP has no effect, since it has no 'table'")
 		} else if !isAmong(name, names) {
-			warnings = append(warnings, "the hint LOOKUP has no effect, since its SELECT joins to no table named "+name+problem.Suggest(name, names))
+			warnings = append(warnings, "the hint LOOKUP has no effect, since its SELECT joins to no table named "+name+string(problem.Suggest(name, names)))
 		}
 	}
 	return warnings

@@ -121,7 +121,7 @@ func (r relation) unknown(name *sql.Name) error {
 	}
 	hint := problem.Suggest(last, columns)
 	if hint == "" && len(columns) > 0 && len(columns) <= 12 {
-		hint = "; the columns are " + strings.Join(columns, ", ")
+		hint = problem.Hint("; the columns are " + strings.Join(columns, ", "))
 	}
 	return name.Errorf(problem.BadSQL, "unknown column %s%s", name, hint)
 }

@@ -391,7 +391,7 @@ func (p *parser) failOnLexError() {
 	}
 }
 
-func (t *token) suggest(keywords []string) string {
+func (t *token) suggest(keywords []string) problem.Hint {
 	const shortestWorthCorrecting = 3
 	if t.kind != tokenWord || len(t.raw) < shortestWorthCorrecting || slices.Contains(keywords, t.value) {
 		return ""
