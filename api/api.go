@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/joinery/joinery/api/console"
 	"github.com/joinery/joinery/api/internal/spec"
-	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/problem"
 )
 
@@ -28,6 +28,8 @@ type Config struct {
 	Hosts   []string
 	// Origins lists the other origins whose pages may call the API, as browsers spell them, or "*" for all.
 	Origins []string
+	// Metrics are served at /metrics beside those of the API and the engine.
+	Metrics []prometheus.Collector
 	Logger  *slog.Logger
 }
 
@@ -39,7 +41,7 @@ type Handler struct {
 
 // server implements the generated interface.
 type server struct {
-	engine  *enrich.Engine
+	engine  Backend
 	logger  *slog.Logger
 	limits  limits
 	anyHost bool
@@ -53,7 +55,6 @@ type server struct {
 
 	bodyBytes   atomic.Int64 // held by the requests in progress
 	subscribers atomic.Int64
-	tapes       atomic.Int64
 	backups     atomic.Int64
 	describing  sync.Mutex // typed documents are built one at a time, since one can be tens of megabytes
 
@@ -63,11 +64,11 @@ type server struct {
 }
 
 // New returns the API of engine. To stop, call Drain, shut the http.Server down, call Close, and then close the engine.
-func New(engine *enrich.Engine, config Config) *Handler {
+func New(engine Backend, config Config) *Handler {
 	return newHandler(engine, config, defaultLimits)
 }
 
-func newHandler(engine *enrich.Engine, config Config, limits limits) *Handler {
+func newHandler(engine Backend, config Config, limits limits) *Handler {
 	ending := make(chan struct{})
 	s := &server{
 		engine:        engine,
@@ -82,7 +83,7 @@ func newHandler(engine *enrich.Engine, config Config, limits limits) *Handler {
 		streamsEnding: ending,
 	}
 	s.feeds.limits = limits
-	s.metrics = newMetrics(s)
+	s.metrics = newMetrics(s, config.Metrics)
 
 	router := chi.NewRouter()
 	router.Use(s.observe)

@@ -43,20 +43,33 @@ type subscriber struct {
 func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.StreamViewChangesParams) {
 	name = s.spelling(s.caller(r), name) // a stream looks its name up again after a rebuild
 	sub := &subscriber{server: s, w: w, ctx: r.Context(), kind: kind, name: name, params: params}
-	if info, recording := s.engine.Recording(kind, name); recording != nil {
-		sub.play(r, info, recording)
+	if err := cmp.Or(changesQuery.check(r), checkStream(&params)); err != nil {
+		s.fail(w, r, err)
 		return
 	}
-	if err := cmp.Or(changesQuery.check(r), checkStream(&params), sub.attach()); err != nil {
+	readable, encoder, err := sub.find()
+	if err != nil {
 		s.fail(w, r, err)
 		return
 	}
 	defer s.subscribers.Add(-1)
 	if s.subscribers.Add(1) > s.limits.subscribers {
-		sub.turnAway(r, s.limits.subscribers)
+		sub.turnAway(r, problem.New(problem.Overloaded, "the server has its limit of %d subscribers; close some, or try again", s.limits.subscribers))
 		return
 	}
-	err := sub.run()
+	// The start is fixed before the client sees the headers, so that it misses nothing posted after them.
+	cursor := cmp.Or(params.LastEventID, params.From)
+	from := enrich.Start{Cursor: cursor, Now: cursor == "now", Tail: params.Tail}
+	subscription, err := readable.Subscribe(sub.ctx, from)
+	if err != nil {
+		sub.turnAway(r, err)
+		return
+	}
+	sub.writeHeader()
+	err = sub.serve(encoder, subscription, from.Now)
+	for errors.Is(err, enrich.ErrReset) {
+		err = sub.restart()
+	}
 	if _, refused := errors.AsType[*problem.Error](err); !refused && !errors.Is(err, errEnded) && sub.ctx.Err() == nil {
 		s.logger.Error("stream failed", "name", name, "error", err)
 	}
@@ -73,25 +86,29 @@ func checkStream(params *spec.StreamViewChangesParams) error {
 	)
 }
 
-// attach finds the current build of the table or view.
-func (sub *subscriber) attach() error {
-	reader, err := sub.server.engine.Reader(sub.kind, sub.name)
-	if err == nil {
-		sub.encoder, err = sub.server.newEncoder(reader, &sub.params)
+// find returns the current build of the table or view, and an encoder for its changes.
+func (sub *subscriber) find() (enrich.Readable, *encoder, error) {
+	readable, err := sub.server.engine.Readable(sub.kind, sub.name)
+	if err != nil {
+		return nil, nil, err
 	}
-	return err
+	encoder, err := sub.server.newEncoder(readable.Info(), &sub.params)
+	return readable, encoder, err
 }
 
-// turnAway refuses a subscriber over the limit. An EventSource never retries after a 503, so one that is
-// reconnecting is told to wait instead.
-func (sub *subscriber) turnAway(r *http.Request, limit int64) {
+// turnAway refuses a subscriber for a reason that may pass. An EventSource never retries after an error status, so
+// one that is reconnecting is told to wait instead.
+func (sub *subscriber) turnAway(r *http.Request, cause error) {
 	if sub.params.LastEventID == "" {
-		sub.server.fail(sub.w, r, problem.New(problem.Overloaded,
-			"the server has its limit of %d subscribers; close some, or try again", limit))
+		sub.server.fail(sub.w, r, cause)
 		return
 	}
+	message := ": the changes cannot be read\nretry: 2000\n\n"
+	if problem.From(cause, "").Code == problem.Overloaded {
+		message = ": too many subscribers\nretry: 5000\n\n"
+	}
 	sub.writeHeader()
-	_ = sub.send([]byte(": too many subscribers\nretry: 5000\n\n"))
+	_ = sub.send([]byte(message))
 }
 
 func (sub *subscriber) writeHeader() {
@@ -109,49 +126,53 @@ func (sub *subscriber) send(data []byte) error {
 	return nil
 }
 
-func (sub *subscriber) run() error {
-	sub.writeHeader()
-	err := sub.begin()
-	for {
-		if err == nil {
-			err = sub.follow()
-		}
-		if !errors.Is(err, enrich.ErrReset) {
-			return err
-		}
-		if !sub.at.whole() {
-			return errEnded // only a new connection makes a client discard half a transaction
-		}
-		select {
-		case <-sub.ctx.Done():
-			return errEnded
-		case <-sub.server.streamsEnding:
-			return errEnded
-		case <-time.After(resetPause):
-		}
-		if err := sub.attach(); err != nil {
-			return err // the client learns why when it reconnects
-		}
-		err = sub.sendSnapshot()
+// serve sends a subscription's changes, after a snapshot if it needs one, until an error.
+func (sub *subscriber) serve(encoder *encoder, subscription enrich.Subscription, fromNow bool) error {
+	defer subscription.Unsubscribe()
+	encoder.log = subscription.Changelog
+	sub.encoder = encoder
+	if err := sub.begin(subscription, fromNow); err != nil {
+		return err
 	}
+	return sub.follow()
 }
 
-// begin settles where the stream starts before the client sees the headers, so that it misses nothing posted after them.
-func (sub *subscriber) begin() error {
-	reader := sub.encoder.reader
-	from := cmp.Or(sub.params.LastEventID, sub.params.From)
-	if from == "now" {
-		sub.at = after(reader.Head())
-		sub.lastID = sub.at
+func (sub *subscriber) begin(subscription enrich.Subscription, fromNow bool) error {
+	if !subscription.Resumed {
+		sub.at = after(0)
+		return sub.sendSnapshot()
+	}
+	sub.at = after(subscription.Seq)
+	sub.lastID = sub.at
+	if fromNow {
 		// Without an id, a client that reconnects would ask for "now" again and miss what came between.
 		return sub.send(sub.encoder.appendCursor(nil, sub.at.seq))
 	}
-	if seq, ok := reader.Resume(from); ok {
-		sub.at, sub.lastID = after(seq), after(seq)
-		return sub.send(nil)
+	return sub.send(nil)
+}
+
+// restart serves the table or view again from a snapshot, after it was rebuilt or its history was trimmed.
+// If that fails the stream ends, and the client learns why when it reconnects.
+func (sub *subscriber) restart() error {
+	if !sub.at.whole() {
+		return errEnded // only a new connection makes a client discard half a transaction
 	}
-	sub.at = after(0)
-	return sub.sendSnapshot()
+	select {
+	case <-sub.ctx.Done():
+		return errEnded
+	case <-sub.server.streamsEnding:
+		return errEnded
+	case <-time.After(resetPause):
+	}
+	readable, encoder, err := sub.find()
+	if err != nil {
+		return err
+	}
+	subscription, err := readable.Subscribe(sub.ctx, enrich.Start{Tail: sub.params.Tail})
+	if err != nil {
+		return err
+	}
+	return sub.serve(encoder, subscription, false)
 }
 
 // follow sends changes as they are committed, until an error.
@@ -160,12 +181,10 @@ func (sub *subscriber) follow() error {
 	defer source.close()
 	heartbeat := time.NewTicker(sub.server.limits.heartbeat)
 	defer heartbeat.Stop()
-	for ending, beat := false, false; ; {
-		changed := sub.encoder.reader.Changed()
+	for {
+		// Both are taken before the read, so that it covers all that was committed until then.
+		changed, ending := sub.encoder.log.Changed(), isClosed(sub.server.streamsEnding)
 		caughtUp, err := sub.sendNext(source)
-		if err == nil && beat {
-			beat, err = false, sub.sendHeartbeat()
-		}
 		switch {
 		case err != nil:
 			return err
@@ -176,13 +195,23 @@ func (sub *subscriber) follow() error {
 		}
 		select {
 		case <-changed:
-		case <-heartbeat.C:
-			beat = true
 		case <-sub.server.streamsEnding:
-			ending = true
 		case <-sub.ctx.Done():
 			return errEnded
+		case <-heartbeat.C:
+			if err := sub.sendHeartbeat(source); err != nil {
+				return err
+			}
 		}
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -206,7 +235,10 @@ func (sub *subscriber) sendNext(source *source) (caughtUp bool, err error) {
 }
 
 // sendHeartbeat also moves a quiet subscriber's cursor on, so that it does not age out of the history.
-func (sub *subscriber) sendHeartbeat() error {
+func (sub *subscriber) sendHeartbeat(source *source) error {
+	if _, err := sub.sendNext(source); err != nil { // passes the transactions that changed other tables
+		return err
+	}
 	message := []byte(": heartbeat\n\n")
 	if sub.at.whole() && sub.at != sub.lastID {
 		message, sub.lastID = sub.encoder.appendCursor(message, sub.at.seq), sub.at

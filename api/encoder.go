@@ -15,7 +15,7 @@ import (
 
 // shape is all that decides the bytes of a stream's messages. Subscribers with equal shapes share a feed.
 type shape struct {
-	reader *enrich.Reader
+	log    enrich.Changelog
 	upsert bool
 	print  bool
 	style  codec.Style
@@ -28,23 +28,13 @@ type encoder struct {
 	writer  *codec.RowWriter
 	filter  filter
 	columns []row.Column
-	cursor  func(seq uint64) string
 
 	kept []changelog.Change
 	text []byte
 }
 
-// newEncoder checks a subscription's parameters against what it reads.
-func (s *server) newEncoder(reader *enrich.Reader, params *spec.StreamViewChangesParams) (*encoder, error) {
-	e, err := s.encoderFor(reader.Info(), params)
-	if err == nil {
-		e.reader, e.cursor = reader, reader.Cursor
-	}
-	return e, err
-}
-
-// encoderFor leaves it to the caller to say how cursors are spelt.
-func (s *server) encoderFor(info enrich.Info, params *spec.StreamViewChangesParams) (*encoder, error) {
+// newEncoder checks a subscription's parameters against what it reads. The caller sets its log.
+func (s *server) newEncoder(info enrich.Info, params *spec.StreamViewChangesParams) (*encoder, error) {
 	if err := checkMode(info, params); err != nil {
 		return nil, err
 	}
@@ -81,7 +71,7 @@ func checkMode(info enrich.Info, params *spec.StreamViewChangesParams) error {
 
 // fork returns an encoder of the same shape for another goroutine.
 func (e *encoder) fork() *encoder {
-	return &encoder{shape: e.shape, writer: e.writer, filter: e.filter, columns: e.columns, cursor: e.cursor}
+	return &encoder{shape: e.shape, writer: e.writer, filter: e.filter, columns: e.columns}
 }
 
 // narrow applies the filter and the mode. Its result is valid until the next call.
@@ -147,7 +137,7 @@ func (e *encoder) appendStart(dst []byte, seq uint64, reset, more bool) []byte {
 }
 
 func (e *encoder) appendID(dst []byte, seq uint64) []byte {
-	return append(append(append(dst, "id: "...), e.cursor(seq)...), '\n')
+	return append(append(append(dst, "id: "...), e.log.Cursor(seq)...), '\n')
 }
 
 // appendCursor writes a message with no data, which moves a client's cursor and fires no event.

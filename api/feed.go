@@ -86,7 +86,7 @@ type feed struct {
 
 	mu      sync.Mutex
 	encoder *encoder
-	stream  *enrich.Stream // nil until it is needed, and after an error
+	stream  enrich.Stream // nil until it is needed, and after an error
 	// nextEncoded, if set, reads the stream.
 	nextEncoded func() (change.Part, bool, error)
 	skip        int // changes that a stream opened within a transaction must pass over
@@ -336,12 +336,12 @@ func (f *feed) restart(at position) {
 
 func (f *feed) openStream() {
 	if f.head.whole() {
-		f.stream, f.skip = f.encoder.reader.Changes(f.head.seq), 0
+		f.stream, f.skip = f.encoder.log.Changes(f.head.seq), 0
 	} else {
-		f.stream, f.skip = f.encoder.reader.Changes(f.head.seq-1), f.head.changes
+		f.stream, f.skip = f.encoder.log.Changes(f.head.seq-1), f.head.changes
 	}
-	if f.encoder.takesEncoded() {
-		f.nextEncoded = f.stream.Encoded()
+	if stream, ok := f.stream.(change.EncodedStream); ok && f.encoder.takesEncoded() {
+		f.nextEncoded = stream.Encoded()
 	}
 }
 

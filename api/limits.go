@@ -22,7 +22,6 @@ type limits struct {
 	scriptBytes  int   // likewise for SQL
 	bodiesBytes  int64 // all the bodies in memory together; past it, 503
 	subscribers  int64 // past it, 503
-	tapes        int64 // subscribers and pages that read Kafka, each over connections of its own; past it, 503
 	tailBytes    int   // past it, tail keeps fewer rows than were asked for
 	feedBytes    int   // the messages kept for a feed's subscribers; one that is further behind reads the log itself
 	feedsBytes   int64 // the same for all feeds together, each of which may still keep two blocks
@@ -36,7 +35,6 @@ var defaultLimits = limits{
 	scriptBytes:  8 << 20,
 	bodiesBytes:  256 << 20,
 	subscribers:  10_000,
-	tapes:        256,
 	tailBytes:    32 << 20,
 	feedBytes:    4 << 20,
 	feedsBytes:   32 << 20,

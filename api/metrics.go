@@ -35,13 +35,14 @@ type series struct {
 	duration prometheus.Observer // nil for a stream, whose length says nothing of speed
 }
 
-func newMetrics(s *server) *metrics {
+func newMetrics(s *server, extra []prometheus.Collector) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		engineCollector{s.engine},
 	)
+	registry.MustRegister(extra...)
 	add := promauto.With(registry)
 	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "joinery_sse_subscribers", Help: "Open change streams."},
 		func() float64 { return float64(s.subscribers.Load()) })
@@ -109,8 +110,6 @@ var (
 		read("disk_limit_bytes", "The size of the data folder at which posts are refused.", nil, func(s enrich.Stats) int64 { return s.DiskLimit }),
 		read("syncs_total", "Syncs of the log.", nil, func(s enrich.Stats) int64 { return s.Syncs }),
 		read("checkpoints_total", "Checkpoints of the state.", nil, func(s enrich.Stats) int64 { return s.Checkpoints }),
-		read("flink_late_rows", "Late rows that the Flink job has dropped, on its fleet's leader.", nil,
-			func(s enrich.Stats) int64 { return s.FlinkLateRows }),
 	}
 	commonReadings = []reading[enrich.Status]{
 		read("changes_total", "Changes emitted or delivered.", byName, func(s enrich.Status) int64 { return s.Changes }),
@@ -153,7 +152,7 @@ func oneIf(condition bool) int64 {
 }
 
 // engineCollector reads the engine at each scrape, so that a dropped table leaves no series behind.
-type engineCollector struct{ engine *enrich.Engine }
+type engineCollector struct{ engine Backend }
 
 // Describe sends nothing, which tells the registry that the series come and go.
 func (engineCollector) Describe(chan<- *prometheus.Desc) {}

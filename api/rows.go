@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 
 	"github.com/joinery/joinery/api/internal/spec"
@@ -22,27 +21,15 @@ func (s *server) GetViewRows(w http.ResponseWriter, r *http.Request, name string
 	}
 }
 
-type pageReader func(ctx context.Context, after string, limit int, keep func([]row.Value) bool) (enrich.Page, error)
-
-func (s *server) pager(kind enrich.Kind, name string) (*row.Schema, pageReader, error) {
-	if info, recording := s.engine.Recording(kind, name); recording != nil {
-		return info.Schema, s.tapePager(info, recording), nil
-	}
-	reader, err := s.engine.Reader(kind, name)
-	if err != nil {
-		return nil, nil, err
-	}
-	return reader.Schema(), reader.Page, nil
-}
-
 func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.GetViewRowsParams) error {
 	if err := cmp.Or(rowsQuery.check(r), checkNumbers(params.Numbers), within("limit", params.Limit, 1, maxPageRows)); err != nil {
 		return err
 	}
-	schema, readPage, err := s.pager(kind, name)
+	readable, err := s.engine.Readable(kind, name)
 	if err != nil {
 		return err
 	}
+	schema := readable.Info().Schema
 	filter, err := parseFilter(schema, params.Filter)
 	if err != nil {
 		return err
@@ -55,7 +42,7 @@ func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Ki
 	if params.Limit != nil {
 		limit = *params.Limit
 	}
-	page, err := readPage(r.Context(), params.After, limit, keep)
+	page, err := readable.Page(r.Context(), params.After, limit, keep)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func (sub *subscriber) sendSnapshot() error {
 	if err := sub.send(nil); err != nil {
 		return err
 	}
-	seq, err := sub.encoder.reader.Snapshot(sub.ctx, func(part *changelog.Part) error {
+	seq, err := sub.encoder.log.Snapshot(sub.ctx, func(part *changelog.Part) error {
 		changes := sub.encoder.narrow(part.Changes)
 		if latest != nil {
 			latest.add(changes)
@@ -37,7 +37,7 @@ func (sub *subscriber) sendSnapshot() error {
 		return emit(changelog.Part{Seq: part.Seq, Changes: changes, More: part.More})
 	})
 	if err == nil && latest != nil {
-		err = latest.replay(seq, len(sub.encoder.reader.Schema().Columns), emit)
+		err = latest.replay(seq, len(sub.encoder.columns), emit)
 	}
 	if err == nil {
 		sub.at, sub.lastID = after(seq), after(seq)

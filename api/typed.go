@@ -57,7 +57,7 @@ func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed
 	}
 	all := append(s.engine.List(enrich.KindTable), views...)
 	for _, sink := range s.engine.List(enrich.KindSink) {
-		if _, recording := s.engine.Recording(enrich.KindTable, sink.Name); recording != nil {
+		if _, err := s.engine.Readable(enrich.KindTable, sink.Name); err == nil { // a sink that can be read back
 			sink.Kind = enrich.KindTable
 			all = append(all, sink)
 		}
@@ -71,9 +71,7 @@ func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed
 			continue
 		}
 		relation := typed.Relation{Name: info.Name, Kind: info.Kind, Columns: info.Schema.Columns}
-		if _, err := s.engine.Reader(info.Kind, info.Name); err == nil {
-			relation.MayRead = mayRead
-		} else if _, recording := s.engine.Recording(info.Kind, info.Name); recording != nil {
+		if _, err := s.engine.Readable(info.Kind, info.Name); err == nil {
 			relation.MayRead = mayRead
 		}
 		if events, err := s.engine.EventSchema(info.Name); err == nil {

@@ -9,8 +9,8 @@ import (
 	"github.com/joinery/joinery/internal/journal"
 )
 
-// Stream reads the durable changes of a table or view in order. It is for one goroutine at a time.
-type Stream struct {
+// logStream is the Stream of a channel of the log.
+type logStream struct {
 	reader  *Reader
 	cursor  *journal.Cursor
 	decoder change.Decoder
@@ -20,8 +20,8 @@ type Stream struct {
 }
 
 // Changes returns a stream of the changes after transaction seq.
-func (r *Reader) Changes(seq uint64) *Stream {
-	return &Stream{reader: r, cursor: r.engine.journal.Read(r.channel, seq)}
+func (r *Reader) Changes(seq uint64) Stream {
+	return &logStream{reader: r, cursor: r.engine.journal.Read(r.channel, seq)}
 }
 
 var alreadyClosed = func() chan struct{} {
@@ -40,8 +40,7 @@ func (r *Reader) Changed() <-chan struct{} {
 	return changed
 }
 
-// Next returns the next part, which is valid until the next call, or nil if there is none yet.
-func (s *Stream) Next() (*changelog.Part, error) {
+func (s *logStream) Next() (*changelog.Part, error) {
 	record, ok, err := s.nextRecord()
 	if !ok {
 		return nil, err
@@ -56,7 +55,7 @@ func (s *Stream) Next() (*changelog.Part, error) {
 	return &s.part, nil
 }
 
-func (s *Stream) nextRecord() (journal.Record, bool, error) {
+func (s *logStream) nextRecord() (journal.Record, bool, error) {
 	record, ok, err := s.cursor.Next()
 	if s.reader.retired.Load() || errors.Is(err, journal.ErrTrimmed) {
 		return record, false, ErrReset
@@ -64,9 +63,8 @@ func (s *Stream) nextRecord() (journal.Record, bool, error) {
 	return record, ok, err
 }
 
-// Encoded is for package api, which writes rows as JSON without decoding them. It returns a function to call in
-// place of Next, or nil if the rows as stored lack computed columns.
-func (s *Stream) Encoded() func() (change.Part, bool, error) {
+// Encoded implements change.EncodedStream. It gives nil if the rows as stored lack computed columns.
+func (s *logStream) Encoded() func() (change.Part, bool, error) {
 	if s.reader.columns != nil {
 		return nil
 	}
@@ -76,8 +74,5 @@ func (s *Stream) Encoded() func() (change.Part, bool, error) {
 	}
 }
 
-// Seq returns the transaction through which the stream has been read whole.
-func (s *Stream) Seq() uint64 { return s.cursor.Seq() }
-
-// Close releases the stream.
-func (s *Stream) Close() { s.cursor.Close() }
+func (s *logStream) Seq() uint64 { return s.cursor.Seq() }
+func (s *logStream) Close()      { s.cursor.Close() }

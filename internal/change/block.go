@@ -19,6 +19,12 @@ type Part struct {
 	More    bool
 }
 
+// EncodedStream is a stream whose parts can be had without decoding them, which is quicker to write as JSON.
+type EncodedStream interface {
+	// Encoded returns a function to call in place of the stream's Next, or nil if this stream has to decode.
+	Encoded() func() (part Part, found bool, err error)
+}
+
 // headSize is the Op and the length of a change whose row is short.
 const headSize = 2
 

@@ -92,12 +92,15 @@ func (s Server) Run(ctx context.Context) (err error) {
 		}
 	}
 	engine.FollowVariables(ctx)
+	var backend api.Backend = engine
 	if member != nil {
+		backend = &fleet.Backend{Engine: engine}
 		member.Start(ctx, engine)
 		defer member.Stop()
 	}
 	config.Logger = logger
-	handler := api.New(engine, config)
+	config.Metrics = append(config.Metrics, fleet.LateRowsMetric(member))
+	handler := api.New(backend, config)
 	door.api.Store(handler)
 	defer drain(server, handler, logger)
 	logger.Info("ready", "url", url, "data", s.Engine.Dir)

@@ -4,11 +4,25 @@ import (
 	"context"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/joinery/joinery/internal/flink"
 )
 
 // lateRowsInterval is how often a JobManager collects its metrics by default.
 const lateRowsInterval = 10 * time.Second
+
+// LateRowsMetric shows the late rows that m's Flink job has dropped. It is 0 on all but the leader, and for a nil m,
+// so that every server has the series that the alert rules name.
+func LateRowsMetric(m *Member) prometheus.Collector {
+	options := prometheus.GaugeOpts{Name: "joinery_flink_late_rows", Help: "Late rows that the Flink job has dropped, on its fleet's leader."}
+	return prometheus.NewGaugeFunc(options, func() float64 {
+		if m == nil || m.job == nil {
+			return 0
+		}
+		return float64(m.job.lateRows.Load())
+	})
+}
 
 // countLateRows reads the running job's count, which only Flink has, so that the leader's metrics can show it.
 // It runs beside the supervisor, which a slow answer must not hold up.
