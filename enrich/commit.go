@@ -1,11 +1,7 @@
 package enrich
 
 import (
-	"fmt"
-	"runtime/debug"
-
 	"github.com/joinery/joinery/internal/change"
-	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/journal"
 )
 
@@ -17,7 +13,8 @@ func (e *Engine) commit(work func()) uint64 { return e.commitBy((*journal.Journa
 func (e *Engine) commitBy(end func(*journal.Journal, uint64), work func()) uint64 {
 	e.committer.Lock()
 	defer e.committer.Unlock()
-	defer e.exitOnPanic()
+	e.latch.Check()
+	defer e.latch.TripOnPanic()
 	before := e.seq
 	e.open = e.seq + 1
 	work()
@@ -28,13 +25,6 @@ func (e *Engine) commitBy(end func(*journal.Journal, uint64), work func()) uint6
 		live.Committed(e.seq, e.journal.Await)
 	}
 	return e.seq
-}
-
-// exitOnPanic keeps net/http from swallowing a panic that has left the state half changed.
-func (e *Engine) exitOnPanic() {
-	if cause := recover(); cause != nil {
-		disk.Must(e.logger, fmt.Errorf("panic in the committer: %v\n%s", cause, debug.Stack()))
-	}
 }
 
 // nextTransaction starts another transaction within a commit.
@@ -87,8 +77,11 @@ func (t *txn) finishWith(c *catalog, queries []*relation) {
 // checkpoint writes the state to disk if it has changed, and waits for that.
 func (e *Engine) checkpoint() {
 	live := e.store.Live
-	for started := false; ; {
+	started := false
+	step := func() <-chan struct{} {
 		e.committer.Lock()
+		defer e.committer.Unlock()
+		e.latch.Check()
 		running := live.Running()
 		if running == nil && !started && live.Dirty() {
 			live.Checkpoint(e.seq, e.journal.Await)
@@ -97,10 +90,9 @@ func (e *Engine) checkpoint() {
 		if running == nil {
 			live.Committed(e.seq, e.journal.Await) // frees what the checkpoint has made garbage
 		}
-		e.committer.Unlock()
-		if running == nil {
-			return
-		}
+		return running
+	}
+	for running := step(); running != nil; running = step() {
 		<-running
 	}
 }

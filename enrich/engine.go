@@ -14,6 +14,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/journal"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/store"
@@ -41,6 +42,7 @@ const (
 type Engine struct {
 	config    Config
 	logger    *slog.Logger
+	latch     *disk.Latch
 	folder    *folder
 	store     *store.Store
 	journal   *journal.Journal
@@ -108,26 +110,28 @@ func load(config Config, files vfs.FS, segmentSize int64) (_ *Engine, err error)
 	}
 	e := &Engine{config: config, logger: cmp.Or(config.Logger, slog.Default()), hurry: make(chan struct{})}
 	e.turns.working = make(chan struct{}, runtime.GOMAXPROCS(0))
-	e.ctx, e.stop = context.WithCancel(context.Background())
+	e.latch = disk.NewLatch(e.logger, config.OnFatal)
+	e.ctx, e.stop = context.WithCancel(e.latch.Context())
 	defer func() {
 		if err != nil {
 			e.stop()
 			err = errors.Join(err, e.closeStorage())
 		}
 	}()
+	defer e.latch.Recover(&err)
 	if e.functions, err = newFunctions(config); err != nil {
 		return nil, err
 	}
 	if e.folder, err = openFolder(files, config.Dir); err != nil {
 		return nil, err
 	}
-	if e.journal, err = journal.Open(files, e.folder.path(logDir), segmentSize, e.logger); err != nil {
+	if e.journal, err = journal.Open(files, e.folder.path(logDir), segmentSize, e.logger, e.latch); err != nil {
 		return nil, err
 	}
-	if e.store, err = store.Open(files, e.folder.dir, config.Memory, e.logger); err != nil {
+	if e.store, err = store.Open(files, e.folder.dir, config.Memory, e.logger, e.latch); err != nil {
 		return nil, err
 	}
-	e.scratch = &change.Scratch{Dir: e.folder.path(scratchDir), Store: e.store, Logger: e.logger}
+	e.scratch = &change.Scratch{Dir: e.folder.path(scratchDir), Store: e.store, Latch: e.latch}
 	if err = e.recover(); err != nil {
 		return nil, err
 	}
@@ -200,12 +204,20 @@ func (e *Engine) enter() error {
 	if e.closed {
 		return errShuttingDown
 	}
+	if err := e.latch.Err(); err != nil {
+		return err
+	}
 	e.users.Add(1)
 	return nil
 }
 
 // spawn runs background work, which Close waits for. The caller must itself have entered, or be Open.
-func (e *Engine) spawn(work func()) { e.users.Go(work) }
+func (e *Engine) spawn(work func()) {
+	e.users.Go(func() {
+		defer e.latch.Recover(nil)
+		work()
+	})
+}
 
 // scoped returns a context that also ends at Close.
 func (e *Engine) scoped(ctx context.Context) (context.Context, func()) {
@@ -221,7 +233,7 @@ func (e *Engine) scoped(ctx context.Context) (context.Context, func()) {
 const closeGrace = 2 * time.Second
 
 // Close finishes the calls in progress, writes a checkpoint and closes the data folder.
-func (e *Engine) Close() error {
+func (e *Engine) Close() (err error) {
 	if e.closeBegan.Swap(true) {
 		return nil
 	}
@@ -238,8 +250,10 @@ func (e *Engine) Close() error {
 	for _, r := range e.catalog.Load().ordered {
 		r.reader.retire()
 	}
+	defer func() { err = errors.Join(err, e.closeStorage()) }()
+	defer e.latch.Recover(&err)
 	e.checkpoint()
-	return e.closeStorage()
+	return nil
 }
 
 func (e *Engine) closeStorage() (err error) {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/joinery/joinery/internal/change"
-	"github.com/joinery/joinery/internal/disk"
 )
 
 const (
@@ -149,7 +148,7 @@ func (d *draft) writeBuild(b *build) {
 		t.failures.merge(f)
 	}
 	if r.Kind == KindSink {
-		disk.Must(e.logger, d.resend(b))
+		e.latch.Must(d.resend(b))
 	} else if b.rows != nil {
 		e.logChanges(r, b.rows)
 	}

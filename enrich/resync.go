@@ -7,7 +7,6 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/operator"
-	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/store"
 )
@@ -43,7 +42,7 @@ func (d *delivery) resync(emptied bool) resynced {
 			at = position{seq: e.seq}
 			d.putPosition(at)
 		}
-		disk.Must(e.logger, e.logRows(sink))
+		e.latch.Must(e.logRows(sink))
 	})
 	d.seek(at)
 	if sink.expires() {

@@ -7,7 +7,6 @@ import (
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/sql"
-	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -65,7 +64,7 @@ func (r *relation) checkFilled(list []sql.Ident, at sql.Pos) error {
 // loadColumnLists returns the lists that a channel's undelivered changes may need. The caller is the committer.
 func (e *Engine) loadColumnLists(channel uint64) (lists columnLists) {
 	if stored := e.store.Live.Map(idCursors).Get(columnListsKey(channel)); stored != nil {
-		disk.Must(e.logger, json.Unmarshal(stored, &lists))
+		e.latch.Must(json.Unmarshal(stored, &lists))
 	}
 	for len(lists) > 1 && lists[1].From <= e.deliveredMark(channel).Load() {
 		lists = lists[1:]

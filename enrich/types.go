@@ -32,6 +32,9 @@ type Config struct {
 	Functions  []Function
 	Aggregates []Aggregate
 	Logger     *slog.Logger
+	// OnFatal, if set, is called once, when storage fails or a transaction panics. From then on every call returns that
+	// error, until the folder is closed and opened again. OnFatal must not wait for any call on the engine, even Close.
+	OnFatal func(error)
 	// Now replaces the clock behind PROCTIME(), retention and expiry.
 	Now func() time.Time
 	// ScriptsFollow says that the caller will run its named scripts and then call FollowVariables. A table that both

@@ -24,6 +24,7 @@ func wired(cache dimension.Cache, logger *slog.Logger) enrich.Config {
 	slog.SetDefault(logger)
 	return enrich.Config{
 		Logger:  logger,
+		OnFatal: func(error) { os.Exit(1) }, // the engine has logged it
 		Monitor: monitor.Factory,
 		Connectors: map[string]connector.Factory{
 			"blackhole":    blackhole.Factory,

@@ -2,8 +2,6 @@ package change
 
 import (
 	"encoding/binary"
-	"errors"
-	"log/slog"
 	"os"
 
 	"github.com/joinery/joinery/changelog"
@@ -14,9 +12,9 @@ import (
 
 // Scratch is where changes go that do not fit in memory.
 type Scratch struct {
-	Dir    string
-	Store  *store.Store
-	Logger *slog.Logger
+	Dir   string
+	Store *store.Store
+	Latch *disk.Latch
 }
 
 const (
@@ -136,7 +134,7 @@ func (s *Set) spool(b Block) {
 	if err == nil {
 		_, err = s.file.Write(b)
 	}
-	disk.Must(s.scratch.Logger, err)
+	s.scratch.Latch.Must(err)
 	s.spooled += int64(len(b))
 }
 
@@ -147,7 +145,7 @@ func (s *Set) Blocks(visit func(b Block, time int64, last bool) bool) {
 		if b == nil {
 			b = make(Block, block.size)
 			_, err := s.file.ReadAt(b, block.offset)
-			disk.Must(s.scratch.Logger, err)
+			s.scratch.Latch.Must(err)
 		}
 		if !visit(b, block.time, i == len(s.closed)-1 && len(s.open) == 0) {
 			return
@@ -173,9 +171,7 @@ func (s *Set) Each(visit func(op changelog.Op, encoded []byte)) {
 // Reset empties the set and frees its file.
 func (s *Set) Reset() {
 	if s.file != nil {
-		if err := s.file.Close(); err != nil && !errors.Is(err, os.ErrClosed) {
-			s.scratch.Logger.Warn("closing a scratch file", "error", err)
-		}
+		_ = s.file.Close() // it has no name, and its content is no longer needed
 	}
 	if cap(s.open) > 2*blockSize {
 		s.open = nil

@@ -1,11 +1,9 @@
-// Package disk holds the file operations that must be safe across a power loss.
+// Package disk holds the file operations that must be safe across a power loss, and the latch that stops an engine when one fails.
 package disk
 
 import (
 	"errors"
 	"io"
-	"log/slog"
-	"os"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -76,13 +74,4 @@ func ReadFile(fs vfs.FS, path string) ([]byte, error) {
 	}
 	content, err := io.ReadAll(file)
 	return content, errors.Join(err, file.Close())
-}
-
-// Must ends the process if err is not nil. State in memory cannot be rolled
-// back, so after a failed write only recovery from the log is safe.
-func Must(logger *slog.Logger, err error) {
-	if err != nil {
-		logger.Error("storage failed; exiting, so that the next start recovers from the log", "error", err)
-		os.Exit(1)
-	}
 }

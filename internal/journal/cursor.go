@@ -39,6 +39,9 @@ func (c *Cursor) Close() {
 
 // Next returns the next record, whose payload is valid until the next call, or false if there is none yet.
 func (c *Cursor) Next() (Record, bool, error) {
+	if err := c.journal.latch.Err(); err != nil {
+		return Record{}, false, err
+	}
 	for {
 		if c.in.offset >= c.limit {
 			if more, err := c.advance(); !more {

@@ -39,6 +39,7 @@ type Journal struct {
 	fs          vfs.FS
 	dir         string
 	logger      *slog.Logger
+	latch       *disk.Latch
 	segmentSize int64
 	synced      atomic.Uint64
 	syncs       atomic.Int64
@@ -88,6 +89,7 @@ func (j *Journal) Append(r Record) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for len(j.filling.buffer) >= maxBuffered {
+		j.latch.Check()
 		j.work.Signal()
 		j.room.Wait()
 	}
@@ -143,7 +145,7 @@ func (j *Journal) commit(seq uint64) *round {
 	return r
 }
 
-// Await returns once the commit that holds transaction seq is on disk.
+// Await returns once the commit that holds transaction seq is on disk. It unwinds if the latch trips first.
 func (j *Journal) Await(seq uint64) {
 	if j.synced.Load() >= seq {
 		return
@@ -155,7 +157,15 @@ func (j *Journal) Await(seq uint64) {
 	}
 	j.mu.Unlock()
 	if j.synced.Load() < seq {
-		<-r.done
+		j.awaitRound(r)
+	}
+}
+
+func (j *Journal) awaitRound(r *round) {
+	select {
+	case <-r.done:
+	case <-j.latch.Context().Done():
+		j.latch.Check()
 	}
 }
 
@@ -172,7 +182,7 @@ func (j *Journal) Rotate() {
 	r.rotate = true
 	j.work.Signal()
 	j.mu.Unlock()
-	<-r.done
+	j.awaitRound(r)
 }
 
 // Close syncs what is committed and closes the log.
@@ -187,6 +197,7 @@ func (j *Journal) Close() error {
 
 func (j *Journal) syncLoop() {
 	defer close(j.stopped)
+	defer j.latch.Recover(nil)
 	var spare []byte
 	for {
 		r := j.takeRound(spare)
@@ -195,16 +206,29 @@ func (j *Journal) syncLoop() {
 		}
 		j.write(r.buffer[:r.commitEnd])
 		if r.commitEnd > 0 {
-			disk.Must(j.logger, j.file.SyncData())
+			j.latch.Must(j.file.SyncData())
+			j.latch.Check()
 			j.syncs.Add(1)
 			j.publish(r.commitSeq)
 		}
 		if len(j.unnoted) == 0 && j.written > 0 && (r.rotate || j.written >= j.segmentSize) {
-			disk.Must(j.logger, j.startSegment())
+			j.latch.Must(j.startSegment())
 		}
 		j.write(r.buffer[r.commitEnd:])
 		close(r.done)
 		spare = r.buffer
+	}
+}
+
+// releaseWaiters wakes all who wait on a condition or a channel, once the latch has tripped.
+func (j *Journal) releaseWaiters() {
+	j.mu.Lock()
+	j.room.Broadcast()
+	j.mu.Unlock()
+	j.index.Lock()
+	defer j.index.Unlock()
+	for channel := range j.watchers {
+		j.wake(channel)
 	}
 }
 
@@ -240,7 +264,7 @@ func (j *Journal) write(records []byte) {
 		j.unnoted, rest = append(j.unnoted, noted{header(rest).record(), int64(size)}), rest[size:]
 	}
 	_, err := j.file.WriteAt(records, j.written)
-	disk.Must(j.logger, err)
+	j.latch.Must(err)
 	j.written += int64(len(records))
 }
 
@@ -283,7 +307,8 @@ func (j *Journal) startSegment() error {
 	return err
 }
 
-// Watch returns a channel that is closed when the given one next has durable records, or at Wake.
+// Watch returns a channel that is closed when the given one next has durable records, at Wake, or when the latch trips.
+// Take it before reading, because Cursor.Next is what reports a failure.
 func (j *Journal) Watch(channel uint64) <-chan struct{} {
 	j.index.Lock()
 	defer j.index.Unlock()

@@ -11,7 +11,11 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/joinery/joinery/internal/disk"
 )
+
+var quiet = slog.New(slog.DiscardHandler)
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -21,7 +25,7 @@ func must(t testing.TB, err error) {
 }
 
 func openAt(dir string, segmentSize int64) (*Journal, error) {
-	return Open(vfs.Default, dir, segmentSize, slog.New(slog.DiscardHandler))
+	return Open(vfs.Default, dir, segmentSize, quiet, disk.NewLatch(quiet, nil))
 }
 
 // written returns a folder with transactions 1 to count, each with two records on channel 1 and one on channel 2.
@@ -130,7 +134,7 @@ func FuzzOpen(f *testing.F) {
 		must(t, err)
 		_, err = file.Write(slices.Clone(content))
 		must(t, errors.Join(err, file.Close(), files.Rename("/1"+segmentSuffix, fmt.Sprintf("/%020d%s", 1, segmentSuffix))))
-		j, err := Open(files, "/", DefaultSegmentSize, slog.New(slog.DiscardHandler))
+		j, err := Open(files, "/", DefaultSegmentSize, quiet, disk.NewLatch(quiet, nil))
 		if err != nil {
 			return
 		}

@@ -1,12 +1,13 @@
 package journal
 
 import (
-	"log/slog"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/joinery/joinery/internal/disk"
 )
 
 func TestLingeringCommitsShareASync(t *testing.T) {
@@ -21,7 +22,7 @@ func TestLingeringCommitsShareASync(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				j, err := Open(vfs.NewMem(), "log", DefaultSegmentSize, slog.New(slog.DiscardHandler))
+				j, err := Open(vfs.NewMem(), "log", DefaultSegmentSize, quiet, disk.NewLatch(quiet, nil))
 				must(t, err)
 				for seq := uint64(1); seq <= 2; seq++ {
 					j.CommitLingering(seq)

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,9 +24,9 @@ const (
 )
 
 // Open opens or creates the log in dir. It cuts off an unfinished commit, and fails on damage before that.
-func Open(files vfs.FS, dir string, segmentSize int64, logger *slog.Logger) (*Journal, error) {
+func Open(files vfs.FS, dir string, segmentSize int64, logger *slog.Logger, latch *disk.Latch) (*Journal, error) {
 	j := &Journal{
-		fs: files, dir: dir, logger: logger, segmentSize: segmentSize, filling: newRound(nil),
+		fs: latch.Guard(files), dir: dir, logger: logger, latch: latch, segmentSize: segmentSize, filling: newRound(nil),
 		floors: map[uint64]uint64{}, watchers: map[uint64]chan struct{}{}, stopped: make(chan struct{}),
 	}
 	j.work.L, j.room.L = &j.mu, &j.mu
@@ -35,6 +36,7 @@ func Open(files vfs.FS, dir string, segmentSize int64, logger *slog.Logger) (*Jo
 	if err := j.load(); err != nil {
 		return nil, err
 	}
+	context.AfterFunc(latch.Context(), j.releaseWaiters)
 	go j.syncLoop()
 	return j, nil
 }

@@ -27,7 +27,7 @@ func (b *bookmark) read(m *Map, key []byte) ([]byte, bool) {
 
 func (b *bookmark) release(s *Store) {
 	if b != nil && b.iter != nil {
-		s.must(b.iter.Close())
+		s.latch.Trip(b.iter.Close())
 		b.iter = nil
 	}
 }

@@ -7,11 +7,13 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/joinery/joinery/internal/disk"
 )
 
 // Close fails if a bookmark is left open.
 func TestReadsInOrderSeeEveryWriteThroughSpills(t *testing.T) {
-	s, err := Open(vfs.NewMem(), "/", testMemory, slog.Default())
+	s, err := Open(vfs.NewMem(), "/", testMemory, slog.Default(), disk.NewLatch(slog.Default(), nil))
 	if err != nil {
 		t.Fatal(err)
 	}

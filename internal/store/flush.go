@@ -77,7 +77,7 @@ func (f *tableFile) Write(p []byte) error {
 func (f *tableFile) Finish() error {
 	return errors.Join(f.buffer.Flush(), f.file.Sync(), f.file.Close())
 }
-func (f *tableFile) Abort() { _ = f.file.Close() } // the failure that led here ends the process
+func (f *tableFile) Abort() { _ = f.file.Close() } // the failure that led here trips the latch
 
 // A tableSet is sorted tables that do not overlap.
 type tableSet struct {

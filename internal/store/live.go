@@ -152,6 +152,8 @@ func (l *Live) Checkpoint(seq uint64, durable func(seq uint64)) {
 	l.running, l.logged = done, 0
 	go func() {
 		defer close(done)
+		defer s.latch.Recover(nil)
+		defer s.latch.TripOnPanic()
 		durable(seq)
 		s.write(job)
 		l.checkpointed.Store(seq)
@@ -171,6 +173,7 @@ func (l *Live) await() {
 		<-l.running
 		l.running = nil
 	}
+	l.store.latch.Check()
 }
 
 func (l *Live) idle() bool {

@@ -3,7 +3,7 @@
 //
 // Pebble is written only by ingesting sorted tables, each atomically, so it
 // needs no write-ahead log: the journal holds the deltas since the checkpoint.
-// A failure to read or write it ends the process.
+// A failure to read or write it trips the engine's disk.Latch.
 package store
 
 import (
@@ -16,7 +16,6 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/joinery/joinery/internal/disk"
@@ -41,7 +40,7 @@ type Store struct {
 	dir     string
 	db      *pebble.DB
 	options *pebble.Options
-	logger  *slog.Logger
+	latch   *disk.Latch
 
 	budget   int64 // for arenas and their indexes
 	resident atomic.Int64
@@ -53,23 +52,20 @@ type Store struct {
 }
 
 // Open opens the state under dir, to be kept within memory bytes.
-func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger) (*Store, error) {
-	// The rest is for Pebble's cache, for sorting a checkpoint and for garbage not yet collected.
-	s := &Store{fs: files, dir: dir, logger: logger, budget: memory / 2}
+func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger, latch *disk.Latch) (_ *Store, err error) {
+	// The other half is for Pebble's cache, for sorting a checkpoint and for garbage not yet collected.
+	s := &Store{fs: latch.Guard(files), dir: dir, latch: latch, budget: memory / 2}
+	defer func() {
+		if err != nil && s.db != nil {
+			err = errors.Join(err, s.db.Close())
+		}
+	}()
+	defer latch.Recover(&err)
+	defer latch.TripOnPanic() // Pebble panics if it cannot sync a folder
 	if err := s.prepareFolders(); err != nil {
 		return nil, err
 	}
-	s.options = &pebble.Options{
-		FS:                 files,
-		FormatMajorVersion: pebble.FormatTableFormatV6,
-		DisableWAL:         true,
-		CacheSize:          memory / 8,
-		MemTableSize:       256 << 10,
-		Logger:             pebbleLogger{logger},
-	}
-	s.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	s.options.EnsureDefaults()
-	var err error
+	s.options = pebbleOptions(s.fs, memory/8, logger, latch)
 	if s.db, err = pebble.Open(s.path(stateDir), s.options); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", s.path(stateDir), err)
 	}
@@ -84,7 +80,8 @@ func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger) (*Store, 
 		s.Reserve(id)
 		s.Live.Map(id)
 	}
-	return s, disk.SyncDir(files, dir)
+	s.must(disk.SyncDir(files, dir))
+	return s, nil
 }
 
 func (s *Store) prepareFolders() error {
@@ -102,7 +99,9 @@ func (s *Store) prepareFolders() error {
 
 // Close waits for a running checkpoint and closes Pebble. Every View must be closed first.
 func (s *Store) Close() error {
-	s.Live.await()
+	if running := s.Live.Running(); running != nil {
+		<-running
+	}
 	return s.db.Close()
 }
 
@@ -125,7 +124,11 @@ func (s *Store) path(parts ...string) string {
 	return s.fs.PathJoin(append([]string{s.dir}, parts...)...)
 }
 
-func (s *Store) must(err error) { disk.Must(s.logger, err) }
+// must unwinds if err is not nil, and also if Pebble has reported a failure only to its logger.
+func (s *Store) must(err error) {
+	s.latch.Trip(err)
+	s.latch.Check()
+}
 
 func storedKey(dst []byte, id uint64, key []byte) []byte {
 	return append(binary.BigEndian.AppendUint64(dst, id), key...)
@@ -144,30 +147,17 @@ func (s *Store) read(from pebble.Reader, id uint64, key []byte) ([]byte, bool) {
 func (s *Store) iterate(from pebble.Reader, id uint64) *pebble.Iterator {
 	bounds := storedKey(storedKey(make([]byte, 0, 2*idSize), id, nil), id+1, nil)
 	iter, err := from.NewIter(&pebble.IterOptions{LowerBound: bounds[:idSize], UpperBound: bounds[idSize:], UseL6Filters: true})
-	s.must(err)
+	s.latch.Must(err)
 	return iter
 }
 
 func (s *Store) storedIDs() (ids []uint64) {
 	iter, err := s.db.NewIter(nil)
-	s.must(err)
+	s.latch.Must(err)
 	for next := uint64(1); iter.SeekGE(storedKey(nil, next, nil)); next++ {
 		next = binary.BigEndian.Uint64(iter.Key())
 		ids = append(ids, next)
 	}
 	s.must(iter.Close())
 	return ids
-}
-
-type pebbleLogger struct{ logger *slog.Logger }
-
-func (l pebbleLogger) Infof(format string, args ...any) { l.logger.Debug(fmt.Sprintf(format, args...)) }
-
-func (l pebbleLogger) Errorf(format string, args ...any) {
-	l.logger.Error(fmt.Sprintf(format, args...))
-}
-
-// Fatalf must not return: Pebble would then report the failed write as done.
-func (l pebbleLogger) Fatalf(format string, args ...any) {
-	disk.Must(l.logger, fmt.Errorf(format, args...))
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/joinery/joinery/internal/disk"
 )
 
 const testMemory = 64 << 10
@@ -28,7 +30,7 @@ type fixture struct {
 
 func (f *fixture) start() {
 	var err error
-	if f.Store, err = Open(f.files, "/", testMemory, slog.Default()); err != nil {
+	if f.Store, err = Open(f.files, "/", testMemory, slog.Default(), disk.NewLatch(slog.Default(), nil)); err != nil {
 		f.t.Fatal(err)
 	}
 	for seq := f.Live.Checkpointed(); seq < uint64(len(f.log)); seq++ {
@@ -118,7 +120,7 @@ func TestAMapMatchesItsModelThroughSpillsAndCrashes(t *testing.T) {
 }
 
 func TestADroppedMapLeavesTheDiskWithTheNextCheckpoint(t *testing.T) {
-	s, err := Open(vfs.NewMem(), "/", testMemory, slog.Default())
+	s, err := Open(vfs.NewMem(), "/", testMemory, slog.Default(), disk.NewLatch(slog.Default(), nil))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -138,7 +140,7 @@ func TestADroppedMapLeavesTheDiskWithTheNextCheckpoint(t *testing.T) {
 }
 
 func TestALoadLargerThanMemoryKeepsEveryKeyAndFindsRepeats(t *testing.T) {
-	s, err := Open(vfs.NewMem(), "/", testMemory, slog.Default())
+	s, err := Open(vfs.NewMem(), "/", testMemory, slog.Default(), disk.NewLatch(slog.Default(), nil))
 	if err != nil {
 		t.Fatal(err)
 	}

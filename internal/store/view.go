@@ -27,7 +27,7 @@ func (m *Map) View() *View {
 // Close releases the view.
 func (v *View) Close() {
 	if v.stored != nil {
-		v.store.must(v.stored.Close())
+		v.store.latch.Trip(v.stored.Close())
 	}
 }
 
