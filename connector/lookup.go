@@ -29,6 +29,15 @@ type Index interface {
 	Find(ctx context.Context, request Request, found func(key int, encoded []byte)) error
 }
 
+// CachingIndex is an Index that can answer some keys at once. A post whose keys are all answered so runs only
+// once; otherwise it runs again after Find has answered the rest.
+type CachingIndex interface {
+	Index
+	// FindCached is Find for the keys that need no I/O. It appends the numbers of the others to missed.
+	// It must not wait, since the caller holds a lock.
+	FindCached(request Request, found func(key int, encoded []byte), missed []int) []int
+}
+
 // Request is one batch of keys, valid only during Find.
 type Request struct {
 	// Keys are distinct, and each is the index's columns as row.AppendValues encodes them, with no NULL.

@@ -90,11 +90,12 @@ func (f *fedLookup) Index(schema *row.Schema, columns []int) (connector.Index, e
 	if first && f.ctx.Err() == nil {
 		f.worker.Go(f.follow)
 	}
-	return gatedIndex{index, f}, nil
+	return gatedIndex{index.(connector.CachingIndex), f}, nil
 }
 
+// gatedIndex holds back loads until the binlog is followed. The cache is empty until then, so FindCached need not wait.
 type gatedIndex struct {
-	connector.Index
+	connector.CachingIndex
 	owner *fedLookup
 }
 
@@ -105,7 +106,7 @@ func (g gatedIndex) Find(ctx context.Context, request connector.Request, found f
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	return g.Index.Find(ctx, request, found)
+	return g.CachingIndex.Find(ctx, request, found)
 }
 
 func (f *fedLookup) follow() {

@@ -79,6 +79,23 @@ func (s *search) deliver(key int, rows []byte) {
 }
 
 func (x *index) Find(ctx context.Context, request connector.Request, found func(key int, encoded []byte)) (err error) {
+	s := x.searchMemory(request, found)
+	for len(s.missed) > 0 && err == nil {
+		err = x.resolve(ctx, s)
+	}
+	x.endSearch(s)
+	return err
+}
+
+// FindCached implements connector.CachingIndex.
+func (x *index) FindCached(request connector.Request, found func(key int, encoded []byte), missed []int) []int {
+	s := x.searchMemory(request, found)
+	defer x.endSearch(s)
+	return append(missed, s.missed...)
+}
+
+// searchMemory answers the keys that memory holds, and leaves the others in the search's missed.
+func (x *index) searchMemory(request connector.Request, found func(key int, encoded []byte)) *search {
 	s := searches.Get().(*search)
 	s.Request, s.found, s.missed, s.due = request, found, s.missed[:0], s.due[:0]
 	s.nameKeys(x)
@@ -94,9 +111,10 @@ func (x *index) Find(ctx context.Context, request connector.Request, found func(
 	}
 	x.mu.RUnlock()
 	x.answered[tierMemory].Add(int64(len(request.Keys) - len(s.missed)))
-	for len(s.missed) > 0 && err == nil {
-		err = x.resolve(ctx, s)
-	}
+	return s
+}
+
+func (x *index) endSearch(s *search) {
 	if len(s.due) > 0 {
 		x.refreshAhead(s)
 	}
@@ -104,7 +122,6 @@ func (x *index) Find(ctx context.Context, request connector.Request, found func(
 	if cap(s.names) <= maxKeptNames {
 		searches.Put(s)
 	}
-	return err
 }
 
 // recall answers a key from memory if it can.
