@@ -13,6 +13,7 @@ import (
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/kafkatable"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -72,7 +73,8 @@ func (s *sink) Write(ctx context.Context, schema *row.Schema, changes []changelo
 		s.encoder, s.ahead = encoder, nil
 	}
 	written, start := 0, time.Now()
-	for pause := firstPause; ; pause *= 2 {
+	backoff := retry.Backoff{First: firstPause, Max: retryWindow}
+	for {
 		n, err := s.attempt(ctx, changes[written:])
 		written += n
 		if err == nil {
@@ -82,13 +84,12 @@ func (s *sink) Write(ctx context.Context, schema *row.Schema, changes []changelo
 		if ctx.Err() != nil {
 			return written, ctx.Err()
 		}
+		pause := backoff.Next()
 		if !isPassing(err) || time.Since(start)+pause > retryWindow {
 			return written, fmt.Errorf("topic '%s': %w", s.topic, err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return written, ctx.Err()
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return written, err
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 // A sink's XA transactions have two names, which it uses in turn. The checkpoint tells which of them is to be committed,
@@ -164,10 +165,8 @@ func (s *sink) endPrepared(ctx context.Context, conn *sql.Conn, commits func(bat
 		} else if errorNumber(err) != errXAExists {
 			return err
 		}
-		select {
-		case <-time.After(handoverTime):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := retry.Sleep(ctx, handoverTime); err != nil {
+			return err
 		}
 		statement := "XA ROLLBACK "
 		if commits(batch) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/internal/jdbc"
 )
 
 const (
@@ -64,7 +65,7 @@ var (
 	cdcAddressOptions = []string{"hostname", "port", "database-name", "server-id", "connect.timeout"}
 )
 
-func readCDCOptions(options *connector.Options) (endpoint, replicaIDs) {
+func readCDCOptions(options *connector.Options) (jdbc.Endpoint, replicaIDs) {
 	if mode := options.String("scan.startup.mode", "initial"); !strings.EqualFold(mode, "initial") {
 		options.Fail("scan.startup.mode", "is '%s', but a table always holds every row, so it must be 'initial'", mode)
 	}
@@ -78,20 +79,20 @@ func readCDCOptions(options *connector.Options) (endpoint, replicaIDs) {
 		}
 	}
 	at := readCDCEndpoint(options)
-	at.database = options.String("database-name", at.database)
-	at.connectTimeout = cmp.Or(options.Duration("connect.timeout", 0), at.connectTimeout)
+	at.Database = options.String("database-name", at.Database)
+	at.ConnectTimeout = cmp.Or(options.Duration("connect.timeout", 0), at.ConnectTimeout)
 	return at, readReplicaIDs(options)
 }
 
 // readCDCEndpoint takes either a 'url', or Flink CDC's options, from which it makes one.
-func readCDCEndpoint(options *connector.Options) endpoint {
+func readCDCEndpoint(options *connector.Options) jdbc.Endpoint {
 	if _, set := options.Lookup("url"); set {
 		for _, key := range append(options.Keys(propertyPrefix), "hostname", "port") {
 			if _, set := options.Lookup(key); set {
 				options.Fail(key, "cannot be set together with 'url'; remove one")
 			}
 		}
-		return readEndpoint(options)
+		return jdbc.ReadOptions(options)
 	}
 	host, port := options.Required("hostname"), options.Int("port", 3306, 1, 65535)
 	if strings.ContainsAny(host, "/?#@,() ") || strings.Count(host, ":") == 1 {
@@ -108,7 +109,7 @@ func readCDCEndpoint(options *connector.Options) endpoint {
 		"username": options.Required("username"), "password": options.String("password", ""),
 	})
 	inner.ResolvePath = options.ResolvePath
-	at := readEndpoint(inner)
+	at := jdbc.ReadOptions(inner)
 	warnings, err := inner.Check()
 	if err != nil {
 		options.Fail(propertyPrefix+"*", "%s", strings.TrimPrefix(err.Error(), "option 'url' "))

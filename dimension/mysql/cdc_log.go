@@ -15,6 +15,7 @@ import (
 
 	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/dimension/internal/binlog"
+	"github.com/joinery/joinery/internal/jdbc"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -30,11 +31,11 @@ const (
 )
 
 // binlogs is one for the process, so that all tables of a server and account share a connection.
-var binlogs = sharedLogs{open: map[endpoint]*serverLog{}}
+var binlogs = sharedLogs{open: map[jdbc.Endpoint]*serverLog{}}
 
 type sharedLogs struct {
 	mu   sync.Mutex
-	open map[endpoint]*serverLog
+	open map[jdbc.Endpoint]*serverLog
 }
 
 // serverLog is a server's binlog, as one account reads it.
@@ -57,10 +58,10 @@ type logShare struct {
 	release func() error
 }
 
-func (s *sharedLogs) acquire(at endpoint, ids replicaIDs, logger *slog.Logger) (logShare, error) {
+func (s *sharedLogs) acquire(at jdbc.Endpoint, ids replicaIDs, logger *slog.Logger) (logShare, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	at.database = ""
+	at.Database = ""
 	l := s.open[at]
 	if l == nil {
 		pool, err := pools.acquire(at, logger)
@@ -198,9 +199,10 @@ func (l *serverLog) recentSurvey(ctx context.Context) (survey, error) {
 func (l *serverLog) locate(ctx context.Context) (binlog.Server, error) {
 	s, err := l.survey(ctx)
 	at, ids := l.base.server.at, l.ids.Load()
+	driver := at.Config(slog.Default())
 	return binlog.Server{
-		Address: at.address, User: at.user, Password: at.password,
-		TLS: at.config(slog.Default()).TLS, TLSOptional: at.sslMode == sslPreferred,
+		Address: at.Address, User: at.User, Password: at.Password,
+		TLS: driver.TLS, TLSOptional: driver.AllowFallbackToPlaintext,
 		MariaDB: isMariaDB(s.version), ReplicaID: ids.low + rand.Uint32N(ids.high-ids.low+1), End: s.end,
 	}, err
 }
@@ -211,7 +213,7 @@ func (l *serverLog) await(ctx context.Context, f *binlog.Follower, patience time
 	if _, explained := errors.AsType[*problem.Error](err); err == nil || explained || errors.Is(err, binlog.ErrBehind) || ctx.Err() != nil {
 		return at, err
 	}
-	address := l.base.server.at.address
+	address := l.base.server.at.Address
 	switch refusal, refused := errors.AsType[*binlog.Refusal](err); {
 	case !refused:
 		return at, dimension.Unreachable(problem.New(problem.SourceFailed,
@@ -240,7 +242,7 @@ func (l *serverLog) explainQuery(ctx context.Context, s survey, err error) error
 
 func (l *serverLog) wrongSetting(fault string) error {
 	return problem.New(problem.SourceFailed, "cannot follow the binlog of MySQL at %s: %s, or use 'connector' = 'jdbc', which needs only SELECT",
-		l.base.server.at.address, fault)
+		l.base.server.at.Address, fault)
 }
 
 func (l *serverLog) missingGrant(privilege string) error {
@@ -248,7 +250,7 @@ func (l *serverLog) missingGrant(privilege string) error {
 	if privilege != "REPLICATION SLAVE" {
 		grants += ", REPLICATION SLAVE"
 	}
-	return l.wrongSetting("the account lacks the " + privilege + " privilege; run GRANT " + grants + " ON *.* TO " + row.QuoteName(l.base.server.at.user))
+	return l.wrongSetting("the account lacks the " + privilege + " privilege; run GRANT " + grants + " ON *.* TO " + row.QuoteName(l.base.server.at.User))
 }
 
 // fault names the setting that keeps a database's rows out of the log, if there is one.
@@ -310,7 +312,7 @@ func (l *serverLog) check(ctx context.Context, databases ...string) error {
 		return err
 	}
 	return dimension.Unreachable(problem.New(problem.SourceFailed, "MySQL at %s did not send its binlog within %s; try again",
-		l.base.server.at.address, joinPatience))
+		l.base.server.at.Address, joinPatience))
 }
 
 // checkTable is check for all that a table reads, and all that cascades to it.

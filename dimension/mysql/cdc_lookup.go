@@ -12,6 +12,7 @@ import (
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/dimension/internal/binlog"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -161,7 +162,7 @@ func (f *fedLookup) invalidate() {
 	work := k.backlog()
 	if work.isLost() || !f.repeat.IsZero() && time.Now().After(f.repeat) {
 		// The loss stays until the layout can be read.
-		err := cmp.Or(sleepUntil(f.ctx, work.loss.at.Add(commitGrace)), k.loadLayouts(f.ctx))
+		err := cmp.Or(retry.Sleep(f.ctx, time.Until(work.loss.at.Add(commitGrace))), k.loadLayouts(f.ctx))
 		if f.ctx.Err() == nil && !errors.Is(err, dimension.ErrUnreachable) {
 			f.Changed(k.schema, nil)
 		}

@@ -23,6 +23,7 @@ import (
 	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/dimension/internal/binlog"
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -194,7 +195,7 @@ func (f *fedTable) mustRescan(scan connector.Scan) bool {
 // rescan reads the whole table, after taking its position. What the log brings meanwhile is read again afterwards.
 func (f *fedTable) rescan(ctx context.Context, at binlog.Position, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
 	if scan.Reason == connector.Periodic {
-		if err := sleepUntil(ctx, f.restUntil); err != nil {
+		if err := retry.Sleep(ctx, time.Until(f.restUntil)); err != nil {
 			return connector.Version{}, err
 		}
 	}
@@ -205,7 +206,7 @@ func (f *fedTable) rescan(ctx context.Context, at binlog.Position, scan connecto
 	// In this order, a loss that takes pending keys with it is seen.
 	at = k.resumePoint(at, nil)
 	covered := k.backlog().loss
-	if err := sleepUntil(ctx, covered.at.Add(commitGrace)); err != nil {
+	if err := retry.Sleep(ctx, time.Until(covered.at.Add(commitGrace))); err != nil {
 		return connector.Version{}, err
 	}
 	began := time.Now()
@@ -221,15 +222,6 @@ func (f *fedTable) rescan(ctx context.Context, at binlog.Position, scan connecto
 		mark.Repeat = repeat
 	}
 	return f.marked(version, mark, func() { k.madeGood(covered) })
-}
-
-func sleepUntil(ctx context.Context, moment time.Time) error {
-	select {
-	case <-time.After(time.Until(moment)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // marked gives a version its position, and calls committed if the engine takes it.

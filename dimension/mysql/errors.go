@@ -67,7 +67,7 @@ func (t *table) explain(ctx context.Context, err error, rejected problem.Code) e
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	address := t.server.at.address
+	address := t.server.at.Address
 	switch answer := serverError(err); {
 	case answer.Number == errAccessDenied || answer.Number == errAccessDeniedSocket:
 		return problem.New(problem.SourceFailed, "MySQL at %s refused the account: %s; check 'username' and 'password'",
@@ -94,20 +94,20 @@ func (t *table) explainConnection(err error, verb string) error {
 	switch {
 	case untrusted:
 		return problem.New(problem.SourceFailed, "cannot secure the connection to MySQL at %s: %v; check sslMode and sslCa in 'url'; "+
-			"to encrypt without checking the certificate, use sslMode=REQUIRED, or useSsl=true with trustServerCertificate=true", at.address, err)
+			"to encrypt without checking the certificate, use sslMode=REQUIRED, or useSsl=true with trustServerCertificate=true", at.Address, err)
 	case errors.Is(err, mysql.ErrNoTLS) || isNetwork && network.Op == "remote error":
 		return problem.New(problem.SourceFailed, "cannot secure the connection to MySQL at %s: %v; check sslMode and sslCa in 'url'",
-			at.address, err)
+			at.Address, err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return unreachable("MySQL at %s did not answer within %s; check that it is running and that the address is right",
-			at.address, at.connectTimeout)
+			at.Address, at.ConnectTimeout)
 	case isNetwork:
-		return unreachable("cannot reach MySQL at %s: %v; check that it is running and that the address is right", at.address, network.Err)
+		return unreachable("cannot reach MySQL at %s: %v; check that it is running and that the address is right", at.Address, network.Err)
 	case errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return unreachable("cannot %s %s: the connection to %s was cut, or silent for %s; check that MySQL is running, "+
-			"or for a slow query raise socketTimeout in 'url'", verb, t.label, at.address, at.socketTimeout)
+			"or for a slow query raise socketTimeout in 'url'", verb, t.label, at.Address, at.SocketTimeout)
 	default:
-		return problem.New(problem.SourceFailed, "cannot %s %s at %s: %v", verb, t.label, at.address, err)
+		return problem.New(problem.SourceFailed, "cannot %s %s at %s: %v", verb, t.label, at.Address, err)
 	}
 }

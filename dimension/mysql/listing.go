@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 const (
@@ -37,10 +38,8 @@ func (m *monitor) readSettled(ctx context.Context, conn *sql.Conn) (listing, err
 	if err != nil || m.known != nil && maps.EqualFunc(first, m.known, entry.equal) {
 		return first, err
 	}
-	select {
-	case <-time.After(settlePause):
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := retry.Sleep(ctx, settlePause); err != nil {
+		return nil, err
 	}
 	second, err := m.read(ctx, conn)
 	if err != nil {

@@ -66,8 +66,8 @@ func (l *lookup) fetch(ctx context.Context, by *partial.Matcher, keys [][]byte, 
 	// The deadline also bounds the wait for a connection, which the driver's timeouts do not.
 	at := l.table.server.at
 	limited, cancel := ctx, func() {}
-	if at.socketTimeout > 0 {
-		limited, cancel = context.WithTimeout(ctx, at.connectTimeout+at.socketTimeout)
+	if at.SocketTimeout > 0 {
+		limited, cancel = context.WithTimeout(ctx, at.ConnectTimeout+at.SocketTimeout)
 	}
 	defer cancel()
 	asked := false
@@ -84,7 +84,7 @@ func (l *lookup) fetch(ctx context.Context, by *partial.Matcher, keys [][]byte, 
 	l.columns.Store(nil)
 	if errors.Is(limited.Err(), context.DeadlineExceeded) && ctx.Err() == nil {
 		return dimension.Unreachable(problem.New(problem.SourceFailed, "MySQL at %s did not answer a lookup in %s within %s; "+
-			"index the joined columns, or raise socketTimeout in 'url'", at.address, l.table.label, at.socketTimeout))
+			"index the joined columns, or raise socketTimeout in 'url'", at.Address, l.table.label, at.SocketTimeout))
 	}
 	return err
 }

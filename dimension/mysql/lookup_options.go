@@ -3,12 +3,13 @@ package mysql
 import (
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension/partial"
+	"github.com/joinery/joinery/internal/bytesize"
 )
 
 const (
@@ -104,15 +105,13 @@ func readCacheBytes(options *connector.Options) int64 {
 	if !set {
 		return defaultCacheBytes
 	}
-	text := strings.ToLower(strings.TrimSpace(written))
-	digits := strings.TrimRight(text, "kmgib ")
-	unit := map[string]int64{"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}[strings.TrimRight(strings.TrimSpace(text[len(digits):]), "ib")]
-	n, err := strconv.ParseInt(digits, 10, 64)
-	if err != nil || unit == 0 || n < 1 || n > maxCacheBytes/unit {
+	size, ok := bytesize.Parse(written)
+	// A bare number is refused, since its writer may have meant megabytes.
+	if !ok || size < 1<<10 || size > maxCacheBytes || !strings.ContainsFunc(written, unicode.IsLetter) {
 		options.Fail(optionMaxMemory, "is '%s', but must be a size from '1 kb' to '64 gb', such as '256 mb'", written)
 		return defaultCacheBytes
 	}
-	return n * unit
+	return size
 }
 
 func (t *table) readReload(options *connector.Options) {

@@ -14,6 +14,7 @@ import (
 
 	mysqlsink "github.com/joinery/joinery/changelog/mysql"
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/jdbc"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -23,7 +24,7 @@ func Monitor(def connector.Definition) (connector.Monitor, error) {
 	options := def.Options
 	logger := cmp.Or(def.Logger, slog.Default())
 	at, derived, ids := readMonitorSource(options)
-	if at.database == "" {
+	if at.Database == "" {
 		options.Fail("url", "names no database; end it with /DATABASE")
 	}
 	options.Required("tables")
@@ -31,8 +32,8 @@ func Monitor(def connector.Definition) (connector.Monitor, error) {
 		pattern: readPattern(options, "tables"),
 		derived: derived,
 		base: table{
-			database: at.database,
-			label:    "MySQL database " + row.QuoteName(at.database),
+			database: at.Database,
+			label:    "MySQL database " + row.QuoteName(at.Database),
 			schedule: options.Schedule(),
 			anySize:  options.Choice("lookup.cache", "", "FULL") == "FULL",
 			excluded: readExclusion(options),
@@ -55,12 +56,12 @@ func Monitor(def connector.Definition) (connector.Monitor, error) {
 }
 
 // readMonitorSource returns the options that a monitor gives all its tables, and ids if those follow the binlog.
-func readMonitorSource(options *connector.Options) (at endpoint, derived connector.Derived, ids *replicaIDs) {
+func readMonitorSource(options *connector.Options) (at jdbc.Endpoint, derived connector.Derived, ids *replicaIDs) {
 	kind := options.Choice("connector", "jdbc", "jdbc", cdcConnector)
 	derived.Set = map[string]string{"connector": kind}
 	if kind != cdcConnector {
 		derived.Inherit = []string{"url", "username", "password", "refresh-interval", "max-staleness", "lookup.cache"}
-		return readEndpoint(options), derived, nil
+		return jdbc.ReadOptions(options), derived, nil
 	}
 	derived.Inherit = slices.Concat([]string{"url", "username", "password", "max-staleness", "lookup.cache"},
 		cdcAddressOptions, options.Keys(propertyPrefix))

@@ -14,12 +14,13 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/internal/jdbc"
 	"github.com/joinery/joinery/row"
 )
 
 func openJDBC(def connector.Definition, cache dimension.Cache) (connector.Table, error) {
 	logger := cmp.Or(def.Logger, slog.Default())
-	at := readEndpoint(def.Options)
+	at := jdbc.ReadOptions(def.Options)
 	t, id, err := newTable(def, at)
 	if err != nil {
 		return connector.Table{}, err
@@ -47,18 +48,18 @@ func openJDBC(def connector.Definition, cache dimension.Cache) (connector.Table,
 }
 
 // newTable reads the options that say which rows a table has. The caller must close it.
-func newTable(def connector.Definition, at endpoint) (*table, dimension.Identity, error) {
+func newTable(def connector.Definition, at jdbc.Endpoint) (*table, dimension.Identity, error) {
 	t := &table{declared: def.Schema, metadata: def.Metadata, monitored: def.Monitored, zone: def.Zone, schedule: def.Options.Schedule()}
 	t.readSource(def.Options, at)
 	if t.spansDatabases() {
-		at.database = "" // a pattern cannot be a connection's default
+		at.Database = "" // a pattern cannot be a connection's default
 	}
 	t.excluded = readExclusion(def.Options)
 	if t.excluded != nil && (t.name == "" || !t.infers()) {
 		def.Options.Fail(excludeOption, "applies only to columns inferred from 'table-name'; remove it, and list the columns to read")
 	}
 	readTuning(def.Options)
-	definition, err := json.Marshal([]any{at.database, t.from, t.sharding != nil, def.Schema, def.Metadata, def.Options.String(excludeOption, "")})
+	definition, err := json.Marshal([]any{at.Database, t.from, t.sharding != nil, def.Schema, def.Metadata, def.Options.String(excludeOption, "")})
 	if err != nil {
 		return nil, dimension.Identity{}, err
 	}
@@ -66,8 +67,8 @@ func newTable(def connector.Definition, at endpoint) (*table, dimension.Identity
 		return nil, dimension.Identity{}, err
 	}
 	t.release = sync.OnceValue(func() error { return pools.release(t.server) })
-	id := dimension.Identity{Account: at.user + "@" + at.address, Secret: at.password}
-	id.Definition = string(definition) + t.zoneName() + at.variables
+	id := dimension.Identity{Account: at.User + "@" + at.Address, Secret: at.Password}
+	id.Definition = string(definition) + t.zoneName() + at.Variables
 	return t, id, nil
 }
 
@@ -107,7 +108,7 @@ func (t *table) Schedule() connector.Schedule { return t.schedule }
 
 func (t *table) Close() error { return t.release() }
 
-func (t *table) readSource(options *connector.Options, at endpoint) {
+func (t *table) readSource(options *connector.Options, at jdbc.Endpoint) {
 	name := options.String("table-name", "")
 	query := strings.TrimRight(options.String("query", ""), "; \t\r\n")
 	switch {
@@ -123,7 +124,7 @@ func (t *table) readSource(options *connector.Options, at endpoint) {
 		options.Fail("table-name", "is required, unless 'query' is set")
 	default:
 		database, name := splitTableName(name)
-		database = cmp.Or(database, at.database)
+		database = cmp.Or(database, at.Database)
 		t.sharding = newSharding(database, name)
 		t.locate(unquote(database), unquote(name))
 		if t.database == "" {

@@ -2,15 +2,9 @@ package mysql
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
-	"fmt"
 	"log/slog"
-	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +12,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/joinery/joinery/internal/jdbc"
 	"github.com/joinery/joinery/internal/sqltext"
 )
 
@@ -34,17 +29,17 @@ const (
 )
 
 // pools is one for the process, so that a monitor and its tables count against one limit.
-var pools = servers{open: map[endpoint]*server{}}
+var pools = servers{open: map[jdbc.Endpoint]*server{}}
 
 // servers holds the pools that are in use.
 type servers struct {
 	mu   sync.Mutex
-	open map[endpoint]*server
+	open map[jdbc.Endpoint]*server
 }
 
 // server is the pool of one endpoint.
 type server struct {
-	at         endpoint
+	at         jdbc.Endpoint
 	db         *sql.DB
 	sockets    *sync.Map // the *socket under each open driver.Conn
 	tables     int       // guarded by servers.mu
@@ -54,16 +49,16 @@ type server struct {
 	lastScan, lastLookup atomic.Pointer[time.Time] // when one last succeeded
 }
 
-func (s *servers) acquire(at endpoint, logger *slog.Logger) (*server, error) {
+func (s *servers) acquire(at jdbc.Endpoint, logger *slog.Logger) (*server, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open[at] == nil {
-		inner, err := mysql.NewConnector(at.config(logger))
+		inner, err := mysql.NewConnector(driverConfig(at, logger))
 		if err != nil {
 			return nil, err
 		}
 		sockets := new(sync.Map)
-		db := sql.OpenDB(sessionConnector{inner, at.connectTimeout, sockets, at.readerSetup()})
+		db := sql.OpenDB(sessionConnector{inner, at.ConnectTimeout, sockets, readerSetup(at)})
 		db.SetMaxOpenConns(maxConnections)
 		db.SetMaxIdleConns(maxConnections)
 		db.SetConnMaxLifetime(connectionLifetime)
@@ -99,7 +94,7 @@ func (s *server) connect(ctx context.Context) (*sql.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		pingCtx, cancel := context.WithTimeout(ctx, s.at.connectTimeout)
+		pingCtx, cancel := context.WithTimeout(ctx, s.at.ConnectTimeout)
 		err = conn.PingContext(pingCtx)
 		cancel()
 		if err == nil {
@@ -153,54 +148,10 @@ func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	return conn, nil
 }
 
-func (at endpoint) config(logger *slog.Logger) *mysql.Config {
-	config := mysql.NewConfig()
-	config.Net, config.Addr, config.DBName = "tcp", at.address, at.database
-	config.User, config.Passwd = at.user, at.password
-	config.ReadTimeout, config.WriteTimeout = at.socketTimeout, at.socketTimeout
-	config.DialFunc, config.Params = dialSocket, at.driverVariables()
-	config.Logger = slog.NewLogLogger(logger.Handler(), slog.LevelDebug)
-	config.AllowFallbackToPlaintext = at.sslMode == sslPreferred
-	if at.sslMode != sslDisabled {
-		host, _, _ := net.SplitHostPort(at.address)
-		// Go cannot check a chain without the name, so verify does the checking that the mode asks for.
-		config.TLS = &tls.Config{ServerName: host, InsecureSkipVerify: true, MinVersion: at.oldestTLS, MaxVersion: at.newestTLS}
-		if at.sslMode == sslVerifyCA || at.sslMode == sslVerifyIdentity {
-			config.TLS.VerifyConnection = func(state tls.ConnectionState) error {
-				if err := at.verify(host, state.PeerCertificates); err != nil {
-					return &tls.CertificateVerificationError{Err: err}
-				}
-				return nil
-			}
-		}
-	}
+func driverConfig(at jdbc.Endpoint, logger *slog.Logger) *mysql.Config {
+	config := at.Config(logger)
+	config.DialFunc = dialSocket
 	return config
-}
-
-// verify reads the CA file each time, so that a renewed one needs no restart.
-func (at endpoint) verify(host string, chain []*x509.Certificate) error {
-	if len(chain) == 0 {
-		return errors.New("the server sent no certificate")
-	}
-	options := x509.VerifyOptions{Intermediates: x509.NewCertPool()}
-	if at.sslMode == sslVerifyIdentity {
-		options.DNSName = host
-	}
-	if at.caPath != "" {
-		pem, err := os.ReadFile(at.caPath)
-		if err != nil {
-			return fmt.Errorf("cannot read the CA file: %w", err)
-		}
-		options.Roots = x509.NewCertPool()
-		if !options.Roots.AppendCertsFromPEM(pem) {
-			return fmt.Errorf("the CA file %s holds no PEM certificate", at.caFile)
-		}
-	}
-	for _, certificate := range chain[1:] {
-		options.Intermediates.AddCert(certificate)
-	}
-	_, err := chain[0].Verify(options)
-	return err
 }
 
 // queryText runs a query with a small result, and returns it as text with "" for NULL.

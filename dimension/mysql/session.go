@@ -3,12 +3,9 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 
+	"github.com/joinery/joinery/internal/jdbc"
 	"github.com/joinery/joinery/internal/problem"
 )
 
@@ -17,71 +14,19 @@ const readOnly = "SET SESSION TRANSACTION READ ONLY"
 
 // readerSetup makes every server answer alike, whatever its global settings. One statement under
 // REPEATABLE READ sees one version. The long write timeout lets the engine pause in the middle of a scan.
-func (at endpoint) readerSetup() []string {
+func readerSetup(at jdbc.Endpoint) []string {
 	settings := "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, net_write_timeout = 600, lock_wait_timeout = 3, " +
 		"sql_select_limit = 18446744073709551615, sql_big_selects = 1, group_concat_max_len = 1073741824, " +
 		"sql_quote_show_create = 1, sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')"
 	// Only MariaDB reads a comment that starts with M, and only MySQL the other. MariaDB keeps too few warnings for checkUncut.
 	settings += " /*M!100101 , max_error_count = 1024 */"
-	if !strings.Contains(at.variables, "max_execution_time=") {
+	if !strings.Contains(at.Variables, "max_execution_time=") {
 		settings += " /*!50708 , max_execution_time = 0 */"
 	}
-	if !strings.Contains(at.variables, "max_statement_time=") {
+	if !strings.Contains(at.Variables, "max_statement_time=") {
 		settings += " /*M!100101 , max_statement_time = 0 */"
 	}
 	return []string{settings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", readOnly}
-}
-
-var (
-	// passedVariables may be set by a URL. None can hide a row from a scan, or keep a write out of the binlog.
-	passedVariables = strings.Fields(`sql_mode foreign_key_checks wait_timeout interactive_timeout net_read_timeout
-		innodb_lock_wait_timeout innodb_strict_mode max_execution_time max_statement_time long_query_time optimizer_switch
-		optimizer_search_depth sort_buffer_size join_buffer_size tmp_table_size max_heap_table_size max_sort_length
-		div_precision_increment lc_time_names default_week_format block_encryption_mode cte_max_recursion_depth
-		max_recursive_iterations default_storage_engine storage_engine sql_require_primary_key explicit_defaults_for_timestamp
-		information_schema_stats_expiry wsrep_sync_wait aurora_replica_read_consistency`)
-	// fixedVariables are those that Joinery's sessions decide for themselves.
-	fixedVariables = strings.Fields(`time_zone autocommit transaction_isolation tx_isolation transaction_read_only tx_read_only
-		character_set_client character_set_connection character_set_results collation_connection group_concat_max_len
-		net_write_timeout lock_wait_timeout sql_select_limit sql_big_selects sql_safe_updates`)
-
-	// A value is a word, a number or quoted text, so that it cannot be read as any other SQL.
-	variableAssignment = regexp.MustCompile(
-		`(?i)^\s*(?:@@session\.|@@|session\s+)?(@?\w+)\s*=\s*(-?[\w.]+|'[^'\\\x00-\x1f]*'|"[^'"\\\x00-\x1f]*")\s*(?:[,;]|$)`)
-)
-
-// parseVariables reads a URL's sessionVariables. It returns those to set as lines of NAME=VALUE.
-func parseVariables(text string) (lines string, ignored []string, err error) {
-	for strings.TrimSpace(text) != "" {
-		match := variableAssignment.FindStringSubmatch(text)
-		if match == nil {
-			return "", nil, errors.New("must have sessionVariables as NAME=VALUE,NAME=VALUE, where a value is a number, a word or quoted text")
-		}
-		text = text[len(match[0]):]
-		name, value := strings.ToLower(match[1]), match[2]
-		if value[0] == '"' {
-			value = "'" + value[1:len(value)-1] + "'"
-		}
-		switch {
-		case name[0] == '@' || slices.Contains(passedVariables, name):
-			lines += name + "=" + value + "\n"
-		case slices.Contains(fixedVariables, name):
-			ignored = append(ignored, "sessionVariables="+name)
-		default:
-			return "", nil, fmt.Errorf("sets the unsupported variable %s in sessionVariables%s", name, problem.Suggest(name, passedVariables))
-		}
-	}
-	return lines, ignored, nil
-}
-
-// driverVariables gives the variables in the form that the driver sets when it connects.
-func (at endpoint) driverVariables() map[string]string {
-	variables := map[string]string{}
-	for line := range strings.Lines(at.variables) {
-		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
-		variables[name] = value
-	}
-	return variables
 }
 
 // checkUncut fails if the last statement built a value too long for the server, which only warns of that.

@@ -7,6 +7,7 @@ import (
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/internal/jdbc"
 	"github.com/joinery/joinery/row"
 )
 
@@ -39,7 +40,7 @@ var notInRows = slices.Concat(tuningOptions, cdcTuningOptions, []string{
 func declareJDBC(def connector.Definition) connector.Traits {
 	t := &table{metadata: def.Metadata, schedule: def.Options.Schedule()}
 	traits := t.declareReading(def)
-	t.readSource(def.Options, readEndpoint(def.Options))
+	t.readSource(def.Options, jdbc.ReadOptions(def.Options))
 	if t.name == "" {
 		return traits
 	}
@@ -77,8 +78,8 @@ func (t *table) declareReading(def connector.Definition) connector.Traits {
 // No other parameter can change a row.
 func rowsIdentity(options *connector.Options) connector.Identity {
 	rows := options.RowsIdentity(notInRows...)
-	if at, _, err := parseURL(rows["url"]); err == nil {
-		rows["url"], rows["sessionVariables"] = at.address+"/"+at.database, at.variables
+	if at, _, err := jdbc.Parse(rows["url"]); err == nil {
+		rows["url"], rows["sessionVariables"] = at.Address+"/"+at.Database, at.Variables
 	} else {
 		rows["url"] = connector.WithoutCredentials(rows["url"])
 	}

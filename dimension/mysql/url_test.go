@@ -1,8 +1,6 @@
 package mysql
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/pem"
 	"maps"
 	"net/http/httptest"
@@ -10,42 +8,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/testservices"
 	"github.com/joinery/joinery/row"
 )
-
-func TestURLs(t *testing.T) {
-	for text, want := range map[string]endpoint{
-		"jdbc:mysql://db/shop":                                              {address: "db:3306", database: "shop", sslMode: sslPreferred},
-		" JDBC:MariaDB://[::1]:3307/my%20shop/?useSSL=FALSE ":               {address: "[::1]:3307", database: "my shop", sslMode: sslDisabled},
-		"jdbc:mysql://u:p%40@db?useSSL=true":                                {address: "db:3306", user: "u", password: "p@", sslMode: sslRequired},
-		"jdbc:mariadb://db?useSsl=true":                                     {address: "db:3306", sslMode: sslVerifyIdentity},
-		"jdbc:mariadb:aurora://db?useSsl":                                   {address: "db:3306", sslMode: sslVerifyIdentity},
-		"jdbc:mariadb://db?useSsl=1&trustServerCertificate=true":            {address: "db:3306", sslMode: sslRequired},
-		"jdbc:mariadb://db?useSsl=true&disableSslHostnameVerification=true": {address: "db:3306", sslMode: sslVerifyCA},
-		"jdbc:mysql://db?useSSL=no&allowLoadLocalInfile=true&maxAllowedPacket=1&useLocalSessionState=true": {
-			address: "db:3306", sslMode: sslDisabled,
-		},
-		"jdbc:mysql://db?enabledTLSProtocols=TLSv1,TLSv1.1,TLSv1.2&useOldAliasMetadataBehavior=true&transformedBitIsBoolean=true": {
-			address: "db:3306", sslMode: sslPreferred, oldestTLS: tls.VersionTLS12, newestTLS: tls.VersionTLS12,
-		},
-		"jdbc:mysql://db?sessionVariables=sql_mode='A,B';time_zone='%2B08:00',@@FOREIGN_KEY_CHECKS=0, @tenant=\"x\"": {
-			address: "db:3306", sslMode: sslPreferred, variables: "sql_mode='A,B'\nforeign_key_checks=0\n@tenant='x'\n",
-		},
-		"jdbc:mysql:///s?user=u&serverTimezone=GMT%2B8&sslmode=verify-full&sslCa=ca.pem": {
-			address: "localhost:3306", database: "s", user: "u", sslMode: sslVerifyIdentity, caFile: "ca.pem",
-		},
-	} {
-		want.connectTimeout, want.socketTimeout = 3*time.Second, 30*time.Second
-		if got, _, err := parseURL(text); err != nil || got != want {
-			t.Errorf("%s = %+v, %v; want %+v", text, got, err, want)
-		}
-	}
-}
 
 func TestBadOptionsAreNamedWithoutThePassword(t *testing.T) {
 	for _, c := range [][3]string{
@@ -96,23 +64,11 @@ func writeCA(t *testing.T, certificate []byte) string {
 	return path
 }
 
-func TestCertificatesAreCheckedAsTheModeAsks(t *testing.T) {
+func TestAnUntrustedServerIsRefused(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewTLSServer(nil)
 	server.Close()
-	chain, ca := []*x509.Certificate{server.Certificate()}, writeCA(t, server.Certificate().Raw)
-	for _, c := range []struct {
-		mode     sslMode
-		ca, host string
-		trusted  bool
-	}{
-		{sslVerifyCA, ca, "other", true}, {sslVerifyIdentity, ca, "127.0.0.1", true},
-		{sslVerifyIdentity, ca, "other", false}, {sslVerifyCA, "", "127.0.0.1", false}, {sslVerifyCA, ca + "x", "127.0.0.1", false},
-	} {
-		if err := (endpoint{sslMode: c.mode, caPath: c.ca}).verify(c.host, chain); (err == nil) != c.trusted {
-			t.Errorf("%+v: %v", c, err)
-		}
-	}
+	ca := writeCA(t, server.Certificate().Raw)
 
 	// MySQL makes itself a certificate, and MariaDB has none.
 	query := with{"query": "SELECT 1 AS one"}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/jdbc"
 	"github.com/joinery/joinery/internal/testservices"
 )
 
@@ -106,7 +107,7 @@ func TestCopiesAreSharedOnlyInOneZoneAndSession(t *testing.T) {
 		variables string
 	}{{nil, ""}, {time.FixedZone("+01:00", 3600), ""}, {time.FixedZone("+02:00", 7200), ""}, {nil, "@tenant=1\n"}} {
 		def := connector.Definition{Options: connector.NewOptions(with{"table-name": "shop.t"}), Zone: c.zone}
-		table, id, err := newTable(def, endpoint{address: "127.0.0.1:3306", variables: c.variables})
+		table, id, err := newTable(def, jdbc.Endpoint{Address: "127.0.0.1:3306", Variables: c.variables})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -109,10 +110,8 @@ func (x *index) askSource(ctx context.Context, f *flight) error {
 		if attempt > x.policy.Retries || x.now()-f.started > x.policy.RetryWithin || recollated || errors.Is(err, errTooManyRows) {
 			return err
 		}
-		select {
-		case <-time.After(time.Duration(attempt) * retryPause):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := retry.Sleep(ctx, time.Duration(attempt)*retryPause); err != nil {
+			return err
 		}
 	}
 }

@@ -28,7 +28,7 @@ func TestMigrateRefusesAURLWithoutQuotingIt(t *testing.T) {
 		"postgres://localhost/hush", "jdbc:mysql://me:hush@localhost", "jdbc:mysql://localhost/shop?password=a&hush",
 		"jdbc:mysql://localhost/shop?sslMode=hush", "jdbc:mysql://hush",
 	} {
-		if _, err := (Migration{URL: url}).target(); err == nil || strings.Contains(err.Error(), "hush") {
+		if err := (Migration{URL: url}).Run(t.Context(), new(strings.Builder)); err == nil || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s: got %v", url, err)
 		}
 	}

@@ -8,12 +8,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/pressly/goose/v3"
 
-	jdbc "github.com/joinery/joinery/dimension/mysql"
+	"github.com/joinery/joinery/internal/jdbc"
 	"github.com/joinery/joinery/migrations"
 	"github.com/joinery/joinery/row"
 )
@@ -26,15 +27,21 @@ type Migration struct {
 
 // Run applies the migrations that the database lacks, and lists them on out.
 func (m Migration) Run(ctx context.Context, out io.Writer) error {
-	target, err := m.target()
+	at, ignored, err := jdbc.Parse(m.URL)
 	if err != nil {
-		return err
+		return fmt.Errorf("--url %w", err)
 	}
-	for _, name := range target.Ignored {
+	if at.Database == "" {
+		return errors.New("--url names no database; end it with /DATABASE")
+	}
+	for _, name := range ignored {
 		fmt.Fprintf(out, "parameter %s of --url has no effect\n", name)
 	}
-	config := target.Config
-	if target.Create {
+	at.User, at.Password = cmp.Or(m.Username, at.User), cmp.Or(m.Password, at.Password)
+	config := at.Config(slog.Default())
+	config.Timeout, config.ReadTimeout = at.ConnectTimeout, 0 // a statement may take any time
+	config.ParseTime = true
+	if at.CreateDatabase {
 		if err := createDatabase(ctx, config); err != nil {
 			return fmt.Errorf("creating %s at %s: %w", config.DBName, config.Addr, err)
 		}
@@ -66,19 +73,6 @@ func (m Migration) Run(ctx context.Context, out io.Writer) error {
 		fmt.Fprintln(out, "the database is up to date")
 	}
 	return nil
-}
-
-// target reads the JDBC URL. Its errors never quote the URL, which may hold a password.
-func (m Migration) target() (jdbc.Direct, error) {
-	target, err := jdbc.ParseDirect(m.URL, m.Username, m.Password)
-	if err != nil {
-		return target, fmt.Errorf("--url %w", err)
-	}
-	if target.Config.DBName == "" {
-		return target, errors.New("--url names no database; end it with /DATABASE")
-	}
-	target.Config.ParseTime = true
-	return target, nil
 }
 
 func createDatabase(ctx context.Context, config *mysql.Config) error {

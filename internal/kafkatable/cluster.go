@@ -10,6 +10,7 @@ import (
 	"github.com/segmentio/kafka-go/sasl"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/tlsfile"
 )
 
 // Cluster says how to reach the brokers.
@@ -58,7 +59,7 @@ func (c *Cluster) Identify() (Identity, error) {
 	}
 	if c.TLS != nil {
 		text = fmt.Append(text, c.TLS.anyHost, c.TLS.minVersion)
-		for i, source := range []pemSource{c.TLS.roots, c.TLS.chain, c.TLS.key} {
+		for i, source := range []tlsfile.Source{c.TLS.pem.Roots, c.TLS.pem.Chain, c.TLS.pem.Key} {
 			if source == nil {
 				continue
 			}

@@ -2,11 +2,6 @@ package kafkatable
 
 import (
 	"crypto/tls"
-	"crypto/x509"
-	"errors"
-	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"strings"
 
@@ -14,12 +9,10 @@ import (
 	"github.com/segmentio/kafka-go/sasl/scram"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/tlsfile"
 )
 
-const (
-	sslPrefix   = "properties.ssl."
-	maxPEMBytes = 4 << 20
-)
+const sslPrefix = "properties.ssl."
 
 var (
 	jaasSetting = regexp.MustCompile(`(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+))`)
@@ -55,14 +48,11 @@ func (c *Cluster) readSASL(options *connector.Options) {
 	c.SASL = mechanism
 }
 
-// pemSource returns PEM text. A file is read for each new link, which picks up a renewed certificate.
-type pemSource func() ([]byte, error)
-
 // TLS is the options of an encrypted connection.
 type TLS struct {
-	roots, chain, key pemSource // nil where not given
-	anyHost           bool
-	minVersion        uint16
+	pem        tlsfile.Client
+	anyHost    bool
+	minVersion uint16
 }
 
 func readTLS(options *connector.Options) *TLS {
@@ -74,9 +64,13 @@ func readTLS(options *connector.Options) *TLS {
 	options.Choice(sslPrefix+"truststore.type", "PEM", "PEM")
 	options.Choice(sslPrefix+"keystore.type", "PEM", "PEM")
 	o := &TLS{
-		roots:      readPEM(options, "truststore.certificates", "truststore.location"),
-		chain:      readPEM(options, "keystore.certificate.chain", "keystore.location"),
-		key:        readPEM(options, "keystore.key", "keystore.location"),
+		pem: tlsfile.Client{
+			Roots:    readPEM(options, "truststore.certificates", "truststore.location"),
+			Chain:    readPEM(options, "keystore.certificate.chain", "keystore.location"),
+			Key:      readPEM(options, "keystore.key", "keystore.location"),
+			BadRoots: "the truststore holds no PEM certificate; export a JKS or PKCS12 store with keytool -exportcert -rfc",
+			BadPair:  "the keystore must hold a PEM certificate and its unencrypted key",
+		},
 		anyHost:    options.Choice(sslPrefix+"endpoint.identification.algorithm", "https", "https", "") == "",
 		minVersion: tls.VersionTLS12,
 	}
@@ -84,13 +78,13 @@ func readTLS(options *connector.Options) *TLS {
 	if strings.TrimSpace(options.String(sslPrefix+"enabled.protocols", "")) == "TLSv1.3" {
 		o.minVersion = tls.VersionTLS13
 	}
-	if (o.chain == nil) != (o.key == nil) {
+	if (o.pem.Chain == nil) != (o.pem.Key == nil) {
 		options.Fail(sslPrefix+"keystore.key", "and '%skeystore.certificate.chain' must be set together", sslPrefix)
 	}
 	return o
 }
 
-func readPEM(options *connector.Options, inline, location string) pemSource {
+func readPEM(options *connector.Options, inline, location string) tlsfile.Source {
 	text, isInline := options.Lookup(sslPrefix + inline)
 	_, isFile := options.Lookup(sslPrefix + location)
 	switch {
@@ -99,69 +93,20 @@ func readPEM(options *connector.Options, inline, location string) pemSource {
 	case isInline:
 		return func() ([]byte, error) { return []byte(text), nil }
 	case isFile:
-		resolve := options.Path(sslPrefix + location)
-		return func() ([]byte, error) {
-			content, err := readFile(resolve)
-			if err != nil {
-				return nil, fmt.Errorf("option '%s': %w", sslPrefix+location, err)
-			}
-			return content, nil
-		}
+		return tlsfile.File("option '"+sslPrefix+location+"'", options.Path(sslPrefix+location))
 	}
 	return nil
-}
-
-func readFile(resolve func() (string, error)) ([]byte, error) {
-	path, err := resolve()
-	if err != nil {
-		return nil, err
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxPEMBytes))
 }
 
 // Load reads the certificates.
 func (o *TLS) Load() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: o.minVersion}
-	if o.roots != nil {
-		roots, err := o.roots()
-		if err != nil {
-			return nil, err
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(roots) {
-			return nil, errors.New("the truststore holds no PEM certificate; export a JKS or PKCS12 store with keytool -exportcert -rfc")
-		}
-	}
-	if o.key != nil {
-		chain, chainErr := o.chain()
-		key, keyErr := o.key()
-		if err := errors.Join(chainErr, keyErr); err != nil {
-			return nil, err
-		}
-		pair, err := tls.X509KeyPair(chain, key)
-		if err != nil {
-			return nil, fmt.Errorf("the keystore must hold a PEM certificate and its unencrypted key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
+	if err := o.pem.Load(config); err != nil {
+		return nil, err
 	}
 	if o.anyHost {
-		// Go can only skip both checks, so the chain is checked again without the name.
 		config.InsecureSkipVerify = true
-		config.VerifyConnection = func(state tls.ConnectionState) error { return verifyChain(state.PeerCertificates, config.RootCAs) }
+		config.VerifyConnection = func(state tls.ConnectionState) error { return o.pem.Verify(state.PeerCertificates, "") }
 	}
 	return config, nil
-}
-
-func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
-	intermediates := x509.NewCertPool()
-	for _, certificate := range chain[1:] {
-		intermediates.AddCert(certificate)
-	}
-	_, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates})
-	return err
 }

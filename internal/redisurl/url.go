@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -19,6 +17,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/joinery/joinery/internal/tlsfile"
 )
 
 const (
@@ -121,7 +121,8 @@ func (e *Endpoint) readParameters(u *url.URL) error {
 	if e.topology == viaSentinel {
 		e.sentinelUser, e.sentinelPassword = take("sentinel_username"), take("sentinel_password")
 	}
-	switch u.RawQuery = query.Encode(); {
+	u.RawQuery = query.Encode()
+	switch {
 	case u.Scheme != "rediss" && e.caFile+e.certFile+e.keyFile != "":
 		return errors.New("the Redis URL names a TLS file, so it must start with rediss")
 	case (e.certFile == "") != (e.keyFile == ""):
@@ -133,42 +134,28 @@ func (e *Endpoint) readParameters(u *url.URL) error {
 // LoadTLS reads the files anew for each connection, so that renewed certificates need no restart.
 func (e *Endpoint) LoadTLS() (*tls.Config, error) {
 	config := e.tls.Clone()
-	if e.caFile != "" {
-		authorities, err := e.readFile("ca_file", e.caFile)
-		if err != nil {
-			return nil, err
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, errors.New("the Redis URL's ca_file holds no PEM certificate")
-		}
+	if config == nil {
+		return nil, nil
 	}
-	if e.certFile != "" {
-		certificate, certErr := e.readFile("cert_file", e.certFile)
-		key, keyErr := e.readFile("key_file", e.keyFile)
-		if err := cmp.Or(certErr, keyErr); err != nil {
-			return nil, err
-		}
-		pair, err := tls.X509KeyPair(certificate, key)
-		if err != nil {
-			return nil, fmt.Errorf("the Redis URL's cert_file and key_file are not a PEM certificate and its key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
+	files := tlsfile.Client{
+		Roots: e.file("ca_file", e.caFile), Chain: e.file("cert_file", e.certFile), Key: e.file("key_file", e.keyFile),
+		BadRoots: "the Redis URL's ca_file holds no PEM certificate",
+		BadPair:  "the Redis URL's cert_file and key_file are not a PEM certificate and its key",
 	}
-	return config, nil
+	return config, files.Load(config)
 }
 
-func (e *Endpoint) readFile(parameter, path string) (content []byte, err error) {
-	if e.resolve != nil {
-		path, err = e.resolve(path)
+// file returns nil for a parameter that is not set.
+func (e *Endpoint) file(parameter, name string) tlsfile.Source {
+	if name == "" {
+		return nil
 	}
-	if err == nil {
-		content, err = os.ReadFile(path)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the Redis URL's %s: %w", parameter, err)
-	}
-	return content, nil
+	return tlsfile.File("cannot read the Redis URL's "+parameter, func() (string, error) {
+		if e.resolve == nil {
+			return name, nil
+		}
+		return e.resolve(name)
+	})
 }
 
 func (e *Endpoint) dial(ctx context.Context, network, addr string) (net.Conn, error) {

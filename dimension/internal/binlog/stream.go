@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/joinery/joinery/internal/retry"
 )
 
 // Stream reads a log from the oldest position that any follower needs, and connects again whenever it must.
@@ -213,13 +215,14 @@ func (s *Stream) route(database, table []byte) *route {
 }
 
 func (s *Stream) run() {
-	for pause := firstPause; s.ctx.Err() == nil; {
+	backoff := retry.Backoff{First: firstPause, Max: lastPause}
+	for s.ctx.Err() == nil {
 		ctx, hangUp := context.WithCancel(s.ctx)
 		s.mu.Lock()
 		s.hangUp = hangUp
 		s.mu.Unlock()
 		began := time.Now()
-		err := s.attempt(ctx, pause)
+		err := s.attempt(ctx, backoff.Next())
 		s.mu.Lock()
 		if errors.Is(err, errUnreadable) && ctx.Err() == nil {
 			s.skipUnreadable(err)
@@ -227,19 +230,16 @@ func (s *Stream) run() {
 			s.park(err)
 		}
 		s.mu.Unlock()
-		pause = min(2*pause, lastPause)
 		if ctx.Err() != nil || time.Since(began) > silenceLimit {
-			pause = firstPause
+			backoff.Reset()
 		}
 		hangUp()
 	}
 }
 
 func (s *Stream) attempt(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := retry.Sleep(ctx, pause); err != nil {
+		return err
 	}
 	server, err := s.locate(ctx)
 	if err != nil {

@@ -1,4 +1,4 @@
-package mysql
+package jdbc
 
 import (
 	"cmp"
