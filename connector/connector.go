@@ -45,7 +45,9 @@ type Definition struct {
 	// Origin identifies the data folder.
 	Origin string
 	// Fleet, if set, names the replicas that all have this table. A source of events should give each a share of them.
-	Fleet  string
+	Fleet string
+	// Pools is for the connections that the engine's tables share; see Share.
+	Pools  *Pools
 	Logger *slog.Logger
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/disk"
@@ -67,6 +68,7 @@ type Engine struct {
 	repeats   repeats
 	space     space
 	pins      pins
+	pools     connector.Pools
 	delivered sync.Map // by a sink's channel, its *atomic.Uint64
 	loading   sync.Map // each *relation in its first load
 

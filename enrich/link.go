@@ -113,6 +113,7 @@ func (e *Engine) handOver(def *definition, opts *connector.Options) connector.De
 	return connector.Definition{
 		Name: def.Name, Schema: def.Declared, Metadata: def.metadata(), Persisted: def.persisted(), Options: opts, Zone: zone,
 		Consumed: def.Consumed, Monitored: def.Monitor != "", Origin: e.folder.Origin, Fleet: e.fleet(), Logger: e.logger.With("table", def.Name),
+		Pools: &e.pools,
 	}
 }
 
