@@ -9,19 +9,24 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// pinLookups keeps the tables that are looked up from changing during one step of a build.
-func (d *draft) pinLookups(step func()) {
-	t := d.txn
-	t.mayUnpin = !d.exclusive && t.Pinned == nil
-	if t.mayUnpin {
-		d.engine.gate.RLock()
-		defer d.engine.gate.RUnlock()
+// pinLookups runs one step of q's build, during which the tables that are looked up cannot change.
+// Its events are in the past, so there is no row to wait for, and RetryAfter is not heeded.
+func (d *draft) pinLookups(q *relation, step func()) {
+	t, gate := d.txn, &d.engine.gate
+	t.Remote.Refusal = d.refusal
+	if !d.exclusive && t.Pinned == nil {
+		// A step changes state and cannot be run again, so its keys are found and fetched first.
+		gate.RLock()
+		for t.Remote.Converges() && !t.Remote.Try(func() { q.program.Rehearse(&t.Tx) }) {
+			gate.RUnlock()
+			t.Remote.Fetch(d.ctx)
+			gate.RLock()
+		}
+		defer gate.RUnlock()
 	}
-	// These events are in the past, so there is no row to wait for: RetryAfter is not heeded.
-	t.ctx, t.Asking.Allowed, t.Asking.Refusal = d.ctx, true, d.refusal
-	step()
-	d.refusal = t.Asking.Refusal
-	t.Asking.Forget()
+	t.Remote.Block(d.ctx, step)
+	d.refusal = t.Remote.Refusal
+	t.Remote.Reset()
 }
 
 // backfill takes a new query through all the rows of its inputs, until stop, if set, says that it has enough.
@@ -44,7 +49,7 @@ func (d *draft) backfill(q *relation, emit operator.Emit, stop func() bool) erro
 		if input != nil {
 			t.changed = append(t.changed, changed{relation: input, batch: rows})
 		}
-		d.pinLookups(func() { t.apply(q, emit) })
+		d.pinLookups(q, func() { t.apply(q, emit) })
 		t.reset()
 	}
 	now := d.engine.now()
@@ -109,9 +114,9 @@ func (d *draft) advance() {
 		}
 		t.failures = b.failures
 		if b.continues {
-			d.pinLookups(func() { t.apply(q, func(*row.Batch) {}) })
+			d.pinLookups(q, func() { t.apply(q, func(*row.Batch) {}) })
 		} else {
-			d.pinLookups(func() { t.run(q) })
+			d.pinLookups(q, func() { t.run(q) })
 			b.collect(t.find(q.ID).set, t.time)
 		}
 		b.failures, t.failures = t.failures, failureList{}

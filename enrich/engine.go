@@ -55,8 +55,7 @@ type Engine struct {
 	defining turn
 	// gate pins one version of the catalog and of every table that can be looked up: a post to a
 	// stream holds it for reading, and whatever changes such a table or the catalog for writing.
-	gate        sync.RWMutex
-	gateVersion uint64 // counts the times that it was held for writing
+	gate sync.RWMutex
 	// committer makes its holder the owner of the live state and the writer of the log.
 	committer sync.Mutex
 	// seq is the last transaction written, and open the one being written. The committer guards both.

@@ -86,7 +86,7 @@ func (d *draft) carryHeld(r, previous, input *relation, held *operator.Retain) e
 func (d *draft) insertAndForget(r, input *relation, rows *row.Batch) {
 	t := d.txn
 	t.changed = append(t.changed, changed{relation: input, batch: rows})
-	d.pinLookups(func() { t.apply(r, func(*row.Batch) {}) })
+	d.pinLookups(r, func() { t.apply(r, func(*row.Batch) {}) })
 	t.reset()
 	forgotten := t.newSet()
 	eachRow(addCopies(forgotten, changelog.Delete))(rows)

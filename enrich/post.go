@@ -103,7 +103,8 @@ func (e *Engine) tryApply(ctx context.Context, p *Post, source *fromSource) (app
 	w.events = w.Batch(0)
 	defer w.release()
 	defer w.Release(w.events)
-	for round, done := 0, false; !done; round++ {
+	var decodedFor *row.Schema
+	for done := false; !done; {
 		if err := w.resolve(e.catalog.Load()); err != nil {
 			return applied{}, err
 		}
@@ -114,14 +115,17 @@ func (e *Engine) tryApply(ctx context.Context, p *Post, source *fromSource) (app
 			return applied{}, err
 		}
 		// Decoding needs only the columns, so it holds no lock, and is done again if they change meanwhile.
-		w.events.Reset(len(w.table.schema.Columns))
-		err := p.Decode(w.table.schema, w.events)
+		var err error
+		if decodedFor != w.table.schema {
+			decodedFor = w.table.schema
+			w.events.Reset(len(decodedFor.Columns))
+			err = p.Decode(decodedFor, w.events)
+		}
 		if err == nil {
-			w.mayUnpin = round-w.Asking.Retries < maxUnpinnedRounds
 			done, err = w.pinAndApply(ctx)
 		}
 		if err == nil && !done {
-			err = w.awaitRetry(ctx)
+			err = w.awaitLookups(ctx)
 		}
 		if err != nil {
 			return applied{}, err
@@ -171,14 +175,14 @@ func (r *relation) checkWritable() error {
 	return nil
 }
 
-// pinAndApply reports false if the post must start again, as when its table was redefined after it was decoded.
+// pinAndApply reports false if the post must start again: a lookup has to wait, or its table was redefined after it was decoded.
 func (w *write) pinAndApply(ctx context.Context) (bool, error) {
 	e, decodedFor := w.engine, w.table.schema
 	if w.table.isStream() {
 		e.gate.RLock()
 		defer e.gate.RUnlock()
 	} else {
-		e.lockGate()
+		e.gate.Lock()
 		defer e.gate.Unlock()
 	}
 	if c := e.catalog.Load(); c != w.catalog {
@@ -197,8 +201,8 @@ func (w *write) pinAndApply(ctx context.Context) (bool, error) {
 	// Only the committer can tell which events are repeats, or see each one's effect on the last.
 	piecemeal := (w.Each || w.table.link.traits.DedupKey != nil) && !w.ships()
 	if w.table.isStream() && (!piecemeal || route.waits) {
-		if prepared, err := w.prepareEvents(ctx, route, w.table, w.events); !prepared {
-			return false, err
+		if !w.prepareEvents(ctx, route, w.table, w.events) {
+			return false, nil
 		}
 		if piecemeal {
 			w.discardPrepared()

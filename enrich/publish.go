@@ -34,7 +34,7 @@ func (d *draft) publish() error {
 
 func (d *draft) switchOver() (uint64, error) {
 	e, next := d.engine, newCatalog(d.relations)
-	e.lockGate()
+	e.gate.Lock()
 	defer e.gate.Unlock()
 	d.exclusive = true
 	// With the gate held, no table or view can change.
@@ -59,16 +59,14 @@ func (d *draft) switchOver() (uint64, error) {
 func (d *draft) answerDeferred(next *catalog) error {
 	t := d.txn
 	t.at(d.engine.now())
-	t.mayUnpin = false
 	for _, pending := range d.deferred {
 		if target := next.byID[pending.target.ID]; target != nil && target.isStream() && next.routes[target.ID].waits {
-			if _, err := t.prepareEvents(d.ctx, next.routes[target.ID], target, widen(pending.rows, len(target.schema.Columns))); err != nil {
-				return err
-			}
+			t.appendEvents(target, widen(pending.rows, len(target.schema.Columns)))
+			t.Remote.Block(d.ctx, func() { t.prepare(next.routes[target.ID].queries) })
 			t.discardPrepared()
 		}
 	}
-	return nil
+	return t.Remote.Refusal
 }
 
 // write is the commit that publishes.

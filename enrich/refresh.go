@@ -233,7 +233,7 @@ func (e *Engine) commitScan(t *txn, table *relation, version connector.Version) 
 		return 0, err
 	}
 	var err error
-	e.lockGate()
+	e.gate.Lock()
 	seq := e.commit(func() {
 		c := e.catalog.Load()
 		if now := c.byID[table.ID]; now == nil || now.link != table.link {

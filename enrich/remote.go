@@ -24,60 +24,70 @@ func (e *Engine) remoteIndexes(table *relation) func(columns []int) (operator.Fi
 		if err != nil {
 			return nil, l.secrets.problem(err, problem.BadSQL)
 		}
-		fetch := func(tx *operator.Tx, request connector.Request, found func(int, []byte)) error {
-			return tx.Inputs.(*txn).ask(table, index, request, found)
-		}
-		known, _ := l.indexes.LoadOrStore(fmt.Sprint(columns), &operator.Remote{Fetch: fetch})
+		known, _ := l.indexes.LoadOrStore(fmt.Sprint(columns), &operator.Remote{Index: remoteIndex{index, e, table}})
 		return known.(operator.Finder), nil
 	}
 }
 
-// ask lets go of the gate while it waits, or one slow lookup would hold up a refresh and, behind that, every post.
-func (t *txn) ask(table *relation, index connector.Index, request connector.Request, found func(int, []byte)) error {
-	e := t.engine
-	if t.mayUnpin {
-		e.gate.RUnlock()
-		defer e.gate.RLock()
-	}
-	err := index.Find(t.ctx, request, found)
-	if t.ctx.Err() != nil {
-		return t.ctx.Err()
+// remoteIndex is a connector's index whose errors are safe to show, and set the table's status.
+type remoteIndex struct {
+	index  connector.Index
+	engine *Engine
+	table  *relation
+}
+
+func (x remoteIndex) Find(ctx context.Context, request connector.Request, found func(int, []byte)) error {
+	err := x.index.Find(ctx, request, found)
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
 	if change, ok := errors.AsType[*connector.Recollated](err); ok {
-		return &recollation{table.link.lookupProblem(table.Name, err), table, change}
+		return &recollation{x.table.link.lookupProblem(x.table.Name, err), x.table, change}
 	} else if err != nil {
-		err = table.link.lookupProblem(table.Name, err)
+		err = x.table.link.lookupProblem(x.table.Name, err)
 	}
-	e.report(table, "lookup", err)
+	x.engine.report(x.table, "lookup", err)
 	return err
+}
+
+func (x remoteIndex) FindCached(request connector.Request, found func(int, []byte), missed []int) []int {
+	cache, caches := x.index.(connector.CachingIndex)
+	if !caches {
+		for i := range request.Keys {
+			missed = append(missed, i)
+		}
+		return missed
+	}
+	missed = cache.FindCached(request, found, missed)
+	if len(missed) == 0 {
+		x.engine.report(x.table, "lookup", nil)
+	}
+	return missed
 }
 
 func (l *link) lookupProblem(table string, err error) error {
 	return problem.New(problem.LookupUnanswered, "looking up %s: %s", table, l.secrets.problem(err, problem.LookupUnanswered).Detail)
 }
 
-// lockGate waits for the posts that are pinned, and keeps others out.
-func (e *Engine) lockGate() {
-	e.gate.Lock()
-	e.gateVersion++
-}
-
-// maxUnpinnedRounds is how often a post starts again because a table changed while it waited, before it holds on.
-const maxUnpinnedRounds = 3
-
-// prepareEvents runs a stream's events through all that needs no state. The caller holds the gate. It reports
-// false if the work must be done again, which is after RetryAfter if that is set.
-func (t *txn) prepareEvents(ctx context.Context, route *route, stream *relation, events *row.Batch) (bool, error) {
-	version := t.engine.gateVersion
-	t.ctx, t.Asking.Allowed, t.Asking.RetryAfter = ctx, true, 0
+// prepareEvents runs a stream's events through all that needs no state. The caller holds the gate.
+// If it reports false, the caller must let go of the gate, call awaitLookups, and try again.
+func (t *txn) prepareEvents(ctx context.Context, route *route, stream *relation, events *row.Batch) bool {
 	t.appendEvents(stream, events)
-	t.prepare(route.queries)
-	t.Asking.Allowed = false
-	if t.Asking.Refusal == nil && t.Asking.RetryAfter == 0 && t.engine.gateVersion == version {
-		return true, nil
+	run := func() { t.prepare(route.queries) }
+	complete := true
+	if t.Remote.Converges() {
+		complete = t.Remote.Try(run)
+		if complete {
+			t.Remote.Keep()
+		}
+	} else {
+		t.Remote.Block(ctx, run)
+	}
+	if complete && t.Remote.Refusal == nil && t.Remote.RetryAfter == 0 {
+		return true
 	}
 	t.discardPrepared()
-	return false, t.Asking.Refusal
+	return false
 }
 
 // discardPrepared keeps only the answers to remote lookups.
@@ -86,16 +96,18 @@ func (t *txn) discardPrepared() {
 	t.failures = failureList{}
 }
 
-// awaitRetry makes the pause that a LOOKUP hint has asked for, if any.
-func (t *txn) awaitRetry(ctx context.Context) error {
-	if t.Asking.RetryAfter == 0 {
-		return nil
+// awaitLookups fetches the keys that the last run lacked, or makes the pause that a LOOKUP hint has asked for.
+// The caller holds no lock, or one slow lookup would hold up a refresh and, behind that, every post.
+func (t *txn) awaitLookups(ctx context.Context) error {
+	if t.Remote.RetryAfter == 0 || t.Remote.Refusal != nil {
+		t.Remote.Fetch(ctx)
+		return t.Remote.Refusal
 	}
-	timer := time.NewTimer(t.Asking.RetryAfter)
+	timer := time.NewTimer(t.Remote.RetryAfter)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
-		t.Asking.Retries++
+		t.Remote.Retry()
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

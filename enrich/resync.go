@@ -24,7 +24,7 @@ type resynced struct {
 func (d *delivery) resync(emptied bool) resynced {
 	e := d.engine
 	// A query's rows may come from the log, which is read only as far as it is on disk.
-	e.lockGate()
+	e.gate.Lock()
 	defer e.gate.Unlock()
 	sink := e.catalog.Load().byID[d.channel]
 	switch {

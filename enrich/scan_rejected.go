@@ -6,7 +6,7 @@ import "github.com/joinery/joinery/connector"
 func (e *Engine) recordLeftOut(table *relation, version connector.Version) {
 	t := e.newTxn()
 	defer t.release()
-	e.lockGate()
+	e.gate.Lock()
 	seq := e.commit(func() {
 		c := e.catalog.Load()
 		if c.byID[table.ID] == nil {

@@ -115,7 +115,7 @@ func (e *Engine) dropGone(table *relation, events connector.Events) error {
 		}
 	}
 	redefined := false
-	e.lockGate()
+	e.gate.Lock()
 	seq := e.commit(func() {
 		c, source := e.catalog.Load(), fromSource{table.link, events}
 		current := c.byID[table.ID]

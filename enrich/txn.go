@@ -2,7 +2,6 @@ package enrich
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/operator"
@@ -20,10 +19,6 @@ type txn struct {
 	pairer   change.Pairer
 	failures failureList
 	running  *relation
-
-	// ctx bounds remote lookups, during which mayUnpin lets the gate go.
-	ctx      context.Context
-	mayUnpin bool
 
 	spare    []*change.Set
 	returned change.Decoder
@@ -68,8 +63,8 @@ func (t *txn) reset() {
 
 func (t *txn) release() {
 	t.reset()
-	t.Asking.Forget()
-	t.failures, t.Pinned, t.running, t.ctx, t.mayUnpin = failureList{}, nil, nil, nil, false
+	t.Remote.Reset()
+	t.failures, t.Pinned, t.running = failureList{}, nil, nil
 	t.engine.txns.Put(t)
 }
 

@@ -44,6 +44,11 @@ var errUnanswered = errors.New("the key of a lookup in another system changed fr
 // LookupCounts counts the lookups on one table that found rows, and that found none.
 type LookupCounts struct{ Hits, Misses atomic.Int64 }
 
+func (c *LookupCounts) add(hits, misses int) {
+	c.Hits.Add(int64(hits))
+	c.Misses.Add(int64(misses))
+}
+
 // Finder answers the lookups of a batch together.
 type Finder interface {
 	// Find calls p.Found for the rows under each key, and p.Done after each key.
@@ -56,7 +61,7 @@ type Probe struct {
 	rows    [][]byte
 	rowEnds []int
 	inputs  []int // for each input row the number of its key, or noMatch or failedKey
-	// unanswered lists the keys that a Remote was not asked for in time.
+	// unanswered lists the keys for which a Remote has no answer yet.
 	unanswered []int
 }
 
@@ -88,10 +93,15 @@ func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 	for start := 0; start < in.Len(); start += step {
 		end := min(start+step, in.Len())
 		l.probe(tx, p, in, start, end)
+		if len(p.unanswered) > 0 && tx.Remote.mode == trying {
+			// The whole batch waits, so that a lookup after this one asks for all of its keys together.
+			tx.Remote.stall(l)
+			break
+		}
 		found, most := p.count()
 		hits += found
-		if found < p.Len() && tx.Asking.Allowed && tx.Asking.Retries < l.Retry.Attempts {
-			tx.Asking.RetryAfter = max(tx.Asking.RetryAfter, l.Retry.Delay, 1)
+		if found < p.Len() && tx.Remote.mode != answersOnly && tx.Remote.retries < l.Retry.Attempts {
+			tx.Remote.RetryAfter = max(tx.Remote.RetryAfter, l.Retry.Delay, 1)
 		}
 		switch {
 		case most > 1 || l.Condition != nil || len(l.Columns.computed) > 0 || p.Len() != end-start || len(p.unanswered) > 0:
@@ -104,8 +114,7 @@ func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 		}
 		flush(out, emit)
 	}
-	l.Counts.Hits.Add(int64(hits))
-	l.Counts.Misses.Add(int64(in.Len() - hits))
+	tx.Remote.count(l.Counts, hits, in.Len()-hits)
 	tx.probes = append(tx.probes, p)
 	tx.Release(out)
 	tx.Release(stored)

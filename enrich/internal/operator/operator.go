@@ -78,7 +78,7 @@ type Tx struct {
 	// Pinned, if it has a table's map, is the version that lookups see.
 	Pinned store.Snapshot
 
-	Asking Asking
+	Remote RemoteLookups
 
 	// Snapshot is the state that Rows reads.
 	Snapshot store.Snapshot

@@ -8,6 +8,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
 )
 
 // Program is a query's operators, bound to their state.
@@ -39,6 +40,19 @@ type Program struct {
 	Ticks    bool
 	// LateRows counts the rows dropped for being behind the watermark.
 	LateRows atomic.Int64
+
+	// remote holds the last lookup of each chain that asks another system. Nothing below one has state.
+	remote []operator.Operator
+}
+
+// Rehearse runs only the lookups in other systems, for the keys that they need. It changes nothing.
+func (p *Program) Rehearse(tx *operator.Tx) {
+	fail := tx.Fail
+	tx.Fail = nil
+	for _, lookup := range p.remote {
+		lookup.Apply(tx, func(*row.Batch) {})
+	}
+	tx.Fail = fail
 }
 
 // Apply emits the query's changes in one transaction.

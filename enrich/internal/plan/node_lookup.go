@@ -254,5 +254,10 @@ func (l *lookup) build(b *builder) built {
 		b.Indexes, step.Table = append(b.Indexes, index), index
 		b.read(l.table.ID, true)
 	}
-	return b.step(l, step, l.remembered())
+	below := len(b.remote)
+	made := b.step(l, step, l.remembered())
+	if l.table.Remote != nil {
+		b.remote = append(b.remote[:below], made.op) // to run this lookup is to run those below it
+	}
+	return made
 }
