@@ -229,7 +229,8 @@ func (sub *subscriber) sendNext(source *source) (caughtUp bool, err error) {
 	sub.at = next.at
 	if next.block != nil {
 		defer next.block.unpin()
-		sub.lastID, err = next.at, sub.send(next.data)
+		sub.lastID = next.at
+		err = sub.send(next.data)
 	}
 	return next.caughtUp, err
 }
@@ -241,7 +242,8 @@ func (sub *subscriber) sendHeartbeat(source *source) error {
 	}
 	message := []byte(": heartbeat\n\n")
 	if sub.at.whole() && sub.at != sub.lastID {
-		message, sub.lastID = sub.encoder.appendCursor(message, sub.at.seq), sub.at
+		message = sub.encoder.appendCursor(message, sub.at.seq)
+		sub.lastID = sub.at
 	}
 	return sub.send(message)
 }

@@ -87,12 +87,12 @@ type feed struct {
 	mu      sync.Mutex
 	encoder *encoder
 	stream  enrich.Stream // nil until it is needed, and after an error
-	// nextEncoded, if set, reads the stream.
+	// nextEncoded, if set, reads the stream without decoding its rows.
 	nextEncoded func() (change.Part, bool, error)
-	skip        int // changes that a stream opened within a transaction must pass over
-	base        position
+	skip        int      // changes that a stream opened within a transaction must pass over
+	base        position // the ring starts after here
 	head        position // read through here
-	open        bool     // messages of head's transaction were sent, so its last one must be too
+	open        bool     // some messages of head's transaction were sent, so it needs a last one even if that is empty
 	ring        []*block
 	bytes       int
 }
@@ -300,10 +300,12 @@ func (f *feed) openBlock() *block {
 	return f.ring[len(f.ring)-1]
 }
 
-// keep takes a block's data with the messages up to head appended.
+// keep stores a block's data, to which the messages up to head have been appended.
 func (f *feed) keep(b *block, data []byte, more bool) {
 	f.grow(len(data) - len(b.data))
-	b.data, b.marks, f.open = data, append(b.marks, mark{len(data), f.head}), more
+	b.data = data
+	b.marks = append(b.marks, mark{len(data), f.head})
+	f.open = more
 }
 
 // trim drops the oldest blocks, but never the last two, which the subscriber that filled them has yet to send.
@@ -316,7 +318,8 @@ func (f *feed) trim() {
 
 func (f *feed) dropOldest() {
 	oldest := f.ring[0]
-	f.base, f.ring = oldest.last(), slices.Delete(f.ring, 0, 1)
+	f.base = oldest.last()
+	f.ring = slices.Delete(f.ring, 0, 1)
 	f.grow(-len(oldest.data))
 	oldest.unpin()
 }
@@ -331,7 +334,8 @@ func (f *feed) restart(at position) {
 	for len(f.ring) > 0 {
 		f.dropOldest()
 	}
-	f.base, f.head, f.open = at, at, !at.whole()
+	f.base, f.head = at, at
+	f.open = !at.whole()
 }
 
 func (f *feed) openStream() {

@@ -32,7 +32,8 @@ func parseFilter(schema *row.Schema, terms []string) (filter, error) {
 		}
 		at := slices.IndexFunc(parsed, func(c condition) bool { return c.column == column })
 		if at < 0 {
-			at, parsed = len(parsed), append(parsed, condition{column: column, of: &schema.Columns[column].Type})
+			at = len(parsed)
+			parsed = append(parsed, condition{column: column, of: &schema.Columns[column].Type})
 		}
 		parsed[at].values = append(parsed[at].values, value)
 	}

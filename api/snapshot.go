@@ -15,7 +15,8 @@ func (sub *subscriber) sendSnapshot() error {
 		if len(part.Changes) == 0 && part.More {
 			return nil
 		}
-		out.bytes, first = sub.encoder.append(out.bytes[:0], part, first), false
+		out.bytes = sub.encoder.append(out.bytes[:0], part, first)
+		first = false
 		sub.at = position{seq: part.Seq}
 		return sub.send(out.bytes)
 	}

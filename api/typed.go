@@ -101,7 +101,8 @@ func downstream(readers map[string][]string, table string) []string {
 	for queue := []string{table}; len(queue) > 0; queue = queue[1:] {
 		for _, view := range readers[queue[0]] {
 			if !found[view] {
-				found[view], queue = true, append(queue, view)
+				found[view] = true
+				queue = append(queue, view)
 			}
 		}
 	}
