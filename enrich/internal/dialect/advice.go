@@ -6,8 +6,9 @@ import (
 	"github.com/joinery/joinery/enrich/internal/sql"
 )
 
-// elsewhere says how to have Joinery work out something that Flink would get wrong. The replicas can only if it comes straight from events.
-func (w *writer) elsewhere(node any) string {
+// workaround tells the user how to have Joinery compute something that Flink would get wrong. The replicas can
+// compute it only if it comes straight from events.
+func (w *writer) workaround(node any) string {
 	e, streamed := node.(sql.Expr)
 	sql.Walk(e, func(e sql.Expr) bool {
 		switch e := e.(type) {
@@ -35,8 +36,8 @@ func (w *writer) elsewhere(node any) string {
 }
 
 func (w *writer) isStreamed(item sql.FromItem) bool {
-	if ref, ok := windowed(item).(*sql.TableRef); ok && w.notes.Sources[ref] != nil {
-		return w.notes.Sources[ref].Streamed
+	if source := w.sourceOf(item); source != nil {
+		return source.Streamed
 	}
 	query, _ := w.queryOf(windowed(item))
 	s := soleSelect(query)

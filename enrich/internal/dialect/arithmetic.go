@@ -1,7 +1,8 @@
 package dialect
 
 // On one server a row whose arithmetic fails goes to joinery_errors. A job has no such place, and Flink would wrap an
-// integer, or make a decimal NULL, without a word. So what ordinary data can fail is refused, and an overflow stops the job.
+// integer, or make a decimal NULL, silently. So an expression that can fail on ordinary data is refused, and an
+// overflow stops the job.
 
 import (
 	"fmt"
@@ -13,7 +14,7 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// mostRows is more than any group has: a million a second for thirty years.
+// mostRows bounds the rows of a group: a million a second for thirty years.
 const mostRows = 1e15
 
 func isExact(t row.Type) bool { return t.Kind.IsInteger() || t.Kind == row.KindDecimal }
@@ -35,11 +36,11 @@ func (w *writer) magnitude(e sql.Expr) float64 {
 	if !isExact(t) {
 		return math.Inf(1)
 	}
-	return min(w.unchecked(e), limit(t))
+	return min(w.unlimitedMagnitude(e), limit(t))
 }
 
-// unchecked bounds the values that an expression would have if its type held any.
-func (w *writer) unchecked(e sql.Expr) float64 {
+// unlimitedMagnitude bounds the values that an expression would have if its type could not overflow.
+func (w *writer) unlimitedMagnitude(e sql.Expr) float64 {
 	switch e := e.(type) {
 	case *sql.Literal:
 		if value, err := strconv.ParseFloat(e.Text, 64); err == nil {
@@ -72,14 +73,14 @@ func (w *writer) unchecked(e sql.Expr) float64 {
 	return math.Inf(1)
 }
 
-// narrowed casts an exact number to an integer type by way of text, which is the one cast that Flink checks.
-// Without the TRIM, its planner would leave the text out.
-func narrowed(number string, t row.Type) string {
+// checkedCast casts an exact number to an integer type by way of text, which is the one cast that Flink checks.
+// Without the TRIM, its planner would optimise the text away.
+func checkedCast(number string, t row.Type) string {
 	return fmt.Sprintf("CAST(TRIM(CAST(%s AS STRING)) AS %s)", number, t)
 }
 
-// checked gives an expression's text if an estimate of it, as a DOUBLE, fits its type. Otherwise it fails, naming the expression.
-func (w *writer) checked(e sql.Expr, estimate, text string) string {
+// checkOverflow gives an expression's text if an estimate of it, as a DOUBLE, fits its type. Otherwise it fails, naming the expression.
+func (w *writer) checkOverflow(e sql.Expr, estimate, text string) string {
 	const longest = 1 << 20 // each check doubles the text within it
 	if len(text) > longest {
 		return w.refuse("its decimal arithmetic is nested too deeply to be checked for overflow; split it into subqueries, or use DOUBLE")
@@ -106,18 +107,18 @@ func (w *writer) arithmetic(c *sql.Call, name string) string {
 	remainder := name == "%" || name == "MOD"
 	if (remainder || name == "/") && !w.isNeverZero(c.Args[1]) && !w.isTested(c.Args[1]) {
 		return w.refuse("%s fails where %s is 0, and Flink cannot set a row aside; write NULLIF(%[2]s, 0) to get NULL there, or %s",
-			w.written(c), w.written(c.Args[1]), w.elsewhere(c))
+			w.written(c), w.written(c.Args[1]), w.workaround(c))
 	}
-	// Of quotients, only the least integer by -1 overflows, and no decimal does by its sign.
+	// A change of sign, or a division by an integer, can overflow only the least integer, and never a decimal.
 	signOnly := name == "NEG" || name == "ABS" || (name == "/" && w.notes.Types[c.Args[1]].Scale == 0)
 	switch {
-	case remainder || w.unchecked(c) < limit(t):
+	case remainder || w.unlimitedMagnitude(c) < limit(t):
 	case t.Kind == row.KindBigInt:
-		return narrowed(w.withArguments(c, "CAST(%s AS DECIMAL(19, 0))", c.Args[0]), t)
+		return checkedCast(w.withArguments(c, "CAST(%s AS DECIMAL(19, 0))", c.Args[0]), t)
 	case t.Kind.IsInteger():
-		return narrowed(w.withArguments(c, "CAST(%s AS BIGINT)", c.Args[0]), t)
+		return checkedCast(w.withArguments(c, "CAST(%s AS BIGINT)", c.Args[0]), t)
 	case t.Precision == row.MaxDecimalPrecision && !signOnly:
-		return w.checked(c, w.withArguments(c, "CAST(%s AS DOUBLE)", c.Args...), w.inside(c))
+		return w.checkOverflow(c, w.withArguments(c, "CAST(%s AS DOUBLE)", c.Args...), w.inside(c))
 	}
 	return w.inside(c)
 }
@@ -134,12 +135,12 @@ func (w *writer) isNeverZero(e sql.Expr) bool {
 	case *sql.Call:
 		switch strings.ToUpper(e.Name) {
 		case "NULLIF":
-			return w.isConstant(e.Args[1]) && w.unchecked(e.Args[1]) == 0
+			return w.isConstant(e.Args[1]) && w.unlimitedMagnitude(e.Args[1]) == 0
 		case "COUNT": // of a group, which has a row
 			return e.Star && e.Filter == nil && (e.Over != nil || len(w.selects[len(w.selects)-1].GroupBy) > 0)
 		}
 	}
-	return w.isConstant(e) && w.unchecked(e) != 0
+	return w.isConstant(e) && w.unlimitedMagnitude(e) != 0
 }
 
 // isTested reports whether a CASE, IF, WHERE or HAVING around a divisor has a condition on it. The script then means
@@ -161,9 +162,9 @@ func (w *writer) sum(c *sql.Call) string {
 	case t.Kind.IsInteger() && t.Kind != row.KindBigInt:
 		return w.withArguments(c, "CAST(%s AS BIGINT)", arg)
 	case t.Kind == row.KindBigInt && w.magnitude(arg) > 1<<31:
-		return narrowed(w.withArguments(c, "CAST(%s AS DECIMAL(19, 0))", arg), t)
-	case t.Kind == row.KindDecimal && w.unchecked(c) >= limit(w.notes.Types[c]):
-		return w.checked(c, w.withArguments(c, "CAST(%s AS DOUBLE)", arg), w.inside(c))
+		return checkedCast(w.withArguments(c, "CAST(%s AS DECIMAL(19, 0))", arg), t)
+	case t.Kind == row.KindDecimal && w.unlimitedMagnitude(c) >= limit(w.notes.Types[c]):
+		return w.checkOverflow(c, w.withArguments(c, "CAST(%s AS DOUBLE)", arg), w.inside(c))
 	}
 	return w.inside(c)
 }
@@ -186,7 +187,7 @@ func (w *writer) cast(c *sql.Cast) string {
 	case parses && !to.Kind.IsNumeric() && to.Kind != row.KindBoolean:
 		return w.refuseTimeText(c)
 	case parses && !c.Try:
-		return w.refuse("%s fails on some texts, and Flink cannot set a row aside; write TRY_CAST to get NULL there, or %s", w.written(c), w.elsewhere(c))
+		return w.refuse("%s fails on some texts, and Flink cannot set a row aside; write TRY_CAST to get NULL there, or %s", w.written(c), w.workaround(c))
 	case parses:
 		return w.tryParse(c)
 	case from.Kind == row.KindTimestamp && to.Kind == row.KindDate:
@@ -195,9 +196,9 @@ func (w *writer) cast(c *sql.Cast) string {
 		return fmt.Sprintf("CASE WHEN ABS(CAST(%s AS DOUBLE)) < %s THEN %s END",
 			w.spell(c.Expr), strconv.FormatFloat(limit(to), 'E', -1, 64), w.inside(c))
 	case overflows && to.Kind.IsInteger() && isExact(from):
-		return narrowed(w.spell(c.Expr), to)
+		return checkedCast(w.spell(c.Expr), to)
 	case overflows:
-		return w.checked(c, "CAST("+w.spell(c.Expr)+" AS DOUBLE)", w.inside(c))
+		return w.checkOverflow(c, "CAST("+w.spell(c.Expr)+" AS DOUBLE)", w.inside(c))
 	}
 	return w.inside(c)
 }

@@ -17,10 +17,10 @@ import (
 const exactly = "or, to compare exactly, write CAST(column AS STRING)"
 
 func (w *writer) refuseCollated(node any, why string) string {
-	return w.refuse("Flink cannot follow MySQL's collation in %s, because %s; %s; %s", w.written(node), why, w.elsewhere(node), exactly)
+	return w.refuse("Flink cannot follow MySQL's collation in %s, because %s; %s; %s", w.written(node), why, w.workaround(node), exactly)
 }
 
-// collation returns the one under which two expressions compare, or nil.
+// collation returns the collation under which two expressions compare, or nil.
 func (w *writer) collation(a, b sql.Expr) *row.Collation {
 	x, y := w.notes.Types[a], w.notes.Types[b]
 	if !x.Kind.IsText() || !y.Kind.IsText() {
@@ -53,7 +53,7 @@ func (w *writer) collates(a sql.Expr, others []sql.Expr) bool {
 	return false
 }
 
-// collateEach has the operands written as keys wherever a is tested for equality with the others under a collation.
+// collateEach marks the operands to be written as keys, if a is tested for equality with the others under a collation.
 func (w *writer) collateEach(comparison any, a sql.Expr, others []sql.Expr) {
 	if a == nil || !w.collates(a, others) {
 		return
@@ -63,7 +63,8 @@ func (w *writer) collateEach(comparison any, a sql.Expr, others []sql.Expr) {
 		for _, other := range others {
 			if fields := fieldsOf(other); i < len(fields) && w.notes.Types[fields[i]].Kind != row.KindNull {
 				collation := w.collation(left, fields[i])
-				collations, w.keys.operands[fields[i]], w.keys.operands[left] = append(collations, collation), collation, collation
+				collations = append(collations, collation)
+				w.keys.operands[fields[i]], w.keys.operands[left] = collation, collation
 			}
 		}
 		if len(slices.CompactFunc(collations, sameCollation)) > 1 {
@@ -76,7 +77,7 @@ func sameCollation(a, b *row.Collation) bool {
 	return a == b || (a != nil && b != nil && a.Name == b.Name)
 }
 
-// collateCall returns a comparison that needs more than keys for its operands, and otherwise nothing.
+// collateCall applies collations to a comparison. It returns new SQL if keys for the operands are not enough, or else "".
 func (w *writer) collateCall(c *sql.Call, name string) string {
 	args := c.Args
 	if name == "SOME OF" || name == "ALL OF" {

@@ -31,7 +31,7 @@ func (w *writer) expression(e sql.Expr) string {
 			whens = append(whens, branch.When)
 		}
 		w.collateEach(e, e.Operand, whens)
-		defer w.after(append(whens, e.Operand)...)()
+		defer w.guardedBy(append(whens, e.Operand)...)()
 	case *sql.Interval:
 		return w.interval(e)
 	case *sql.Subquery:
@@ -63,8 +63,8 @@ func (w *writer) negation(c *sql.Call) string {
 	return w.inside(c)
 }
 
-// after notes that what follows is evaluated after some tests, until the function that it returns is called.
-func (w *writer) after(tests ...sql.Expr) (leave func()) {
+// guardedBy notes that what follows is evaluated only after some tests, until the function that it returns is called.
+func (w *writer) guardedBy(tests ...sql.Expr) (leave func()) {
 	conditions := w.conditions
 	w.conditions = append(slices.Clip(conditions), tests...)
 	return func() { w.conditions = conditions }
@@ -102,7 +102,7 @@ func (w *writer) call(c *sql.Call) string {
 	case "GROUP_CONCAT":
 		return w.groupConcat(c)
 	case "IF":
-		defer w.after(c.Args[0])()
+		defer w.guardedBy(c.Args[0])()
 		return fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", w.spell(c.Args[0]), w.spell(c.Args[1]), w.spell(c.Args[2]))
 	case "NOT":
 		if w.outline.Inside(c.Args[0], nil) == "" {
@@ -206,10 +206,11 @@ func (w *writer) selection(s *sql.Select) string {
 func (w *writer) aggregatesOf(s *sql.Select) (calls []*sql.Call) {
 	visit := func(e sql.Expr) bool {
 		c, ok := e.(*sql.Call)
-		if ok = ok && w.notes.IsAggregate(c); ok {
-			calls = append(calls, c)
+		if !ok || !w.notes.IsAggregate(c) {
+			return true
 		}
-		return !ok
+		calls = append(calls, c)
+		return false
 	}
 	for _, item := range s.Items {
 		sql.Walk(item.Expr, visit)
@@ -222,7 +223,8 @@ func (w *writer) aggregatesOf(s *sql.Select) (calls []*sql.Call) {
 func Computed(in Input, table, text string) (string, error) {
 	const head = "SELECT "
 	tail := "\nFROM " + row.QuoteName(table)
-	in.SQL, in.TableName = head+text+" AS c"+tail, func(table string, _ []string) string { return table }
+	in.SQL = head + text + " AS c" + tail
+	in.TableName = func(table string, _ []string) string { return table }
 	in.computes = true
 	out, err := Flink(in)
 	return strings.TrimSuffix(strings.TrimPrefix(out.SQL, head), " AS `c`"+tail), err

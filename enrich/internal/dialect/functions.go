@@ -25,11 +25,11 @@ func (w *writer) checkFunction(c *sql.Call, name string) {
 		w.checkPatterns(c, c.Args[1:])
 	case "PRINTF":
 		if hasKind(row.KindDecimal) {
-			w.refuse("Flink gives NULL for a decimal in %s; cast that to DOUBLE, or %s", w.written(c), w.elsewhere(c))
+			w.refuse("Flink gives NULL for a decimal in %s; cast that to DOUBLE, or %s", w.written(c), w.workaround(c))
 		}
 	case "TIMESTAMPDIFF":
 		if unit := c.Args[0].(*sql.Literal).Text; unit != "SECOND" && strings.HasSuffix(unit, "SECOND") {
-			w.refuse("Flink counts only whole seconds in %s; use SECOND, or %s", w.written(c), w.elsewhere(c))
+			w.refuse("Flink counts only whole seconds in %s; use SECOND, or %s", w.written(c), w.workaround(c))
 		}
 	case "CEIL":
 		if len(c.Args) == 2 && hasKind(row.KindDate) && c.Args[1].(*sql.Literal).Text == "DAY" {
@@ -45,12 +45,12 @@ func (w *writer) checkFunction(c *sql.Call, name string) {
 // patternPart finds each escape, class, $ and group of flags in a regular expression.
 var patternPart = regexp.MustCompile(`\\.|\[(\\.|[^\]\\])*\]|\$|\(\?[a-z]+`)
 
-// checkPatterns refuses the regular expressions that Java matches otherwise.
+// checkPatterns refuses the regular expressions that Java matches differently.
 func (w *writer) checkPatterns(c *sql.Call, patterns []sql.Expr) {
 	for _, pattern := range patterns {
 		text, constant := w.notes.Constants[pattern]
 		if !constant {
-			w.refuse("Flink matches some patterns otherwise, and that of %s is not a constant; %s", w.written(c), w.elsewhere(c))
+			w.refuse("Flink matches some patterns otherwise, and that of %s is not a constant; %s", w.written(c), w.workaround(c))
 		}
 		if !constant || text.IsNull() {
 			continue
@@ -58,9 +58,9 @@ func (w *writer) checkPatterns(c *sql.Call, patterns []sql.Expr) {
 		for _, part := range patternPart.FindAllString(text.Text(), -1) {
 			switch {
 			case part == "$":
-				w.refuse(`on Flink, the $ in %s also matches before a final line break; write \z, or %s`, w.written(c), w.elsewhere(c))
+				w.refuse(`on Flink, the $ in %s also matches before a final line break; write \z, or %s`, w.written(c), w.workaround(c))
 			case strings.EqualFold(part, `\b`):
-				w.refuse("Flink finds other words for the %s in %s; %s", part, w.written(c), w.elsewhere(c))
+				w.refuse("Flink finds other words for the %s in %s; %s", part, w.written(c), w.workaround(c))
 			case strings.HasPrefix(part, "(?") && strings.Contains(part, "i") && !strings.Contains(part, "u"):
 				w.refuse("on Flink, the (?i) in %s folds only ASCII; write (?iu)", w.written(c))
 			}
@@ -76,7 +76,7 @@ func (w *writer) checkImplicitCast(c *sql.Call) {
 		return kind.IsNumeric() || kind.IsTimestamp() || kind == row.KindDate || kind == row.KindTime
 	}
 	if slices.ContainsFunc(c.Args, isText) && slices.ContainsFunc(c.Args, isParsed) {
-		w.refuse("%s casts text, which can fail, and Flink cannot set a row aside; write TRY_CAST for a number, or %s", w.written(c), w.elsewhere(c))
+		w.refuse("%s casts text, which can fail, and Flink cannot set a row aside; write TRY_CAST for a number, or %s", w.written(c), w.workaround(c))
 	}
 }
 

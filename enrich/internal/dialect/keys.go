@@ -20,10 +20,11 @@ type Key = replica.CollationKey
 type keyPlan struct {
 	// operands marks the expressions that are written as their keys.
 	operands map[sql.Expr]*row.Collation
-	// added gives what a list gains after one of its items. It is by the item's node or, for a name or a *, its place.
+	// added has the key columns to append after an item of a list, by the item's node or, for a name or a *, its position.
 	added map[any][]string
 	// grown says that added has changed since the query was last written.
-	grown   bool
+	grown bool
+	// classes caches characterClass.
 	classes map[string]string
 }
 
@@ -33,7 +34,8 @@ func newKeyPlan() keyPlan {
 
 func (k *keyPlan) add(after any, text string) {
 	if !slices.Contains(k.added[after], text) {
-		k.added[after], k.grown = append(k.added[after], text), true
+		k.added[after] = append(k.added[after], text)
+		k.grown = true
 	}
 }
 
@@ -52,7 +54,7 @@ func (w *writer) keysAfter(node any) string {
 
 func isBinary(c *row.Collation) bool { return strings.HasSuffix(c.Name, "_bin") || c.Name == "binary" }
 
-// key spells what is equal for two texts exactly when a collation takes them for equal.
+// key spells the collation key of an expression. Two keys are equal exactly when the collation finds their texts equal.
 func (w *writer) key(e sql.Expr, collation *row.Collation, selects []*openSelect) string {
 	if isBinary(collation) && bytes.Equal(collation.AppendKey(nil, "a"), collation.AppendKey(nil, "a ")) {
 		return "RTRIM(" + w.expression(e) + ")"
@@ -83,7 +85,8 @@ func (w *writer) key(e sql.Expr, collation *row.Collation, selects []*openSelect
 	return w.refuseCollated(e, "that is compared with a MySQL column, and is neither a column nor a constant")
 }
 
-// columnKey spells the key of a column, and has all between here and its table give that. It returns nothing if one cannot.
+// columnKey spells the key of a column, and makes every subquery between here and its table pass that key on.
+// It returns "" if one of them cannot.
 func (w *writer) columnKey(r plan.Reference, collation *row.Collation, selects []*openSelect) string {
 	item, owner := w.find(r, selects)
 	if item == nil || len(r.Fields) > 0 {
@@ -93,7 +96,7 @@ func (w *writer) columnKey(r plan.Reference, collation *row.Collation, selects [
 	key := Key{Column: column, Collation: collation}
 	if w.parts[r.Cut] != "" {
 		w.need(table, key)
-	} else if !w.haveGiven(item, key) {
+	} else if !w.requestKey(item, key) {
 		return ""
 	}
 	text := w.column(plan.Reference{Table: table, Column: key.Name()}, true)
@@ -127,8 +130,8 @@ func (w *writer) groupByKey(grouping sql.Grouping, r plan.Reference, key string)
 	return ok
 }
 
-// haveGiven has an item of FROM give a key, and reports whether it can.
-func (w *writer) haveGiven(item sql.FromItem, key Key) bool {
+// requestKey makes an item of FROM supply a key, and reports whether it can.
+func (w *writer) requestKey(item sql.FromItem, key Key) bool {
 	place := w.placeIn(item, key.Column)
 	if _, derived := item.(*sql.DerivedTable); place < 0 || (!derived && aliasOf(item).Columns != nil) {
 		return false
@@ -147,7 +150,7 @@ func (w *writer) haveGiven(item sql.FromItem, key Key) bool {
 	return true
 }
 
-// selectKey has a query give the key of one of its columns too, and reports whether it can.
+// selectKey makes a query also select the key of one of its columns, and reports whether it can.
 func (w *writer) selectKey(query *sql.Query, place int, key Key) bool {
 	s := soleSelect(query)
 	columns := w.selectedBy(s)
@@ -174,7 +177,7 @@ func (w *writer) selectKey(query *sql.Query, place int, key Key) bool {
 	return true
 }
 
-// passKeysOn has the query give the keys that its readers need.
+// passKeysOn makes the query select the keys that its readers need.
 func (w *writer) passKeysOn(query *sql.Query) {
 	for _, key := range w.Keys {
 		if !w.selectKey(query, slices.Index(w.Names, key.Column), key) {

@@ -32,7 +32,7 @@ func (w *writer) tryParse(c *sql.Cast) string {
 }
 
 func (w *writer) refuseTimeText(e sql.Expr) string {
-	return w.refuse("Flink reads some spellings of a time otherwise than Joinery does, in %s; %s", w.written(e), w.elsewhere(e))
+	return w.refuse("Flink reads some spellings of a time otherwise than Joinery does, in %s; %s", w.written(e), w.workaround(e))
 }
 
 // readTime spells a call that may read a time from text.

@@ -1,4 +1,4 @@
-// Package dialect writes a Joinery query as Flink SQL that gives the same rows. What is Flink's already passes
+// Package dialect writes a Joinery query as Flink SQL that gives the same rows. Whatever is valid in both passes
 // through as it was written, with its names quoted and in the case that they were defined in.
 package dialect
 
@@ -19,7 +19,7 @@ type Input struct {
 	SQL       string
 	Catalog   plan.Catalog
 	Functions *plan.Functions
-	// GoFunctions names those that the program added.
+	// GoFunctions names the functions that an embedding program added, which Flink lacks.
 	GoFunctions []string
 	// PartName names the nth of the query's Parts, from 1.
 	PartName func(n int) string
@@ -42,14 +42,14 @@ type Output struct {
 	Parts []Part
 	// Reads names the other tables and views that it reads.
 	Reads []string
-	// Keys gives the collation keys that it needs from each of all those.
+	// Keys gives, by the name of a Part, table or view, the collation keys that the query needs from it.
 	Keys map[string][]Key
 }
 
-// Part is a view that stays with Joinery.
+// Part is a lookup join that was cut out of a query, and runs on the replicas as a view of its own.
 type Part struct {
 	Name, SQL string
-	// Lookups is the same, but lists only the columns that are left empty.
+	// Lookups identifies its rows whichever columns are selected. It is SQL with a *, and a NULL for each unused column.
 	Lookups string
 }
 
@@ -67,7 +67,7 @@ type writer struct {
 	totals map[*sql.Call]string
 	// subqueries counts those around the node being written.
 	subqueries int
-	// selects are those around the node being written, from the outermost, and conditions the tests that it comes after.
+	// selects are those around the node being written, from the outermost. conditions are the tests that guard it.
 	selects    []*openSelect
 	conditions []sql.Expr
 	// sources gives the item of FROM by which each table is read: itself, or a window function.
@@ -89,9 +89,11 @@ func Flink(in Input) (Output, error) {
 	if err != nil {
 		return Output{}, err
 	}
-	w := &writer{Input: in, outline: outline, parts: map[*plan.Cut]string{}, wrappers: map[any]string{}}
-	w.negations = map[any]*sql.Call{}
-	w.sources, w.keys, w.output.Keys = map[*sql.TableRef]sql.FromItem{}, newKeyPlan(), map[string][]Key{}
+	w := &writer{
+		Input: in, outline: outline, output: Output{Keys: map[string][]Key{}}, keys: newKeyPlan(),
+		parts: map[*plan.Cut]string{}, wrappers: map[any]string{},
+		sources: map[*sql.TableRef]sql.FromItem{}, negations: map[any]*sql.Call{},
+	}
 	if w.notes, err = plan.Annotate(query, in.Catalog, in.Functions); err != nil {
 		return Output{}, err
 	}
@@ -112,7 +114,7 @@ func (w *writer) refuse(format string, args ...any) string {
 	return ""
 }
 
-// cutOut makes a Part of each Cut that is not within another.
+// cutOut makes a Part of each lookup join that is not within another.
 func (w *writer) cutOut() {
 	entries := map[*sql.Query]string{}
 	var visit func(node any) string
@@ -132,14 +134,16 @@ func (w *writer) cutOut() {
 func (w *writer) addPart(j *sql.Join, cut *plan.Cut, entries map[*sql.Query]string) {
 	with, lead := "", "WITH "
 	for _, query := range cut.With {
-		with, lead = with+lead+entries[query]+"\n", ", "
+		with += lead + entries[query] + "\n"
+		lead = ", "
 	}
 	items := make([]string, len(cut.Columns))
 	emptied := []string{"*"}
 	for i, column := range cut.Columns {
 		value := w.column(column, true)
-		if unused := w.unusedOrigin(column, &sql.Select{From: j}); unused != nil { // or its failure would take the row
-			value, emptied = "CAST(NULL AS "+unused.Expr.Type().String()+")", append(emptied, "NULL AS "+row.QuoteName(column.Output))
+		if unused := w.unusedOrigin(column, &sql.Select{From: j}); unused != nil { // computing it could fail, and lose the row
+			value = "CAST(NULL AS " + unused.Expr.Type().String() + ")"
+			emptied = append(emptied, "NULL AS "+row.QuoteName(column.Output))
 		}
 		items[i] = value + " AS " + row.QuoteName(column.Output)
 	}
@@ -151,15 +155,15 @@ func (w *writer) addPart(j *sql.Join, cut *plan.Cut, entries map[*sql.Query]stri
 	w.output.Parts = append(w.output.Parts, Part{name, selecting(strings.Join(items, ", ")), selecting(strings.Join(emptied, ", "))})
 }
 
-// unusedOrigin returns the table's column that a SELECT only passes on, if that is among the Unused.
+// unusedOrigin returns the table's column that a reference passes on unchanged, if the query never uses its value.
 func (w *writer) unusedOrigin(r plan.Reference, s *sql.Select) *plan.Column {
 	item, _ := w.find(r, []*openSelect{{Select: s}})
 	place := w.placeIn(item, r.Column)
 	if place < 0 {
 		return nil
 	}
-	if ref, ok := windowed(item).(*sql.TableRef); ok && w.notes.Sources[ref] != nil {
-		if source := w.notes.Sources[ref]; slices.Contains(w.notes.Unused[source.Name], source.Columns[place].Name) {
+	if source := w.sourceOf(item); source != nil {
+		if slices.Contains(w.notes.Unused[source.Name], source.Columns[place].Name) {
 			return &source.Columns[place]
 		}
 		return nil
@@ -175,6 +179,7 @@ func (w *writer) unusedOrigin(r plan.Reference, s *sql.Select) *plan.Column {
 	return w.unusedOrigin(columns[place].reference, soleSelect(query))
 }
 
+// spell returns the Flink SQL of a node.
 func (w *writer) spell(node any) string {
 	if n := len(w.selects); n > 0 && w.selects[n-1].filtersBy(node) {
 		open := w.selects[n-1]
@@ -193,6 +198,7 @@ func (w *writer) spell(node any) string {
 
 func (s *openSelect) filtersBy(node any) bool { return node == any(&s.From) || node == any(s.Where) }
 
+// inside returns a node as it was written, with only its children rewritten.
 func (w *writer) inside(node any) string { return w.outline.Inside(node, w.spell) }
 
 func (w *writer) unwrapped(node any) string {
@@ -229,7 +235,8 @@ func (w *writer) unwrapped(node any) string {
 // enter notes that what follows is within a SELECT, until the function that it returns is called.
 func (w *writer) enter(s *sql.Select) (leave func()) {
 	selects, conditions := w.selects, w.conditions
-	w.selects, w.conditions = append(slices.Clip(selects), &openSelect{Select: s}), append(slices.Clip(conditions), s.Where, s.Having)
+	w.selects = append(slices.Clip(selects), &openSelect{Select: s})
+	w.conditions = append(slices.Clip(conditions), s.Where, s.Having)
 	for _, item := range fromItems(s.From) {
 		if ref, ok := windowed(item).(*sql.TableRef); ok {
 			w.sources[ref] = item

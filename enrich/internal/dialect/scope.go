@@ -31,6 +31,12 @@ func windowed(item sql.FromItem) sql.FromItem {
 	return item
 }
 
+// sourceOf returns the table or view that an item of FROM reads, directly or through a window function, or nil.
+func (w *writer) sourceOf(item sql.FromItem) *plan.Source {
+	ref, _ := windowed(item).(*sql.TableRef)
+	return w.notes.Sources[ref]
+}
+
 func aliasOf(item sql.FromItem) sql.Alias {
 	switch item := item.(type) {
 	case *sql.TableRef:
@@ -45,7 +51,7 @@ func aliasOf(item sql.FromItem) sql.Alias {
 	return sql.Alias{}
 }
 
-// qualifier returns the Table of a Reference to one of an item's columns.
+// qualifier returns the name that qualifies an item's columns, as plan.Reference.Table has it.
 func (w *writer) qualifier(item sql.FromItem) string {
 	ref, _ := item.(*sql.TableRef)
 	return cmp.Or(aliasOf(item).Name, w.notes.Tables[ref])
@@ -101,7 +107,7 @@ func (w *writer) selectedBy(s *sql.Select) (columns []selected) {
 	return columns
 }
 
-// placeIn returns where an item of FROM has a column, or -1.
+// placeIn returns the index of a column among those of an item of FROM, or -1.
 func (w *writer) placeIn(item sql.FromItem, column string) int {
 	query, names := w.queryOf(windowed(item))
 	if renamed := aliasOf(item).Columns; renamed != nil {
@@ -110,8 +116,8 @@ func (w *writer) placeIn(item sql.FromItem, column string) int {
 	if names != nil {
 		return slices.IndexFunc(names, func(name sql.Ident) bool { return name.Name == column })
 	}
-	if ref, ok := windowed(item).(*sql.TableRef); ok && w.notes.Sources[ref] != nil {
-		return slices.IndexFunc(w.notes.Sources[ref].Columns, func(c plan.Column) bool { return c.Name == column })
+	if source := w.sourceOf(item); source != nil {
+		return slices.IndexFunc(source.Columns, func(c plan.Column) bool { return c.Name == column })
 	}
 	return slices.IndexFunc(w.selectedBy(soleSelect(query)), func(c selected) bool { return c.name == column })
 }
