@@ -2,19 +2,16 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/joinery/joinery/internal/kafkaadmin"
 )
 
-const (
-	// The times that stand for the two ends of a partition.
-	earliestTime, latestTime = -2, -1
-)
+const earliestTime, latestTime = kafkaadmin.Earliest, kafkaadmin.Latest
 
 func (s *source) isolationLevel() int8 {
 	if s.readCommitted {
@@ -35,37 +32,29 @@ func byTopic(partitions []*partition) map[string][]*partition {
 	return groupBy(partitions, func(p *partition) string { return p.topic })
 }
 
+func numbers(partitions []*partition) kafkaadmin.Partitions {
+	topics := kafkaadmin.Partitions{}
+	for _, p := range partitions {
+		topics[p.topic] = append(topics[p.topic], p.number)
+	}
+	return topics
+}
+
+func (r *reading) byPartition(found kafkaadmin.Offsets) map[*partition]int64 {
+	offsets := map[*partition]int64{}
+	for p, offset := range found {
+		offsets[r.partitions[partitionID{p.Topic, p.Number}]] = offset
+	}
+	return offsets
+}
+
 // listOffsets finds the first record at or after a time. It leaves out the partitions that have none.
 func (r *reading) listOffsets(ctx context.Context, partitions []*partition, millis int64) (map[*partition]int64, error) {
-	offsets := map[*partition]int64{}
-	if len(partitions) == 0 {
-		return offsets, nil
+	found, err := kafkaadmin.ListOffsets(ctx, r.client, numbers(partitions), millis, r.readCommitted)
+	if _, answered := errors.AsType[*kerr.Error](err); err != nil && !answered {
+		err = r.unreachable(err)
 	}
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.IsolationLevel = r.isolationLevel()
-	for topic, members := range byTopic(partitions) {
-		asked := kmsg.ListOffsetsRequestTopic{Topic: topic}
-		for _, p := range members {
-			asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.number, CurrentLeaderEpoch: -1, Timestamp: millis, MaxNumOffsets: 1})
-		}
-		request.Topics = append(request.Topics, asked)
-	}
-	reply, err := request.RequestWith(ctx, r.client)
-	if err != nil {
-		return nil, r.unreachable(err)
-	}
-	for _, topic := range reply.Topics {
-		for _, answer := range topic.Partitions {
-			id := partitionID{topic.Topic, answer.Partition}
-			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-				return nil, fmt.Errorf("finding the offsets of %s: %w", id, err)
-			}
-			if answer.Offset >= 0 {
-				offsets[r.partitions[id]] = answer.Offset
-			}
-		}
-	}
-	return offsets, nil
+	return r.byPartition(found), err
 }
 
 // committed returns the offsets that the table's group has, if it has a group.
@@ -76,68 +65,28 @@ func (r *reading) committed(ctx context.Context, partitions []*partition) (map[*
 
 // committedWithMarks also returns the metadata of those offsets that a fleet has marked.
 func (r *reading) committedWithMarks(ctx context.Context, partitions []*partition) (map[*partition]int64, marks, error) {
-	offsets, marked := map[*partition]int64{}, marks{}
-	if r.group == "" || len(partitions) == 0 {
-		return offsets, marked, nil
+	if r.group == "" {
+		partitions = nil
 	}
-	request := kmsg.NewPtrOffsetFetchRequest()
-	request.Group = r.group
-	for topic, members := range byTopic(partitions) {
-		asked := kmsg.OffsetFetchRequestTopic{Topic: topic}
-		for _, p := range members {
-			asked.Partitions = append(asked.Partitions, p.number)
-		}
-		request.Topics = append(request.Topics, asked)
-	}
-	reply, err := request.RequestWith(ctx, r.client)
-	if err == nil && reply.ErrorCode != kerr.GroupIDNotFound.Code {
-		err = kerr.ErrorForCode(reply.ErrorCode)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("reading the offsets of the group '%s': %w", r.group, err)
-	}
-	for _, topic := range reply.Topics {
-		for _, answer := range topic.Partitions {
-			id := partitionID{topic.Topic, answer.Partition}
-			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-				return nil, nil, fmt.Errorf("reading the offset of the group '%s' in %s: %w", r.group, id, err)
-			}
-			if answer.Offset >= 0 {
-				offsets[r.partitions[id]] = answer.Offset
-			}
-			if answer.Metadata != nil && strings.HasPrefix(*answer.Metadata, markPrefix) {
-				marked[id] = *answer.Metadata
-			}
+	found, metadata, err := kafkaadmin.FetchOffsets(ctx, r.client, r.group, numbers(partitions), false)
+	marked := marks{}
+	for p, text := range metadata {
+		if strings.HasPrefix(text, markPrefix) {
+			marked[partitionID{p.Topic, p.Number}] = text
 		}
 	}
-	return offsets, marked, nil
+	return r.byPartition(found), marked, err
 }
 
 // commit gives the group a position. It does not join the group, which therefore must have no members.
 func (s *session) commit(ctx context.Context, at *position) error {
-	request := kmsg.NewPtrOffsetCommitRequest()
-	request.Group = s.group
-	for _, topic := range slices.Sorted(maps.Keys(at.Topics)) {
-		told := kmsg.OffsetCommitRequestTopic{Topic: topic}
-		for number, offset := range at.Topics[topic].Next {
-			partition := kmsg.NewOffsetCommitRequestTopicPartition()
-			partition.Partition, partition.Offset, partition.Metadata = number, offset, &s.mark
-			told.Partitions = append(told.Partitions, partition)
-		}
-		request.Topics = append(request.Topics, told)
-	}
-	reply, err := request.RequestWith(ctx, s.client)
-	if err != nil {
-		return err
-	}
-	for _, topic := range reply.Topics {
-		for _, answer := range topic.Partitions {
-			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-				return err
-			}
+	offsets := kafkaadmin.Offsets{}
+	for topic, read := range at.Topics {
+		for number, offset := range read.Next {
+			offsets[kafkaadmin.Partition{Topic: topic, Number: number}] = offset
 		}
 	}
-	return nil
+	return kafkaadmin.CommitOffsets(ctx, s.client, s.group, offsets, s.mark)
 }
 
 func (s *source) unreachable(err error) error {

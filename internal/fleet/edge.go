@@ -50,7 +50,7 @@ func (e *edge) Forward(_ context.Context, shipment *replica.Shipment) error {
 	if share := shipment.Share; share != nil && !slices.ContainsFunc(share.Servers, func(s string) bool { return slices.Contains(e.broker.cluster.Servers, s) }) {
 		shipment.Share = nil
 	}
-	p := &parcel{Shipment: shipment, done: make(chan error, 1)}
+	p := &pendingWrite{Shipment: shipment, done: make(chan error, 1)}
 	for _, output := range shipment.Outputs {
 		writer, known := e.writers.Load(output.Relation)
 		if !known {

@@ -20,6 +20,7 @@ import (
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/redisurl"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 // Settings are the flags of a replica.
@@ -122,9 +123,9 @@ func (m *Member) Start(ctx context.Context, engine *enrich.Engine) {
 		return
 	}
 	removeOtherSplits(m.Engine.Dir, m.logger)
-	_ = m.job.settleStarts(ctx, leaveKnown) // the leader tries again, and shows why it fails
+	_ = m.job.commitStarts(ctx, leaveKnown) // the leader tries again, and shows why it fails
 	m.work.Go(func() {
-		for pause(m.ctx, checkInterval) {
+		for retry.Sleep(m.ctx, checkInterval) == nil {
 			_ = m.edge.broker.check(m.ctx, m.logger) // the status shows it
 		}
 	})
@@ -137,10 +138,10 @@ func (m *Member) lead(ctx context.Context, engine *enrich.Engine) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	lease := m.edge.lease
-	keepUp := func(what string, task func(context.Context, func()) error) {
+	keepRunning := func(what string, task func(context.Context, func()) error) {
 		tasks.Go(func() {
-			for ; ctx.Err() == nil; pause(ctx, checkInterval) {
-				// Starting takes a topic from any other writer, so it needs a lease that is known to hold.
+			for err := ctx.Err(); err == nil; err = retry.Sleep(ctx, checkInterval) {
+				// A task that starts fences any other writer of its topic, so the lease must be known to hold.
 				if !lease.isConfirmed() {
 					continue
 				}
@@ -152,23 +153,22 @@ func (m *Member) lead(ctx context.Context, engine *enrich.Engine) {
 	}
 	for table, topic := range m.edge.split.Topics {
 		if topic.Writer == replica.Leader {
-			keepUp("copying "+table+" to Kafka", (&publisher{engine: engine, broker: m.edge.broker, table: table, topic: topic}).run)
+			keepRunning("copying "+table+" to Kafka", (&publisher{engine: engine, broker: m.edge.broker, table: table, topic: topic}).run)
 		}
 	}
-	keepUp("keeping the job's first offsets", func(ctx context.Context, working func()) error {
-		err := m.job.settleStarts(ctx, renewKnown)
-		if err == nil {
-			working()
-			pause(ctx, renewalInterval)
+	keepRunning("keeping the job's first offsets", func(ctx context.Context, working func()) error {
+		if err := m.job.commitStarts(ctx, renewKnown); err != nil {
+			return err
 		}
-		return err
+		working()
+		return retry.Sleep(ctx, renewalInterval)
 	})
 	if m.job.gateway != nil {
-		keepUp(jobTask, func(ctx context.Context, _ func()) error { return m.job.supervise(ctx, lease) })
+		keepRunning(jobTask, func(ctx context.Context, _ func()) error { return m.job.supervise(ctx, lease) })
 		tasks.Go(func() { m.job.countLateRows(ctx) })
 		return
 	}
-	keepUp("creating the sinks' topics", func(ctx context.Context, working func()) error {
+	keepRunning("creating the sinks' topics", func(ctx context.Context, working func()) error {
 		if err := m.job.createSinks(ctx, m.job.Sinks); err != nil {
 			return err
 		}
@@ -195,13 +195,3 @@ func (m *Member) Close() error {
 
 // checkInterval is the pause between two looks at Kafka, at the lease, and at the job.
 const checkInterval = time.Second
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/joinery/joinery/internal/kafkaadmin"
 	"github.com/joinery/joinery/internal/replica"
 )
 
@@ -152,7 +153,7 @@ func (s *supervisor) lacking(ctx context.Context) (faults []string, err error) {
 	for _, name := range slices.Sorted(maps.Keys(s.broker.topics)) {
 		topic := s.broker.topics[name]
 		if topic.Replayed && s.record.Ran != "" {
-			trimmed, err := s.broker.countPastZero(ctx, name, earliest)
+			trimmed, err := s.broker.countPastZero(ctx, name, kafkaadmin.Earliest)
 			if err != nil {
 				return nil, err
 			}
@@ -164,7 +165,7 @@ func (s *supervisor) lacking(ctx context.Context) (faults []string, err error) {
 			if slices.Contains(h.Shipped[name], what) || (!topic.Replayed && !topic.Schema.Keyed()) {
 				continue
 			}
-			used, err := s.broker.countPastZero(ctx, name, latest)
+			used, err := s.broker.countPastZero(ctx, name, kafkaadmin.Latest)
 			if err != nil {
 				return nil, err
 			}
@@ -200,7 +201,7 @@ func (b *broker) checkNewViews(ctx context.Context, missing []kmsg.CreateTopicsR
 			if shared < 0 {
 				continue
 			}
-			used, err := b.countPastZero(ctx, other.Name, latest)
+			used, err := b.countPastZero(ctx, other.Name, kafkaadmin.Latest)
 			if err != nil {
 				return err
 			}

@@ -17,6 +17,8 @@ import (
 
 	"github.com/joinery/joinery/internal/flink"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/retry"
+	"github.com/joinery/joinery/internal/secret"
 )
 
 // job is the Flink job that this replica's script makes.
@@ -25,14 +27,14 @@ type job struct {
 	text jobText
 	// version differs between jobs whose texts do.
 	version string
-	secrets expander
+	secrets secret.Set
 	broker  *broker
 	logger  *slog.Logger
 	// gateway is nil if someone else runs the job, and cluster if the gateway is to say where that is.
 	gateway *flink.Gateway
 	cluster *flink.Cluster
-	// settling guards awaited, which marks the Starts whose topics were missing when this replica first looked.
-	settling sync.Mutex
+	// startsMu guards awaited, which marks the Starts whose topics were missing when this replica first looked.
+	startsMu sync.Mutex
 	awaited  map[string]bool
 	// running is set while this replica leads and the job is well. lateRows is the last count that it gave.
 	running  atomic.Pointer[runningJob]
@@ -54,39 +56,41 @@ func newJob(fleet string, settings Settings, split *replica.Split, kafka map[str
 	return j, err
 }
 
-// record is what one leader leaves to the next, in the job topic. A cluster forgets its jobs when it restarts.
-type record struct {
+// jobRecord is what one leader leaves to the next, as JSON in the job topic, because a Flink cluster forgets its jobs
+// when it restarts.
+type jobRecord struct {
 	// ID and Version are those of the last job that was submitted, or was about to be.
 	ID, Version string
-	// Ran is the last job that the cluster took. Logic and Snapshot are its own, or those that it started from.
+	// Ran is the id of the last job that the cluster accepted, and Logic is that job's.
+	// Snapshot is its latest checkpoint or savepoint or, until it has one, the one that it started from.
 	Ran, Logic string
 	Snapshot   flink.Snapshot
 	// Final says that Snapshot, if it is a savepoint, is the one with which Ran was stopped.
 	Final bool
 	// Pending is the Logic of ID, until that is known to run.
 	Pending string
-	// Copies lists the topics that hold only what can be worked out again, and so go with their job.
+	// Copies lists the topics whose rows can be computed again, and which are therefore deleted once no job uses them.
 	Copies []string
 	// History outlasts a rebuild. It is nil in a record that was written before there was one.
 	History *history
 }
 
-func (r *record) isAtSavepoint() bool { return strings.Contains(r.Snapshot.Path, "/savepoint-") }
-func (r *record) wasStopped() bool    { return r.Final && r.isAtSavepoint() }
+func (r *jobRecord) isAtSavepoint() bool { return strings.Contains(r.Snapshot.Path, "/savepoint-") }
+func (r *jobRecord) wasStopped() bool    { return r.Final && r.isAtSavepoint() }
 
 // A supervisor keeps the job running, for as long as its replica leads.
 type supervisor struct {
 	*job
 	lease    *lease
 	producer *producer
-	record   record
+	record   jobRecord
 	saved    string
 	cluster  *flink.Cluster
 	// checkpoints and savepoints are the cluster's folders.
 	checkpoints, savepoints string
 	// notBefore and backoff space out attempts that make Flink plan the job.
 	notBefore time.Time
-	backoff   time.Duration
+	backoff   retry.Backoff
 	refusal   error
 	// endedAt is when this leader first saw that the last job to run had ended.
 	endedAt time.Time
@@ -96,7 +100,7 @@ type supervisor struct {
 var errRecord = errors.New("keeping its record")
 
 func (j *job) supervise(ctx context.Context, l *lease) (err error) {
-	s := &supervisor{job: j, lease: l}
+	s := &supervisor{job: j, lease: l, backoff: retry.Backoff{First: checkInterval / 2, Max: slowestAttempt}}
 	if s.producer, err = j.broker.openProducer(ctx, j.broker.jobTopic); err != nil {
 		return err
 	}
@@ -113,17 +117,19 @@ func (j *job) supervise(ctx context.Context, l *lease) (err error) {
 	}
 	defer j.running.Store(nil)
 	for {
-		err := s.look(ctx)
+		err := s.reconcile(ctx)
 		if ctx.Err() != nil || errors.Is(err, errRecord) {
 			return err
 		}
-		l.report(jobTask, j.secrets.hide(err), j.logger)
+		l.report(jobTask, j.secrets.HideError(err), j.logger)
 		if err == nil && s.text.inserts != "" {
 			j.running.Store(&runningJob{s.cluster, s.record.ID})
 		} else {
 			j.running.Store(nil)
 		}
-		pause(ctx, checkInterval)
+		if err := retry.Sleep(ctx, checkInterval); err != nil {
+			return err
+		}
 	}
 }
 
@@ -139,7 +145,7 @@ func (s *supervisor) save(ctx context.Context) error {
 	return nil
 }
 
-// connect asks the gateway where its cluster is, and keeps its state.
+// connect asks the gateway for the address of its cluster, and for the folders of its checkpoints and savepoints.
 func (s *supervisor) connect(ctx context.Context) error {
 	session, err := s.gateway.Open(ctx, s.text.settings)
 	if err != nil {
@@ -158,8 +164,8 @@ func (s *supervisor) connect(ctx context.Context) error {
 	return err
 }
 
-// look takes one step toward a running job of this version. It returns nil if there is one, and otherwise why not.
-func (s *supervisor) look(ctx context.Context) error {
+// reconcile takes one step toward a running job of this version. It returns nil if there is one, and otherwise why not.
+func (s *supervisor) reconcile(ctx context.Context) error {
 	if s.cluster == nil {
 		if err := s.connect(ctx); err != nil {
 			return err
@@ -170,7 +176,7 @@ func (s *supervisor) look(ctx context.Context) error {
 		s.cluster = nil // it may have moved
 		return err
 	}
-	if err := s.follow(ctx, jobs); err != nil {
+	if err := s.updateRecord(ctx, jobs); err != nil {
 		return err
 	}
 	i := slices.IndexFunc(jobs, func(j flink.Job) bool { return j.Name == s.text.settings["pipeline.name"] && !j.Ended() })
@@ -190,7 +196,7 @@ func (s *supervisor) look(ctx context.Context) error {
 	case !jobs[i].Working():
 		return s.withFailure(ctx, jobs[i].ID, "it is "+strings.ToLower(strings.Replace(jobs[i].State, "RUNNING", "starting its tasks", 1)))
 	}
-	s.backoff = 0
+	s.backoff.Reset()
 	return s.deleteOldCopies(ctx)
 }
 
@@ -210,8 +216,8 @@ func (s *supervisor) withFailure(ctx context.Context, id, state string) error {
 	return errors.New(state)
 }
 
-// follow brings the record up to what the cluster says.
-func (s *supervisor) follow(ctx context.Context, jobs []flink.Job) error {
+// updateRecord brings the record up to what the cluster says.
+func (s *supervisor) updateRecord(ctx context.Context, jobs []flink.Job) error {
 	r := &s.record
 	i := slices.IndexFunc(jobs, func(j flink.Job) bool { return j.ID == r.ID })
 	if i < 0 {
@@ -253,12 +259,12 @@ func (s *supervisor) noteRunning() {
 // slowestAttempt is the longest pause after Flink has refused the job.
 const slowestAttempt = 30 * time.Second
 
-// attempt runs a step unless the last was too recent. Either way the job is not yet as it should be.
+// attempt runs a step unless the last was too recent. It always returns an error, since the job is not yet running.
 func (s *supervisor) attempt(ctx context.Context, step func(context.Context) error) error {
 	if time.Now().After(s.notBefore) {
-		s.lease.report(jobTask, s.secrets.hide(cmp.Or(s.refusal, errSubmitting)), s.logger)
+		s.lease.report(jobTask, s.secrets.HideError(cmp.Or(s.refusal, errSubmitting)), s.logger)
 		s.refusal = step(ctx)
-		s.notBefore, s.backoff = time.Now().Add(s.backoff), min(2*s.backoff+checkInterval/2, slowestAttempt)
+		s.notBefore = time.Now().Add(s.backoff.Next())
 	}
 	return cmp.Or(s.refusal, errSubmitting)
 }

@@ -12,16 +12,18 @@ import (
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/redisurl"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 // A key is a Redis hash. It starts as a claim, which lapses unless its owner renews it, and ends with the reply.
 //
 // With Flink there is a step between. The owner puts the request in a Kafka transaction, and adds that transaction's
-// ticket to the key before it commits. So if the owner dies, Kafka can tell any replica whether the request counts.
+// ticket (see producer) to the key before it commits.
+// So if the owner dies, Kafka can tell any replica whether the request counts.
 const (
 	claimTerm     = 10 * time.Second
 	replyLifetime = 24 * time.Hour
-	// A repeat looks so often at a request in progress, and waits this long for it.
+	// A repeat polls a request in progress at this interval, for at most this long.
 	repeatPoll, repeatPatience = 25 * time.Millisecond, 30 * time.Second
 	redisTimeout               = 3 * time.Second
 )
@@ -41,7 +43,7 @@ return fields`
 if (redis.call('HGET', KEYS[1], 'owner') or ARGV[1]) ~= ARGV[1] then return 0 end
 redis.call('HSET', KEYS[1], 'owner', ARGV[1], 'digest', ARGV[2], 'ticket', ARGV[4], 'reply', ARGV[5])
 return redis.call('PEXPIRE', KEYS[1], ARGV[3])`
-	// expireScript frees the key, given no time, if its ticket is the one named.
+	// expireScript sets the key's lifetime, if its ticket is the one named. A lifetime of 0 frees the key.
 	expireScript = `
 local owner, ticket = unpack(redis.call('HMGET', KEYS[1], 'owner', 'ticket'))
 if owner == ARGV[1] and (ticket or '') == ARGV[2] then redis.call('PEXPIRE', KEYS[1], ARGV[3]) end
@@ -94,7 +96,7 @@ func (k *keys) Claim(ctx context.Context, key string, digest [32]byte) (replica.
 			if err := k.redis.Eval(ctx, expireScript, []string{c.key}, owner, ticket, 0).Err(); err != nil {
 				return nil, nil, errNoRedis(ctx, err)
 			}
-		case !pause(ctx, repeatPoll):
+		case retry.Sleep(ctx, repeatPoll) != nil:
 			return nil, nil, ctx.Err()
 		}
 	}

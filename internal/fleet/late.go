@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/joinery/joinery/internal/flink"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 // lateRowsInterval is how often a JobManager collects its metrics by default.
@@ -28,7 +29,7 @@ func LateRowsMetric(m *Member) prometheus.Collector {
 // It runs beside the supervisor, which a slow answer must not hold up.
 func (j *job) countLateRows(ctx context.Context) {
 	defer j.lateRows.Store(0) // the next leader shows it
-	for pause(ctx, lateRowsInterval) {
+	for retry.Sleep(ctx, lateRowsInterval) == nil {
 		running := j.running.Load()
 		if running == nil {
 			continue
@@ -36,7 +37,7 @@ func (j *job) countLateRows(ctx context.Context) {
 		if rows, err := running.cluster.LateRows(ctx, running.id); err == nil {
 			j.lateRows.Store(rows)
 		} else if ctx.Err() == nil {
-			j.logger.Warn("reading the Flink job's count of late rows", "error", j.secrets.hide(err))
+			j.logger.Warn("reading the Flink job's count of late rows", "error", j.secrets.HideError(err))
 		}
 	}
 }

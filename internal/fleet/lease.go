@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/joinery/joinery/internal/redisurl"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 // leaseTerm is how long the fleet goes without a leader after one dies.
@@ -36,10 +37,10 @@ return reply`
 
 const resignScript = `if redis.call('HGET', KEYS[1], 'owner') == ARGV[1] then redis.call('DEL', KEYS[1]) end return 0`
 
-// jobTask names the leader's care of the job among its faults.
+// jobTask names the leader's task of supervising the job.
 const jobTask = "the Flink job"
 
-// lease elects the leader. Redis only spares the replicas a contest: Kafka fences a leader that has been replaced.
+// lease elects the leader. Safety does not rest on it, since Kafka fences a leader that has been replaced.
 type lease struct {
 	redis       redis.UniversalClient
 	keys        []string
@@ -50,15 +51,15 @@ type lease struct {
 	leading   bool
 	confirmed time.Time
 	live      []string
-	// faults is by the task, while this replica leads. heard is what it knows of them otherwise.
-	faults map[string]string
-	heard  string
+	// faults has the error of each failing task while this replica leads. Otherwise leaderFaults has the leader's.
+	faults       map[string]string
+	leaderFaults string
 }
 
 func newLease(client redis.UniversalClient, fleet string, j *job) *lease {
 	prefix := "joinery:fleet:{" + fleet + "}:"
 	l := &lease{redis: client, keys: []string{prefix + "leader", prefix + "versions"}, me: rand.Text(), version: j.version, hasJob: j.gateway != nil}
-	l.heard = "this replica has not yet heard from the fleet's leader"
+	l.leaderFaults = "this replica has not yet heard from the fleet's leader"
 	l.resetFaults()
 	return l
 }
@@ -72,7 +73,7 @@ func (l *lease) resetFaults() {
 
 // run calls lead whenever this replica has the lease, and ends its context once another has.
 func (l *lease) run(ctx context.Context, logger *slog.Logger, lead func(context.Context)) {
-	for ; ctx.Err() == nil; pause(ctx, checkInterval) {
+	for err := ctx.Err(); err == nil; err = retry.Sleep(ctx, checkInterval) {
 		if !l.renew(ctx) {
 			continue
 		}
@@ -80,7 +81,7 @@ func (l *lease) run(ctx context.Context, logger *slog.Logger, lead func(context.
 		term, end := context.WithCancel(ctx)
 		var work sync.WaitGroup
 		work.Go(func() { lead(term) })
-		for pause(ctx, checkInterval) && l.renew(ctx) {
+		for retry.Sleep(ctx, checkInterval) == nil && l.renew(ctx) {
 		}
 		end()
 		work.Wait()
@@ -102,15 +103,16 @@ func (l *lease) renew(ctx context.Context) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
-		l.heard = "this replica cannot hear how the job is doing, because Redis cannot be used: " + redisurl.Explain(err).Error()
+		l.leaderFaults = "this replica cannot hear how the job is doing, because Redis cannot be used: " + redisurl.Explain(err).Error()
 		return l.leading
 	}
-	l.leading, l.heard, l.live = reply[0] == l.me, reply[2], reply[3:]
+	l.leading = reply[0] == l.me
+	l.leaderFaults, l.live = reply[2], reply[3:]
 	if l.leading {
 		l.confirmed = asked
 	}
 	if reply[1] != l.version {
-		l.heard = "the fleet's leader has another version of the script; the job is upgraded once all replicas have the same"
+		l.leaderFaults = "the fleet's leader has another version of the script; the job is upgraded once all replicas have the same"
 	}
 	return l.leading
 }
@@ -157,5 +159,5 @@ func (l *lease) fault() string {
 	if l.leading {
 		return l.ownFaults()
 	}
-	return l.heard
+	return l.leaderFaults
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -65,7 +66,10 @@ func (e *edge) IsBehind(table string) bool {
 // awaitMirrors keeps a starting replica from serving part of a view. With Kafka down, it serves what it has.
 func (e *edge) awaitMirrors(ctx context.Context) {
 	for _, m := range e.mirrors {
-		for !m.caughtUp.Load() && !m.failed.Load() && e.BrokerFault() == "" && pause(ctx, 10*time.Millisecond) {
+		for !m.caughtUp.Load() && !m.failed.Load() && e.BrokerFault() == "" {
+			if retry.Sleep(ctx, 10*time.Millisecond) != nil {
+				return
+			}
 		}
 	}
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/joinery/joinery/internal/replica"
@@ -14,20 +15,20 @@ type outbox struct {
 	id     string
 
 	mu      sync.Mutex
-	waiting []*parcel
+	waiting []*pendingWrite
 	sending bool
 	// producer is nil until it is needed, and after a failure. Only the goroutine that is sending uses it.
 	producer *producer
 }
 
-type parcel struct {
+type pendingWrite struct {
 	*replica.Shipment
 	batch
 	done chan error
 }
 
 // send waits even if the client has gone, so that the request's key is held for as long as it may yet commit.
-func (o *outbox) send(p *parcel) error {
+func (o *outbox) send(p *pendingWrite) error {
 	o.mu.Lock()
 	o.waiting = append(o.waiting, p)
 	if !o.sending {
@@ -39,26 +40,27 @@ func (o *outbox) send(p *parcel) error {
 }
 
 func (o *outbox) drain() {
-	for parcels := o.take(); len(parcels) > 0; parcels = o.take() {
-		err := o.commit(parcels)
+	for writes := o.take(); len(writes) > 0; writes = o.take() {
+		err := o.commit(writes)
 		if err != nil {
 			o.closeProducer()
 		}
-		for _, p := range parcels {
+		for _, p := range writes {
 			p.done <- err
 		}
 	}
 }
 
-func (o *outbox) take() (parcels []*parcel) {
+func (o *outbox) take() (writes []*pendingWrite) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	count := 0
 	for bytes := 0; count < len(o.waiting) && bytes < transactionBytes; count++ {
 		bytes += o.waiting[count].bytes
 	}
-	parcels, o.waiting, o.sending = o.waiting[:count], append([]*parcel(nil), o.waiting[count:]...), count > 0
-	return parcels
+	writes, o.waiting = o.waiting[:count], slices.Clone(o.waiting[count:])
+	o.sending = count > 0
+	return writes
 }
 
 func (o *outbox) closeProducer() {
@@ -68,7 +70,7 @@ func (o *outbox) closeProducer() {
 	}
 }
 
-func (o *outbox) commit(parcels []*parcel) (err error) {
+func (o *outbox) commit(writes []*pendingWrite) (err error) {
 	ctx := context.Background()
 	if o.producer == nil {
 		if o.producer, err = o.broker.openProducer(ctx, o.id); err != nil {
@@ -79,20 +81,20 @@ func (o *outbox) commit(parcels []*parcel) (err error) {
 		all     batch
 		claimed []*replica.Shipment
 	)
-	for _, p := range parcels {
+	for _, p := range writes {
 		all.records = append(all.records, p.records...)
 		if p.Claim != nil {
 			claimed = append(claimed, p.Shipment)
 		}
 	}
 	return o.producer.commit(ctx, all.records, func(ctx context.Context) error {
-		if share := parcels[0].Share; share != nil { // a source sends one at a time
+		if share := writes[0].Share; share != nil { // a source sends one at a time
 			return o.producer.addOffsets(ctx, share)
 		}
 		if len(claimed) == 0 {
 			return nil
 		}
-		// The tally moves first: whoever sees a ticket must find its transaction under way, or over.
+		// The counter moves first: whoever sees a ticket must find its transaction under way, or over.
 		ticket, err := o.producer.ticket(ctx)
 		if err != nil {
 			return err

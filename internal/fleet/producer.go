@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 const (
@@ -26,18 +27,19 @@ const (
 
 // producer writes transactions until one fails, after which it must be closed. Opening one ends any other with its id.
 //
-// Its tally is a consumer group of its own, whose one offset is the number of the last transaction that asked for a
-// ticket. That offset commits with the records, and a producer never goes on past a failure. So a transaction has
-// committed exactly if the tally has reached its number.
+// Kafka cannot be asked whether a transaction committed, so the producer numbers its transactions and keeps a counter
+// as the one offset of a consumer group. That offset commits with the records, and a producer never goes on past a
+// failure. So a transaction has committed exactly if the counter has reached its number. A ticket names the group and
+// a number, which lets any replica ask.
 type producer struct {
-	broker    *broker
-	client    *kgo.Client
-	id, tally string
-	number    atomic.Int64
+	broker           *broker
+	client           *kgo.Client
+	id, counterGroup string
+	number           atomic.Int64
 }
 
 func (b *broker) openProducer(ctx context.Context, id string) (p *producer, err error) {
-	p = &producer{broker: b, id: id, tally: "joinery." + b.fleet + ".tally." + rand.Text()}
+	p = &producer{broker: b, id: id, counterGroup: "joinery." + b.fleet + ".tally." + rand.Text()}
 	p.client, err = b.cluster.NewClient(
 		kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(retryPause),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(p.partitioner)), kgo.ProducerLinger(time.Second),
@@ -113,11 +115,11 @@ func (p *producer) commit(ctx context.Context, records []*kgo.Record, last func(
 	return nil
 }
 
-// ticket moves the tally in the open transaction, and returns what broker.committed takes.
+// ticket moves the counter in the open transaction, and returns what broker.committed takes.
 func (p *producer) ticket(ctx context.Context) (string, error) {
 	number := p.number.Load()
-	err := p.addOffsets(ctx, &replica.Share{Group: p.tally, Generation: -1, Next: map[string]map[int32]int64{p.broker.jobTopic: {0: number}}})
-	return fmt.Sprintf("%s %d", p.tally, number), err
+	err := p.addOffsets(ctx, &replica.Share{Group: p.counterGroup, Generation: -1, Next: map[string]map[int32]int64{p.broker.jobTopic: {0: number}}})
+	return fmt.Sprintf("%s %d", p.counterGroup, number), err
 }
 
 // addOffsets makes a group's offsets a part of the open transaction. The broker refuses a member that has been replaced.
@@ -134,7 +136,7 @@ func (p *producer) addOffsets(ctx context.Context, share *replica.Share) error {
 		}
 		commit.Topics = append(commit.Topics, told)
 	}
-	for again := err == nil; again; again = kerr.IsRetriable(err) && pause(ctx, retryPause) {
+	for again := err == nil; again; again = kerr.IsRetriable(err) && retry.Sleep(ctx, retryPause) == nil {
 		err = p.sendOffsets(ctx, add, commit)
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/internal/secret"
 	"github.com/joinery/joinery/internal/testservices"
 	"github.com/joinery/joinery/row"
 )
@@ -47,13 +48,13 @@ func TestANewWriterSendsTheDifferenceAndFencesTheLast(t *testing.T) {
 
 func TestSecretsAreHiddenFromFlinksErrors(t *testing.T) {
 	t.Setenv("DB_PASSWORD", "hunter2")
-	var e expander
-	_, err := e.options(map[string]string{"url": "x?p=${DB_PASSWORD}", "properties.sasl.jaas.config": `Module required password="open sesame";`})
+	var secrets secret.Set
+	_, err := expand(map[string]string{"url": "x?p=${DB_PASSWORD}", "properties.sasl.jaas.config": `Module required password="open sesame";`}, &secrets)
 	noError(t, err)
-	if e.hide(errors.New("bad hunter2 and open sesame")).Error() != "bad ****** and ******" {
-		t.Errorf("got %v", e.hide(errors.New("bad hunter2 and open sesame")))
+	if secrets.HideError(errors.New("bad hunter2 and open sesame")).Error() != "bad ****** and ******" {
+		t.Errorf("got %v", secrets.HideError(errors.New("bad hunter2 and open sesame")))
 	}
-	if _, err := e.options(map[string]string{"topic": "${NOT_SET_ANYWHERE}"}); err == nil {
+	if _, err := expand(map[string]string{"topic": "${NOT_SET_ANYWHERE}"}, &secrets); err == nil {
 		t.Error("a variable that is not set was taken for empty")
 	}
 }

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/secret"
 )
 
 const serversProperty = "properties.bootstrap.servers"
@@ -35,51 +35,18 @@ func (s Settings) kafkaProperties(split *replica.Split) (map[string]string, erro
 	return properties, nil
 }
 
-var (
-	variable   = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
-	secretName = regexp.MustCompile(`(?i)passw|pwd|secret|token|jaas|credential|keystore\.key`)
-	quotedText = regexp.MustCompile(`"((?:[^"\\]|\\.)+)"`)
-	// loginModule finds the classes that Flink's SQL connector has under another name.
-	loginModule = regexp.MustCompile(`^\s*org\.apache\.kafka\.`)
-)
+// loginModule finds the classes that Flink's SQL connector has under another name.
+var loginModule = regexp.MustCompile(`^\s*org\.apache\.kafka\.`)
 
-// expander reads ${NAME}s from the environment, and notes what must not reach a status or a log.
-type expander struct{ secrets []string }
-
-func (e *expander) options(written map[string]string) (expanded map[string]string, err error) {
+// expand replaces each ${NAME} in some options, and adds their secrets to a set.
+func expand(written map[string]string, secrets *secret.Set) (expanded map[string]string, err error) {
 	expanded = map[string]string{}
 	for key, value := range written {
-		expanded[key] = variable.ReplaceAllStringFunc(value, func(reference string) string {
-			value, isSet := os.LookupEnv(reference[2 : len(reference)-1])
-			if !isSet {
-				err = fmt.Errorf("option '%s' uses %s, which is not set in the server's environment", key, reference)
-			} else if secretName.MatchString(reference) {
-				e.secrets = append(e.secrets, value)
-			}
-			return value
-		})
-		if secretName.MatchString(key) {
-			e.secrets = append(e.secrets, expanded[key])
-			for _, quoted := range quotedText.FindAllStringSubmatch(expanded[key], -1) {
-				e.secrets = append(e.secrets, quoted[1])
-			}
+		if expanded[key], err = secrets.Expand(key, value, true); err != nil {
+			return nil, fmt.Errorf("option '%s' %w", key, err)
 		}
 	}
-	return expanded, err
-}
-
-func (e *expander) hide(err error) error {
-	if err == nil {
-		return nil
-	}
-	text := err.Error()
-	for _, secret := range e.secrets {
-		secret = strings.Join(strings.Fields(secret), " ")
-		if len(secret) >= 4 { // as a trace's message is spaced
-			text = strings.ReplaceAll(text, secret, "******")
-		}
-	}
-	return errors.New(text)
+	return expanded, nil
 }
 
 // jobText is a job as Flink takes it.
@@ -90,8 +57,8 @@ type jobText struct {
 	inserts string
 }
 
-// writeJob leaves each ${NAME} as it is if expand is nil.
-func writeJob(fleet string, job *replica.Job, kafka map[string]string, expand *expander) (text jobText, err error) {
+// writeJob leaves each ${NAME} as it is if secrets is nil.
+func writeJob(fleet string, job *replica.Job, kafka map[string]string, secrets *secret.Set) (text jobText, err error) {
 	text.settings = map[string]string{
 		"pipeline.name":                    "joinery " + fleet,
 		"execution.checkpointing.interval": "1 s", // results are committed, and so seen, at each
@@ -103,8 +70,8 @@ func writeJob(fleet string, job *replica.Job, kafka map[string]string, expand *e
 		if table.Own {
 			maps.Copy(options, kafka)
 		}
-		if expand != nil {
-			if options, err = expand.options(options); err != nil {
+		if secrets != nil {
+			if options, err = expand(options, secrets); err != nil {
 				return text, err
 			}
 		}
@@ -118,7 +85,7 @@ func writeJob(fleet string, job *replica.Job, kafka map[string]string, expand *e
 	return text, nil
 }
 
-// adaptSecurity says to Flink's Kafka client what Joinery's takes for granted.
+// adaptSecurity adds what Flink's Kafka client needs and Joinery's does not: shaded class names, and PEM as the store type.
 func adaptSecurity(options map[string]string) {
 	const jaas = "properties.sasl.jaas.config"
 	if config, ok := options[jaas]; ok {

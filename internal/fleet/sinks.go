@@ -10,28 +10,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/joinery/joinery/internal/kafkaadmin"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/secret"
 )
 
-// topicOf expands the name of a sink's topic, as newJob has shown to be possible.
+// topicOf expands the name of a sink's topic. That cannot fail, since newJob has expanded it once.
 func topicOf(sink replica.Sink) string {
-	options, _ := new(expander).options(map[string]string{"topic": sink.Topic})
-	return options["topic"]
+	topic, _ := new(secret.Set).Expand("topic", sink.Topic, true)
+	return topic
 }
 
-// destination is a digest, since the record is no place for what a ${NAME} stands for.
-// The brokers are no part of it, since many lists lead to one cluster.
+// destination identifies a sink's topic in the job record. It is a digest, so that the record does not reveal the
+// value of a ${NAME}. It leaves out the brokers, since many lists of them lead to one cluster.
 func destination(sink replica.Sink) string { return digest(topicOf(sink)) }
-
-// onClusterOf runs a step on a sink's cluster, which need not be the fleet's.
-func (j *job) onClusterOf(sink replica.Sink, step func(*broker) error) error {
-	b, err := newBroker(j.broker.fleet, sink.Cluster, nil)
-	if err != nil {
-		return err
-	}
-	defer b.admin.Close()
-	return step(b)
-}
 
 // createSinks creates the missing topics of some sinks, as one server's INSERT would.
 func (j *job) createSinks(ctx context.Context, sinks []replica.Sink) error {
@@ -39,7 +31,7 @@ func (j *job) createSinks(ctx context.Context, sinks []replica.Sink) error {
 		if !sink.Creates {
 			continue
 		}
-		if err := j.onClusterOf(sink, func(b *broker) error { return b.createSink(ctx, sink) }); err != nil {
+		if err := j.broker.onCluster(sink.Cluster, func(b *broker) error { return b.createSink(ctx, sink) }); err != nil {
 			return fmt.Errorf("creating the topic of %s: %w", sink.Name, err)
 		}
 	}
@@ -51,10 +43,8 @@ func (b *broker) createSink(ctx context.Context, sink replica.Sink) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	topic := kmsg.CreateTopicsRequestTopic{Topic: topicOf(sink), NumPartitions: brokerDefault, ReplicationFactor: brokerDefault}
-	describe := kmsg.NewPtrMetadataRequest()
-	describe.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic.Topic}}
-	described, err := describe.RequestWith(ctx, b.admin)
-	if err != nil || !errors.Is(kerr.ErrorForCode(described.Topics[0].ErrorCode), kerr.UnknownTopicOrPartition) {
+	_, faults, err := b.describe(ctx, topic.Topic)
+	if !errors.Is(faults[topic.Topic], kerr.UnknownTopicOrPartition) {
 		return err
 	}
 	if sink.Upsert {
@@ -69,8 +59,8 @@ func (s *supervisor) emptySinks(ctx context.Context) error {
 		if !sink.Upsert {
 			continue
 		}
-		err := s.onClusterOf(sink, func(b *broker) error {
-			if used, err := b.countPastZero(ctx, topicOf(sink), latest); err != nil || used == 0 {
+		err := s.broker.onCluster(sink.Cluster, func(b *broker) error {
+			if used, err := b.countPastZero(ctx, topicOf(sink), kafkaadmin.Latest); err != nil || used == 0 {
 				return err
 			}
 			return b.deleteKeys(ctx, topicOf(sink))

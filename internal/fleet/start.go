@@ -9,78 +9,74 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/joinery/joinery/internal/kafkaadmin"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/secret"
 )
 
 // renewalInterval is well within the time for which a broker keeps the offsets of a group with no members.
 const renewalInterval = time.Hour
 
-// A settling says what becomes of the offsets that a group has already.
-type settling int
+// A startPolicy says what becomes of the offsets that a group has already.
+type startPolicy int
 
 const (
-	leaveKnown settling = iota
+	leaveKnown startPolicy = iota
 	renewKnown
 	// findAnew is for a job with no state, which starts from what the topic has now.
 	findAnew
 )
 
-// settleStarts gives each start's group an offset for every partition.
-func (j *job) settleStarts(ctx context.Context, how settling) (err error) {
-	j.settling.Lock()
-	defer j.settling.Unlock()
+// commitStarts gives each start's group an offset for every partition.
+func (j *job) commitStarts(ctx context.Context, policy startPolicy) (err error) {
+	j.startsMu.Lock()
+	defer j.startsMu.Unlock()
 	for _, start := range j.Starts {
-		if fault := j.settleStart(ctx, start, how); fault != nil {
+		fault := j.broker.onCluster(start.Cluster, func(b *broker) error { return j.commitStart(ctx, b, start, policy) })
+		if fault != nil {
 			err = cmp.Or(err, fmt.Errorf("finding where to start reading %s: %w", start.Table, fault))
 		}
 	}
-	return j.secrets.hide(err)
+	return j.secrets.HideError(err)
 }
 
-func (j *job) settleStart(ctx context.Context, start replica.StartGroup, how settling) error {
+func (j *job) commitStart(ctx context.Context, b *broker, start replica.StartGroup, policy startPolicy) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	b, err := newBroker(j.broker.fleet, start.Cluster, nil)
-	if err != nil {
+	g := startGroup{broker: b, name: start.Group}
+	if g.options, err = expand(start.Options, new(secret.Set)); err != nil {
 		return err
 	}
-	defer b.admin.Close()
-	g := startGroup{client: b.admin, name: start.Group}
-	if g.options, err = new(expander).options(start.Options); err != nil {
-		return err
-	}
-	if err = g.describe(ctx); errors.Is(err, kerr.UnknownTopicOrPartition) || (err == nil && len(g.partitions) == 0) {
+	if err = g.findPartitions(ctx); errors.Is(err, kerr.UnknownTopicOrPartition) || (err == nil && len(g.partitions) == 0) {
 		j.awaited[start.Table] = true
 	}
 	if err != nil || len(g.partitions) == 0 {
 		return err
 	}
-	return g.settle(ctx, how, j.awaited[start.Table])
+	return g.commit(ctx, policy, j.awaited[start.Table])
 }
 
 type startGroup struct {
-	client     *kgo.Client
+	broker     *broker
 	name       string
 	options    map[string]string
-	partitions map[string][]int32
+	partitions kafkaadmin.Partitions
 }
 
-// settle starts a partition from its first record if it is new since the table's start was found, as one server does.
-func (g *startGroup) settle(ctx context.Context, how settling, isNew bool) error {
-	known, err := g.committed(ctx)
+// commit starts a partition from its first record if it is new since the table's start was found, as one server does.
+func (g *startGroup) commit(ctx context.Context, policy startPolicy, isNew bool) error {
+	known, _, err := kafkaadmin.FetchOffsets(ctx, g.broker.admin, g.name, g.partitions, false)
 	if err != nil {
 		return err
 	}
-	start, err := g.list(ctx, earliest)
+	start, err := g.list(ctx, kafkaadmin.Earliest)
 	if err != nil {
 		return err
 	}
@@ -89,34 +85,34 @@ func (g *startGroup) settle(ctx context.Context, how settling, isNew bool) error
 			return err
 		}
 	}
-	ends, err := g.list(ctx, latest)
+	ends, err := g.list(ctx, kafkaadmin.Latest)
 	if err != nil {
 		return err
 	}
 	fromFirst := strings.EqualFold(g.options["scan.startup.mode"], "earliest-offset")
 	for p, offset := range known {
-		if how == leaveKnown {
+		if policy == leaveKnown {
 			delete(start, p)
-		} else if how == renewKnown || (!fromFirst && offset > start[p] && offset <= ends[p]) {
+		} else if policy == renewKnown || (!fromFirst && offset > start[p] && offset <= ends[p]) {
 			start[p] = offset
 		}
 	}
-	return g.commit(ctx, start)
+	return kafkaadmin.CommitOffsets(ctx, g.broker.admin, g.name, start, "")
 }
 
 // applyMode moves from the first offsets to those of 'scan.startup.mode'.
-func (g *startGroup) applyMode(ctx context.Context, start offsets) error {
+func (g *startGroup) applyMode(ctx context.Context, start kafkaadmin.Offsets) error {
 	var times []int64
 	switch mode := strings.ToLower(g.options["scan.startup.mode"]); mode {
 	case "earliest-offset":
 	case "latest-offset":
-		times = []int64{latest}
+		times = []int64{kafkaadmin.Latest}
 	case "timestamp": // a partition with no record that late starts at its end
 		millis, err := strconv.ParseInt(g.options["scan.startup.timestamp-millis"], 10, 64)
 		if err != nil {
 			return err
 		}
-		times = []int64{latest, millis}
+		times = []int64{kafkaadmin.Latest, millis}
 	default:
 		return fmt.Errorf("write the 'scan.startup.mode' '%s' in the script itself", mode)
 	}
@@ -130,88 +126,25 @@ func (g *startGroup) applyMode(ctx context.Context, start offsets) error {
 	return nil
 }
 
-func (g *startGroup) describe(ctx context.Context) error {
+// findPartitions lists the partitions of the table's 'topic' or 'topic-pattern'.
+func (g *startGroup) findPartitions(ctx context.Context) error {
 	pattern, err := regexp.Compile("^(?:" + cmp.Or(g.options["topic-pattern"], ".*") + ")$")
 	if err != nil {
 		return err
 	}
-	request := kmsg.NewPtrMetadataRequest()
-	for name := range strings.SplitSeq(g.options["topic"], ";") {
-		name = strings.TrimSpace(name)
-		if name != "" {
-			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	names := strings.FieldsFunc(g.options["topic"], func(r rune) bool { return r == ';' || unicode.IsSpace(r) })
+	partitions, faults, err := g.broker.describe(ctx, names...)
+	for topic, fault := range faults {
+		if pattern.MatchString(topic) {
+			return fault
 		}
 	}
-	reply, err := request.RequestWith(ctx, g.client)
-	if err != nil {
-		return err
-	}
-	g.partitions = map[string][]int32{}
-	for _, topic := range reply.Topics {
-		if !pattern.MatchString(*topic.Topic) {
-			continue
-		}
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-			return fmt.Errorf("topic '%s': %w", *topic.Topic, err)
-		}
-		for _, p := range topic.Partitions {
-			g.partitions[*topic.Topic] = append(g.partitions[*topic.Topic], p.Partition)
-		}
-	}
-	return nil
-}
-
-func (g *startGroup) list(ctx context.Context, at int64) (offsets, error) {
-	return listOffsets(ctx, g.client, g.partitions, at, strings.EqualFold(g.options["properties.isolation.level"], "read_committed"))
-}
-
-func (g *startGroup) committed(ctx context.Context) (offsets, error) {
-	request := kmsg.NewPtrOffsetFetchRequest()
-	request.Group = g.name
-	for topic, numbers := range g.partitions {
-		request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic, Partitions: numbers})
-	}
-	reply, err := request.RequestWith(ctx, g.client)
-	if err != nil || reply.ErrorCode == kerr.GroupIDNotFound.Code {
-		return nil, err
-	}
-	found, err := offsets{}, kerr.ErrorForCode(reply.ErrorCode)
-	for _, topic := range reply.Topics {
-		for _, p := range topic.Partitions {
-			err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
-			if p.Offset >= 0 {
-				found[partitionID{topic.Topic, p.Partition}] = p.Offset
-			}
-		}
-	}
-	return found, err
-}
-
-func (g *startGroup) commit(ctx context.Context, start offsets) error {
-	request := kmsg.NewPtrOffsetCommitRequest()
-	request.Group = g.name
-	for _, topic := range slices.Sorted(maps.Keys(g.partitions)) {
-		told := kmsg.OffsetCommitRequestTopic{Topic: topic}
-		for _, number := range g.partitions[topic] {
-			if offset, ok := start[partitionID{topic, number}]; ok {
-				told.Partitions = append(told.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: number, Offset: offset, LeaderEpoch: -1})
-			}
-		}
-		if told.Partitions != nil {
-			request.Topics = append(request.Topics, told)
-		}
-	}
-	if request.Topics == nil {
-		return nil
-	}
-	reply, err := request.RequestWith(ctx, g.client)
-	if err != nil {
-		return err
-	}
-	for _, topic := range reply.Topics {
-		for _, p := range topic.Partitions {
-			err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
-		}
-	}
+	maps.DeleteFunc(partitions, func(topic string, _ []int32) bool { return !pattern.MatchString(topic) })
+	g.partitions = partitions
 	return err
+}
+
+func (g *startGroup) list(ctx context.Context, millis int64) (kafkaadmin.Offsets, error) {
+	readCommitted := strings.EqualFold(g.options["properties.isolation.level"], "read_committed")
+	return kafkaadmin.ListOffsets(ctx, g.broker.admin, g.partitions, millis, readCommitted)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/joinery/joinery/internal/kafkaadmin"
 	"github.com/joinery/joinery/internal/replica"
 	"github.com/joinery/joinery/internal/testservices"
 )
@@ -39,7 +40,7 @@ func TestAJobsFirstOffsetsAreFoundOnce(t *testing.T) {
 	}
 
 	add("before the topic", 0, map[string]string{"topic": topic, "scan.startup.mode": "latest-offset"})
-	if err := j.settleStarts(t.Context(), leaveKnown); err == nil {
+	if err := j.commitStarts(t.Context(), leaveKnown); err == nil {
 		t.Error("a missing topic is not reported")
 	}
 	produce(3)
@@ -47,13 +48,13 @@ func TestAJobsFirstOffsetsAreFoundOnce(t *testing.T) {
 	add("latest", 3, map[string]string{"topic-pattern": topic + ".*", "scan.startup.mode": "latest-offset"})
 	add("a time", 1, from(time.Second))
 	add("a time to come", 3, from(time.Hour))
-	for _, how := range []settling{leaveKnown, leaveKnown, renewKnown, findAnew} {
-		if err := j.settleStarts(t.Context(), how); err != nil {
+	for _, how := range []startPolicy{leaveKnown, leaveKnown, renewKnown, findAnew} {
+		if err := j.commitStarts(t.Context(), how); err != nil {
 			t.Fatal(err)
 		}
 		for _, start := range j.Starts {
-			g := startGroup{client: b.admin, name: start.Group, partitions: map[string][]int32{topic: {0}}}
-			if got, err := g.committed(t.Context()); err != nil || len(got) != 1 || got[partitionID{topic, 0}] != want[start.Table] {
+			got, _, err := kafkaadmin.FetchOffsets(t.Context(), b.admin, start.Group, kafkaadmin.Partitions{topic: {0}}, false)
+			if err != nil || len(got) != 1 || got[kafkaadmin.Partition{Topic: topic}] != want[start.Table] {
 				t.Errorf("%s starts at %v (%v), and not at %d", start.Table, got, err, want[start.Table])
 			}
 		}

@@ -16,12 +16,14 @@ import (
 
 	"github.com/joinery/joinery/internal/flink"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 // unseenCheckpoints is how many checkpoints past the last that a leader saw are looked for.
 const unseenCheckpoints = 20
 
-// keepsState is false, whatever the script asks, if a result has a new topic, which would lack the rows that state stands for.
+// keepsState reports whether the job goes on from the last one's state. Whatever the script asks, it does not if a
+// result has a new topic, because that topic would lack the rows that the state has already produced.
 func (s *supervisor) keepsState() bool {
 	isNew := func(name string) bool {
 		return s.broker.topics[name].Writer == replica.Flink && !slices.Contains(s.record.Copies, name)
@@ -30,7 +32,7 @@ func (s *supervisor) keepsState() bool {
 	return isSame || (s.KeepState && !slices.ContainsFunc(s.copies(), isNew))
 }
 
-// hasSameLogic also takes a record whose Logic has only the job's own share.
+// hasSameLogic also accepts an older record, whose Logic lacks the part after the dot.
 func (s *supervisor) hasSameLogic() bool {
 	return s.record.Logic == s.Logic || strings.HasPrefix(s.Logic, s.record.Logic+".")
 }
@@ -82,11 +84,11 @@ func (s *supervisor) start(ctx context.Context) error {
 		}
 		s.logger.Warn("rebuilding the Flink job from its topics", "because", why)
 	}
-	if err := s.settleStarts(ctx, findAnew); err != nil {
+	if err := s.commitStarts(ctx, findAnew); err != nil {
 		return err
 	}
-	// The old state goes first, since it is of no use without the results that went with it.
-	s.record = record{Copies: s.record.Copies, History: s.record.History}
+	// The old state is forgotten first, because it must never be restored once its results have been emptied.
+	s.record = jobRecord{Copies: s.record.Copies, History: s.record.History}
 	if err := s.save(ctx); err != nil {
 		return err
 	}
@@ -102,7 +104,7 @@ func (s *supervisor) start(ctx context.Context) error {
 	return s.submit(ctx, nil)
 }
 
-// restore submits the job with the last one's state. If there is none that fits, it says so.
+// restore submits the job with the last one's state. If that cannot be done, unfit says why.
 func (s *supervisor) restore(ctx context.Context) (unfit string, err error) {
 	known := s.record.Snapshot
 	var candidates []flink.Snapshot
@@ -150,7 +152,9 @@ func (s *supervisor) empty(ctx context.Context, topic *replica.Topic) error {
 		if err := s.broker.deleteTopics(ctx, topic.Name); err != nil {
 			return err
 		}
-		pause(ctx, checkInterval) // for the brokers to hear of it
+		if err := retry.Sleep(ctx, checkInterval); err != nil { // for the brokers to hear of it
+			return err
+		}
 		return s.broker.createMissing(ctx)
 	}
 	return s.broker.deleteKeys(ctx, topic.Name)

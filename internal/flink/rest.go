@@ -10,8 +10,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/joinery/joinery/internal/retry"
 )
 
 const (
@@ -47,12 +50,7 @@ func RootCause(trace string) string {
 // Mentions reports whether err is a Refusal whose trace has one of the texts.
 func Mentions(err error, texts ...string) bool {
 	refusal, ok := errors.AsType[*Refusal](err)
-	for _, text := range texts {
-		if ok && strings.Contains(refusal.Trace, text) {
-			return true
-		}
-	}
-	return false
+	return ok && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(refusal.Trace, text) })
 }
 
 // server is one REST endpoint.
@@ -113,10 +111,8 @@ func poll(ctx context.Context, check func() (done bool, err error)) error {
 		if done, err := check(); done || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := retry.Sleep(ctx, pollInterval); err != nil {
+			return err
 		}
 	}
 }
