@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
@@ -51,14 +54,36 @@ type memoryDimension struct {
 }
 
 func (h *harness) dimension(def connector.Definition) (connector.Table, error) {
-	def.Options.Ignore("password", "url")
+	def.Options.Ignore("password", "url", "collated")
 	def.Name = def.Options.String("table-name", def.Name)
 	return connector.Table{Dimension: &memoryDimension{h, def, def.Options.Schedule()}}, nil
 }
 
-func (d *memoryDimension) Describe(context.Context) (row.Schema, error) { return d.def.Schema, nil }
-func (d *memoryDimension) Schedule() connector.Schedule                 { return d.schedule }
-func (d *memoryDimension) Close() error                                 { return nil }
+// foldingCollation ignores case, the dots on an ö, and trailing spaces.
+var foldingCollation = sync.OnceValues(func() (*row.Collation, error) {
+	return row.NewCollation("folding_ci", true, []row.CollationLevel{{Weight: func(dst []byte, r rune) ([]byte, bool) {
+		r = unicode.ToUpper(r)
+		if r == 'Ö' {
+			r = 'O'
+		}
+		return utf8.AppendRune(dst, r), r < 0x100
+	}}})
+})
+
+// Describe gives a collation to the columns that the option 'collated' lists.
+func (d *memoryDimension) Describe(context.Context) (_ row.Schema, err error) {
+	schema, collated := d.def.Schema, strings.Fields(d.def.Options.String("collated", ""))
+	schema.Columns = slices.Clone(schema.Columns)
+	for i, c := range schema.Columns {
+		if slices.Contains(collated, c.Name) {
+			schema.Columns[i].Type.Collation, err = foldingCollation()
+		}
+	}
+	return schema, err
+}
+
+func (d *memoryDimension) Schedule() connector.Schedule { return d.schedule }
+func (d *memoryDimension) Close() error                 { return nil }
 
 func (d *memoryDimension) Scan(_ context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
 	d.h.mu.Lock()

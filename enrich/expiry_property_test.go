@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -19,23 +17,18 @@ import (
 // With a TTL there is no answer to work out from scratch, so these check what must hold of any answer: rows equal
 // the fold, keys stay unique, sinks of every kind agree, and time alone changes nothing but a view's own rows.
 func TestRandomPipelinesWithATTLStayConsistent(t *testing.T) {
-	for seed := range seeds(24) {
-		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			t.Parallel()
-			p := newExpiringPipeline(t, rand.New(rand.NewPCG(uint64(seed), 2)))
-			if seed%2 == 0 {
-				g := &twinGenerator{pipeline: p.pipeline}
-				p.nextQuery = func(view string) naiveQuery { return naiveQuery{sql: g.view(view).flink} }
-			}
-			p.createTables()
-			for range 40 {
-				p.step()
-				p.addSinks()
-				p.checkConsistent()
-				p.wait(time.Duration(p.IntN(50)) * time.Minute)
-			}
+	checkProperty(t, 24, func(t *trial) {
+		p := newExpiringPipeline(t)
+		if t.oneIn(2) {
+			g := &twinGenerator{pipeline: p.pipeline}
+			p.nextQuery = func(view string) naiveQuery { return naiveQuery{sql: g.view(view).flink} }
+		}
+		p.run(1, 40, func() {
+			p.addSinks()
+			p.checkConsistent()
+			p.wait(time.Duration(p.IntN(50)) * time.Minute)
 		})
-	}
+	})
 }
 
 type expiringPipeline struct {
@@ -47,16 +40,16 @@ type expiringPipeline struct {
 	sinks map[string]bool
 }
 
-func newExpiringPipeline(t *testing.T, random *rand.Rand) *expiringPipeline {
-	p := &expiringPipeline{pipeline: newPipeline(t, random), ttls: map[string]string{}, sinks: map[string]bool{}}
+func newExpiringPipeline(t *trial) *expiringPipeline {
+	p := &expiringPipeline{pipeline: newPipeline(t), ttls: map[string]string{}, sinks: map[string]bool{}}
 	withFiles(p.h)
 	p.h.restart()
 	p.nextQuery = func(string) naiveQuery { return p.query(1 + p.IntN(3)) }
 	p.generate = func(view string) naiveQuery {
-		p.ttls[view] = pick(p.Rand, "0 s", "1 h", "1 h", "2 h")
+		p.ttls[view] = pick(p, "0 s", "1 h", "1 h", "2 h")
 		p.settings = fmt.Sprintf("SET 'table.exec.state.ttl' = '%s';", p.ttls[view])
 		if len(p.views) > 0 && p.IntN(4) == 0 {
-			v := pick(p.Rand, p.views...)
+			v := pick(p, p.views...)
 			return naiveQuery{sql: "SELECT * FROM " + v.name, joins: v.query.joins}
 		}
 		return p.nextQuery(view)
@@ -71,7 +64,7 @@ func (p *expiringPipeline) addSinks() {
 		return
 	}
 	info := p.h.reader(v.name).Info()
-	query := pick(p.Rand, "SELECT * FROM "+v.name, v.query.sql)
+	query := pick(p, "SELECT * FROM "+v.name, v.query.sql)
 	create := func(suffix, key, options string) {
 		p.h.sql(p.do("%s CREATE TABLE %s (c0 BIGINT, c1 BIGINT, c2 BIGINT%s) WITH (%s); INSERT INTO %[2]s %[5]s;",
 			p.settings, v.name+suffix, key, options, query))
@@ -91,7 +84,7 @@ func (p *expiringPipeline) addSinks() {
 func (p *expiringPipeline) checkConsistent() {
 	h := p.h
 	for _, v := range p.views {
-		rows := h.rows(v.name, pick(p.Rand, 7, 1000))
+		rows := h.rows(v.name, pick(p, 7, 1000))
 		h.equal("the fold of "+v.name, h.follow(v.name).rows(), rows)
 		if schema := h.reader(v.name).Schema(); schema.Keyed() {
 			p.checkUnique(v.name, rows, schema.Key)
@@ -122,9 +115,7 @@ func (p *expiringPipeline) checkUnique(name string, rows []string, key []int) {
 // records returns all that a topic has been sent. It does not wait for the files, which rest between their writes.
 func (p *expiringPipeline) records(sink string) []string {
 	h := p.h
-	for id := h.catalog.Load().byName[sink].ID; !h.isDelivered(id); {
-		time.Sleep(time.Millisecond)
-	}
+	h.eventually(sink+" has caught up", func() bool { return h.hasCaughtUp(sink) })
 	topic := h.topic(sink)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -149,7 +140,7 @@ func (p *expiringPipeline) fold(sink string) []string {
 func (p *expiringPipeline) wait(d time.Duration) {
 	h, before := p.h, map[string][]string{}
 	sent := func(sink string) []string {
-		if h.catalog.Load().byName[sink].isRewritten() {
+		if h.isRewritten(sink) {
 			return h.rowsOfSink(sink)
 		}
 		return p.records(sink)
@@ -209,7 +200,7 @@ func (h *harness) fileRows(name string) []string {
 // rowsOfSink returns, sorted, the rows that a rewritten sink would be given now.
 func (h *harness) rowsOfSink(name string) (rows []string) {
 	h.t.Helper()
-	reader := h.catalog.Load().byName[name].reader
+	reader := h.sinkReader(name)
 	_, err := reader.Snapshot(context.Background(), func(part *changelog.Part) error {
 		for _, c := range part.Changes {
 			rows = append(rows, printRow(reader.Schema().Columns, c.Row))

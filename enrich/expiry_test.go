@@ -1,7 +1,6 @@
 package enrich
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -14,35 +13,21 @@ func TestASteadyLoadReachesAFlatSize(t *testing.T) {
 		SET 'table.exec.state.ttl' = '6 h';
 		CREATE VIEW v AS SELECT s.id, COUNT(DISTINCT u.id), MAX(u.id) FROM s JOIN users u ON s.user_id = u.id GROUP BY s.id`)
 	const perStep, stepsPerDay = 100, 12
-	var keys, logged []int64
+	var keys, logged []int
 	for step := range 6 * stepsPerDay {
 		events := lines(perStep, func(i int) string { return fmt.Sprintf(`{"id": %d, "user_id": %d}`, 100_000+step*perStep+i, i%2) })
 		h.must(h.post(Post{Table: "s", IdempotencyKey: fmt.Sprint(step)}, events))
 		h.pass(24 * time.Hour / stepsPerDay)
-		h.sweep(context.Background(), idReplies, h.isDayOld)
-		h.sweep(context.Background(), idDedupKeys, h.isDayOld)
+		h.sweepKeys()
 		if (step+1)%stepsPerDay == 0 {
 			h.checkpoint()
 			h.trim(false)
-			keys, logged = append(keys, h.storedKeys()), append(logged, h.journal.Bytes())
+			keys, logged = append(keys, h.stateEntries("v")+h.storedKeys()), append(logged, h.logBytes())
 		}
 	}
 	if keys[5] > keys[2]+keys[2]/10 || logged[5] > logged[2]+logged[2]/2 {
 		t.Fatalf("day by day, the state has %v keys and the log %v bytes", keys, logged)
 	}
-}
-
-func (h *harness) storedKeys() (count int64) {
-	h.commit(func() {
-		maps := append(h.catalog.Load().byName["v"].maps(), h.store.Live.Map(idReplies), h.store.Live.Map(idDedupKeys))
-		for _, m := range maps {
-			scanMap(m, func(_, _ []byte) bool {
-				count++
-				return true
-			})
-		}
-	})
-	return count
 }
 
 func TestWhatIsKeptAboutForgottenRowsIsFreed(t *testing.T) {
@@ -69,7 +54,7 @@ func TestWhatIsKeptAboutForgottenRowsIsFreed(t *testing.T) {
 		h.pass(2 * time.Hour)
 	}
 	for _, view := range []string{"joined", "unmatched", "best", "highest", "rejoined"} {
-		if entries := stateEntries(h, view); entries > keys/10 {
+		if entries := h.stateEntries(view); entries > keys/10 {
 			t.Errorf("%s still has %d entries of state", view, entries)
 		}
 	}

@@ -26,9 +26,9 @@ var recordWith = flag.String("record-with", "", "have this released binary write
 func TestEveryOperatorCarriesOnFromAReleasedFolder(t *testing.T) {
 	history, sequel := readCommands(t, "testdata/operators/history.test"), readCommands(t, "testdata/operators/sequel.test")
 	if *recordWith != "" {
-		recordFolder(t, history, fmt.Sprint("testdata/operators/format-", formatVersion))
+		recordFolder(t, history, fmt.Sprint("testdata/operators/format-", currentFormat))
 	}
-	for version := 1; version <= formatVersion; version++ {
+	for version := 1; version <= currentFormat; version++ {
 		saved := fmt.Sprint("testdata/operators/format-", version)
 		stamp, err := os.ReadFile(saved + ".time")
 		if err != nil {

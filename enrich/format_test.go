@@ -82,17 +82,17 @@ func startingFrom(folder string) func(*harness) {
 
 func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 	if *writeFolder {
-		saveFolder(t, fmt.Sprint("testdata/format-", formatVersion))
+		saveFolder(t, fmt.Sprint("testdata/format-", currentFormat))
 	}
-	for version := 1; version <= formatVersion; version++ {
+	for version := 1; version <= currentFormat; version++ {
 		h := newHarness(t, startingFrom(fmt.Sprint("testdata/format-", version)))
-		if stamp, err := disk.ReadFile(h.files, h.folder.path(identityFile)); !strings.Contains(string(stamp), fmt.Sprint(`"format":`, formatVersion)) {
+		if stamp, err := disk.ReadFile(h.files, filepath.Join(h.config.Dir, "joinery.json")); !strings.Contains(string(stamp), fmt.Sprint(`"format":`, currentFormat)) {
 			t.Errorf("an older release would still open the folder: %s, %v", stamp, err)
 		}
 		results, err := h.Exec(context.Background(), Script{SQL: storedScript, Name: "job.sql"})
 		h.must(err)
-		if len(results) > 0 || len(h.rows(failuresName, 10)) != 1 {
-			t.Fatalf("the unchanged script ran %d statements, and %s has %q", len(results), failuresName, h.rows(failuresName, 10))
+		if len(results) > 0 || len(h.rows(errorsTable, 10)) != 1 {
+			t.Fatalf("the unchanged script ran %d statements, and %s has %q", len(results), errorsTable, h.rows(errorsTable, 10))
 		}
 		h.equal("a repeat", []string{postOrder(h, "first", ""), postOrder(h, "third", `{"id": 1} {"id": 4, "user_id": 2, "amount": 1}`)}, []string{"first took 2", "third took 1"})
 		h.setSource("users", `{"id": 1, "city": "Rome"} {"id": 2, "city": "Rome"}`)
@@ -101,7 +101,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 		for name, want := range map[string][]string{
 			"enriched": {"1 | gift | Oslo", "2 | NULL | Rome", "3 | NULL | Oslo", "4 | NULL | Rome"},
 			"by_city":  {"Rome | 20.75 | 12.50 | 2"}, "served": {"1 | 1"}, "payroll": {"0.1 | Oslo | {Oslo=1} | 10"},
-			"recent": {"1 | 2", "2 | 2"}, failuresName: nil,
+			"recent": {"1 | 2", "2 | 2"}, errorsTable: nil,
 		} {
 			h.equal(name, h.rows(name, 10), want)
 		}

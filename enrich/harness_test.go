@@ -16,8 +16,10 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/ingest"
 	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
 
@@ -75,7 +77,6 @@ func (f failOnError) Handle(_ context.Context, r slog.Record) error {
 		text += " " + a.String()
 		return true
 	})
-	fmt.Println(f.t.Name(), text) // the process may be about to exit
 	f.t.Error(text)
 	return nil
 }
@@ -89,7 +90,7 @@ func (h *harness) must(err error) {
 
 func (h *harness) open() {
 	h.t.Helper()
-	e, err := open(h.config, h.files, h.segmentSize)
+	e, err := h.tryOpen()
 	h.must(err)
 	h.Engine = e
 }
@@ -105,7 +106,7 @@ func (h *harness) crash(percent int, seed uint64) {
 	h.t.Helper()
 	h.silence(func() {
 		survived := h.files.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: percent, RNG: rand.New(rand.NewPCG(seed, 0))})
-		h.stop()
+		h.stopWork()
 		h.must(h.Close())
 		h.files = survived
 	})
@@ -126,13 +127,6 @@ func (h *harness) silence(during func()) {
 	for topic, down := range wasDown {
 		topic.down = down
 	}
-}
-
-func (h *harness) pass(d time.Duration) {
-	h.clock.Add(d.Microseconds())
-	h.timePassed = true
-	h.expireState(context.Background())
-	h.fireTimers(operator.Ticking)
 }
 
 func (h *harness) sql(script string) []Result {
@@ -166,11 +160,21 @@ func (h *harness) setSource(table, rows string) {
 	h.sources[table] = rows
 }
 
+// eventually polls until a condition holds, and fails the test if that takes too long.
+func (h *harness) eventually(what string, holds func() bool) {
+	h.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			h.t.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
+
 // delivered waits for the sinks, and returns a topic.
 func (h *harness) delivered(name string) *topic {
 	h.t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
-		err := h.awaitSinks(context.Background(), 0)
+		err := h.sinksBehind()
 		if err == nil {
 			return h.topic(name)
 		}
@@ -179,6 +183,8 @@ func (h *harness) delivered(name string) *topic {
 		}
 	}
 }
+
+func commas(names []string) string { return strings.Join(names, ", ") }
 
 func printRow(columns []row.Column, values []row.Value) string {
 	parts := make([]string, len(values))
@@ -302,4 +308,150 @@ func (h *harness) equal(what string, got, want []string) {
 	if !slices.Equal(got, want) {
 		h.t.Fatalf("%s:\ngot:\n  %s\nwant:\n  %s", what, strings.Join(got[:min(len(got), 60)], "\n  "), strings.Join(want[:min(len(want), 60)], "\n  "))
 	}
+}
+
+func (h *harness) info(kind Kind, name string) Info {
+	h.t.Helper()
+	info, err := h.Info(kind, name)
+	h.must(err)
+	return info
+}
+
+// What follows is all that the tests use of the engine's internals.
+
+const (
+	currentFormat = formatVersion
+	errorsTable   = failuresName
+)
+
+func (h *harness) tryOpen() (*Engine, error) { return open(h.config, h.files, h.segmentSize) }
+func (h *harness) stopWork()                 { h.stop() }
+func (h *harness) checkpoint()               { h.Engine.checkpoint() }
+func (h *harness) trim(tight bool)           { h.Engine.trim(tight) }
+func (h *harness) measureSpace()             { h.Engine.measureSpace() }
+func (h *harness) rotateLog()                { h.journal.Rotate() }
+func (h *harness) logBytes() int             { return int(h.journal.Bytes()) }
+func (h *harness) sinksBehind() error        { return h.awaitSinks(context.Background(), 0) }
+func (h *harness) drainSinks()               { h.must(h.awaitSinks(context.Background(), runPatience)) }
+func (h *harness) drainSources()             { h.must(h.awaitSources(context.Background())) }
+
+func (h *harness) relation(name string) *relation { return h.catalog.Load().byName[name] }
+func (h *harness) relationID(name string) uint64  { return h.relation(name).ID }
+func (h *harness) hasCaughtUp(sink string) bool   { return h.isDelivered(h.relationID(sink)) }
+func (h *harness) isRewritten(sink string) bool   { return h.relation(sink).isRewritten() }
+func (h *harness) sinkReader(sink string) *Reader { return h.relation(sink).reader }
+func (h *harness) progressBytes(table uint64) int64 {
+	return h.journal.Extent(progressChannel(table)).Bytes
+}
+
+func forgePageToken(r *Reader, position string, skip int64) string {
+	return r.pageToken([]byte(position), skip)
+}
+
+func (h *harness) stampFormat(format int) {
+	h.must(identity{Format: format}.write(h.files, h.config.Dir))
+}
+
+// sweepKeys removes the idempotency and deduplication keys that have expired.
+func (h *harness) sweepKeys() {
+	h.sweep(context.Background(), idReplies, h.isDayOld)
+	h.sweep(context.Background(), idDedupKeys, h.isDayOld)
+}
+
+// storedKeys counts the idempotency and deduplication keys.
+func (h *harness) storedKeys() (keys int) {
+	h.commit(func() { keys = countEntries(h.store.Live.Map(idReplies), h.store.Live.Map(idDedupKeys)) })
+	return keys
+}
+
+func (h *harness) stateEntries(view string) (entries int) {
+	h.commit(func() { entries = countEntries(h.relation(view).maps()...) })
+	return entries
+}
+
+func countEntries(maps ...*store.Map) (entries int) {
+	for _, m := range maps {
+		scanMap(m, func(_, _ []byte) bool {
+			entries++
+			return true
+		})
+	}
+	return entries
+}
+
+func (h *harness) hasSinkState(sink string) (has bool) {
+	h.commit(func() { has = h.store.Live.Map(idCursors).Get(destinationKey(sink)) != nil })
+	return has
+}
+
+func (h *harness) storedPartitions(table uint64) (names []string) {
+	h.commit(func() { names = partitionNames(h.store.Live.Map(idCursors), table) })
+	return names
+}
+
+// copyView creates a view with another's query and idle timeout.
+func (h *harness) copyView(view, name string) {
+	h.t.Helper()
+	def, setting := h.relation(view).Statement, ""
+	if def.Idle > 0 {
+		setting = fmt.Sprintf("SET '%s' = '%d ms';", idleTimeoutKey, def.Idle.Milliseconds())
+	}
+	h.sql(setting + "CREATE VIEW " + name + " AS " + def.SQL)
+}
+
+// storeShortWatermarks stores only the first 16 bytes of each watermark, as older releases did.
+func (h *harness) storeShortWatermarks() {
+	h.commit(func() {
+		for _, q := range h.catalog.Load().timed {
+			state := q.program.Timeline.Clocks[0].State
+			state.Put(nil, slices.Clone(state.Get(nil)[:16]))
+		}
+	})
+}
+
+// storeWithoutExpiredMaps stores every query as the first release did, with no maps about forgotten rows.
+func (h *harness) storeWithoutExpiredMaps() (removed int) {
+	h.journal.Await(h.commit(func() {
+		for _, r := range h.catalog.Load().ordered {
+			if r.Statement == nil {
+				continue
+			}
+			older, def := *r, *r.Statement
+			older.Statement, def.Layout, def.State = &def, nil, nil
+			for i, layout := range r.Statement.Layout {
+				if !plan.MayStartEmpty(layout) {
+					def.Layout, def.State = append(def.Layout, layout), append(def.State, r.Statement.State[i])
+				}
+			}
+			removed += len(r.Statement.State) - len(def.State)
+			h.saveDefinition(&older)
+		}
+	}))
+	return removed
+}
+
+// forgetTraits makes the stored definitions those of a format-1 folder.
+func (h *harness) forgetTraits() {
+	h.journal.Await(h.commit(func() {
+		for _, r := range h.catalog.Load().ordered {
+			if bare := *r; r.Traits != nil {
+				bare.Traits = nil
+				h.saveDefinition(&bare)
+			}
+		}
+	}))
+}
+
+func (h *harness) lastError(name string) string {
+	if cause := h.relation(name).shared.lastError.Load(); cause != nil {
+		return *cause
+	}
+	return ""
+}
+
+func (h *harness) pass(d time.Duration) {
+	h.clock.Add(d.Microseconds())
+	h.timePassed = true
+	h.expireState(context.Background())
+	h.fireTimers(operator.Ticking)
 }

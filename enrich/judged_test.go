@@ -3,8 +3,6 @@ package enrich
 import (
 	"database/sql"
 	"fmt"
-	"math/rand/v2"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -15,60 +13,51 @@ func TestMain(m *testing.M) { testservices.Main(m) }
 
 // TestRandomQueriesAgainstMySQL is TestRandomPipelines over every relational operator, with MySQL working out the rows.
 func TestRandomQueriesAgainstMySQL(t *testing.T) {
-	for seed := range seeds(30) {
-		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			t.Parallel()
-			p := newPipeline(t, rand.New(rand.NewPCG(uint64(seed), 2)))
-			j, g := newJudge(t, p), &twinGenerator{pipeline: p}
-			p.generate = func(view string) naiveQuery { return j.judged(view, g.view(view)) }
-			p.createTables()
-			for range 3 {
-				p.createView()
-			}
-			for range 30 {
-				p.step()
-				j.load()
-				p.check()
-			}
+	checkProperty(t, 30, func(t *trial) {
+		p := newPipeline(t)
+		j, g := newJudge(p), &twinGenerator{pipeline: p}
+		p.generate = func(view string) naiveQuery { return j.judged(view, g.view(view)) }
+		p.run(3, 30, func() {
+			j.load()
+			p.check()
 		})
-	}
+	})
 }
 
 // A judge keeps a pipeline's tables in MySQL too.
 type judge struct {
 	*pipeline
-	t      *testing.T
 	conn   *sql.Conn
 	loaded map[string]string
 }
 
-func newJudge(t *testing.T, p *pipeline) *judge {
-	conn, err := testservices.MySQL(t).DB().Conn(t.Context())
+func newJudge(p *pipeline) *judge {
+	conn, err := testservices.MySQL(p).DB().Conn(p.Context())
 	p.h.must(err)
-	t.Cleanup(func() { p.h.must(conn.Close()) })
-	j := &judge{pipeline: p, t: t, conn: conn, loaded: map[string]string{}}
+	p.Cleanup(func() { p.h.must(conn.Close()) })
+	j := &judge{pipeline: p, conn: conn, loaded: map[string]string{}}
 	// The judge should follow the definitions, and not rewrite the query.
 	j.exec("SET sql_log_bin = 0, sql_mode = '', optimizer_switch = 'semijoin=off,materialization=off,derived_merge=off,derived_condition_pushdown=off,hash_set_operations=off'")
-	for _, name := range judgedTables {
+	for _, name := range pipelineTables {
 		j.exec("CREATE TABLE `" + name + "` (c0 INT, c1 INT, c2 INT, arrival INT) ENGINE = MEMORY")
 	}
 	return j
 }
 
 func (j *judge) exec(statement string) {
-	j.t.Helper()
-	if _, err := j.conn.ExecContext(j.t.Context(), statement); err != nil {
-		j.t.Fatalf("%v\nin: %s", err, statement)
+	j.Helper()
+	if _, err := j.conn.ExecContext(j.Context(), statement); err != nil {
+		j.Fatalf("%v\nin: %s", err, statement)
 	}
 }
 
 func (j *judge) load() {
-	for _, name := range judgedTables {
+	for _, name := range pipelineTables {
 		var rows []string
 		for i, r := range j.tables[name] {
 			rows = append(rows, fmt.Sprintf("(%v, %v, %v, %d)", (*r)[0], (*r)[1], (*r)[2], i))
 		}
-		values := strings.ReplaceAll(listed(rows), "<nil>", "NULL")
+		values := strings.ReplaceAll(strings.Join(rows, ", "), "<nil>", "NULL")
 		if values == j.loaded[name] {
 			continue
 		}
@@ -84,9 +73,9 @@ func (j *judge) load() {
 func (j *judge) judged(view string, q twin) naiveQuery {
 	j.do("in MySQL, %s is %s", view, q.mysql)
 	return naiveQuery{sql: q.flink, rows: func() (result []naiveRow) {
-		rows, err := j.conn.QueryContext(j.t.Context(), q.mysql)
+		rows, err := j.conn.QueryContext(j.Context(), q.mysql)
 		if err != nil {
-			j.t.Fatalf("%v\nin: %s", err, q.mysql)
+			j.Fatalf("%v\nin: %s", err, q.mysql)
 		}
 		defer func() { j.h.must(rows.Close()) }()
 		for rows.Next() {

@@ -5,30 +5,7 @@ import (
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/joinery/joinery/enrich/internal/plan"
 )
-
-// storeWithoutExpiredMaps stores every query as the first release did, with no maps about forgotten rows.
-func (h *harness) storeWithoutExpiredMaps() (removed int) {
-	h.journal.Await(h.commit(func() {
-		for _, r := range h.catalog.Load().ordered {
-			if r.Statement == nil {
-				continue
-			}
-			older, def := *r, *r.Statement
-			older.Statement, def.Layout, def.State = &def, nil, nil
-			for i, layout := range r.Statement.Layout {
-				if !plan.MayStartEmpty(layout) {
-					def.Layout, def.State = append(def.Layout, layout), append(def.State, r.Statement.State[i])
-				}
-			}
-			removed += len(r.Statement.State) - len(def.State)
-			h.saveDefinition(&older)
-		}
-	}))
-	return removed
-}
 
 func TestOlderStateGainsItsMapsForForgottenRows(t *testing.T) {
 	h := newHarness(t)

@@ -28,8 +28,8 @@ func TestASinkWithNothingForItsNewDestinationIsNotBehind(t *testing.T) {
 	h.must(h.post(Post{Table: "users"}, `{"id": 1}`))
 	h.must(h.post(Post{Table: "users", Delete: true}, `{"id": 1}`))
 	h.sql(`ALTER TABLE out SET ('topic' = 'other')`)
-	h.must(h.awaitSinks(t.Context(), runPatience))
-	if lag := h.status(h.catalog.Load().byName["out"]).Lag; lag != 0 {
+	h.drainSinks()
+	if lag := h.info(KindSink, "out").Status.Lag; lag != 0 {
 		t.Errorf("the lag is %d", lag)
 	}
 }

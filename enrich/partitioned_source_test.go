@@ -130,11 +130,7 @@ func (h *harness) postForLate(p Post, events string) (late []string, err error) 
 // checkReplay creates a view again under another name, which must give the same rows.
 func (h *harness) checkReplay(place, view string) {
 	h.t.Helper()
-	def, setting := h.catalog.Load().byName[view].Statement, ""
-	if def.Idle > 0 {
-		setting = fmt.Sprintf("SET '%s' = '%d ms';", idleTimeoutKey, def.Idle.Milliseconds())
-	}
-	h.sql(setting + "CREATE VIEW replayed AS " + def.SQL)
+	h.copyView(view, "replayed")
 	h.equal(place+": "+view+" created later", h.rows("replayed", 100), h.rows(view, 100))
 	h.sql("DROP VIEW replayed")
 }

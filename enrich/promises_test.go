@@ -46,12 +46,10 @@ func TestAnIdempotencyKeyAppliesOnceUntilItExpires(t *testing.T) {
 	_, err := send(2)
 	h.refused(err, problem.KeyReused, "different request")
 	h.pass(25 * time.Hour)
-	h.sweep(context.Background(), idReplies, h.isDayOld)
-	h.commit(func() {
-		if h.store.Live.Map(idReplies).Get([]byte("k")) != nil {
-			t.Error("the expired reply is still stored")
-		}
-	})
+	h.sweepKeys()
+	if h.storedKeys() > 0 {
+		t.Error("the expired reply is still stored")
+	}
 	if _, err = send(2); err != nil || len(h.rows("s", 10)) != 2 {
 		t.Fatalf("after expiry the key gave %v", err)
 	}
@@ -118,12 +116,12 @@ func TestAtTheDiskCapHistoryGoesFirstAndASinksBacklogNever(t *testing.T) {
 
 func TestAFolderIsRefusedToASecondProcessAndToAnOlderRelease(t *testing.T) {
 	h := newHarness(t)
-	if _, err := open(h.config, h.files, h.segmentSize); err == nil || !strings.Contains(err.Error(), "another Joinery") {
+	if _, err := h.tryOpen(); err == nil || !strings.Contains(err.Error(), "another Joinery") {
 		t.Fatalf("opening twice gave %v", err)
 	}
 	h.must(h.Close())
-	h.must(identity{Format: formatVersion + 1}.write(h.files, h.config.Dir))
-	if _, err := open(h.config, h.files, h.segmentSize); err == nil || !strings.Contains(err.Error(), "newer release") {
+	h.stampFormat(currentFormat + 1)
+	if _, err := h.tryOpen(); err == nil || !strings.Contains(err.Error(), "newer release") {
 		t.Fatalf("opening a newer format gave %v", err)
 	}
 }
@@ -176,14 +174,12 @@ func TestOnlyAChangeThatCanNeverBeDeliveredCanBeSkipped(t *testing.T) {
 	_, err := h.Skip(ctx, "topic")
 	h.refused(err, problem.BadRequest, "not stuck")
 	h.must(h.post(Post{Table: "t"}, `{"id": 1, "note": "before"} {"id": 2, "note": "too large"} {"id": 3, "note": "after"}`))
-	for info := (Info{}); !info.Status.Stuck; time.Sleep(time.Millisecond) {
-		info, _ = h.Info(KindSink, "topic")
-	}
+	h.eventually("the sink is stuck", func() bool { return h.info(KindSink, "topic").Status.Stuck })
 	_, err = h.Skip(ctx, "topic")
 	h.must(err)
 	h.crash(0, 0)
 	h.equal("the records", h.delivered("topic").records, []string{"+I 2 | fine", "+I 1 | before", "+I 3 | after"})
-	if failures := h.rows(failuresName, 10); len(failures) != 1 || !strings.Contains(failures[0], "skipped: the record is too large") {
-		t.Fatalf("%s has %q", failuresName, failures)
+	if failures := h.rows(errorsTable, 10); len(failures) != 1 || !strings.Contains(failures[0], "skipped: the record is too large") {
+		t.Fatalf("%s has %q", errorsTable, failures)
 	}
 }

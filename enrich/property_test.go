@@ -1,63 +1,64 @@
 package enrich
 
 import (
-	"context"
 	"fmt"
 	"maps"
-	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 )
 
-// seeds returns how many seeded rounds a test runs. JOINERY_TEST_ROUNDS multiplies them, for a soak.
-func seeds(quick int) int {
-	factor, _ := strconv.Atoi(os.Getenv("JOINERY_TEST_ROUNDS"))
-	return quick * max(factor, 1)
-}
-
 // TestRandomPipelines checks, after each random step, that every view's rows, a subscriber's fold, a one-off
 // SELECT and an upsert topic all equal a naive evaluation.
 func TestRandomPipelines(t *testing.T) {
-	for seed := range seeds(60) {
-		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			t.Parallel()
-			p := newPipeline(t, rand.New(rand.NewPCG(uint64(seed), 1)))
-			p.createTables()
-			for range 40 {
-				p.step()
-				p.check()
-			}
-		})
+	checkProperty(t, 60, func(t *trial) {
+		p := newPipeline(t)
+		// With few kinds in one pipeline, most joins find a column to compare.
+		for range 3 {
+			p.palette = append(p.palette, naiveKind(t.IntN(len(naiveKinds))))
+		}
+		p.run(1, 40, p.check)
+	})
+}
+
+// A pipeline is an engine and a naive model of it. Every table and view has the columns c0, c1 and c2.
+type pipeline struct {
+	*trial
+	h *harness
+	// palette holds the kinds that tables' columns have. If it is empty, all are INTs.
+	palette    []naiveKind
+	tables     map[string][]*naiveRow
+	tableKinds map[string][3]naiveKind
+	views      []naiveView
+	aliases    int
+	kinds      map[string]naiveKind // by a column's name with its alias
+	settings   string               // put before each view
+	// generate, if set, makes each view's query in place of the naive model.
+	generate func(view string) naiveQuery
+}
+
+func newPipeline(t *trial) *pipeline {
+	memory := pick(t, int64(64<<20), 1<<20, 16<<10)
+	t.do("open with %d bytes of memory", memory)
+	return &pipeline{
+		trial: t, h: newHarness(t, func(h *harness) { h.config.Memory = memory }),
+		tables: map[string][]*naiveRow{}, tableKinds: map[string][3]naiveKind{}, kinds: map[string]naiveKind{},
 	}
 }
 
-func newPipeline(t *testing.T, random *rand.Rand) *pipeline {
-	p := &pipeline{Rand: random, tables: map[string][]*naiveRow{}}
-	p.h = newHarness(t, func(h *harness) { h.config.Memory = pick(p.Rand, int64(16<<10), 1<<20, 64<<20) })
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(strings.Join(p.history, "\n"))
-		}
-	})
-	return p
-}
-
-func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
-
-// A pipeline is an engine and a naive model of it. Every table has the INT columns c0, c1 and c2.
-type pipeline struct {
-	*rand.Rand
-	h        *harness
-	tables   map[string][]*naiveRow
-	views    []naiveView
-	aliases  int
-	history  []string
-	settings string // put before each view
-	// generate, if set, makes each view's query in place of the naive model.
-	generate func(view string) naiveQuery
+// run creates the tables and some views, and then takes random steps. It calls check after each view and step.
+func (p *pipeline) run(views, steps int, check func()) {
+	for _, name := range pipelineTables {
+		p.try(func() { p.createTable(name) })
+	}
+	for _, step := range slices.Concat(slices.Repeat([]func(){p.createView}, views), slices.Repeat([]func(){p.step}, steps)) {
+		p.try(func() {
+			step()
+			if len(p.views) > 0 {
+				check()
+			}
+		})
+	}
 }
 
 type naiveView struct {
@@ -66,27 +67,48 @@ type naiveView struct {
 	hasKey bool // and so a topic
 }
 
-func (p *pipeline) do(format string, args ...any) string {
-	p.history = append(p.history, fmt.Sprintf(format, args...))
-	return p.history[len(p.history)-1]
-}
+var pipelineTables = []string{"events", "pushed", "dim", "bag", "fixed"}
 
-func (p *pipeline) createTables() {
-	for _, name := range []string{"dim", "bag", "fixed"} {
-		p.changeSource(name)
+func isKeyed(table string) bool { return table != "events" && table != "bag" }
+
+func (p *pipeline) createTable(name string) {
+	refresh, isDimension := map[string]string{"dim": "manual", "bag": "manual", "fixed": "never"}[name]
+	var kinds [3]naiveKind
+	var columns, collated []string
+	for i := range kinds {
+		if len(p.palette) > 0 {
+			kinds[i] = pick(p, p.palette[i], p.palette[0], p.palette[i])
+		}
+		if !isDimension {
+			kinds[i] = kinds[i].computed()
+		} else if kinds[i] == collatedKind {
+			collated = append(collated, fmt.Sprint("c", i))
+		}
+		columns = append(columns, fmt.Sprintf("c%d %s", i, naiveKinds[kinds[i]].declared))
 	}
-	p.h.sql(p.do(`
-		CREATE TABLE events (c0 INT, c1 INT, c2 INT);
-		CREATE TABLE pushed (c0 INT PRIMARY KEY, c1 INT, c2 INT);
-		CREATE TABLE dim (c0 INT PRIMARY KEY, c1 INT, c2 INT) WITH ('connector' = 'memory', 'refresh-interval' = 'manual');
-		CREATE TABLE bag (c0 INT, c1 INT, c2 INT) WITH ('connector' = 'memory', 'refresh-interval' = 'manual');
-		CREATE TABLE fixed (c0 INT PRIMARY KEY, c1 INT, c2 INT) WITH ('connector' = 'memory', 'refresh-interval' = 'never');`))
+	p.tableKinds[name] = kinds
+	if isKeyed(name) {
+		columns[0] += " PRIMARY KEY"
+	}
+	options := ""
+	if isDimension {
+		p.changeSource(name)
+		options = fmt.Sprintf(" WITH ('connector' = 'memory', 'refresh-interval' = '%s', 'collated' = '%s')", refresh, strings.Join(collated, " "))
+	}
+	p.h.sql(p.do("CREATE TABLE %s (%s)%s;", name, strings.Join(columns, ", "), options))
 }
 
-func (p *pipeline) randomRow(keyed bool) *naiveRow {
-	values := naiveRow{p.IntN(5), pick[any](p.Rand, nil, 0, 1, 2, 3), pick[any](p.Rand, nil, -200, 0, 1, 2, 7, 300)}
-	if !keyed && p.IntN(8) == 0 {
-		values[0] = nil
+func (p *pipeline) randomRow(table string) *naiveRow {
+	values := make(naiveRow, 3)
+	for i, kind := range p.tableKinds[table] {
+		choices := naiveKinds[kind].values
+		if kind == intKind && i < 2 {
+			choices = choices[:5-i]
+		}
+		values[i] = pick(p, choices...)
+		if p.oneIn(7) && (i > 0 || !isKeyed(table)) {
+			values[i] = nil
+		}
 	}
 	return &values
 }
@@ -94,14 +116,15 @@ func (p *pipeline) randomRow(keyed bool) *naiveRow {
 func asJSON(rows []*naiveRow) string {
 	var text strings.Builder
 	for _, r := range rows {
-		fmt.Fprintf(&text, `{"c0": %v, "c1": %v, "c2": %v}`+"\n", (*r)[0], (*r)[1], (*r)[2])
+		fmt.Fprintf(&text, `{"c0": %s, "c1": %s, "c2": %s}`+"\n", jsonOf((*r)[0]), jsonOf((*r)[1]), jsonOf((*r)[2]))
 	}
-	return strings.ReplaceAll(text.String(), "<nil>", "null")
+	return text.String()
 }
 
 // upsert keeps the identity of a row that does not change, as lookups on it are then not made again.
-func upsert(rows []*naiveRow, r *naiveRow, remove bool) []*naiveRow {
-	i := slices.IndexFunc(rows, func(other *naiveRow) bool { return (*other)[0] == (*r)[0] })
+func (p *pipeline) upsert(table string, rows []*naiveRow, r *naiveRow, remove bool) []*naiveRow {
+	collated := p.tableKinds[table][0] == collatedKind
+	i := slices.IndexFunc(rows, func(other *naiveRow) bool { return compareNaive((*other)[0], (*r)[0], collated) == 0 })
 	if i >= 0 && !remove && slices.Equal(*rows[i], *r) {
 		return rows
 	}
@@ -118,12 +141,12 @@ func upsert(rows []*naiveRow, r *naiveRow, remove bool) []*naiveRow {
 func (p *pipeline) changeSource(name string) {
 	rows := p.tables[name]
 	for range 1 + p.IntN(4) {
-		if name != "bag" {
-			rows = upsert(rows, p.randomRow(true), p.IntN(4) == 0)
-		} else if len(rows) > 0 && p.IntN(3) == 0 {
-			rows = pick(p.Rand, rows[1:], append(rows, rows[0]))
+		if isKeyed(name) {
+			rows = p.upsert(name, rows, p.randomRow(name), p.oneIn(4))
+		} else if len(rows) > 0 && p.oneIn(3) {
+			rows = pick(p, rows[1:], append(rows, rows[0]))
 		} else {
-			rows = append(rows, p.randomRow(false))
+			rows = append(rows, p.randomRow(name))
 		}
 	}
 	p.tables[name] = rows
@@ -133,41 +156,45 @@ func (p *pipeline) changeSource(name string) {
 
 func (p *pipeline) step() {
 	switch n := p.IntN(20); {
-	case n < 3 || len(p.views) == 0:
-		p.createView()
-	case n < 8:
-		rows := []*naiveRow{p.randomRow(false), p.randomRow(false), p.randomRow(false)}[:1+p.IntN(3)]
+	case n < 5:
+		var rows []*naiveRow
+		for range 1 + p.IntN(3) {
+			rows = append(rows, p.randomRow("events"))
+		}
 		p.tables["events"] = append(p.tables["events"], rows...)
-		p.post(Post{Table: "events", Each: p.IntN(4) == 0}, rows)
-	case n < 13:
+		p.post(Post{Table: "events", Each: p.oneIn(4)}, rows)
+	case n < 10:
 		p.push()
-	case n < 17:
-		name := pick(p.Rand, "dim", "bag")
+	case n < 14:
+		name := pick(p, "dim", "bag")
 		p.changeSource(name)
-		_, err := p.h.Refresh(context.Background(), name, false)
+		_, err := p.h.Refresh(p.Context(), name, false)
 		p.h.must(err)
+	case n < 17:
+		p.createView()
 	case n == 17:
-		p.do("crash")
-		p.h.crash(pick(p.Rand, 0, 50, 100), p.Uint64())
-	case n == 18:
 		p.do("restart")
 		p.h.restart()
+	case n == 18:
+		kept := pick(p, 0, 50, 100)
+		p.do("crash, keeping %d%% of what was not synced", kept)
+		p.h.crash(kept, uint64(p.IntN(100)))
 	default:
 		p.do("checkpoint and trim")
 		p.h.checkpoint()
-		p.h.trim(p.IntN(2) == 0)
+		p.h.trim(p.oneIn(2))
 	}
 }
 
 // push writes distinct keys, since the model looks rows up only between steps.
 func (p *pipeline) push() {
-	post := Post{Table: "pushed", Delete: p.IntN(4) == 0, Each: p.IntN(4) == 0}
+	post := Post{Table: "pushed", Delete: p.oneIn(4), Each: p.oneIn(4)}
 	var rows []*naiveRow
 	for range 1 + p.IntN(3) {
-		rows = upsert(rows, p.randomRow(true), false)
+		rows = p.upsert(post.Table, rows, p.randomRow(post.Table), false)
 	}
 	for _, r := range rows {
-		p.tables["pushed"] = upsert(p.tables["pushed"], r, post.Delete)
+		p.tables[post.Table] = p.upsert(post.Table, p.tables[post.Table], r, post.Delete)
 	}
 	p.post(post, rows)
 }
@@ -191,14 +218,16 @@ func (p *pipeline) createView() {
 		for _, c := range schema.Key {
 			key = append(key, schema.Columns[c].Name)
 		}
-		p.h.sql(p.do("CREATE TABLE to_%[1]s (c0 BIGINT, c1 BIGINT, c2 BIGINT, PRIMARY KEY (%[2]s)) WITH ('connector' = 'topic'); INSERT INTO to_%[1]s SELECT * FROM %[1]s;", v.name, listed(key)))
+		kinds := v.query.kinds
+		p.h.sql(p.do("CREATE TABLE to_%s (c0 %s, c1 %s, c2 %s, PRIMARY KEY (%s)) WITH ('connector' = 'topic'); INSERT INTO to_%[1]s SELECT * FROM %[1]s;",
+			v.name, naiveKinds[kinds[0]].widest, naiveKinds[kinds[1]].widest, naiveKinds[kinds[2]].widest, strings.Join(key, ", ")))
 	}
 	p.views = append(p.views, v)
 }
 
 func printNaive(rows []naiveRow) (lines []string) {
 	for _, r := range rows {
-		lines = append(lines, strings.ReplaceAll(fmt.Sprintf("%v | %v | %v", r...), "<nil>", "NULL"))
+		lines = append(lines, printValue(r[0])+" | "+printValue(r[1])+" | "+printValue(r[2]))
 	}
 	slices.Sort(lines)
 	return lines
@@ -208,13 +237,13 @@ func (p *pipeline) check() {
 	h := p.h
 	for _, v := range p.views {
 		want := printNaive(v.query.rows())
-		h.equal("the rows of "+v.name, h.rows(v.name, max(pick(p.Rand, 1, 7, 1000), len(want)/20)), want)
+		h.equal("the rows of "+v.name, h.rows(v.name, max(pick(p, 1000, 7, 1), len(want)/20)), want)
 		h.equal("the fold of "+v.name, h.follow(v.name).rows(), want)
 		if v.hasKey {
 			h.equal("the topic of "+v.name, slices.Sorted(maps.Values(h.delivered("to_"+v.name).latest)), want)
 		}
 	}
-	v := pick(p.Rand, p.views...)
+	v := pick(p, p.views...)
 	var got []string
 	result := h.sql("SELECT * FROM " + v.name)[0]
 	for _, values := range result.Rows {

@@ -46,7 +46,7 @@ func TestTopNOverLargePartitions(t *testing.T) {
 		h.equal("rows", h.rows("v", 7), want)
 		h.equal("the fold", h.follow("v").rows(), want)
 	}
-	if entries := stateEntries(h, "v"); entries != 1 {
+	if entries := h.stateEntries("v"); entries != 1 {
 		t.Errorf("%d entries of state are left, and not just the count of nodes", entries)
 	}
 }

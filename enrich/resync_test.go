@@ -17,13 +17,18 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
+type changeID struct {
+	seq   uint64
+	index int
+}
+
 // A destination can be emptied behind its sink's back. It folds its changes as a consumer that drops repeats does.
 type destination struct {
 	mu         sync.Mutex
 	generation byte
 	down       bool
 	rows       map[string]int
-	last       position
+	last       changeID
 	wake       chan struct{}
 	// faults lists the retractions of rows that it did not have.
 	faults []string
@@ -33,7 +38,7 @@ func (d *destination) empty() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.generation++
-	d.rows, d.last = map[string]int{}, position{}
+	d.rows, d.last = map[string]int{}, changeID{}
 	select {
 	case d.wake <- struct{}{}:
 	default:
@@ -87,7 +92,7 @@ func (s *emptiedSink) Write(_ context.Context, schema *row.Schema, changes []cha
 	}
 	for _, c := range changes {
 		if c.Seq > s.last.seq || (c.Seq == s.last.seq && c.Index > s.last.index) {
-			s.last = position{c.Seq, c.Index}
+			s.last = changeID{c.Seq, c.Index}
 			s.fold(c.Op, printRow(schema.Columns, c.Row))
 		}
 	}
@@ -142,7 +147,7 @@ func (h *harness) awaitRows(d *destination, want []string) {
 func TestAnEmptiedDestinationComesToEqualItsQuery(t *testing.T) {
 	const totals = "SELECT k, SUM(n) AS n FROM events GROUP BY k HAVING SUM(n) % 3 <> 0"
 	for mode, query := range map[changelog.Mode]string{changelog.Upsert: totals, changelog.Retract: totals, changelog.Append: "SELECT * FROM events"} {
-		for seed := range uint64(4) {
+		for seed := range uint64(seeds(4)) {
 			t.Run(fmt.Sprint(mode, "/", seed), func(t *testing.T) {
 				t.Parallel()
 				h, d := newEmptiedHarness(t, mode, query)
@@ -174,15 +179,11 @@ func TestRowsThatCannotBeSentAgainAreNoted(t *testing.T) {
 	expectNote := func(part string) {
 		t.Helper()
 		isNote := func(text string) bool { return strings.HasPrefix(text, "target |") && strings.Contains(text, part) }
-		for deadline := time.Now().Add(30 * time.Second); !slices.ContainsFunc(h.rows(failuresName, 100), isNote); time.Sleep(time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatalf("%s has %q, and no note with %q", failuresName, h.rows(failuresName, 100), part)
-			}
-		}
+		h.eventually("a note says "+part, func() bool { return slices.ContainsFunc(h.rows(errorsTable, 100), isNote) })
 	}
 	h.must(h.post(Post{Table: "events"}, strings.Repeat(`{"k": 1, "n": 1}`+"\n", 2000)))
 	h.delivered("target")
-	h.journal.Rotate()
+	h.rotateLog()
 	h.checkpoint()
 	h.trim(false)
 	d.empty()
@@ -196,26 +197,22 @@ func TestRowsThatCannotBeSentAgainAreNoted(t *testing.T) {
 	d.empty()
 	h.awaitRows(d, []string{"2 | 2"})
 	expectNote("since 2024-02-02T08:00:00Z again; earlier ones are no longer retained")
-	if n := h.catalog.Load().byName["target"].shared.failedRows.Load(); n != 1 {
+	if n := h.info(KindSink, "target").Status.FailedRows; n != 1 {
 		t.Errorf("%d losses were counted", n)
 	}
 }
 
 func TestASinkThatIsDroppedLeavesNoState(t *testing.T) {
 	h, d := newEmptiedHarness(t, changelog.Append, "SELECT * FROM events")
-	hasState := func() (has bool) {
-		h.commit(func() { has = h.store.Live.Map(idCursors).Get(destinationKey("target")) != nil })
-		return has
-	}
 	h.must(h.post(Post{Table: "events"}, `{"k": 1, "n": 1}`))
 	h.awaitRows(d, []string{"1 | 1"})
 	h.restart()
-	if !hasState() {
+	if !h.hasSinkState("target") {
 		t.Fatal("a restart lost the state")
 	}
 	h.sql("DROP TABLE target")
 	h.restart()
-	if hasState() {
+	if h.hasSinkState("target") {
 		t.Error("the state outlasted its sink")
 	}
 }

@@ -23,8 +23,8 @@ func TestQueriesStoredUnderFormerComparisonsCarryOn(t *testing.T) {
 	expectStuck := func(want ...string) {
 		t.Helper()
 		var stuck []string
-		for _, r := range h.catalog.Load().ordered {
-			if strings.Contains(h.status(r).LastError, "as an earlier release did") {
+		for _, r := range slices.Concat(h.List(KindView), h.List(KindSink)) {
+			if strings.Contains(r.Status.LastError, "as an earlier release did") {
 				stuck = append(stuck, r.Name)
 			}
 		}

@@ -23,10 +23,10 @@ func TestRunWaitsForItsSourceWhichResumesAfterACrash(t *testing.T) {
 	}))
 	h.equal("the results", reported, []string{"CREATE TABLE", "CREATE TABLE", "INSERT", "SELECT", "2"})
 	h.equal("the sink", h.topic("out").records, []string{"+I a | 1", "-U a | 1", "+U a | 2"})
-	h.equal("the errors", h.rows(failuresName, 10), []string{"words | unreadable | nonsense | 2024-01-31 08:00:00.000"})
+	h.equal("the errors", h.rows(errorsTable, 10), []string{"words | unreadable | nonsense | 2024-01-31 08:00:00.000"})
 	h.setSource("words", "{\"word\": \"a\"}\nnonsense\n{\"word\": \"a\"}\n{\"word\": \"b\"}")
 	h.crash(0, 0)
-	h.must(h.awaitSources(context.Background()))
+	h.drainSources()
 	h.equal("the stream", h.rows("words", 10), []string{"a", "a", "b"})
 }
 

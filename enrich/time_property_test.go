@@ -184,7 +184,7 @@ func timedQueries() []timedQuery {
 
 // The result must not depend on how events are batched, on crashes, or on whether a view came before its events.
 func TestTimeAgainstNaiveEvaluation(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(seeds(8)) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			rng, h, queries := rand.New(rand.NewPCG(seed, 1)), newHarness(t), timedQueries()
@@ -212,22 +212,10 @@ func TestTimeAgainstNaiveEvaluation(t *testing.T) {
 			}
 			h.must(h.post(Post{Table: "e"}, `{"ms": 9000000, "punctual": false}`))
 			for _, i := range []int{0, 1, 2, 3, 4, 5, 8, 9} {
-				if entries := stateEntries(h, fmt.Sprint("v", i)); entries > 25 {
+				if entries := h.stateEntries(fmt.Sprint("v", i)); entries > 25 {
 					t.Errorf("%d entries of state outlive the windows of %s", entries, queries[i].sql)
 				}
 			}
 		})
 	}
-}
-
-func stateEntries(h *harness, view string) (entries int) {
-	h.commit(func() {
-		for _, m := range h.catalog.Load().byName[view].maps() {
-			scanMap(m, func(_, _ []byte) bool {
-				entries++
-				return true
-			})
-		}
-	})
-	return entries
 }

@@ -39,25 +39,6 @@ func (h *harness) latest(topic string) []string {
 	return slices.Sorted(maps.Values(h.delivered(topic).latest))
 }
 
-func (h *harness) lastError(name string) string {
-	if cause := h.catalog.Load().byName[name].shared.lastError.Load(); cause != nil {
-		return *cause
-	}
-	return ""
-}
-
-// forgetTraits makes the stored definitions those of a format-1 folder.
-func (h *harness) forgetTraits() {
-	h.journal.Await(h.commit(func() {
-		for _, r := range h.catalog.Load().ordered {
-			if bare := *r; r.Traits != nil {
-				bare.Traits = nil
-				h.saveDefinition(&bare)
-			}
-		}
-	}))
-}
-
 func withAndWithoutStoredTraits(t *testing.T, test func(t *testing.T, h *harness, define func(script string))) {
 	for _, stored := range []bool{true, false} {
 		t.Run(fmt.Sprint("stored=", stored), func(t *testing.T) {
@@ -141,7 +122,7 @@ func TestATableThatIsNeverRefreshedIsReadAgainUnderNewOptions(t *testing.T) {
 	h.sql(`ALTER TABLE f SET ('csv.null-literal' = 'NA')`)
 	h.equal("the table", h.rows("f", 10), []string{"1 | NULL"})
 	h.equal("the view", h.rows("v", 10), []string{"0"})
-	h.must(h.awaitSinks(t.Context(), runPatience))
+	h.drainSinks()
 	written, err := os.ReadFile(filepath.Join(h.config.Files, "copy.json"))
 	h.must(err)
 	h.equal("the file", strings.Fields(string(written)), []string{`{"id":1,"s":null}`})

@@ -43,7 +43,7 @@ const timedTable = "(k INT, v INT, ms BIGINT, punctual BOOLEAN, ts AS TO_TIMESTA
 // Every operator must follow the slowest partition that is not idle, in a view that came before its events and in one that came after.
 func TestPartitionedTimeAgainstNaiveEvaluation(t *testing.T) {
 	const future = 4_000_000_000_000
-	for seed := range uint64(8) {
+	for seed := range uint64(seeds(8)) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			rng, b, queries := rand.New(rand.NewPCG(seed, 2)), new(brokers), timedQueries()
@@ -167,7 +167,7 @@ func TestProgressIsKeptAsLongAsItsEventsAndNoLonger(t *testing.T) {
 	for i := range 100 {
 		h.must(source.read(partitionedRead{records: []string{fmt.Sprintf(`%c {"ms": %d}`, 'a'+i%2, 1000*i+i%2*50_000)}}))
 	}
-	id := h.catalog.Load().byName["e"].ID
+	id := h.relationID("e")
 	trimAfter := func(d time.Duration) {
 		h.pass(d)
 		h.checkpoint()
@@ -176,15 +176,13 @@ func TestProgressIsKeptAsLongAsItsEventsAndNoLonger(t *testing.T) {
 	trimAfter(6 * 24 * time.Hour)
 	h.checkReplay("within the retention", "v")
 	trimAfter(2 * 24 * time.Hour)
-	if extent := h.journal.Extent(progressChannel(id)); extent.Bytes > 0 {
-		t.Errorf("%d bytes of progress outlive the events", extent.Bytes)
+	if bytes := h.progressBytes(id); bytes > 0 {
+		t.Errorf("%d bytes of progress outlive the events", bytes)
 	}
 	h.sql("DROP VIEW v; DROP TABLE e")
-	h.commit(func() {
-		if names := partitionNames(h.store.Live.Map(idCursors), id); names != nil {
-			t.Errorf("the partitions %q outlive their table", names)
-		}
-	})
+	if names := h.storedPartitions(id); names != nil {
+		t.Errorf("the partitions %q outlive their table", names)
+	}
 }
 
 // Older versions let any event move a watermark, and stored only its first 16 bytes.
@@ -202,12 +200,7 @@ func TestAWatermarkStoredInTheFutureIsTakenBack(t *testing.T) {
 	}
 	post(1, 4_000_000_000, 25)
 	h.sql("ALTER TABLE e RESET ('scan.watermark.max-ahead')")
-	h.commit(func() {
-		for _, q := range h.catalog.Load().timed {
-			state := q.program.Timeline.Clocks[0].State
-			state.Put(nil, slices.Clone(state.Get(nil)[:16]))
-		}
-	})
+	h.storeShortWatermarks()
 	h.restart()
 	post(2, 41)
 	h.crash(0, 0)
