@@ -13,6 +13,8 @@ import (
 // Traits say what a table is. The engine stores them with the definition, and plans queries, trims the log and
 // compares definitions by them alone, so that all this stays right while the table cannot be opened.
 type Traits struct {
+	// Unique lists columns that no two rows share, although unlike a primary key they may hold NULLs.
+	Unique []int `json:"-"`
 	// These say which roles of the Table are set.
 	Dimension bool `json:"dimension,omitempty"`
 	Lookup    bool `json:"lookup,omitempty"`

@@ -52,7 +52,7 @@ func TestEveryOperatorCarriesOnFromAReleasedFolder(t *testing.T) {
 				t.Errorf("the sequel leaves %s as it was, so it does not try its state", name)
 			}
 		}
-		opened.must(opened.awaitSinks(context.Background(), runPatience))
+		opened.must(opened.parts.AwaitSinks(context.Background(), 10*time.Second))
 		report, err := os.ReadFile(filepath.Join(opened.config.Files, "report.csv"))
 		opened.must(err)
 		opened.equal("the file", strings.Fields(string(report)), strings.Fields("id,item 1,pen 2,ink 3,pen 4,pad 5,cap 6,ink 7,cap 8,nib"))

@@ -15,11 +15,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/joinery/joinery/changelog"
-	"github.com/joinery/joinery/enrich/internal/operator"
-	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/ingest"
 	"github.com/joinery/joinery/internal/codec"
-	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
 
@@ -197,7 +194,7 @@ func printRow(columns []row.Column, values []row.Value) string {
 	return strings.Join(parts, " | ")
 }
 
-func (h *harness) reader(name string) *Reader {
+func (h *harness) reader(name string) Reader {
 	h.t.Helper()
 	reader, err := h.Reader(KindView, name)
 	if err != nil {
@@ -280,7 +277,7 @@ func (h *harness) follow(name string) *follower {
 	}
 }
 
-func (f *follower) take(reader *Reader, part *changelog.Part, signs map[string]bool) error {
+func (f *follower) take(reader Reader, part *changelog.Part, signs map[string]bool) error {
 	schema, appendOnly := reader.Schema(), reader.Info().AppendOnly
 	for i, c := range part.Changes {
 		text := printRow(schema.Columns, c.Row)
@@ -315,143 +312,4 @@ func (h *harness) info(kind Kind, name string) Info {
 	info, err := h.Info(kind, name)
 	h.must(err)
 	return info
-}
-
-// What follows is all that the tests use of the engine's internals.
-
-const (
-	currentFormat = formatVersion
-	errorsTable   = failuresName
-)
-
-func (h *harness) tryOpen() (*Engine, error) { return open(h.config, h.files, h.segmentSize) }
-func (h *harness) stopWork()                 { h.stop() }
-func (h *harness) checkpoint()               { h.Engine.checkpoint() }
-func (h *harness) trim(tight bool)           { h.Engine.trim(tight) }
-func (h *harness) measureSpace()             { h.Engine.measureSpace() }
-func (h *harness) rotateLog()                { h.journal.Rotate() }
-func (h *harness) logBytes() int             { return int(h.journal.Bytes()) }
-func (h *harness) sinksBehind() error        { return h.awaitSinks(context.Background(), 0) }
-func (h *harness) drainSinks()               { h.must(h.awaitSinks(context.Background(), runPatience)) }
-func (h *harness) drainSources()             { h.must(h.awaitSources(context.Background())) }
-
-func (h *harness) relation(name string) *relation { return h.catalog.Load().byName[name] }
-func (h *harness) relationID(name string) uint64  { return h.relation(name).ID }
-func (h *harness) hasCaughtUp(sink string) bool   { return h.isDelivered(h.relationID(sink)) }
-func (h *harness) isRewritten(sink string) bool   { return h.relation(sink).isRewritten() }
-func (h *harness) sinkReader(sink string) *Reader { return h.relation(sink).reader }
-func (h *harness) progressBytes(table uint64) int64 {
-	return h.journal.Extent(progressChannel(table)).Bytes
-}
-
-func forgePageToken(r *Reader, position string, skip int64) string {
-	return r.pageToken([]byte(position), skip)
-}
-
-func (h *harness) stampFormat(format int) {
-	h.must(identity{Format: format}.write(h.files, h.config.Dir))
-}
-
-// sweepKeys removes the idempotency and deduplication keys that have expired.
-func (h *harness) sweepKeys() {
-	h.sweep(context.Background(), idReplies, h.isDayOld)
-	h.sweep(context.Background(), idDedupKeys, h.isDayOld)
-}
-
-// storedKeys counts the idempotency and deduplication keys.
-func (h *harness) storedKeys() (keys int) {
-	h.commit(func() { keys = countEntries(h.store.Live.Map(idReplies), h.store.Live.Map(idDedupKeys)) })
-	return keys
-}
-
-func (h *harness) stateEntries(view string) (entries int) {
-	h.commit(func() { entries = countEntries(h.relation(view).maps()...) })
-	return entries
-}
-
-func countEntries(maps ...*store.Map) (entries int) {
-	for _, m := range maps {
-		scanMap(m, func(_, _ []byte) bool {
-			entries++
-			return true
-		})
-	}
-	return entries
-}
-
-func (h *harness) hasSinkState(sink string) (has bool) {
-	h.commit(func() { has = h.store.Live.Map(idCursors).Get(destinationKey(sink)) != nil })
-	return has
-}
-
-func (h *harness) storedPartitions(table uint64) (names []string) {
-	h.commit(func() { names = partitionNames(h.store.Live.Map(idCursors), table) })
-	return names
-}
-
-// copyView creates a view with another's query and idle timeout.
-func (h *harness) copyView(view, name string) {
-	h.t.Helper()
-	def, setting := h.relation(view).Statement, ""
-	if def.Idle > 0 {
-		setting = fmt.Sprintf("SET '%s' = '%d ms';", idleTimeoutKey, def.Idle.Milliseconds())
-	}
-	h.sql(setting + "CREATE VIEW " + name + " AS " + def.SQL)
-}
-
-// storeShortWatermarks stores only the first 16 bytes of each watermark, as older releases did.
-func (h *harness) storeShortWatermarks() {
-	h.commit(func() {
-		for _, q := range h.catalog.Load().timed {
-			state := q.program.Timeline.Clocks[0].State
-			state.Put(nil, slices.Clone(state.Get(nil)[:16]))
-		}
-	})
-}
-
-// storeWithoutExpiredMaps stores every query as the first release did, with no maps about forgotten rows.
-func (h *harness) storeWithoutExpiredMaps() (removed int) {
-	h.journal.Await(h.commit(func() {
-		for _, r := range h.catalog.Load().ordered {
-			if r.Statement == nil {
-				continue
-			}
-			older, def := *r, *r.Statement
-			older.Statement, def.Layout, def.State = &def, nil, nil
-			for i, layout := range r.Statement.Layout {
-				if !plan.MayStartEmpty(layout) {
-					def.Layout, def.State = append(def.Layout, layout), append(def.State, r.Statement.State[i])
-				}
-			}
-			removed += len(r.Statement.State) - len(def.State)
-			h.saveDefinition(&older)
-		}
-	}))
-	return removed
-}
-
-// forgetTraits makes the stored definitions those of a format-1 folder.
-func (h *harness) forgetTraits() {
-	h.journal.Await(h.commit(func() {
-		for _, r := range h.catalog.Load().ordered {
-			if bare := *r; r.Traits != nil {
-				bare.Traits = nil
-				h.saveDefinition(&bare)
-			}
-		}
-	}))
-}
-
-func (h *harness) lastError(name string) string {
-	if cause := h.relation(name).shared.lastError.Load(); cause != nil {
-		return *cause
-	}
-	return ""
-}
-
-func (h *harness) pass(d time.Duration) {
-	h.clock.Add(d.Microseconds())
-	h.timePassed = true
-	h.expireState(context.Background())
-	h.fireTimers(operator.Ticking)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/joinery/joinery/api"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/row"
@@ -16,7 +17,7 @@ import (
 const errorsTable = "joinery_errors"
 
 // printHints prints the console's address and two curl lines: one follows a view, an updating one if it can, and one posts to its stream.
-func printHints(out io.Writer, engine *enrich.Engine, base string, needsToken bool) {
+func printHints(out io.Writer, engine api.Backend, base string, needsToken bool) {
 	var chosen, stream *enrich.Info
 	tables, views := engine.List(enrich.KindTable), engine.List(enrich.KindView)
 	all := slices.Concat(tables, views)

@@ -67,7 +67,8 @@ func (s Server) Run(ctx context.Context) (err error) {
 	logger.Info("starting", "url", url)
 
 	var member *fleet.Member
-	opened := s.Engine
+	s.Engine.ScriptsFollow = true
+	open := func() (servedEngine, error) { return enrich.Open(s.Engine) }
 	if s.Fleet != nil {
 		member, err = fleet.Join(ctx, *s.Fleet, s.Engine, files[0].Script)
 		if ctx.Err() != nil {
@@ -76,10 +77,10 @@ func (s Server) Run(ctx context.Context) (err error) {
 			return files[0].locate(err)
 		}
 		defer func() { err = errors.Join(err, member.Close()) }()
-		opened, files[0].Script, files[0].derived = member.Engine, member.Script, s.Fleet.Flink
+		open = func() (servedEngine, error) { return member.Open() }
+		files[0].Script, files[0].derived = member.Script, s.Fleet.Flink
 	}
-	opened.ScriptsFollow = true
-	engine, err := enrich.Open(opened)
+	engine, err := open()
 	if err != nil {
 		return err
 	}
@@ -92,15 +93,13 @@ func (s Server) Run(ctx context.Context) (err error) {
 		}
 	}
 	engine.FollowVariables(ctx)
-	var backend api.Backend = engine
 	if member != nil {
-		backend = &fleet.Backend{Engine: engine}
-		member.Start(ctx, engine)
+		member.Start(ctx)
 		defer member.Stop()
 	}
 	config.Logger = logger
 	config.Metrics = append(config.Metrics, fleet.LateRowsMetric(member))
-	handler := api.New(backend, config)
+	handler := api.New(engine, config)
 	door.api.Store(handler)
 	defer drain(server, handler, logger)
 	logger.Info("ready", "url", url, "data", s.Engine.Dir)
@@ -185,7 +184,7 @@ func localURL(address string, secure bool) string {
 }
 
 // apply runs what is new in a script, and logs each such statement.
-func apply(ctx context.Context, engine *enrich.Engine, file scriptFile, logger *slog.Logger) error {
+func apply(ctx context.Context, engine api.Backend, file scriptFile, logger *slog.Logger) error {
 	results, err := engine.Exec(ctx, file.Script)
 	if err != nil {
 		return file.locate(err)
@@ -202,4 +201,11 @@ func apply(ctx context.Context, engine *enrich.Engine, file scriptFile, logger *
 		}
 	}
 	return nil
+}
+
+// servedEngine is an engine that runs alone, or a replica.
+type servedEngine interface {
+	api.Backend
+	FollowVariables(ctx context.Context)
+	Close() error
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/enrich/replicated"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/replica"
 	"github.com/joinery/joinery/row"
@@ -24,7 +25,7 @@ const (
 // Backend is a replica's engine as the API serves it. An append-only table or view that is kept in Kafka is read
 // from there, so that every replica gives the whole fleet's rows, and the same cursors.
 type Backend struct {
-	*enrich.Engine
+	*replicated.Engine
 	topicReaders atomic.Int64
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/enrich/replicated"
 	"github.com/joinery/joinery/internal/redisurl"
 	"github.com/joinery/joinery/internal/replica"
 	"github.com/joinery/joinery/internal/retry"
@@ -53,6 +54,8 @@ type Member struct {
 	Script enrich.Script
 
 	name   string
+	role   *replica.Role
+	engine *replicated.Engine
 	logger *slog.Logger
 	redis  redis.UniversalClient
 	// These are nil without Flink.
@@ -77,7 +80,7 @@ func Join(ctx context.Context, settings Settings, config enrich.Config, script e
 	m.redis = at.NewClient()
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	shared := &keys{redis: m.redis, prefix: "joinery:fleet:" + m.name + ":key:", logger: m.logger}
-	m.Engine.Replica = &replica.Role{Fleet: m.name, Keys: shared, Groups: groups{m.redis, "joinery:fleet:" + m.name + ":groups"}}
+	m.role = &replica.Role{Fleet: m.name, Keys: shared, Groups: groups{m.redis, "joinery:fleet:" + m.name + ":groups"}}
 	if !settings.Flink {
 		return m, nil
 	}
@@ -109,7 +112,7 @@ func (m *Member) joinFlink(ctx context.Context, settings Settings) error {
 		return err
 	}
 	m.edge.job, m.edge.lease = m.job, newLease(m.redis, m.name, m.job)
-	m.Engine.Dir, m.Engine.Replica.Split, m.Engine.Replica.Edge = folder, split, m.edge
+	m.Engine.Dir, m.role.Split, m.role.Edge = folder, split, m.edge
 	m.Engine.Connectors = maps.Clone(m.Engine.Connectors)
 	m.Engine.Connectors[replica.Connector] = m.edge.mirrorConnector()
 	m.Script.SQL = split.EdgeSQL
@@ -117,8 +120,14 @@ func (m *Member) joinFlink(ctx context.Context, settings Settings) error {
 	return broker.check(ctx, m.logger)
 }
 
+// Open opens the engine in this replica's role.
+func (m *Member) Open() (_ *Backend, err error) {
+	m.engine, err = replicated.Open(m.Engine, m.role)
+	return &Backend{Engine: m.engine}, err
+}
+
 // Start begins the work that needs the engine, once that has applied the script. It returns when the replica can serve.
-func (m *Member) Start(ctx context.Context, engine *enrich.Engine) {
+func (m *Member) Start(ctx context.Context) {
 	if m.edge == nil {
 		return
 	}
@@ -129,12 +138,12 @@ func (m *Member) Start(ctx context.Context, engine *enrich.Engine) {
 			_ = m.edge.broker.check(m.ctx, m.logger) // the status shows it
 		}
 	})
-	m.work.Go(func() { m.edge.lease.run(m.ctx, m.logger, func(ctx context.Context) { m.lead(ctx, engine) }) })
+	m.work.Go(func() { m.edge.lease.run(m.ctx, m.logger, m.lead) })
 	m.edge.awaitMirrors(ctx)
 }
 
 // lead does what only one replica may: it copies tables to their topics, and looks after the job.
-func (m *Member) lead(ctx context.Context, engine *enrich.Engine) {
+func (m *Member) lead(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	lease := m.edge.lease
@@ -153,7 +162,7 @@ func (m *Member) lead(ctx context.Context, engine *enrich.Engine) {
 	}
 	for table, topic := range m.edge.split.Topics {
 		if topic.Writer == replica.Leader {
-			keepRunning("copying "+table+" to Kafka", (&publisher{engine: engine, broker: m.edge.broker, table: table, topic: topic}).run)
+			keepRunning("copying "+table+" to Kafka", (&publisher{engine: m.engine, broker: m.edge.broker, table: table, topic: topic}).run)
 		}
 	}
 	keepRunning("keeping the job's first offsets", func(ctx context.Context, working func()) error {

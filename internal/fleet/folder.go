@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/enrich/replicated"
 	"github.com/joinery/joinery/internal/replica"
 )
 
@@ -36,7 +37,7 @@ func loadSplit(ctx context.Context, config enrich.Config, script enrich.Script, 
 	if stored, err := os.ReadFile(path); err == nil && json.Unmarshal(stored, &split) == nil && split != nil {
 		return folder, split, nil
 	}
-	split, err := enrich.Split(ctx, config, script, fleet)
+	split, err := replicated.Split(ctx, config, script, fleet)
 	if err != nil {
 		return "", nil, err
 	}

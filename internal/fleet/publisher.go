@@ -9,6 +9,7 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/enrich/replicated"
 	"github.com/joinery/joinery/internal/replica"
 	"github.com/joinery/joinery/row"
 )
@@ -75,7 +76,7 @@ func (w *topicWriter) flush(ctx context.Context, complete bool) error {
 
 // publisher keeps a topic equal to a table that every replica holds.
 type publisher struct {
-	engine *enrich.Engine
+	engine *replicated.Engine
 	broker *broker
 	table  string
 	topic  *replica.Topic

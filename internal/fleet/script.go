@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/enrich/replicated"
 	"github.com/joinery/joinery/internal/replica"
 	"github.com/joinery/joinery/internal/secret"
 )
@@ -118,7 +119,7 @@ func Export(ctx context.Context, settings Settings, config enrich.Config, script
 	if err != nil {
 		return "", nil, err
 	}
-	split, err := enrich.Split(ctx, config, script, name)
+	split, err := replicated.Split(ctx, config, script, name)
 	if err != nil {
 		return "", nil, err
 	}

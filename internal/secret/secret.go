@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// publicPrefix starts the only variables that SQL sent over HTTP may use.
-	publicPrefix = "JOINERY_SECRET_"
+	// PublicPrefix starts the only variables that SQL sent over HTTP may use.
+	PublicPrefix = "JOINERY_SECRET_"
 	masked       = "******"
 	// Hiding every "a" would make errors unreadable, and would give such a secret away besides.
 	shortestHidden = 4
@@ -37,8 +37,8 @@ func (s *Set) Expand(key, written string, trusted bool) (value string, err error
 		name := reference[2 : len(reference)-1]
 		text, isSet := os.LookupEnv(name)
 		switch {
-		case !trusted && !strings.HasPrefix(name, publicPrefix):
-			err = fmt.Errorf("uses %s, but SQL sent over HTTP may use only variables that start with %s", reference, publicPrefix)
+		case !trusted && !strings.HasPrefix(name, PublicPrefix):
+			err = fmt.Errorf("uses %s, but SQL sent over HTTP may use only variables that start with %s", reference, PublicPrefix)
 			return reference
 		case !isSet:
 			err = fmt.Errorf("uses %s, which is not set in the server's environment", reference)

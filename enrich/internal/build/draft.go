@@ -1,0 +1,210 @@
+// Package build makes the state of new and changed relations aside, from a snapshot, while posts go on. It then
+// catches up from the log, and publishes the next catalog in one commit.
+package build
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/link"
+	"github.com/joinery/joinery/enrich/internal/read"
+	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/store"
+)
+
+// A Draft is the next catalog, with the new state that it needs. Nothing outside sees it until it is published,
+// so a failure needs no undoing.
+type Draft struct {
+	catalog.Edit
+	db      *commit.DB
+	opener  *link.Opener
+	Context context.Context
+	// Dry marks a check, which loads and runs nothing.
+	Dry bool
+	// ForceRebuild allows a rebuild that loses rows.
+	ForceRebuild bool
+	// InsertsLater reports whether a statement that is still to come writes to a table.
+	InsertsLater func(table string) bool
+
+	snapshot
+	// seq is how far the builds have followed the log.
+	seq       uint64
+	group     *store.Group
+	builds    []*build
+	flow      *commit.Flow
+	exclusive bool  // it holds the gate
+	Refusal   error // why a remote lookup failed
+
+	// unloaded gives, for an input that had no rows to look up, the table that the draft therefore did not load.
+	unloaded map[uint64]*catalog.Relation
+	// blockedBy is a table whose backlog the draft must wait for, before it starts again.
+	blockedBy *catalog.Relation
+
+	pending
+	Published bool
+}
+
+// A snapshot is the published state as of one transaction.
+type snapshot struct {
+	pinned  uint64
+	unpin   func()
+	views   store.Snapshot
+	cursors *store.View
+}
+
+// pending is what a draft has left for its commit, and for after that.
+type pending struct {
+	// mustStayEmpty lists the tables that are replaced only because they have no rows to lose.
+	mustStayEmpty []*catalog.Relation
+	// deferred holds VALUES for published tables, which are written after the catalog in the same commit.
+	deferred []deferredRows
+	// dedupKeys holds those of the VALUES for tables that the draft has created.
+	dedupKeys map[string]bool
+	// Links lists those that the draft has opened. Any that is not started is closed at the end.
+	Links []*catalog.Link
+	// onEnd are told at the end whether the draft was published.
+	onEnd       []func(committed bool)
+	AfterCommit []func(context.Context)
+}
+
+// Begin starts a draft from the published state, and lets also read more of that. The caller must End the draft.
+func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, also func(*commit.ReadTx)) *Draft {
+	d := &Draft{db: db, opener: opener, Context: ctx, group: db.NewGroup(), flow: db.NewFlow()}
+	d.views = store.Snapshot{}
+	d.pinned = db.Read(func(tx *commit.ReadTx) {
+		d.Base = db.Catalog()
+		for _, r := range d.Base.Ordered {
+			tx.Snapshot(d.views, r)
+		}
+		d.cursors, d.unpin = tx.View(catalog.CursorsMap), db.Pin(tx.Seq())
+		also(tx)
+	})
+	db.Journal.Await(d.pinned)
+	d.seq, d.Edit = d.pinned, d.Base.Edit()
+	return d
+}
+
+// End releases the snapshot, and all that was built but not published.
+func (d *Draft) End() {
+	d.unpin()
+	d.views.Close()
+	d.cursors.Close()
+	d.group.Discard()
+	d.flow.Close()
+	for _, b := range d.builds {
+		b.discard()
+	}
+	for _, settle := range d.onEnd {
+		settle(d.Published)
+	}
+	for _, l := range d.Links {
+		if !l.Started {
+			link.Close(l)
+		}
+	}
+}
+
+// A build is a relation whose state is being made aside.
+type build struct {
+	relation *catalog.Relation
+	// rows collects what is to be logged for it when it is published. It is nil if nothing is.
+	rows *change.Set
+	// continues marks a query that takes over a published channel, so that its output until then is not used.
+	continues bool
+	// replaces says that the rows of the relation which it redefines are no part of its past.
+	replaces bool
+	failures commit.FailureList
+	// position is how far the script has read a table's source.
+	position []byte
+}
+
+func (b *build) discard() {
+	if b.rows != nil {
+		b.rows.Reset()
+	}
+}
+
+// buildOf returns a relation's build, or nil if it keeps its published state.
+func (d *Draft) buildOf(r *catalog.Relation) *build {
+	if i := slices.IndexFunc(d.builds, func(b *build) bool { return b.relation.ID == r.ID }); i >= 0 {
+		return d.builds[i]
+	}
+	return nil
+}
+
+// add adds a relation to the next catalog, in the place of any with its name.
+func (d *Draft) add(r *catalog.Relation, b *build) error {
+	previous := d.Relations[r.Name]
+	if previous == nil && len(d.Relations) >= catalog.MaxRelations {
+		return problem.New(problem.TooLarge, "there may be at most %d tables, views and sinks", catalog.MaxRelations)
+	}
+	if previous != nil && (b != nil || previous.ID != r.ID) {
+		d.abandon(previous)
+	}
+	if b != nil {
+		b.relation = r
+		d.builds = append(d.builds, b)
+	} else if earlier := d.buildOf(r); earlier != nil {
+		earlier.relation = r
+	}
+	d.keepExpired(r)
+	d.Relations[r.Name] = r
+	return nil
+}
+
+// abandon stops building a relation that the script has dropped or replaced.
+func (d *Draft) abandon(r *catalog.Relation) {
+	if b := d.buildOf(r); b != nil {
+		b.discard()
+		d.builds = slices.DeleteFunc(d.builds, func(other *build) bool { return other == b })
+	}
+}
+
+// Attempt undoes what a failed step did to the next catalog, so that others can go on.
+func (d *Draft) Attempt(step func() error) error {
+	relations, builds := maps.Clone(d.Relations), slices.Clone(d.builds)
+	dropped, afterCommit, settles := len(d.Dropped), len(d.AfterCommit), len(d.onEnd)
+	err := step()
+	if err != nil {
+		for _, settle := range d.onEnd[settles:] {
+			settle(false)
+		}
+		for _, b := range d.builds {
+			if !slices.Contains(builds, b) {
+				b.discard()
+			}
+		}
+		d.Relations, d.builds, d.Refusal = relations, builds, nil
+		d.Dropped, d.AfterCommit, d.onEnd = d.Dropped[:dropped], d.AfterCommit[:afterCommit], d.onEnd[:settles]
+	}
+	return err
+}
+
+// reading starts a reading of a relation of the next catalog.
+func (d *Draft) reading(r *catalog.Relation) *read.Reading {
+	rd := read.Aside(d.Context, d.db, d.views, d.pinned, r)
+	rd.Unlogged = func(r *catalog.Relation) *change.Set {
+		if b := d.buildOf(r); b != nil && !d.IsPublished(r) {
+			return b.rows
+		}
+		return nil
+	}
+	return rd
+}
+
+// keepExpired keeps the expired rows of a relation that is redefined in place from coming back.
+func (d *Draft) keepExpired(r *catalog.Relation) {
+	if old := d.Base.ByID[r.ID]; old != nil && old != r {
+		d.db.KeepExpired(r, old.Retention, old.ExpiredBefore)
+	}
+}
+
+// Put adds a relation that needs no new state to the next catalog. The readers of previous, if set, carry on if they can.
+func (d *Draft) Put(r, previous *catalog.Relation) error {
+	r.Complete(previous)
+	return d.add(r, nil)
+}

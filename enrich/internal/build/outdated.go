@@ -1,0 +1,100 @@
+package build
+
+import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// A redefined query usually goes on from the rows that it has given. It cannot if a script has changed the past of
+// an input: by giving a table that is read once other rows, or by extending a source whose end had closed every window.
+
+// replacesRows reports whether a dimension that the script has loaded has other rows than the one that was read once.
+func (d *Draft) replacesRows(table *catalog.Relation) (bool, error) {
+	old := d.Base.ByName[table.Name]
+	if old == nil || !old.Source.Static {
+		return false, nil
+	}
+	if d.Dry {
+		return !catalog.SameRows(old, table), nil
+	}
+	var oldColumns, newColumns []int
+	for i, column := range old.Stored.Columns {
+		if j := slices.Index(row.Names(table.Stored.Columns), column.Name); j >= 0 {
+			oldColumns, newColumns = append(oldColumns, i), append(newColumns, j)
+		}
+	}
+	before, err := d.checksum(old, oldColumns)
+	if err != nil {
+		return false, err
+	}
+	after, err := d.checksum(table, newColumns)
+	return before != after, err
+}
+
+// checksum sums the hashes of some columns of a table's rows, so that their order does not count.
+func (d *Draft) checksum(table *catalog.Relation, columns []int) (sum uint64, err error) {
+	rd := d.reading(table)
+	defer rd.Close()
+	var encoded []byte
+	err = rd.Read(table, commit.EachRow(func(values []row.Value, weight int64) {
+		encoded = row.AppendKey(encoded[:0], values, columns)
+		sum += uint64(weight) * xxhash.Sum64(encoded)
+	}))
+	return sum, err
+}
+
+// isReplacement reports whether the script is building a relation with another past than the published one of its name.
+func (d *Draft) isReplacement(r *catalog.Relation) bool {
+	b := d.buildOf(r)
+	return b != nil && b.replaces
+}
+
+// outdatedBy says why the rows that a query has given no longer follow from its inputs, or returns "".
+func (d *Draft) outdatedBy(r, previous *catalog.Relation) string {
+	if previous == nil || previous.Query == nil || !d.IsPublished(previous) {
+		return ""
+	}
+	for _, input := range r.Inputs {
+		if d.isReplacement(input) && slices.Contains(r.Query.Origins(), input.ID) {
+			if old := d.Base.ByName[input.Name]; input.Kind.IsTable() && input.Link.Traits.Zoned && old.Zone != input.Zone {
+				return input.Name + " is now read in another time zone, which a SET below its CREATE TABLE would avoid"
+			}
+			return input.Name + " now has other rows"
+		}
+		old := d.Base.ByID[input.ID]
+		if old != nil && old.Link != nil && old.Link.Traits.Bounded && !slices.Equal(old.Options, input.Options) && d.hasEnded(previous, old) {
+			return "the end of " + input.Name + " has closed all its windows, so that any further event would be late"
+		}
+	}
+	return ""
+}
+
+// hasEnded reports whether a query takes event time from a table, and has reached the end of time.
+func (d *Draft) hasEnded(query, table *catalog.Relation) (ended bool) {
+	if program := d.Base.ByID[query.ID].Program; program != nil && program.Timeline.ClockOf(table.ID) != nil {
+		d.db.Read(func(*commit.ReadTx) { ended = program.Timeline.HasEnded() })
+	}
+	return ended
+}
+
+// startOver prepares an outdated append-only sink for all the rows of its query. Only a file, or a sink that
+// deletes by key, can give up its old ones.
+func (d *Draft) startOver(sink, previous *catalog.Relation, cause string) error {
+	canGiveUp := sink.KeepsRowsInLog() && sink.Link.Traits.SinkMode != changelog.Append
+	switch {
+	case !previous.IsLogged() || !sink.IsLogged() || !catalog.SameDestination(previous, sink):
+	case canGiveUp && sink.ID == previous.ID:
+		d.Reopen(sink)
+	case !canGiveUp && !d.ForceRebuild:
+		return problem.New(problem.BadSQL, "%s cannot go on from the rows that it has been sent, because %s; to send it all the rows of its "+
+			"query on top of those, put SET '%s' = 'true'; before this statement", sink.Name, cause, catalog.ForceRebuildKey)
+	}
+	return nil
+}

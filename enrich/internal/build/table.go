@@ -1,0 +1,123 @@
+package build
+
+import (
+	"context"
+	"time"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/read"
+	"github.com/joinery/joinery/enrich/internal/refresh"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// PutEmpty adds a new stream or updating table to the next catalog.
+func (d *Draft) PutEmpty(table *catalog.Relation) error {
+	b := &build{}
+	if table.Kind == catalog.Updating {
+		table.Rows = d.group.NewMap().Share()
+		table.RowsMap = table.Rows.ID()
+	} else {
+		b.rows = d.db.NewSet(d.flow.Time)
+	}
+	table.Complete(nil)
+	return d.add(table, b)
+}
+
+// PutLoaded adds a dimension that Load has filled to the next catalog.
+func (d *Draft) PutLoaded(table *catalog.Relation) error {
+	table.Complete(nil)
+	replaces, err := d.replacesRows(table)
+	if err != nil {
+		return err
+	}
+	return d.add(table, &build{replaces: replaces})
+}
+
+// Load fills a new dimension's map, which no other goroutine can see yet.
+func (d *Draft) Load(table *catalog.Relation) (err error) {
+	var (
+		key, encoded []byte
+		loader       *store.Loader
+	)
+	defer func() {
+		loader.Finish()
+		if err != nil {
+			d.group.Drop(table.Rows)
+			table.Rows, table.RowsMap = nil, 0
+		}
+	}()
+	d.db.Loading.Store(table, nil)
+	defer d.db.Loading.Delete(table)
+	restart := func() {
+		if table.Rows != nil {
+			loader.Finish()
+			d.group.Drop(table.Rows)
+		}
+		table.Rows = d.group.NewMap().Share()
+		table.RowsMap, loader = table.Rows.ID(), table.Rows.Loader()
+		table.Runtime.RowCount.Store(0)
+	}
+	restart()
+	ctx, stop := context.WithCancel(d.Context)
+	defer stop()
+	scan := connector.Scan{Schema: table.Stored, Reason: connector.FirstLoad, Restart: restart, Held: read.HeldRows(d.db, table.ID)}
+	version, err := table.Link.Dimension.Scan(ctx, scan, func(batch *row.Batch) error {
+		if d.Dry { // a check reads just enough to know that it can
+			stop()
+			return ctx.Err()
+		}
+		for i := range batch.Len() {
+			key, encoded = catalog.EncodeRow(table.Stored, key, encoded, batch.Row(i))
+			if !table.Stored.Keyed() {
+				operator.AddCount(table.Rows, key, 1)
+			} else if !loader.Insert(key, encoded) {
+				return refresh.ErrRepeatedKey(table, batch.Row(i))
+			}
+		}
+		table.Runtime.RowCount.Add(int64(batch.Len()))
+		return d.db.CheckSpace()
+	})
+	if d.Dry && ctx.Err() != nil {
+		return d.Context.Err()
+	}
+	if err != nil {
+		return err
+	}
+	table.Runtime.Freshness.Scans.Add(1)
+	table.Runtime.Freshness.Saved = time.Now()
+	table.SetVersion(version)
+	if version.RejectedCount > 0 {
+		d.AfterCommit = append(d.AfterCommit, func(context.Context) { refresh.RecordLeftOut(d.db, table, version) })
+	}
+	// The table starts refreshing as it is published, and must not scan again before this scan knows its outcome.
+	if version.Settle != nil && table.Runtime.Working.Acquire(context.Background(), 1) == nil {
+		d.onEnd = append(d.onEnd, func(committed bool) {
+			defer table.Runtime.Working.Release(1)
+			version.Settle(committed)
+		})
+	}
+	return nil
+}
+
+// CheckReplaceable refuses to replace a table whose rows have no other copy.
+func (d *Draft) CheckReplaceable(previous *catalog.Relation, reason string) error {
+	if previous == nil || !previous.HoldsOnlyCopy() {
+		return nil
+	}
+	b := d.buildOf(previous)
+	unpublishedRows := b != nil && b.rows != nil && b.rows.Len() > 0
+	if previous.Runtime.RowCount.Load() == 0 && (previous.Kind != catalog.Stream || d.db.Journal.Extent(previous.ID).Bytes == 0) && !unpublishedRows {
+		d.mustStayEmpty = append(d.mustStayEmpty, previous)
+		return nil
+	}
+	return errLosesRows(previous, reason)
+}
+
+func errLosesRows(table *catalog.Relation, reason string) error {
+	return problem.New(problem.BadSQL, "this change to %s would lose its stored rows, because %s. SHOW CREATE TABLE gives what it has now. "+
+		"To delete the rows, first run %s CASCADE; in a --sql file, which runs each DROP once, add that line above this statement", table.Name, reason, catalog.DropStatement(table))
+}

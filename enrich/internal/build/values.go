@@ -1,0 +1,104 @@
+package build
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/deliver"
+	"github.com/joinery/joinery/row"
+)
+
+// deferredRows are those of a VALUES, which wait for the draft's commit.
+type deferredRows struct {
+	target *catalog.Relation
+	rows   *row.Batch
+	named  []int // the columns that the INSERT names
+}
+
+// Insert writes the rows of a VALUES, which fill the named columns of a table or a sink.
+func (d *Draft) Insert(target *catalog.Relation, rows *row.Batch, named []int) {
+	if d.IsPublished(target) || target.Kind == catalog.Sink {
+		d.deferred = append(d.deferred, deferredRows{target, rows, named})
+		return
+	}
+	d.dropRepeats(target, rows)
+	if flow := d.flow; target.Kind == catalog.Stream {
+		flow.AppendEvents(target, rows)
+		d.buildOf(target).collect(flow.ChangesOf(target.ID).Set, flow.Time)
+	} else {
+		flow.Upsert(target, rows, false)
+	}
+	d.advance()
+}
+
+// DefersRowsFor reports whether the rows of a VALUES are waiting for a table or sink that matches.
+func (d *Draft) DefersRowsFor(matches func(*catalog.Relation) bool) bool {
+	return slices.ContainsFunc(d.deferred, func(rows deferredRows) bool { return matches(rows.target) })
+}
+
+func (d *Draft) writeDeferred(tx *commit.WriteTx, next *catalog.Catalog, lists deliver.ColumnListEdits) {
+	flow := d.flow
+	for _, values := range d.deferred {
+		flow.Clear()
+		tx.Next()
+		if values.target.Kind == catalog.Sink {
+			d.writeToSink(tx, next, values, lists)
+		} else if target := next.ByID[values.target.ID]; target != nil {
+			rows := widen(values.rows, len(target.Stored.Columns))
+			flow.DropRepeats(tx, target, rows)
+			flow.WriteTable(tx, target, rows, false)
+		}
+	}
+}
+
+// writeToSink logs the rows of a VALUES. If the script went on to redefine the sink, they go to its earlier channel.
+func (d *Draft) writeToSink(tx *commit.WriteTx, next *catalog.Catalog, values deferredRows, lists deliver.ColumnListEdits) {
+	db, sink := d.db, values.target
+	if !next.HasChannel(sink.ID) {
+		return
+	}
+	rows := d.flow.OutputOf(sink)
+	rows.Insert(values.rows)
+	tx.LogChanges(sink, rows)
+	lists.Set(db, tx, sink, tx.Open(), values.named)
+	if current := next.ByID[sink.ID]; current != nil && current.Query != nil {
+		lists.Set(db, tx, current, tx.Open()+1, current.QueryColumns())
+	}
+}
+
+// answerDeferred makes the remote lookups that the deferred rows will need in the commit.
+func (d *Draft) answerDeferred(next *catalog.Catalog) error {
+	flow := d.flow
+	flow.At(d.db.Now())
+	for _, values := range d.deferred {
+		if target := next.ByID[values.target.ID]; target != nil && target.Kind == catalog.Stream && next.Routes[target.ID].Waits {
+			flow.AppendEvents(target, widen(values.rows, len(target.Stored.Columns)))
+			flow.Remote.Block(d.Context, func() { flow.Prepare(next.Routes[target.ID].Queries) })
+			flow.DiscardPrepared()
+		}
+	}
+	return flow.Remote.Refusal
+}
+
+// dropRepeats applies the 'dedup-key' of a table that the draft has created. The keys are stored when it is published.
+func (d *Draft) dropRepeats(table *catalog.Relation, events *row.Batch) {
+	if d.dedupKeys == nil {
+		d.dedupKeys = map[string]bool{}
+	}
+	d.flow.KeepFirsts(table, events, func(key []byte) bool {
+		seen := d.dedupKeys[string(key)]
+		d.dedupKeys[string(key)] = true
+		return !seen
+	})
+}
+
+// widen pads rows for a table that has gained columns since they were made.
+func widen(rows *row.Batch, width int) *row.Batch {
+	wide := &row.Batch{Width: width}
+	for i, weight := range rows.Weights {
+		values := wide.Add(weight)
+		clear(values[copy(values, rows.Row(i)):])
+	}
+	return wide
+}

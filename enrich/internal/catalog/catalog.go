@@ -1,0 +1,151 @@
+// Package catalog describes the tables, views and sinks of an engine: their stored definitions, their plans, and the
+// routes between them. It does no I/O and takes no lock. A Catalog never changes; an Edit makes the next one.
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// MaxRelations bounds the tables, views and sinks of one engine.
+const MaxRelations = 10_000
+
+// A Catalog is one version of all definitions. It never changes.
+type Catalog struct {
+	ByName  map[string]*Relation
+	ByID    map[uint64]*Relation
+	Ordered []*Relation // each after its inputs
+	Routes  map[uint64]*Route
+	// AfterFailures lists the queries that read joinery_errors, which run once the others have failed all they will.
+	AfterFailures []*Relation
+	// Timed lists the queries that have timers.
+	Timed   []*Relation
+	awaited awaited
+}
+
+// A Route is where a table's changes go.
+type Route struct {
+	Queries []*Relation
+	// Guarded lists the dimensions with a max-staleness that those queries read.
+	Guarded []*Relation
+	// Waits says that one of them has a lookup which may wait.
+	Waits bool
+}
+
+func New(relations map[string]*Relation) *Catalog {
+	c := &Catalog{ByName: relations, ByID: map[uint64]*Relation{}, Routes: map[uint64]*Route{}}
+	for _, name := range slices.Sorted(maps.Keys(relations)) {
+		c.add(relations[name])
+	}
+	c.awaited = findAwaited(c.Ordered).WithoutCycles()
+	// fedBy holds, for each relation, the tables whose changes reach it.
+	fedBy := map[uint64]map[uint64]bool{}
+	for _, r := range c.Ordered {
+		tables := map[uint64]bool{}
+		fedBy[r.ID] = tables
+		if r.Program == nil {
+			tables[r.ID], c.Routes[r.ID] = true, &Route{}
+			continue
+		}
+		if r.Program.Timeline != nil {
+			c.Timed = append(c.Timed, r)
+		}
+		for _, id := range r.Program.Reads {
+			maps.Copy(tables, fedBy[id])
+		}
+		if tables[FailuresMap] {
+			c.AfterFailures = append(c.AfterFailures, r)
+			continue
+		}
+		for table := range tables {
+			c.Routes[table].add(r)
+		}
+	}
+	return c
+}
+
+func (c *Catalog) add(r *Relation) {
+	if c.ByID[r.ID] != nil {
+		return
+	}
+	for _, input := range r.Inputs {
+		c.add(input)
+	}
+	c.ByID[r.ID], c.Ordered = r, append(c.Ordered, r)
+}
+
+func (t *Route) add(query *Relation) {
+	t.Queries, t.Waits = append(t.Queries, query), t.Waits || query.Program.Waits
+	for _, input := range query.Inputs {
+		if input.Kind == Dimension && input.Link.Schedule.MaxStaleness > 0 && !slices.Contains(t.Guarded, input) {
+			t.Guarded = append(t.Guarded, input)
+		}
+	}
+}
+
+// match finds a relation by its name, in any letter case where that is unambiguous.
+func match(relations map[string]*Relation, name string) *Relation {
+	if r := relations[name]; r != nil {
+		return r
+	}
+	names := slices.Collect(maps.Keys(relations))
+	if i := row.Match(names, name); i >= 0 {
+		return relations[names[i]]
+	}
+	return nil
+}
+
+func SuggestName(relations map[string]*Relation, name string) problem.Hint {
+	return problem.Suggest(name, slices.Sorted(maps.Keys(relations)))
+}
+
+// Find returns the table, view or sink that a request names.
+func (c *Catalog) Find(kind Class, name string) (*Relation, error) {
+	r := c.Named(name)
+	if r == nil {
+		ofKind := maps.Clone(c.ByName)
+		maps.DeleteFunc(ofKind, func(_ string, r *Relation) bool { return r.Kind.Class() != kind })
+		return nil, problem.New(problem.NotFound, "there is no %s named %s%s", kind, name, SuggestName(ofKind, name))
+	}
+	if r.Kind == Sink && kind == ClassTable && r.Query == nil && r.Link.Traits.Consumable {
+		return nil, problem.New(problem.NotFound, "%s", NotConsumedYet(r))
+	}
+	if r.Kind.Class() != kind {
+		return nil, problem.New(problem.NotFound, "%s is a %s, not a %s", r.Name, r.Kind, kind)
+	}
+	return r, nil
+}
+
+// Named finds what a request names: by its whole name, or without its database where only one has that name.
+func (c *Catalog) Named(name string) (found *Relation) {
+	if r := match(c.ByName, name); r != nil {
+		return r
+	}
+	for _, r := range c.Ordered {
+		if dot := len(r.Name) - len(name) - 1; dot > 0 && r.Monitor == "" && strings.EqualFold(r.Name[dot:], "."+name) {
+			if found != nil {
+				return nil
+			}
+			found = r
+		}
+	}
+	return found
+}
+
+func (c *Catalog) HasChannel(id uint64) bool {
+	return c.ByID[id] != nil || slices.ContainsFunc(c.Ordered, func(r *Relation) bool {
+		return len(r.Earlier) > 0 && slices.Contains(r.Channels(), id)
+	})
+}
+
+func NotConsumedYet(table *Relation) string {
+	return fmt.Sprintf("%s holds no rows, because it is consumed only once a view or an INSERT reads it; run CREATE VIEW … AS SELECT * FROM %[1]s", table.Name)
+}
+
+// Listed joins names for a message.
+func Listed(names []string) string { return strings.Join(names, ", ") }

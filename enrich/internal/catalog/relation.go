@@ -1,0 +1,178 @@
+package catalog
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/plan"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// A Relation is a running table, view or sink. It does not change once it is in a catalog: a new definition makes
+// a new one, which may share its state.
+type Relation struct {
+	Definition
+	Stored *row.Schema // of the rows that it stores and emits
+	Source plan.Source
+	Link   *Link
+	Rows   *store.Map
+
+	Query   *plan.Query
+	Program *plan.Program
+	Inputs  []*Relation
+
+	// Retention is how long the log keeps its rows; 0 is for ever.
+	Retention time.Duration
+	// ExpiredBefore is the time before which its rows had expired when its retention last changed.
+	ExpiredBefore int64
+	// Migrated says that its definition was brought up to date when it was loaded.
+	Migrated bool
+
+	Output  *Output
+	Runtime *Runtime
+}
+
+// IsLogged reports whether r's rows are the records of its channel, which only ever grow.
+func (r *Relation) IsLogged() bool { return r.Rows == nil && r.UpdatedBy() == "" }
+
+func (r *Relation) UpdatedBy() string {
+	switch {
+	case r.Query != nil:
+		return r.Query.UpdatedBy
+	case r.Rows == nil, r.Kind == Dimension && r.Link.Schedule.Never:
+		return ""
+	case r.Kind == Dimension:
+		return "the refreshed table " + r.Name
+	case r.Kind == System || r.Link.Source != nil:
+		return "the table " + r.Name
+	}
+	return "the pushed table " + r.Name
+}
+
+func (r *Relation) Maps() []*store.Map {
+	switch {
+	case r.Rows != nil:
+		return []*store.Map{r.Rows}
+	case r.Program != nil:
+		return r.Program.State
+	}
+	return nil
+}
+
+// DependsOn reports whether r reads the named relation, directly or not.
+func (r *Relation) DependsOn(name string) bool {
+	seen := map[*Relation]bool{}
+	var reads func(r *Relation) bool
+	reads = func(r *Relation) bool {
+		if seen[r] {
+			return false
+		}
+		seen[r] = true
+		return slices.ContainsFunc(r.Inputs, func(input *Relation) bool { return input.Name == name || reads(input) })
+	}
+	return reads(r)
+}
+
+func (r *Relation) InputByID(id uint64) *Relation {
+	return r.Inputs[slices.IndexFunc(r.Inputs, func(input *Relation) bool { return input.ID == id })]
+}
+
+// Channels lists where in the log a relation has changes.
+func (r *Relation) Channels() []uint64 {
+	channels := []uint64{r.ID}
+	for _, earlier := range r.Earlier {
+		channels = append(channels, earlier.ID)
+	}
+	return channels
+}
+
+// Expires reports whether a state TTL applies to r or to anything that it reads.
+func (r *Relation) Expires() bool {
+	seen := map[*Relation]bool{}
+	var expires func(r *Relation) bool
+	expires = func(r *Relation) bool {
+		if seen[r] {
+			return false
+		}
+		seen[r] = true
+		return (r.Program != nil && r.Program.Expires) || slices.ContainsFunc(r.Inputs, expires)
+	}
+	return expires(r)
+}
+
+// HoldsOnlyCopy reports whether r is a table whose rows no other system could give again.
+func (r *Relation) HoldsOnlyCopy() bool {
+	return r.Kind == Stream || r.Kind == Updating || r.Kind == System
+}
+
+func (r *Relation) IsRewritten() bool {
+	return r.Kind == Sink && r.Link.Traits.Rewrites
+}
+
+// KeepsRowsInLog reports whether old records are rows rather than history. An append-only INSERT's
+// are needed only by a sink that is rewritten, or has a key and may have to delete them.
+func (r *Relation) KeepsRowsInLog() bool {
+	return r.IsLogged() && (r.Kind != Sink || r.Stored.Keyed() || r.IsRewritten())
+}
+
+func (r *Relation) IsEndless() bool {
+	return r.Link != nil && (r.Link.Monitor != nil || (r.Link.Source != nil && !r.Link.Traits.Bounded))
+}
+
+// Target says what takes the rows of r's query.
+func (r *Relation) Target() plan.Target {
+	switch {
+	case r.Kind != Sink:
+		return plan.ToView
+	case r.IsRewritten():
+		return plan.ToFile
+	case r.Link.Traits.SinkMode == changelog.Retract && r.Stored.Keyed():
+		return plan.ToKeyedChangelog
+	}
+	return plan.ToSink
+}
+
+func (r *Relation) CheckWritable() error {
+	switch {
+	case r.Kind == System:
+		return problem.New(problem.BadRequest, "%s is a system table, and cannot be written to", r.Name)
+	case r.Link.Connector != HTTPConnector:
+		return problem.New(problem.BadRequest, "%s gets its rows from its '%s' connector; only an 'http' table can be written to", r.Name, r.Link.Connector)
+	}
+	return nil
+}
+
+// StatementKind is the word by which SQL refers to the relation.
+func (r *Relation) StatementKind() string {
+	if r.Kind == Sink {
+		return string(sql.KindTable)
+	}
+	return strings.ToUpper(r.Kind.String())
+}
+
+func DropStatement(r *Relation) string { return "DROP " + r.StatementKind() + " " + r.Name }
+
+// StoredRow returns the row that an entry of a table's map stands for, and its count. The map holds each row under
+// its key or, where there is none, each distinct row with its count.
+func StoredRow(table *Relation, key, value []byte) ([]byte, int64) {
+	if table.Stored.Keyed() {
+		return value, 1
+	}
+	count, _ := binary.Varint(value)
+	return key, count
+}
+
+// EncodeRow returns a row and its key in a table's map.
+func EncodeRow(schema *row.Schema, key, encoded []byte, values []row.Value) (_, _ []byte) {
+	encoded = row.AppendRow(encoded[:0], values)
+	if !schema.Keyed() {
+		return append(key[:0], encoded...), encoded
+	}
+	return row.AppendKey(key[:0], values, schema.Key), encoded
+}

@@ -1,0 +1,69 @@
+package commit
+
+import (
+	"time"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/internal/journal"
+)
+
+// history is how long a subscriber can be away and still resume, disk allowing.
+const history = 24 * time.Hour
+
+// RequestCheckpoint asks for a checkpoint sooner than the next regular one.
+func (db *DB) RequestCheckpoint() { db.space.wantCheckpoint.Store(true) }
+
+// TakeCheckpointRequest reports whether a checkpoint has been asked for since the last call.
+func (db *DB) TakeCheckpointRequest() bool { return db.space.wantCheckpoint.Swap(false) }
+
+// Checkpoint writes the state to disk if it has changed, and waits for that.
+func (db *DB) Checkpoint() {
+	live := db.store.Live
+	for started := false; ; {
+		var running <-chan struct{}
+		db.Read(func(tx *ReadTx) {
+			running = live.Running()
+			if running == nil && !started && live.Dirty() {
+				live.Checkpoint(tx.seq, db.Journal.Await)
+				running, started = live.Running(), true
+			}
+			if running == nil {
+				live.Committed(tx.seq, db.Journal.Await) // frees what the checkpoint has made garbage
+			}
+		})
+		if running == nil {
+			return
+		}
+		<-running
+	}
+}
+
+// Trim removes from the log what nothing needs. When space is tight, that includes subscribers' history.
+func (db *DB) Trim(tight bool) {
+	// A dropped channel may go only once its DROP is durable. Channels made after that commit are kept, since c lacks them.
+	var c *catalog.Catalog
+	known := db.Read(func(*ReadTx) { c = db.Catalog() })
+	db.Journal.Await(known)
+	pinned, checkpointed, historyStart := db.pins.lowest(known), db.store.Live.Checkpointed(), db.Now()-history.Microseconds()
+	needed := func(channel uint64, extent journal.Extent) bool {
+		r := c.ByID[ownerOf(channel)]
+		switch {
+		case extent.LastSeq > pinned:
+			return true
+		case channel == catalog.DeltasChannel:
+			return extent.LastSeq > checkpointed
+		case r == nil:
+			return c.HasChannel(channel) && extent.LastSeq > db.DeliveredMark(channel).Load()
+		case r.Kind == catalog.Sink && extent.LastSeq > db.DeliveredMark(channel).Load():
+			return true
+		case r.KeepsRowsInLog():
+			return extent.Newest >= db.Expiry(r)
+		case r.IsLogged() && r.Kind == catalog.Sink && r.Link.Traits.Kafka: // a deleted topic is filled again from these
+			return !tight && extent.Newest >= db.Expiry(r)
+		}
+		return r.Kind != catalog.Sink && !tight && extent.Newest >= historyStart
+	}
+	if err := db.Journal.Trim(journal.Policy{Needed: needed, Exists: c.HasChannel, Eager: tight}); err != nil {
+		db.Logger.Error("trimming the log", "error", err)
+	}
+}

@@ -1,0 +1,188 @@
+// Package commit owns the engine's storage and its locks. The live state can be reached only through a ReadTx or a
+// WriteTx, and a Flow carries one table's changes through the queries that read it.
+package commit
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/folder"
+	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/internal/disk"
+	"github.com/joinery/joinery/internal/journal"
+	"github.com/joinery/joinery/internal/store"
+)
+
+// Options say how to open a DB.
+type Options struct {
+	FS  vfs.FS
+	Dir string
+	// Memory bounds the state held in memory, and MaxDisk the data folder, in bytes. A MaxDisk of 0 is no bound.
+	Memory, MaxDisk int64
+	// SegmentSize is that of the log's files.
+	SegmentSize int64
+	Logger      *slog.Logger
+	Clock       func() time.Time
+	// OnFatal is called once, if storage fails.
+	OnFatal func(error)
+	// OnCatalog is called within the commit that replaces the catalog.
+	OnCatalog func(before, after *catalog.Catalog)
+}
+
+// A DB is an open data folder: the log, the state, and the catalog that describes them.
+type DB struct {
+	lifetime
+	Logger  *slog.Logger
+	Folder  *folder.Folder
+	Journal *journal.Journal
+
+	// Locks are taken in the order of these three. defining lets one script at a time change the catalog.
+	Defining *semaphore.Weighted
+	// Gate pins one version of the catalog and of every table that can be looked up. A post to a stream holds it
+	// for reading, and whatever changes such a table or the catalog holds it for writing.
+	Gate sync.RWMutex
+	// committer is held for each ReadTx and WriteTx. It guards tx, the live state and the end of the log.
+	committer sync.Mutex
+	tx        WriteTx
+
+	// Loading holds each *catalog.Relation that is in its first load.
+	Loading sync.Map
+
+	options   Options
+	store     *store.Store
+	scratch   *change.Scratch
+	current   atomic.Pointer[catalog.Catalog]
+	flows     sync.Pool
+	space     space
+	pins      pins
+	delivered sync.Map // by a sink's channel, its *atomic.Uint64
+}
+
+// Open opens or creates a data folder, and brings its state from the last checkpoint to the end of the log.
+// The caller must then load the catalog.
+func Open(options Options) (_ *DB, err error) {
+	db := &DB{options: options, Logger: options.Logger, Defining: semaphore.NewWeighted(1)}
+	db.tx.db = db
+	db.Latch = disk.NewLatch(db.Logger, options.OnFatal)
+	db.ctx, db.stop = context.WithCancel(db.Latch.Context())
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, db.Close())
+		}
+	}()
+	defer db.Latch.Recover(&err)
+	if db.Folder, err = folder.Open(options.FS, options.Dir); err != nil {
+		return nil, err
+	}
+	if db.Journal, err = journal.Open(options.FS, db.Folder.Path(folder.LogDir), options.SegmentSize, db.Logger, db.Latch); err != nil {
+		return nil, err
+	}
+	if db.store, err = store.Open(options.FS, db.Folder.Dir, options.Memory, db.Logger, db.Latch); err != nil {
+		return nil, err
+	}
+	db.scratch = &change.Scratch{Dir: db.Folder.Path(folder.ScratchDir), Store: db.store, Latch: db.Latch}
+	if err = db.replay(); err != nil {
+		return nil, err
+	}
+	return db, nil
+}
+
+func (db *DB) replay() error {
+	live := db.store.Live
+	db.tx.seq = db.Journal.Synced()
+	if db.tx.seq < live.Checkpointed() {
+		return errors.New("the log in " + db.Folder.Path(folder.LogDir) + " ends before the state does, so some of it is missing; restore the data folder from a backup")
+	}
+	err := db.Journal.Replay(live.Checkpointed(), func(r journal.Record) {
+		db.store.Reserve(ownerOf(r.Channel))
+		if r.Channel == catalog.DeltasChannel {
+			live.Replay(r.Payload)
+		}
+		if r.Commit {
+			live.Committed(r.Seq, db.Journal.Await)
+		}
+	})
+	live.LogDeltas = func(blob []byte) { db.tx.log(catalog.DeltasChannel, 0, blob, false) }
+	return err
+}
+
+// Close releases the storage. Nothing may be using it.
+func (db *DB) Close() (err error) {
+	db.stop()
+	if db.store != nil {
+		err = db.store.Close()
+	}
+	if db.Journal != nil {
+		err = errors.Join(err, db.Journal.Close())
+	}
+	if db.Folder != nil {
+		err = errors.Join(err, db.Folder.Close())
+	}
+	return err
+}
+
+// Catalog returns the catalog that was last published.
+func (db *DB) Catalog() *catalog.Catalog { return db.current.Load() }
+
+// Clock returns the engine's time, which a test may control.
+func (db *DB) Clock() time.Time { return db.options.Clock() }
+
+// Now is Clock in microseconds.
+func (db *DB) Now() int64 { return db.Clock().UnixMicro() }
+
+// NewID returns an unused number for a channel or a map.
+func (db *DB) NewID() uint64 { return db.store.NewID() }
+
+// NewGroup returns private state, for work that is done aside.
+func (db *DB) NewGroup() *store.Group { return db.store.NewGroup() }
+
+// NewSet returns an empty set of changes at a time. It spills to disk if it grows large.
+func (db *DB) NewSet(time int64) *change.Set {
+	set := db.scratch.NewSet()
+	set.At(time)
+	return set
+}
+
+// DeliveredMark holds the transaction through which a sink's channel has been delivered whole.
+func (db *DB) DeliveredMark(channel uint64) *atomic.Uint64 {
+	mark, _ := db.delivered.LoadOrStore(channel, new(atomic.Uint64))
+	return mark.(*atomic.Uint64)
+}
+
+// IsDelivered reports whether a sink has had all that its channel holds.
+func (db *DB) IsDelivered(channel uint64) bool {
+	return db.DeliveredMark(channel).Load() >= db.Journal.Extent(channel).LastSeq
+}
+
+// Stats describes the engine as a whole.
+type Stats struct {
+	Seq         uint64
+	StateBytes  int64
+	DiskBytes   int64
+	Syncs       int64
+	Checkpoints int64
+	// DiskLimit is the DiskBytes at which posts are refused: MaxDisk, or what the disk has room for.
+	DiskLimit int64
+}
+
+// Stats describes the engine as a whole.
+func (db *DB) Stats() Stats {
+	return Stats{
+		Seq: db.Journal.Synced(), StateBytes: db.store.Resident(), DiskBytes: db.space.used.Load(),
+		Syncs: db.Journal.Syncs(), Checkpoints: db.store.Live.Checkpoints(), DiskLimit: max(db.space.allowed.Load(), 0),
+	}
+}
+
+// HasUndelivered reports whether any of a sink's channels has changes that it has yet to be sent.
+func (db *DB) HasUndelivered(sink *catalog.Relation) bool {
+	return slices.ContainsFunc(sink.Channels(), func(id uint64) bool { return !db.IsDelivered(id) })
+}

@@ -1,0 +1,58 @@
+package commit
+
+import (
+	"time"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/row"
+)
+
+// The data folder notes what each relation has lost for good. That is its last retention, the time before which its
+// logged rows had expired when that retention was set, and whether its query has forgotten a row.
+
+// Expiry returns the time before which a relation's logged rows no longer count.
+func (db *DB) Expiry(r *catalog.Relation) int64 { return db.expiryUnder(r.Retention, r.ExpiredBefore) }
+
+func (db *DB) expiryUnder(retention time.Duration, expiredBefore int64) int64 {
+	if retention == 0 {
+		return expiredBefore
+	}
+	return max(db.Now()-retention.Microseconds(), expiredBefore)
+}
+
+// KeepExpired keeps the rows that expired under an earlier retention from coming back under r's.
+func (db *DB) KeepExpired(r *catalog.Relation, retention time.Duration, expiredBefore int64) {
+	if retention != r.Retention {
+		expiredBefore = db.expiryUnder(retention, expiredBefore)
+	}
+	r.ExpiredBefore = expiredBefore
+}
+
+// noteForgotten records that a query has forgotten a row.
+func (tx *WriteTx) noteForgotten(r *catalog.Relation) {
+	if r.Runtime.Forgetful.Swap(r.ID) != r.ID {
+		tx.SaveExpiryStatus(r)
+	}
+}
+
+// SaveExpiryStatus stores that note.
+func (tx *WriteTx) SaveExpiryStatus(r *catalog.Relation) {
+	if r.IsLogged() || r.HasForgotten() {
+		status := []row.Value{row.Int(int64(r.Retention)), row.Int(r.ExpiredBefore), row.Bool(r.HasForgotten())}
+		tx.Put(catalog.StatusMap, CursorKey(r.ID, expirySuffix), row.AppendRow(nil, status))
+	}
+}
+
+// LoadExpiryStatus reads it back. A retention that comes from a variable may have changed with no script.
+func (tx *WriteTx) LoadExpiryStatus(r *catalog.Relation) {
+	stored := tx.Map(catalog.StatusMap).Get(CursorKey(r.ID, expirySuffix))
+	if stored == nil {
+		return
+	}
+	var status [3]row.Value
+	row.DecodeRow(status[:], stored)
+	tx.db.KeepExpired(r, time.Duration(status[0].Int()), status[1].Int())
+	if status[2].Bool() {
+		r.Runtime.Forgetful.Store(r.ID)
+	}
+}

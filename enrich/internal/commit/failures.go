@@ -1,0 +1,182 @@
+package commit
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+// Failure is a row that a view left out because an expression failed on it.
+type Failure struct {
+	View   string
+	Detail string
+	// Input is the row, as a JSON object.
+	Input string
+}
+
+const (
+	// maxFailures is how many distinct failures the table keeps: the latest.
+	maxFailures = 10_000
+	// maxFailureCopies is how many rows it shows for one failure that repeats.
+	maxFailureCopies = 100
+	// maxReportedFailures is how many a reply lists.
+	maxReportedFailures = 100
+)
+
+type failure struct {
+	view string
+	operator.Failure
+}
+
+// A FailureList nets the failures of a transaction.
+type FailureList struct {
+	List  []failure
+	index map[failure]int // by a failure with no weight
+	// Reported lists the first of those recorded, for the reply.
+	Reported []Failure
+}
+
+func (l *FailureList) Add(view *catalog.Relation, f operator.Failure) {
+	if f.Weight > 0 {
+		view.Runtime.FailedRows.Add(f.Weight)
+	}
+	l.Merge(failure{view.Name, f})
+}
+
+func (l *FailureList) Merge(f failure) {
+	key := f
+	key.Weight = 0
+	if i, known := l.index[key]; known {
+		l.List[i].Weight += f.Weight
+		return
+	}
+	// More new failures than the table keeps are of no use, but retractions get room of their own.
+	if len(l.List) < maxFailures || (f.Weight < 0 && len(l.List) < 10*maxFailures) {
+		if l.index == nil {
+			l.index = map[failure]int{}
+		}
+		l.index[key], l.List = len(l.List), append(l.List, f)
+	}
+}
+
+func (l *FailureList) Take() []failure {
+	list := l.List
+	l.List, l.index = nil, nil
+	return list
+}
+
+func FailureOf(r connector.Rejection) operator.Failure {
+	return operator.Failure{Detail: operator.Clip(r.Detail), Input: operator.Clip(r.Input), Weight: 1}
+}
+
+// A failureRecord is a distinct failure in joinery_errors. The index map holds
+// it by its first three columns, and the ring map holds those by number, so
+// that the oldest can be evicted; the ring's empty key holds the last number.
+type failureRecord struct {
+	identity      []byte
+	count, number int64
+	failedAt      row.Value
+}
+
+func (flow *Flow) failureRecord(tx *WriteTx, identity []byte) failureRecord {
+	var stored [3]row.Value
+	row.DecodeRow(stored[:], tx.Map(catalog.FailureIndexMap).Get(identity))
+	return failureRecord{identity, stored[0].Int(), stored[1].Int(), stored[2]}
+}
+
+func ringKey(number int64) []byte { return IDKey(uint64(number % maxFailures)) }
+
+// setFailureCount changes a record, and adds the rows that this shows or hides to the netter.
+func (flow *Flow) setFailureCount(tx *WriteTx, r failureRecord, count int64) {
+	var values [4]row.Value
+	row.DecodeRow(values[:3], r.identity)
+	values[3] = r.failedAt
+	if shown := min(count, maxFailureCopies) - min(r.count, maxFailureCopies); shown != 0 {
+		flow.Netter.Add(values[:], shown)
+	}
+	if count == 0 {
+		tx.Map(catalog.FailureIndexMap).Delete(r.identity)
+		tx.Map(catalog.FailureRingMap).Delete(ringKey(r.number))
+	} else {
+		tx.Map(catalog.FailureIndexMap).Put(r.identity, row.AppendRow(nil, []row.Value{row.Int(count), row.Int(r.number), r.failedAt}))
+	}
+}
+
+// admitFailure numbers a new record, evicting the one whose place in the ring it takes.
+func (flow *Flow) admitFailure(tx *WriteTx, r *failureRecord) {
+	ring := tx.Map(catalog.FailureRingMap)
+	_, r.number = operator.AddCount(ring, nil, 1)
+	r.failedAt = row.Micros(flow.Time/1000*1000, 0)
+	if evicted := ring.Get(ringKey(r.number)); evicted != nil {
+		flow.setFailureCount(tx, flow.failureRecord(tx, slices.Clone(evicted)), 0)
+	}
+	ring.Put(ringKey(r.number), r.identity)
+}
+
+// recordFailures turns the failures so far into changes of joinery_errors.
+func (flow *Flow) recordFailures(tx *WriteTx, c *catalog.Catalog) {
+	failures := flow.Failures.Take()
+	if len(failures) == 0 {
+		return
+	}
+	flow.Netter.Begin(nil)
+	for _, f := range failures {
+		if f.Weight > 0 && len(flow.Failures.Reported) < maxReportedFailures {
+			flow.Failures.Reported = append(flow.Failures.Reported, Failure{f.view, f.Detail, f.Input})
+		}
+		r := flow.failureRecord(tx, row.AppendValues(nil, []row.Value{row.String(f.view), row.String(f.Detail), row.String(f.Input)}))
+		if r.count == 0 && f.Weight <= 0 {
+			continue
+		}
+		if r.count == 0 {
+			flow.admitFailure(tx, &r)
+		}
+		flow.setFailureCount(tx, r, max(r.count+f.Weight, 0))
+	}
+	table := c.ByID[catalog.FailuresMap]
+	changes := flow.OutputOf(table)
+	flow.Netter.Finish(changes)
+	flow.ApplyNet(table, changes)
+	flow.SaveTableStatus(tx, table)
+}
+
+// RetractFailures adds the retraction of every recorded failure of a view.
+func (flow *Flow) RetractFailures(tx *WriteTx, view string) {
+	prefix, index := row.AppendValue(nil, row.String(view)), tx.Map(catalog.FailureIndexMap).View()
+	defer index.Close()
+	index.Scan(prefix, func(identity, stored []byte) bool {
+		if !bytes.HasPrefix(identity, prefix) {
+			return false
+		}
+		var values [3]row.Value
+		row.DecodeRow(values[:], slices.Clone(identity))
+		count, _ := row.DecodeValue(stored)
+		flow.Failures.Merge(failure{view, operator.Failure{Detail: values[1].Text(), Input: values[2].Text(), Weight: -count.Int()}})
+		return true
+	})
+}
+
+// RecordRejections durably adds rows to joinery_errors for a table or a sink, unless that has been dropped.
+func (db *DB) RecordRejections(r *catalog.Relation, rejected ...connector.Rejection) {
+	flow := db.NewFlow()
+	defer flow.Close()
+	for _, rejection := range rejected {
+		flow.Failures.Merge(failure{r.Name, FailureOf(rejection)})
+	}
+	db.Journal.Await(db.writeExclusively(func(tx *WriteTx) {
+		if db.Catalog().HasChannel(r.ID) {
+			flow.FinishWith(tx, nil)
+		}
+	}))
+}
+
+// Reject adds the records that a table's source could not read to the flow's failures.
+func (flow *Flow) Reject(table *catalog.Relation, rejected []connector.Rejection) {
+	for _, rejection := range rejected {
+		flow.Failures.Add(table, FailureOf(rejection))
+	}
+}

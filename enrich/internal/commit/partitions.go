@@ -1,0 +1,187 @@
+package commit
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/row"
+)
+
+// Each query keeps a watermark for every partition of a source. This file turns what the source reports into an
+// operator.Progress for them, and logs that in a channel beside the table's own.
+
+// progressBit sets a table's progress channel apart from every id.
+const progressBit = 1 << 62
+
+func ProgressChannel(table uint64) uint64 { return table | progressBit }
+
+// ownerOf returns the id that a channel belongs to. A table's progress is kept for as long as its rows are.
+func ownerOf(channel uint64) uint64 { return channel &^ progressBit }
+
+// RecordProgress logs a report on a table's partitions, and gives it to the queries of the open transaction.
+// A stream's is logged even with no WATERMARK, which it may be given later.
+func (flow *Flow) RecordProgress(tx *WriteTx, table *catalog.Relation, events *row.Batch, report *connector.Partitions) {
+	if table.Watermark == nil && table.Kind != catalog.Stream {
+		return
+	}
+	p := &operator.Progress{Relation: table.ID, Count: len(report.Names), Ended: report.Ended, Listened: report.Listened.Microseconds()}
+	p.Moved, p.Heard = tx.savePartitions(table, report.Names), flow.heardPartitions(table, events, report)
+	if table.Kind != catalog.Stream {
+		p.Newest = flow.saveNewest(tx, table, events, report.Names, report.OfRow)
+	} else if p.Count > 1 {
+		p.OfRow = report.OfRow
+	}
+	flow.row = p.Append(flow.row[:0])
+	tx.log(ProgressChannel(table.ID), flow.Time, flow.row, false)
+	flow.Progress = p
+}
+
+// savePartitions stores a table's partitions. If they have changed, it returns the former place of each, or -1.
+func (tx *WriteTx) savePartitions(table *catalog.Relation, names []string) (moved []int32) {
+	cursors, key, joined := tx.Map(catalog.CursorsMap), CursorKey(table.ID, PartitionsSuffix), strings.Join(names, "\n")
+	if string(cursors.Get(key)) == joined {
+		return nil
+	}
+	former := map[string]int32{}
+	for i, name := range PartitionNames(cursors.Get(CursorKey(table.ID, PartitionsSuffix))) {
+		former[name] = int32(i)
+	}
+	for _, name := range names {
+		place, known := former[name]
+		if !known {
+			place = -1
+		}
+		moved = append(moved, place)
+		delete(former, name)
+	}
+	for gone := range former {
+		cursors.Delete(CursorKey(table.ID, NewestSuffix+gone))
+	}
+	cursors.Put(key, []byte(joined))
+	return moved
+}
+
+// heardPartitions lists those that are busy, or have an event which could move their watermark. Other events count
+// as silence, or one producer with a wrong clock would hold the table back for good.
+func (flow *Flow) heardPartitions(table *catalog.Relation, events *row.Batch, report *connector.Partitions) []int32 {
+	heard, isHeard := slices.Clone(report.Busy), make([]bool, len(report.Names))
+	for _, p := range heard {
+		isHeard[p] = true
+	}
+	for i, p := range report.OfRow[:min(len(report.OfRow), events.Len())] {
+		if isHeard[p] || events.Weights[i] < 0 {
+			continue
+		}
+		if w := table.Source.Watermark; w != nil {
+			if mark, _ := w.Compiled.Read(&flow.Context, events.Row(i), flow.Time); mark == operator.BeginningOfTime {
+				continue
+			}
+		}
+		heard, isHeard[p] = append(heard, p), true
+	}
+	slices.Sort(heard)
+	return heard
+}
+
+// saveNewest stores and returns the rows that take the watermarks of a keyed table's partitions further. Its rows
+// do not say where or when they came, so a query that is created later starts from these.
+func (flow *Flow) saveNewest(tx *WriteTx, table *catalog.Relation, events *row.Batch, names []string, ofRow []int32) (newest []operator.NewestRow) {
+	type candidate struct {
+		mark  int64
+		index int
+	}
+	cursors, best := tx.Map(catalog.CursorsMap), map[int32]candidate{}
+	for i, p := range ofRow[:min(len(ofRow), events.Len())] {
+		if events.Weights[i] < 0 {
+			continue
+		}
+		mark, isFuture := table.Source.Watermark.Compiled.Read(&flow.Context, events.Row(i), flow.Time)
+		if isFuture {
+			flow.saveFirstFuture(tx, table)
+		}
+		if known, ok := best[p]; mark != operator.BeginningOfTime && (!ok || mark > known.mark) {
+			best[p] = candidate{mark, i}
+		}
+	}
+	for p, found := range best {
+		entry := cursors.Entry(CursorKey(table.ID, NewestSuffix+names[p]))
+		if stored := entry.Value(); stored != nil && int64(binary.BigEndian.Uint64(stored)) >= found.mark {
+			continue
+		}
+		value := row.AppendRow(binary.BigEndian.AppendUint64(nil, uint64(found.mark)), events.Row(found.index))
+		entry.Put(value)
+		newest = append(newest, operator.NewestRow{Partition: p, Encoded: value[8:]})
+	}
+	return newest
+}
+
+func (flow *Flow) saveFirstFuture(tx *WriteTx, table *catalog.Relation) {
+	if entry := tx.Map(catalog.CursorsMap).Entry(CursorKey(table.ID, FirstFutureSuffix)); entry.Value() == nil {
+		entry.Put(binary.BigEndian.AppendUint64(nil, uint64(flow.Time)))
+	}
+}
+
+// noteFutureRows is for a keyed table with no partitions, whose rows tell its watermark until one comes from the future.
+func (flow *Flow) noteFutureRows(tx *WriteTx, table *catalog.Relation, events *row.Batch) {
+	hasFuture := tx.Map(catalog.CursorsMap).Get(CursorKey(table.ID, FirstFutureSuffix)) != nil
+	for i := 0; !hasFuture && i < events.Len(); i++ {
+		_, hasFuture = table.Source.Watermark.Compiled.Read(&flow.Context, events.Row(i), flow.Time)
+	}
+	if hasFuture {
+		flow.saveNewest(tx, table, events, []string{""}, make([]int32, events.Len()))
+	}
+}
+
+// runWithoutRows has the queries of a table run in this transaction even if none of its rows has changed.
+func (flow *Flow) runWithoutRows(table *catalog.Relation) {
+	if c := flow.ChangesOf(table.ID); c.Batch == nil && c.Set.Len() == 0 {
+		c.Batch = &row.Batch{Width: len(table.Stored.Columns)}
+	}
+}
+
+// CommitProgress commits a report that comes with no rows, and says whether it did.
+// Unless it is forced, it does so only if a partition becomes idle by it, or ceases to be.
+func (db *DB) CommitProgress(id uint64, report *connector.Partitions, force bool) (committed bool) {
+	var seq uint64
+	defer func() { db.Journal.Await(seq) }()
+	flow := db.NewFlow()
+	defer flow.Close()
+	db.Gate.RLock()
+	defer db.Gate.RUnlock()
+	c := db.Catalog()
+	table := c.ByID[id]
+	if table == nil || table.Watermark == nil {
+		return false
+	}
+	// An idle partition may close windows, whose rows must not reach a lookup in a table that is still loading.
+	if c.Blocker(table) != nil && len(report.Busy) < len(report.Names) {
+		return false
+	}
+	silence := &operator.Progress{Count: len(report.Names), Heard: report.Busy, Ended: report.Ended, Listened: report.Listened.Microseconds()}
+	heeds := func(q *catalog.Relation) bool {
+		clock := q.Program.Timeline.ClockOf(id)
+		return clock != nil && clock.Heeds(&flow.Tx, silence)
+	}
+	queries := c.Routes[id].Queries
+	seq = db.Write(func(tx *WriteTx) {
+		committed = force || slices.ContainsFunc(queries, heeds)
+		if !committed {
+			return
+		}
+		flow.RecordProgress(tx, table, new(row.Batch), report)
+		for i, q := range queries {
+			if q.Program.Timeline.ClockOf(id) != nil {
+				flow.RunQuery(q)
+			} else {
+				flow.Propagate(queries[i : i+1])
+			}
+		}
+		flow.Finish(tx, table)
+		flow.Progress = nil
+	})
+	return committed
+}

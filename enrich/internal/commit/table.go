@@ -1,0 +1,181 @@
+package commit
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/row"
+)
+
+// WriteTable is a whole transaction on a stream or a pushed table.
+func (flow *Flow) WriteTable(tx *WriteTx, table *catalog.Relation, events *row.Batch, remove bool) {
+	if table.Kind != catalog.Stream && !table.Stored.Keyed() {
+		flow.AddWeighted(table, events, &flow.Failures)
+		flow.SaveTableStatus(tx, table)
+	} else if table.Kind != catalog.Stream {
+		flow.Upsert(table, events, remove)
+		flow.SaveTableStatus(tx, table)
+	} else if flow.ChangesOf(table.ID) == nil {
+		flow.AppendEvents(table, events)
+	}
+	if flow.Progress != nil {
+		flow.runWithoutRows(table)
+	} else if table.Watermark != nil && table.Kind != catalog.Stream && !remove {
+		flow.noteFutureRows(tx, table, events)
+	}
+	flow.Finish(tx, table)
+}
+
+// Upsert writes rows to a keyed table, or deletes their keys, and adds the net changes to the flow.
+func (flow *Flow) Upsert(table *catalog.Relation, rows *row.Batch, removeAll bool) {
+	key, before := table.Stored.Key, flow.Batch(rows.Width)
+	before.Add(-1)
+	flow.Netter.Begin(key)
+	versioned := table.Watermark != nil
+	flow.versions.Reset(rows.Width)
+	for i := range rows.Len() {
+		flow.key, flow.row = row.AppendKey(flow.key[:0], rows.Row(i), key), row.AppendRow(flow.row[:0], rows.Row(i))
+		entry := table.Rows.Entry(flow.key)
+		old, remove := entry.Value(), removeAll || rows.Weights[i] < 0
+		if (remove && old == nil) || (!remove && bytes.Equal(old, flow.row)) {
+			continue
+		}
+		if remove {
+			entry.Delete()
+		} else {
+			entry.Put(flow.row)
+			flow.Netter.Add(rows.Row(i), 1)
+			table.Runtime.RowCount.Add(1)
+		}
+		if old != nil {
+			row.DecodeRow(before.Values, old)
+			flow.Netter.Add(before.Values, -1)
+			table.Runtime.RowCount.Add(-1)
+		}
+		if versioned && remove {
+			flow.versions.Append(before.Values, -1)
+		} else if versioned {
+			flow.versions.Append(rows.Row(i), 1)
+		}
+	}
+	if flow.versions.Len() > 0 {
+		flow.Posted.Relation, flow.Posted.Rows = table.ID, &flow.versions
+	}
+	flow.Release(before)
+	flow.Netter.Finish(flow.OutputOf(table))
+}
+
+const unmatchedRetraction = "a delete or an update names an old row that equals none of the table's, so no row is taken away; " +
+
+	"declare the table's PRIMARY KEY, so that rows are found by that"
+
+// AddWeighted writes weighted rows to a table with no key. A retraction of a row that is not there is a failure.
+func (flow *Flow) AddWeighted(table *catalog.Relation, rows *row.Batch, failures *FailureList) {
+	var writer *codec.RowWriter
+	flow.Netter.Begin(nil)
+	for i, weight := range rows.Weights {
+		flow.row = row.AppendRow(flow.row[:0], rows.Row(i))
+		if weight < 0 && table.Rows.Get(flow.row) == nil {
+			if writer == nil {
+				writer = codec.NewRowWriter(table.Stored.Columns, codec.Style{})
+			}
+			failures.Add(table, FailureOf(connector.Rejection{Detail: unmatchedRetraction, Input: string(writer.Append(nil, rows.Row(i)))}))
+			continue
+		}
+		operator.AddCount(table.Rows, flow.row, weight)
+		flow.Netter.Add(rows.Row(i), weight)
+		table.Runtime.RowCount.Add(weight)
+	}
+	flow.Netter.Finish(flow.OutputOf(table))
+}
+
+// ApplyNet writes net changes to a table's map.
+func (flow *Flow) ApplyNet(table *catalog.Relation, changes *change.Set) {
+	values := make([]row.Value, len(table.Stored.Columns))
+	changes.Each(func(op changelog.Op, encoded []byte) {
+		table.Runtime.RowCount.Add(change.Weight(op))
+		if !table.Stored.Keyed() {
+			operator.AddCount(table.Rows, encoded, change.Weight(op))
+			return
+		}
+		row.DecodeRow(values, encoded)
+		switch flow.key = row.AppendKey(flow.key[:0], values, table.Stored.Key); op {
+		case changelog.Delete:
+			table.Rows.Delete(flow.key)
+		case changelog.Insert, changelog.UpdateAfter:
+			table.Rows.Put(flow.key, encoded)
+		case changelog.UpdateBefore:
+		}
+	})
+}
+
+// SaveTableStatus writes a table's size and age to the open transaction.
+func (flow *Flow) SaveTableStatus(tx *WriteTx, table *catalog.Relation) {
+	status := [4]row.Value{row.Int(table.Runtime.RowCount.Load())}
+	if version := table.Runtime.Freshness.Version.Load(); version != nil {
+		status[1], status[2] = row.Int(version.AsOf.UnixMicro()), row.String(version.Tier)
+		status[3] = row.Bytes(version.Position)
+	}
+	flow.key, flow.row = binary.BigEndian.AppendUint64(flow.key[:0], table.ID), row.AppendRow(flow.row[:0], status[:])
+	tx.Put(catalog.StatusMap, flow.key, flow.row)
+}
+
+func (tx *WriteTx) LoadTableStatus(table *catalog.Relation) {
+	var status [4]row.Value
+	row.DecodeRow(status[:], tx.Map(catalog.StatusMap).Get(IDKey(table.ID)))
+	table.Runtime.RowCount.Store(status[0].Int())
+	if !status[1].IsNull() {
+		table.Runtime.Freshness.Version.Store(&connector.Version{AsOf: time.UnixMicro(status[1].Int()), Tier: status[2].Clone().Text(), Position: status[3].Clone().Bytes()})
+	}
+}
+
+// ErrRedefined says that a table was redefined or dropped while its scan or its source was at work.
+var ErrRedefined = errors.New("the table was redefined during the scan")
+
+// CommitNet durably applies the net changes that the flow holds for a table, and what also writes, as one transaction.
+// It returns errRedefined if the table has had a new link since the changes were worked out.
+func (flow *Flow) CommitNet(table *catalog.Relation, also func(*WriteTx)) (uint64, error) {
+	db, err := flow.Db, error(nil)
+	seq := db.writeExclusively(func(tx *WriteTx) {
+		if current := db.Catalog().ByID[table.ID]; current == nil || current.Link != table.Link {
+			err = ErrRedefined
+			return
+		}
+		also(tx)
+		flow.ApplyNet(table, flow.ChangesOf(table.ID).Set)
+		flow.SaveTableStatus(tx, table)
+		flow.Finish(tx, table)
+	})
+	db.Journal.Await(seq)
+	return seq, err
+}
+
+// writeExclusively is Write with the gate held for writing.
+func (db *DB) writeExclusively(work func(*WriteTx)) uint64 {
+	db.Gate.Lock()
+	defer db.Gate.Unlock()
+	return db.Write(work)
+}
+
+// SavePosition stores how far a table's source has got. From its first position until it has caught up, it also marks
+// the table as unread.
+func (tx *WriteTx) SavePosition(table *catalog.Relation, events *connector.Events) {
+	cursors := tx.Map(catalog.CursorsMap)
+	switch {
+	case events.CaughtUp:
+		cursors.Delete(CursorKey(table.ID, UnreadSuffix))
+	case events.Position != nil && table.CatchesUp() && cursors.Get(IDKey(table.ID)) == nil:
+		cursors.Put(CursorKey(table.ID, UnreadSuffix), []byte{1})
+	}
+	if events.Position != nil {
+		cursors.Put(IDKey(table.ID), events.Position)
+	}
+}

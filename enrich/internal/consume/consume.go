@@ -1,0 +1,118 @@
+// Package consume runs the sources of tables. It writes their events as posts, each in one transaction with the source's position.
+package consume
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/link"
+	"github.com/joinery/joinery/enrich/internal/post"
+	"github.com/joinery/joinery/enrich/internal/refresh"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// A Consumer runs sources.
+type Consumer struct {
+	DB    *commit.DB
+	Posts *post.Poster
+}
+
+// Run runs a table's source until its link is stopped, or it has no more events.
+func (c *Consumer) Run(table *catalog.Relation) {
+	l := table.Link
+	defer link.Close(l)
+	if table.Runtime.Working.Acquire(l.Context, 1) != nil {
+		return
+	}
+	defer table.Runtime.Working.Release(1)
+	Interleave(c.DB, table)
+	tried := sync.OnceFunc(func() { close(l.Tried) })
+	defer tried()
+	for backoff := link.Backoff(); l.Context.Err() == nil; {
+		position := c.DB.Get(catalog.CursorsMap, commit.IDKey(table.ID))
+		err := l.Source.Run(l.Context, table.Stored, position, savingSilence(c.DB, table, func(events connector.Events) error {
+			backoff.Reset()
+			defer tried()
+			err := c.takeEvents(table, events)
+			if err == nil && events.CaughtUp {
+				table.SetLoaded(c.DB.Journal.Synced())
+			}
+			return err
+		}))
+		if l.Context.Err() != nil {
+			return
+		}
+		if err == nil && l.Traits.Bounded {
+			l.Exhausted.Store(true)
+			return
+		}
+		if err != nil {
+			link.Report(table, "reading", l.SafeError(err, problem.SourceFailed))
+		}
+		tried()
+		WakePartitions(c.DB, table)
+		_ = backoff.Wait(l.Context)
+	}
+}
+
+// takeEvents commits a source's events, waiting out whatever refuses them.
+func (c *Consumer) takeEvents(table *catalog.Relation, events connector.Events) (err error) {
+	defer c.DB.Latch.Recover(&err)
+	if events.Keep != nil {
+		return c.dropGone(table, events)
+	}
+	FillUnchanged(table, &events)
+	ctx := table.Link.Context
+	for backoff := link.Backoff(); ; {
+		err := c.Posts.FromSource(ctx, table, events)
+		if errors.Is(err, commit.ErrRedefined) {
+			<-ctx.Done()
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if _, unknown := errors.AsType[post.UnknownOutcome](err); unknown { // the source must find its position again
+			return err
+		}
+		link.Report(table, "reading", err)
+		if err == nil {
+			return nil
+		}
+		WakePartitions(c.DB, table)
+		_ = backoff.Wait(ctx)
+	}
+}
+
+// dropGone deletes the rows that a source no longer has, in one transaction with its position.
+func (c *Consumer) dropGone(table *catalog.Relation, events connector.Events) error {
+	ctx, flow := table.Link.Context, c.DB.NewFlow()
+	defer flow.Close()
+	changes := flow.OutputOf(table)
+	if err := refresh.FindGone(ctx, c.DB, table, events, changes); err != nil {
+		return err
+	}
+	for backoff := link.Backoff(); ; {
+		err := link.AwaitLookedUp(ctx, c.DB, table, 0) // a deletion can make a view insert, and so look up
+		if err == nil {
+			err = c.DB.CheckSpace()
+		}
+		if err == nil {
+			break
+		}
+		link.Report(table, "reading", err)
+		if err := backoff.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := flow.CommitNet(table, func(tx *commit.WriteTx) {
+		tx.SavePosition(table, &events)
+		flow.Reject(table, events.Rejected)
+	})
+	if errors.Is(err, commit.ErrRedefined) {
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}

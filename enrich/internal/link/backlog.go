@@ -1,0 +1,58 @@
+package link
+
+import (
+	"context"
+	"time"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
+)
+
+// A table that a connector.Loader feeds is not whole until its backlog has been read, and a lookup keeps its first
+// answer for good. So whatever would send rows to a lookup in such a table waits until it is loaded.
+
+const (
+	// A request waits BacklogPatience for a table to load, but only failingPatience once its source is failing.
+	BacklogPatience, failingPatience = 5 * time.Second, time.Second
+	backlogPoll                      = 5 * time.Millisecond
+)
+
+// The uses of a table that wait for its backlog, as errors word them.
+const LookingUp, Selecting = "looked up", "read by a one-off SELECT"
+
+// ErrLoading refuses a lookup in a table that has not read its backlog.
+func ErrLoading(table *catalog.Relation) error { return errBehind(table, LookingUp) }
+
+func errBehind(table *catalog.Relation, use string) error {
+	cause := table.LastError()
+	if cause == "" {
+		cause = "try again shortly"
+	}
+	return problem.New(problem.LookupUnanswered, "%s cannot be %s until its backlog has been read: %s", table.Name, use, cause)
+}
+
+// AwaitLoaded waits until blocker names no table. It gives up after patience, unless that is zero, or soon if the table is failing.
+func AwaitLoaded(ctx context.Context, db *commit.DB, patience time.Duration, use string, blocker func(*catalog.Catalog) *catalog.Relation) error {
+	for began := time.Now(); ; {
+		table := blocker(db.Catalog())
+		if table == nil {
+			return nil
+		}
+		if waited := time.Since(began); (patience > 0 && waited > patience) || (waited > failingPatience && table.LastError() != "") {
+			return errBehind(table, use)
+		}
+		if err := retry.Sleep(ctx, backlogPoll); err != nil {
+			return err
+		}
+		if db.Context().Err() != nil {
+			return commit.ErrShuttingDown
+		}
+	}
+}
+
+// AwaitLookedUp waits for the tables that a relation's rows look up.
+func AwaitLookedUp(ctx context.Context, db *commit.DB, r *catalog.Relation, patience time.Duration) error {
+	return AwaitLoaded(ctx, db, patience, LookingUp, func(c *catalog.Catalog) *catalog.Relation { return c.Blocker(r) })
+}

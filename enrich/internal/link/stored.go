@@ -1,0 +1,67 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/row"
+)
+
+// Options are expanded at every start, so a variable can change a table although no statement does. Such a table
+// starts as it was stored, unconnected, and is then defined again just as if the new value had been written out.
+
+var errOutdated = errors.New("a variable in its options has changed, and the change is yet to be applied")
+
+// Reconnect gives a stored table its link. If that fails, the link stands in for it, with the stored traits.
+func (o *Opener) Reconnect(def *catalog.Definition) (*catalog.Link, error) {
+	current := *def
+	l, _, err := o.Connect(&current)
+	if err != nil {
+		current.Traits = cmp.Or(def.Traits, o.declareUnopened(def))
+		return o.BrokenLink(&current, err), err
+	}
+	if def.Traits != nil && def.Options.UseVariables() && !def.Traits.SameTable(&l.Traits) {
+		Close(l)
+		l = o.BrokenLink(def, errOutdated)
+		l.Outdated = true
+		return l, nil
+	}
+	def.Traits = current.Traits
+	return l, nil
+}
+
+// declareUnopened finds the traits of a table that has none stored, and cannot be opened. Where a variable is unset
+// its identities are not the true ones, so they are not stored.
+func (o *Opener) declareUnopened(def *catalog.Definition) *catalog.Traits {
+	values, hidden, _ := Expand(def.Options)
+	return new(o.declare(def, values, hidden, o.optionsOf(def, values)))
+}
+
+// ConnectEarlier returns a link to where an earlier definition of a sink wrote, whatever its variables say now.
+func (o *Opener) ConnectEarlier(earlier catalog.Definition) *catalog.Link {
+	l, _ := o.Reconnect(&earlier)
+	if !l.Outdated {
+		return l
+	}
+	for _, key := range slices.Sorted(maps.Keys(earlier.Traits.WayBack)) {
+		earlier.Options = earlier.Options.WithValue(key, earlier.Traits.WayBack[key])
+	}
+	l, _ = o.Reconnect(&earlier)
+	if l.Outdated {
+		o.Logger.Warn("dropping changes for a sink's former destination, which its variables no longer name", "sink", earlier.Name)
+		l.Sink = discarding{l.Sink}
+	}
+	return l
+}
+
+type discarding struct{ connector.Sink }
+
+func (discarding) Write(_ context.Context, _ *row.Schema, changes []changelog.Change) (int, error) {
+	return len(changes), nil
+}

@@ -1,0 +1,156 @@
+package read
+
+import (
+	"context"
+	"encoding/binary"
+	"maps"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// A Reading gives the rows of tables and views as of one transaction. It holds no lock, and must be closed.
+type Reading struct {
+	operator.Tx
+	db        *commit.DB
+	ctx       context.Context
+	Seq       uint64
+	relations map[uint64]*catalog.Relation
+	borrowed  store.Snapshot
+	// Unlogged holds the rows of relations that are yet to be published.
+	Unlogged func(*catalog.Relation) *change.Set
+	// Time is when the rows being emitted arrived, if they come from the log.
+	Time    int64
+	Failure error
+}
+
+func newReading(ctx context.Context, db *commit.DB, seq uint64, snapshot store.Snapshot) *Reading {
+	rd := &Reading{db: db, ctx: ctx, Seq: seq, relations: map[uint64]*catalog.Relation{}}
+	rd.Inputs, rd.Snapshot = rd, snapshot
+	return rd
+}
+
+// Current starts a reading of a relation as a transaction sees it. Its logged rows are read as far as seq, which must be durable by then.
+func Current(ctx context.Context, db *commit.DB, tx *commit.ReadTx, seq uint64, r *catalog.Relation) *Reading {
+	rd := newReading(ctx, db, seq, store.Snapshot{})
+	rd.include(r, func(r *catalog.Relation) { tx.Snapshot(rd.Snapshot, r) })
+	return rd
+}
+
+// Aside starts a reading of a relation that a script may still be building. Published state is read from the snapshot,
+// which was taken at seq and stays open. Any other state must be the caller's own.
+func Aside(ctx context.Context, db *commit.DB, published store.Snapshot, seq uint64, r *catalog.Relation) *Reading {
+	rd := newReading(ctx, db, seq, maps.Clone(published))
+	rd.borrowed = published
+	rd.include(r, func(r *catalog.Relation) { rd.Snapshot.Add(r.Maps()...) })
+	return rd
+}
+
+// include calls snapshot for r and for each relation that r's rows are derived from.
+func (rd *Reading) include(r *catalog.Relation, snapshot func(*catalog.Relation)) {
+	if rd.relations[r.ID] == r {
+		return
+	}
+	rd.relations[r.ID] = r
+	if r.IsLogged() {
+		return
+	}
+	snapshot(r)
+	for _, input := range r.Inputs {
+		rd.include(input, snapshot)
+	}
+}
+
+// Close releases the views that the reading has taken.
+func (rd *Reading) Close() {
+	for m, view := range rd.Snapshot {
+		if rd.borrowed[m] == nil {
+			view.Close()
+		}
+	}
+}
+
+// Changes implements operator.Inputs. A reading has none.
+func (rd *Reading) Changes(uint64, operator.Emit) {}
+
+// Rows implements operator.Inputs.
+func (rd *Reading) Rows(id uint64, emit operator.Emit) { rd.rowsOf(rd.relations[id], emit) }
+
+// Read emits a relation's rows, until emit sets Stopped or fails the reading.
+func (rd *Reading) Read(r *catalog.Relation, emit operator.Emit) error {
+	rd.Stopped, rd.Time = false, 0
+	calls := 0
+	rd.rowsOf(r, func(b *row.Batch) {
+		calls++
+		if calls%64 == 0 && rd.ctx.Err() != nil {
+			rd.Abort(rd.ctx.Err())
+		}
+		if !rd.Stopped {
+			emit(b)
+		}
+	})
+	return rd.Failure
+}
+
+func (rd *Reading) Abort(err error) {
+	if err != nil && rd.Failure == nil {
+		rd.Failure, rd.Stopped = err, true
+	}
+}
+
+func (rd *Reading) rowsOf(r *catalog.Relation, emit operator.Emit) {
+	batch := rd.Batch(len(r.Stored.Columns))
+	defer rd.Release(batch)
+	switch {
+	case r.Rows != nil:
+		rd.Snapshot[r.Rows].Scan(rd.From, func(key, value []byte) bool {
+			encoded, count := catalog.StoredRow(r, key, value)
+			batch.Truncate(0)
+			row.DecodeRow(batch.Add(count), encoded)
+			rd.Position = append(rd.Position[:0], key...)
+			emit(batch)
+			return !rd.Stopped
+		})
+	case !r.IsLogged():
+		r.Program.Root.Rows(&rd.Tx, emit)
+	case rd.Unlogged != nil && rd.Unlogged(r) != nil:
+		rd.Unlogged(r).Blocks(func(b change.Block, time int64, _ bool) bool {
+			rd.Time = time
+			commit.EmitBlock(b, batch, emit)
+			return !rd.Stopped
+		})
+	default:
+		rd.Abort(rd.loggedRows(r, batch, emit))
+	}
+}
+
+// loggedRows reads a channel. A position is a transaction and the number of a record in it.
+func (rd *Reading) loggedRows(r *catalog.Relation, batch *row.Batch, emit operator.Emit) error {
+	fromSeq, fromPart, expiry := uint64(1), uint32(0), rd.db.Expiry(r)
+	if len(rd.From) == 12 {
+		fromSeq, fromPart = max(binary.BigEndian.Uint64(rd.From), 1), binary.BigEndian.Uint32(rd.From[8:])
+	}
+	cursor := rd.db.Journal.Read(r.ID, fromSeq-1)
+	cursor.SkipTrimmed = true
+	defer cursor.Close()
+	for part := uint32(0); !rd.Stopped; {
+		record, ok, err := cursor.Next()
+		if !ok || record.Seq > rd.Seq {
+			return err
+		}
+		if record.Time >= expiry && (record.Seq > fromSeq || part >= fromPart) {
+			rd.Position = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(rd.Position[:0], record.Seq), part)
+			rd.Time = record.Time
+			commit.EmitBlock(record.Payload, batch, emit)
+		}
+		part++
+		if !record.More {
+			part = 0
+		}
+	}
+	return nil
+}

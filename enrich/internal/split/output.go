@@ -1,0 +1,202 @@
+package split
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/enrich/internal/statement"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/row"
+)
+
+// An updating view returns through an upsert topic. Its key there is one text, since a topic's may hold no NULL.
+// A view with no key is keyed by all its columns, and counts the copies of each row.
+const (
+	resultKey    = helperPrefix + "key"
+	resultCopies = helperPrefix + "copies"
+)
+
+const transactionPrefixOption = "sink.transactional-id-prefix"
+
+// moveView has Flink run a view and write it to a topic, which the replicas show under the view's name.
+func (s *splitter) moveView(view *catalog.Relation) error {
+	if err := s.defineInJob(view, view.Name); err != nil {
+		return err
+	}
+	name, names, from := helperPrefix+"result_"+view.Name, row.Names(view.Stored.Columns), row.QuoteName(view.Name)
+	schema, items := row.Schema{}, make([]string, len(names))
+	for i, column := range view.Stored.Columns {
+		schema.Columns = append(schema.Columns, row.Column{Name: column.Name, Type: column.Type.Nullable()})
+		items[i] = row.QuoteName(column.Name)
+		if column.Type.Kind.IsTimestamp() { // a sink takes at most one time attribute
+			items[i] = fmt.Sprintf("CAST(%s AS %s)", items[i], column.Type)
+		}
+	}
+	mirror, options := row.QuoteName(name), map[string]string{}
+	if view.UpdatedBy() != "" {
+		key := catalog.KeyNames(view.Stored)
+		if !view.Stored.Keyed() {
+			key, items, from = names, append(items, "COUNT(*)"), from+" GROUP BY "+catalog.QuoteAll(names)
+			schema.Columns = append(schema.Columns, row.Column{Name: resultCopies, Type: row.BigIntType})
+			if view.Statement.TTL > 0 { // or the count of a row's copies would be forgotten
+				items[0] = "/*+ STATE_TTL(" + sql.Quote(view.Name) + " = '0 d') */ " + items[0]
+			}
+			mirror += fmt.Sprintf(" CROSS JOIN UNNEST(SPLIT(REPEAT('x,', CAST(%s AS INT) - 1) || 'x', ',')) AS %[1]s_ (%[1]s_)", resultCopies)
+		}
+		items = append(items, "'[]'")
+		if len(key) > 0 {
+			items[len(items)-1] = keyAsArray(view, key)
+		}
+		schema.Key = []int{len(schema.Columns)}
+		schema.Columns = append(schema.Columns, row.Column{Name: resultKey, Type: row.Type{Kind: row.KindVarchar, NotNull: true}})
+		options["connector"] = replica.Connector
+	}
+	topic := s.addTopic(name, replica.Flink, &schema, view)
+	remote, lines := remoteOf(view), schemaLines(&schema)
+	remote.Result, remote.Schema, topic.Unique = name, new(catalog.Declaration(*view.Stored)), view.Stored.Key
+	s.OnFlink[view.Name], s.Helpers[name] = remote, true
+	s.mirrors = append(s.mirrors, tableHead("CREATE TABLE", name, lines)+withClause(options),
+		fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", row.QuoteName(view.Name), catalog.QuoteAll(names), mirror))
+	s.writeInJob(name, lines, s.kafkaWriting(name, keepOrder(view, ownOptions(topic)), schema.Keyed()), true)
+	s.addInsert(fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s", row.QuoteName(name), catalog.Listed(items), from))
+	return nil
+}
+
+// keyAsArray spells some of a view's columns as one JSON text, which Flink cannot make of a date or a time of day.
+// Of a float it would drop the sign of a zero.
+func keyAsArray(r *catalog.Relation, names []string) string {
+	items := make([]string, len(names))
+	for i, name := range names {
+		items[i] = row.QuoteName(name)
+		if kind := r.Stored.Columns[slices.Index(row.Names(r.Stored.Columns), name)].Type.Kind; kind == row.KindDate || kind == row.KindTime || kind.IsFloating() {
+			items[i] = "CAST(" + items[i] + " AS STRING)"
+		}
+	}
+	return "JSON_ARRAY(" + catalog.Listed(items) + " NULL ON NULL)"
+}
+
+// moveInsert has Flink write a sink. A query that needs no state runs on the replicas, and Flink only copies its rows.
+func (s *splitter) moveInsert(sink *catalog.Relation) error {
+	options, err := flinkSinkOptions(sink)
+	if err := cmp.Or(err, checkColumnTypes(sink)); err != nil {
+		return problem.New(problem.Unsupported, "the INSERT into %s cannot move to Flink: %s", sink.Name, err)
+	}
+	var columns []row.Column
+	for _, name := range sink.StoredInDeclaredOrder() {
+		columns = append(columns, sink.Stored.Columns[slices.Index(row.Names(sink.Stored.Columns), name)])
+	}
+	def := sink.Statement
+	view, err := s.addHelper(helperPrefix+"into_"+sink.Name, statement.UnionBranch(def.SQL, catalog.Identifiers(def.Names), columns), def)
+	if err != nil {
+		return err
+	}
+	if view.Source.Streamed {
+		s.keepOnEdge(view)
+		err = s.readInJob(view, true)
+	} else {
+		err = s.defineInJob(view, sink.Name)
+	}
+	if err != nil {
+		return err
+	}
+	if view.Source.Streamed {
+		s.Topics[view.Name].What = "the INSERT into " + sink.Name
+	}
+	unique := view.Query.IsUniqueIn(keyPlaces(sink, columns))
+	if err := checkExpiryInto(sink, view, unique); err != nil {
+		return problem.New(problem.Unsupported, "the INSERT into %s cannot move to Flink: %s", sink.Name, err)
+	}
+	if options["key.format"] != "" && !unique { // a key's last record is the one that counts
+		s.keepInOrder(view)
+	}
+	if IsOnKafka(sink) {
+		written := replica.Sink{Name: sink.Name, Topic: options["topic"], Cluster: cluster(sink.Options), Upsert: isUpsertTopic(sink)}
+		written.Creates = !strings.EqualFold(options["properties.allow.auto.create.topics"], "false")
+		if !view.Source.Streamed {
+			written.Logic = s.logicOf[view.Name]
+			written.Deletes = view.UpdatedBy() != "" && (!unique || !keepsEveryGroup(view))
+		}
+		s.Job.Sinks = append(s.Job.Sinks, written)
+		options = s.kafkaWriting(sink.Name, keepOrder(view, options), written.Upsert)
+	}
+	s.OnFlink[sink.Name] = remoteOf(sink)
+	if err := s.writeSink(sink, view, options); err != nil {
+		return problem.New(problem.Unsupported, "the INSERT into %s cannot move to Flink: %s", sink.Name, err)
+	}
+	return nil
+}
+
+// keepsEveryGroup reports whether a view is a GROUP BY from which no row ever goes.
+func keepsEveryGroup(r *catalog.Relation) bool {
+	keeps, passesOn := r.Query.KeepsEveryGroup()
+	return keeps || (passesOn && r.Inputs[0].Query != nil && keepsEveryGroup(r.Inputs[0]))
+}
+
+// keyPlaces returns where a sink's primary key is among some columns.
+func keyPlaces(r *catalog.Relation, columns []row.Column) (places []int) {
+	for _, name := range catalog.KeyNames(r.Stored) {
+		places = append(places, slices.Index(row.Names(columns), name))
+	}
+	return places
+}
+
+func flinkSinkOptions(r *catalog.Relation) (map[string]string, error) {
+	switch name := r.Link.Connector; {
+	case IsOnKafka(r):
+		return flinkKafkaOptions(r)
+	case name == "print", name == "blackhole":
+		return map[string]string{"connector": name}, nil
+	default:
+		return nil, fmt.Errorf("the job writes only to Kafka, and this is a '%s' table; write a topic, and have a server of its own copy that", name)
+	}
+}
+
+func (s *splitter) addInsert(statement string) {
+	s.Job.Inserts, s.meaning = append(s.Job.Inserts, statement), append(s.meaning, statement)
+}
+
+// keepOrder gives a sink of updates one writer, unless its query surely has a task for each. Where their counts
+// differ, as after a global aggregate, Flink's Kafka connector deals a key's changes among the writers, out of order.
+func keepOrder(view *catalog.Relation, options map[string]string) map[string]string {
+	if view.UpdatedBy() == "" {
+		return options
+	}
+	options["sink.parallelism"] = "1"
+	if view.Source.Grouped {
+		delete(options, "sink.parallelism")
+	}
+	return options
+}
+
+// kafkaWriting completes a Kafka sink's options. It writes in transactions, or a replay could leave keys that are no longer there.
+func (s *splitter) kafkaWriting(name string, options map[string]string, upsert bool) map[string]string {
+	delete(options, "sink.semantic")
+	options["sink.delivery-guarantee"] = "exactly-once"
+	defaults := map[string]string{
+		transactionPrefixOption:             "joinery." + s.fleet + "." + digest(name)[:8],
+		"properties.transaction.timeout.ms": "900000", // the most that a broker allows by default
+	}
+	if upsert { // joins the two halves of an update
+		defaults["sink.buffer-flush.max-rows"], defaults["sink.buffer-flush.interval"] = "10000", "1 s"
+	}
+	if prefix, format := valueFormat(options); strings.HasSuffix(format, "json") {
+		defaults[prefix+"encode.decimal-as-plain-number"] = "true"
+	} else if format == "csv" {
+		defaults[prefix+"write-bigdecimal-in-scientific-notation"] = "false"
+	}
+	for key, value := range defaults {
+		options[key] = cmp.Or(options[key], value)
+	}
+	return options
+}
+
+// writeInJob defines a sink.
+func (s *splitter) writeInJob(name string, lines []string, options map[string]string, own bool) {
+	s.Job.Tables = append(s.Job.Tables, replica.Table{Head: tableHead("CREATE TEMPORARY TABLE", name, lines), Options: options, Own: own})
+	s.meaning = append(s.meaning, options["connector"], options["topic"])
+}

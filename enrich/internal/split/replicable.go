@@ -1,0 +1,70 @@
+package split
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/link"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/enrich/internal/statement"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// A replica sees only its share of the events, so it refuses whatever would need them all.
+
+const flinkPointer = "to run it on replicas, add --engine flink; see docs/scaling.md"
+
+// CheckStatements refuses what only one of the replicas would do, or what each would do again.
+func CheckStatements(script statement.Script, statements []sql.Statement) error {
+	for _, stmt := range statements {
+		switch s := stmt.(type) {
+		case *sql.Insert:
+			if statement.IsValues(s) {
+				return s.Errorf(problem.Unsupported, "replicas take no VALUES, which each would write again; post the rows instead, or read them from a file")
+			}
+		case *sql.CreateMonitor:
+			if slices.ContainsFunc(s.Options, func(o sql.Option) bool { return o.Key == "topic" }) {
+				return s.Errorf(problem.Unsupported, "every replica would write this monitor's topics; run it on a server of its own")
+			}
+		}
+		if statement.ChangesAnything(stmt) && !script.Trusted {
+			return stmt.Position().Errorf(problem.Unsupported, "this server is one of several replicas, and the others would not hear of this statement; "+
+				"put it in their --sql file and restart them. If it has state, they need --engine flink too; see docs/scaling.md")
+		}
+	}
+	return nil
+}
+
+// CheckReplicable refuses a relation that would give each replica a different answer.
+func CheckReplicable(r *catalog.Relation) error {
+	switch {
+	case r.Query != nil && !r.Query.Stateless():
+		return problem.New(problem.Unsupported, "the %s %s keeps state, but a replica sees only its share of the events; %s", r.Kind, r.Name, flinkPointer)
+	case r.Query != nil && r.Kind == catalog.Sink && !r.Query.Streamed():
+		return problem.New(problem.Unsupported, "every replica would write the same rows to %s, since they do not come from events; %s", r.Name, flinkPointer)
+	case isPushed(r):
+		return problem.New(problem.Unsupported, "a post to the pushed table %s would reach one replica alone; %s", r.Name, flinkPointer)
+	}
+	return checkNoDedupKey(r)
+}
+
+func checkNoDedupKey(r *catalog.Relation) error {
+	if r.Link != nil && r.Link.Traits.DedupKey != nil {
+		return problem.New(problem.Unsupported, "each replica would know only its own values of the '%s' of %s; have clients send an Idempotency-Key, which replicas share", link.DedupOption, r.Name)
+	}
+	return nil
+}
+
+func isPushed(r *catalog.Relation) bool {
+	return r.Kind == catalog.Updating && r.Link.Connector == catalog.HTTPConnector
+}
+
+func IsOnKafka(r *catalog.Relation) bool { return r.Link != nil && r.Link.Traits.Kafka }
+
+// isUpsertTopic reports whether r is a table over a Kafka topic in which a key's last record is its row, in either role.
+func isUpsertTopic(r *catalog.Relation) bool {
+	return IsOnKafka(r) && (r.Link.Traits.Upserts || r.Link.Traits.SinkMode == changelog.Upsert)
+}
+
+const GroupOption = "properties.group.id"

@@ -1,0 +1,247 @@
+// Package split divides a script between a fleet's replicas and a job on Apache Flink.
+package split
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/engine"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/enrich/internal/statement"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/row"
+)
+
+// helperPrefix starts the names that a split adds.
+const helperPrefix = "joinery_"
+
+// A splitter divides a script. Tables, and the views that streams feed with no state, stay on the replicas;
+// every other view and every INSERT goes to Flink. It works from the catalog that the script would make.
+type splitter struct {
+	*statement.Session
+	replica.Split
+	fleet string
+	// goFunctions names the functions and aggregates that the program has added.
+	goFunctions []string
+	// onEdge lists the views that stay, each after its inputs, and mirrors holds the statements that bring results back.
+	onEdge  []*catalog.Relation
+	mirrors []string
+	// inJob marks the names that the job has defined.
+	inJob map[string]bool
+	// timed lists the tables whose event time reaches the job.
+	timed []*catalog.Relation
+	// first is the job's first query, whose settings the others must share.
+	first *catalog.Relation
+	// meaning collects all that decides what the job's state means.
+	meaning []string
+	// logicOf gives a digest of all that decides the rows of each of the job's tables and views.
+	logicOf map[string]string
+	// inputs and views are the job's, by name.
+	inputs map[string]*jobInput
+	views  map[string]*jobView
+	clocks clocks
+}
+
+// Script divides a script between a fleet's replicas and Apache Flink. Like Check, it asks sources for their columns.
+func Script(ctx context.Context, config engine.Config, script statement.Script, fleet string) (split *replica.Split, err error) {
+	config.Dir, script.Name = "", ""
+	e, err := engine.Load(config)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, e.Unload()) }()
+	err = e.Plan(ctx, script, func(s *statement.Session) (err error) {
+		split, err = divide(s, fleet, config)
+		return err
+	})
+	return split, err
+}
+
+func divide(planned *statement.Session, fleet string, config engine.Config) (*replica.Split, error) {
+	s := &splitter{Session: planned, fleet: fleet, inJob: map[string]bool{}, logicOf: map[string]string{}}
+	s.inputs, s.views = map[string]*jobInput{}, map[string]*jobView{}
+	s.Topics, s.OnFlink, s.Helpers = map[string]*replica.Topic{}, map[string]replica.Remote{}, map[string]bool{}
+	s.Consumed = map[string]bool{}
+	for _, f := range config.Functions {
+		s.goFunctions = append(s.goFunctions, f.Name)
+	}
+	for _, a := range config.Aggregates {
+		s.goFunctions = append(s.goFunctions, a.Name)
+	}
+	if err := cmp.Or(CheckStatements(s.Script, s.Statements), s.readStatements()); err != nil {
+		return nil, err
+	}
+	ordered := catalog.New(maps.Clone(s.Draft.Relations)).Ordered
+	s.clocks = clocksOf(ordered)
+	for _, r := range ordered {
+		if err := s.place(r); err != nil {
+			return nil, statement.Placed(s.PlaceOf(r.Name), err)
+		}
+	}
+	var needs []string
+	for _, name := range slices.Sorted(maps.Keys(s.inputs)) {
+		if err := s.finishInput(s.inputs[name]); err != nil {
+			return nil, statement.Placed(s.PlaceOf(name), problem.New(problem.Unsupported, "the job cannot read %s: %s", name, err))
+		}
+		if topic := s.inputs[name].topic; topic != nil {
+			needs = append(needs, slices.Sorted(slices.Values(topic.Needs))...)
+		}
+	}
+	s.EdgeSQL, s.Job.Logic = s.edgeScript(), digest(s.meaning...)+"."+digest(needs...)
+	return &s.Split, nil
+}
+
+func (s *splitter) readStatements() error {
+	s.Job.Settings = map[string]string{}
+	for _, statement := range s.Statements {
+		switch t := statement.(type) {
+		case *sql.CreateMonitor:
+			return t.Errorf(problem.Unsupported, "a monitor's tables come and go, which a Flink job's cannot; run it on a server of its own")
+		case *sql.Alter:
+			return t.Errorf(problem.Unsupported, "with Flink the script is the whole definition, so it takes no ALTER; edit the CREATE TABLE")
+		case *sql.Set:
+			if t.Option != nil {
+				s.takeSetting(t.Option.Key, t.Option.Value)
+			}
+		}
+	}
+	for _, result := range s.Results {
+		for _, warning := range result.Warnings {
+			if !strings.Contains(warning, "has no effect") { // it may have one in Flink
+				s.warn(result.Name, warning)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *splitter) takeSetting(key, value string) {
+	switch {
+	case key == catalog.ForceRebuildKey:
+		s.Job.ForceRebuild = strings.EqualFold(value, "true")
+	case key == statement.KeepStateKey:
+		s.Job.KeepState = strings.EqualFold(value, "true")
+	case key == statement.RewriteSinksKey:
+		s.Job.RewriteSinks = strings.EqualFold(value, "true")
+	case statement.IsTuningSetting(key) && !statement.HasAnyPrefix(key, []string{"execution.runtime-mode", "execution.attached", "pipeline.name", "table.dml-sync", "sql-client."}):
+		s.Job.Settings[key] = value
+	}
+}
+
+func (s *splitter) warn(name, warning string) {
+	s.Warnings = append(s.Warnings, strings.TrimPrefix(name+": "+warning, ": "))
+}
+
+func (s *splitter) place(r *catalog.Relation) error {
+	switch {
+	case r.Kind == catalog.System:
+		return nil
+	case strings.HasPrefix(strings.ToLower(r.Name), helperPrefix):
+		return problem.New(problem.BadSQL, "with Flink, names that start with %s are Joinery's own; rename %s", helperPrefix, r.Name)
+	case r.DependsOn(catalog.FailuresName):
+		return problem.New(problem.Unsupported, "%s reads %s, of which each replica has its own; read that on each", r.Name, catalog.FailuresName)
+	case r.Kind == catalog.View && r.Source.Streamed:
+		s.keepOnEdge(r)
+		return nil
+	case r.Kind == catalog.View:
+		return s.moveView(r)
+	}
+	if IsOnKafka(r) {
+		s.Clusters = append(s.Clusters, cluster(r.Options))
+	}
+	switch {
+	case r.Query != nil:
+		return s.moveInsert(r)
+	case isPushed(r), r.Kind == catalog.Stream && !IsOnKafka(r):
+		s.addTopic(r.Name, replica.EveryReplica, r.Output.Schema, r)
+	}
+	return checkNoDedupKey(r)
+}
+
+func (s *splitter) keepOnEdge(view *catalog.Relation) {
+	s.onEdge = append(s.onEdge, view)
+	schema := row.Schema{Columns: view.Stored.Columns}
+	s.addTopic(view.Name, replica.EveryReplica, &schema, view).What = "the view " + view.Name
+}
+
+var outsideTopicNames = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
+
+// addTopic names a topic that holds the only copy after its relation alone. Any other is also named after
+// what would make its records unreadable if it changed.
+func (s *splitter) addTopic(name string, writer replica.Writer, schema *row.Schema, of *catalog.Relation) *replica.Topic {
+	const longest = 150
+	label := outsideTopicNames.ReplaceAllString(name, "_")
+	if label != name || len(label) > longest {
+		label = label[:min(len(label), longest)] + "-" + digest(name)[:8]
+	}
+	var form []string
+	for i, column := range schema.Columns {
+		if writer == replica.Flink || slices.Contains(schema.Key, i) {
+			form = append(form, column.Name, column.Type.String())
+		}
+	}
+	if writer != replica.EveryReplica {
+		label += "." + digest(form...)[:8]
+	}
+	topic := &replica.Topic{Name: "joinery." + s.fleet + "." + label, Writer: writer, Schema: catalog.Declaration(*schema), Retention: of.Retention}
+	topic.Collations = map[string]string{}
+	if writer == replica.EveryReplica {
+		topic.What, topic.Ships = "the table "+name, computedDescriptions(of)
+		for _, stream := range streams(of) {
+			topic.Streams = append(topic.Streams, stream.Name)
+		}
+	}
+	s.Topics[name] = topic
+	return topic
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:16])
+}
+
+// addHelper plans a view that the split needs, with the settings of the query that it is made from.
+func (s *splitter) addHelper(name, text string, from *catalog.QueryDefinition) (*catalog.Relation, error) {
+	parsed, err := sql.ParseQuery(text)
+	if err != nil {
+		return nil, err
+	}
+	view := &catalog.Relation{Definition: catalog.Definition{Name: name, Kind: catalog.View}}
+	def := &catalog.QueryDefinition{SQL: text, Scope: from.Scope, TTL: from.TTL, Idle: from.Idle, Zone: from.Zone}
+	s.Helpers[name] = true
+	return view, s.DefineQuery(view, nil, parsed, nil, def)
+}
+
+// shareSettings refuses queries whose settings differ, since a job has one of each.
+func (s *splitter) shareSettings(query *catalog.Relation) error {
+	def := query.Statement
+	if s.first == nil {
+		s.first = query
+		s.Job.Settings[catalog.TimeZoneKey] = cmp.Or(def.Zone, "UTC")
+		s.Job.Settings[catalog.StateTTLKey] = fmt.Sprintf("%d ms", def.TTL.Milliseconds())
+		s.Job.Settings[catalog.IdleTimeoutKey] = "0 ms" // each table has its own
+		s.meaning = append(s.meaning, def.Zone, fmt.Sprint(def.TTL > 0))
+	}
+	if first := s.first.Statement; def.TTL != first.TTL || def.Idle != first.Idle || def.Zone != first.Zone {
+		return fmt.Errorf("one job has one '%s', '%s' and '%s'; put each SET above all views and INSERTs", catalog.StateTTLKey, catalog.IdleTimeoutKey, catalog.TimeZoneKey)
+	}
+	return nil
+}
+
+func remoteOf(r *catalog.Relation) replica.Remote {
+	remote := replica.Remote{UpdatedBy: r.UpdatedBy()}
+	for _, input := range r.Inputs {
+		remote.Inputs = append(remote.Inputs, input.Name)
+	}
+	return remote
+}

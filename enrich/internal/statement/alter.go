@@ -1,0 +1,61 @@
+package statement
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/secret"
+)
+
+func (s *Session) alter(stmt *sql.Alter, result *Result) error {
+	result.Statement, result.Name = "ALTER "+string(stmt.Kind), stmt.Name.String()
+	previous, err := s.find(stmt.Name)
+	switch {
+	case err != nil && stmt.IfExists:
+		return nil
+	case err != nil:
+		return err
+	case previous.Kind == catalog.View:
+		return stmt.Name.Errorf(problem.BadSQL, "%s is a view; change it with CREATE OR REPLACE VIEW", previous.Name)
+	case previous.StatementKind() != string(stmt.Kind) || previous.Kind == catalog.System:
+		return stmt.Name.Errorf(problem.BadSQL, "%s is not a %s that can be altered", previous.Name, strings.ToLower(string(stmt.Kind)))
+	case previous.Monitor != "":
+		return errMonitored(stmt.Name, previous)
+	}
+	def := previous.AsWritten()
+	if def.Options, err = s.alteredOptions(previous.Options, stmt); err != nil {
+		return err
+	}
+	if len(stmt.Add) > 0 {
+		def.Declared = catalog.Declaration(previous.Schema)
+	}
+	if err := def.AddColumns(stmt.Add); err != nil {
+		return err
+	}
+	change := tableChange{Relation: &catalog.Relation{Definition: def}, previous: previous, options: stmt.Set, computed: stmt.Add, result: result}
+	if previous.Kind == catalog.Monitor {
+		return s.defineMonitor(change)
+	}
+	return s.defineTable(change)
+}
+
+func (s *Session) alteredOptions(current catalog.Options, stmt *sql.Alter) (catalog.Options, error) {
+	altered := slices.DeleteFunc(current.With(s.Script.Trusted, s.Script.Dir, stmt.Set), func(opt catalog.Option) bool {
+		return slices.ContainsFunc(stmt.Reset, func(reset sql.Option) bool { return reset.Key == opt.Key })
+	})
+	if s.Script.Trusted || altered.SameIn(current, s.Executor.Links.AddressOptions()...) {
+		return altered, nil
+	}
+	// Otherwise SQL sent over HTTP could have any variable of a trusted script sent to a server of its choice.
+	for _, opt := range altered {
+		for _, reference := range secret.Variable.FindAllStringSubmatch(opt.Value, -1) {
+			if !strings.HasPrefix(reference[1], secret.PublicPrefix) {
+				return nil, problem.New(problem.BadSQL, "option '%s' uses ${%s}, so the address of %s can be changed only in a --sql file", opt.Key, reference[1], stmt.Name)
+			}
+		}
+	}
+	return altered, nil
+}

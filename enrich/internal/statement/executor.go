@@ -1,0 +1,96 @@
+// Package statement runs SQL scripts. A Session interprets one script's statements, and has a build.Draft carry them out.
+package statement
+
+import (
+	"context"
+	"errors"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/link"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/row"
+)
+
+// Script is SQL to run as one transaction.
+type Script struct {
+	SQL string
+	// Trusted lets the script name any file and any environment variable. Otherwise it is held to Config.Files
+	// and to variables that start with JOINERY_SECRET_.
+	Trusted bool
+	// Dir is where a trusted script's relative paths start.
+	Dir string
+	// Name, if set, marks a script that is applied at every start, so that what it has already done is not done again.
+	Name string
+}
+
+// Result is the outcome of one statement.
+type Result struct {
+	// Statement is its kind, such as "CREATE VIEW" or "SELECT".
+	Statement string
+	Name      string
+	// Columns describes Rows or, where Rows is nil, the table or view that was created.
+	Columns  []row.Column
+	Rows     [][]row.Value
+	Warnings []string
+}
+
+// An Executor runs scripts, and redefines tables when a monitor, a collation or a variable calls for it.
+type Executor struct {
+	DB *commit.DB
+	catalog.Planner
+	Links *link.Opener
+	// Refresh scans a dimension now.
+	Refresh func(ctx context.Context, table string, force bool) (uint64, error)
+	Policy  Policy
+}
+
+// A Policy lets a program that wraps the engine restrict its scripts.
+type Policy interface {
+	// AdmitStatements sees a script before it runs.
+	AdmitStatements(script Script, statements []sql.Statement) error
+	// AdmitRelation sees each relation of the catalog that a script would leave.
+	AdmitRelation(script Script, r *catalog.Relation) error
+	// AdmitSelect sees each input of a one-off SELECT.
+	AdmitSelect(input *catalog.Relation) error
+	// Hides reports whether SHOW leaves a relation out.
+	Hides(name string) bool
+	// Consumes reports whether a table that could be a sink is a source, even though no query reads it.
+	Consumes(table string) bool
+}
+
+// Unrestricted is the Policy of an engine that runs alone.
+type Unrestricted struct{}
+
+func (Unrestricted) AdmitStatements(Script, []sql.Statement) error { return nil }
+
+func (Unrestricted) AdmitRelation(Script, *catalog.Relation) error { return nil }
+
+func (Unrestricted) AdmitSelect(*catalog.Relation) error { return nil }
+
+func (Unrestricted) Hides(string) bool { return false }
+
+func (Unrestricted) Consumes(string) bool { return false }
+
+// Exec runs a script, whole or not at all, and returns a result for each statement that it ran.
+func (x *Executor) Exec(ctx context.Context, script Script) (results []Result, err error) {
+	err = link.Recollator(x.Recollate).Following(func() error {
+		s := x.newSession(script)
+		err := s.exec(ctx)
+		if err == nil {
+			results = s.Results
+		} else if s.Draft != nil && errors.As(s.Draft.Refusal, new(*link.Recollation)) {
+			return s.Draft.Refusal
+		}
+		return err
+	})
+	return results, err
+}
+
+// redefine makes a change that no statement has asked for, if work says that there is one.
+func (x *Executor) redefine(ctx context.Context, work func(*Session) (changed bool, err error)) (*Session, error) {
+	s := x.newSession(Script{})
+	return s, s.retryAfterBacklogs(ctx, func() error {
+		return s.transact(ctx, true, func() (bool, error) { return work(s) })
+	})
+}

@@ -1,0 +1,100 @@
+package statement
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// find resolves a name that must exist.
+func (s *Session) find(name sql.ObjectName) (*catalog.Relation, error) {
+	if r := s.Draft.Match(name.String()); r != nil {
+		return r, nil
+	}
+	s.missing = name.String()
+	return nil, name.Errorf(problem.BadSQL, "there is no table or view named %s%s", name, catalog.SuggestName(s.Draft.Relations, name.String()))
+}
+
+// Input resolves a name that a query reads, bringing it up to date with what the script has replaced.
+func (s *Session) Input(name sql.ObjectName) (*catalog.Relation, error) {
+	r, err := s.find(name)
+	if err != nil {
+		return nil, err
+	}
+	if r.Kind == catalog.Monitor {
+		return nil, name.Errorf(problem.BadSQL, "%s is a monitor; its tables are named %s.TABLE", r.Name, r.Name)
+	}
+	if r.Kind == catalog.Sink && r.Link.Traits.Consumable {
+		return s.startConsuming(name, r)
+	}
+	if r.Kind == catalog.Sink {
+		return nil, name.Errorf(problem.Unsupported, "%s is a sink, which can be written to but not read; to read where it writes, CREATE TABLE another LIKE %[1]s", r.Name)
+	}
+	return s.upToDate(r)
+}
+
+// redefinable returns what a CREATE would replace, if that is allowed. A named script is the
+// definition of what it creates, so there every CREATE may replace.
+func (s *Session) redefinable(name sql.ObjectName, kind catalog.Class, orReplace, ifNotExists bool) (*catalog.Relation, error) {
+	previous := s.Draft.Match(name.String())
+	switch {
+	case previous == nil || ifNotExists:
+		return previous, nil
+	case previous.Kind == catalog.System:
+		return nil, name.Errorf(problem.BadSQL, "%s is a system table", catalog.FailuresName)
+	case previous.Monitor != "":
+		return nil, errMonitored(name, previous)
+	case previous.StatementKind() != strings.ToUpper(string(kind)):
+		return nil, name.Errorf(problem.BadSQL, "%s is a %s already; to make it a %s, first run %s", previous.Name, previous.Kind, kind, catalog.DropStatement(previous))
+	case orReplace || (s.Script.Name != "" && !s.created[previous.Name]):
+		return previous, nil
+	case kind == catalog.ClassView:
+		return nil, name.Errorf(problem.BadSQL, "the view %s exists already; use CREATE OR REPLACE VIEW to change it", previous.Name)
+	}
+	return nil, name.Errorf(problem.BadSQL, "the %s %s exists already; use ALTER %[3]s to change it, or CREATE %[3]s IF NOT EXISTS", kind, previous.Name, previous.StatementKind())
+}
+
+// upToDate plans a stale query again. That waits until the query is used, or the script ends, because a
+// later statement may replace it too.
+func (s *Session) upToDate(r *catalog.Relation) (*catalog.Relation, error) {
+	if !s.Draft.IsStale(r) {
+		return r, nil
+	}
+	next := *r
+	return &next, s.replan(&next, r)
+}
+
+func (s *Session) replan(r, previous *catalog.Relation) error {
+	def := *previous.Statement
+	parsed, err := sql.ParseQuery(def.SQL)
+	if err == nil {
+		err = s.DefineQuery(r, previous, parsed, catalog.Identifiers(def.Names), &def)
+	}
+	if cause, ok := errors.AsType[*problem.Error](err); ok {
+		return s.causeOfChange(previous).Errorf(cause.Code, "the %s %s would no longer work: %s", r.Kind, r.Name, cause.Detail)
+	}
+	return err
+}
+
+// causeOfChange returns the place of the last statement that redefined something which a query reads.
+func (s *Session) causeOfChange(query *catalog.Relation) sql.Pos {
+	for _, ran := range slices.Backward(s.ran) {
+		if r := s.Draft.Match(ran.name); r != nil && r != s.Draft.Base.ByName[r.Name] && query.DependsOn(r.Name) {
+			return ran.at
+		}
+	}
+	return sql.Pos{}
+}
+
+func (s *Session) replanStale() error {
+	for _, name := range s.Draft.Names() {
+		if _, err := s.upToDate(s.Draft.Relations[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package statement
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// One definition of a Kafka table serves for reading and for writing, but a table does only one of them. It begins
+// as a sink with no INSERT, which consumes nothing, and becomes a source when a query first reads it.
+
+// connectInRole gives a table its link: a source's if it is being consumed, or if its options suit no sink.
+func (s *Session) connectInRole(c tableChange) (err error) {
+	written := c.insertFollows || s.parsedScript.insertsLater(c.Name)
+	c.Consumed = !written && (c.Consumed || (c.previous != nil && c.previous.Consumed) || s.Executor.Policy.Consumes(c.Name))
+	c.Link, c.result.Warnings, err = s.Executor.Links.Connect(&c.Definition)
+	bad, isOption := errors.AsType[*connector.OptionError](err)
+	if isOption && !c.Consumed && !written && !strings.HasPrefix(bad.Key, "sink.") && (c.previous == nil || c.previous.Kind != catalog.Sink) {
+		c.Consumed = true
+		c.Link, c.result.Warnings, err = s.Executor.Links.Connect(&c.Definition)
+	}
+	if err != nil {
+		return err
+	}
+	c.Consumed, c.Link.Redefined = c.Consumed && c.Link.Traits.Source, true
+	if c.Link.Traits.Consumable {
+		c.Declared.Columns = slices.Clone(c.Declared.Columns)
+		for i, column := range c.Declared.Columns {
+			if c.MetadataKeys()[column.Name] != "" && !slices.Contains(c.PersistedColumns(), column.Name) {
+				c.Declared.Columns[i].Type.NotNull = false // no INSERT fills it
+			}
+		}
+	}
+	return nil
+}
+
+// startConsuming makes a source of a sink that has nothing to write, for the query that names it.
+func (s *Session) startConsuming(name sql.ObjectName, sink *catalog.Relation) (*catalog.Relation, error) {
+	getsValues := s.Draft.DefersRowsFor(func(target *catalog.Relation) bool { return target.Name == sink.Name })
+
+	switch {
+	case sink.Query != nil || getsValues || s.parsedScript.insertsLater(sink.Name):
+		return nil, name.Errorf(problem.Unsupported, "%s cannot be read while an INSERT writes to it%s", sink.Name, sink.Link.SecondTableHint())
+	case s.db.HasUndelivered(sink):
+		return nil, name.Errorf(problem.Unsupported, "%s cannot be read until it has delivered what was written to it%s", sink.Name, sink.Link.SecondTableHint())
+	case !slices.ContainsFunc(s.Statements, ChangesAnything) && !s.explains():
+		return nil, name.Errorf(problem.BadSQL, "%s", catalog.NotConsumedYet(sink))
+	}
+	def := sink.AsWritten()
+	def.Consumed = true
+	change := tableChange{Relation: &catalog.Relation{Definition: def}, previous: sink, result: &Result{}}
+	if err := s.defineTable(change); err != nil {
+		cause := problem.From(err, problem.BadSQL)
+		return nil, name.Errorf(cause.Code, "%s cannot be read: %s", sink.Name, cause.Detail)
+	}
+	for i, result := range s.Results {
+		if result.Statement == "CREATE TABLE" && strings.EqualFold(result.Name, sink.Name) {
+			s.Results[i].Warnings = change.result.Warnings
+		}
+	}
+	return change.Relation, nil
+}

@@ -1,0 +1,158 @@
+package statement
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/row"
+)
+
+// setLines gives a result one column of text.
+func (r *Result) setLines(column string, lines []string) {
+	r.Columns, r.Rows = []row.Column{{Name: column, Type: row.StringType}}, [][]row.Value{}
+	for _, line := range lines {
+		r.Rows = append(r.Rows, []row.Value{row.String(line)})
+	}
+}
+
+// likeFilter returns a test for the names that a LIKE clause leaves out.
+func likeFilter(pattern *string, negated bool) func(name string) bool {
+	if pattern == nil {
+		return func(string) bool { return false }
+	}
+	like := regexp.MustCompile("(?is)^" + strings.NewReplacer("%", ".*", "_", ".").Replace(regexp.QuoteMeta(*pattern)) + "$")
+	return func(name string) bool { return like.MatchString(name) == negated }
+}
+
+func (s *Session) show(stmt *sql.Show, result *Result) error {
+	result.Statement = "SHOW " + stmt.What
+	if stmt.What == "MONITORS" {
+		s.showMonitors(likeFilter(stmt.Like, stmt.NotLike), result)
+		return nil
+	}
+	if listed, err := s.showNamespaces(stmt, result); listed {
+		return err
+	}
+	in, err := s.listedScope(stmt)
+	if err != nil {
+		return err
+	}
+	includes := map[string]func(*catalog.Relation) bool{
+		"TABLES": func(r *catalog.Relation) bool { return r.Kind.IsTable() || r.Kind == catalog.Sink },
+		"VIEWS":  func(r *catalog.Relation) bool { return r.Kind == catalog.View },
+		"SINKS":  func(r *catalog.Relation) bool { return r.Kind == catalog.Sink },
+		"JOBS":   func(r *catalog.Relation) bool { return r.Kind == catalog.Sink && r.Query != nil },
+	}[stmt.What]
+	names := slices.DeleteFunc(s.Draft.Names(), func(name string) bool {
+		return includes == nil || !includes(s.Draft.Relations[name]) || s.Executor.Policy.Hides(name)
+	})
+	names = in.LocalNames(names)
+	if stmt.What == "FUNCTIONS" {
+		names = s.Executor.Functions.Names()
+	}
+	result.setLines("name", slices.DeleteFunc(names, likeFilter(stmt.Like, stmt.NotLike)))
+	return nil
+}
+
+func (s *Session) describe(stmt *sql.Describe, result *Result) error {
+	r, err := s.find(stmt.Name)
+	if err == nil {
+		r, err = s.upToDate(r)
+	}
+	if err != nil {
+		return err
+	}
+	result.Statement, result.Name, result.Rows = "DESCRIBE", r.Name, [][]row.Value{}
+	result.Columns = []row.Column{
+		{Name: "name", Type: row.StringType}, {Name: "type", Type: row.StringType}, {Name: "null", Type: row.BooleanType},
+		{Name: "key", Type: row.StringType}, {Name: "extras", Type: row.StringType},
+	}
+	key, excluded := catalog.KeyNames(r.Stored), likeFilter(stmt.Like, stmt.NotLike)
+	if len(r.Comments) > 0 {
+		result.Columns = append(result.Columns, row.Column{Name: "comment", Type: row.StringType})
+	}
+	sources := r.Computed()
+	for _, column := range r.DeclaredColumns() {
+		values := []row.Value{row.String(column.Name), row.String(column.Type.String()), row.Bool(!column.Type.NotNull), row.Null, row.Null}
+		if slices.Contains(key, column.Name) {
+			values[3] = row.String("PRI(" + catalog.Listed(key) + ")")
+		}
+		if computed := sources[column.Name]; computed != "" {
+			values[4] = row.String("AS " + computed)
+		} else if collation := column.Type.Collation; collation != nil {
+			values[4] = row.String("COLLATE " + collation.Name)
+		}
+		if comment := r.Comments[column.Name]; comment != "" {
+			values = append(values, row.String(comment))
+		} else if len(r.Comments) > 0 {
+			values = append(values, row.Null)
+		}
+		if !excluded(column.Name) {
+			result.Rows = append(result.Rows, values)
+		}
+	}
+	return nil
+}
+
+func (s *Session) showCreate(stmt *sql.ShowCreate, result *Result) error {
+	r, err := s.find(stmt.Name)
+	if err != nil {
+		return err
+	}
+	result.Statement, result.Name = "SHOW CREATE "+string(stmt.Kind), r.Name
+	if r.Kind == catalog.View {
+		result.setLines("result", []string{r.Statement.Scope.Statement() + "CREATE VIEW " + r.Statement.Scope.Quote(r.Name) + queryText(r.Statement, commentClause(r.Comment)+" AS\n")})
+		return nil
+	}
+	if r.Kind == catalog.Monitor {
+		result.setLines("result", []string{"CREATE MONITOR " + row.QuoteName(r.Name) + r.Options.Clause()})
+		return nil
+	}
+	var lines []string
+	sources := r.Computed()
+	for _, column := range r.DeclaredColumns() {
+		line := row.QuoteName(column.Name) + " " + column.Type.String()
+		if computed := sources[column.Name]; computed != "" {
+			line = row.QuoteName(column.Name) + " AS " + computed
+		} else if column.Type.NotNull {
+			line += " NOT NULL"
+		}
+		if key := r.MetadataKeys()[column.Name]; key != "" {
+			line += " METADATA FROM '" + key + "'"
+			if !slices.Contains(r.PersistedColumns(), column.Name) {
+				line += " VIRTUAL"
+			}
+		}
+		lines = append(lines, line+commentClause(r.Comments[column.Name]))
+	}
+	if w := r.Watermark; w != nil {
+		lines = append(lines, "WATERMARK FOR "+row.QuoteName(w.Column)+" AS "+w.Expr)
+	}
+	if r.Stored.Keyed() {
+		lines = append(lines, "PRIMARY KEY ("+catalog.QuoteAll(catalog.KeyNames(r.Stored))+") NOT ENFORCED")
+	}
+	text := fmt.Sprintf("CREATE TABLE %s (\n  %s\n)%s", row.QuoteName(r.Name), strings.Join(lines, ",\n  "), commentClause(r.Comment)+r.Options.Clause())
+	if query := r.Statement; query != nil {
+		text += ";\n" + query.Scope.Statement() + "INSERT INTO " + query.Scope.Quote(r.Name) + queryText(query, "\n")
+	}
+	result.setLines("result", []string{text})
+	return nil
+}
+
+func queryText(q *catalog.QueryDefinition, separator string) string {
+	if len(q.Names) > 0 {
+		separator = " (" + catalog.QuoteAll(q.Names) + ")" + separator
+	}
+	return separator + maskHints(q.SQL)
+}
+
+func commentClause(comment string) string {
+	if comment == "" {
+		return ""
+	}
+	return " COMMENT " + sql.Quote(comment)
+}

@@ -1,0 +1,179 @@
+package enrich
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/consume"
+	"github.com/joinery/joinery/enrich/internal/engine"
+	"github.com/joinery/joinery/enrich/internal/folder"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/plan"
+	"github.com/joinery/joinery/enrich/internal/read"
+	"github.com/joinery/joinery/enrich/internal/recovery"
+	"github.com/joinery/joinery/enrich/internal/upkeep"
+	"github.com/joinery/joinery/internal/disk"
+	"github.com/joinery/joinery/internal/store"
+)
+
+// This file has all that the tests use of the engine's internals.
+
+const (
+	currentFormat = folder.FormatVersion
+	errorsTable   = catalog.FailuresName
+)
+
+func (h *harness) tryOpen() (*Engine, error) {
+	parts, err := engine.LoadFrom(h.config, h.files, h.segmentSize)
+	if err != nil {
+		return nil, err
+	}
+	return &Engine{parts}, parts.Start()
+}
+
+func (h *harness) db() *commit.DB     { return h.parts.DB }
+func (h *harness) stopWork()          { h.db().Drain() }
+func (h *harness) checkpoint()        { h.db().Checkpoint() }
+func (h *harness) trim(tight bool)    { h.db().Trim(tight) }
+func (h *harness) measureSpace()      { h.db().MeasureSpace() }
+func (h *harness) rotateLog()         { h.db().Journal.Rotate() }
+func (h *harness) logBytes() int      { return int(h.db().Journal.Bytes()) }
+func (h *harness) sinksBehind() error { return h.parts.AwaitSinks(context.Background(), 0) }
+func (h *harness) drainSinks()        { h.must(h.parts.AwaitSinks(context.Background(), 10*time.Second)) }
+func (h *harness) drainSources()      { h.must(consume.AwaitSources(context.Background(), h.db())) }
+
+func (h *harness) relation(name string) *catalog.Relation { return h.db().Catalog().ByName[name] }
+func (h *harness) relationID(name string) uint64          { return h.relation(name).ID }
+func (h *harness) hasCaughtUp(sink string) bool           { return h.db().IsDelivered(h.relationID(sink)) }
+func (h *harness) isRewritten(sink string) bool           { return h.relation(sink).IsRewritten() }
+func (h *harness) sinkReader(sink string) Reader          { return read.ReaderOf(h.db(), h.relation(sink)) }
+func (h *harness) lastError(name string) string           { return h.relation(name).LastError() }
+func (h *harness) progressBytes(table uint64) int64 {
+	return h.db().Journal.Extent(commit.ProgressChannel(table)).Bytes
+}
+
+func forgePageToken(r Reader, position string, skip int64) string {
+	body := append(binary.AppendVarint(nil, skip), position...)
+	sum := crc32.ChecksumIEEE(append([]byte(strings.TrimSuffix(r.Cursor(0), "-0")), body...))
+	return base64.RawURLEncoding.EncodeToString(append(binary.BigEndian.AppendUint32(nil, sum), body...))
+}
+
+func (h *harness) stampFormat(format int) {
+	h.must(disk.Replace(h.files, filepath.Join(h.config.Dir, "joinery.json"), func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, `{"format":%d}`, format)
+		return err
+	}))
+}
+
+// sweepKeys removes the idempotency and deduplication keys that have expired.
+func (h *harness) sweepKeys() { upkeep.SweepKeys(context.Background(), h.db()) }
+
+// storedKeys counts the idempotency and deduplication keys.
+func (h *harness) storedKeys() (keys int) {
+	h.db().Write(func(tx *commit.WriteTx) {
+		keys = countEntries(tx.Map(catalog.RepliesMap), tx.Map(catalog.DedupKeysMap))
+	})
+	return keys
+}
+
+func (h *harness) stateEntries(view string) (entries int) {
+	h.db().Read(func(*commit.ReadTx) { entries = countEntries(h.relation(view).Maps()...) })
+	return entries
+}
+
+func countEntries(maps ...*store.Map) (entries int) {
+	for _, m := range maps {
+		view := m.View()
+		view.Scan(nil, func(_, _ []byte) bool {
+			entries++
+			return true
+		})
+		view.Close()
+	}
+	return entries
+}
+
+func (h *harness) hasSinkState(sink string) bool {
+	return h.db().Get(catalog.CursorsMap, []byte("state of "+sink)) != nil
+}
+
+func (h *harness) storedPartitions(table uint64) []string {
+	return commit.PartitionNames(h.db().Get(catalog.CursorsMap, commit.CursorKey(table, commit.PartitionsSuffix)))
+}
+
+// copyView creates a view with another's query and idle timeout.
+func (h *harness) copyView(view, name string) {
+	h.t.Helper()
+	def, setting := h.relation(view).Statement, ""
+	if def.Idle > 0 {
+		setting = fmt.Sprintf("SET '%s' = '%d ms';", catalog.IdleTimeoutKey, def.Idle.Milliseconds())
+	}
+	h.sql(setting + "CREATE VIEW " + name + " AS " + def.SQL)
+}
+
+// storeShortWatermarks stores only the first 16 bytes of each watermark, as older releases did.
+func (h *harness) storeShortWatermarks() {
+	h.db().Write(func(*commit.WriteTx) {
+		for _, q := range h.db().Catalog().Timed {
+			state := q.Program.Timeline.Clocks[0].State
+			state.Put(nil, slices.Clone(state.Get(nil)[:16]))
+		}
+	})
+}
+
+// storeEdited stores a copy of each relation after edit has changed it.
+func (h *harness) storeEdited(edit func(*catalog.Relation)) {
+	h.db().Write(func(tx *commit.WriteTx) {
+		c := h.db().Catalog()
+		edited := &catalog.Catalog{ByName: c.ByName}
+		for _, r := range c.Ordered {
+			if r.Kind != catalog.System {
+				copied := *r
+				edit(&copied)
+				edited.Ordered = append(edited.Ordered, &copied)
+			}
+		}
+		recovery.SaveCatalog(tx, c, edited)
+	})
+	h.db().Sync()
+}
+
+// storeWithoutExpiredMaps stores every query as the first release did, with no maps about forgotten rows.
+func (h *harness) storeWithoutExpiredMaps() (removed int) {
+	h.storeEdited(func(r *catalog.Relation) {
+		if r.Statement == nil {
+			return
+		}
+		stored, def := r.Statement, *r.Statement
+		r.Statement, def.Layout, def.State = &def, nil, nil
+		for i, layout := range stored.Layout {
+			if !plan.MayStartEmpty(layout) {
+				def.Layout, def.State = append(def.Layout, layout), append(def.State, stored.State[i])
+			}
+		}
+		removed += len(stored.State) - len(def.State)
+	})
+	return removed
+}
+
+// forgetTraits makes the stored definitions those of a format-1 folder.
+func (h *harness) forgetTraits() {
+	h.storeEdited(func(r *catalog.Relation) { r.Traits = nil })
+}
+
+func (h *harness) pass(d time.Duration) {
+	h.clock.Add(d.Microseconds())
+	h.timePassed = true
+	upkeep.ExpireState(context.Background(), h.db())
+	upkeep.FireTimers(h.db(), operator.Ticking)
+}

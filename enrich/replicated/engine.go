@@ -1,0 +1,122 @@
+// Package replicated wraps an engine so that it is one of several which run the same script, with or without a job on
+// Apache Flink. It serves the joinery command, and is not a stable API.
+package replicated
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/engine"
+	"github.com/joinery/joinery/enrich/internal/read"
+	"github.com/joinery/joinery/enrich/internal/split"
+	"github.com/joinery/joinery/enrich/internal/statement"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/replica"
+)
+
+// Engine is an engine in a replica's role.
+type Engine struct {
+	*engine.Engine
+	role *replica.Role
+	// split is empty unless the stateful views run on Flink.
+	split *replica.Split
+}
+
+// Open opens an engine as enrich.Open does, in a role.
+func Open(config engine.Config, role *replica.Role) (_ *Engine, err error) {
+	e := &Engine{role: role, split: cmp.Or(role.Split, &replica.Split{})}
+	config.Connectors = e.inFleet(config.Connectors)
+	if e.Engine, err = engine.Load(config); err != nil {
+		return nil, err
+	}
+	e.Policy, e.Keys = policy{e.split, role.Split != nil}, sharedKeys{e.Keys, role.Keys}
+	if role.Split != nil {
+		e.Destination = kafkaDestination{e: e}
+	}
+	return e, e.Start()
+}
+
+// Split divides a script between a fleet's replicas and Apache Flink. Like enrich.Check, it asks sources for their columns.
+func Split(ctx context.Context, config engine.Config, script statement.Script, fleet string) (*replica.Split, error) {
+	return split.Script(ctx, config, script, fleet)
+}
+
+// List describes every table, every view or every sink as the user's script has it.
+func (e *Engine) List(class catalog.Class) []read.Info {
+	infos := []read.Info{}
+	for _, r := range e.DB.Catalog().Ordered {
+		if info := e.describe(r); info.Kind == class && !e.split.Helpers[r.Name] {
+			infos = append(infos, info)
+		}
+	}
+	slices.SortFunc(infos, func(a, b read.Info) int { return strings.Compare(a.Name, b.Name) })
+	return infos
+}
+
+// Info describes one table, view or sink as the user's script has it.
+func (e *Engine) Info(class catalog.Class, name string) (read.Info, error) {
+	r, err := e.DB.Catalog().Find(class, name)
+	if err == nil {
+		return e.describe(r), nil
+	}
+	if info, recording := e.Recording(class, name); recording != nil && info.Kind == class {
+		return info, nil
+	}
+	return read.Info{}, err
+}
+
+// Readable returns the rows that this replica holds of a table or view.
+func (e *Engine) Readable(class catalog.Class, name string) (read.Readable, error) {
+	c := e.DB.Catalog()
+	if table := c.Named(name); class == catalog.ClassTable && table != nil && table.Kind == catalog.Sink {
+		return nil, problem.New(problem.NotFound, "no replica holds the rows of %s; read the view that is inserted into it, or add one that selects from it to the --sql file", table.Name)
+	}
+	reader, err := read.FindReader(e.DB, class, name)
+	if err != nil {
+		return nil, err
+	}
+	return describedReader{reader, e}, nil
+}
+
+// describedReader is a reader that describes its relation as the user's script has it.
+type describedReader struct {
+	read.Reader
+	e *Engine
+}
+
+func (r describedReader) Info() read.Info { return r.e.describe(r.Relation()) }
+
+// isMirrorOfPushed reports whether a table is the local copy of the topic that a pushed table's posts go to.
+func (e *Engine) isMirrorOfPushed(r *catalog.Relation) bool {
+	topic := e.split.Topics[r.Name]
+	return topic != nil && topic.Writer == replica.EveryReplica && topic.Schema.Keyed()
+}
+
+// describe makes a relation look as the user's script has it.
+func (e *Engine) describe(r *catalog.Relation) read.Info {
+	info, split := read.Describe(e.DB, r), e.split
+	remote, onFlink := split.OnFlink[r.Name]
+	if r.Kind == catalog.Sink && r.Query == nil && !onFlink && isRecorded(r) {
+		info.Kind = catalog.ClassTable
+	}
+	if e.isMirrorOfPushed(r) {
+		info.Connector, info.UpdatedBy = catalog.HTTPConnector, "the pushed table "+r.Name
+	}
+	if onFlink {
+		info.Inputs, info.UpdatedBy, info.AppendOnly = remote.Inputs, remote.UpdatedBy, remote.UpdatedBy == ""
+		info.OnFlink, info.Schema = true, cmp.Or(remote.Schema, info.Schema)
+	}
+	if edge := e.role.Edge; info.Status.LastError == "" && (onFlink || split.Topics[r.Name] != nil) {
+		info.Status.LastError = edge.BrokerFault()
+		if info.Status.LastError == "" && onFlink {
+			info.Status.LastError = edge.JobFault()
+		}
+	}
+	if result := e.DB.Catalog().ByName[remote.Result]; result != nil && info.Status.LastError == "" {
+		info.Status.LastError = result.LastError()
+	}
+	return info
+}
