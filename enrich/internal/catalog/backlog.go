@@ -16,7 +16,6 @@ func (r *Relation) CatchesUp() bool {
 	if r.Link == nil {
 		return false
 	}
-
 	_, ok := r.Link.Source.(connector.Loader)
 	return ok || (r.IsUnopened() && r.Link.Traits.Kafka)
 }
@@ -24,8 +23,7 @@ func (r *Relation) CatchesUp() bool {
 // IsUnopened reports whether a table's source is a stand-in for one that could not be opened.
 func (r *Relation) IsUnopened() bool { return r.Link.Source != nil && r.Link.Failure.Load() != nil }
 
-func (r *Relation) IsBehind() bool { return r.CatchesUp() && r.Runtime.loadedBy.Load() != r.Link }
-
+func (r *Relation) IsBehind() bool  { return r.CatchesUp() && r.Runtime.loadedBy.Load() != r.Link }
 func (r *Relation) IsLoading() bool { return r.Rows != nil && r.IsBehind() }
 
 // SetLoaded records that a table's backlog is all in the transactions up to seq.

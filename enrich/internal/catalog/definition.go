@@ -96,7 +96,7 @@ type QueryDefinition struct {
 	State  []uint64 `json:"state,omitempty"`
 	Layout []string `json:"layout,omitempty"`
 	// Former marks a query whose state was made before the present queryRevision.
-	Former bool
+	Former bool `json:"-"`
 }
 
 // Resolved returns the input that a name stood for when the query was written, whatever has been created since.

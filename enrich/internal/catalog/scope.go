@@ -31,11 +31,9 @@ func newScope(catalog, database string) Scope {
 	return Scope{}
 }
 
-func (s Scope) CatalogName() string { return cmp.Or(s.Catalog, DefaultCatalog) }
-
+func (s Scope) CatalogName() string  { return cmp.Or(s.Catalog, DefaultCatalog) }
 func (s Scope) DatabaseName() string { return cmp.Or(s.Database, DefaultDatabase) }
-
-func (s Scope) String() string { return s.CatalogName() + "." + s.DatabaseName() }
+func (s Scope) String() string       { return s.CatalogName() + "." + s.DatabaseName() }
 
 // prefix is what the names of its objects start with.
 func (s Scope) prefix() []string {

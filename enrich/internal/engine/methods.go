@@ -13,10 +13,8 @@ import (
 
 // These are the methods that the facade documents and that no embedded part has under the same name.
 
-func (e *Engine) Stats() commit.Stats { return e.DB.Stats() }
-
-func (e *Engine) Loads() []read.Load { return read.Loads(e.DB) }
-
+func (e *Engine) Stats() commit.Stats                  { return e.DB.Stats() }
+func (e *Engine) Loads() []read.Load                   { return read.Loads(e.DB) }
 func (e *Engine) List(class catalog.Class) []read.Info { return read.List(e.DB, class) }
 
 func (e *Engine) Backup(ctx context.Context, w io.Writer) (uint64, error) {

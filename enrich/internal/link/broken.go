@@ -32,13 +32,10 @@ func (o *Opener) BrokenLink(def *catalog.Definition, cause error) *catalog.Link 
 
 type broken struct{ link *catalog.Link }
 
-func (b broken) cause() error { return *b.link.Failure.Load() }
-
+func (b broken) cause() error                                 { return *b.link.Failure.Load() }
 func (b broken) Describe(context.Context) (row.Schema, error) { return row.Schema{}, b.cause() }
-
-func (b broken) Schedule() connector.Schedule { return connector.Schedule{} }
-
-func (b broken) Close() error { return nil }
+func (b broken) Schedule() connector.Schedule                 { return connector.Schedule{} }
+func (b broken) Close() error                                 { return nil }
 
 func (b broken) Scan(context.Context, connector.Scan, func(*row.Batch) error) (connector.Version, error) {
 	return connector.Version{}, b.cause()
@@ -52,12 +49,9 @@ func (b broken) Write(context.Context, *row.Schema, []changelog.Change) (int, er
 	return 0, b.cause()
 }
 
-func (b broken) Index(*row.Schema, []int) (connector.Index, error) { return b, nil }
-
-func (b broken) Invalidate(context.Context) error { return b.cause() }
-
-func (b broken) Tiers() map[string]int64 { return nil }
-
+func (b broken) Index(*row.Schema, []int) (connector.Index, error)                { return b, nil }
+func (b broken) Invalidate(context.Context) error                                 { return b.cause() }
+func (b broken) Tiers() map[string]int64                                          { return nil }
 func (b broken) Find(context.Context, connector.Request, func(int, []byte)) error { return b.cause() }
 
 type brokenRewriter struct{ broken }

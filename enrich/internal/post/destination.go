@@ -28,17 +28,14 @@ type Confirm func(ctx context.Context, reply []byte) error
 type UnknownOutcome struct{ Cause error }
 
 func (u UnknownOutcome) Error() string { return u.Cause.Error() }
-
 func (u UnknownOutcome) Unwrap() error { return u.Cause }
 
 // Log is the Destination that runs the stateful operators, and appends all changes to the log.
 type Log struct{}
 
 func (Log) CheckTable(table *catalog.Relation) error { return table.CheckWritable() }
-
-func (Log) CheckReturn(*catalog.Relation) error { return nil }
-
-func (Log) Admit(*Write) error { return nil }
+func (Log) CheckReturn(*catalog.Relation) error      { return nil }
+func (Log) Admit(*Write) error                       { return nil }
 
 func (Log) Commit(w *Write) Confirm {
 	db := w.Db

@@ -38,8 +38,7 @@ type storedKeys struct {
 type storedClaim func()
 
 func (free storedClaim) Finish([]byte) { free() }
-
-func (free storedClaim) Release() { free() }
+func (free storedClaim) Release()      { free() }
 
 // Claim relies on an earlier post being durable before it frees the key.
 func (k *storedKeys) Claim(ctx context.Context, key string, digest [32]byte) (claim Claim, reply []byte, err error) {

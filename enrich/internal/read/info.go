@@ -111,7 +111,6 @@ func Describe(db *commit.DB, r *catalog.Relation) Info {
 	for _, input := range r.Inputs {
 		info.Inputs = append(info.Inputs, input.Name)
 	}
-
 	return info
 }
 

@@ -75,5 +75,4 @@ func (s *logStream) Encoded() func() (change.Part, bool, error) {
 }
 
 func (s *logStream) Seq() uint64 { return s.cursor.Seq() }
-
-func (s *logStream) Close() { s.cursor.Close() }
+func (s *logStream) Close()      { s.cursor.Close() }

@@ -63,14 +63,10 @@ type Policy interface {
 type Unrestricted struct{}
 
 func (Unrestricted) AdmitStatements(Script, []sql.Statement) error { return nil }
-
 func (Unrestricted) AdmitRelation(Script, *catalog.Relation) error { return nil }
-
-func (Unrestricted) AdmitSelect(*catalog.Relation) error { return nil }
-
-func (Unrestricted) Hides(string) bool { return false }
-
-func (Unrestricted) Consumes(string) bool { return false }
+func (Unrestricted) AdmitSelect(*catalog.Relation) error           { return nil }
+func (Unrestricted) Hides(string) bool                             { return false }
+func (Unrestricted) Consumes(string) bool                          { return false }
 
 // Exec runs a script, whole or not at all, and returns a result for each statement that it ran.
 func (x *Executor) Exec(ctx context.Context, script Script) (results []Result, err error) {

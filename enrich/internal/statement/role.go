@@ -42,7 +42,6 @@ func (s *Session) connectInRole(c tableChange) (err error) {
 // startConsuming makes a source of a sink that has nothing to write, for the query that names it.
 func (s *Session) startConsuming(name sql.ObjectName, sink *catalog.Relation) (*catalog.Relation, error) {
 	getsValues := s.Draft.DefersRowsFor(func(target *catalog.Relation) bool { return target.Name == sink.Name })
-
 	switch {
 	case sink.Query != nil || getsValues || s.parsedScript.insertsLater(sink.Name):
 		return nil, name.Errorf(problem.Unsupported, "%s cannot be read while an INSERT writes to it%s", sink.Name, sink.Link.SecondTableHint())
