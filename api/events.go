@@ -77,7 +77,7 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, table string, para
 
 	p := postings.Get().(*posting)
 	defer p.free()
-	p.server, p.body, p.contentType, p.query = s, body.bytes, r.Header.Get("Content-Type"), spec.Query(r)
+	p.server, p.body, p.contentType, p.query = s, body.bytes, r.Header.Get("Content-Type"), r.URL.Query()
 	p.caller, p.views = caller, s.viewsOf(caller)
 	p.skipBad, p.keysOnly, p.style = params.OnError == spec.OnErrorSkip, params.Op == spec.WriteOpDelete, styleOf(params.Numbers)
 	post := enrich.Post{

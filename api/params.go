@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func queryOf[Params any]() query {
 
 // check refuses a query that the generated code would partly ignore.
 func (q query) check(r *http.Request) error {
-	values, err := spec.ParseQuery(r.URL.RawQuery)
+	values, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return problem.New(problem.BadRequest, "the query cannot be read (%v); write %% as %%25 and ; as %%3B", err)
 	}
@@ -68,7 +69,7 @@ func (s *server) badParameter(w http.ResponseWriter, r *http.Request, err error)
 	if repeated, ok := errors.AsType[*spec.TooManyValuesForParamError](err); ok {
 		err = badValue(repeated.ParamName, "the header %s is repeated; send it once", repeated.ParamName)
 	} else if invalid, ok := errors.AsType[*spec.InvalidParamFormatError](err); ok {
-		err = unbound(invalid.ParamName, spec.Query(r)[invalid.ParamName])
+		err = unbound(invalid.ParamName, r.URL.Query()[invalid.ParamName])
 	}
 	s.fail(w, r, problem.From(err, problem.BadRequest))
 }

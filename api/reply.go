@@ -107,17 +107,11 @@ func appendMember(dst []byte, name, value string) []byte {
 	return codec.AppendString(append(append(append(dst, `,"`...), name...), `":`...), value)
 }
 
-var opNames = [...][2]byte{
-	changelog.Insert: {'+', 'I'}, changelog.UpdateBefore: {'-', 'U'}, changelog.UpdateAfter: {'+', 'U'}, changelog.Delete: {'-', 'D'},
-}
-
-const changeStart = `{"op":"  ","row":`
-
-// appendChangeStart appends a constant and then fills it in, since that needs no call.
+// appendChangeStart appends a change as far as its row.
 func appendChangeStart(dst []byte, op changelog.Op) []byte {
-	dst = append(dst, changeStart...)
-	*(*[2]byte)(dst[len(dst)-len(`  ","row":`):]) = opNames[op]
-	return dst
+	name := op.String()
+	dst = append(append(dst, `{"op":"`...), name[0], name[1])
+	return append(dst, `","row":`...)
 }
 
 func appendChanges(dst []byte, writer *codec.RowWriter, changes []changelog.Change) []byte {

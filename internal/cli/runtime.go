@@ -21,13 +21,11 @@ const (
 // TuneRuntime has the collector work harder as the process nears memory bytes, and adds a thread for the log,
 // whose writes and syncs would otherwise keep a core's worth of goroutines waiting. The environment overrides each.
 func TuneRuntime(memory Size) {
-	releaseStartupCode()
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	}
 	if os.Getenv("GOGC") == "" {
-		// Not before the next collection, which the small heap of an idle server then never needs.
-		runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, gcPercent)
+		debug.SetGCPercent(gcPercent)
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(max(int64(memory)-outsideHeap, lowestHeapLimit))

@@ -106,7 +106,6 @@ func (s Server) Run(ctx context.Context) (err error) {
 	if logger.Enabled(ctx, slog.LevelInfo) {
 		printHints(s.Hints, engine, url, config.Tokens != nil)
 	}
-	releaseStartupCode()
 	if s.Ready != nil {
 		s.Ready(url)
 	}
