@@ -104,7 +104,7 @@ paths:
         - $ref: "#/components/parameters/Numbers"
         - name: charset
           in: query
-          description: The encoding of the body, such as `windows-1252`. UTF-8 and UTF-16 are detected.
+          description: The encoding of the body, such as `windows-1252`. The default is that of the `Content-Type`, or else UTF-8. A byte order mark overrides it.
           schema: {type: string}
         - name: delimiter
           in: query
@@ -150,6 +150,7 @@ paths:
           in: query
           description: Refuses a JSON event that lacks a column.
           schema: {type: boolean}
+        - $ref: "#/components/parameters/DryRun"
         - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
         required: true
@@ -165,7 +166,7 @@ paths:
             schema: {type: string, description: "One event a line, for a table of one column."}
       responses:
         "200":
-          description: The events are on disk.
+          description: The events are on disk or, in a dry run, have been checked.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/PostReply"}
@@ -529,6 +530,13 @@ components:
       in: query
       description: Gives every event a transaction of its own. They are still committed together.
       schema: {type: boolean, default: false}
+    DryRun:
+      name: dry_run
+      in: query
+      description: |
+        Reads and checks the body as a real post would, but stores nothing, runs no query and uses up no `Idempotency-Key`.
+        It cannot be combined with `return`.
+      schema: {type: boolean, default: false}
     OnErrorParameter:
       name: on_error
       in: query
@@ -684,7 +692,12 @@ components:
       required: [seq, accepted]
       properties:
         seq: {$ref: "#/components/schemas/Seq"}
-        accepted: {type: integer, description: How many events were taken., example: 1}
+        accepted: {type: integer, description: "How many events were taken or, in a dry run, are good.", example: 1}
+        dry_run: {type: boolean, description: Says that nothing was stored. `seq` is then that of the latest transaction.}
+        columns:
+          type: array
+          description: In a dry run, the columns that an event can fill.
+          items: {$ref: "#/components/schemas/Column"}
         duplicates: {type: integer, description: "How many events were left out because their `dedup-key` had been seen, if any."}
         changes:
           type: array
@@ -859,6 +872,8 @@ components:
             502: `source_failed`. 503: `lookup_unanswered`, `overloaded`, `unavailable`, `starting`, `shutting_down`. 507: `disk_full`.
           example: bad_event
         detail: {type: string, description: The cause and the fix.}
+        hint: {type: string, description: "The part of `detail` that offers other names in place of an unknown one.", example: "did you mean orders?"}
+        retry_after: {type: integer, description: "The seconds to wait before trying again, as in `Retry-After`."}
         line: {type: integer, description: "The line of the script or body, or the position in an array, from 1."}
         column: {type: integer, description: "The column in that line of a script, from 1."}
         field: {type: string, description: The event's field or the parameter at fault., example: "items[2].sku"}

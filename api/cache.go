@@ -3,8 +3,8 @@ package api
 import (
 	"sync"
 
-	"github.com/joinery/joinery/ingest"
 	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/format/decode"
 	"github.com/joinery/joinery/row"
 )
 
@@ -33,7 +33,7 @@ func (c *cache[K, V]) get(key K, build func() V) V {
 
 // codecs holds the decoders and row writers compiled for each schema.
 type codecs struct {
-	decoders cache[*row.Schema, *ingest.Decoder]
+	decoders cache[*row.Schema, *decode.Decoder]
 	writers  cache[writerKey, *codec.RowWriter]
 }
 
@@ -42,8 +42,8 @@ type writerKey struct {
 	style  codec.Style
 }
 
-func (c *codecs) decoder(schema *row.Schema) *ingest.Decoder {
-	return c.decoders.get(schema, func() *ingest.Decoder { return ingest.NewDecoder(schema) })
+func (c *codecs) decoder(schema *row.Schema) *decode.Decoder {
+	return c.decoders.get(schema, func() *decode.Decoder { return decode.NewDecoder(schema) })
 }
 
 func (c *codecs) writer(schema *row.Schema, style codec.Style) *codec.RowWriter {

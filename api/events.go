@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"mime"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,8 +14,9 @@ import (
 
 	"github.com/joinery/joinery/api/internal/spec"
 	"github.com/joinery/joinery/enrich"
-	"github.com/joinery/joinery/ingest"
 	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/format/decode"
+	"github.com/joinery/joinery/internal/format/registry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -28,11 +30,12 @@ type posting struct {
 	body        []byte
 	contentType string
 	query       url.Values
-	skipBad     bool
-	keysOnly    bool
+	dryRun      bool
 	style       codec.Style
 
-	report   ingest.Report
+	settings decode.Settings
+	columns  []row.Column
+	report   decode.Report
 	accepted int // stays 0 for a repeat, as does rejected
 	rejected int
 	reply    []byte
@@ -61,8 +64,9 @@ func (s *server) PostEvents(w http.ResponseWriter, r *http.Request, name string,
 }
 
 func (s *server) post(w http.ResponseWriter, r *http.Request, table string, params *spec.PostEventsParams) error {
-	key, err := idempotencyKey(params.IdempotencyKey)
-	if err = cmp.Or(checkPost(r, params), err); err != nil {
+	query, queryErr := eventsQuery.parse(r)
+	key, keyErr := idempotencyKey(params.IdempotencyKey)
+	if err := cmp.Or(queryErr, checkPost(params), keyErr); err != nil {
 		return err
 	}
 	caller := s.caller(r)
@@ -77,11 +81,13 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, table string, para
 
 	p := postings.Get().(*posting)
 	defer p.free()
-	p.server, p.body, p.contentType, p.query = s, body.bytes, r.Header.Get("Content-Type"), r.URL.Query()
+	p.server, p.query = s, query
+	p.body, p.contentType = body.bytes, r.Header.Get("Content-Type")
 	p.caller, p.views = caller, s.viewsOf(caller)
-	p.skipBad, p.keysOnly, p.style = params.OnError == spec.OnErrorSkip, params.Op == spec.WriteOpDelete, styleOf(params.Numbers)
+	p.settings = decode.Settings{SkipBad: params.OnError == spec.OnErrorSkip, KeysOnly: params.Op == spec.WriteOpDelete}
+	p.dryRun, p.style = params.DryRun, styleOf(params.Numbers)
 	post := enrich.Post{
-		Table: table, Size: len(p.body), Delete: p.keysOnly, Each: params.Each, Return: params.Return,
+		Table: table, Size: len(p.body), Delete: p.settings.KeysOnly, Each: params.Each, DryRun: p.dryRun, Return: params.Return,
 		Decode: p.decodeFunc, Reply: p.renderFunc,
 	}
 	if key != "" {
@@ -91,15 +97,19 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, table string, para
 	if err != nil {
 		return err
 	}
-	s.metrics.accepted.Add(float64(p.accepted))
-	s.metrics.rejected.Add(float64(p.rejected))
+	if !p.dryRun {
+		s.metrics.accepted.Add(float64(p.accepted))
+		s.metrics.rejected.Add(float64(p.rejected))
+	}
 	s.reply(w, http.StatusOK, jsonType, reply)
 	return nil
 }
 
-func checkPost(r *http.Request, params *spec.PostEventsParams) error {
+func checkPost(params *spec.PostEventsParams) error {
+	if params.DryRun && params.Return != "" {
+		return badValue("return", "a dry run runs no query, so it has no changes to return; leave out return or dry_run")
+	}
 	return cmp.Or(
-		eventsQuery.check(r),
 		oneOf("on_error", params.OnError, spec.OnErrorFail, spec.OnErrorSkip),
 		oneOf("op", params.Op, spec.WriteOpUpsert, spec.WriteOpDelete),
 		checkNumbers(params.Numbers),
@@ -131,28 +141,46 @@ func (p *posting) digest(table string) (sum [sha256.Size]byte) {
 }
 
 func (p *posting) decode(schema *row.Schema, into *row.Batch) error {
-	options, err := ingest.DetectFormat(p.contentType, p.body, schema)
+	mediaType, err := p.readSettings()
 	if err != nil {
 		return err
 	}
-	options.SkipBad, options.KeysOnly = p.skipBad, p.keysOnly
-	for name, values := range p.query {
-		switch name {
-		case "return", "each", "on_error", "op", "numbers":
-		default: // the rest of the operation's parameters say how to read the body
-			if err := options.Set(name, values[0]); err != nil {
-				return err
-			}
+	f, err := registry.OfPost(mediaType, p.body, &p.settings, len(schema.Columns))
+	if err != nil {
+		return err
+	}
+	p.settings.NewParser, p.columns = f.NewParser, schema.Columns
+	p.report, err = p.server.codecs.decoder(schema).Decode(p.body, p.settings, into)
+	return err
+}
+
+// readSettings takes the settings from the Content-Type and then from the query, which overrides it.
+func (p *posting) readSettings() (mediaType string, err error) {
+	set := func(setting *decode.Setting, value string) {
+		if bad := p.settings.Set(setting, value); bad != nil && err == nil {
+			err = badValue(setting.Parameter, "%s %v", setting.Parameter, bad)
 		}
 	}
-	p.report, err = p.server.codecs.decoder(schema).Decode(p.body, options, into)
-	return err
+	mediaType, _, hasParameters := strings.Cut(p.contentType, ";")
+	if hasParameters {
+		_, parameters, _ := mime.ParseMediaType(p.contentType) // malformed ones are as good as none
+		set(decode.Charset, parameters["charset"])
+	}
+	for _, setting := range decode.Parameters {
+		if values, ok := p.query[setting.Parameter]; ok {
+			set(setting, values[0])
+		}
+	}
+	return strings.ToLower(strings.TrimSpace(mediaType)), err
 }
 
 func (p *posting) render(outcome *enrich.Outcome) []byte {
 	p.accepted, p.rejected = outcome.Accepted, p.report.RejectedCount
 	out := append(appendSeq(p.reply[:0], outcome.Seq), `,"accepted":`...)
 	out = strconv.AppendInt(out, int64(outcome.Accepted), 10)
+	if p.dryRun {
+		out = appendList(append(out, `,"dry_run":true`...), "columns", p.columns, appendColumn)
+	}
 	if outcome.Duplicates > 0 {
 		out = strconv.AppendInt(append(out, `,"duplicates":`...), int64(outcome.Duplicates), 10)
 	}
@@ -165,7 +193,7 @@ func (p *posting) render(outcome *enrich.Outcome) []byte {
 	if len(p.report.Ignored) > 0 {
 		out = appendList(out, "ignored_fields", p.report.Ignored, codec.AppendString)
 	}
-	if p.skipBad {
+	if p.settings.SkipBad {
 		out = appendList(out, "rejected", p.report.Rejected, appendRejection)
 		out = strconv.AppendInt(append(out, `,"rejected_count":`...), int64(p.rejected), 10)
 	}
@@ -192,7 +220,7 @@ func appendLate(dst []byte, late enrich.Late) []byte {
 	return append(strconv.AppendInt(append(dst, `,"events":`...), int64(late.Events), 10), '}')
 }
 
-func appendRejection(dst []byte, rejection ingest.Rejection) []byte {
+func appendRejection(dst []byte, rejection decode.Rejection) []byte {
 	dst = strconv.AppendInt(append(dst, `{"line":`...), int64(rejection.Line), 10)
 	dst = appendMember(dst, "field", rejection.Field)
 	return append(appendMember(dst, "detail", rejection.Detail), '}')

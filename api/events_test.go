@@ -5,8 +5,11 @@ import (
 	"compress/gzip"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/joinery/joinery/internal/format/decode"
 )
 
 const orders = `
@@ -35,15 +38,6 @@ func TestEveryFormOfBodyGivesTheSameRow(t *testing.T) {
 			Is(200, `"accepted":1,"changes":[{"op":"+I","row":{"id":1,"twice":2.50}}]}`)
 	}
 	f.Post("orders?return=doubled&numbers=string", event).Is(200, `{"id":"1","twice":"2.50"}`)
-}
-
-func TestEveryDocumentedParameterIsUnderstood(t *testing.T) {
-	f := start(t, orders)
-	for _, name := range eventsQuery.names {
-		if reply := f.Post("orders?"+name+"=true", `{"id": 1}`); strings.Contains(reply.Body, "no setting") {
-			t.Error(reply.Body)
-		}
-	}
 }
 
 func TestBadEventsAreRefusedOrSkipped(t *testing.T) {
@@ -153,4 +147,37 @@ func TestLateEventsShowInTheReplyTheStatusAndTheMetrics(t *testing.T) {
 		Is(http.StatusOK, `"late":[{"view":"per_minute","events":2}]`)
 	f.Get("/v1/views/per_minute").Is(http.StatusOK, `"late_rows":2`, `"future_rows":1`)
 	f.Get("/metrics").Is(http.StatusOK, `joinery_late_rows{kind="view",name="per_minute"} 2`, `joinery_future_rows{kind="view",name="per_day"} 1`)
+}
+
+func TestTheDocumentedSettingsAreThoseThatAreRead(t *testing.T) {
+	want := []string{"return", "each", "on_error", "op", "numbers", "dry_run"}
+	for _, setting := range decode.Parameters {
+		want = append(want, setting.Parameter)
+	}
+	if got := slices.Sorted(slices.Values(eventsQuery.names)); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		t.Errorf("openapi.yaml has %q, want %q", got, want)
+	}
+}
+
+func TestTheCharsetIsNamedByTheContentTypeOrTheQuery(t *testing.T) {
+	f := start(t, "CREATE TABLE words (word STRING)")
+	f.Post("words", "Zo\xEB", "Content-Type", "text/plain").Is(400, "?charset=windows-1252")
+	f.Post("words", "a", "Content-Type", "text/plain; charset=klingon").Is(400, `"field":"charset"`)
+	f.Post("words?return=words", "Zo\xEB", "Content-Type", "text/plain; charset=latin1").Is(200, "Zoë")
+	f.Post("words?return=words&charset=utf-8", "Zoë", "Content-Type", "text/plain; charset=latin1").Is(200, "Zoë")
+}
+
+func TestADryRunChecksButStoresNothing(t *testing.T) {
+	f := start(t, orders)
+	f.Post("orders?dry_run=true", `{"id": 1, "x": 0} {"id": 2}`, keyHeader, "k").
+		Is(200, `"accepted":2,"dry_run":true,"columns":[{"name":"id","type":"BIGINT"},{"name":"amount","type":"DECIMAL(10, 2)"}]`, `"ignored_fields":["x"]`)
+	f.Post("orders?dry_run=true", `{"amount": 1}`).Is(400, `"field":"id"`)
+	f.Post("orders?dry_run=true&on_error=skip", `{"amount": 1} {"id": 3}`).Is(200, `"accepted":1`, `"rejected_count":1`)
+	f.Post("orders?dry_run=true&op=delete", `{"id": 1}`).Is(400)
+	f.Post("orders?dry_run=true&return=doubled", `{"id": 1}`).Is(400, `"field":"return"`)
+	f.Do(http.MethodPost, "/v1/tables/orders/events/doubled?dry_run=true", `{"id": 1}`).Is(400, `"field":"dry_run"`)
+	f.Get("/v1/tables/orders/rows").Is(200, `"rows":[]`)
+
+	f.Post("orders", `{"id": 7}`, keyHeader, "k").Is(200, `"accepted":1`)
+	f.Get("/v1/tables/orders/rows").Is(200, `"rows":[{"id":7,"amount":null}]`)
 }

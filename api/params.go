@@ -44,9 +44,15 @@ func queryOf[Params any]() query {
 
 // check refuses a query that the generated code would partly ignore.
 func (q query) check(r *http.Request) error {
+	_, err := q.parse(r)
+	return err
+}
+
+// parse is check for a handler that needs the values.
+func (q query) parse(r *http.Request) (url.Values, error) {
 	values, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return problem.New(problem.BadRequest, "the query cannot be read (%v); write %% as %%25 and ; as %%3B", err)
+		return nil, problem.New(problem.BadRequest, "the query cannot be read (%v); write %% as %%25 and ; as %%3B", err)
 	}
 	for name := range values {
 		if slices.Contains(q.names, name) || name == tokenParameter && r.Method == http.MethodGet {
@@ -59,9 +65,9 @@ func (q query) check(r *http.Request) error {
 		case hint == "":
 			hint = problem.Hint("; this route takes " + strings.Join(q.names, ", "))
 		}
-		return badValue(name, "unknown query parameter %s%s", codec.Quote(name), hint)
+		return nil, badValue(name, "unknown query parameter %s%s", codec.Quote(name), hint)
 	}
-	return nil
+	return values, nil
 }
 
 // badParameter rewords the generated code's complaint about a parameter that it could not bind.

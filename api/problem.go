@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/go-chi/chi/v5"
@@ -41,6 +42,9 @@ var statuses = map[problem.Code]int{
 	problem.DiskFull:         http.StatusInsufficientStorage,
 }
 
+// retryAfter gives the seconds to wait after each status that may pass.
+var retryAfter = map[int]int{http.StatusServiceUnavailable: 1, http.StatusInsufficientStorage: 10}
+
 // fail replies with err as problem+json.
 func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	known := s.caller(r).censor(s.explain(r, err))
@@ -48,11 +52,8 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if !listed {
 		status = http.StatusBadRequest
 	}
-	switch status {
-	case http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", "1")
-	case http.StatusInsufficientStorage:
-		w.Header().Set("Retry-After", "10")
+	if seconds := retryAfter[status]; seconds > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(seconds))
 	}
 	s.replyValue(w, status, problemType, spec.Problem{
 		Type:   "urn:joinery:problem:" + string(known.Code),
@@ -63,6 +64,9 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		Line:   known.Line,
 		Column: known.Column,
 		Field:  known.Field,
+
+		Hint:       strings.TrimPrefix(string(known.Hint), "; "),
+		RetryAfter: retryAfter[status],
 	})
 }
 

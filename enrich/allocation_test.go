@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/joinery/joinery/ingest"
+	"github.com/joinery/joinery/internal/format/decode"
+	jsonformat "github.com/joinery/joinery/internal/format/json"
 	"github.com/joinery/joinery/row"
 )
 
@@ -26,10 +27,10 @@ func TestTheHotPathDoesNotAllocatePerEvent(t *testing.T) {
 			h.sql(`CREATE TABLE orders (id BIGINT, user_id INT, amount DECIMAL(10,2), product STRING);
 				CREATE TABLE users (id INT PRIMARY KEY, city STRING); CREATE VIEW v AS ` + query)
 			h.must(h.post(Post{Table: "users"}, lines(500, func(i int) string { return fmt.Sprintf(`{"id": %d, "city": "c%d"}`, i, i%9) })))
-			decoder, stream := ingest.NewDecoder(h.reader("orders").Schema()), h.reader("v").Changes(0)
+			decoder, stream := decode.NewDecoder(h.reader("orders").Schema()), h.reader("v").Changes(0)
 			defer stream.Close()
 			post := Post{Table: "orders", Decode: func(_ *row.Schema, into *row.Batch) error {
-				_, err := decoder.Decode(body, ingest.Options{Format: ingest.JSON}, into)
+				_, err := decoder.Decode(body, decode.Settings{NewParser: jsonformat.NewParser}, into)
 				return err
 			}}
 			allocations := testing.AllocsPerRun(50, func() {

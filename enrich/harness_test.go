@@ -15,8 +15,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/joinery/joinery/changelog"
-	"github.com/joinery/joinery/ingest"
 	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/format/decode"
+	jsonformat "github.com/joinery/joinery/internal/format/json"
 	"github.com/joinery/joinery/row"
 )
 
@@ -140,7 +141,7 @@ func decodeJSON(events string, keysOnly bool) func(*row.Schema, *row.Batch) erro
 		if strings.TrimSpace(events) == "" {
 			return nil
 		}
-		_, err := ingest.NewDecoder(schema).Decode([]byte(events), ingest.Options{Format: ingest.JSON, KeysOnly: keysOnly}, into)
+		_, err := decode.NewDecoder(schema).Decode([]byte(events), decode.Settings{NewParser: jsonformat.NewParser, KeysOnly: keysOnly}, into)
 		return err
 	}
 }

@@ -231,13 +231,19 @@ type Page struct {
 
 // PostReply defines model for PostReply.
 type PostReply struct {
-	// Accepted How many events were taken.
+	// Accepted How many events were taken or, in a dry run, are good.
 	//
 	// Example: 1
 	Accepted int `json:"accepted"`
 
 	// Changes What the request did to the view named by `return`.
 	Changes *[]Change `json:"changes,omitempty"`
+
+	// Columns In a dry run, the columns that an event can fill.
+	Columns *[]Column `json:"columns,omitempty"`
+
+	// DryRun Says that nothing was stored. `seq` is then that of the latest transaction.
+	DryRun *bool `json:"dry_run,omitempty"`
 
 	// Duplicates How many events were left out because their `dedup-key` had been seen, if any.
 	Duplicates *int `json:"duplicates,omitempty"`
@@ -294,8 +300,16 @@ type Problem struct {
 	// Example: items[2].sku
 	Field *string `json:"field,omitempty"`
 
+	// Hint The part of `detail` that offers other names in place of an unknown one.
+	//
+	// Example: did you mean orders?
+	Hint *string `json:"hint,omitempty"`
+
 	// Line The line of the script or body, or the position in an array, from 1.
 	Line *int `json:"line,omitempty"`
+
+	// RetryAfter The seconds to wait before trying again, as in `Retry-After`.
+	RetryAfter *int `json:"retry_after,omitempty"`
 
 	// Status Example: 400
 	Status int `json:"status"`
@@ -501,6 +515,9 @@ type WriteOp string
 // After defines model for After.
 type After = string
 
+// DryRun defines model for DryRun.
+type DryRun = bool
+
 // Each defines model for Each.
 type Each = bool
 
@@ -573,7 +590,7 @@ type PostEventsParams struct {
 	Op      *Op               `form:"op,omitempty" json:"op,omitempty"`
 	Numbers *Numbers          `form:"numbers,omitempty" json:"numbers,omitempty"`
 
-	// Charset The encoding of the body, such as `windows-1252`. UTF-8 and UTF-16 are detected.
+	// Charset The encoding of the body, such as `windows-1252`. The default is that of the `Content-Type`, or else UTF-8. A byte order mark overrides it.
 	Charset *string `form:"charset,omitempty" json:"charset,omitempty"`
 
 	// Delimiter What separates CSV cells, if it is not to be detected. A character, or `comma`, `semicolon`, `tab`, `pipe` or `space`.
@@ -608,6 +625,10 @@ type PostEventsParams struct {
 
 	// RequireFields Refuses a JSON event that lacks a column.
 	RequireFields *bool `form:"require_fields,omitempty" json:"require_fields,omitempty"`
+
+	// DryRun Reads and checks the body as a real post would, but stores nothing, runs no query and uses up no `Idempotency-Key`.
+	// It cannot be combined with `return`.
+	DryRun *DryRun `form:"dry_run,omitempty" json:"dry_run,omitempty"`
 
 	// IdempotencyKey Makes a retry safe. For 24 hours, the same request with the same key gets the first reply and applies
 	// nothing, and another request with that key gets 422. It may be bare or in double quotes.
@@ -2126,6 +2147,18 @@ func NewPostEventsRequestWithBody(server string, name Name, params *PostEventsPa
 		if params.RequireFields != nil {
 
 			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "require_fields", *params.RequireFields, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.DryRun != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "dry_run", *params.DryRun, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "boolean", Format: ""}); err != nil {
 				return nil, err
 			} else {
 				for _, qp := range strings.Split(queryFrag, "&") {

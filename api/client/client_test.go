@@ -161,6 +161,15 @@ type doerFunc func(*http.Request) (*http.Response, error)
 
 func (f doerFunc) Do(request *http.Request) (*http.Response, error) { return f(request) }
 
+func TestRetryAfterSetsThePause(t *testing.T) {
+	for _, after := range []string{"120", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)} {
+		_, err := refuseProblem(&http.Response{StatusCode: 503, Header: http.Header{"Retry-After": {after}}, Body: http.NoBody}, nil)
+		if problem, ok := errors.AsType[*Problem](err); !ok || problem.Pause() < 2*time.Minute {
+			t.Errorf("Retry-After: %s gave %v", after, err)
+		}
+	}
+}
+
 func TestSubscribeResumesFromTheLastWholeTransaction(t *testing.T) {
 	const half = `data: {"seq":7,"more":true,"changes":[{"op":"+I","row":{"word":"a"}}]}` + "\n\n"
 	const rest = "id: c7\r\n" + `data: {"seq":7,"changes":[{"op":"+I","row":{"word":"b"}}]}` + "\r\n"

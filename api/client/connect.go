@@ -7,7 +7,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
+	"time"
 )
 
 const maxProblemBytes = 1 << 20
@@ -40,6 +42,14 @@ func (p *Problem) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("%d %s", p.Status, p.Code)) + ": " + p.Detail
 }
 
+// Pause returns how long the server, or a proxy, asks the caller to wait before it tries again. It is at most an hour.
+func (p *Problem) Pause() time.Duration {
+	if p.RetryAfter == nil {
+		return 0
+	}
+	return min(time.Duration(*p.RetryAfter)*time.Second, time.Hour)
+}
+
 type problemsAsErrors struct{ HttpRequestDoer }
 
 func (doer problemsAsErrors) Do(request *http.Request) (*http.Response, error) {
@@ -59,5 +69,11 @@ func refuseProblem(response *http.Response, err error) (*http.Response, error) {
 		problem = &Problem{Type: "about:blank", Title: title, Detail: fmt.Sprintf("%s, with the body %.200q", title, body)}
 	}
 	problem.Status = response.StatusCode
+	after := response.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(after, 10, 31); err == nil {
+		problem.RetryAfter = new(int(seconds))
+	} else if when, err := http.ParseTime(after); err == nil {
+		problem.RetryAfter = new(int(time.Until(when).Seconds()))
+	}
 	return nil, problem
 }

@@ -14,12 +14,6 @@ var (
 	errStreamEnded  = errors.New("the server ended the stream")
 )
 
-// event is a server-sent event. Unlike a browser's, it may be an id alone, which moves the cursor.
-type event struct {
-	id   string
-	data []byte
-}
-
 type eventStream struct {
 	lines    *bufio.Scanner
 	maxBytes int
@@ -31,8 +25,8 @@ func newEventStream(body io.Reader, maxBytes int) eventStream {
 	return eventStream{lines, maxBytes}
 }
 
-// next never returns an event that was cut short.
-func (s eventStream) next() (e event, err error) {
+// next never returns an event that was cut short. Unlike a browser, it returns one that is only an id, which moves the cursor.
+func (s eventStream) next() (e Message, err error) {
 	for s.lines.Scan() {
 		if len(s.lines.Bytes()) == 0 {
 			return e, nil
@@ -40,15 +34,15 @@ func (s eventStream) next() (e event, err error) {
 		field, value, _ := bytes.Cut(s.lines.Bytes(), []byte(":"))
 		switch value = bytes.TrimPrefix(value, []byte(" ")); string(field) {
 		case "id":
-			e.id = string(value)
+			e.Cursor = string(value)
 		case "data":
-			e.data = append(append(e.data, value...), '\n')
-			if len(e.data) > s.maxBytes {
-				return event{}, errEventTooLong
+			e.Data = append(append(e.Data, value...), '\n')
+			if len(e.Data) > s.maxBytes {
+				return Message{}, errEventTooLong
 			}
 		}
 	}
-	return event{}, cmp.Or(s.lines.Err(), errStreamEnded)
+	return Message{}, cmp.Or(s.lines.Err(), errStreamEnded)
 }
 
 // watchedReader runs the watchdog only while it waits, so that a slow consumer is not taken for a dead server.

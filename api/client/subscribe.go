@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/joinery/joinery/internal/retry"
 )
 
 const (
@@ -29,10 +31,20 @@ type Subscription struct {
 	Filter []string
 	// From is the Cursor of an Update to resume after, or "now". If it is empty, the first Update has the current rows.
 	From string
+	// Mode is the form of the changelog. The default, ModeRetract, is what a Fold needs.
+	Mode Mode
+	// Tail, if it is set, keeps a snapshot of an append-only view to its last rows.
+	Tail *int
 	// MaxBytes bounds the JSON of one Update, a snapshot included. The default is 256 MiB.
 	MaxBytes int
 	// OnRetry, if set, is told why each connection was lost or could not be made.
 	OnRetry func(cause error)
+}
+
+func (s *Subscription) maxBytes() int { return cmp.Or(max(s.MaxBytes, 0), defaultMaxBytes) }
+
+func (s *Subscription) tooLarge() error {
+	return fmt.Errorf("a transaction is over %d bytes; raise MaxBytes, or set Filter or From", s.maxBytes())
 }
 
 // Update is one whole transaction. T is a struct with JSON tags, or Row.
@@ -58,27 +70,68 @@ func (op ChangeOp) Retracts() bool { return op == ChangeOpUpdateBefore || op == 
 // Subscribe yields the transactions of a table or view in order, with no gap or repeat. It reconnects after a network
 // error, a 5xx, a 408, a 429 or 45 seconds of silence, and resumes after the last whole transaction; where the server
 // cannot, the next Update is a Reset. Any other error, such as a *Problem or that of ctx, is yielded last.
-func Subscribe[T any](ctx context.Context, c ClientInterface, subscription Subscription) iter.Seq2[Update[T], error] {
+func Subscribe[T any](ctx context.Context, c ClientInterface, s Subscription) iter.Seq2[Update[T], error] {
 	return func(yield func(Update[T], error) bool) {
-		s := subscriber[T]{Subscription: subscription, client: c, yield: yield, pause: firstPause}
-		if err := s.run(ctx); err != nil {
-			yield(Update[T]{}, err)
+		var update Update[T]
+		size := 0
+		for message, err := range Messages(ctx, c, s) {
+			if message.First {
+				update, size = Update[T]{}, 0
+			}
+			size += len(message.Data)
+			if err == nil && size > s.maxBytes() {
+				err = s.tooLarge()
+			} else if bad := update.add(message.Data); bad != nil {
+				err = fmt.Errorf("reading the changes to %s: %w", s.View+s.Table, bad)
+			}
+			if err != nil {
+				yield(Update[T]{}, err)
+				return
+			}
+			if message.Cursor == "" {
+				continue
+			}
+			update.Cursor = message.Cursor
+			if size > 0 && !yield(update, nil) {
+				return
+			}
+			update, size = Update[T]{}, 0
 		}
 	}
 }
 
-type subscriber[T any] struct {
+// Message is a part of a transaction, or a sign of life that has no Data.
+type Message struct {
+	// Data is a Transaction, as JSON.
+	Data []byte
+	// Cursor is set on a transaction's last message.
+	Cursor string
+	// First marks the first message of a connection. Drop any unfinished transaction, since it is sent again whole.
+	First bool
+}
+
+// Messages is Subscribe for a caller that cannot hold a transaction in memory. MaxBytes then bounds one message.
+func Messages(ctx context.Context, c ClientInterface, subscription Subscription) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		s := subscriber{Subscription: subscription, client: c, yield: yield, backoff: retry.Backoff{First: firstPause, Max: longestPause}}
+		if err := s.run(ctx); err != nil {
+			yield(Message{}, err)
+		}
+	}
+}
+
+type subscriber struct {
 	Subscription // From moves on with the stream
 	client       ClientInterface
-	yield        func(Update[T], error) bool
-	pause        time.Duration
+	yield        func(Message, error) bool
+	backoff      retry.Backoff
 }
 
 // permanent marks an error that another connection would only repeat.
 type permanent struct{ error }
 
 // run returns nil once the caller has left its loop.
-func (s *subscriber[T]) run(ctx context.Context) error {
+func (s *subscriber) run(ctx context.Context) error {
 	if (s.View == "") == (s.Table == "") {
 		return errors.New("a Subscription needs either a View or a Table")
 	}
@@ -93,17 +146,19 @@ func (s *subscriber[T]) run(ctx context.Context) error {
 		if s.OnRetry != nil {
 			s.OnRetry(err)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(s.pause/2 + rand.N(s.pause/2)): // spread out, as a restart drops every subscriber at once
-			s.pause = min(2*s.pause, longestPause)
+		half := s.backoff.Next() / 2
+		pause := half + rand.N(half) // spread out, as a restart drops every subscriber at once
+		if problem, ok := errors.AsType[*Problem](err); ok {
+			pause += problem.Pause()
+		}
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }
 
-// follow reads one connection. A transaction that it leaves unfinished is sent again on the next.
-func (s *subscriber[T]) follow(ctx context.Context) error {
+// follow reads one connection.
+func (s *subscriber) follow(ctx context.Context) error {
 	ctx, hangUp := context.WithCancelCause(ctx)
 	defer hangUp(nil)
 	watchdog := time.AfterFunc(maxSilence, func() { hangUp(errSilent) })
@@ -114,34 +169,30 @@ func (s *subscriber[T]) follow(ctx context.Context) error {
 	}
 	defer response.Body.Close()
 
-	var update Update[T]
-	limit, size := cmp.Or(max(s.MaxBytes, 0), defaultMaxBytes), 0
-	stream := newEventStream(watchedReader{response.Body, watchdog}, limit)
-	for {
-		event, err := stream.next()
-		size += len(event.data)
-		if size > limit || errors.Is(err, errEventTooLong) {
-			return permanent{fmt.Errorf("a transaction is over %d bytes; raise MaxBytes, or set Filter or From", limit)}
-		}
-		if err != nil {
+	stream := newEventStream(watchedReader{response.Body, watchdog}, s.maxBytes())
+	for first := true; ; first = false {
+		message, err := stream.next()
+		if errors.Is(err, errEventTooLong) {
+			return permanent{s.tooLarge()}
+		} else if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
-		if err := update.add(event.data); err != nil {
-			return permanent{fmt.Errorf("reading the changes to %s: %w", s.View+s.Table, err)}
+		if message.Cursor != "" {
+			s.From = message.Cursor
+			s.backoff.Reset()
 		}
-		if event.id == "" {
-			continue
-		}
-		s.From, update.Cursor, s.pause = event.id, event.id, firstPause
-		if size > 0 && !s.yield(update, nil) {
+		message.First = first
+		if !s.yield(message, nil) {
 			return nil
 		}
-		update, size = Update[T]{}, 0
 	}
 }
 
-func (s *subscriber[T]) open(ctx context.Context) (response *http.Response, err error) {
-	var params StreamViewChangesParams
+func (s *subscriber) open(ctx context.Context) (response *http.Response, err error) {
+	params := StreamViewChangesParams{Tail: s.Tail}
+	if s.Mode != "" {
+		params.Mode = &s.Mode
+	}
 	if len(s.Filter) > 0 {
 		params.Filter = &s.Filter
 	}

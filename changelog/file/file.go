@@ -1,4 +1,4 @@
-// Package file is a sink that keeps a query's current rows in a CSV or JSON file.
+// Package file is a sink that keeps a query's current rows in a file, one to a line.
 package file
 
 import (
@@ -10,13 +10,12 @@ import (
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/transform"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/internal/codec"
-	"github.com/joinery/joinery/internal/inputformat"
+	"github.com/joinery/joinery/internal/format"
+	"github.com/joinery/joinery/internal/format/registry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -25,32 +24,18 @@ const bufferBytes = 64 << 10
 type sink struct {
 	name    string // the path as written: errors must not show where it leads
 	resolve func() (string, error)
-	charset encoding.Encoding
-	csv     *csvFormat // nil for JSON
-	style   codec.Style
+	output  format.Output
 }
 
 // rowSource is the rows argument of Rewrite.
 type rowSource = func(emit func([]changelog.Change) error) error
-
-// lineEncoder appends a row, without its line break.
-type lineEncoder func(dst []byte, values []row.Value) ([]byte, error)
 
 // New prepares a table with 'connector' = 'filesystem' for writing. It takes the format options that reading
 // does, and writes what they would read. Faults in them are left in def.Options.
 func New(def connector.Definition) connector.Rewriter {
 	o := def.Options
 	o.Ignore("sink.parallelism")
-	s := &sink{name: o.String("path", ""), resolve: o.Path("path"), style: codec.Style{Timestamps: codec.FlinkSQL}}
-	format := inputformat.OfFile(o)
-	reading := inputformat.Read(o, format)
-	s.charset = reading.Encoding()
-	if format == "csv" {
-		s.csv = newCSVFormat(&reading, inputformat.Extension(s.name), s.style)
-	} else if o.Choice("json.timestamp-format.standard", "SQL", "SQL", "ISO-8601") != "SQL" {
-		s.style.Timestamps = codec.FlinkISO8601
-	}
-	return s
+	return &sink{name: o.String("path", ""), resolve: o.Path("path"), output: registry.OfFile(o).ReadOutput(o, "", format.InText)}
 }
 
 // CheckTarget refuses a path that may not be written, without touching it.
@@ -82,8 +67,8 @@ func (s *sink) writeContent(ctx context.Context, out io.Writer, columns []row.Co
 		zipped := gzip.NewWriter(out)
 		out, finishZip = zipped, zipped.Close
 	}
-	if s.charset != nil {
-		encoded := transform.NewWriter(out, s.charset.NewEncoder())
+	if s.output.Charset != nil {
+		encoded := transform.NewWriter(out, s.output.Charset.NewEncoder())
 		out, finishCharset = encoded, encoded.Close
 	}
 	buffered := bufio.NewWriterSize(out, bufferBytes)
@@ -106,35 +91,29 @@ type repertoireError interface {
 }
 
 func (s *sink) writeLines(ctx context.Context, out io.Writer, columns []row.Column, rows rowSource) error {
-	var line []byte
-	write := func(encode lineEncoder, values []row.Value) (err error) {
-		if line, err = encode(line[:0], values); err == nil {
-			line = append(line, '\n')
-			_, err = out.Write(line)
-		}
+	encode, err := s.output.NewEncoder(columns)
+	if err != nil {
 		return err
 	}
-	if s.csv != nil && s.csv.header {
-		headings, names := headerRow(columns)
-		if err := write(s.csv.encoder(headings), names); err != nil {
+	var line []byte
+	if s.output.Header != nil {
+		if line, err = s.output.Header(columns); err != nil {
+			return err
+		}
+		if _, err = out.Write(append(line, '\n')); err != nil {
 			return err
 		}
 	}
-	encode := s.encoder(columns)
 	return rows(func(changes []changelog.Change) error {
 		for _, change := range changes {
-			if err := write(encode, change.Row); err != nil {
+			if line, err = encode(line[:0], changelog.Insert, nil, change.Row); err != nil {
+				return err
+			}
+			line = append(line, '\n')
+			if _, err = out.Write(line); err != nil {
 				return err
 			}
 		}
 		return ctx.Err()
 	})
-}
-
-func (s *sink) encoder(columns []row.Column) lineEncoder {
-	if s.csv != nil {
-		return s.csv.encoder(columns)
-	}
-	writer := codec.NewRowWriter(columns, s.style)
-	return func(dst []byte, values []row.Value) ([]byte, error) { return writer.Append(dst, values), nil }
 }

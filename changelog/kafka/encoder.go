@@ -1,10 +1,11 @@
 package kafka
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/joinery/joinery/changelog"
-	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/internal/format"
 	"github.com/joinery/joinery/row"
 )
 
@@ -42,7 +43,7 @@ type encoder struct {
 	schema row.Schema
 	*layout
 	keyIndexes, valueIndexes []int
-	appendKey, appendValue   envelope.Encoder
+	appendKey, appendValue   format.Encoder
 	// timeIndex and headersIndex are the columns of that METADATA, or -1.
 	timeIndex, headersIndex int
 
@@ -54,47 +55,52 @@ func (e *encoder) fits(schema *row.Schema) bool {
 	return slices.Equal(e.schema.Key, schema.Key) && slices.EqualFunc(e.schema.Columns, schema.Columns, same)
 }
 
-// fill replaces the round with the first changes, and returns how many it took:
-// all, or enough to reach roundBytes. It never splits an update.
-func (e *encoder) fill(r *round, changes []changelog.Change) int {
+// fill replaces the round with the first changes, and returns how many it took: all, or enough to reach roundBytes,
+// or those before one that cannot be encoded. It fails only if that one is the first, and never splits an update.
+func (e *encoder) fill(r *round, changes []changelog.Change) (taken int, err error) {
 	r.data, r.records = r.data[:0], r.records[:0]
-	taken := 0
 	for taken < len(changes) && len(r.data) < roundBytes {
+		size, whole := 1, len(r.records)
 		if changes[taken].Op == changelog.UpdateBefore && taken+1 < len(changes) {
-			e.addUpdate(r, taken, &changes[taken], &changes[taken+1])
-			taken += 2
+			size, err = 2, e.addUpdate(r, taken, &changes[taken], &changes[taken+1])
 		} else {
-			e.add(r, taken, &changes[taken], nil)
-			taken++
+			err = e.add(r, taken, &changes[taken], nil)
 		}
+		if err != nil && taken == 0 {
+			return 0, err
+		} else if err != nil {
+			r.records = r.records[:whole]
+			break
+		}
+		taken += size
 	}
-	return taken
+	return taken, nil
 }
 
 // addUpdate makes one record where the format can and the key stays; otherwise the old row is retracted first.
-func (e *encoder) addUpdate(r *round, at int, before, after *changelog.Change) {
+func (e *encoder) addUpdate(r *round, at int, before, after *changelog.Change) error {
 	if (e.mode == changelog.Upsert || e.value.PairsUpdates) && e.sameKey(before.Row, after.Row) {
-		e.add(r, at, after, before.Row)
-		return
+		return e.add(r, at, after, before.Row)
 	}
-	e.add(r, at, before, nil)
-	e.add(r, at, after, nil)
+	if err := e.add(r, at, before, nil); err != nil {
+		return err
+	}
+	return e.add(r, at, after, nil)
 }
 
 func (e *encoder) sameKey(before, after []row.Value) bool {
 	return !slices.ContainsFunc(e.keyIndexes, func(i int) bool { return !before[i].Same(after[i]) })
 }
 
-func (e *encoder) encodeKey(dst []byte, values []row.Value) []byte {
-	if e.appendKey == nil {
-		return dst
-	}
-	return e.appendKey(dst, changelog.Insert, nil, project(&e.keyRow, values, e.keyIndexes))
-}
-
-func (e *encoder) add(r *round, at int, change *changelog.Change, before []row.Value) {
+func (e *encoder) add(r *round, at int, change *changelog.Change, before []row.Value) error {
 	rec := record{position: position{change.Seq, change.Index}, change: at, start: len(r.data)}
-	r.data = e.encodeKey(r.data, change.Row)
+	if e.appendKey != nil {
+		data, err := e.appendKey(r.data, changelog.Insert, nil, project(&e.keyRow, change.Row, e.keyIndexes))
+		if err != nil {
+			return fmt.Errorf("the key: %w", err)
+		}
+		r.data = data
+	}
 	rec.middle = len(r.data)
 	rec.nullKey = e.key == nil || e.key.WritesNull && change.Row[e.keyIndexes[0]].IsNull()
 	rec.tombstone = e.mode == changelog.Upsert && change.Op.Retracts()
@@ -106,7 +112,11 @@ func (e *encoder) add(r *round, at int, change *changelog.Change, before []row.V
 				before = project(&e.beforeRow, before, e.valueIndexes)
 			}
 		}
-		r.data = e.appendValue(r.data, change.Op, before, values)
+		data, err := e.appendValue(r.data, change.Op, before, values)
+		if err != nil {
+			return err
+		}
+		r.data = data
 		rec.tombstone = e.value.WritesNull && values[0].IsNull()
 	}
 	rec.valueEnd = len(r.data)
@@ -118,6 +128,7 @@ func (e *encoder) add(r *round, at int, change *changelog.Change, before []row.V
 	}
 	rec.end = len(r.data)
 	r.records = append(r.records, rec)
+	return nil
 }
 
 // project picks columns into scratch. The result is never nil, even with no columns.

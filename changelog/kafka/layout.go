@@ -5,7 +5,9 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/internal/format"
+	"github.com/joinery/joinery/internal/format/json"
+	formats "github.com/joinery/joinery/internal/format/registry"
 	"github.com/joinery/joinery/internal/kafkatable"
 	"github.com/joinery/joinery/row"
 )
@@ -21,8 +23,8 @@ const (
 type layout struct {
 	fields      kafkatable.Fields
 	mode        changelog.Mode
-	key         *envelope.Format // nil where records have no key
-	value       envelope.Format
+	key         *format.Output // nil where records have no key
+	value       format.Output
 	partitioner string
 	// written names the column of each METADATA key that an INSERT fills.
 	written map[string]string
@@ -32,19 +34,26 @@ func readLayout(def connector.Definition, upsert bool) layout {
 	options := def.Options
 	l := layout{fields: kafkatable.ReadFields(def, upsert), mode: changelog.Upsert, written: map[string]string{}}
 	if l.fields.HasKey {
-		l.key = new(envelope.Read(options, "key.", envelope.RowFormats))
+		l.key = new(readOutput(options, "key.", format.InKey, formats.Rows))
 	}
 	if upsert {
-		l.value = envelope.Read(options, l.fields.ValuePrefix, envelope.RowFormats)
+		l.value = readOutput(options, l.fields.ValuePrefix, format.InValue, formats.Rows)
 	} else {
-		l.value = envelope.Read(options, l.fields.ValuePrefix, envelope.AllFormats)
-		l.mode = l.value.Mode
+		l.value = readOutput(options, l.fields.ValuePrefix, format.InValue, formats.Any)
+		l.mode = changelog.Append
+		if l.value.Changelog {
+			l.mode = changelog.Retract
+		}
 	}
 	l.partitioner = options.Choice("sink.partitioner", byKey, byKey, fixed, roundRobin)
 	for _, name := range def.Persisted {
 		l.written[def.Metadata[name]] = name
 	}
 	return l
+}
+
+func readOutput(options *connector.Options, prefix string, place format.Place, use formats.Use) format.Output {
+	return formats.ByOption(options, prefix+"format", use, nil).ReadOutput(options, prefix, place)
 }
 
 // newEncoder applies the layout to a table's columns.
@@ -76,9 +85,9 @@ func (l *layout) newEncoder(schema *row.Schema) (*encoder, *kafkatable.Misfit) {
 }
 
 // keyFormat is json for a primary key that only chooses the partition.
-func (l *layout) keyFormat() envelope.Format {
+func (l *layout) keyFormat() format.Output {
 	if l.key != nil {
 		return *l.key
 	}
-	return envelope.Read(connector.NewOptions(map[string]string{"key.format": "json"}), "key.", envelope.RowFormats)
+	return json.Format.ReadOutput(connector.NewOptions(nil), "key.", format.InKey)
 }

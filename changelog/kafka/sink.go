@@ -158,7 +158,10 @@ func (s *sink) sendRound(ctx context.Context, changes []changelog.Change) (int, 
 	if err := s.producer.renew(ctx); err != nil {
 		return 0, err
 	}
-	taken := s.encoder.fill(&s.producer.round, changes)
+	taken, err := s.encoder.fill(&s.producer.round, changes)
+	if err != nil {
+		return 0, err
+	}
 	s.delivered = true
 	failed, err := s.producer.send(ctx, s.ahead)
 	if err != nil {

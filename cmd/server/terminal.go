@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/joinery/joinery/internal/cli"
+	"github.com/joinery/joinery/internal/format/decode"
 )
 
 func standardStreams() cli.Streams { return cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr} }
@@ -72,7 +73,7 @@ func tailCommand() *cobra.Command {
 }
 
 func postCommand() *cobra.Command {
-	post := cli.Post{Streams: standardStreams(), Settings: map[string]string{}}
+	post := cli.Post{Streams: standardStreams(), Settings: map[*decode.Setting]string{}}
 	command := &cobra.Command{
 		Use: "post TABLE [FILE]", Short: "Send a file of events, or standard input, to a table in batches", Args: arguments(1, 2),
 		Example: `  joinery post orders orders.csv
@@ -84,36 +85,23 @@ func postCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&post.Format, "format", "", "the file's `format`: csv, json or lines; by default its name or its start shows which")
+	flags.StringVar(&post.Format, "format", "", "the file's `format`: "+strings.Join(cli.PostFormats(), ", ")+"; by default its name or its start shows which")
 	flags.StringVar(&post.OnError, "on-error", "fail", "the `action` at a bad event: fail, or skip to report it and go on")
 	flags.BoolVar(&post.Delete, "delete", false, "delete the rows that have these primary keys")
 	flags.IntVar(&post.Batch, "batch", 10_000, "the largest `number` of events in one transaction")
 	flags.IntVar(&post.Skip, "skip", 0, "the `number` of records to pass over, to go on after an error")
 	flags.StringVar(&post.Key, "key", "", "a `name` for this upload; repeating it within 24 hours takes nothing twice")
 	flags.DurationVar(&post.RetryFor, "retry-for", 5*time.Minute, "how long to retry a batch while the server is busy or down")
-	for _, setting := range [][2]string{
-		{"charset", "the `encoding` of a file with no byte order mark, such as windows-1252"},
-		{"delimiter", "the `character` between CSV cells, or comma, semicolon, tab, pipe or space"},
-		{"decimal", "the decimal `mark`: point or comma"},
-		{"date-order", "the `order` of a date such as 03/04/2024: dmy or mdy"},
-		{"epoch-unit", "the `unit` of a number that stands for a time: s, ms, us, ns or d"},
-		{"header", "the `use` of a CSV header: auto; none, to go by position; or skip, to do so after the first row"},
-		{"null", "the `text` of a CSV cell that stands for NULL"},
-		{"quote", "the `character` that quotes a CSV cell, or none"},
-		{"escape", "the `character` that makes the next one plain in CSV"},
-		{"array-delimiter", "the `text` between the parts of an ARRAY or ROW in a CSV cell"},
-	} {
-		flags.Func(setting[0], setting[1], setter(post.Settings, setting[0]))
+	for _, setting := range decode.Parameters {
+		define := flags.Func
+		if setting.Switch {
+			define = flags.BoolFunc
+		}
+		define(cli.FlagName(setting), setting.Help, func(value string) error {
+			post.Settings[setting] = value
+			return nil
+		})
 	}
-	flags.BoolFunc("comments", "pass over CSV lines that start with #", setter(post.Settings, "comments"))
-	flags.BoolFunc("require-fields", "refuse a JSON event that lacks a column", setter(post.Settings, "require-fields"))
 	remoteFlags(flags, &post.Remote, "a write or admin")
 	return command
-}
-
-func setter(settings map[string]string, flag string) func(string) error {
-	return func(value string) error {
-		settings[strings.ReplaceAll(flag, "-", "_")] = value
-		return nil
-	}
 }

@@ -1,4 +1,4 @@
-// Package file serves a CSV or JSON file as a dimension.
+// Package file serves a file, in any format that has a parser, as a dimension.
 package file
 
 import (
@@ -16,8 +16,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/ingest"
-	"github.com/joinery/joinery/internal/inputformat"
+	"github.com/joinery/joinery/internal/format"
+	"github.com/joinery/joinery/internal/format/decode"
+	"github.com/joinery/joinery/internal/format/registry"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -40,7 +41,7 @@ type dimension struct {
 	name     string // the path as written: errors must not show where it leads
 	resolve  func() (string, error)
 	schema   row.Schema
-	reading  ingest.Options
+	reading  decode.Settings
 	schedule connector.Schedule
 	logger   *slog.Logger
 
@@ -65,7 +66,7 @@ func New(def connector.Definition) (connector.Dimension, error) {
 	if len(def.Schema.Columns) == 0 {
 		return nil, problem.New(problem.BadSQL, "a file does not give its columns' types, so declare them, as in CREATE TABLE %s (id INT, name STRING)", def.Name)
 	}
-	d.reading = inputformat.Read(o, inputformat.OfFile(o))
+	d.reading = registry.OfFile(o).ReadInput(o, "", format.InText).Reading
 	return d, nil
 }
 
@@ -77,7 +78,7 @@ func (d *dimension) Close() error { return nil }
 
 func (d *dimension) Scan(ctx context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
 	var emitErr error
-	var report ingest.Report
+	var report decode.Report
 	version, err := d.scan(ctx, scan, &report, func(batch *row.Batch) error {
 		emitErr = emit(batch)
 		return emitErr
@@ -105,7 +106,7 @@ func (d *dimension) Scan(ctx context.Context, scan connector.Scan, emit func(*ro
 	return scanned, nil
 }
 
-func (d *dimension) scan(ctx context.Context, scan connector.Scan, report *ingest.Report, emit func(*row.Batch) error) (*fingerprint, error) {
+func (d *dimension) scan(ctx context.Context, scan connector.Scan, report *decode.Report, emit func(*row.Batch) error) (*fingerprint, error) {
 	f, info, err := d.open()
 	if err != nil {
 		return nil, err
@@ -194,14 +195,14 @@ func unmodified(f *os.File, before fs.FileInfo) error {
 	return err
 }
 
-func (d *dimension) read(ctx context.Context, f *os.File, info fs.FileInfo, schema *row.Schema, report *ingest.Report,
+func (d *dimension) read(ctx context.Context, f *os.File, info fs.FileInfo, schema *row.Schema, report *decode.Report,
 	emit func(*row.Batch) error) (*fingerprint, error) {
 	version, hash := &fingerprint{info: info, readAt: time.Now()}, xxhash.New()
-	source, err := inflated(io.TeeReader(contents(ctx, f, info), hash))
+	source, err := decode.Inflate(io.TeeReader(contents(ctx, f, info), hash))
 	if err != nil {
 		return nil, explain(err)
 	}
-	*report, err = ingest.NewDecoder(schema).Stream(cancellable{ctx, source}, d.reading, func(batch *row.Batch) error {
+	*report, err = decode.NewDecoder(schema).Stream(cancellable{ctx, source}, d.reading, func(batch *row.Batch) error {
 		version.rows += batch.Len()
 		return emit(batch)
 	})

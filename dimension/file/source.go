@@ -1,8 +1,6 @@
 package file
 
 import (
-	"bufio"
-	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -27,20 +25,6 @@ func (c cancellable) Read(b []byte) (int, error) {
 		return 0, err
 	}
 	return c.source.Read(b)
-}
-
-// inflated undoes gzip, which it tells by the content rather than the name.
-func inflated(source io.Reader) (io.Reader, error) {
-	const gzipMark = "\x1F\x8B"
-	buffered := bufio.NewReader(source)
-	start, err := buffered.Peek(len(gzipMark))
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	if string(start) != gzipMark {
-		return buffered, nil
-	}
-	return gzip.NewReader(buffered)
 }
 
 // explain words a failure to read. A bad row loses its code, since it is the source's fault, not a request's.

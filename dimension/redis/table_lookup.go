@@ -13,9 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/ingest"
 	"github.com/joinery/joinery/internal/codec"
-	"github.com/joinery/joinery/internal/inputformat"
+	"github.com/joinery/joinery/internal/format/decode"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/redisurl"
 	"github.com/joinery/joinery/row"
@@ -35,7 +34,7 @@ type lookupTable struct {
 	schema   row.Schema
 	keys     keyLayout
 	dataType string
-	reading  ingest.Options
+	reading  decode.Settings
 	answered atomic.Int64
 }
 
@@ -51,7 +50,7 @@ func openTable(def connector.Definition) (connector.Table, error) {
 	}
 	o := def.Options
 	t := &lookupTable{
-		schema: def.Schema, dataType: o.Choice("data-type", "hash", "hash", "json"), reading: inputformat.Values(o),
+		schema: def.Schema, dataType: o.Choice("data-type", "hash", "hash", "json"), reading: readSettings(o),
 		keys: keyLayout{prefix: o.String("key-prefix", ""), separator: o.String("key-separator", ":")},
 	}
 	if utf8.RuneCountInString(t.keys.separator) != 1 || t.keys.separator == `\` {

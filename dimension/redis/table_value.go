@@ -10,8 +10,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/joinery/joinery/ingest"
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/format"
+	"github.com/joinery/joinery/internal/format/decode"
+	jsonformat "github.com/joinery/joinery/internal/format/json"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -43,15 +46,23 @@ func valueColumns(schema *row.Schema) (columns []row.Column, places []int) {
 	return columns, places
 }
 
+// readSettings reads the one option that says how values are written.
+func readSettings(o *connector.Options) decode.Settings {
+	unit := decode.EpochUnit
+	s := decode.Settings{NewParser: jsonformat.NewParser, Sparse: true, Spell: format.AsOptions(map[*decode.Setting]string{unit: unit.Option})}
+	format.ReadSetting(o, unit.Option, unit, &s)
+	return s
+}
+
 type jsonLayout struct {
-	decoder *ingest.Decoder
-	reading ingest.Options
+	decoder *decode.Decoder
+	reading decode.Settings
 	places  []int
 }
 
-func newJSONLayout(schema *row.Schema, reading ingest.Options) jsonLayout {
+func newJSONLayout(schema *row.Schema, reading decode.Settings) jsonLayout {
 	columns, places := valueColumns(schema)
-	return jsonLayout{ingest.NewDecoder(&row.Schema{Columns: columns}), reading, places}
+	return jsonLayout{decode.NewDecoder(&row.Schema{Columns: columns}), reading, places}
 }
 
 func (jsonLayout) ask(ctx context.Context, pipe redis.Pipeliner, key string) { pipe.Get(ctx, key) }
@@ -64,7 +75,7 @@ func (l jsonLayout) read(reply redis.Cmder, values []row.Value, scratch *row.Bat
 	return true, err
 }
 
-func decodeObject(decoder *ingest.Decoder, reading ingest.Options, text string, scratch *row.Batch) ([]row.Value, error) {
+func decodeObject(decoder *decode.Decoder, reading decode.Settings, text string, scratch *row.Batch) ([]row.Value, error) {
 	scratch.Reset(0)
 	if text == "[]" { // as PHP writes an empty object
 		text = "{}"
@@ -85,26 +96,26 @@ type hashLayout struct{ fields []hashField }
 type hashField struct {
 	row.Column
 	place int
-	// loose is the column's ingest.LooseName, or empty if another column has the same.
+	// loose is the column's decode.LooseName, or empty if another column has the same.
 	loose   string
-	nested  *ingest.Decoder
-	reading ingest.Options
+	nested  *decode.Decoder
+	reading decode.Settings
 }
 
-func newHashLayout(schema *row.Schema, reading ingest.Options) hashLayout {
+func newHashLayout(schema *row.Schema, reading decode.Settings) hashLayout {
 	var l hashLayout
 	uses := map[string]int{}
 	for _, c := range schema.Columns {
-		uses[ingest.LooseName(c.Name)]++
+		uses[decode.LooseName(c.Name)]++
 	}
 	columns, places := valueColumns(schema)
 	for i, c := range columns {
 		f := hashField{Column: c, place: places[i], reading: reading}
-		if loose := ingest.LooseName(c.Name); uses[loose] == 1 {
+		if loose := decode.LooseName(c.Name); uses[loose] == 1 {
 			f.loose = loose
 		}
 		if c.Type.Kind.IsNested() {
-			f.nested = ingest.NewDecoder(&row.Schema{Columns: columns[i : i+1]})
+			f.nested = decode.NewDecoder(&row.Schema{Columns: columns[i : i+1]})
 		}
 		l.fields = append(l.fields, f)
 	}
@@ -140,7 +151,7 @@ func (f *hashField) find(hash map[string]string) (text string, ok bool) {
 	}
 	first := ""
 	for name, value := range hash {
-		if (!ok || name < first) && ingest.LooseName(name) == f.loose {
+		if (!ok || name < first) && decode.LooseName(name) == f.loose {
 			first, text, ok = name, value, true
 		}
 	}

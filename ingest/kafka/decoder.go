@@ -8,7 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/internal/format"
+	"github.com/joinery/joinery/internal/format/json"
+	"github.com/joinery/joinery/internal/format/registry"
 	"github.com/joinery/joinery/internal/kafkatable"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
@@ -17,30 +19,27 @@ import (
 // layout is what the options say of how records become rows.
 type layout struct {
 	kafkatable.Fields
-	key, value envelope.Input
-	// keyIsJSON says that a record's key is declared to be JSON.
-	keyIsJSON bool
-	metadata  map[string]string
+	key, value format.Input
+	metadata   map[string]string
 }
 
 func readLayout(def connector.Definition, upsert bool) layout {
 	l := layout{Fields: kafkatable.ReadFields(def, upsert), metadata: def.Metadata}
 	if l.HasKey {
-		l.key = envelope.ReadInput(def.Options, "key.", envelope.RowFormats)
-		l.keyIsJSON = def.Options.String("key.format", "") == "json"
+		l.key = registry.ByOption(def.Options, "key.format", registry.Rows, nil).ReadInput(def.Options, "key.", format.InKey)
 	}
-	formats := envelope.AllFormats
+	formats := registry.Any
 	if upsert {
-		formats = envelope.RowFormats
+		formats = registry.Rows
 	}
-	l.value = envelope.ReadInput(def.Options, l.ValuePrefix, formats)
+	l.value = registry.ByOption(def.Options, l.ValuePrefix+"format", formats, nil).ReadInput(def.Options, l.ValuePrefix, format.InValue)
 	return l
 }
 
 // part decodes a record's key or its value.
 type part struct {
 	indexes []int
-	decode  envelope.Decoder
+	decode  format.Decoder
 	rows    row.Batch
 }
 
@@ -61,7 +60,7 @@ type decoder struct {
 	// tombstonesDelete says that a record's key is enough to delete its row.
 	tombstonesDelete bool
 	// change is what the last record of a changelog said. Its columns are numbered as the table's are.
-	change envelope.Change
+	change format.Change
 }
 
 func (l *layout) newDecoder(schema *row.Schema) (*decoder, *kafkatable.Misfit) {
@@ -84,7 +83,7 @@ func (l *layout) newDecoder(schema *row.Schema) (*decoder, *kafkatable.Misfit) {
 			d.facts = append(d.facts, fact{i, l.factReader(column, key)})
 		}
 	}
-	if l.value.Retracts && !schema.Keyed() && len(d.facts) > 0 {
+	if l.value.Changelog && !schema.Keyed() && len(d.facts) > 0 {
 		return nil, &kafkatable.Misfit{Option: l.ValuePrefix + "format", Detail: "is a changelog, whose retractions cannot repeat a row's METADATA columns; " +
 			"add PRIMARY KEY (…) NOT ENFORCED to the table, or remove them"}
 	}
@@ -93,8 +92,7 @@ func (l *layout) newDecoder(schema *row.Schema) (*decoder, *kafkatable.Misfit) {
 
 func (d *decoder) prepareValue(value kafkatable.Part) (err error) {
 	d.value.indexes = value.Indexes
-	format := d.layout.value.Changes
-	if format == nil {
+	if !d.layout.value.Changelog {
 		d.value.decode, err = d.layout.value.NewDecoder(value.Columns)
 		return err
 	}
@@ -104,25 +102,25 @@ func (d *decoder) prepareValue(value kafkatable.Part) (err error) {
 			key = append(key, from)
 		}
 	}
-	reader := format.NewReader(value.Columns, d.schema.Keyed(), key)
+	decodeChange, err := d.layout.value.NewChangeDecoder(value.Columns, d.schema.Keyed(), key)
 	d.value.decode = func(record []byte, into *row.Batch) (err error) {
-		d.change, err = reader.Read(record, into)
+		d.change, err = decodeChange(record, into)
 		for i, from := range d.change.Unchanged {
 			d.change.Unchanged[i] = value.Indexes[from]
 		}
 		return err
 	}
-	return nil
+	return err
 }
 
 func (d *decoder) prepareKey(key kafkatable.Part) (err error) {
 	d.key.indexes = key.Indexes
 	isLacking := func(column int) bool { return !slices.Contains(key.Indexes, column) }
 	givesKey := d.HasKey && d.schema.Keyed() && !slices.ContainsFunc(d.schema.Key, isLacking)
-	d.tombstonesDelete = d.Upsert || (d.layout.value.Retracts && givesKey)
+	d.tombstonesDelete = d.Upsert || (d.layout.value.Changelog && givesKey)
 	// A delete that has no old row is looked for in the record's key, even if the table has no key format.
-	if format := d.layout.value.Changes; format != nil && format.NewKeyDecoder != nil && (d.keyIsJSON || !d.HasKey) {
-		d.key.decode = format.NewKeyDecoder(key.Columns)
+	if newDecoder := d.layout.value.NewKeyDecoder; newDecoder != nil && (!d.HasKey || d.layout.key.Format == json.Format) {
+		d.key.decode = newDecoder(key.Columns)
 	} else if d.HasKey {
 		d.key.decode, err = d.layout.key.NewDecoder(key.Columns)
 	}
@@ -133,11 +131,11 @@ func (d *decoder) prepareKey(key kafkatable.Part) (err error) {
 // there is no error, and the change's parts have their faults.
 func (d *decoder) decode(record *kgo.Record, into *row.Batch) error {
 	into.Reset(len(d.known))
-	d.change = envelope.Change{}
+	d.change = format.Change{}
 	err := d.addRows(record, into)
 	if err != nil {
 		into.Truncate(0)
-		d.change = envelope.Change{}
+		d.change = format.Change{}
 	}
 	return err
 }

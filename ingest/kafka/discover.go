@@ -68,7 +68,7 @@ func (r *reading) begin(ctx context.Context, stored *position) error {
 	}
 	r.numberPartitions()
 	if stored == nil {
-		r.KnowsOrigins = r.layout.value.Retracts
+		r.KnowsOrigins = r.layout.value.Changelog
 		err = r.moveTo(ctx, &r.start, found)
 	} else {
 		r.history = stored.history

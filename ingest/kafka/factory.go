@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/internal/format"
 	"github.com/joinery/joinery/internal/kafkatable"
 	"github.com/joinery/joinery/internal/problem"
 )
@@ -38,7 +38,7 @@ func newTable(def connector.Definition, upsert bool) (connector.Table, error) {
 	}
 	s.topics, s.pattern = readTopics(options)
 	s.commitsToGroup = options.Bool("properties.commit.offsets.on.checkpoint", true) && s.group != ""
-	s.holdsRows = def.Schema.Keyed() || s.layout.value.Retracts
+	s.holdsRows = def.Schema.Keyed() || s.layout.value.Changelog
 	shared := def.Fleet != "" && !s.holdsRows
 	if shared && s.group == "" {
 		s.group = "joinery." + def.Fleet + "." + def.Name
@@ -77,7 +77,7 @@ func newTable(def connector.Definition, upsert bool) (connector.Table, error) {
 }
 
 func readTopics(options *connector.Options) ([]string, *regexp.Regexp) {
-	pattern := envelope.ReadPattern(options, "topic-pattern")
+	pattern := format.ReadPattern(options, "topic-pattern")
 	text, listed := options.Lookup("topic")
 	if pattern != nil {
 		if listed {

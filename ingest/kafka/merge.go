@@ -99,7 +99,7 @@ func (r *reading) take(p *partition) {
 		p.waiting = nil // lets go of the fetch
 	}
 	defer clear(p.head.Values)
-	if p.fault == nil && r.layout.value.Retracts {
+	if p.fault == nil && r.layout.value.Changelog {
 		p.fault = r.followChange(p, record)
 	}
 	if p.fault != nil {

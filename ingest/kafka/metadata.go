@@ -10,7 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/joinery/joinery/internal/codec"
-	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/internal/format"
+	"github.com/joinery/joinery/internal/format/decode"
+	"github.com/joinery/joinery/internal/format/json"
 	"github.com/joinery/joinery/internal/kafkatable"
 	"github.com/joinery/joinery/row"
 )
@@ -85,7 +87,8 @@ func headers(t *row.Type, written []kgo.RecordHeader) (row.Value, error) {
 
 // envelopeReader reads a field of a change's envelope as a column of the change would be read.
 func envelopeReader(column row.Column, path string) factReader {
-	decode := envelope.NewJSONDecoder([]row.Column{{Name: "v", Type: column.Type}})
+	settings := decode.Settings{NewParser: json.NewParser, EpochUnit: codec.Milliseconds}
+	decodeField := format.TextDecoder([]row.Column{{Name: "v", Type: column.Type}}, settings)
 	wrapped := "payload." + path // where it is in a record with a schema
 	var one row.Batch
 	return func(r *kgo.Record) (row.Value, error) {
@@ -98,7 +101,7 @@ func envelopeReader(column row.Column, path string) factReader {
 			return row.Null, nil
 		}
 		one.Reset(1)
-		if err := decode([]byte(`{"v":`+field.Raw+`}`), &one); err != nil {
+		if err := decodeField([]byte(`{"v":`+field.Raw+`}`), &one); err != nil {
 			return row.Null, err
 		}
 		return one.Values[0], nil

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/internal/format"
 	"github.com/joinery/joinery/row"
 )
 
@@ -80,7 +80,7 @@ type partition struct {
 	// else fault says why it has none, and time is its place in the merge.
 	waiting []*kgo.Record
 	head    row.Batch
-	change  envelope.Change
+	change  format.Change
 	fault   error
 	time    int64
 }

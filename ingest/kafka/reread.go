@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/internal/format"
 	"github.com/joinery/joinery/row"
 )
 
@@ -93,7 +93,7 @@ func (r *reading) reread(ctx context.Context, p *partition, from, to int64, visi
 	return nil
 }
 
-func isBad(part envelope.Part) bool { return part.Fault != nil }
+func isBad(part format.Part) bool { return part.Fault != nil }
 
 // awaitRecords follows a fetch that brought nothing of a backlog. It reports whether compaction has left nothing to bring.
 func (r *reading) awaitRecords(ctx context.Context, p *partition, available int64) (ended bool, err error) {

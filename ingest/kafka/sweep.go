@@ -41,7 +41,7 @@ func hasHoles(batches []byte, from, to int64) bool {
 }
 
 // hasDeletes reports whether a record can delete a row.
-func (l *layout) hasDeletes() bool { return l.Upsert || l.value.Retracts }
+func (l *layout) hasDeletes() bool { return l.Upsert || l.value.Changelog }
 
 // noteHoles asks for a sweep once a partition has been read to its present end, so that one serves a whole backlog.
 func (r *reading) noteHoles(p *partition, end int64) {

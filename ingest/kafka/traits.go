@@ -1,8 +1,6 @@
 package kafka
 
-import (
-	"github.com/joinery/joinery/connector"
-)
+import "github.com/joinery/joinery/connector"
 
 // Factory is the 'kafka' connector, given the one that makes its sinks.
 func Factory(sink connector.Factory) connector.Factory { return inEitherRole(sink, false) }
@@ -20,7 +18,7 @@ func inEitherRole(sink connector.Factory, upsert bool) connector.Factory {
 	declare := func(def connector.Definition) connector.Traits {
 		if def.Consumed {
 			bounded := readEnd(def.Options).mode != unbounded
-			retracts := readLayout(def, upsert).value.Retracts
+			retracts := readLayout(def, upsert).value.Changelog
 			return connector.Traits{Source: true, Kafka: true, Retracts: retracts, Upserts: upsert, Bounded: bounded}
 		}
 		traits := sink.Declare(def)

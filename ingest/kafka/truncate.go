@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/internal/envelope"
+	"github.com/joinery/joinery/internal/format"
 	"github.com/joinery/joinery/row"
 )
 
@@ -36,10 +36,10 @@ func (o origin) matches(other origin) bool {
 
 type truncate struct {
 	origin
-	Partition int32          `json:"partition"`
-	Offset    int64          `json:"offset"`
-	Millis    int64          `json:"millis"`
-	Order     envelope.Order `json:"order"`
+	Partition int32        `json:"partition"`
+	Offset    int64        `json:"offset"`
+	Millis    int64        `json:"millis"`
+	Order     format.Order `json:"order"`
 	// Pending says that the table still has the rows from before it.
 	Pending bool `json:"pending,omitempty"`
 }
@@ -47,7 +47,7 @@ type truncate struct {
 var errUnordered = errors.New("the table was truncated in another partition at the same time, and nothing in the record says which came first")
 
 // isTruncated reports whether a record came before a truncate of its table.
-func (r *reading) isTruncated(record *kgo.Record, change *envelope.Change) (bool, error) {
+func (r *reading) isTruncated(record *kgo.Record, change *format.Change) (bool, error) {
 	for i := range r.Truncates {
 		t := &r.Truncates[i]
 		if !t.matches(origin{record.Topic, change.Table}) {

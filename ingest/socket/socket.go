@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/ingest"
-	"github.com/joinery/joinery/internal/inputformat"
+	"github.com/joinery/joinery/internal/format"
+	"github.com/joinery/joinery/internal/format/csv"
+	"github.com/joinery/joinery/internal/format/decode"
+	"github.com/joinery/joinery/internal/format/registry"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -21,7 +24,7 @@ const dialTimeout = 5 * time.Second
 
 type source struct {
 	address string
-	reading ingest.Options
+	reading decode.Settings
 }
 
 func openTable(def connector.Definition) (connector.Table, error) {
@@ -35,14 +38,14 @@ func openTable(def connector.Definition) (connector.Table, error) {
 	if strings.ContainsAny(host, "/ ") || strings.Count(host, ":") == 1 {
 		o.Fail("hostname", "must be a host's name or address alone, such as 'localhost'; the port goes in 'port'")
 	}
-	format := o.Choice("format", "csv", "csv", "json", "raw")
-	if format == "raw" && columns != 1 {
-		o.Fail("format", "is 'raw', which fills one column, but the table has %d; use csv or json", columns)
+	f := registry.ByOption(o, "format", registry.Text, csv.Format)
+	if f.OneColumn && columns != 1 {
+		o.Fail("format", "is '%s', which fills one column, but the table has %d; use csv or json", f.Name, columns)
 	}
-	if format == "csv" {
-		o.Choice("csv.header", "none", "none")
+	if slices.Contains(f.Settings, decode.Header) {
+		o.Choice(f.Name+"."+decode.Header.Option, "none", "none") // each line stands alone
 	}
-	s.reading = inputformat.Read(o, format)
+	s.reading = f.ReadInput(o, "", format.InText).Reading
 	return connector.Table{Source: s}, nil
 }
 
@@ -60,7 +63,7 @@ func (s *source) Run(ctx context.Context, schema *row.Schema, _ []byte, emit fun
 	if err = emit(connector.Events{}); err != nil {
 		return err
 	}
-	err = ingest.NewDecoder(schema).Follow(conn, s.reading, func(rows *row.Batch, rejected []connector.Rejection) error {
+	err = decode.NewDecoder(schema).Follow(conn, s.reading, func(rows *row.Batch, rejected []connector.Rejection) error {
 		return emit(connector.Events{Rows: rows, Each: true, Rejected: rejected})
 	})
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -45,9 +44,13 @@ func (b Backup) Save(ctx context.Context, path string, out io.Writer) error {
 func (b Backup) download(ctx context.Context, file *os.File) (uint64, error) {
 	// The variable may be the server's own, which can list several.
 	b.Token, _, _ = strings.Cut(b.Token, tokenSeparator)
-	reply, err := b.open(ctx, http.MethodPost, "/v1/backup", nil)
+	server, err := b.connect(nil)
 	if err != nil {
 		return 0, err
+	}
+	reply, err := server.TakeBackup(ctx)
+	if err != nil {
+		return 0, server.explain(err)
 	}
 	defer reply.Body.Close()
 	if _, err := io.Copy(file, reply.Body); err != nil {

@@ -5,7 +5,8 @@ import (
 	"testing"
 
 	"github.com/joinery/joinery/enrich"
-	"github.com/joinery/joinery/ingest"
+	"github.com/joinery/joinery/internal/format/decode"
+	jsonformat "github.com/joinery/joinery/internal/format/json"
 	"github.com/joinery/joinery/row"
 )
 
@@ -64,7 +65,7 @@ func TestTheSampleEventIsValidForEveryType(t *testing.T) {
 		t.Fatal(err)
 	}
 	batch := row.Batch{Width: len(info.Schema.Columns)}
-	if _, err := ingest.NewDecoder(info.Schema).Decode([]byte(sampleObject(info.Schema.Columns)), ingest.Options{}, &batch); err != nil {
+	if _, err := decode.NewDecoder(info.Schema).Decode([]byte(sampleObject(info.Schema.Columns)), decode.Settings{NewParser: jsonformat.NewParser}, &batch); err != nil {
 		t.Error(err)
 	}
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"bytes"
 	"context"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,14 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/joinery/joinery/api/client"
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/changelog/file"
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/format/csv"
+	"github.com/joinery/joinery/internal/format/decode"
+	"github.com/joinery/joinery/row"
 )
 
 const (
@@ -33,8 +40,13 @@ type shopFeed struct {
 }
 
 func (f *shopFeed) run(ctx context.Context) {
-	client := &http.Client{Transport: &http.Transport{}} // no proxy
-	defer client.CloseIdleConnections()
+	direct := &http.Client{Transport: &http.Transport{}} // no proxy
+	defer direct.CloseIdleConnections()
+	server, err := client.New(f.url, client.WithHTTPClient(direct))
+	if err != nil {
+		f.logger.Warn("the demo cannot post its orders", "error", err)
+		return
+	}
 	posts, moves := time.NewTicker(feedPeriod), time.NewTicker(movePeriod)
 	defer posts.Stop()
 	defer moves.Stop()
@@ -48,7 +60,7 @@ func (f *shopFeed) run(ctx context.Context) {
 			if due == f.orders {
 				continue
 			}
-			err := f.post(ctx, client, due)
+			err := f.post(ctx, server, due)
 			if err != nil && !f.failing && ctx.Err() == nil {
 				f.logger.Warn("the demo cannot post its orders", "error", err)
 			}
@@ -62,7 +74,7 @@ func (f *shopFeed) run(ctx context.Context) {
 }
 
 // post sends the orders up to number last. Each user gets one of the first, so that any move changes the totals.
-func (f *shopFeed) post(ctx context.Context, client *http.Client, last int) error {
+func (f *shopFeed) post(ctx context.Context, server *client.ClientWithResponses, last int) error {
 	var body bytes.Buffer
 	for f.orders < last {
 		f.orders++
@@ -72,50 +84,40 @@ func (f *shopFeed) post(ctx context.Context, client *http.Client, last int) erro
 		}
 		fmt.Fprintf(&body, `{"order_id":%d,"user_id":%d,"amount":%d.%02d}`+"\n", f.orders, user, 1+rand.N(50), rand.N(100))
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, f.url+"/v1/tables/orders/events", &body)
-	if err != nil {
-		return err
-	}
-	reply, err := client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer reply.Body.Close()
-	if reply.StatusCode != http.StatusOK {
-		return Remote{}.refusalOf(reply)
-	}
-	_, err = io.Copy(io.Discard, reply.Body)
+	_, err := server.PostEventsWithBodyWithResponse(ctx, "orders", nil, "application/x-ndjson", &body)
 	return err
 }
 
 // moveUser reads the file afresh, to keep any edits.
 func (f *shopFeed) moveUser() error {
+	var schema row.Schema
+	for _, name := range []string{"id", "user_name", "age", "city"} {
+		schema.Columns = append(schema.Columns, row.Column{Name: name, Type: row.StringType})
+	}
 	text, err := os.ReadFile(f.users)
 	if err != nil {
 		return err
 	}
-	rows, err := csv.NewReader(bytes.NewReader(text)).ReadAll()
-	if err != nil {
+	var users row.Batch
+	if _, err := decode.NewDecoder(&schema).Decode(text, decode.Settings{NewParser: csv.Format.NewParser}, &users); err != nil {
 		return err
+	} else if users.Len() == 0 {
+		return errors.New("users.csv has no user")
 	}
-	if len(rows) < 2 || !slices.Contains(rows[0], "user_name") || !slices.Contains(rows[0], "city") {
-		return errors.New("users.csv needs a user, and the columns user_name and city")
-	}
-	user, name, city := rows[1+rand.N(len(rows)-1)], slices.Index(rows[0], "user_name"), slices.Index(rows[0], "city")
-	from := user[city]
+	const name, city = 1, 3
+	user := users.Row(rand.N(users.Len()))
+	from := user[city].Text()
 	cities := slices.DeleteFunc([]string{"Oslo", "Rome", "Kyoto", "Lima", "Accra"}, func(c string) bool { return c == from })
-	user[city] = cities[rand.N(len(cities))]
+	user[city] = row.String(cities[rand.N(len(cities))])
 
-	var moved bytes.Buffer
-	if err := csv.NewWriter(&moved).WriteAll(rows); err != nil {
+	var changes []changelog.Change
+	for i := range users.Len() {
+		changes = append(changes, changelog.Change{Row: users.Row(i)})
+	}
+	sink := file.New(connector.Definition{Options: connector.NewOptions(map[string]string{"path": f.users})})
+	if err := sink.Rewrite(context.Background(), &schema, func(emit func([]changelog.Change) error) error { return emit(changes) }); err != nil {
 		return err
 	}
-	if err := os.WriteFile(f.users+".new", moved.Bytes(), 0o600); err != nil {
-		return err
-	}
-	if err := os.Rename(f.users+".new", f.users); err != nil {
-		return err
-	}
-	fmt.Fprintln(f.out, printable(fmt.Sprintf("%s moves from %s to %s", user[name], from, user[city])))
+	fmt.Fprintln(f.out, printable(fmt.Sprintf("%s moves from %s to %s", user[name].Text(), from, user[city].Text())))
 	return nil
 }

@@ -12,22 +12,24 @@ import (
 	"strings"
 	"time"
 
-	"github.com/joinery/joinery/ingest"
-	"github.com/joinery/joinery/internal/eventfile"
+	"github.com/joinery/joinery/internal/format/decode"
+	"github.com/joinery/joinery/row"
 )
 
 const (
 	maxBatchEvents, maxKeyBytes = 1_000_000, 200
 	// pipeDelay is the longest that an event from a pipe waits for its batch to fill.
 	pipeDelay = time.Second
+	// piecesAhead is how many events are read while a batch is being sent.
+	piecesAhead = 16
 )
 
 // Post is the post command.
 type Post struct {
 	Remote
 	Streams
-	Format   string            // csv, json or lines; empty to work it out
-	Settings map[string]string // how to read the file, by the names of the query parameters
+	Format   string                     // empty to work it out
+	Settings map[*decode.Setting]string // as the flags give them
 	OnError  string
 	Delete   bool
 	Batch    int // the most events in a request
@@ -41,25 +43,24 @@ type upload struct {
 	Post
 	table, file string
 	live        bool // the input is a pipe, so a batch need not fill
-	options     ingest.Options
+	server      *connection
 	progress    *progress
 
+	reading     decode.Settings
 	contentType string
 	query       url.Values
-	header      []byte // starts each batch of a CSV file
-	next        func() (eventfile.Record, error)
 
 	reached bool // the server has answered
 	doubt   bool // it may have taken the batch in hand
 	batch   batch
-	tally   tally
+	totals  totals
 }
 
 // Run sends the file at path, or standard input for "-", to a table.
 func (p Post) Run(ctx context.Context, table, path string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	u := &upload{Post: p, table: table, file: printable(path), query: url.Values{}, tally: tally{records: p.Skip}}
+	u := &upload{Post: p, table: table, file: printable(path), query: url.Values{}, totals: totals{records: p.Skip}}
 	if err := u.checkFlags(); err != nil {
 		return err
 	}
@@ -83,13 +84,7 @@ func (p Post) Run(ctx context.Context, table, path string) error {
 	}
 	u.Key = cmp.Or(p.Key, rand.Text())
 
-	text, err := eventfile.Open(u.progress.counting(source), u.options.Encoding())
-	if err == nil {
-		err = u.readLayout(ctx, text, path)
-	}
-	if err == nil {
-		err = u.sendAll(ctx)
-	}
+	err := u.send(ctx, u.progress.counting(source), path)
 	u.progress.clear()
 	if err != nil {
 		return u.explain(ctx, err)
@@ -97,7 +92,7 @@ func (p Post) Run(ctx context.Context, table, path string) error {
 	return u.summarize()
 }
 
-func (u *upload) checkFlags() error {
+func (u *upload) checkFlags() (err error) {
 	switch {
 	case u.Batch < 1 || u.Batch > maxBatchEvents:
 		return fmt.Errorf("--batch must be from 1 to %d, not %d", maxBatchEvents, u.Batch)
@@ -106,25 +101,34 @@ func (u *upload) checkFlags() error {
 	case len(u.Key) > maxKeyBytes || !isVisibleASCII(u.Key):
 		return fmt.Errorf("--key must be up to %d characters of printable ASCII, with no space", maxKeyBytes)
 	}
+	u.reading.Spell = asFlag
 	for setting, value := range u.Settings {
-		if err := u.options.Set(setting, value); err != nil {
-			return fmt.Errorf("--%s%s", flagName(setting), printable(strings.TrimPrefix(err.Error(), setting)))
+		if err := u.reading.Set(setting, value); err != nil {
+			return fmt.Errorf("--%s %s", FlagName(setting), printable(err.Error()))
 		}
-		if setting == "comments" || setting == "require_fields" {
+		if setting.Switch {
 			value = strings.ToLower(value)
 		}
-		if setting != "charset" { // batches are UTF-8
-			u.query.Set(setting, value)
+		if setting != decode.Charset { // batches are UTF-8
+			u.query.Set(setting.Parameter, value)
 		}
 	}
 	if u.Delete {
 		u.query.Set("op", "delete")
 	}
-	_, badURL := u.base()
-	return cmp.Or(badURL, checkChoice("format", cmp.Or(u.Format, "csv"), "csv", "json", "lines"), checkChoice("on-error", u.OnError, "fail", "skip"))
+	if u.OnError == "skip" {
+		u.query.Set("on_error", "skip")
+	}
+	u.server, err = u.connect(nil)
+	return cmp.Or(err, checkChoice("format", cmp.Or(u.Format, "csv"), PostFormats()...), checkChoice("on-error", u.OnError, "fail", "skip"))
 }
 
-func flagName(setting string) string { return strings.ReplaceAll(setting, "_", "-") }
+// FlagName is that of the post command's flag for a setting.
+func FlagName(setting *decode.Setting) string { return strings.ReplaceAll(setting.Parameter, "_", "-") }
+
+func asFlag(setting *decode.Setting, value string) string {
+	return "--" + FlagName(setting) + "=" + value
+}
 
 // regularSize returns 0 for what is not a regular file.
 func regularSize(source io.Reader) int64 {
@@ -136,61 +140,76 @@ func regularSize(source io.Reader) int64 {
 	return 0
 }
 
-type reading struct {
-	record eventfile.Record
-	err    error
+// send cuts the file into events with the parser that the server will use. For that it needs the table's columns,
+// which a dry run gives even to a write token.
+func (u *upload) send(ctx context.Context, source io.Reader, path string) error {
+	text, err := openText(source, &u.reading)
+	if err != nil {
+		return err
+	}
+	reply, err := u.dryRun(ctx, "application/json", nil)
+	if err != nil {
+		return err
+	}
+	var schema row.Schema
+	for _, column := range orZero(reply.Columns) {
+		schema.Columns = append(schema.Columns, row.Column{Name: column.Name, Type: typeNamed(column.Type)})
+	}
+	f, err := chooseFormat(u.Format, path, text, schema.Columns)
+	if err != nil {
+		return err
+	}
+	u.reading.NewParser, u.contentType = f.NewParser, f.MediaTypes[0]
+
+	pieces := make(chan decode.Piece, piecesAhead)
+	var readErr error
+	go func() {
+		defer close(pieces)
+		readErr = u.split(ctx, decode.NewDecoder(&schema), text, pieces)
+	}()
+	if err := u.sendBatches(ctx, pieces); err != nil {
+		return err
+	}
+	if readErr != nil {
+		return readErr
+	}
+	return u.flush(ctx)
 }
 
-// readAhead delivers the records after those to skip, and last of all an error, which is io.EOF at the end.
-func (u *upload) readAhead(ctx context.Context) <-chan reading {
-	readings := make(chan reading, 4)
-	go func() {
-		for count := 0; ctx.Err() == nil; count++ {
-			record, err := u.next()
-			if err == nil && count < u.Skip {
-				continue
-			} else if errors.Is(err, io.EOF) && count < u.Skip {
-				err = fmt.Errorf("--skip is %d, but the file has only %s", u.Skip, counted(count, "record"))
-			}
+// split delivers the events after those to skip.
+func (u *upload) split(ctx context.Context, decoder *decode.Decoder, text io.Reader, pieces chan<- decode.Piece) error {
+	count := 0
+	err := decoder.Split(text, u.reading, func(piece decode.Piece) error {
+		count++
+		if count > u.Skip {
 			select {
-			case readings <- reading{record, err}:
+			case pieces <- piece:
 			case <-ctx.Done():
 			}
-			if err != nil {
-				return
-			}
 		}
-	}()
-	return readings
+		return ctx.Err()
+	})
+	if err == nil && count < u.Skip {
+		return fmt.Errorf("--skip is %d, but the file has only %s", u.Skip, counted(count, "record"))
+	}
+	return err
 }
 
-func (u *upload) sendAll(ctx context.Context) (err error) {
-	if u.OnError == "skip" {
-		u.query.Set("on_error", "skip")
-	}
-	readings := u.readAhead(ctx)
+// sendBatches sends each batch that fills or falls due, until pieces is closed.
+func (u *upload) sendBatches(ctx context.Context, pieces <-chan decode.Piece) (err error) {
 	var due <-chan time.Time
-	for u.batch.reset(u.header); err == nil; {
+	for err == nil {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-due:
 			err = u.flush(ctx)
-		case read := <-readings:
-			if errors.Is(read.err, io.EOF) {
-				return u.flush(ctx)
-			} else if read.err != nil {
-				return read.err
+		case piece, more := <-pieces:
+			if !more {
+				return nil
 			}
-			if !u.batch.fits(read.record) {
-				if err = u.flush(ctx); err != nil {
-					return err
-				}
-			}
-			u.batch.add(read.record)
-			if u.batch.size() == u.Batch {
-				err = u.flush(ctx)
-			} else if u.live && u.batch.size() == 1 {
+			err = u.add(ctx, piece)
+			if u.live && u.batch.records == 1 {
 				due = time.After(pipeDelay)
 			}
 		}

@@ -1,45 +1,58 @@
 package cli
 
 import (
-	"bytes"
-	"cmp"
-	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
-	"time"
+
+	"github.com/joinery/joinery/api/client"
+	"github.com/joinery/joinery/row"
 )
 
-const (
-	firstPause, longestPause = 250 * time.Millisecond, 5 * time.Second
-	longestRetryAfter        = time.Hour
-	maxProblemBytes          = 64 << 10
-)
-
-// Remote is a running server.
+// Remote is a running server, as the flags name it.
 type Remote struct{ URL, Token string }
 
-// A redirect is not followed, since it would turn a POST into a GET.
-var remoteClient = http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-
-// refused is a reply other than 200.
-type refused struct {
-	Code, Detail, Field string
-	Line, Column        int
-
-	status     int
-	retryAfter time.Duration
+// connection is a client of a Remote that words its failures for a terminal.
+type connection struct {
+	client.ClientInterface
+	base     *url.URL
+	hasToken bool
 }
 
-func (r *refused) Error() string { return printable(r.Detail) }
+// connect checks the flags, but sends nothing. A nil transport is the default one.
+func (r Remote) connect(transport http.RoundTripper) (*connection, error) {
+	address := strings.TrimRight(r.URL, "/")
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	token := strings.TrimSpace(r.Token)
+	if !isVisibleASCII(token) {
+		return nil, errors.New("--token must be printable ASCII with no space")
+	}
+	// A redirect is not followed, since it would turn a POST into a GET.
+	doer := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	api, err := client.New(address, client.WithHTTPClient(doer), client.WithToken(token))
+	base, _ := url.Parse(address) // New has checked it
+	if err != nil || base.Hostname() == "" || base.RawQuery+base.Fragment != "" {
+		return nil, errors.New("--url, or $JOINERY_URL, must be the server's URL, such as http://" + DefaultAddress)
+	}
+	return &connection{api, base, token != ""}, nil
+}
+
+func isVisibleASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+// refused is a reply other than 2xx.
+type refused struct{ *client.Problem }
+
+func (r refused) Error() string { return printable(r.Detail) }
 
 // unanswered is a request that got no whole reply.
 type unanswered struct {
@@ -60,62 +73,46 @@ func (u *unanswered) unsent() bool {
 	return ok && failure.Op == "dial"
 }
 
-func (r Remote) base() (*url.URL, error) {
-	address := strings.TrimRight(r.URL, "/")
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	base, err := url.Parse(address)
-	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" || base.RawQuery+base.Fragment != "" {
-		return nil, errors.New("--url, or $JOINERY_URL, must be the server's URL, such as http://" + DefaultAddress)
-	}
-	return base, nil
-}
+var errNotJoinery = errors.New("the reply is not Joinery's; check --url")
 
-// open returns the body of a 200 reply. header holds names and values in turn, and an empty value is left out.
-func (r Remote) open(ctx context.Context, method, path string, body []byte, header ...string) (*http.Response, error) {
-	base, err := r.base()
-	if err != nil {
-		return nil, err
+// explain turns an error from the client into a refused, an *unanswered, or a fault in the use of HTTPS.
+func (c *connection) explain(err error) error {
+	if problem, ok := errors.AsType[*client.Problem](err); ok {
+		return refused{c.reword(*problem)}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, base.String()+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err
 	}
-	if token := strings.TrimSpace(r.Token); !isVisibleASCII(token) {
-		return nil, errors.New("--token must be printable ASCII with no space")
-	} else if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	for i := 0; i < len(header); i += 2 {
-		if header[i+1] != "" {
-			request.Header.Set(header[i], header[i+1])
-		}
-	}
-	reply, err := remoteClient.Do(request)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
-		return nil, fmt.Errorf("cannot use HTTPS with %s: %s", base.Host, printable(errors.Unwrap(err).Error()))
-	} else if err != nil {
-		return nil, &unanswered{base.Host, cmp.Or(errors.Unwrap(err), err)}
+		return fmt.Errorf("cannot use HTTPS with %s: %s", c.base.Host, printable(err.Error()))
 	}
-	if reply.StatusCode != http.StatusOK {
-		defer reply.Body.Close()
-		return nil, r.refusalOf(reply)
-	}
-	return reply, nil
+	return &unanswered{c.base.Host, err}
 }
 
-// post reads a JSON reply of up to limit bytes into answer.
-func (r Remote) post(ctx context.Context, path string, body []byte, answer any, limit int64, header ...string) error {
-	reply, err := r.open(ctx, http.MethodPost, path, body, header...)
-	if err != nil {
-		return err
+// reword says which flag to check after a missing token, or a reply that did not come from Joinery.
+func (c *connection) reword(problem client.Problem) *client.Problem {
+	answered := fmt.Sprintf("the server answered %d %s", problem.Status, problem.Title)
+	switch {
+	case problem.Status == http.StatusUnauthorized && !c.hasToken:
+		problem.Detail = "the server needs a token; give it with --token or $JOINERY_TOKEN"
+	case problem.Code != "":
+	case problem.Status == http.StatusBadRequest && c.base.Scheme == "http":
+		problem.Detail = "the server answered 400; check --url, which may need https://"
+	case problem.Status < http.StatusInternalServerError:
+		problem.Detail = answered + "; check --url"
+	default:
+		problem.Detail = answered
 	}
+	return &problem
+}
+
+// readJSON reads a reply of up to limit bytes into answer.
+func (c *connection) readJSON(reply *http.Response, answer any, limit int64) error {
 	defer reply.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(reply.Body, limit+1))
 	switch {
 	case err != nil:
-		return &unanswered{reply.Request.URL.Host, err}
+		return c.explain(err)
 	case int64(len(text)) > limit:
 		return fmt.Errorf("the request succeeded, but its reply is over the limit of %d MiB", limit>>20)
 	case json.Unmarshal(text, answer) != nil:
@@ -124,58 +121,45 @@ func (r Remote) post(ctx context.Context, path string, body []byte, answer any, 
 	return nil
 }
 
-var errNotJoinery = errors.New("the reply is not Joinery's; check --url")
-
-func (r Remote) refusalOf(reply *http.Response) *refused {
-	problem := &refused{status: reply.StatusCode}
-	_ = json.NewDecoder(io.LimitReader(reply.Body, maxProblemBytes)).Decode(problem) // a proxy's page has no detail
-	switch {
-	case problem.status == http.StatusUnauthorized && r.Token == "":
-		problem.Detail = "the server needs a token; give it with --token or $JOINERY_TOKEN"
-	case problem.Detail == "" && problem.status == http.StatusBadRequest && reply.TLS == nil:
-		problem.Detail = "the server answered 400; check --url, which may need https://"
-	case problem.Detail == "" && problem.status < http.StatusInternalServerError:
-		problem.Detail = "the server answered " + reply.Status + "; check --url"
-	case problem.Detail == "":
-		problem.Detail = "the server answered " + reply.Status
-	}
-	after := reply.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil {
-		problem.retryAfter = time.Duration(seconds) * time.Second
-	} else if when, err := http.ParseTime(after); err == nil {
-		problem.retryAfter = time.Until(when)
-	}
-	return problem
-}
-
-func isVisibleASCII(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
-}
-
-// retryPause returns how long to wait after a failure, and whether it may pass at all. Until a server has been
-// reached, finding none is taken for a wrong URL.
-func retryPause(err error, failures int, reached bool) (time.Duration, bool) {
-	pause := min(firstPause<<min(failures, 8), longestPause)
-	pause -= rand.N(pause / 4)
+// mayPass reports whether a failure is worth another attempt. Until a server has been reached, finding none is taken
+// for a wrong URL.
+func mayPass(err error, reached bool) bool {
 	if cut, ok := errors.AsType[*unanswered](err); ok {
-		return pause, reached || !cut.unsent()
+		return reached || !cut.unsent()
 	}
-	if problem, ok := errors.AsType[*refused](err); ok {
-		switch problem.status {
-		case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusBadGateway,
-			http.StatusServiceUnavailable, http.StatusGatewayTimeout, http.StatusInsufficientStorage:
-			return max(pause, min(problem.retryAfter, longestRetryAfter)), true
-		}
-	}
-	return 0, false
-}
-
-// sleep reports whether it lasted, rather than ctx ending it.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
+	switch statusOf(err) {
+	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusBadGateway,
+		http.StatusServiceUnavailable, http.StatusGatewayTimeout, http.StatusInsufficientStorage:
 		return true
 	}
+	return false
+}
+
+// statusOf returns the HTTP status of a refusal, and 0 for any other error.
+func statusOf(err error) int {
+	if problem, ok := errors.AsType[refused](err); ok {
+		return problem.Status
+	}
+	return 0
+}
+
+// orZero returns the value of one of the client's optional fields.
+func orZero[T any](optional *T) (value T) {
+	if optional != nil {
+		value = *optional
+	}
+	return value
+}
+
+// typeNamed reads a type as the API spells it. A nested one is taken as STRING, since the commands treat it as text.
+func typeNamed(text string) row.Type {
+	name, arguments, _ := strings.Cut(strings.TrimSuffix(text, " NOT NULL"), "(")
+	for kind := row.KindBoolean; !kind.IsNested(); kind++ {
+		if name == kind.String() {
+			t := row.Type{Kind: kind}
+			_, _ = fmt.Sscanf(arguments, "%d, %d", &t.Precision, &t.Scale) // either may be absent
+			return t
+		}
+	}
+	return row.StringType
 }

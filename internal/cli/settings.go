@@ -5,20 +5,15 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"runtime"
 	"runtime/debug"
 	"strconv"
-	"strings"
+
+	"github.com/joinery/joinery/internal/bytesize"
 )
 
 // Size is a number of bytes, written like 256MB. A KB is 1,024 bytes, as in Flink.
 type Size int64
-
-var sizeShifts = map[string]int{
-	"": 0, "B": 0, "K": 10, "KB": 10, "KIB": 10, "M": 20, "MB": 20, "MIB": 20,
-	"G": 30, "GB": 30, "GIB": 30, "T": 40, "TB": 40, "TIB": 40,
-}
 
 // Type implements pflag.Value.
 func (*Size) Type() string { return "size" }
@@ -32,12 +27,8 @@ func (s *Size) String() string {
 
 // Set implements pflag.Value.
 func (s *Size) Set(text string) error {
-	written := strings.ToUpper(strings.TrimSpace(text))
-	unit := strings.TrimLeft(written, "0123456789.")
-	number, err := strconv.ParseFloat(strings.TrimSuffix(written, unit), 64)
-	shift, known := sizeShifts[strings.TrimSpace(unit)]
-	bytes := math.Ldexp(number, shift)
-	if err != nil || !known || bytes >= math.MaxInt64 {
+	bytes, ok := bytesize.Parse(text)
+	if !ok {
 		return fmt.Errorf("%q is not a size; write it like 256MB or 1.5GB", text)
 	}
 	*s = Size(bytes)

@@ -11,7 +11,8 @@ import (
 	"github.com/rivo/uniseg"
 	"github.com/tidwall/gjson"
 
-	"github.com/joinery/joinery/internal/eventfile"
+	"github.com/joinery/joinery/internal/format"
+	"github.com/joinery/joinery/internal/format/decode"
 	"github.com/joinery/joinery/row"
 )
 
@@ -29,7 +30,7 @@ type SQL struct {
 	Output  string   // table or json
 	History string   // the shell's file; empty for the default, or "none"
 
-	keepsSettings bool
+	server *connection
 }
 
 type sqlResult struct {
@@ -44,13 +45,18 @@ func (s SQL) Run(ctx context.Context) error {
 	if err := checkChoice("output", s.Output, "table", "json"); err != nil {
 		return err
 	}
+	server, err := s.connect(nil)
+	if err != nil {
+		return err
+	}
+	s.server = server
 	switch {
 	case len(s.Scripts) > 0:
-		return s.execute(ctx, nil, joinScripts(s.Scripts))
+		return s.execute(ctx, nil, joinScripts(s.Scripts), false)
 	case isTerminal(s.In):
 		return s.runShell(ctx)
 	}
-	text, err := eventfile.Open(interruptible(ctx, s.In), nil)
+	text, err := openText(interruptible(ctx, s.In), &decode.Settings{Spell: format.AsOptions(nil)})
 	if err != nil {
 		return err
 	}
@@ -58,7 +64,7 @@ func (s SQL) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the script: %w", err)
 	}
-	return s.execute(ctx, nil, string(script))
+	return s.execute(ctx, nil, string(script), false)
 }
 
 func joinScripts(scripts []string) string {
@@ -73,7 +79,7 @@ func joinScripts(scripts []string) string {
 }
 
 // execute runs a script after settings, which are SET statements of one line each, and prints its results.
-func (s SQL) execute(ctx context.Context, settings []string, script string) error {
+func (s SQL) execute(ctx context.Context, settings []string, script string, inShell bool) error {
 	if len(script) > maxScriptBytes {
 		return fmt.Errorf("the script is over the limit of %d MiB; split it, or send rows with joinery post", maxScriptBytes>>20)
 	} else if strings.TrimSpace(script) == "" {
@@ -81,9 +87,18 @@ func (s SQL) execute(ctx context.Context, settings []string, script string) erro
 	}
 	var reply struct{ Results []sqlResult }
 	body := strings.Join(append(settings[:len(settings):len(settings)], script), ";\n")
-	err := s.post(ctx, "/v1/sql", []byte(body), &reply, maxResultBytes, "Content-Type", "text/plain")
-	if problem, ok := errors.AsType[*refused](err); ok && problem.Line > len(settings) {
-		return pointAt(script, problem.Line-len(settings), max(problem.Column, 1), problem.Detail)
+	if inShell {
+		// The server warns of a SET that ends its script, but the shell keeps that for the next. So the script ends otherwise.
+		body += "RESET"
+	}
+	response, err := s.server.RunSQLWithTextBody(ctx, body)
+	if err == nil {
+		err = s.server.readJSON(response, &reply, maxResultBytes)
+	} else {
+		err = s.server.explain(err)
+	}
+	if problem, ok := errors.AsType[refused](err); ok && orZero(problem.Line) > len(settings) {
+		return pointAt(script, *problem.Line-len(settings), max(orZero(problem.Column), 1), problem.Detail)
 	} else if cut, ok := errors.AsType[*unanswered](err); ok && !cut.unsent() {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
@@ -93,6 +108,9 @@ func (s SQL) execute(ctx context.Context, settings []string, script string) erro
 		return err
 	} else if reply.Results == nil {
 		return errNotJoinery
+	}
+	if inShell {
+		reply.Results = reply.Results[:max(len(reply.Results)-1, 0)]
 	}
 	for _, result := range reply.Results[min(len(settings), len(reply.Results)):] {
 		if err := s.print(result); err != nil {
@@ -124,9 +142,7 @@ func pointAt(script string, line, column int, detail string) error {
 
 func (s SQL) print(result sqlResult) error {
 	for _, warning := range result.Warnings {
-		if !s.keepsSettings || !strings.HasPrefix(warning, "a setting holds only for the rest of its script") {
-			fmt.Fprintln(s.Err, "warning:", printable(warning))
-		}
+		fmt.Fprintln(s.Err, "warning:", printable(warning))
 	}
 	var lines strings.Builder
 	switch {
@@ -152,12 +168,7 @@ func (s SQL) print(result sqlResult) error {
 func drawResult(out io.Writer, result sqlResult) error {
 	columns, cells := make([]row.Column, len(result.Columns)), make([]string, len(result.Columns))
 	for c, column := range result.Columns {
-		columns[c] = row.Column{Name: column.Name, Type: row.StringType}
-		for kind := row.KindTinyInt; kind.IsNumeric(); kind++ {
-			if name, _, _ := strings.Cut(strings.TrimSuffix(column.Type, " NOT NULL"), "("); name == kind.String() {
-				columns[c].Type.Kind = kind
-			}
-		}
+		columns[c] = row.Column{Name: column.Name, Type: typeNamed(column.Type)}
 	}
 	return drawTable(out, columns, len(result.Rows), func(r int) []string {
 		c := 0 // by position, since two columns may have one name

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/signal"
 	"slices"
@@ -34,12 +33,12 @@ type shell struct {
 }
 
 func (s SQL) runShell(ctx context.Context) error {
-	reply, err := s.open(ctx, http.MethodGet, "/v1/tables", nil)
+	reply, err := s.server.ListTables(ctx)
 	if err != nil {
-		return err
+		return s.server.explain(err)
 	}
 	reply.Body.Close()
-	fmt.Fprintf(s.Err, "Connected to %s. End a statement with ; or type help.\n", reply.Request.URL.Host)
+	fmt.Fprintf(s.Err, "Connected to %s. End a statement with ; or type help.\n", s.server.base.Host)
 
 	// Here Ctrl-C ends a statement, and not the program.
 	interrupts := make(chan os.Signal, 1)
@@ -48,7 +47,6 @@ func (s SQL) runShell(ctx context.Context) error {
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 
-	s.keepsSettings = true
 	sh := shell{SQL: s, prompt: plainPrompt(s.In, s.Err), history: openHistory(s.History, s.Err)}
 	if isTerminal(s.Out) && liner.TerminalSupported() {
 		editor := liner.NewLiner()
@@ -124,7 +122,7 @@ func (sh *shell) submit(ctx context.Context, script string, statements []string)
 	sh.history.add(strings.Join(statements, "; ") + ";")
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	if err := sh.execute(ctx, sh.settings, script); err != nil {
+	if err := sh.execute(ctx, sh.settings, script, true); err != nil {
 		fmt.Fprintln(sh.Err, err)
 		return
 	}

@@ -1,14 +1,18 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/joinery/joinery/internal/format/decode"
 )
 
 // Streams are a command's standard input, output and error.
@@ -50,6 +54,15 @@ func interruptible(ctx context.Context, source io.Reader) io.Reader {
 	return reader
 }
 
+// openText reads a file, which may be gzipped, as UTF-8.
+func openText(source io.Reader, settings *decode.Settings) (*bufio.Reader, error) {
+	inflated, err := decode.Inflate(source)
+	if err != nil {
+		return nil, err
+	}
+	return settings.Text(inflated)
+}
+
 // printableJSON is printable for compact JSON, whose meaning it keeps.
 func printableJSON(text string) string {
 	var shown strings.Builder
@@ -68,10 +81,8 @@ func commandsTerminal(r rune) bool {
 }
 
 func checkChoice(flag, value string, choices ...string) error {
-	for _, choice := range choices {
-		if value == choice {
-			return nil
-		}
+	if slices.Contains(choices, value) {
+		return nil
 	}
 	return fmt.Errorf("--%s must be %s, not %q", flag, strings.Join(choices, " or "), value)
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/joinery/joinery/api/client"
 )
 
 // maxHeldBytes is how much of an unfinished transaction is kept in memory. The rest waits in a temporary file.
@@ -25,6 +27,22 @@ type changePrinter struct {
 
 func newChangePrinter(streams Streams, json bool) *changePrinter {
 	return &changePrinter{Streams: streams, json: json, colour: obeysEscapes(streams.Out) && os.Getenv("NO_COLOR") == ""}
+}
+
+// take prints a transaction only at its last message, since one that is cut short is sent again whole.
+func (p *changePrinter) take(message client.Message) error {
+	if message.First {
+		p.discard()
+	}
+	if len(message.Data) > 0 {
+		if err := p.add(string(message.Data)); err != nil {
+			return err
+		}
+	}
+	if message.Cursor == "" {
+		return nil
+	}
+	return p.commit()
 }
 
 func (p *changePrinter) add(message string) error {

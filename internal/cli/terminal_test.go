@@ -25,15 +25,6 @@ func TestAStatementEndsOnlyAtItsOwnSemicolon(t *testing.T) {
 	}
 }
 
-func TestRetryAfterSetsThePause(t *testing.T) {
-	for _, after := range []string{"120", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)} {
-		problem := Remote{}.refusalOf(&http.Response{StatusCode: 503, Header: http.Header{"Retry-After": {after}}, Body: http.NoBody})
-		if pause, passing := retryPause(problem, 0, true); !passing || pause < 2*time.Minute {
-			t.Errorf("Retry-After: %s gave %s, %v", after, pause, passing)
-		}
-	}
-}
-
 func TestTheBarShowsWhatIsLeft(t *testing.T) {
 	if got, want := progressLine(500, 25, 100, 10*time.Second), "[======                  ]  25%  500 events  50/s  30s left"; got != want {
 		t.Errorf("got %q", got)
@@ -46,7 +37,7 @@ func TestTailPrintsACutTransactionOnce(t *testing.T) {
 	var connections atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
-		switch fmt.Sprint(connections.Add(1), r.Header.Get("Last-Event-ID")) {
+		switch fmt.Sprint(connections.Add(1), r.URL.Query().Get("from")) {
 		case "1":
 			fmt.Fprint(w, "id: one\n"+`data: {"seq":1,"reset":true,"changes":[]}`+"\n\n"+half+"id: two\ndata: {")
 		case "2one":

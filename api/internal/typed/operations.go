@@ -66,7 +66,9 @@ func (b *builder) addPosts(m *model, models map[string]*model) {
 		events := object{{"application/json", object{{"schema", object{{"type", "array"}, {"items", ref(m.rowName)}}}}}}
 		return b.operation("/v1/tables/{name}/events/{view}", "post", id, summary).with(events, "requestBody", "content")
 	}
-	b.addPath(m.route("events"), "post", post("postTo"+m.stem, "Post events to "+m.title()))
+	plain := post("postTo"+m.stem, "Post events to "+m.title())
+	dryRun := object{{"$ref", "#/components/parameters/DryRun"}}
+	b.addPath(m.route("events"), "post", plain.with(append(plain.get("parameters").([]any), dryRun), "parameters"))
 	for _, name := range m.Feeds {
 		view := models[name]
 		if view.reply == nil {
