@@ -22,7 +22,7 @@ func (d *Draft) pinLookups(q *catalog.Relation, step func()) {
 	if !d.exclusive && flow.Pinned == nil {
 		// A step changes state and cannot be run again, so its keys are found and fetched first.
 		gate.RLock()
-		for flow.Remote.Converges() && !flow.Remote.Try(func() { q.Program.Rehearse(&flow.Tx) }) {
+		for flow.Remote.Converges() && !flow.Remote.Try(func() { q.Program.Rehearse(&flow.ApplyContext) }) {
 			gate.RUnlock()
 			flow.Remote.Fetch(d.Context)
 			gate.RLock()
@@ -125,7 +125,7 @@ func (d *Draft) Evaluate(r *catalog.Relation, timeout time.Duration, emit operat
 		d.Context, flow.Pinned, flow.Failures = outer, nil, commit.FailureList{}
 	}()
 	var err error
-	if r.UpdatedBy() == "" {
+	if r.Updates().AppendOnly() {
 		err = d.backfill(r, emit, func() bool { return len(flow.Failures.List) > 0 || enough() })
 	} else if err = d.backfill(r, func(*row.Batch) {}, nil); err == nil {
 		rd := d.reading(r)

@@ -74,7 +74,7 @@ func (d *Draft) carryHeld(r, previous, input *catalog.Relation, held *operator.R
 	defer rd.Close()
 	var rows read.Collector
 	rows.Batch.Reset(held.Width)
-	held.HeldRows(&rd.Tx, func(b *row.Batch) {
+	held.HeldRows(&rd.ReadContext, func(b *row.Batch) {
 		commit.EachRow(rows.Add)(b)
 		if rows.Batch.Len() >= operator.BatchRows {
 			d.insertAndForget(r, input, &rows.Batch)

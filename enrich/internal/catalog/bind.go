@@ -78,9 +78,9 @@ func (r *Relation) Complete(previous *Relation) {
 			columns[i].Role = role
 		}
 	}
-	r.Source = plan.Source{ID: r.ID, Name: r.Name, Stored: r.Stored, Columns: columns, UpdatedBy: r.UpdatedBy(), Watermark: r.Source.Watermark}
+	r.Source = plan.Source{ID: r.ID, Name: r.Name, Stored: r.Stored, Columns: columns, Updates: r.Updates(), Watermark: r.Source.Watermark}
 	if r.Rows != nil {
-		r.Source.Counts, r.Source.Static = &r.Runtime.Lookups, r.UpdatedBy() == ""
+		r.Source.Counts, r.Source.Static = &r.Runtime.Lookups, r.Updates().AppendOnly()
 		if r.Stored.Keyed() {
 			r.Source.Primary = operator.PrimaryIndex{Rows: r.Rows}
 		}

@@ -133,6 +133,6 @@ func (r *Relation) seesTheSameAs(previous *Relation) bool {
 		r.Statement.SQL == previous.Statement.SQL && r.Statement.Zone == previous.Statement.Zone && slices.Equal(r.Statement.Names, previous.Statement.Names) &&
 		slices.Equal(r.Statement.Layout, previous.Statement.Layout) &&
 		slices.EqualFunc(r.Query.Sources, previous.Query.Sources, func(a, b *plan.Source) bool {
-			return a.UpdatedBy == b.UpdatedBy && slices.EqualFunc(a.Columns, b.Columns, sameColumn)
+			return a.Updates == b.Updates && slices.EqualFunc(a.Columns, b.Columns, sameColumn)
 		})
 }

@@ -39,20 +39,20 @@ type Relation struct {
 }
 
 // IsLogged reports whether r's rows are the records of its channel, which only ever grow.
-func (r *Relation) IsLogged() bool { return r.Rows == nil && r.UpdatedBy() == "" }
+func (r *Relation) IsLogged() bool { return r.Rows == nil && r.Updates().AppendOnly() }
 
-func (r *Relation) UpdatedBy() string {
+func (r *Relation) Updates() plan.Updates {
 	switch {
 	case r.Query != nil:
-		return r.Query.UpdatedBy
+		return r.Query.Updates
 	case r.Rows == nil, r.Kind == Dimension && r.Link.Schedule.Never:
-		return ""
+		return plan.Updates{}
 	case r.Kind == Dimension:
-		return "the refreshed table " + r.Name
+		return plan.UpdatedBy("the refreshed table " + r.Name)
 	case r.Kind == System || r.Link.Source != nil:
-		return "the table " + r.Name
+		return plan.UpdatedBy("the table " + r.Name)
 	}
-	return "the pushed table " + r.Name
+	return plan.UpdatedBy("the pushed table " + r.Name)
 }
 
 func (r *Relation) Maps() []*store.Map {

@@ -14,12 +14,12 @@ import (
 // A Flow carries changes from one table through the queries that read it, and holds the buffers for that. The methods
 // that need the live state take a WriteTx. The others may also run ahead of the commit, or on state that is built aside.
 type Flow struct {
-	operator.Tx
+	operator.ApplyContext
 	Db       *DB
 	Time     int64
 	Changed  []Changes
 	Netter   *change.Netter
-	pairer   change.Pairer
+	output   operator.Output
 	Failures FailureList
 	running  *catalog.Relation
 
@@ -43,7 +43,7 @@ func (db *DB) NewFlow() *Flow {
 	flow, _ := db.flows.Get().(*Flow)
 	if flow == nil {
 		flow = &Flow{Db: db, Netter: db.scratch.NewNetter()}
-		flow.Inputs = flow
+		flow.Inputs, flow.output.Netter = flow, flow.Netter
 		flow.Fail = func(f operator.Failure) { flow.Failures.Add(flow.running, f) }
 	}
 	flow.At(db.Now())
@@ -60,7 +60,7 @@ func (flow *Flow) Clear() {
 		flow.Recycle(c.own)
 	}
 	clear(flow.Changed)
-	flow.Changed, flow.First, flow.Posted.Relation = flow.Changed[:0], false, 0
+	flow.Changed, flow.First, flow.Versions.Relation = flow.Changed[:0], false, 0
 	flow.Unstage()
 }
 
@@ -110,21 +110,25 @@ func (flow *Flow) HasChanges(id uint64) bool {
 	return c != nil && (c.Batch != nil || c.Set.Len() > 0 || c.Forgotten != nil)
 }
 
-// Changes implements operator.Inputs.
+// Changes implements operator.ChangeSource.
 func (flow *Flow) Changes(id uint64, emit operator.Emit) {
-	c := flow.ChangesOf(id)
-	if c == nil || (flow.Forgetting && c.Forgotten == nil) {
-		return
+	switch c := flow.ChangesOf(id); {
+	case c == nil:
+	case c.Batch == nil:
+		flow.emitSet(c, cmp.Or(c.own, c.Set), emit)
+	case c.Batch.Len() > 0:
+		emit(c.Batch)
 	}
-	set := cmp.Or(c.own, c.Set)
-	if flow.Forgetting {
-		set = c.Forgotten
-	} else if c.Batch != nil {
-		if c.Batch.Len() > 0 {
-			emit(c.Batch)
-		}
-		return
+}
+
+// Forgotten implements operator.ChangeSource.
+func (flow *Flow) Forgotten(id uint64, emit operator.Emit) {
+	if c := flow.ChangesOf(id); c != nil && c.Forgotten != nil {
+		flow.emitSet(c, c.Forgotten, emit)
 	}
+}
+
+func (flow *Flow) emitSet(c *Changes, set *change.Set, emit operator.Emit) {
 	batch := flow.Batch(len(c.Relation.Stored.Columns))
 	set.Blocks(func(b change.Block, _ int64, _ bool) bool {
 		EmitBlock(b, batch, emit)
@@ -140,9 +144,6 @@ func EmitBlock(b change.Block, batch *row.Batch, emit operator.Emit) {
 		emit(batch)
 	}
 }
-
-// Rows implements operator.Inputs. A transaction reads only changes.
-func (flow *Flow) Rows(uint64, operator.Emit) { panic("enrich: a transaction was asked for rows") }
 
 // AppendEvents adds a stream's events.
 func (flow *Flow) AppendEvents(stream *catalog.Relation, events *row.Batch) {
@@ -160,7 +161,7 @@ func (flow *Flow) Prepare(queries []*catalog.Relation) {
 		}
 		for _, stage := range q.Program.Stages {
 			if flow.HasChanges(stage.Relation) {
-				stage.Prepare(&flow.Tx)
+				stage.Prepare(&flow.ApplyContext)
 			}
 		}
 	}
@@ -178,48 +179,17 @@ func (flow *Flow) Propagate(queries []*catalog.Relation) {
 func (flow *Flow) RunQuery(q *catalog.Relation) {
 	forgotten, out := flow.RunForgetting(q), flow.OutputOf(q)
 	if !flow.Expiring {
-		flow.runInto(q, out)
+		flow.running = q
+		q.Program.Collect(&flow.ApplyContext, &flow.output, out)
 	}
 	if forgotten != nil {
 		flow.addForgotten(flow.ChangesOf(q.ID), forgotten)
 	}
 }
 
-// runInto adds a query's net changes to out.
-func (flow *Flow) runInto(q *catalog.Relation, out *change.Set) {
-	flow.Direct = out
-	defer func() { flow.Direct = nil }()
-	if q.UpdatedBy() == "" {
-		flow.ApplyQuery(q, out.Insert)
-		return
-	}
-	flow.Netter.Begin(q.Query.Schema.Key)
-	flow.pairer.Begin(out, q.Query.Schema.Key)
-	flow.Repeats = false
-	onlyInserts := true
-	flow.ApplyQuery(q, func(b *row.Batch) {
-		if q.Program.Paired && !flow.Repeats {
-			flow.pairer.AddBatch(b)
-			return
-		}
-		// Insertions alone are net as they are, and they are all that most events cause in a join.
-		if onlyInserts && slices.Min(b.Weights) < 0 {
-			onlyInserts, flow.Direct = false, nil
-			flow.Netter.TakeBack(out, b.Width)
-		}
-		if onlyInserts {
-			out.Insert(b)
-		} else {
-			flow.Netter.AddBatch(b)
-		}
-	})
-	flow.pairer.Finish()
-	flow.Netter.Finish(out)
-}
-
 func (flow *Flow) ApplyQuery(q *catalog.Relation, emit operator.Emit) {
 	flow.running = q
-	q.Program.Apply(&flow.Tx, emit)
+	q.Program.Apply(&flow.ApplyContext, emit)
 }
 
 // Finish takes a table's changes through every query, records the rows that failed, and logs it all.

@@ -164,7 +164,7 @@ func (db *DB) CommitProgress(id uint64, report *connector.Partitions, force bool
 	silence := &operator.Progress{Count: len(report.Names), Heard: report.Busy, Ended: report.Ended, Listened: report.Listened.Microseconds()}
 	heeds := func(q *catalog.Relation) bool {
 		clock := q.Program.Timeline.ClockOf(id)
-		return clock != nil && clock.Heeds(&flow.Tx, silence)
+		return clock != nil && clock.Heeds(&flow.Env, silence)
 	}
 	queries := c.Routes[id].Queries
 	seq = db.Write(func(tx *WriteTx) {

@@ -67,7 +67,7 @@ func (flow *Flow) Upsert(table *catalog.Relation, rows *row.Batch, removeAll boo
 		}
 	}
 	if flow.versions.Len() > 0 {
-		flow.Posted.Relation, flow.Posted.Rows = table.ID, &flow.versions
+		flow.Versions.Relation, flow.Versions.Rows = table.ID, &flow.versions
 	}
 	flow.Release(before)
 	flow.Netter.Finish(flow.OutputOf(table))

@@ -6,6 +6,8 @@
 package expr
 
 import (
+	"fmt"
+	"io"
 	"slices"
 
 	"github.com/joinery/joinery/row"
@@ -134,6 +136,19 @@ func (e *Expr) Equal(other *Expr) bool {
 		return e.op == other.op && collationName(e.collation) == collationName(other.collation) &&
 			slices.EqualFunc(e.args, other.args, (*Expr).Equal)
 	}
+}
+
+// WriteIdentity writes bytes that are the same for expressions that are Equal, and differ for others.
+func (e *Expr) WriteIdentity(w io.Writer) {
+	if e.form == formConstant {
+		fmt.Fprintf(w, "(%q %x)", e.typ, row.AppendValue(nil, e.value))
+		return
+	}
+	fmt.Fprintf(w, "(%q %d %d %q %q", e.typ, e.form, e.index, e.op, collationName(e.collation))
+	for _, arg := range e.args {
+		arg.WriteIdentity(w)
+	}
+	fmt.Fprint(w, ")")
 }
 
 func collationName(c *row.Collation) string {

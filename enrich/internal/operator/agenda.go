@@ -39,13 +39,13 @@ func (l *Lists) add(key, entries []byte) (first bool) {
 }
 
 // take removes a key's entries and visits them. Their memory stays valid, and visit may add to any other key.
-func (l *Lists) take(tx *Tx, key []byte, visit func(encoded []byte, weight int64)) {
+func (l *Lists) take(env *Env, key []byte, visit func(encoded []byte, weight int64)) {
 	remove := func(key []byte) []byte {
 		entry := l.Pages.Entry(key)
 		if entry.Value() == nil {
 			return nil
 		}
-		held := tx.Arena.Copy(entry.Value()).Bytes()
+		held := env.Arena.Copy(entry.Value()).Bytes()
 		entry.Delete()
 		return held
 	}
@@ -131,7 +131,7 @@ func (a *Agenda) reached() int64 {
 
 // Output returns the watermark of the operator's rows, which may be delay older than its input's.
 func (a *Agenda) Output(delay int64) Watermark {
-	return func(tx *Tx) (int64, bool) {
+	return func(tx *ApplyContext) (int64, bool) {
 		mark, idle := a.Input(tx)
 		return max(mark, a.reached()) - delay, idle
 	}
@@ -186,7 +186,7 @@ func (a *Agenda) next() (time int64, pending bool) {
 
 // advance moves to the input's watermark and fires what is due, in order of time and then of arrival. It calls done, if
 // set, after the last entry of each time. Either may add entries for later times.
-func (a *Agenda) advance(tx *Tx, fire func(time int64, encoded []byte, weight int64), done func(time int64)) {
+func (a *Agenda) advance(tx *ApplyContext, fire func(time int64, encoded []byte, weight int64), done func(time int64)) {
 	if tx.Forgetting {
 		return
 	}
@@ -201,7 +201,7 @@ func (a *Agenda) advance(tx *Tx, fire func(time int64, encoded []byte, weight in
 	for time, pending := a.next(); pending && time <= a.mark; time, pending = a.next() {
 		a.setBit(time, false)
 		copy(key[:], a.timeKey(time))
-		a.Entries.take(tx, key[:], func(encoded []byte, weight int64) { fire(time, encoded, weight) })
+		a.Entries.take(&tx.Env, key[:], func(encoded []byte, weight int64) { fire(time, encoded, weight) })
 		if done != nil {
 			done(time)
 		}

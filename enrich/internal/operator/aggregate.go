@@ -31,7 +31,7 @@ type Aggregate struct {
 	extraSlots int
 	noteSeen   func(call int, g Group, key []byte)
 
-	// These are set if it may write to Tx.Direct.
+	// These are set if it may write to the Output directly.
 	starts  []int
 	results []row.Value
 
@@ -64,18 +64,18 @@ type Call struct {
 type Fold interface {
 	Slots() int
 	// Add takes in weight copies of a row's arguments. It must copy any text that it keeps.
-	Add(tx *Tx, g Group, slots, args []row.Value, weight int64)
+	Add(env *Env, g Group, slots, args []row.Value, weight int64)
 	Result(slots []row.Value) (row.Value, error)
 }
 
 // A settler is a Fold that leaves work from Add until the group's changes are all in.
 type settler interface {
-	settle(tx *Tx, g Group, slots []row.Value)
+	settle(env *Env, g Group, slots []row.Value)
 }
 
 // A bulkFold is a Fold that is common enough to be worth a loop of its own.
 type bulkFold interface {
-	addAll(tx *Tx, rows foldRows)
+	addAll(env *Env, rows foldRows)
 }
 
 // foldRows is input rows from start on, each with its group, and the fold's slots at intervals of width.
@@ -111,7 +111,7 @@ func (a *Aggregate) width() int {
 }
 
 // Apply implements Operator.
-func (a *Aggregate) Apply(tx *Tx, emit Emit) {
+func (a *Aggregate) Apply(tx *ApplyContext, emit Emit) {
 	width := a.width()
 	if tx.First && len(a.Key) == 0 {
 		a.touched.Add(nil)
@@ -123,9 +123,9 @@ func (a *Aggregate) Apply(tx *Tx, emit Emit) {
 			return
 		}
 		for start := 0; start < in.Len(); start += BatchRows {
-			a.fold(tx, in, start, min(start+BatchRows, in.Len()), width)
+			a.fold(&tx.Env, in, start, min(start+BatchRows, in.Len()), width)
 			if a.touched.Len() >= maxTouched {
-				tx.Repeats = true
+				tx.output.unpair()
 				a.emitTouched(tx, width, emit)
 			}
 		}
@@ -161,7 +161,7 @@ func (a *Aggregate) load(first, width int) {
 	a.earlier = append(a.earlier, a.slots[first*width:]...)
 }
 
-func (a *Aggregate) fold(tx *Tx, in *row.Batch, start, end, width int) {
+func (a *Aggregate) fold(env *Env, in *row.Batch, start, end, width int) {
 	known := a.touched.Len()
 	a.keys.fill(in, start, end, a.Key)
 	a.ofRow = a.touched.AddAll(a.keys.bytes, a.keys.ends, a.ofRow[:0])
@@ -174,7 +174,7 @@ func (a *Aggregate) fold(tx *Tx, in *row.Batch, start, end, width int) {
 		call := &a.Calls[c]
 		slots := call.Fold.Slots()
 		if bulk, ok := call.Fold.(bulkFold); ok && call.Filter < 0 && call.Seen == nil {
-			bulk.addAll(tx, foldRows{in, start, call.Args, a.ofRow, a.slots[offset:], width})
+			bulk.addAll(env, foldRows{in, start, call.Args, a.ofRow, a.slots[offset:], width})
 			offset += slots
 			continue
 		}
@@ -190,7 +190,7 @@ func (a *Aggregate) fold(tx *Tx, in *row.Batch, start, end, width int) {
 					continue
 				}
 			}
-			call.Fold.Add(tx, group, a.slots[int(g)*width+offset:][:slots], args, weight)
+			call.Fold.Add(env, group, a.slots[int(g)*width+offset:][:slots], args, weight)
 		}
 		offset += slots
 	}
@@ -237,13 +237,13 @@ func countOf(stored []byte) int64 {
 	return count
 }
 
-func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
+func (a *Aggregate) emitTouched(tx *ApplyContext, width int, emit Emit) {
 	if a.touched.Len() == 0 {
 		return
 	}
-	a.settle(tx, width)
+	a.settle(&tx.Env, width)
 	out, global := tx.Batch(len(a.Key)+len(a.Calls)), len(a.Key) == 0
-	grouping, direct := tx.Batch(len(a.Key)), a.starts != nil && tx.Direct != nil && !tx.Repeats
+	grouping, direct := tx.Batch(len(a.Key)), tx.output.pairs()
 	grouping.Add(1)
 	defer tx.Release(grouping)
 	for g := range a.touched.Len() {
@@ -253,7 +253,7 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 		if a.Idle != nil {
 			exists = exists || now[width-slotKept].Bool()
 			if exists {
-				a.noteActive(tx, key, now)
+				a.noteActive(&tx.Env, key, now)
 			}
 		}
 		if slices.EqualFunc(now, before, row.Value.Same) {
@@ -263,15 +263,15 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 		unchanged := a.Idle != nil && existed && exists && slices.EqualFunc(now[1:width-slotQueued], before[1:width-slotQueued], row.Value.Same)
 		switch {
 		case unchanged:
-		case direct:
-			a.writeDirect(tx, key, onlyIf(existed, before), onlyIf(exists, now))
+		case direct != nil && a.starts != nil:
+			a.writeDirect(&tx.Env, direct, key, onlyIf(existed, before), onlyIf(exists, now))
 		default:
 			row.DecodeRow(grouping.Values, key)
 			if existed {
-				a.result(tx, grouping.Values, before, -1, out)
+				a.result(&tx.Env, grouping.Values, before, -1, out)
 			}
 			if exists {
-				a.result(tx, grouping.Values, now, 1, out)
+				a.result(&tx.Env, grouping.Values, now, 1, out)
 			}
 		}
 		if exists {
@@ -281,8 +281,7 @@ func (a *Aggregate) emitTouched(tx *Tx, width int, emit Emit) {
 		}
 		flushIfFull(out, emit)
 	}
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 	a.storeTouched()
 }
 
@@ -313,28 +312,28 @@ func (a *Aggregate) storeTouched() {
 	a.slots, a.earlier, a.loaded, a.places = a.slots[:0], a.earlier[:0], a.loaded[:0], a.places[:0]
 }
 
-func (a *Aggregate) settle(tx *Tx, width int) {
+func (a *Aggregate) settle(env *Env, width int) {
 	offset := 1
 	for _, call := range a.Calls {
 		s, settles := call.Fold.(settler)
 		for g := 0; settles && g < a.touched.Len(); g++ {
-			s.settle(tx, Group{&a.touched, g}, a.slots[g*width+offset:][:call.Fold.Slots()])
+			s.settle(env, Group{&a.touched, g}, a.slots[g*width+offset:][:call.Fold.Slots()])
 		}
 		offset += call.Fold.Slots()
 	}
 }
 
-func (a *Aggregate) settleGroup(tx *Tx, g, width int) {
+func (a *Aggregate) settleGroup(env *Env, g, width int) {
 	slots := a.slots[g*width+1:]
 	for _, call := range a.Calls {
 		if s, settles := call.Fold.(settler); settles {
-			s.settle(tx, Group{&a.touched, g}, slots[:call.Fold.Slots()])
+			s.settle(env, Group{&a.touched, g}, slots[:call.Fold.Slots()])
 		}
 		slots = slots[call.Fold.Slots():]
 	}
 }
 
-func (a *Aggregate) result(tx *Tx, grouping, slots []row.Value, weight int64, out *row.Batch) {
+func (a *Aggregate) result(env *Env, grouping, slots []row.Value, weight int64, out *row.Batch) {
 	values := out.Add(weight)
 	if len(grouping) == 1 { // copy would be two calls
 		values[0] = grouping[0]
@@ -344,9 +343,9 @@ func (a *Aggregate) result(tx *Tx, grouping, slots []row.Value, weight int64, ou
 	slots = slots[1:]
 	for c := range a.Calls {
 		fold := a.Calls[c].Fold
-		values[len(a.Key)+c], tx.Err = fold.Result(slots[:fold.Slots()])
-		if tx.Err != nil {
-			a.KeyShape.fail(tx, values, weight)
+		values[len(a.Key)+c], env.Err = fold.Result(slots[:fold.Slots()])
+		if env.Err != nil {
+			a.KeyShape.fail(env, values, weight)
 			out.Truncate(out.Len() - 1)
 			return
 		}
@@ -354,15 +353,15 @@ func (a *Aggregate) result(tx *Tx, grouping, slots []row.Value, weight int64, ou
 	}
 }
 
-// Rows implements Operator.
-func (a *Aggregate) Rows(tx *Tx, emit Emit) {
-	out, slots := tx.Batch(len(a.Key)+len(a.Calls)), make([]row.Value, a.width())
+// Rows implements Lister.
+func (a *Aggregate) Rows(rd *ReadContext, emit Emit) {
+	out, slots := rd.Batch(len(a.Key)+len(a.Calls)), make([]row.Value, a.width())
 	grouping := make([]row.Value, len(a.Key))
-	tx.scan(a.Groups, func(key, state []byte) {
+	rd.scan(a.Groups, func(key, state []byte) {
 		row.DecodeRow(slots, state)
 		row.DecodeRow(grouping, key)
-		a.result(tx, grouping, slots, 1, out)
+		a.result(&rd.Env, grouping, slots, 1, out)
 		flush(out, emit)
 	})
-	tx.Release(out)
+	rd.Release(out)
 }

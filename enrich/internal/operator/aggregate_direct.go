@@ -8,32 +8,32 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// writeDirect writes a group's net change to tx.Direct. Either of its states may be nil, for no result.
+// writeDirect writes a group's net change. Either of its states may be nil, for no result.
 // The key is the start of both rows as it is, so it is neither decoded nor encoded again.
-func (a *Aggregate) writeDirect(tx *Tx, key []byte, before, now []row.Value) {
+func (a *Aggregate) writeDirect(env *Env, out *change.Set, key []byte, before, now []row.Value) {
 	old, fresh := a.results[:len(a.Calls)], a.results[len(a.Calls):]
-	retracts := before != nil && a.compute(tx, key, before, -1, old)
-	inserts := now != nil && a.compute(tx, key, now, 1, fresh)
+	retracts := before != nil && a.compute(env, key, before, -1, old)
+	inserts := now != nil && a.compute(env, key, now, 1, fresh)
 	switch {
 	case retracts && inserts:
 		if !slices.EqualFunc(old, fresh, row.Value.Same) {
-			a.writeResult(tx.Direct, changelog.UpdateBefore, key, old)
-			a.writeResult(tx.Direct, changelog.UpdateAfter, key, fresh)
+			a.writeResult(out, changelog.UpdateBefore, key, old)
+			a.writeResult(out, changelog.UpdateAfter, key, fresh)
 		}
 	case retracts:
-		a.writeResult(tx.Direct, changelog.Delete, key, old)
+		a.writeResult(out, changelog.Delete, key, old)
 	case inserts:
-		a.writeResult(tx.Direct, changelog.Insert, key, fresh)
+		a.writeResult(out, changelog.Insert, key, fresh)
 	}
 }
 
 // compute fills in the result of each call, or reports the group as failed.
-func (a *Aggregate) compute(tx *Tx, key []byte, slots []row.Value, weight int64, results []row.Value) bool {
+func (a *Aggregate) compute(env *Env, key []byte, slots []row.Value, weight int64, results []row.Value) bool {
 	for c := range results {
 		result, err := a.Calls[c].Fold.Result(slots[a.starts[c]:a.starts[c+1]])
 		if err != nil {
-			tx.Err = err
-			a.KeyShape.fail(tx, a.decodeKey(key), weight)
+			env.Err = err
+			a.KeyShape.fail(env, a.decodeKey(key), weight)
 			return false
 		}
 		results[c] = result

@@ -167,39 +167,39 @@ func (b *Bag) setPage(key []byte, page uint32, entries []byte) {
 func (b *Bag) heads() *store.Map { return b.Heads }
 func (b *Bag) settle()           {}
 
-func (b *Bag) add(_ *Tx, hash uint32, key, encoded []byte, weight int64) {
+func (b *Bag) add(_ *Env, hash uint32, key, encoded []byte, weight int64) {
 	b.addHashed(hash, key, encoded, weight)
 }
 
-func (b *Bag) open(tx *Tx, key, head []byte, into *cursor) {
-	into.tx, into.pages, into.key, into.page, into.linked, into.at = tx, b.Pages, key, 0, false, 0
+func (b *Bag) open(env *Env, key, head []byte, into *cursor) {
+	into.env, into.pages, into.key, into.page, into.linked, into.at = env, b.Pages, key, 0, false, 0
 	into.pageCount, _, into.entries = parseHead(head)
 }
 
 // walk visits the rows key by key. A place is a page's number and its key.
-func (b *Bag) walk(tx *Tx, from []byte, at func(place []byte), visit rowVisitor) {
+func (b *Bag) walk(rd *ReadContext, from []byte, at func(place []byte), visit rowVisitor) {
 	var place, fromKey []byte
 	if len(from) >= 4 {
 		fromKey = from[4:]
 	}
-	tx.Snapshot[b.Heads].Scan(fromKey, func(key, head []byte) bool {
+	rd.Snapshot[b.Heads].Scan(fromKey, func(key, head []byte) bool {
 		pages, _, entries := parseHead(head)
 		page := uint32(0)
 		if fromKey != nil && bytes.Equal(key, fromKey) {
 			page = binary.BigEndian.Uint32(from)
 		}
-		for ; page < max(pages, 1) && !tx.Stopped; page++ {
+		for ; page < max(pages, 1) && !rd.Stopped; page++ {
 			if pages > 0 {
-				entries = tx.get(b.Pages, appendPageKey(nil, key, page))
+				entries = rd.get(b.Pages, appendPageKey(nil, key, page))
 			}
 			place = append(binary.BigEndian.AppendUint32(place[:0], page), key...)
-			for at(place); len(entries) > 0 && !tx.Stopped; {
+			for at(place); len(entries) > 0 && !rd.Stopped; {
 				encoded, weight, rest := nextEntry(entries)
 				visit(key, encoded, weight, 0)
 				entries = rest
 			}
 			at(nil)
 		}
-		return !tx.Stopped
+		return !rd.Stopped
 	})
 }

@@ -41,9 +41,9 @@ func appendBlockKey(dst []byte, link uint64) []byte {
 func (c *Chain) heads() *store.Map { return c.Latest }
 
 // add takes a retraction to be of the oldest row, which is the only one that can be retracted: by expiry.
-func (c *Chain) add(tx *Tx, hash uint32, key, encoded []byte, weight int64) {
+func (c *Chain) add(env *Env, hash uint32, key, encoded []byte, weight int64) {
 	if weight < 0 {
-		c.dropOldest(tx)
+		c.dropOldest(env)
 		return
 	}
 	if c.next == 0 {
@@ -63,7 +63,7 @@ func (c *Chain) add(tx *Tx, hash uint32, key, encoded []byte, weight int64) {
 	c.pending = append(binary.AppendUvarint(binary.AppendUvarint(c.pending, back), uint64(len(key))), key...)
 	c.pending = appendEntry(c.pending, encoded, weight)
 	if c.TTL > 0 {
-		c.pending = le.AppendUint64(c.pending, uint64(tx.Now.Int()))
+		c.pending = le.AppendUint64(c.pending, uint64(env.Now.Int()))
 	}
 	if end := int(c.next%(1<<offsetBits)) + len(c.pending) - start; end < blockBytes {
 		c.next += uint64(len(c.pending) - start)
@@ -100,10 +100,10 @@ func nextLinked(entries []byte) (back uint64, key, encoded []byte, weight int64,
 }
 
 // open starts at a key's newest row.
-func (c *Chain) open(tx *Tx, _, head []byte, into *cursor) {
-	into.tx, into.pages, into.linked, into.link, into.block = tx, c.Blocks, true, 0, 0
+func (c *Chain) open(env *Env, _, head []byte, into *cursor) {
+	into.env, into.pages, into.linked, into.link, into.block = env, c.Blocks, true, 0, 0
 	if head != nil {
-		into.link, into.oldest = le.Uint64(head), c.oldest(tx)
+		into.link, into.oldest = le.Uint64(head), c.oldest(env)
 	}
 }
 
@@ -112,8 +112,8 @@ func (c *cursor) nextInChain() bool {
 		return false
 	}
 	if block := c.link >> offsetBits; block != c.block {
-		c.tx.pageKey = appendBlockKey(c.tx.pageKey[:0], c.link)
-		c.block, c.entries = block, c.tx.get(c.pages, c.tx.pageKey)
+		c.env.pageKey = appendBlockKey(c.env.pageKey[:0], c.link)
+		c.block, c.entries = block, c.env.get(c.pages, c.env.pageKey)
 	}
 	var back uint64
 	back, _, c.row, c.weight, _ = nextLinked(c.entries[c.link%(1<<offsetBits):])
@@ -125,19 +125,19 @@ func (c *cursor) nextInChain() bool {
 }
 
 // walk visits the rows in order of arrival. A place is a block's key.
-func (c *Chain) walk(tx *Tx, from []byte, at func(place []byte), visit rowVisitor) {
-	oldest := c.oldest(tx)
-	tx.Snapshot[c.Blocks].Scan(from, func(place, block []byte) bool {
+func (c *Chain) walk(rd *ReadContext, from []byte, at func(place []byte), visit rowVisitor) {
+	oldest := c.oldest(&rd.Env)
+	rd.Snapshot[c.Blocks].Scan(from, func(place, block []byte) bool {
 		start, entries := binary.BigEndian.Uint64(place)<<offsetBits, block
 		if start>>offsetBits == oldest>>offsetBits {
 			entries = entries[oldest%(1<<offsetBits):]
 		}
-		for at(place); len(entries) > 0 && !tx.Stopped; {
+		for at(place); len(entries) > 0 && !rd.Stopped; {
 			_, key, encoded, weight, rest := nextLinked(entries)
 			visit(key, encoded, weight, start+uint64(len(block)-len(entries)))
 			entries = rest[c.timeSize():]
 		}
 		at(nil)
-		return !tx.Stopped
+		return !rd.Stopped
 	})
 }

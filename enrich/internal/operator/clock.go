@@ -65,11 +65,11 @@ type Clock struct {
 // shortClockState is the size of a state that has only its first two parts. The versions that wrote it believed any event.
 const shortClockState = 16
 
-func (c *Clock) load(tx *Tx) {
+func (c *Clock) load(env *Env) {
 	if c.loaded {
 		return
 	}
-	c.loaded, c.mark, c.highest, c.heard = true, BeginningOfTime, BeginningOfTime, tx.Now.Int()
+	c.loaded, c.mark, c.highest, c.heard = true, BeginningOfTime, BeginningOfTime, env.Now.Int()
 	stored := c.State.Get(nil)
 	if stored == nil {
 		return
@@ -104,22 +104,22 @@ func (c *Clock) combine() {
 }
 
 // observe takes in a transaction's events, and tells parts of each that may be late.
-func (c *Clock) observe(tx *Tx, parts *splitter) {
-	c.load(tx)
+func (c *Clock) observe(tx *ApplyContext, parts *splitter) {
+	c.load(&tx.Env)
 	mark, highest, progress := c.mark, c.highest, tx.Progress
 	if progress != nil && progress.Relation != c.Scan.Relation {
 		progress = nil
 	}
 	if progress != nil && !progress.Continued {
 		c.partitions = c.partitions.after(progress)
-		c.takeNewest(tx, progress.Newest)
+		c.takeNewest(&tx.Env, progress.Newest)
 	}
 	c.Scan.Apply(tx, func(in *row.Batch) {
 		if progress == nil && !c.Partitioned {
 			c.partitions = nil // the table has been given another connector
 		}
 		c.heard = max(c.heard, tx.Now.Int())
-		c.takeEvents(tx, in, progress, parts)
+		c.takeEvents(&tx.Env, in, progress, parts)
 		c.combine()
 	})
 	if progress != nil {
@@ -130,11 +130,11 @@ func (c *Clock) observe(tx *Tx, parts *splitter) {
 	}
 }
 
-func (c *Clock) takeNewest(tx *Tx, rows []NewestRow) {
+func (c *Clock) takeNewest(env *Env, rows []NewestRow) {
 	for _, newest := range rows {
 		values := make([]row.Value, c.Width)
 		row.DecodeRow(values, newest.Encoded)
-		mark, _ := c.Read(&tx.Context, values, tx.Now.Int())
+		mark, _ := c.Read(&env.Context, values, env.Now.Int())
 		c.highest = max(c.highest, mark)
 		if i := int(newest.Partition); i < len(c.partitions) {
 			c.partitions[i].mark = max(c.partitions[i].mark, mark)
@@ -142,8 +142,8 @@ func (c *Clock) takeNewest(tx *Tx, rows []NewestRow) {
 	}
 }
 
-func (c *Clock) takeEvents(tx *Tx, in *row.Batch, progress *Progress, parts *splitter) {
-	latest := c.latest(tx.Now.Int())
+func (c *Clock) takeEvents(env *Env, in *row.Batch, progress *Progress, parts *splitter) {
+	latest := c.latest(env.Now.Int())
 	if progress != nil && progress.Arrival != 0 {
 		latest = c.latest(progress.Arrival)
 	}
@@ -163,7 +163,7 @@ func (c *Clock) takeEvents(tx *Tx, in *row.Batch, progress *Progress, parts *spl
 			}
 		}
 		// One millisecond more, because a session takes in a row that only touches it.
-		time := evaluate(&tx.Context, c.Time, values)
+		time := evaluate(&env.Context, c.Time, values)
 		if time != BeginningOfTime && time <= max(bound, c.mark, parts.passed)+1 {
 			if i > 0 { // combining costs a look at every partition, so it waits for an event that could tell
 				c.combine()
@@ -175,7 +175,7 @@ func (c *Clock) takeEvents(tx *Tx, in *row.Batch, progress *Progress, parts *spl
 		if weight < 0 {
 			continue
 		}
-		if mark := evaluate(&tx.Context, c.Mark, values); max(mark, time) > latest {
+		if mark := evaluate(&env.Context, c.Mark, values); max(mark, time) > latest {
 			parts.future++
 		} else {
 			*own = max(*own, mark)
@@ -185,8 +185,8 @@ func (c *Clock) takeEvents(tx *Tx, in *row.Batch, progress *Progress, parts *spl
 }
 
 // Heeds reports whether a Progress with no rows would change which partitions hold the table back.
-func (c *Clock) Heeds(tx *Tx, progress *Progress) bool {
-	c.load(tx)
+func (c *Clock) Heeds(env *Env, progress *Progress) bool {
+	c.load(env)
 	for i, p := range c.partitions {
 		if next := p.after(progress, i); next.holdsBack(c.Idle) != p.holdsBack(c.Idle) {
 			return true
@@ -196,8 +196,8 @@ func (c *Clock) Heeds(tx *Tx, progress *Progress) bool {
 }
 
 // Watermark is a Watermark.
-func (c *Clock) Watermark(tx *Tx) (time int64, idle bool) {
-	c.load(tx)
+func (c *Clock) Watermark(tx *ApplyContext) (time int64, idle bool) {
+	c.load(&tx.Env)
 	switch {
 	case tx.Phase == Gathering, tx.Phase == Replaying && !c.Ordered:
 		return BeginningOfTime, false

@@ -9,8 +9,8 @@ type Expand struct {
 }
 
 // Transform implements Step.
-func (e *Expand) Transform(tx *Tx, in *row.Batch, emit Emit) {
-	out := tx.Batch(in.Width + 1)
+func (e *Expand) Transform(env *Env, in *row.Batch, emit Emit) {
+	out := env.Batch(in.Width + 1)
 	for i, weight := range in.Weights {
 		for set, absent := range e.Absent {
 			values := out.Add(weight)
@@ -22,6 +22,5 @@ func (e *Expand) Transform(tx *Tx, in *row.Batch, emit Emit) {
 			flushIfFull(out, emit)
 		}
 	}
-	flush(out, emit)
-	tx.Release(out)
+	env.finish(out, emit)
 }

@@ -18,9 +18,9 @@ const timeSize = 8
 func (c *Chain) timeSize() int { return timeSize * int(min(c.TTL, 1)) }
 
 // oldest returns the link of the oldest entry left, which is that of the next if there is none.
-func (c *Chain) oldest(tx *Tx) uint64 {
+func (c *Chain) oldest(env *Env) uint64 {
 	if c.TTL > 0 {
-		if stored := tx.get(c.Latest, oldestKey); stored != nil {
+		if stored := env.get(c.Latest, oldestKey); stored != nil {
 			return le.Uint64(stored)
 		}
 	}
@@ -52,14 +52,14 @@ func (c *Chain) entryAt(link uint64) (e timedEntry, exists bool) {
 }
 
 // expired visits the oldest rows that have outlived the TTL. They stay until each is dropped.
-func (c *Chain) expired(tx *Tx, visit func(e timedEntry)) {
-	for link, count := c.oldest(tx), 0; c.TTL > 0; count++ {
+func (c *Chain) expired(tx *ApplyContext, visit func(e timedEntry)) {
+	for link, count := c.oldest(&tx.Env), 0; c.TTL > 0; count++ {
 		e, exists := c.entryAt(link)
 		if !exists || e.time > tx.Now.Int()-c.TTL {
 			return
 		}
 		if count == maxExpired {
-			tx.Backlog = true
+			tx.backlog = true
 			return
 		}
 		visit(e)
@@ -68,18 +68,18 @@ func (c *Chain) expired(tx *Tx, visit func(e timedEntry)) {
 }
 
 // takeExpired drops the entries that expired visits, and returns copies of them without their keys.
-func (c *Chain) takeExpired(tx *Tx) (due []timedEntry) {
+func (c *Chain) takeExpired(tx *ApplyContext) (due []timedEntry) {
 	c.expired(tx, func(e timedEntry) {
 		due = append(due, timedEntry{encoded: slices.Clone(e.encoded), weight: e.weight, time: e.time})
 	})
 	for range due {
-		c.dropOldest(tx)
+		c.dropOldest(&tx.Env)
 	}
 	return due
 }
 
-func (c *Chain) dropOldest(tx *Tx) {
-	link := c.oldest(tx)
+func (c *Chain) dropOldest(env *Env) {
+	link := c.oldest(env)
 	e, _ := c.entryAt(link)
 	if latest := c.Latest.Entry(e.key); le.Uint64(latest.Value()) == link {
 		latest.Delete()
@@ -100,11 +100,11 @@ const (
 const requeueSteps = 8
 
 // noteActive runs on each group that has changed.
-func (a *Aggregate) noteActive(tx *Tx, key []byte, slots []row.Value) {
+func (a *Aggregate) noteActive(env *Env, key []byte, slots []row.Value) {
 	queued := &slots[len(slots)-slotQueued]
-	if len(a.Key) > 0 && (queued.IsNull() || tx.Now.Int()-queued.Int() > a.Idle.TTL/(requeueSteps+1)) {
-		*queued = tx.Now
-		a.Idle.add(tx, keyhash.Of(nil), nil, key, 1)
+	if len(a.Key) > 0 && (queued.IsNull() || env.Now.Int()-queued.Int() > a.Idle.TTL/(requeueSteps+1)) {
+		*queued = env.Now
+		a.Idle.add(env, keyhash.Of(nil), nil, key, 1)
 	}
 }
 
@@ -138,7 +138,7 @@ func (a *Aggregate) foldForgotten(in *row.Batch, width int) {
 }
 
 // expire forgets the groups that have been idle for the TTL, and have no row that could still be retracted.
-func (a *Aggregate) expire(tx *Tx, width int, emit Emit) {
+func (a *Aggregate) expire(tx *ApplyContext, width int, emit Emit) {
 	out, slots, grouping := tx.Batch(len(a.Key)+len(a.Calls)), make([]row.Value, width), make([]row.Value, len(a.Key))
 	seen := store.Snapshot{}
 	defer seen.Close()
@@ -148,13 +148,12 @@ func (a *Aggregate) expire(tx *Tx, width int, emit Emit) {
 			continue
 		}
 		row.DecodeRow(grouping, e.encoded)
-		a.result(tx, grouping, slots, -1, out)
+		a.result(&tx.Env, grouping, slots, -1, out)
 		a.Groups.Delete(e.encoded)
 		a.dropDetails(e.encoded, seen)
 		flushIfFull(out, emit)
 	}
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }
 
 // dropDetails deletes what the calls keep about a group outside its slots. With no snapshot, DISTINCT values stay.

@@ -12,14 +12,13 @@ type Filter struct {
 }
 
 // Transform implements Step.
-func (f *Filter) Transform(tx *Tx, in *row.Batch, emit Emit) {
-	out := tx.Batch(in.Width)
+func (f *Filter) Transform(env *Env, in *row.Batch, emit Emit) {
+	out := env.Batch(in.Width)
 	for i, weight := range in.Weights {
-		if values := in.Row(i); f.In.holds(tx, f.Condition, values, weight) {
+		if values := in.Row(i); f.In.holds(env, f.Condition, values, weight) {
 			out.Append(values, weight)
 			flushIfFull(out, emit)
 		}
 	}
-	flush(out, emit)
-	tx.Release(out)
+	env.finish(out, emit)
 }

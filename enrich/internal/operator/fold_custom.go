@@ -23,7 +23,7 @@ type Custom struct {
 func (c *Custom) Slots() int { return c.Width + 2 }
 
 // Add implements Fold. A row that fails fails again when it is retracted, which brings its group back.
-func (c *Custom) Add(tx *Tx, _ Group, slots, args []row.Value, weight int64) {
+func (c *Custom) Add(env *Env, _ Group, slots, args []row.Value, weight int64) {
 	c.trial = append(c.trial[:0], slots[:c.Width]...)
 	if err := c.guard(func() error { return c.Accumulate(c.trial, args, weight) }); err != nil {
 		bump(&slots[c.Width], weight)
@@ -32,7 +32,7 @@ func (c *Custom) Add(tx *Tx, _ Group, slots, args []row.Value, weight int64) {
 	}
 	for i, v := range c.trial {
 		if !v.Same(slots[i]) {
-			slots[i] = tx.Arena.Clone(v)
+			slots[i] = env.Arena.Clone(v)
 		}
 	}
 }

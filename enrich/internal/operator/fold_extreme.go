@@ -33,7 +33,7 @@ func (e *Extreme) rank(v, best row.Value) int {
 }
 
 // Add implements Fold.
-func (e *Extreme) Add(tx *Tx, g Group, slots, args []row.Value, weight int64) {
+func (e *Extreme) Add(env *Env, g Group, slots, args []row.Value, weight int64) {
 	v, left := args[0], int64(0)
 	if v.IsNull() {
 		return
@@ -44,7 +44,7 @@ func (e *Extreme) Add(tx *Tx, g Group, slots, args []row.Value, weight int64) {
 	}
 	switch rank := e.rank(v, slots[0]); {
 	case weight > 0 && rank > 0:
-		slots[0], slots[1] = tx.Arena.Clone(v), row.Null
+		slots[0], slots[1] = env.Arena.Clone(v), row.Null
 	case weight > 0 && rank == 0:
 		slots[1] = row.Null
 	case rank == 0 && left == 0:
@@ -52,17 +52,17 @@ func (e *Extreme) Add(tx *Tx, g Group, slots, args []row.Value, weight int64) {
 	}
 }
 
-func (e *Extreme) settle(tx *Tx, g Group, slots []row.Value) {
+func (e *Extreme) settle(env *Env, g Group, slots []row.Value) {
 	if !slots[1].Bool() {
 		return
 	}
 	best := e.bestForgotten(g)
-	for values := rowsUnder(tx, e.Values, g.key()); values.next(); {
+	for values := rowsUnder(env, e.Values, g.key()); values.next(); {
 		if v, _ := row.DecodeValue(values.row); e.rank(v, best) > 0 {
 			best = v
 		}
 	}
-	slots[0], slots[1] = tx.Arena.Clone(best), row.Null
+	slots[0], slots[1] = env.Arena.Clone(best), row.Null
 }
 
 // forgottenKey is where Values.Heads has the best value that a group has forgotten. No value starts with its last byte.

@@ -13,14 +13,14 @@ type Lag struct {
 func (*Lag) Slots() int { return 2 }
 
 // Add implements Fold. Its arguments are the value and the default.
-func (l *Lag) Add(tx *Tx, _ Group, slots, args []row.Value, _ int64) {
+func (l *Lag) Add(env *Env, _ Group, slots, args []row.Value, _ int64) {
 	l.recent = append(slots[1].List(l.recent[:0]), args[0])
 	result, kept := args[1], l.recent
 	if len(kept) > l.Offset {
 		result, kept = kept[0], kept[1:]
 	}
-	slots[0] = tx.Arena.Clone(result)
-	slots[1] = tx.Arena.Keep(row.AppendValues(tx.Arena.Buffer(), kept))
+	slots[0] = env.Arena.Clone(result)
+	slots[1] = env.Arena.Keep(row.AppendValues(env.Arena.Buffer(), kept))
 }
 
 // Result implements Fold.
@@ -34,7 +34,7 @@ type Place struct{ Dense bool }
 func (*Place) Slots() int { return 3 }
 
 // Add implements Fold.
-func (p *Place) Add(_ *Tx, _ Group, slots, args []row.Value, _ int64) {
+func (p *Place) Add(_ *Env, _ Group, slots, args []row.Value, _ int64) {
 	bump(&slots[1], 1)
 	if args[0].Same(slots[2]) {
 		return

@@ -17,13 +17,13 @@ type edit struct {
 // edits holds what Add was given, by group, until settle.
 type edits map[int][]edit
 
-func (e *edits) add(tx *Tx, g Group, args []row.Value, weight int64) {
+func (e *edits) add(env *Env, g Group, args []row.Value, weight int64) {
 	if *e == nil {
 		*e = edits{}
 	}
 	kept := make([]row.Value, len(args))
 	for i, arg := range args {
-		kept[i] = tx.Arena.Clone(arg)
+		kept[i] = env.Arena.Clone(arg)
 	}
 	(*e)[g.index] = append((*e)[g.index], edit{kept, weight})
 }
@@ -44,13 +44,13 @@ type Collect struct {
 func (*Collect) Slots() int { return 1 }
 
 // Add implements Fold.
-func (c *Collect) Add(tx *Tx, g Group, _, args []row.Value, weight int64) {
+func (c *Collect) Add(env *Env, g Group, _, args []row.Value, weight int64) {
 	if !args[0].IsNull() {
-		c.pending.add(tx, g, args, weight)
+		c.pending.add(env, g, args, weight)
 	}
 }
 
-func (c *Collect) settle(_ *Tx, g Group, slots []row.Value) {
+func (c *Collect) settle(_ *Env, g Group, slots []row.Value) {
 	all := c.pending.take(g)
 	if len(all) == 0 {
 		return
@@ -124,13 +124,13 @@ type Sequence struct {
 func (*Sequence) Slots() int { return 1 }
 
 // Add implements Fold.
-func (s *Sequence) Add(tx *Tx, g Group, _, args []row.Value, weight int64) {
+func (s *Sequence) Add(env *Env, g Group, _, args []row.Value, weight int64) {
 	if s.KeepNulls || !args[0].IsNull() {
-		s.pending.add(tx, g, args, weight)
+		s.pending.add(env, g, args, weight)
 	}
 }
 
-func (s *Sequence) settle(_ *Tx, g Group, slots []row.Value) {
+func (s *Sequence) settle(_ *Env, g Group, slots []row.Value) {
 	changes := s.pending.take(g)
 	if len(changes) == 0 {
 		return

@@ -15,12 +15,12 @@ type Percentile struct {
 }
 
 // Add implements Fold. Its arguments are a DOUBLE and perhaps how many times it counts.
-func (p *Percentile) Add(tx *Tx, g Group, slots, args []row.Value, weight int64) {
+func (p *Percentile) Add(env *Env, g Group, slots, args []row.Value, weight int64) {
 	if len(args) > 1 {
 		weight *= max(args[1].Int(), 0)
 	}
 	if weight != 0 {
-		p.Collect.Add(tx, g, slots, args[:1], weight)
+		p.Collect.Add(env, g, slots, args[:1], weight)
 	}
 }
 

@@ -9,9 +9,9 @@ type Pick struct{ Last bool }
 func (*Pick) Slots() int { return 1 }
 
 // Add implements Fold.
-func (p *Pick) Add(tx *Tx, _ Group, slots, args []row.Value, _ int64) {
+func (p *Pick) Add(env *Env, _ Group, slots, args []row.Value, _ int64) {
 	if !args[0].IsNull() && (p.Last || slots[0].IsNull()) {
-		slots[0] = tx.Arena.Clone(args[0])
+		slots[0] = env.Arena.Clone(args[0])
 	}
 }
 

@@ -18,7 +18,7 @@ type Count struct{}
 func (Count) Slots() int { return 1 }
 
 // Add implements Fold.
-func (Count) Add(_ *Tx, _ Group, slots, args []row.Value, weight int64) {
+func (Count) Add(_ *Env, _ Group, slots, args []row.Value, weight int64) {
 	for _, arg := range args {
 		if arg.IsNull() {
 			return
@@ -27,7 +27,7 @@ func (Count) Add(_ *Tx, _ Group, slots, args []row.Value, weight int64) {
 	bump(&slots[0], weight)
 }
 
-func (Count) addAll(_ *Tx, r foldRows) {
+func (Count) addAll(_ *Env, r foldRows) {
 rows:
 	for i, g := range r.groups {
 		for _, arg := range r.args {
@@ -53,7 +53,7 @@ type ExactSum struct {
 func (*ExactSum) Slots() int { return 2 }
 
 // Add implements Fold.
-func (*ExactSum) Add(_ *Tx, _ Group, slots, args []row.Value, weight int64) {
+func (*ExactSum) Add(_ *Env, _ Group, slots, args []row.Value, weight int64) {
 	v, total := args[0], slots[1]
 	if v.IsNull() {
 		return
@@ -68,14 +68,14 @@ func (*ExactSum) Add(_ *Tx, _ Group, slots, args []row.Value, weight int64) {
 	slots[1] = decimal.Add(total, v)
 }
 
-func (s *ExactSum) addAll(tx *Tx, r foldRows) {
+func (s *ExactSum) addAll(env *Env, r foldRows) {
 	for i, g := range r.groups {
 		arg, slots, weight := r.in.Values[(r.start+i)*r.in.Width+r.args[0]:][:1], r.slots[int(g)*r.width:][:2], r.in.Weights[r.start+i]
 		v, total := arg[0].Int(), slots[1].Int()
 		if sum := total + v; weight == 1 && arg[0].IsNumber() && slots[1].IsNumber() && (sum > total) == (v > 0) {
 			slots[0], slots[1] = row.Int(slots[0].Int()+1), row.Int(sum)
 		} else {
-			s.Add(tx, Group{}, slots, arg, weight)
+			s.Add(env, Group{}, slots, arg, weight)
 		}
 	}
 }
@@ -117,7 +117,7 @@ type FloatSum struct {
 func (*FloatSum) Slots() int { return 6 }
 
 // Add implements Fold.
-func (s *FloatSum) Add(tx *Tx, _ Group, slots, args []row.Value, weight int64) {
+func (s *FloatSum) Add(env *Env, _ Group, slots, args []row.Value, weight int64) {
 	if args[0].IsNull() {
 		return
 	}
@@ -131,7 +131,7 @@ func (s *FloatSum) Add(tx *Tx, _ Group, slots, args []row.Value, weight int64) {
 		bump(&slots[5], weight)
 	case f != 0:
 		mantissa, exponent := splitFloat(f)
-		s.adder.add(tx, slots[1:3], exponent, mantissa, weight)
+		s.adder.add(env, slots[1:3], exponent, mantissa, weight)
 	}
 }
 
@@ -144,7 +144,7 @@ func splitFloat(f float64) (mantissa int64, exponent int) {
 type binaryAdder struct{ total, term, factor big.Int }
 
 // add adds the product of the factors and 2^exponent.
-func (s *binaryAdder) add(tx *Tx, sum []row.Value, exponent int, factors ...int64) {
+func (s *binaryAdder) add(env *Env, sum []row.Value, exponent int, factors ...int64) {
 	s.term.SetInt64(factors[0])
 	for _, factor := range factors[1:] {
 		if factor != 1 {
@@ -166,7 +166,7 @@ func (s *binaryAdder) add(tx *Tx, sum []row.Value, exponent int, factors ...int6
 		return
 	}
 	zeros := s.total.TrailingZeroBits()
-	sum[0], sum[1] = tx.Arena.BigInt(s.total.Rsh(&s.total, zeros)), row.Int(int64(exponent)+int64(zeros))
+	sum[0], sum[1] = env.Arena.BigInt(s.total.Rsh(&s.total, zeros)), row.Int(int64(exponent)+int64(zeros))
 }
 
 // Result implements Fold.

@@ -38,7 +38,7 @@ const varianceScale = 6
 func (*ExactVariance) Slots() int { return 3 }
 
 // Add implements Fold.
-func (*ExactVariance) Add(_ *Tx, _ Group, slots, args []row.Value, weight int64) {
+func (*ExactVariance) Add(_ *Env, _ Group, slots, args []row.Value, weight int64) {
 	if args[0].IsNull() {
 		return
 	}
@@ -103,7 +103,7 @@ type FloatVariance struct {
 func (*FloatVariance) Slots() int { return 6 }
 
 // Add implements Fold.
-func (v *FloatVariance) Add(tx *Tx, _ Group, slots, args []row.Value, weight int64) {
+func (v *FloatVariance) Add(env *Env, _ Group, slots, args []row.Value, weight int64) {
 	if args[0].IsNull() {
 		return
 	}
@@ -112,8 +112,8 @@ func (v *FloatVariance) Add(tx *Tx, _ Group, slots, args []row.Value, weight int
 		bump(&slots[5], weight)
 	} else if f != 0 {
 		mantissa, exponent := splitFloat(f)
-		v.adder.add(tx, slots[1:3], exponent, mantissa, weight)
-		v.adder.add(tx, slots[3:5], 2*exponent, mantissa, mantissa, weight)
+		v.adder.add(env, slots[1:3], exponent, mantissa, weight)
+		v.adder.add(env, slots[3:5], 2*exponent, mantissa, mantissa, weight)
 	}
 }
 

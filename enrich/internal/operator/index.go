@@ -10,7 +10,7 @@ import (
 type PrimaryIndex struct{ Rows *store.Map }
 
 // Find implements Finder.
-func (x PrimaryIndex) Find(tx *Tx, p *Probe) {
+func (x PrimaryIndex) Find(tx *ApplyContext, p *Probe) {
 	if pinned := tx.Pinned[x.Rows]; pinned != nil {
 		for i := range p.Len() {
 			p.foundOne(pinned.Get(p.Key(i)))
@@ -58,13 +58,13 @@ type Index struct {
 }
 
 // Update takes in the table's changes. It runs before the view's lookups.
-func (x *Index) Update(tx *Tx) {
+func (x *Index) Update(tx *ApplyContext) {
 	x.Table.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
 			var matchable bool
-			x.key, matchable = x.Key.append(tx, x.key[:0], in.Row(i))
+			x.key, matchable = x.Key.append(&tx.Env, x.key[:0], in.Row(i))
 			if tx.Err != nil {
-				x.In.fail(tx, in.Row(i), weight)
+				x.In.fail(&tx.Env, in.Row(i), weight)
 			} else if matchable {
 				x.encoded = row.AppendRow(x.encoded[:0], in.Row(i))
 				x.Rows.Add(x.key, x.encoded, weight)
@@ -74,7 +74,7 @@ func (x *Index) Update(tx *Tx) {
 }
 
 // Find implements Finder.
-func (x *Index) Find(tx *Tx, p *Probe) {
+func (x *Index) Find(tx *ApplyContext, p *Probe) {
 	x.Rows.Heads.ReadShared(func(heads store.Shared) {
 		var hashes [store.PrefetchKeys]uint32
 		for i := range p.Len() {

@@ -60,12 +60,12 @@ func (j *IntervalJoin) columns(joined []row.Value, side int) []row.Value {
 }
 
 // Apply implements Operator.
-func (j *IntervalJoin) Apply(tx *Tx, emit Emit) {
+func (j *IntervalJoin) Apply(tx *ApplyContext, emit Emit) {
 	out := tx.Batch(j.Out.Width)
 	for side := range j.Sides {
 		j.Sides[side].Input.Apply(tx, func(in *row.Batch) {
 			for i, weight := range in.Weights {
-				j.absorb(tx, side, in.Row(i), weight, out, emit)
+				j.absorb(&tx.Env, side, in.Row(i), weight, out, emit)
 			}
 			flush(out, emit)
 		})
@@ -95,8 +95,7 @@ func (j *IntervalJoin) Apply(tx *Tx, emit Emit) {
 		}
 		flushIfFull(out, emit)
 	}, nil)
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }
 
 func (m *Marks) add(out *row.Batch, encoded []byte, matched bool, weight int64) {
@@ -114,22 +113,22 @@ func (j *IntervalJoin) pad(out *row.Batch, side int, weight int64) []row.Value {
 	return j.columns(padded, side)
 }
 
-func (j *IntervalJoin) absorb(tx *Tx, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) {
+func (j *IntervalJoin) absorb(env *Env, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) {
 	own := &j.Sides[side]
-	time, ok := own.In.timeOf(tx, values, own.Time, weight)
+	time, ok := own.In.timeOf(env, values, own.Time, weight)
 	if !ok {
 		return
 	}
 	var matchable bool
-	j.key, matchable = own.Key.append(tx, j.key[:0], values)
-	if tx.Err != nil {
-		own.In.fail(tx, values, weight)
+	j.key, matchable = own.Key.append(env, j.key[:0], values)
+	if env.Err != nil {
+		own.In.fail(env, values, weight)
 		return
 	}
 	if j.Late != nil && matchable {
 		j.countIfLate(side, time)
 	}
-	matched := matchable && j.meet(tx, side, values, weight, out, emit)
+	matched := matchable && j.meet(env, side, values, weight, out, emit)
 	if own.Zone.instant(time+own.Reach) > j.Agenda.reached() && (matchable || own.Matched != nil) {
 		j.encoded = row.AppendRow(j.encoded[:0], values)
 		own.Rows.Add(j.key, j.encoded, weight)
@@ -155,13 +154,13 @@ func (j *IntervalJoin) countIfLate(side int, time int64) {
 	}
 }
 
-func (j *IntervalJoin) meet(tx *Tx, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) (matched bool) {
+func (j *IntervalJoin) meet(env *Env, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) (matched bool) {
 	other, rows := &j.Sides[1-side], &j.partners
-	for other.Rows.open(tx, j.key, other.Rows.Heads.Get(j.key), rows); rows.next(); flushIfFull(out, emit) {
+	for other.Rows.open(env, j.key, other.Rows.Heads.Get(j.key), rows); rows.next(); flushIfFull(out, emit) {
 		joined := out.Add(weight * rows.weight)
 		copy(j.columns(joined, side), values)
 		row.DecodeRow(j.columns(joined, 1-side), rows.row)
-		if !j.Out.holds(tx, j.Condition, joined, weight*rows.weight) {
+		if !j.Out.holds(env, j.Condition, joined, weight*rows.weight) {
 			out.Truncate(out.Len() - 1)
 			continue
 		}
@@ -177,6 +176,3 @@ func (j *IntervalJoin) meet(tx *Tx, side int, values []row.Value, weight int64, 
 	}
 	return matched
 }
-
-// Rows implements Operator. The output is append-only.
-func (*IntervalJoin) Rows(*Tx, Emit) {}

@@ -23,7 +23,7 @@ type Join struct {
 	// AppendOnly says that it may never retract.
 	AppendOnly bool
 
-	splicer          *splicer // set if it may write to Tx.Direct
+	splicer          *splicer // set if it may write to the Output directly
 	group            joinGroup
 	partners, rivals cursor
 }
@@ -63,7 +63,7 @@ func (j *Join) columns(joined []row.Value, side int) []row.Value {
 }
 
 // Apply implements Operator.
-func (j *Join) Apply(tx *Tx, emit Emit) {
+func (j *Join) Apply(tx *ApplyContext, emit Emit) {
 	out, pair := tx.Batch(j.Out.Width), tx.Batch(j.Out.Width)
 	pair.Add(1)
 	for side := 1; side >= 0; side-- {
@@ -71,7 +71,7 @@ func (j *Join) Apply(tx *Tx, emit Emit) {
 			// Insertions go first, so that an update does not leave the other side unmatched for a moment.
 			for _, sign := range [...]int64{1, -1} {
 				for next := 0; next < in.Len(); {
-					next = j.gather(tx, side, in, next, sign)
+					next = j.gather(&tx.Env, side, in, next, sign)
 					for i := range j.group.rows {
 						j.absorb(tx, side, in, i, pair.Values, out, emit)
 					}
@@ -90,7 +90,7 @@ func (j *Join) Apply(tx *Tx, emit Emit) {
 }
 
 // gather groups the next rows whose weight has the given sign, and returns where it stopped.
-func (j *Join) gather(tx *Tx, side int, in *row.Batch, next int, sign int64) int {
+func (j *Join) gather(env *Env, side int, in *row.Batch, next int, sign int64) int {
 	own, g := &j.Sides[side], &j.group
 	g.rows, g.hashes, g.keys, g.encoded = g.rows[:0], g.hashes[:0], g.keys[:0], g.encoded[:0]
 	for ; next < in.Len() && len(g.rows) < store.PrefetchKeys && len(g.encoded) < maxGroupBytes; next++ {
@@ -98,9 +98,9 @@ func (j *Join) gather(tx *Tx, side int, in *row.Batch, next int, sign int64) int
 			continue
 		}
 		values := in.Row(next)
-		keys, matchable := own.Key.append(tx, g.keys, values)
-		if tx.Err != nil {
-			own.In.fail(tx, values, in.Weights[next])
+		keys, matchable := own.Key.append(env, g.keys, values)
+		if env.Err != nil {
+			own.In.fail(env, values, in.Weights[next])
 		} else if matchable || own.Outer {
 			encoded := row.AppendRow(g.encoded, values)
 			g.rows = append(g.rows, keyedRow{})
@@ -118,42 +118,42 @@ func (j *Join) gather(tx *Tx, side int, in *row.Batch, next int, sign int64) int
 }
 
 // absorb joins and stores row i of the group.
-func (j *Join) absorb(tx *Tx, side int, in *row.Batch, i int, pair []row.Value, out *row.Batch, emit Emit) {
+func (j *Join) absorb(tx *ApplyContext, side int, in *row.Batch, i int, pair []row.Value, out *row.Batch, emit Emit) {
 	own, other, r := &j.Sides[side], &j.Sides[1-side], &j.group.rows[i]
 	values, weight, key, hash := in.Row(r.index), in.Weights[r.index], j.group.keys[r.keyStart:r.keyEnd], j.group.hashes[i]
 	encoded := j.group.encoded[r.rowStart:r.rowEnd]
 	padded := weight
 	if weight < 0 {
-		padded = own.remove(tx, hash, key, encoded, weight)
+		padded = own.remove(&tx.Env, hash, key, encoded, weight)
 	}
 	head, rows, matched := other.Rows.heads().GetHashed(hash, key), &j.partners, false
-	for other.Rows.open(tx, key, head, rows); r.matchable && rows.next(); flushIfFull(out, emit) {
+	for other.Rows.open(&tx.Env, key, head, rows); r.matchable && rows.next(); flushIfFull(out, emit) {
 		if j.splicer != nil && weight > 0 && !other.Outer {
 			flush(out, emit)
-			if tx.Direct != nil {
+			if direct := tx.output.inserts(); direct != nil {
 				var sides [2][]byte
 				sides[side], sides[1-side], matched = encoded, rows.row, true
-				j.splicer.write(tx.Direct, &sides, weight*rows.weight)
+				j.splicer.write(direct, &sides, weight*rows.weight)
 				continue
 			}
 		}
 		joined := out.Add(weight * rows.weight)
 		copy(j.columns(joined, side), values)
 		row.DecodeRow(j.columns(joined, 1-side), rows.row)
-		if !j.Out.holds(tx, j.Condition, joined, weight*rows.weight) {
+		if !j.Out.holds(&tx.Env, j.Condition, joined, weight*rows.weight) {
 			out.Truncate(out.Len() - 1)
 			continue
 		}
 		matched = true
 		if other.Outer {
 			copy(pair, joined)
-			if !j.hasMatch(tx, 1-side, key, pair) {
+			if !j.hasMatch(&tx.Env, 1-side, key, pair) {
 				j.pad(out, 1-side, j.columns(pair, 1-side), -min(max(weight, -1), 1)*other.repadded(tx, rows))
 			}
 		}
 	}
 	if weight > 0 {
-		own.Rows.add(tx, hash, key, encoded, weight)
+		own.Rows.add(&tx.Env, hash, key, encoded, weight)
 	}
 	if own.Outer && !matched {
 		j.pad(out, side, values, padded)
@@ -171,16 +171,16 @@ func (j *Join) pad(out *row.Batch, side int, values []row.Value, weight int64) {
 }
 
 // hasMatch reports whether the given side's part of pair matches any stored row. It overwrites the other part.
-func (j *Join) hasMatch(tx *Tx, side int, key []byte, pair []row.Value) bool {
+func (j *Join) hasMatch(env *Env, side int, key []byte, pair []row.Value) bool {
 	stored, rows := j.Sides[1-side].Rows, &j.rivals
 	stored.settle()
-	for stored.open(tx, key, stored.heads().Get(key), rows); rows.next(); {
+	for stored.open(env, key, stored.heads().Get(key), rows); rows.next(); {
 		if j.Condition == nil {
 			return true
 		}
 		row.DecodeRow(j.columns(pair, 1-side), rows.row)
-		passes := j.Condition(&tx.Context, pair).Bool() && tx.Err == nil
-		tx.Err = nil
+		passes := j.Condition(&env.Context, pair).Bool() && env.Err == nil
+		env.Err = nil
 		if passes {
 			return true
 		}
@@ -188,40 +188,40 @@ func (j *Join) hasMatch(tx *Tx, side int, key []byte, pair []row.Value) bool {
 	return false
 }
 
-// Rows implements Operator. It walks the left side and then, in a right or full join, the unmatched rows
+// Rows implements Lister. It walks the left side and then, in a right or full join, the unmatched rows
 // of the right. A position is the side and a place in its rows.
-func (j *Join) Rows(tx *Tx, emit Emit) {
+func (j *Join) Rows(rd *ReadContext, emit Emit) {
 	side, from := 0, []byte(nil)
-	if len(tx.From) > 0 {
-		side, from = int(tx.From[0]), tx.From[1:]
+	if len(rd.From) > 0 {
+		side, from = int(rd.From[0]), rd.From[1:]
 	}
-	out, pair := tx.Batch(j.Out.Width), make([]row.Value, j.Out.Width)
+	out, pair := rd.Batch(j.Out.Width), make([]row.Value, j.Out.Width)
 	at := func(place []byte) {
 		flush(out, emit)
-		tx.Position = append(append(tx.Position[:0], byte(side)), place...)
+		rd.Position = append(append(rd.Position[:0], byte(side)), place...)
 	}
 	var partners cursor
-	for ; side < 2 && !tx.Stopped && (side == 0 || j.Sides[side].Outer); side, from = side+1, nil {
-		j.Sides[side].Rows.walk(tx, from, at, func(key, encoded []byte, weight int64, link uint64) {
+	for ; side < 2 && !rd.Stopped && (side == 0 || j.Sides[side].Outer); side, from = side+1, nil {
+		j.Sides[side].Rows.walk(rd, from, at, func(key, encoded []byte, weight int64, link uint64) {
 			if other := j.Sides[1-side].Rows; hasNull(key) {
 				partners = cursor{}
 			} else {
-				other.open(tx, key, tx.get(other.heads(), key), &partners)
+				other.open(&rd.Env, key, rd.get(other.heads(), key), &partners)
 			}
 			row.DecodeRow(j.columns(pair, side), encoded)
-			if own := &j.Sides[side]; !j.storedRow(tx, side, pair, weight, &partners, out, emit) && own.Outer {
-				j.pad(out, side, j.columns(pair, side), own.padded(tx, link, encoded, weight))
+			if own := &j.Sides[side]; !j.storedRow(rd, side, pair, weight, &partners, out, emit) && own.Outer {
+				j.pad(out, side, j.columns(pair, side), own.padded(&rd.Env, link, encoded, weight))
 			}
 		})
 	}
-	tx.Release(out)
+	rd.Release(out)
 }
 
 // storedRow reports whether one side's part of pair has a match. For the left side it emits the matches.
-func (j *Join) storedRow(tx *Tx, side int, pair []row.Value, weight int64, partners *cursor, out *row.Batch, emit Emit) (matched bool) {
-	for !tx.Stopped && (side == 0 || !matched) && partners.next() {
+func (j *Join) storedRow(rd *ReadContext, side int, pair []row.Value, weight int64, partners *cursor, out *row.Batch, emit Emit) (matched bool) {
+	for !rd.Stopped && (side == 0 || !matched) && partners.next() {
 		row.DecodeRow(j.columns(pair, 1-side), partners.row)
-		if j.Out.holds(tx, j.Condition, pair, 0) {
+		if j.Out.holds(&rd.Env, j.Condition, pair, 0) {
 			matched = true
 			if side == 0 {
 				out.Append(pair, weight*partners.weight)

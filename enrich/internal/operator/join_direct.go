@@ -16,8 +16,16 @@ type splicer struct {
 // A columnRun is columns that are next to each other in a side and in the output.
 type columnRun struct{ side, first, end int }
 
-// prepareDirect takes the columns of the query's output, in order.
-func (j *Join) prepareDirect(columns []copiedColumn) {
+func (j *Join) prepareDirect() {
+	columns := make([]copiedColumn, j.Out.Width)
+	for c := range columns {
+		columns[c] = copiedColumn{c, c}
+	}
+	j.prepareSplicer(columns)
+}
+
+// prepareSplicer takes the columns of the query's output, in order.
+func (j *Join) prepareSplicer(columns []copiedColumn) {
 	if j.Condition != nil {
 		return
 	}

@@ -25,7 +25,7 @@ func TestASplicedRowHasTheBytesOfAnEncodedOne(t *testing.T) {
 			columns, want = append(columns, copiedColumn{from, to}), append(want, joined[from])
 		}
 		j := Join{Sides: [2]JoinSide{{In: Shape{Width: len(left)}}, {In: Shape{Width: len(right)}}}}
-		j.prepareDirect(columns)
+		j.prepareSplicer(columns)
 		out := new(change.Scratch).NewSet()
 		j.splicer.write(out, &[2][]byte{row.AppendRow(nil, left), row.AppendRow(nil, right)}, 2)
 		out.Each(func(op changelog.Op, got []byte) {

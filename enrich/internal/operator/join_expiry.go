@@ -17,16 +17,16 @@ func matchedKey(link uint64, encoded []byte) []byte {
 }
 
 // padded returns how many copies of a stored row are padded while it has no match.
-func (s *JoinSide) padded(tx *Tx, link uint64, encoded []byte, copies int64) int64 {
+func (s *JoinSide) padded(env *Env, link uint64, encoded []byte, copies int64) int64 {
 	if s.Matched == nil {
 		return copies
 	}
-	return copies - countOf(tx.get(s.Matched, matchedKey(link, encoded)))
+	return copies - countOf(env.get(s.Matched, matchedKey(link, encoded)))
 }
 
 // repadded is padded for the row at a cursor, which is gaining its first match or losing its last.
-func (s *JoinSide) repadded(tx *Tx, rows *cursor) int64 {
-	copies := s.padded(tx, rows.at, rows.row, rows.weight)
+func (s *JoinSide) repadded(tx *ApplyContext, rows *cursor) int64 {
+	copies := s.padded(&tx.Env, rows.at, rows.row, rows.weight)
 	if tx.Forgetting && s.Matched != nil && copies > 0 {
 		AddCount(s.Matched, matchedKey(rows.at, rows.row), copies)
 		return 0
@@ -35,17 +35,17 @@ func (s *JoinSide) repadded(tx *Tx, rows *cursor) int64 {
 }
 
 // remove takes in a row of negative weight, and returns the part of that weight which is padded while it has no match.
-func (s *JoinSide) remove(tx *Tx, hash uint32, key, encoded []byte, weight int64) int64 {
+func (s *JoinSide) remove(env *Env, hash uint32, key, encoded []byte, weight int64) int64 {
 	if s.Matched == nil {
-		s.Rows.add(tx, hash, key, encoded, weight)
+		s.Rows.add(env, hash, key, encoded, weight)
 		return weight
 	}
 	var link uint64
 	var left int64
 	switch rows := s.Rows.(type) {
 	case *Chain:
-		link = rows.oldest(tx)
-		rows.dropOldest(tx)
+		link = rows.oldest(env)
+		rows.dropOldest(env)
 	case *Bag:
 		left = rows.addHashed(hash, key, encoded, weight)
 	}
@@ -58,7 +58,7 @@ func (s *JoinSide) remove(tx *Tx, hash uint32, key, encoded []byte, weight int64
 }
 
 // expire passes a side's expired rows to absorb, to be forgotten. Where the output is append-only, they just go.
-func (j *Join) expire(tx *Tx, side int, absorb Emit) {
+func (j *Join) expire(tx *ApplyContext, side int, absorb Emit) {
 	chain, ok := j.Sides[side].Rows.(*Chain)
 	if !ok {
 		return
@@ -70,6 +70,6 @@ func (j *Join) expire(tx *Tx, side int, absorb Emit) {
 		flush(rows, absorb)
 	}
 	for range rows.Len() {
-		chain.dropOldest(tx)
+		chain.dropOldest(&tx.Env)
 	}
 }

@@ -27,14 +27,14 @@ func NewKey(parts []*expr.Expr) Key {
 }
 
 // append encodes a row's key, and reports whether it can match: whether no part of it is NULL.
-func (k Key) append(tx *Tx, dst []byte, values []row.Value) ([]byte, bool) {
+func (k Key) append(env *Env, dst []byte, values []row.Value) ([]byte, bool) {
 	matchable := true
 	for _, part := range k {
 		var v row.Value
 		if part.compute == nil {
 			v = values[part.column]
 		} else {
-			v = part.compute(&tx.Context, values)
+			v = part.compute(&env.Context, values)
 		}
 		dst, matchable = row.AppendValue(dst, v), matchable && !v.IsNull()
 	}

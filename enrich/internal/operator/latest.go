@@ -23,7 +23,7 @@ type Latest struct {
 }
 
 // Apply implements Operator.
-func (l *Latest) Apply(tx *Tx, emit Emit) {
+func (l *Latest) Apply(tx *ApplyContext, emit Emit) {
 	out := tx.Batch(l.Width)
 	l.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
@@ -31,11 +31,10 @@ func (l *Latest) Apply(tx *Tx, emit Emit) {
 			flushIfFull(out, emit)
 		}
 	})
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }
 
-func (l *Latest) change(tx *Tx, values []row.Value, weight int64, out *row.Batch) {
+func (l *Latest) change(tx *ApplyContext, values []row.Value, weight int64, out *row.Batch) {
 	l.key, l.encoded = row.AppendKey(l.key[:0], values, l.Key), row.AppendRow(l.encoded[:0], values)
 	entry := l.State.Entry(l.key)
 	stack := entry.Value()
@@ -61,14 +60,14 @@ func (l *Latest) change(tx *Tx, values []row.Value, weight int64, out *row.Batch
 	}
 }
 
-// Rows implements Operator.
-func (l *Latest) Rows(tx *Tx, emit Emit) {
-	out := tx.Batch(l.Width)
-	tx.scan(l.State, func(_, stack []byte) {
+// Rows implements Lister.
+func (l *Latest) Rows(rd *ReadContext, emit Emit) {
+	out := rd.Batch(l.Width)
+	rd.scan(l.State, func(_, stack []byte) {
 		if _, latest, copies := top(stack); copies > 0 {
 			row.DecodeRow(out.Add(1), latest)
 			flush(out, emit)
 		}
 	})
-	tx.Release(out)
+	rd.Release(out)
 }

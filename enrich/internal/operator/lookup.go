@@ -15,6 +15,7 @@ import (
 // Delta rule: a row of weight w gives weight w for each match, or one row padded with NULLs if it is
 // an outer join with none. State: none; on updating input it runs inside a Remember.
 type Lookup struct {
+	Input Operator
 	In    Shape
 	Key   Key
 	Table Finder
@@ -30,7 +31,7 @@ type Lookup struct {
 	Counts    *LookupCounts
 	Retry     Retry
 
-	direct bool // it may write to Tx.Direct
+	direct bool // it may write to the Output directly
 }
 
 // Retry asks again for keys that miss, for an event that arrives before its row.
@@ -52,7 +53,7 @@ func (c *LookupCounts) add(hits, misses int) {
 // Finder answers the lookups of a batch together.
 type Finder interface {
 	// Find calls p.Found for the rows under each key, and p.Done after each key.
-	Find(tx *Tx, p *Probe)
+	Find(tx *ApplyContext, p *Probe)
 }
 
 // Probe is a batch of keys and the rows found under them.
@@ -82,8 +83,12 @@ func (p *Probe) Found(encoded []byte) { p.rows = append(p.rows, encoded) }
 // Done moves on to the next key.
 func (p *Probe) Done() { p.rowEnds = append(p.rowEnds, len(p.rows)) }
 
-// Transform implements Step.
-func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
+// Apply implements Operator.
+func (l *Lookup) Apply(tx *ApplyContext, emit Emit) {
+	l.Input.Apply(tx, func(in *row.Batch) { l.join(tx, in, emit) })
+}
+
+func (l *Lookup) join(tx *ApplyContext, in *row.Batch, emit Emit) {
 	p, out, stored := borrow(&tx.probes), tx.Batch(l.Out.Width), tx.Batch(l.Stored.Width)
 	stored.Add(1)
 	hits, step := 0, BatchRows
@@ -105,9 +110,9 @@ func (l *Lookup) Transform(tx *Tx, in *row.Batch, emit Emit) {
 		}
 		switch {
 		case most > 1 || l.Condition != nil || len(l.Columns.computed) > 0 || p.Len() != end-start || len(p.unanswered) > 0:
-			l.joinAny(tx, p, in, start, stored.Values, out, emit)
-		case l.direct && tx.Direct != nil && slices.Min(in.Weights[start:end]) > 0:
-			l.writeOneEach(tx.Direct, p, in, start, stored.Values, out.Add(1))
+			l.joinAny(&tx.Env, p, in, start, stored.Values, out, emit)
+		case l.direct && tx.output.inserts() != nil && slices.Min(in.Weights[start:end]) > 0:
+			l.writeOneEach(tx.output.inserts(), p, in, start, stored.Values, out.Add(1))
 			out.Truncate(0)
 		default:
 			l.joinOneEach(p, in, start, stored.Values, out)
@@ -129,15 +134,15 @@ func (p *Probe) count() (found, most int) {
 	return found, most
 }
 
-func (l *Lookup) probe(tx *Tx, p *Probe, in *row.Batch, start, end int) {
+func (l *Lookup) probe(tx *ApplyContext, p *Probe, in *row.Batch, start, end int) {
 	p.rows, p.rowEnds, p.unanswered = p.rows[:0], append(p.rowEnds[:0], 0), p.unanswered[:0]
 	p.keys.reset()
 	bytes, ends, inputs := p.keys.bytes, p.keys.ends, p.inputs[:0]
 	for i := start; i < end; i++ {
-		extended, matchable := l.Key.append(tx, bytes, in.Row(i))
+		extended, matchable := l.Key.append(&tx.Env, bytes, in.Row(i))
 		switch {
 		case tx.Err != nil:
-			l.In.fail(tx, in.Row(i), in.Weights[i])
+			l.In.fail(&tx.Env, in.Row(i), in.Weights[i])
 			inputs = append(inputs, failedKey)
 		case !matchable:
 			inputs = append(inputs, noMatch)
@@ -171,31 +176,31 @@ func (l *Lookup) joinOneEach(p *Probe, in *row.Batch, start int, stored []row.Va
 	out.Truncate(kept)
 }
 
-func (l *Lookup) joinAny(tx *Tx, p *Probe, in *row.Batch, start int, stored []row.Value, out *row.Batch, emit Emit) {
+func (l *Lookup) joinAny(env *Env, p *Probe, in *row.Batch, start int, stored []row.Value, out *row.Batch, emit Emit) {
 	for i, k := range p.inputs {
 		values, weight := in.Row(start+i), in.Weights[start+i]
 		switch {
 		case k == noMatch:
-			l.joinRow(tx, values, weight, nil, stored, out, emit)
+			l.joinRow(env, values, weight, nil, stored, out, emit)
 		case slices.Contains(p.unanswered, k):
-			tx.Err = errUnanswered
-			l.In.fail(tx, values, weight)
+			env.Err = errUnanswered
+			l.In.fail(env, values, weight)
 		case k != failedKey:
-			l.joinRow(tx, values, weight, p.rows[p.rowEnds[k]:p.rowEnds[k+1]], stored, out, emit)
+			l.joinRow(env, values, weight, p.rows[p.rowEnds[k]:p.rowEnds[k+1]], stored, out, emit)
 		}
 	}
 }
 
-func (l *Lookup) joinRow(tx *Tx, values []row.Value, weight int64, found [][]byte, stored []row.Value, out *row.Batch, emit Emit) {
+func (l *Lookup) joinRow(env *Env, values []row.Value, weight int64, found [][]byte, stored []row.Value, out *row.Batch, emit Emit) {
 	matched := false
 	for _, encoded := range found {
 		joined := out.Add(weight)
 		l.Carried.copy(joined, values)
 		row.DecodeRow(stored, encoded)
-		l.Columns.Fill(&tx.Context, joined[l.Carried.width:], stored)
-		if tx.Err != nil {
-			l.Stored.fail(tx, stored, weight)
-		} else if l.Out.holds(tx, l.Condition, joined, weight) {
+		l.Columns.Fill(&env.Context, joined[l.Carried.width:], stored)
+		if env.Err != nil {
+			l.Stored.fail(env, stored, weight)
+		} else if l.Out.holds(env, l.Condition, joined, weight) {
 			matched = true
 			flushIfFull(out, emit)
 			continue

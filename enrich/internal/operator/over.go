@@ -45,17 +45,17 @@ const (
 )
 
 // Apply implements Operator.
-func (o *Over) Apply(tx *Tx, emit Emit) {
+func (o *Over) Apply(tx *ApplyContext, emit Emit) {
 	o.extraSlots = overSlots
 	out := tx.Batch(o.In.Width + len(o.Calls))
 	o.peers.Reset(o.In.Width)
 	o.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
-			time, ok := o.In.timeOf(tx, in.Row(i), o.Time, weight)
+			time, ok := o.In.timeOf(&tx.Env, in.Row(i), o.Time, weight)
 			switch {
 			case !ok:
 			case o.Immediate:
-				o.arrive(tx, in.Row(i), time, weight, out, emit)
+				o.arrive(&tx.Env, in.Row(i), time, weight, out, emit)
 			case o.isLate(in.Row(i), time):
 				o.Late.Add(1)
 			default:
@@ -66,20 +66,19 @@ func (o *Over) Apply(tx *Tx, emit Emit) {
 				o.Agenda.add(time, o.encoded, weight)
 			}
 		}
-		o.givePeers(tx, out, emit)
+		o.givePeers(&tx.Env, out, emit)
 	})
 	values := make([]row.Value, o.In.Width)
 	o.Agenda.advance(tx, func(time int64, encoded []byte, weight int64) {
 		if weight == 0 {
-			o.freeIfEmpty(tx, encoded, time)
+			o.freeIfEmpty(&tx.Env, encoded, time)
 			return
 		}
 		row.DecodeRow(values, encoded)
-		o.arrive(tx, values, time, weight, out, emit)
-	}, func(int64) { o.givePeers(tx, out, emit) })
+		o.arrive(&tx.Env, values, time, weight, out, emit)
+	}, func(int64) { o.givePeers(&tx.Env, out, emit) })
 	o.save()
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }
 
 // isLate follows Flink: a bounded frame still takes a row behind the watermark if its partition has none later.
@@ -110,15 +109,15 @@ func (o *Over) partition(key []byte) (g int, own []row.Value) {
 	return g, o.slots[(g+1)*width-overSlots:][:overSlots]
 }
 
-func (o *Over) foldRow(tx *Tx, values []row.Value, weight int64) {
+func (o *Over) foldRow(env *Env, values []row.Value, weight int64) {
 	o.one.Reset(len(values))
 	o.one.Append(values, weight)
-	o.fold(tx, &o.one, 0, 1, o.width())
+	o.fold(env, &o.one, 0, 1, o.width())
 }
 
-func (o *Over) arrive(tx *Tx, values []row.Value, time, weight int64, out *row.Batch, emit Emit) {
+func (o *Over) arrive(env *Env, values []row.Value, time, weight int64, out *row.Batch, emit Emit) {
 	for range weight {
-		o.foldRow(tx, values, 1)
+		o.foldRow(env, values, 1)
 		g := int(o.ofRow[0])
 		own := o.slots[(g+1)*o.width()-overSlots:][:overSlots]
 		if o.Preceding != Unbounded {
@@ -130,12 +129,12 @@ func (o *Over) arrive(tx *Tx, values []row.Value, time, weight int64, out *row.B
 				own[slotFreed] = row.Int(time + o.Preceding*3/2 + 1)
 				o.Agenda.add(own[slotFreed].Int(), o.touched.Key(g), 0)
 			}
-			o.slide(tx, g, own, time)
+			o.slide(env, g, own, time)
 		}
 		own[slotLast] = row.Int(time)
 		o.peers.Append(values, int64(g))
 		if o.ByRows {
-			o.givePeers(tx, out, emit)
+			o.givePeers(env, out, emit)
 		}
 	}
 }
@@ -146,9 +145,9 @@ func (o *Over) numbered(g int, number int64) []byte {
 }
 
 // slide folds out the rows that are not in the frame of one at the given time.
-func (o *Over) slide(tx *Tx, g int, own []row.Value, time int64) {
-	oldest := tx.Batch(o.In.Width)
-	defer tx.Release(oldest)
+func (o *Over) slide(env *Env, g int, own []row.Value, time int64) {
+	oldest := env.Batch(o.In.Width)
+	defer env.Release(oldest)
 	for values := oldest.Add(1); own[slotFirst].Int() < own[slotNext].Int(); bump(&own[slotFirst], 1) {
 		if o.ByRows && own[slotNext].Int()-own[slotFirst].Int() <= o.Preceding+1 {
 			return
@@ -159,26 +158,26 @@ func (o *Over) slide(tx *Tx, g int, own []row.Value, time int64) {
 		if at := millis(values[o.Time]); !o.ByRows && at >= time-o.Preceding && at <= time {
 			return
 		}
-		row.DecodeRow(values, tx.Arena.Copy(entry.Value()).Bytes())
+		row.DecodeRow(values, env.Arena.Copy(entry.Value()).Bytes())
 		entry.Delete()
-		o.foldRow(tx, values, -1)
+		o.foldRow(env, values, -1)
 	}
 }
 
 // givePeers gives the rows that have been folded in. Their weights hold their groups.
-func (o *Over) givePeers(tx *Tx, out *row.Batch, emit Emit) {
+func (o *Over) givePeers(env *Env, out *row.Batch, emit Emit) {
 	width := o.width()
 	for i, g := range o.peers.Weights {
-		o.settleGroup(tx, int(g), width)
+		o.settleGroup(env, int(g), width)
 		values, slots := out.Add(1), o.slots[int(g)*width+1:]
 		results := values[copy(values, o.peers.Row(i)):]
-		for c := 0; c < len(o.Calls) && tx.Err == nil; c++ {
+		for c := 0; c < len(o.Calls) && env.Err == nil; c++ {
 			fold := o.Calls[c].Fold
-			results[c], tx.Err = fold.Result(slots[:fold.Slots()])
-			results[c], slots = tx.Arena.Clone(results[c]), slots[fold.Slots():]
+			results[c], env.Err = fold.Result(slots[:fold.Slots()])
+			results[c], slots = env.Arena.Clone(results[c]), slots[fold.Slots():]
 		}
-		if tx.Err != nil {
-			o.In.fail(tx, values, 1)
+		if env.Err != nil {
+			o.In.fail(env, values, 1)
 			out.Truncate(out.Len() - 1)
 		}
 		flushIfFull(out, emit)
@@ -192,13 +191,13 @@ func (o *Over) givePeers(tx *Tx, out *row.Batch, emit Emit) {
 	}
 }
 
-func (o *Over) freeIfEmpty(tx *Tx, key []byte, time int64) {
+func (o *Over) freeIfEmpty(env *Env, key []byte, time int64) {
 	g, own := o.partition(key)
 	if own[slotFreed].IsNull() || own[slotFreed].Int() != time {
 		return
 	}
-	o.slide(tx, g, own, time)
-	o.settleGroup(tx, g, o.width())
+	o.slide(env, g, own, time)
+	o.settleGroup(env, g, o.width())
 	clear(o.slots[g*o.width():][:o.width()])
 }
 
@@ -213,6 +212,3 @@ func (o *Over) save() {
 	}
 	o.storeTouched()
 }
-
-// Rows implements Operator. The output is append-only.
-func (*Over) Rows(*Tx, Emit) {}

@@ -10,11 +10,19 @@ type Pipe struct {
 }
 
 // Apply implements Operator.
-func (p *Pipe) Apply(tx *Tx, emit Emit) {
-	p.Input.Apply(tx, func(in *row.Batch) { p.Step.Transform(tx, in, emit) })
+func (p *Pipe) Apply(tx *ApplyContext, emit Emit) {
+	p.Input.Apply(tx, func(in *row.Batch) { p.Step.Transform(&tx.Env, in, emit) })
 }
 
-// Rows implements Operator.
-func (p *Pipe) Rows(tx *Tx, emit Emit) {
-	p.Input.Rows(tx, func(in *row.Batch) { p.Step.Transform(tx, in, emit) })
+// Rows implements Lister.
+func (p *Pipe) Rows(rd *ReadContext, emit Emit) {
+	p.Input.(Lister).Rows(rd, func(in *row.Batch) { p.Step.Transform(&rd.Env, in, emit) })
+}
+
+// prepareDirect leaves a projection that only copies to the join below it.
+func (p *Pipe) prepareDirect() {
+	join, overJoin := p.Input.(*Join)
+	if project, projects := p.Step.(*Project); overJoin && projects && len(project.Outputs.computed) == 0 {
+		join.prepareSplicer(project.Outputs.copied)
+	}
 }

@@ -54,9 +54,9 @@ func (o *Outputs) copy(out, in []row.Value) {
 }
 
 // Transform implements Step.
-func (p *Project) Transform(tx *Tx, in *row.Batch, emit Emit) {
-	out := tx.Batch(p.Outputs.width)
-	defer tx.Release(out)
+func (p *Project) Transform(env *Env, in *row.Batch, emit Emit) {
+	out := env.Batch(p.Outputs.width)
+	defer env.Release(out)
 	if len(p.Outputs.computed) == 0 && in.Len() <= 2*BatchRows {
 		for i := range len(out.AddAll(in.Weights)) / max(out.Width, 1) {
 			p.Outputs.copy(out.Row(i), in.Row(i))
@@ -65,9 +65,9 @@ func (p *Project) Transform(tx *Tx, in *row.Batch, emit Emit) {
 		return
 	}
 	for i, weight := range in.Weights {
-		p.Outputs.Fill(&tx.Context, out.Add(weight), in.Row(i))
-		if tx.Err != nil {
-			p.In.fail(tx, in.Row(i), weight)
+		p.Outputs.Fill(&env.Context, out.Add(weight), in.Row(i))
+		if env.Err != nil {
+			p.In.fail(env, in.Row(i), weight)
 			out.Truncate(out.Len() - 1)
 		}
 		flushIfFull(out, emit)

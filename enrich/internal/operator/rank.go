@@ -84,7 +84,7 @@ func sortKeyOf(item []byte) []byte { return item[:le.Uint32(item[len(item)-4:])]
 func rowOf(item []byte) []byte     { return item[le.Uint32(item[len(item)-4:]) : len(item)-4] }
 
 // Apply implements Operator.
-func (r *Rank) Apply(tx *Tx, emit Emit) {
+func (r *Rank) Apply(tx *ApplyContext, emit Emit) {
 	out := tx.Batch(r.outWidth())
 	step := store.PrefetchKeys
 	if r.Each {
@@ -106,7 +106,7 @@ func (r *Rank) Apply(tx *Tx, emit Emit) {
 	}
 	r.emitTouched(tx, out, emit)
 	if r.Agenda != nil {
-		r.Agenda.advance(tx, func(_ int64, key []byte, _ int64) { r.remove(tx, key, 1, out, emit) }, nil)
+		r.Agenda.advance(tx, func(_ int64, key []byte, _ int64) { r.remove(&tx.Env, key, 1, out, emit) }, nil)
 	}
 	if r.Idle != nil {
 		r.Idle.settle()
@@ -114,17 +114,16 @@ func (r *Rank) Apply(tx *Tx, emit Emit) {
 			r.expire(tx, out, emit)
 		}
 	}
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }
 
 func (r *Rank) outWidth() int { return r.Width + int(row.Bool(r.Numbered).Int()) }
 
-func (r *Rank) take(tx *Tx, in *row.Batch, start, end int) {
+func (r *Rank) take(tx *ApplyContext, in *row.Batch, start, end int) {
 	known := r.touched.Len()
 	r.keys.fill(in, start, end, r.Partition)
 	r.ofRow = r.touched.AddAll(r.keys.bytes, r.keys.ends, r.ofRow[:0])
-	r.load(tx, known)
+	r.load(&tx.Env, known)
 	for i, p := range r.ofRow {
 		values, weight, state := in.Row(start+i), in.Weights[start+i], &r.states[p]
 		if r.Agenda != nil {
@@ -153,7 +152,7 @@ func (r *Rank) take(tx *Tx, in *row.Batch, start, end int) {
 	}
 }
 
-func (r *Rank) load(tx *Tx, first int) {
+func (r *Rank) load(env *Env, first int) {
 	hashes := r.touched.Hashes()
 	r.states = slices.Grow(r.states, len(hashes)-first)[:len(hashes)]
 	if r.Sorted == nil {
@@ -163,7 +162,7 @@ func (r *Rank) load(tx *Tx, first int) {
 		state := &r.states[p]
 		*state = ranking{before: state.before[:0], now: state.now[:0]}
 		if r.Sorted != nil {
-			state.before = r.appendLeaders(tx, state.before, r.Sorted.Roots.Get(r.touched.Key(p)))
+			state.before = r.appendLeaders(env, state.before, r.Sorted.Roots.Get(r.touched.Key(p)))
 		} else {
 			var entry store.Entry
 			r.Leaders.Seek(&entry, hashes[p], r.touched.Key(p))
@@ -218,23 +217,23 @@ func (r *Rank) trim(state *ranking) {
 	state.now = state.now[:len(state.now)-len(rest)]
 }
 
-func (r *Rank) emitTouched(tx *Tx, out *row.Batch, emit Emit) {
+func (r *Rank) emitTouched(tx *ApplyContext, out *row.Batch, emit Emit) {
 	for p := range r.states {
 		key, state := r.touched.Key(p), &r.states[p]
 		if r.Sorted != nil {
-			state.now = r.appendLeaders(tx, state.now, r.Sorted.Roots.Get(key))
+			state.now = r.appendLeaders(&tx.Env, state.now, r.Sorted.Roots.Get(key))
 		}
 		if r.Expired != nil {
 			state.now = r.dropExpired(tx, key, state.now)
 		}
 		changed := !bytes.Equal(state.before, state.now)
 		if changed && r.Agenda == nil {
-			r.emitDifference(tx, state, out, emit)
+			r.emitDifference(&tx.Env, state, out, emit)
 		} else if changed && len(state.before) == 0 {
 			r.Agenda.add(state.closes, key, 1)
 		}
 		if changed && r.Sorted == nil {
-			r.save(tx, p)
+			r.save(&tx.Env, p)
 		}
 	}
 	r.touched.Reset()
@@ -244,13 +243,13 @@ func (r *Rank) emitTouched(tx *Tx, out *row.Batch, emit Emit) {
 	r.states, r.held = r.states[:0], 0
 }
 
-func (r *Rank) save(tx *Tx, p int) {
+func (r *Rank) save(env *Env, p int) {
 	key, state := r.touched.Key(p), &r.states[p]
 	list := state.now
 	if r.Idle != nil {
-		if tx.Now.Int()-state.queued > r.Idle.TTL/(requeueSteps+1) {
-			state.queued = tx.Now.Int()
-			r.Idle.add(tx, keyhash.Of(nil), nil, key, 1)
+		if env.Now.Int()-state.queued > r.Idle.TTL/(requeueSteps+1) {
+			state.queued = env.Now.Int()
+			r.Idle.add(env, keyhash.Of(nil), nil, key, 1)
 		}
 		r.stored = append(le.AppendUint64(r.stored[:0], uint64(state.queued)), list...)
 		list = r.stored
@@ -259,13 +258,13 @@ func (r *Rank) save(tx *Tx, p int) {
 }
 
 // remove deletes a partition, and gives its leaders with a weight unless that is 0.
-func (r *Rank) remove(tx *Tx, key []byte, weight int64, out *row.Batch, emit Emit) {
+func (r *Rank) remove(env *Env, key []byte, weight int64, out *row.Batch, emit Emit) {
 	entry := r.Leaders.Entry(key)
 	_, list := r.parse(entry.Value())
 	r.stored = append(r.stored[:0], list...)
 	entry.Delete()
 	if weight != 0 {
 		r.latest = r.number(r.latest[:0], r.stored)
-		r.give(tx, r.latest, weight, out, emit)
+		r.give(env, r.latest, weight, out, emit)
 	}
 }

@@ -41,7 +41,7 @@ func (x *ExpiredLeaders) add(partition, item []byte, values []row.Value, copies 
 }
 
 // displace retracts the expired leaders that have the key of a row being inserted, which may be in another partition.
-func (r *Rank) displace(tx *Tx, in *row.Batch) {
+func (r *Rank) displace(tx *ApplyContext, in *row.Batch) {
 	x, gone := r.Expired, tx.Batch(r.Width)
 	for i, weight := range in.Weights {
 		for number := 0; weight > 0 && number < len(x.Keys); number++ {
@@ -65,23 +65,23 @@ type countedItem struct {
 
 // dropExpired lets go of a partition's expired rows that no longer lead it, and of the partition if it has no others.
 // It returns the leaders that are left.
-func (r *Rank) dropExpired(tx *Tx, partition, leaders []byte) []byte {
+func (r *Rank) dropExpired(tx *ApplyContext, partition, leaders []byte) []byte {
 	x := r.Expired
 	var expired []countedItem
 	if x.Items.Heads.Get(partition) == nil {
 		return leaders
 	}
-	for items := rowsUnder(tx, x.Items, slices.Clone(partition)); items.next(); {
+	for items := rowsUnder(&tx.Env, x.Items, slices.Clone(partition)); items.next(); {
 		expired = append(expired, countedItem{slices.Clone(items.row), items.weight})
 	}
 	leading := map[string]int64{}
-	if !r.hasOnly(tx, partition, expired) || len(r.Partition) == 0 {
+	if !r.hasOnly(&tx.Env, partition, expired) || len(r.Partition) == 0 {
 		countItems(leading, leaders)
 	} else if tx.Forgetting {
 		leaders = leaders[:0]
 	} else {
 		countItems(leading, leaders)
-		x.enqueue(tx, partition)
+		x.enqueue(&tx.Env, partition)
 	}
 	values := make([]row.Value, r.Width)
 	for _, e := range expired {
@@ -103,38 +103,38 @@ func countItems(counts map[string]int64, list []byte) {
 }
 
 // hasOnly reports whether a partition has no rows but the expired ones.
-func (r *Rank) hasOnly(tx *Tx, partition []byte, expired []countedItem) bool {
+func (r *Rank) hasOnly(env *Env, partition []byte, expired []countedItem) bool {
 	left := int64(0)
 	for _, e := range expired {
 		left += e.copies
 	}
-	return r.Sorted.walk(tx, r.Sorted.Roots.Get(partition), func(_ []byte, count int64) bool {
+	return r.Sorted.walk(env, r.Sorted.Roots.Get(partition), func(_ []byte, count int64) bool {
 		left -= count
 		return left >= 0
 	})
 }
 
-func (x *ExpiredLeaders) enqueue(tx *Tx, partition []byte) {
+func (x *ExpiredLeaders) enqueue(env *Env, partition []byte) {
 	if x.Queue != nil {
-		x.Queue.add(tx, keyhash.Of(nil), nil, partition, 1)
+		x.Queue.add(env, keyhash.Of(nil), nil, partition, 1)
 		x.Queue.settle()
 	}
 }
 
 // touchQueued touches the queued partitions that are due, so that dropExpired looks at them again.
-func (r *Rank) touchQueued(tx *Tx) {
+func (r *Rank) touchQueued(tx *ApplyContext) {
 	for _, e := range r.Expired.Queue.takeExpired(tx) {
 		known := r.touched.Len()
 		r.touched.Add(e.encoded)
-		r.load(tx, known)
+		r.load(&tx.Env, known)
 	}
 }
 
 // expire forgets the partitions that have not changed for the TTL.
-func (r *Rank) expire(tx *Tx, out *row.Batch, emit Emit) {
+func (r *Rank) expire(tx *ApplyContext, out *row.Batch, emit Emit) {
 	for _, e := range r.Idle.takeExpired(tx) {
 		if queued, _ := r.parse(r.Leaders.Get(e.encoded)); queued == e.time {
-			r.remove(tx, e.encoded, row.Bool(r.AppendOnly).Int()-1, out, emit)
+			r.remove(&tx.Env, e.encoded, row.Bool(r.AppendOnly).Int()-1, out, emit)
 		}
 	}
 }

@@ -25,9 +25,9 @@ func (n *numberer) next(item []byte) int64 {
 	return n.number
 }
 
-func (r *Rank) appendLeaders(tx *Tx, list, root []byte) []byte {
+func (r *Rank) appendLeaders(env *Env, list, root []byte) []byte {
 	numbers := numberer{Numbering: r.Numbering}
-	r.Sorted.walk(tx, root, func(item []byte, count int64) bool {
+	r.Sorted.walk(env, root, func(item []byte, count int64) bool {
 		for range count {
 			if numbers.next(item) > r.Limit {
 				return false
@@ -52,13 +52,13 @@ func (r *Rank) number(dst []ranked, list []byte) []ranked {
 	return dst
 }
 
-func (r *Rank) give(tx *Tx, rows []ranked, weight int64, out *row.Batch, emit Emit) {
+func (r *Rank) give(env *Env, rows []ranked, weight int64, out *row.Batch, emit Emit) {
 	for _, next := range rows {
 		if next.item == nil {
 			continue
 		}
 		values := out.Add(weight)
-		row.DecodeRow(values[:r.Width], tx.Arena.Copy(rowOf(next.item)).Bytes())
+		row.DecodeRow(values[:r.Width], env.Arena.Copy(rowOf(next.item)).Bytes())
 		if r.Numbered {
 			values[r.Width] = row.Int(next.number)
 		}
@@ -66,7 +66,7 @@ func (r *Rank) give(tx *Tx, rows []ranked, weight int64, out *row.Batch, emit Em
 	}
 }
 
-func (r *Rank) emitDifference(tx *Tx, state *ranking, out *row.Batch, emit Emit) {
+func (r *Rank) emitDifference(env *Env, state *ranking, out *row.Batch, emit Emit) {
 	r.earlier, r.latest = r.number(r.earlier[:0], state.before), r.number(r.latest[:0], state.now)
 	for gone, come := r.earlier, r.latest; len(gone) > 0 && len(come) > 0; {
 		switch a, b := &gone[0], &come[0]; {
@@ -78,25 +78,25 @@ func (r *Rank) emitDifference(tx *Tx, state *ranking, out *row.Batch, emit Emit)
 			come = come[1:]
 		}
 	}
-	r.give(tx, r.earlier, -1, out, emit)
-	r.give(tx, r.latest, 1, out, emit)
+	r.give(env, r.earlier, -1, out, emit)
+	r.give(env, r.latest, 1, out, emit)
 }
 
-// Rows implements Operator.
-func (r *Rank) Rows(tx *Tx, emit Emit) {
-	out, partitions := tx.Batch(r.outWidth()), r.Leaders
+// Rows implements Lister.
+func (r *Rank) Rows(rd *ReadContext, emit Emit) {
+	out, partitions := rd.Batch(r.outWidth()), r.Leaders
 	if r.Sorted != nil {
 		partitions = r.Sorted.Roots
 	}
 	var rows []ranked
-	tx.scan(partitions, func(_, stored []byte) {
+	rd.scan(partitions, func(_, stored []byte) {
 		_, list := r.parse(stored)
 		if r.Sorted != nil {
-			list = r.appendLeaders(tx, nil, stored)
+			list = r.appendLeaders(&rd.Env, nil, stored)
 		}
 		rows = r.number(rows[:0], list)
-		r.give(tx, rows, 1, out, emit)
+		r.give(&rd.Env, rows, 1, out, emit)
 		flush(out, emit)
 	})
-	tx.Release(out)
+	rd.Release(out)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// Remember runs a Step whose answer depends on when it is asked, such as a
+// Remember runs a step whose answer depends on when it is asked, such as a
 // lookup or PROCTIME(), over updating input.
 //
 // Delta rule: an insertion runs the step and records the outcome; a retraction
@@ -17,16 +17,24 @@ import (
 // The stack is bag entries whose weight counts equal outcomes in a row. An
 // outcome is entries too: output rows, and failures with their weights negated.
 type Remember struct {
-	Input    Operator
-	Step     Step
+	Input Operator
+	// Step has no state, and has Current as its input.
+	Step     Operator
+	Current  OneRow
 	Width    int
 	Outcomes *store.Map
 
 	key, outcome, stack, encoded []byte
 }
 
+// OneRow emits the row that a Remember is inserting.
+type OneRow struct{ batch *row.Batch }
+
 // Apply implements Operator.
-func (r *Remember) Apply(tx *Tx, emit Emit) {
+func (o *OneRow) Apply(_ *ApplyContext, emit Emit) { emit(o.batch) }
+
+// Apply implements Operator.
+func (r *Remember) Apply(tx *ApplyContext, emit Emit) {
 	out := tx.Batch(r.Width)
 	r.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
@@ -34,7 +42,7 @@ func (r *Remember) Apply(tx *Tx, emit Emit) {
 			if weight > 0 {
 				r.push(tx, in.Row(i), weight, out, emit)
 			} else {
-				r.pop(tx, -weight, out, emit)
+				r.pop(&tx.Env, -weight, out, emit)
 			}
 		}
 		flush(out, emit)
@@ -42,7 +50,7 @@ func (r *Remember) Apply(tx *Tx, emit Emit) {
 	tx.Release(out)
 }
 
-func (r *Remember) run(tx *Tx, values []row.Value) {
+func (r *Remember) run(tx *ApplyContext, values []row.Value) {
 	one, fail := tx.Batch(len(values)), tx.Fail
 	one.Append(values, 1)
 	r.outcome = r.outcome[:0]
@@ -51,7 +59,8 @@ func (r *Remember) run(tx *Tx, values []row.Value) {
 		r.outcome = appendEntry(r.outcome, r.encoded, weight)
 	}
 	tx.Fail = func(f Failure) { record([]row.Value{row.String(f.Detail), row.String(f.Input)}, -f.Weight) }
-	r.Step.Transform(tx, one, func(b *row.Batch) {
+	r.Current.batch = one
+	r.Step.Apply(tx, func(b *row.Batch) {
 		for i, weight := range b.Weights {
 			record(b.Row(i), weight)
 		}
@@ -69,7 +78,7 @@ func top(stack []byte) (below, outcome []byte, count int64) {
 	return below, outcome, count
 }
 
-func (r *Remember) push(tx *Tx, values []row.Value, copies int64, out *row.Batch, emit Emit) {
+func (r *Remember) push(tx *ApplyContext, values []row.Value, copies int64, out *row.Batch, emit Emit) {
 	r.run(tx, values)
 	entry := r.Outcomes.Entry(r.key)
 	if below, latest, count := top(entry.Value()); count > 0 && bytes.Equal(latest, r.outcome) {
@@ -79,10 +88,10 @@ func (r *Remember) push(tx *Tx, values []row.Value, copies int64, out *row.Batch
 		r.stack = appendEntry(r.stack[:0], r.outcome, copies)
 		entry.Append(r.stack)
 	}
-	replay(tx, tx.Arena.Copy(r.outcome).Bytes(), copies, out, emit)
+	replay(&tx.Env, tx.Arena.Copy(r.outcome).Bytes(), copies, out, emit)
 }
 
-func (r *Remember) pop(tx *Tx, copies int64, out *row.Batch, emit Emit) {
+func (r *Remember) pop(env *Env, copies int64, out *row.Batch, emit Emit) {
 	for copies > 0 {
 		entry := r.Outcomes.Entry(r.key)
 		below, latest, count := top(entry.Value())
@@ -90,7 +99,7 @@ func (r *Remember) pop(tx *Tx, copies int64, out *row.Batch, emit Emit) {
 			panic("operator: a row was retracted that was never inserted")
 		}
 		taken := min(count, copies)
-		latest, copies = tx.Arena.Copy(latest).Bytes(), copies-taken
+		latest, copies = env.Arena.Copy(latest).Bytes(), copies-taken
 		r.stack = append(r.stack[:0], below...)
 		if taken < count {
 			r.stack = appendEntry(r.stack, latest, count-taken)
@@ -100,35 +109,35 @@ func (r *Remember) pop(tx *Tx, copies int64, out *row.Batch, emit Emit) {
 		} else {
 			entry.Put(r.stack)
 		}
-		replay(tx, latest, -taken, out, emit)
+		replay(env, latest, -taken, out, emit)
 	}
 }
 
-func replay(tx *Tx, outcome []byte, copies int64, out *row.Batch, emit Emit) {
+func replay(env *Env, outcome []byte, copies int64, out *row.Batch, emit Emit) {
 	for len(outcome) > 0 {
 		encoded, weight, rest := nextEntry(outcome)
 		outcome = rest
 		if weight > 0 {
 			row.DecodeRow(out.Add(weight*copies), encoded)
 			flushIfFull(out, emit)
-		} else if tx.Fail != nil {
+		} else if env.Fail != nil {
 			var failure [2]row.Value
 			row.DecodeRow(failure[:], encoded)
-			tx.Fail(Failure{failure[0].Clone().Text(), failure[1].Clone().Text(), -weight * copies})
+			env.Fail(Failure{failure[0].Clone().Text(), failure[1].Clone().Text(), -weight * copies})
 		}
 	}
 }
 
-// Rows implements Operator.
-func (r *Remember) Rows(tx *Tx, emit Emit) {
-	out := tx.Batch(r.Width)
-	tx.scan(r.Outcomes, func(_, stack []byte) {
+// Rows implements Lister.
+func (r *Remember) Rows(rd *ReadContext, emit Emit) {
+	out := rd.Batch(r.Width)
+	rd.scan(r.Outcomes, func(_, stack []byte) {
 		for len(stack) > 0 {
 			outcome, count, rest := nextEntry(stack)
-			replay(tx, outcome, count, out, emit)
+			replay(&rd.Env, outcome, count, out, emit)
 			stack = rest
 		}
 		flush(out, emit)
 	})
-	tx.Release(out)
+	rd.Release(out)
 }

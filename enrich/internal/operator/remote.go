@@ -176,7 +176,7 @@ type foundRow struct {
 }
 
 // Find implements Finder.
-func (r *Remote) Find(tx *Tx, p *Probe) {
+func (r *Remote) Find(tx *ApplyContext, p *Probe) {
 	lookups := &tx.Remote
 	known := lookups.answersOf(r)
 	known.ofProbe, known.asked = known.ofProbe[:0], known.asked[:0]

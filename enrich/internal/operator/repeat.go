@@ -6,12 +6,11 @@ import "github.com/joinery/joinery/row"
 type Repeat struct{}
 
 // Transform implements Step.
-func (Repeat) Transform(tx *Tx, in *row.Batch, emit Emit) {
-	out := tx.Batch(in.Width - 1)
+func (Repeat) Transform(env *Env, in *row.Batch, emit Emit) {
+	out := env.Batch(in.Width - 1)
 	for i, weight := range in.Weights {
 		values := in.Row(i)
 		out.Append(values[:out.Width], weight*values[out.Width].Int())
 	}
-	flush(out, emit)
-	tx.Release(out)
+	env.finish(out, emit)
 }

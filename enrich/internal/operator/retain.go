@@ -28,37 +28,38 @@ type Retain struct {
 }
 
 // Apply implements Operator.
-func (r *Retain) Apply(tx *Tx, emit Emit) {
+func (r *Retain) Apply(tx *ApplyContext, emit Emit) {
 	if !tx.Forgetting {
 		r.Input.Apply(tx, func(in *row.Batch) {
 			if r.Last {
-				r.displace(tx, in, emit)
+				r.displace(&tx.Env, in, emit)
 			}
 			emit(in)
 		})
 		return
 	}
-	r.Input.Apply(tx, func(in *row.Batch) { r.hold(tx, in) })
+	r.Input.Apply(tx, func(in *row.Batch) { r.hold(&tx.Env, in) })
 	if r.Key != nil && !r.Last {
-		r.lookAhead(tx, emit)
+		// The rows whose keys come back in the next run are forgotten now. A Scan can be read twice.
+		r.Input.(Scan).changes(tx, func(in *row.Batch) { r.displace(&tx.Env, in, emit) })
 	}
 	if r.Queue != nil && tx.Expiring {
 		r.expire(tx, emit)
 	}
 }
 
-func (r *Retain) hold(tx *Tx, in *row.Batch) {
+func (r *Retain) hold(env *Env, in *row.Batch) {
 	for i, weight := range in.Weights {
 		if r.Key == nil {
 			r.key = row.AppendRow(r.key[:0], in.Row(i))
 			AddCount(r.Held, r.key, -weight)
 		} else {
 			r.key = row.AppendKey(r.key[:0], in.Row(i), r.Key)
-			r.value = row.AppendRow(le.AppendUint64(r.value[:0], uint64(tx.Now.Int())), in.Row(i))
+			r.value = row.AppendRow(le.AppendUint64(r.value[:0], uint64(env.Now.Int())), in.Row(i))
 			r.Held.Put(r.key, r.value)
 		}
 		if r.Queue != nil {
-			r.Queue.add(tx, keyhash.Of(nil), nil, r.key, -weight)
+			r.Queue.add(env, keyhash.Of(nil), nil, r.key, -weight)
 		}
 	}
 	if r.Queue != nil {
@@ -66,35 +67,23 @@ func (r *Retain) hold(tx *Tx, in *row.Batch) {
 	}
 }
 
-// lookAhead forgets the rows whose keys come back in the next run. The input is a Scan, so reading it twice is harmless.
-func (r *Retain) lookAhead(tx *Tx, emit Emit) {
-	tx.Forgetting = false
-	r.Input.Apply(tx, func(in *row.Batch) {
-		tx.Forgetting = true
-		r.displace(tx, in, emit)
-		tx.Forgetting = false
-	})
-	tx.Forgetting = true
-}
-
 // displace gives up the held rows that have the key of a row being inserted.
-func (r *Retain) displace(tx *Tx, in *row.Batch, emit Emit) {
-	out := tx.Batch(r.Width)
+func (r *Retain) displace(env *Env, in *row.Batch, emit Emit) {
+	out := env.Batch(r.Width)
 	for i, weight := range in.Weights {
 		if weight < 0 || r.Key == nil {
 			continue
 		}
 		r.key = row.AppendKey(r.key[:0], in.Row(i), r.Key)
 		if held := r.Held.Get(r.key); held != nil {
-			row.DecodeRow(out.Add(-1), tx.Arena.Copy(held[timeSize:]).Bytes())
+			row.DecodeRow(out.Add(-1), env.Arena.Copy(held[timeSize:]).Bytes())
 			r.Held.Delete(r.key)
 		}
 	}
-	flush(out, emit)
-	tx.Release(out)
+	env.finish(out, emit)
 }
 
-func (r *Retain) expire(tx *Tx, emit Emit) {
+func (r *Retain) expire(tx *ApplyContext, emit Emit) {
 	out := tx.Batch(r.Width)
 	for _, e := range r.Queue.takeExpired(tx) {
 		if r.Key == nil {
@@ -106,20 +95,19 @@ func (r *Retain) expire(tx *Tx, emit Emit) {
 		}
 		flushIfFull(out, emit)
 	}
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }
 
-// Rows implements Operator.
-func (r *Retain) Rows(tx *Tx, emit Emit) {
+// Rows implements Lister.
+func (r *Retain) Rows(rd *ReadContext, emit Emit) {
 	both := Union{Branches: []Operator{r.Input, heldRows{r}}}
-	both.Rows(tx, emit)
+	both.Rows(rd, emit)
 }
 
 // HeldRows emits the rows that it holds, as Rows does.
-func (r *Retain) HeldRows(tx *Tx, emit Emit) {
-	out := tx.Batch(r.Width)
-	tx.scan(r.Held, func(key, value []byte) {
+func (r *Retain) HeldRows(rd *ReadContext, emit Emit) {
+	out := rd.Batch(r.Width)
+	rd.scan(r.Held, func(key, value []byte) {
 		if r.Key == nil {
 			row.DecodeRow(out.Add(countOf(value)), key)
 		} else {
@@ -127,10 +115,10 @@ func (r *Retain) HeldRows(tx *Tx, emit Emit) {
 		}
 		flush(out, emit)
 	})
-	tx.Release(out)
+	rd.Release(out)
 }
 
 // heldRows makes a Retain's own rows a branch of a Union.
 type heldRows struct{ *Retain }
 
-func (h heldRows) Rows(tx *Tx, emit Emit) { h.HeldRows(tx, emit) }
+func (h heldRows) Rows(rd *ReadContext, emit Emit) { h.HeldRows(rd, emit) }

@@ -4,10 +4,10 @@ import "slices"
 
 // Rewind takes back each watermark that an older version let an event move into the future, along with those of
 // the operators that followed it. recount gives a clock's true watermark. It reports whether there was any.
-func (t *Timeline) Rewind(tx *Tx, recount func(*Clock) int64) (rewound bool) {
+func (t *Timeline) Rewind(tx *ApplyContext, recount func(*Clock) int64) (rewound bool) {
 	latest := int64(EndOfTime)
 	for _, c := range t.Clocks {
-		c.load(tx)
+		c.load(&tx.Env)
 		if len(c.State.Get(nil)) != shortClockState || c.mark <= c.latest(c.heard) {
 			continue
 		}

@@ -10,14 +10,14 @@ import (
 type RowStore interface {
 	// heads returns the map that has an entry under each key.
 	heads() *store.Map
-	add(tx *Tx, hash uint32, key, encoded []byte, weight int64)
+	add(env *Env, hash uint32, key, encoded []byte, weight int64)
 	// settle must come between add and any reading.
 	settle()
 	// open sets a cursor on a key's rows, given its entry in heads.
-	open(tx *Tx, key, head []byte, into *cursor)
-	// walk visits every row in tx.Snapshot from a place on. It calls at with the place before each run of
+	open(env *Env, key, head []byte, into *cursor)
+	// walk visits every row in env.Snapshot from a place on. It calls at with the place before each run of
 	// rows, and with nil after it, when their memory is about to be reused.
-	walk(tx *Tx, from []byte, at func(place []byte), visit rowVisitor)
+	walk(rd *ReadContext, from []byte, at func(place []byte), visit rowVisitor)
 }
 
 // A rowVisitor is given a stored row. Its link is 0 unless it is in a Chain.
@@ -29,7 +29,7 @@ type cursor struct {
 	weight int64
 	at     uint64 // the row's link, or 0 in a Bag
 
-	tx      *Tx
+	env     *Env
 	pages   *store.Map
 	entries []byte
 	// In a Bag, entries is what is left of a page.
@@ -48,17 +48,17 @@ func (c *cursor) next() bool {
 		if c.page >= c.pageCount {
 			return false
 		}
-		c.tx.pageKey = appendPageKey(c.tx.pageKey[:0], c.key, c.page)
-		c.entries = c.tx.get(c.pages, c.tx.pageKey)
+		c.env.pageKey = appendPageKey(c.env.pageKey[:0], c.key, c.page)
+		c.entries = c.env.get(c.pages, c.env.pageKey)
 	}
 	c.row, c.weight, c.entries = nextEntry(c.entries)
 	return true
 }
 
 // rowsUnder returns a cursor on a key's rows.
-func rowsUnder(tx *Tx, rows RowStore, key []byte) *cursor {
+func rowsUnder(env *Env, rows RowStore, key []byte) *cursor {
 	c := new(cursor)
-	rows.open(tx, key, tx.get(rows.heads(), key), c)
+	rows.open(env, key, env.get(rows.heads(), key), c)
 	return c
 }
 

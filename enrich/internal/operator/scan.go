@@ -12,23 +12,31 @@ type Scan struct {
 	Versions bool
 }
 
-// Posted is the rows of one post.
-type Posted struct {
+// RowVersions is the rows of one post.
+type RowVersions struct {
 	Relation uint64
 	Rows     *row.Batch
 }
 
 // Apply implements Operator.
-func (s Scan) Apply(tx *Tx, emit Emit) {
-	if s.Versions && !tx.Forgetting && tx.Posted.Relation == s.Relation {
-		emit(tx.Posted.Rows)
+func (s Scan) Apply(tx *ApplyContext, emit Emit) {
+	if tx.Forgetting {
+		tx.Inputs.Forgotten(s.Relation, emit)
+	} else {
+		s.changes(tx, emit)
+	}
+}
+
+func (s Scan) changes(tx *ApplyContext, emit Emit) {
+	if s.Versions && tx.Versions.Relation == s.Relation {
+		emit(tx.Versions.Rows)
 	} else {
 		tx.Inputs.Changes(s.Relation, emit)
 	}
 }
 
-// Rows implements Operator.
-func (s Scan) Rows(tx *Tx, emit Emit) { tx.Inputs.Rows(s.Relation, emit) }
+// Rows implements Lister.
+func (s Scan) Rows(rd *ReadContext, emit Emit) { rd.Inputs.Rows(s.Relation, emit) }
 
 // Values emits written-out rows, once. It has no state.
 type Values struct {
@@ -39,14 +47,10 @@ type Values struct {
 var noColumns = NewShape(nil)
 
 // Apply implements Operator.
-func (v *Values) Apply(tx *Tx, emit Emit) {
-	if tx.First {
-		v.Rows(tx, emit)
+func (v *Values) Apply(tx *ApplyContext, emit Emit) {
+	if !tx.First {
+		return
 	}
-}
-
-// Rows implements Operator.
-func (v *Values) Rows(tx *Tx, emit Emit) {
 	out := tx.Batch(v.Width)
 	for _, exprs := range v.Exprs {
 		values := out.Add(1)
@@ -54,11 +58,10 @@ func (v *Values) Rows(tx *Tx, emit Emit) {
 			values[i] = f(&tx.Context, nil)
 		}
 		if tx.Err != nil {
-			noColumns.fail(tx, []row.Value{}, 1)
+			noColumns.fail(&tx.Env, []row.Value{}, 1)
 			out.Truncate(out.Len() - 1)
 		}
 		flushIfFull(out, emit)
 	}
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }

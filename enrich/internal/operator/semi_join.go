@@ -18,7 +18,7 @@ type SemiJoin struct {
 }
 
 // Apply implements Operator.
-func (s *SemiJoin) Apply(tx *Tx, emit Emit) {
+func (s *SemiJoin) Apply(tx *ApplyContext, emit Emit) {
 	out, scratch := tx.Batch(s.Sides[0].In.Width+1), tx.Batch(s.Out.Width)
 	pair := scratch.Add(1)
 	absorb := func(side int) Emit {
@@ -26,13 +26,13 @@ func (s *SemiJoin) Apply(tx *Tx, emit Emit) {
 			// Insertions go first, so that an update does not leave a row unmatched for a moment.
 			for _, sign := range [...]int64{1, -1} {
 				for next := 0; next < in.Len(); {
-					next = s.gather(tx, side, in, next, sign)
+					next = s.gather(&tx.Env, side, in, next, sign)
 					for i, r := range s.group.rows {
 						key := s.group.keys[r.keyStart:r.keyEnd]
 						copy(s.columns(pair, side), in.Row(r.index))
 						s.encoded = s.group.encoded[r.rowStart:r.rowEnd]
 						if side == 0 {
-							s.absorbLeft(tx, s.group.hashes[i], key, pair, in.Weights[r.index], out)
+							s.absorbLeft(&tx.Env, s.group.hashes[i], key, pair, in.Weights[r.index], out)
 							flushIfFull(out, emit)
 						} else {
 							s.absorbRight(tx, s.group.hashes[i], key, pair, in.Weights[r.index], out, emit)
@@ -47,29 +47,29 @@ func (s *SemiJoin) Apply(tx *Tx, emit Emit) {
 	s.Sides[1].Input.Apply(tx, absorb(1))
 	s.Sides[0].Input.Apply(tx, absorb(0))
 	// A left row must go before its match does, or an append-only output would give it again at the next.
-	for side := 0; side < 2 && tx.Expiring && (side == 0 || !tx.Backlog); side++ {
+	for side := 0; side < 2 && tx.Expiring && (side == 0 || !tx.backlog); side++ {
 		s.expire(tx, side, absorb(side))
 	}
 	tx.Release(out)
 	tx.Release(scratch)
 }
 
-func (s *SemiJoin) absorbLeft(tx *Tx, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch) {
-	matched := s.matchesOver(tx, &s.rivals, key, pair, 0, weight)
+func (s *SemiJoin) absorbLeft(env *Env, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch) {
+	matched := s.matchesOver(env, &s.rivals, key, pair, 0, weight)
 	if weight < 0 {
-		if padded := s.Sides[0].remove(tx, hash, key, s.encoded, weight); !matched {
+		if padded := s.Sides[0].remove(env, hash, key, s.encoded, weight); !matched {
 			weight = padded
 		}
 	} else if !matched || !s.AppendOnly {
-		s.Sides[0].Rows.add(tx, hash, key, s.encoded, weight)
+		s.Sides[0].Rows.add(env, hash, key, s.encoded, weight)
 	}
 	s.mark(out, pair, matched, weight)
 }
 
-func (s *SemiJoin) absorbRight(tx *Tx, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch, emit Emit) {
+func (s *SemiJoin) absorbRight(tx *ApplyContext, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch, emit Emit) {
 	left, right, own := s.Sides[0].Rows, s.Sides[1].Rows, max(weight, 0)
 	if bag, counts := right.(*Bag); !counts {
-		right.add(tx, hash, key, s.encoded, weight)
+		right.add(&tx.Env, hash, key, s.encoded, weight)
 	} else if bag.addHashed(hash, key, s.encoded, weight) > own && !s.Exhaustive {
 		return // it has other copies
 	}
@@ -78,15 +78,15 @@ func (s *SemiJoin) absorbRight(tx *Tx, hash uint32, key []byte, pair []row.Value
 		return
 	}
 	right.settle()
-	if s.Condition == nil && s.matchesOver(tx, &s.rivals, key, pair, own, 0) {
+	if s.Condition == nil && s.matchesOver(&tx.Env, &s.rivals, key, pair, own, 0) {
 		return
 	}
 	rows := &s.partners
-	for left.open(tx, key, head, rows); rows.next(); flushIfFull(out, emit) {
+	for left.open(&tx.Env, key, head, rows); rows.next(); flushIfFull(out, emit) {
 		row.DecodeRow(s.columns(pair, 0), rows.row)
 		if s.Condition != nil {
 			row.DecodeRow(s.columns(pair, 1), s.encoded)
-			if !s.Out.holds(tx, s.Condition, pair, weight*rows.weight) || s.matchesOver(tx, &s.rivals, key, pair, own, 0) {
+			if !s.Out.holds(&tx.Env, s.Condition, pair, weight*rows.weight) || s.matchesOver(&tx.Env, &s.rivals, key, pair, own, 0) {
 				continue
 			}
 		}
@@ -102,20 +102,20 @@ func (s *SemiJoin) absorbRight(tx *Tx, hash uint32, key []byte, pair []row.Value
 
 // matchesOver reports whether the left part of pair matches more than so many right rows. It overwrites the right part.
 // Failures are recorded with the given weight, unless that is 0.
-func (s *SemiJoin) matchesOver(tx *Tx, rows *cursor, key []byte, pair []row.Value, most, weight int64) bool {
+func (s *SemiJoin) matchesOver(env *Env, rows *cursor, key []byte, pair []row.Value, most, weight int64) bool {
 	right, matches := s.Sides[1].Rows, int64(0)
-	for right.open(tx, key, tx.get(right.heads(), key), rows); (matches <= most || (s.Exhaustive && weight != 0)) && rows.next(); {
+	for right.open(env, key, env.get(right.heads(), key), rows); (matches <= most || (s.Exhaustive && weight != 0)) && rows.next(); {
 		passes := true
 		if s.Condition != nil {
 			row.DecodeRow(s.columns(pair, 1), rows.row)
-			passes = s.Condition(&tx.Context, pair).Bool() && tx.Err == nil
+			passes = s.Condition(&env.Context, pair).Bool() && env.Err == nil
 		}
 		if passes {
 			matches += rows.weight
-		} else if tx.Err != nil && weight != 0 {
-			s.Out.fail(tx, pair, weight*rows.weight)
+		} else if env.Err != nil && weight != 0 {
+			s.Out.fail(env, pair, weight*rows.weight)
 		}
-		tx.Err = nil
+		env.Err = nil
 	}
 	return matches > most
 }
@@ -127,21 +127,21 @@ func (s *SemiJoin) mark(out *row.Batch, pair []row.Value, matched bool, weight i
 	}
 }
 
-// Rows implements Operator. A position is a place in the left side's rows.
-func (s *SemiJoin) Rows(tx *Tx, emit Emit) {
-	out, pair := tx.Batch(s.Sides[0].In.Width+1), make([]row.Value, s.Out.Width)
+// Rows implements Lister. A position is a place in the left side's rows.
+func (s *SemiJoin) Rows(rd *ReadContext, emit Emit) {
+	out, pair := rd.Batch(s.Sides[0].In.Width+1), make([]row.Value, s.Out.Width)
 	at := func(place []byte) {
 		flush(out, emit)
-		tx.Position = append(tx.Position[:0], place...)
+		rd.Position = append(rd.Position[:0], place...)
 	}
 	var partners cursor
-	s.Sides[0].Rows.walk(tx, tx.From, at, func(key, encoded []byte, weight int64, link uint64) {
+	s.Sides[0].Rows.walk(rd, rd.From, at, func(key, encoded []byte, weight int64, link uint64) {
 		row.DecodeRow(s.columns(pair, 0), encoded)
-		matched := s.matchesOver(tx, &partners, key, pair, 0, 0)
+		matched := s.matchesOver(&rd.Env, &partners, key, pair, 0, 0)
 		if !matched {
-			weight = s.Sides[0].padded(tx, link, encoded, weight)
+			weight = s.Sides[0].padded(&rd.Env, link, encoded, weight)
 		}
 		s.mark(out, pair, matched, weight)
 	})
-	tx.Release(out)
+	rd.Release(out)
 }

@@ -33,10 +33,10 @@ type Sessions struct {
 type session struct{ start, end int64 }
 
 // Apply implements Operator.
-func (s *Sessions) Apply(tx *Tx, emit Emit) {
+func (s *Sessions) Apply(tx *ApplyContext, emit Emit) {
 	s.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
-			if time, ok := s.In.timeOf(tx, in.Row(i), s.Time, weight); ok {
+			if time, ok := s.In.timeOf(&tx.Env, in.Row(i), s.Time, weight); ok {
 				s.add(in.Row(i), time, weight)
 			}
 		}
@@ -44,11 +44,10 @@ func (s *Sessions) Apply(tx *Tx, emit Emit) {
 	out, values := tx.Batch(s.In.Width+WindowColumns), make([]row.Value, s.In.Width)
 	s.Agenda.advance(tx, func(time int64, key []byte, _ int64) {
 		if s.load(key) == time { // otherwise an earlier timer has replaced this one
-			s.close(tx, key, values, out, emit)
+			s.close(&tx.Env, key, values, out, emit)
 		}
 	}, nil)
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }
 
 func (s *Sessions) load(key []byte) (due int64) {
@@ -103,7 +102,7 @@ func (s *Sessions) add(values []row.Value, time, weight int64) {
 }
 
 // close gives the rows of every session of a partition that has ended.
-func (s *Sessions) close(tx *Tx, key []byte, values []row.Value, out *row.Batch, emit Emit) {
+func (s *Sessions) close(env *Env, key []byte, values []row.Value, out *row.Batch, emit Emit) {
 	closed := sort.Search(len(s.open), func(i int) bool { return s.open[i].end-1 > s.Agenda.reached() })
 	s.save(key, s.open[closed:], EndOfTime)
 	if closed == 0 {
@@ -111,7 +110,7 @@ func (s *Sessions) close(tx *Tx, key []byte, values []row.Value, out *row.Batch,
 	}
 	// The rows that stay go under a key of their own for now, since a list cannot be added to while it is taken.
 	aside := append([]byte{0x7f}, key...)
-	s.Waiting.take(tx, key, func(encoded []byte, weight int64) {
+	s.Waiting.take(env, key, func(encoded []byte, weight int64) {
 		row.DecodeRow(values, encoded)
 		time := millis(values[s.Time])
 		if i := sort.Search(closed, func(i int) bool { return s.open[i].end > time }); i < closed {
@@ -123,12 +122,9 @@ func (s *Sessions) close(tx *Tx, key []byte, values []row.Value, out *row.Batch,
 		}
 	})
 	if closed < len(s.open) {
-		s.Waiting.take(tx, aside, func(encoded []byte, weight int64) {
+		s.Waiting.take(env, aside, func(encoded []byte, weight int64) {
 			s.entry = appendEntry(s.entry[:0], encoded, weight)
 			s.Waiting.add(key, s.entry)
 		})
 	}
 }
-
-// Rows implements Operator. The output is append-only.
-func (*Sessions) Rows(*Tx, Emit) {}

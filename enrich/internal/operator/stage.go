@@ -25,8 +25,8 @@ type stagedRows struct {
 // maxStagedValues bounds what Prepare holds. Past it the work is left to Apply, which streams.
 const maxStagedValues = 1 << 20
 
-// Prepare computes the stage's output for the next Apply of this Tx.
-func (s *Stage) Prepare(tx *Tx) {
+// Prepare computes the stage's output for the next Apply of this context.
+func (s *Stage) Prepare(tx *ApplyContext) {
 	staged, fail := stagedRows{stage: s, rows: tx.Batch(s.Width)}, tx.Fail
 	tx.Fail = func(f Failure) { staged.failures = append(staged.failures, f) }
 	s.Operator.Apply(tx, func(in *row.Batch) {
@@ -41,7 +41,7 @@ func (s *Stage) Prepare(tx *Tx) {
 }
 
 // Apply implements Operator.
-func (s *Stage) Apply(tx *Tx, emit Emit) {
+func (s *Stage) Apply(tx *ApplyContext, emit Emit) {
 	i := slices.IndexFunc(tx.staged, func(staged stagedRows) bool { return staged.stage == s })
 	if i < 0 || tx.Forgetting {
 		s.Operator.Apply(tx, emit)
@@ -57,7 +57,7 @@ func (s *Stage) Apply(tx *Tx, emit Emit) {
 }
 
 // Unstage forgets what was prepared for a transaction that will not be applied.
-func (tx *Tx) Unstage() {
+func (tx *ApplyContext) Unstage() {
 	clear(tx.staged)
 	tx.staged = tx.staged[:0]
 }

@@ -18,14 +18,14 @@ type Stamp struct {
 }
 
 // Watermark is a Watermark.
-func (s *Stamp) Watermark(tx *Tx) (time int64, idle bool) {
+func (s *Stamp) Watermark(tx *ApplyContext) (time int64, idle bool) {
 	if tx.Phase == Finishing {
 		return EndOfTime, false
 	}
 	return s.now(tx) - 1, false
 }
 
-func (s *Stamp) now(tx *Tx) int64 {
+func (s *Stamp) now(tx *ApplyContext) int64 {
 	if s.last == 0 {
 		if stored := s.State.Get(nil); stored != nil {
 			s.last = int64(le.Uint64(stored))
@@ -40,7 +40,7 @@ func (s *Stamp) now(tx *Tx) int64 {
 }
 
 // Apply implements Operator.
-func (s *Stamp) Apply(tx *Tx, emit Emit) {
+func (s *Stamp) Apply(tx *ApplyContext, emit Emit) {
 	s.Input.Apply(tx, func(in *row.Batch) {
 		s.last = max(s.now(tx), millis(tx.Now))
 		s.State.Put(nil, le.AppendUint64(nil, uint64(s.last)))
@@ -53,6 +53,3 @@ func (s *Stamp) Apply(tx *Tx, emit Emit) {
 		tx.Release(out)
 	})
 }
-
-// Rows implements Operator. The output is append-only.
-func (*Stamp) Rows(*Tx, Emit) {}

@@ -43,19 +43,19 @@ type TemporalSide struct {
 }
 
 // Apply implements Operator.
-func (j *TemporalJoin) Apply(tx *Tx, emit Emit) {
+func (j *TemporalJoin) Apply(tx *ApplyContext, emit Emit) {
 	j.Table.Input.Apply(tx, func(in *row.Batch) {
 		if tx.Forgetting { // a version holds until the next
 			return
 		}
 		for i, weight := range in.Weights {
-			j.change(tx, in.Row(i), weight)
+			j.change(&tx.Env, in.Row(i), weight)
 		}
 	})
 	j.recordDeletion()
 	j.Events.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
-			if time, ok := j.Events.In.timeOf(tx, in.Row(i), j.Events.Time, weight); ok {
+			if time, ok := j.Events.In.timeOf(&tx.Env, in.Row(i), j.Events.Time, weight); ok {
 				if time < j.Agenda.reached() {
 					j.Late.Add(1)
 				}
@@ -71,11 +71,10 @@ func (j *TemporalJoin) Apply(tx *Tx, emit Emit) {
 			return
 		}
 		j.joinedUpTo = max(j.joinedUpTo, time+1)
-		j.join(tx, encoded, time, weight, out)
+		j.join(&tx.Env, encoded, time, weight, out)
 		flushIfFull(out, emit)
 	}, nil)
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }
 
 // split returns the versions from the one that holds at a time on, and those after it.
@@ -90,15 +89,15 @@ func split(versions []byte, time int64) (holding, after []byte) {
 	return holding, after
 }
 
-func (j *TemporalJoin) change(tx *Tx, values []row.Value, weight int64) {
+func (j *TemporalJoin) change(env *Env, values []row.Value, weight int64) {
 	table := &j.Table
-	time, ok := table.In.timeOf(tx, values, table.Time, weight)
+	time, ok := table.In.timeOf(env, values, table.Time, weight)
 	if !ok {
 		return
 	}
-	j.key, ok = table.Key.append(tx, j.key[:0], values)
-	if tx.Err != nil {
-		table.In.fail(tx, values, weight)
+	j.key, ok = table.Key.append(env, j.key[:0], values)
+	if env.Err != nil {
+		table.In.fail(env, values, weight)
 		return
 	}
 	if weight > 0 && bytes.Equal(j.key, j.retracted) {
@@ -154,21 +153,21 @@ func (j *TemporalJoin) dropOlder(key []byte, time int64) {
 	}
 }
 
-func (j *TemporalJoin) join(tx *Tx, encoded []byte, time, weight int64, out *row.Batch) {
+func (j *TemporalJoin) join(env *Env, encoded []byte, time, weight int64, out *row.Batch) {
 	joined := out.Add(weight)
 	event, version := joined[:j.Events.In.Width], joined[j.Events.In.Width:]
 	row.DecodeRow(event, encoded)
 	var matchable bool
-	j.key, matchable = j.Events.Key.append(tx, j.key[:0], event)
-	if tx.Err != nil {
-		j.Events.In.fail(tx, event, weight)
+	j.key, matchable = j.Events.Key.append(env, j.key[:0], event)
+	if env.Err != nil {
+		j.Events.In.fail(env, event, weight)
 		out.Truncate(out.Len() - 1)
 		return
 	}
 	if holding, _ := split(j.Versions.Get(j.key), time); matchable && holding != nil {
 		found, _, _ := nextEntry(holding)
-		row.DecodeRow(version, tx.Arena.Copy(found).Bytes())
-		if len(found) > 0 && j.Out.holds(tx, j.Condition, joined, weight) {
+		row.DecodeRow(version, env.Arena.Copy(found).Bytes())
+		if len(found) > 0 && j.Out.holds(env, j.Condition, joined, weight) {
 			return
 		}
 	}
@@ -177,6 +176,3 @@ func (j *TemporalJoin) join(tx *Tx, encoded []byte, time, weight int64, out *row
 		out.Truncate(out.Len() - 1)
 	}
 }
-
-// Rows implements Operator. The output is append-only.
-func (*TemporalJoin) Rows(*Tx, Emit) {}

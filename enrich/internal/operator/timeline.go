@@ -25,14 +25,14 @@ func millis(timestamp row.Value) int64 { return floorDiv(timestamp.Int(), 1000) 
 func timestamp(ms int64) row.Value     { return row.Micros(ms*1000, 0) }
 
 // A Watermark says that no more rows are expected at or before a time. An idle one holds no other back.
-type Watermark func(tx *Tx) (time int64, idle bool)
+type Watermark func(tx *ApplyContext) (time int64, idle bool)
 
 // Slowest combines the watermarks of several inputs. With none, time passes only when the input ends.
 func Slowest(marks []Watermark) Watermark {
 	if len(marks) == 1 {
 		return marks[0]
 	}
-	return func(tx *Tx) (int64, bool) {
+	return func(tx *ApplyContext) (int64, bool) {
 		lowest, highest, allIdle := int64(EndOfTime), int64(BeginningOfTime), true
 		for _, mark := range marks {
 			if time, idle := mark(tx); idle {
@@ -121,7 +121,7 @@ func (s *splitter) addSuspect(index int, time, mark int64) {
 }
 
 type partInputs struct {
-	Inputs
+	ChangeSource
 	relation uint64
 	rows     row.Batch
 	first    bool
@@ -131,12 +131,12 @@ func (p *partInputs) Changes(relation uint64, emit Emit) {
 	if relation == p.relation {
 		emit(&p.rows)
 	} else if p.first {
-		p.Inputs.Changes(relation, emit)
+		p.ChangeSource.Changes(relation, emit)
 	}
 }
 
 // Run moves the clocks through a transaction's events, and calls apply for each part of them.
-func (t *Timeline) Run(tx *Tx, stages []*Stage, apply func()) {
+func (t *Timeline) Run(tx *ApplyContext, stages []*Stage, apply func()) {
 	parts := &t.parts
 	*parts = splitter{passed: BeginningOfTime, mayCut: tx.Phase != Gathering, isolate: t.Multiplies && tx.Phase == Live, cuts: parts.cuts[:0]}
 	for _, agenda := range t.Agendas {
@@ -156,8 +156,9 @@ func (t *Timeline) Run(tx *Tx, stages []*Stage, apply func()) {
 	tx.staged = slices.DeleteFunc(tx.staged, func(s stagedRows) bool {
 		return s.stage.Relation == split.Scan.Relation && slices.Contains(stages, s.stage)
 	})
-	t.part = partInputs{Inputs: tx.Inputs, relation: split.Scan.Relation, first: true}
-	tx.Inputs, tx.Repeats = &t.part, true
+	t.part = partInputs{ChangeSource: tx.Inputs, relation: split.Scan.Relation, first: true}
+	tx.Inputs = &t.part
+	tx.output.unpair()
 	start, width := 0, events.Width
 	for _, c := range append(parts.cuts, cut{events.Len(), split.mark, parts.suspects}) {
 		t.part.rows = row.Batch{Width: width, Values: events.Values[start*width : c.index*width], Weights: events.Weights[start:c.index]}
@@ -165,7 +166,7 @@ func (t *Timeline) Run(tx *Tx, stages []*Stage, apply func()) {
 		t.runPart(apply, c.suspects)
 		start, t.part.first = c.index, false
 	}
-	tx.Inputs, t.part = t.part.Inputs, partInputs{}
+	tx.Inputs, t.part = t.part.ChangeSource, partInputs{}
 }
 
 func (t *Timeline) runPart(apply func(), suspects int) {
@@ -186,7 +187,7 @@ func (t *Timeline) ClockOf(table uint64) *Clock {
 }
 
 // Due reports whether a run with no input would fire a timer.
-func (t *Timeline) Due(tx *Tx) bool {
+func (t *Timeline) Due(tx *ApplyContext) bool {
 	return slices.ContainsFunc(t.Agendas, func(a *Agenda) bool {
 		mark, _ := a.Input(tx)
 		next, pending := a.next()

@@ -112,10 +112,10 @@ func (t *Trees) newNode(node []byte) int64 {
 }
 
 // walk visits the items under a node in order, for as long as visit returns true.
-func (t *Trees) walk(tx *Tx, node []byte, visit func(item []byte, count int64) bool) bool {
+func (t *Trees) walk(env *Env, node []byte, visit func(item []byte, count int64) bool) bool {
 	for rest := node[min(1, len(node)):]; len(rest) > 0; {
 		item, weight, after := nextEntry(rest)
-		if node[0] == 0 && !visit(item, weight) || node[0] > 0 && !t.walk(tx, tx.get(t.Nodes, nodeKey(weight)), visit) {
+		if node[0] == 0 && !visit(item, weight) || node[0] > 0 && !t.walk(env, env.get(t.Nodes, nodeKey(weight)), visit) {
 			return false
 		}
 		rest = after

@@ -11,8 +11,8 @@ import (
 type SkipUnchanged struct{}
 
 // Transform implements Step.
-func (SkipUnchanged) Transform(tx *Tx, in *row.Batch, emit Emit) {
-	out := tx.Batch(in.Width)
+func (SkipUnchanged) Transform(env *Env, in *row.Batch, emit Emit) {
+	out := env.Batch(in.Width)
 	for i := 0; i < in.Len(); i++ {
 		if i+1 < in.Len() && in.Weights[i] == -in.Weights[i+1] && slices.EqualFunc(in.Row(i), in.Row(i+1), row.Value.Same) {
 			i++
@@ -20,6 +20,5 @@ func (SkipUnchanged) Transform(tx *Tx, in *row.Batch, emit Emit) {
 			out.Append(in.Row(i), in.Weights[i])
 		}
 	}
-	flush(out, emit)
-	tx.Release(out)
+	env.finish(out, emit)
 }

@@ -13,7 +13,7 @@ import (
 type Union struct{ Branches []Operator }
 
 // Apply implements Operator.
-func (u *Union) Apply(tx *Tx, emit Emit) {
+func (u *Union) Apply(tx *ApplyContext, emit Emit) {
 	for _, branch := range u.Branches {
 		branch.Apply(tx, emit)
 	}
@@ -21,23 +21,23 @@ func (u *Union) Apply(tx *Tx, emit Emit) {
 
 const branchNumberSize = 2
 
-// Rows implements Operator. A position is the number of a branch and a position in it.
-func (u *Union) Rows(tx *Tx, emit Emit) {
-	branch, from := 0, tx.From
-	defer func() { tx.From = from }()
-	tx.From = nil
+// Rows implements Lister. A position is the number of a branch and a position in it.
+func (u *Union) Rows(rd *ReadContext, emit Emit) {
+	branch, from := 0, rd.From
+	defer func() { rd.From = from }()
+	rd.From = nil
 	if len(from) >= branchNumberSize {
-		branch, tx.From = int(binary.BigEndian.Uint16(from)), from[branchNumberSize:]
+		branch, rd.From = int(binary.BigEndian.Uint16(from)), from[branchNumberSize:]
 	}
 	var position []byte
-	for ; branch < len(u.Branches) && !tx.Stopped; branch, tx.From = branch+1, nil {
-		tx.Position = tx.Position[:0]
-		u.Branches[branch].Rows(tx, func(b *row.Batch) {
-			inner := tx.Position
+	for ; branch < len(u.Branches) && !rd.Stopped; branch, rd.From = branch+1, nil {
+		rd.Position = rd.Position[:0]
+		u.Branches[branch].(Lister).Rows(rd, func(b *row.Batch) {
+			inner := rd.Position
 			position = append(binary.BigEndian.AppendUint16(position[:0], uint16(branch)), inner...)
-			tx.Position = position
+			rd.Position = position
 			emit(b)
-			tx.Position = inner
+			rd.Position = inner
 		})
 	}
 }
@@ -54,12 +54,12 @@ type Keep struct {
 }
 
 // Apply implements Operator.
-func (k *Keep) Apply(tx *Tx, emit Emit) {
+func (k *Keep) Apply(tx *ApplyContext, emit Emit) {
 	k.Input.Apply(tx, func(in *row.Batch) {
 		hash := keyhash.Of(nil)
 		for i, weight := range in.Weights {
 			k.encoded = row.AppendRow(k.encoded[:0], in.Row(i))
-			k.Kept.add(tx, hash, nil, k.encoded, weight)
+			k.Kept.add(&tx.Env, hash, nil, k.encoded, weight)
 		}
 		k.Kept.settle()
 		emit(in)
@@ -70,19 +70,18 @@ func (k *Keep) Apply(tx *Tx, emit Emit) {
 	out := tx.Batch(k.Width)
 	k.Kept.expired(tx, func(e timedEntry) { row.DecodeRow(out.Add(-e.weight), tx.Arena.Copy(e.encoded).Bytes()) })
 	for range out.Len() {
-		k.Kept.dropOldest(tx)
+		k.Kept.dropOldest(&tx.Env)
 	}
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 }
 
-// Rows implements Operator.
-func (k *Keep) Rows(tx *Tx, emit Emit) {
-	out := tx.Batch(k.Width)
+// Rows implements Lister.
+func (k *Keep) Rows(rd *ReadContext, emit Emit) {
+	out := rd.Batch(k.Width)
 	at := func(place []byte) {
 		flush(out, emit)
-		tx.Position = append(tx.Position[:0], place...)
+		rd.Position = append(rd.Position[:0], place...)
 	}
-	k.Kept.walk(tx, tx.From, at, func(_, encoded []byte, weight int64, _ uint64) { row.DecodeRow(out.Add(weight), encoded) })
-	tx.Release(out)
+	k.Kept.walk(rd, rd.From, at, func(_, encoded []byte, weight int64, _ uint64) { row.DecodeRow(out.Add(weight), encoded) })
+	rd.Release(out)
 }

@@ -26,29 +26,28 @@ type Unnest struct {
 }
 
 // Transform implements Step.
-func (u *Unnest) Transform(tx *Tx, in *row.Batch, emit Emit) {
-	out, scratch := tx.Batch(u.Out.Width), tx.Batch(u.Out.Width)
+func (u *Unnest) Transform(env *Env, in *row.Batch, emit Emit) {
+	out, scratch := env.Batch(u.Out.Width), env.Batch(u.Out.Width)
 	joined := scratch.Add(1)
 	for i, weight := range in.Weights {
-		collection := u.Collection(&tx.Context, in.Row(i))
-		if tx.Err != nil {
-			u.In.fail(tx, in.Row(i), weight)
+		collection := u.Collection(&env.Context, in.Row(i))
+		if env.Err != nil {
+			u.In.fail(env, in.Row(i), weight)
 			continue
 		}
 		u.Carried.copy(joined, in.Row(i))
-		if !u.join(tx, joined, collection.Bytes(), weight, out, emit) && u.Outer {
+		if !u.join(env, joined, collection.Bytes(), weight, out, emit) && u.Outer {
 			clear(joined[u.Carried.width:])
 			out.Append(joined, weight)
 			flushIfFull(out, emit)
 		}
 	}
-	flush(out, emit)
-	tx.Release(out)
-	tx.Release(scratch)
+	env.finish(out, emit)
+	env.Release(scratch)
 }
 
 // join emits a row with each of the encoded elements, and reports whether there was a match.
-func (u *Unnest) join(tx *Tx, joined []row.Value, elements []byte, weight int64, out *row.Batch, emit Emit) (matched bool) {
+func (u *Unnest) join(env *Env, joined []row.Value, elements []byte, weight int64, out *row.Batch, emit Emit) (matched bool) {
 	added := joined[u.Carried.width:]
 	next := func() row.Value {
 		v, size := row.DecodeValue(elements)
@@ -75,7 +74,7 @@ func (u *Unnest) join(tx *Tx, joined []row.Value, elements []byte, weight int64,
 			if u.Numbered {
 				added[len(added)-1], alike = row.Int(number), 1
 			}
-			if u.Out.holds(tx, u.Condition, joined, weight*alike) {
+			if u.Out.holds(env, u.Condition, joined, weight*alike) {
 				matched = true
 				out.Append(joined, weight*alike)
 				flushIfFull(out, emit)

@@ -11,10 +11,10 @@ import (
 var errNoTime = errors.New("the row's time is NULL")
 
 // timeOf returns a row's time, or reports the row.
-func (s *Shape) timeOf(tx *Tx, values []row.Value, column int, weight int64) (int64, bool) {
+func (s *Shape) timeOf(env *Env, values []row.Value, column int, weight int64) (int64, bool) {
 	if values[column].IsNull() {
-		tx.Err = errNoTime
-		s.fail(tx, values, weight)
+		env.Err = errNoTime
+		s.fail(env, values, weight)
 		return 0, false
 	}
 	return millis(values[column]), true
@@ -42,11 +42,11 @@ type Windows struct {
 }
 
 // Transform implements Step.
-func (w *Windows) Transform(tx *Tx, in *row.Batch, emit Emit) {
-	out := tx.Batch(in.Width + WindowColumns)
+func (w *Windows) Transform(env *Env, in *row.Batch, emit Emit) {
+	out := env.Batch(in.Width + WindowColumns)
 	align := func(time, to int64) int64 { return floorDiv(time-w.Offset, to)*to + w.Offset }
 	for i, weight := range in.Weights {
-		time, ok := w.In.timeOf(tx, in.Row(i), w.Time, weight)
+		time, ok := w.In.timeOf(env, in.Row(i), w.Time, weight)
 		if !w.OnWall {
 			time = w.Zone.wall(time)
 		}
@@ -64,8 +64,7 @@ func (w *Windows) Transform(tx *Tx, in *row.Batch, emit Emit) {
 			}
 		}
 	}
-	flush(out, emit)
-	tx.Release(out)
+	env.finish(out, emit)
 }
 
 // Hold keeps each row until the watermark reaches its time, so that rows come out in order. Late ones are dropped.
@@ -88,11 +87,11 @@ type Hold struct {
 }
 
 // Apply implements Operator.
-func (h *Hold) Apply(tx *Tx, emit Emit) {
+func (h *Hold) Apply(tx *ApplyContext, emit Emit) {
 	passed := h.passed()
 	h.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
-			time, ok := h.In.timeOf(tx, in.Row(i), h.Time, weight)
+			time, ok := h.In.timeOf(&tx.Env, in.Row(i), h.Time, weight)
 			time = h.Zone.instant(time - h.Early)
 			if ok && time <= passed {
 				h.Late.Add(1)
@@ -126,6 +125,3 @@ func (h *Hold) passed() int64 {
 	}
 	return BeginningOfTime
 }
-
-// Rows implements Operator. The output is append-only.
-func (*Hold) Rows(*Tx, Emit) {}

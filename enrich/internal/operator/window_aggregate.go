@@ -24,7 +24,7 @@ type WindowAggregate struct {
 }
 
 // Apply implements Operator.
-func (w *WindowAggregate) Apply(tx *Tx, emit Emit) {
+func (w *WindowAggregate) Apply(tx *ApplyContext, emit Emit) {
 	width := w.width()
 	if w.grouping == nil {
 		w.grouping = make([]row.Value, len(w.Key))
@@ -34,11 +34,11 @@ func (w *WindowAggregate) Apply(tx *Tx, emit Emit) {
 		end, mark, start := w.Key[w.End], w.Agenda.reached(), 0
 		foldUpTo := func(i int) {
 			if start < i {
-				w.fold(tx, in, start, i, width)
+				w.fold(&tx.Env, in, start, i, width)
 			}
 			start = i
 			if w.touched.Len() >= maxTouched {
-				w.save(tx, width)
+				w.save(&tx.Env, width)
 			}
 		}
 		for i := range in.Weights {
@@ -55,7 +55,7 @@ func (w *WindowAggregate) Apply(tx *Tx, emit Emit) {
 		}
 		foldUpTo(in.Len())
 	})
-	w.save(tx, width)
+	w.save(&tx.Env, width)
 	w.close(tx, width, emit)
 }
 
@@ -64,8 +64,8 @@ func (w *WindowAggregate) closing(key []byte) int64 {
 	return w.Zone.instant(millis(w.grouping[w.End]) - 1)
 }
 
-func (w *WindowAggregate) save(tx *Tx, width int) {
-	w.settle(tx, width)
+func (w *WindowAggregate) save(env *Env, width int) {
+	w.settle(env, width)
 	for g := range w.touched.Len() {
 		key, now := w.touched.Key(g), w.slots[g*width:][:width]
 		now[0] = row.Int(now[0].Int())
@@ -77,7 +77,7 @@ func (w *WindowAggregate) save(tx *Tx, width int) {
 	w.storeTouched()
 }
 
-func (w *WindowAggregate) close(tx *Tx, width int, emit Emit) {
+func (w *WindowAggregate) close(tx *ApplyContext, width int, emit Emit) {
 	out, slots := tx.Batch(len(w.Key)+len(w.Calls)), tx.Batch(width)
 	slots.Add(1)
 	w.Agenda.advance(tx, func(_ int64, key []byte, call int64) {
@@ -91,14 +91,10 @@ func (w *WindowAggregate) close(tx *Tx, width int, emit Emit) {
 		w.dropDetails(key, nil)
 		row.DecodeRow(w.grouping, key)
 		if slots.Values[0].Int() > 0 {
-			w.result(tx, w.grouping, slots.Values, 1, out)
+			w.result(&tx.Env, w.grouping, slots.Values, 1, out)
 			flushIfFull(out, emit)
 		}
 	}, nil)
-	flush(out, emit)
-	tx.Release(out)
+	tx.finish(out, emit)
 	tx.Release(slots)
 }
-
-// Rows implements Operator. The output is append-only.
-func (*WindowAggregate) Rows(*Tx, Emit) {}

@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
 
 // Program is a query's operators, bound to their state.
 type Program struct {
-	Root operator.Operator
-	// Indexes must be updated before Root is applied.
+	// Indexes must be updated before the root is applied.
 	Indexes []*operator.Index
 	// Stages can be prepared ahead of the committer.
 	Stages []*operator.Stage
@@ -23,8 +23,6 @@ type Program struct {
 	// Reads lists the relations whose changes it takes in, the indexed ones first.
 	Reads []uint64
 	State []*store.Map
-	// Paired says that, unless Tx.Repeats is set, it emits each key once: as a retraction, an insertion, or both in that order.
-	Paired bool
 	// Expires says that it has state with a TTL, and Forgets that it can emit a row as forgotten.
 	Expires, Forgets bool
 	// Forgetful lists the views that it reads which can forget rows. Retained has, by view, what holds those rows for it.
@@ -41,12 +39,15 @@ type Program struct {
 	// LateRows counts the rows dropped for being behind the watermark.
 	LateRows atomic.Int64
 
+	root     operator.Operator
+	emission operator.Emission
+	key      []int
 	// remote holds the last lookup of each chain that asks another system. Nothing below one has state.
 	remote []operator.Operator
 }
 
 // Rehearse runs only the lookups in other systems, for the keys that they need. It changes nothing.
-func (p *Program) Rehearse(tx *operator.Tx) {
+func (p *Program) Rehearse(tx *operator.ApplyContext) {
 	fail := tx.Fail
 	tx.Fail = nil
 	for _, lookup := range p.remote {
@@ -56,7 +57,7 @@ func (p *Program) Rehearse(tx *operator.Tx) {
 }
 
 // Apply emits the query's changes in one transaction.
-func (p *Program) Apply(tx *operator.Tx, emit operator.Emit) {
+func (p *Program) Apply(tx *operator.ApplyContext, emit operator.Emit) {
 	if p.Timeline == nil || tx.Forgetting {
 		p.apply(tx, emit)
 	} else {
@@ -64,11 +65,21 @@ func (p *Program) Apply(tx *operator.Tx, emit operator.Emit) {
 	}
 }
 
-func (p *Program) apply(tx *operator.Tx, emit operator.Emit) {
+// Collect adds the query's net changes in one transaction to a set.
+func (p *Program) Collect(tx *operator.ApplyContext, output *operator.Output, set *change.Set) {
+	output.Collect(tx, set, p.key, p.emission, func(emit operator.Emit) { p.Apply(tx, emit) })
+}
+
+// Rows lists the rows of a query that can update.
+func (p *Program) Rows(rd *operator.ReadContext, emit operator.Emit) {
+	p.root.(operator.Lister).Rows(rd, emit)
+}
+
+func (p *Program) apply(tx *operator.ApplyContext, emit operator.Emit) {
 	for _, index := range p.Indexes {
 		index.Update(tx)
 	}
-	p.Root.Apply(tx, emit)
+	p.root.Apply(tx, emit)
 }
 
 // Indexed returns how many of Reads are tables that it indexes.
@@ -84,7 +95,7 @@ func (p *Program) Indexed() (count int) {
 type builder struct {
 	Program
 	newMap    func() *store.Map
-	layout    []string
+	specs     []StateSpec
 	ttl, idle time.Duration
 	// marks holds the watermark of each node that has one of its own.
 	marks map[node]operator.Watermark
@@ -105,6 +116,8 @@ type built struct {
 	op        operator.Operator
 	stateless uint64
 	width     int
+	// mark is the watermark of its output, if it waits for time.
+	mark operator.Watermark
 }
 
 // Build makes the operators, calling newMap for each map of state in a fixed order.
@@ -118,59 +131,53 @@ func (b *builder) query(q *Query) {
 	if life := b.dropRepeatingKeys(q.root, 0); q.Schema.Keyed() && !covers(q.Schema.Key, q.root.keys()) {
 		b.KeyLife = life
 	}
-	root := q.root.build(b)
-	b.Root, b.Stateless, b.Forgets = root.op, root.stateless, b.forgets(q.root)
-	b.Paired = isPaired(q.root) && q.Schema.Keyed() && covers(q.Schema.Key, q.root.keys()) && len(q.Schema.Key) == groupingColumns(q.root)
+	root := b.node(q.root)
+	b.root, b.Stateless, b.Forgets = root.op, root.stateless, b.forgets(q.root)
+	b.key = q.Schema.Key
+	if q.Updates.AppendOnly() {
+		b.emission = operator.OnlyInserts
+	} else if q.isPaired() {
+		b.emission = operator.Pairs
+	}
 	b.retainOutput(q)
-	operator.WriteDirect(b.Root, b.Paired)
+	operator.WriteDirect(b.root)
 }
 
-// isPaired reports whether a node only filters and projects the output of an aggregate.
-func isPaired(n node) bool {
-	switch n := n.(type) {
-	case *aggregate:
-		return true
-	case *filter:
-		return !n.remembered() && isPaired(n.input)
-	case *project:
-		return !n.remembered() && isPaired(n.input)
+// isPaired reports whether a query only filters and projects the groups of an aggregate, and has their key.
+func (q *Query) isPaired() bool {
+	n := q.root
+	for ; n != below(n, projects, filters); n = n.inputs()[0] {
+		if isRemembered(n) {
+			return false
+		}
 	}
-	return false
+	groups, ok := n.(*aggregate)
+	return ok && q.Schema.Keyed() && covers(q.Schema.Key, q.root.keys()) && len(q.Schema.Key) == len(groups.key)
 }
 
-func groupingColumns(n node) int {
-	if a, ok := n.(*aggregate); ok {
-		return len(a.key)
+// node builds any node, and checks its operator against what the node says of itself.
+func (b *builder) node(n node) built {
+	made, t := n.build(b), n.traits()
+	_, lists := made.op.(operator.Lister)
+	switch {
+	case t.flow == 0 || t.timing == 0:
+		panic(fmt.Sprintf("plan: %T must state its flow and timing", n))
+	case (t.timing == untimed) != (made.mark == nil):
+		panic(fmt.Sprintf("plan: %T must give a watermark if, and only if, it waits for time", n))
+	case !lists && !appendOnly(n):
+		panic(fmt.Sprintf("plan: %T can update, so its operator must be a Lister", n))
 	}
-	return groupingColumns(n.inputs()[0])
-}
-
-// Layout names each map that Build asks for, and the form of what it holds. State written under one layout
-// can be used only under the same, so a change to the planner that alters a layout needs a migration.
-func (q *Query) Layout() []string {
-	b := q.scratchBuilder()
-	b.query(q)
-	return b.layout
-}
-
-// scratchBuilder makes operators that are never run.
-func (q *Query) scratchBuilder() *builder {
-	return q.builder(func() *store.Map { return new(store.Map) })
-}
-
-func (b *builder) state(format string, args ...any) *store.Map {
-	m := b.newMap()
-	b.State, b.layout = append(b.State, m), append(b.layout, fmt.Sprintf(format, args...))
-	return m
+	b.marks[n] = made.mark
+	return made
 }
 
 func (b *builder) bag(purpose string) *operator.Bag {
-	return &operator.Bag{Heads: b.state("%s heads", purpose), Pages: b.state("%s pages", purpose)}
+	return &operator.Bag{Heads: b.state(BagState, "%s heads", purpose), Pages: b.state(BagState, "%s pages", purpose)}
 }
 
 // rows returns a store for the rows of a node.
 func (b *builder) rows(purpose string, n node) operator.RowStore {
-	if n.updatedBy() != "" {
+	if !appendOnly(n) {
 		return b.bag(purpose)
 	}
 	return b.chain(purpose, b.ttlOf(n))
@@ -180,7 +187,7 @@ func (b *builder) chain(purpose string, ttl int64) *operator.Chain {
 	if ttl > 0 {
 		purpose, b.Expires = purpose+" timed", true
 	}
-	return &operator.Chain{Latest: b.state("%s latest", purpose), Blocks: b.state("%s blocks", purpose), TTL: ttl}
+	return &operator.Chain{Latest: b.state(ChainState, "%s latest", purpose), Blocks: b.state(ChainState, "%s blocks", purpose), TTL: ttl}
 }
 
 // ttlOf returns the TTL, in microseconds, of state made from a node's rows. What only tables feed is bounded by them, and has none.
@@ -215,7 +222,7 @@ func (b *builder) inputOf(c consumer, n node) operator.Operator {
 	above := b.consumer
 	b.feeding, b.consumer = b.feeding+1, c
 	defer func() { b.feeding, b.consumer = b.feeding-1, above }()
-	return b.stage(n.build(b))
+	return b.stage(b.node(n))
 }
 
 // stage lets a stateless run go ahead of the committer.
@@ -229,12 +236,18 @@ func (b *builder) stage(in built) operator.Operator {
 }
 
 // step builds n, which runs a Step over its one input.
-func (b *builder) step(n node, step operator.Step, remembered bool) built {
+func (b *builder) step(n node, step operator.Step) built {
+	return b.perRow(n, isRemembered(n), func(input operator.Operator) operator.Operator { return &operator.Pipe{Input: input, Step: step} })
+}
+
+// perRow builds n, whose operator has no state. If its result can change with time, it must be remembered for retractions.
+func (b *builder) perRow(n node, remembered bool, over func(input operator.Operator) operator.Operator) built {
 	input, width := n.inputs()[0], len(n.columns())
-	in := input.build(b)
-	if remembered {
-		outcomes := b.state("outcomes %d to %d", len(input.columns()), width)
-		return built{op: &operator.Remember{Input: in.op, Step: step, Width: width, Outcomes: outcomes}}
+	in := b.node(input)
+	if !remembered {
+		return built{op: over(in.op), stateless: in.stateless, width: width}
 	}
-	return built{&operator.Pipe{Input: in.op, Step: step}, in.stateless, width}
+	op := &operator.Remember{Input: in.op, Width: width, Outcomes: b.state(RowState, "outcomes %d to %d", len(input.columns()), width)}
+	op.Step = over(&op.Current)
+	return built{op: op}
 }

@@ -73,29 +73,11 @@ func (c *correlation) reuse(columns []int) error {
 	}
 	needed := pick(c.base.node, columns)
 	pruned, _ := needed.prune(everything(needed))
-	if anyNode(pruned, isVolatile) {
+	if anyNode(pruned, func(n node) bool { return n.traits().volatile }) {
 		return c.body.Errorf(problem.Unsupported, "this subquery cannot read outer rows that depend on the time or on chance; put those in a view of their own")
 	}
 	c.base.whole = c.base.whole || anyNode(pruned, variesWithColumns)
 	return nil
-}
-
-func anyNode(n node, wanted func(node) bool) bool {
-	return wanted(n) || slices.ContainsFunc(n.inputs(), func(input node) bool { return anyNode(input, wanted) })
-}
-
-func isVolatile(n node) bool {
-	switch n := n.(type) {
-	case *project:
-		return anyVolatile(n.exprs...)
-	case *filter:
-		return n.condition.Volatile()
-	case *unnest:
-		return anyVolatile(n.collection, n.condition)
-	case *values:
-		return anyVolatile(slices.Concat(n.rows...)...)
-	}
-	return false
 }
 
 // variesWithColumns reports whether a node's rows can depend on which columns are pruned: through how
@@ -114,6 +96,7 @@ type reusable struct {
 }
 
 func (r *reusable) inputs() []node       { return []node{r.node} }
+func (r *reusable) traits() traits       { return traits{flow: reweighs, timing: untimed} }
 func (r *reusable) role(column int) Role { return roleOf(r.node, column) }
 
 func (r *reusable) absorb(condition *expr.Expr) node {

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/joinery/joinery/enrich/internal/operator"
 )
@@ -32,12 +31,6 @@ const (
 	foldsRows
 )
 
-// expiredPrefix starts the layout of each map that is about forgotten rows.
-const expiredPrefix = "expired "
-
-// MayStartEmpty reports whether a map of a layout can be added to state that was written without it.
-func MayStartEmpty(layout string) bool { return strings.HasPrefix(layout, expiredPrefix) }
-
 // An expiry says whether state that is made from a node's rows has a TTL.
 type expiry func(n node) bool
 
@@ -47,7 +40,7 @@ func (b *builder) forgetsStored(n node) bool { return expiry(b.hasTTL).forgetsSt
 
 // forgets reports whether a node can emit a row as forgotten.
 func (expires expiry) forgets(n node) bool {
-	if n.updatedBy() == "" {
+	if appendOnly(n) {
 		return false
 	}
 	switch n := n.(type) {
@@ -65,7 +58,7 @@ func (expires expiry) forgets(n node) bool {
 
 // forgetsStored reports whether an operator that stores a node's rows can forget some.
 func (expires expiry) forgetsStored(n node) bool {
-	if n.updatedBy() == "" {
+	if appendOnly(n) {
 		return expires(n)
 	}
 	return expires.forgets(n)
@@ -83,7 +76,7 @@ func (b *builder) retainScanned(s *scan, op operator.Operator) operator.Operator
 	case b.consumer == noConsumer && b.target == ToSink:
 		return op
 	}
-	retain := &operator.Retain{Input: op, Width: len(s.columns()), Held: b.state(expiredPrefix + "rows")}
+	retain := &operator.Retain{Input: op, Width: len(s.columns()), Held: b.state(RowState, expiredPrefix+"rows")}
 	if s.source.KeyLife == 0 {
 		retain.Key = s.source.Stored.Key
 	}
@@ -101,11 +94,11 @@ func (b *builder) retainScanned(s *scan, op operator.Operator) operator.Operator
 // retainOutput holds what a query forgets, if its sink needs that.
 func (b *builder) retainOutput(q *Query) {
 	if b.Forgets && (q.Target == ToKeyedChangelog || q.Target == ToFile) {
-		retain := &operator.Retain{Input: b.Root, Width: len(q.root.columns()), Held: b.state(expiredPrefix + "output"), Last: true}
+		retain := &operator.Retain{Input: b.root, Width: len(q.root.columns()), Held: b.state(RowState, expiredPrefix+"output"), Last: true}
 		if b.KeyLife == 0 || q.Target == ToKeyedChangelog {
 			retain.Key = q.Schema.Key
 		}
-		b.Root, b.Forgets, b.Paired = retain, false, false
+		b.root, b.Forgets, b.emission = retain, false, operator.AnyChanges
 	}
 }
 
@@ -113,7 +106,7 @@ func (b *builder) retainOutput(q *Query) {
 func (b *builder) rememberMatches(op *operator.Join, sides [2]node) {
 	for side := range sides {
 		if op.Sides[side].Outer && b.forgetsStored(sides[1-side]) {
-			op.Sides[side].Matched = b.state(expiredPrefix + "matches")
+			op.Sides[side].Matched = b.state(JoinState, expiredPrefix+"matches")
 		}
 	}
 }
@@ -123,7 +116,7 @@ func (b *builder) expiredLeaders(r *rank) *operator.ExpiredLeaders {
 	if !b.forgets(r.input) {
 		return nil
 	}
-	leaders := &operator.ExpiredLeaders{Items: b.bag(expiredPrefix + "leaders"), Keys: r.input.keys(), ByKey: b.state(expiredPrefix + "leaders by key")}
+	leaders := &operator.ExpiredLeaders{Items: b.bag(expiredPrefix + "leaders"), Keys: r.input.keys(), ByKey: b.state(RankState, expiredPrefix+"leaders by key")}
 	if ttl := b.ttlOf(r.input); ttl > 0 && len(r.partition) > 0 {
 		leaders.Queue = b.chain(expiredPrefix+"partitions", ttl)
 	}

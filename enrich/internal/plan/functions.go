@@ -43,7 +43,7 @@ type aggregateArgs struct {
 	scalar         *expr.Registry
 }
 
-// qualify adds to a call's name what else tells it from another with the same arguments.
+// qualify adds to a call's name what else tells it from another with the same arguments. The name is part of a stored layout.
 func (c *aggregateArgs) qualify(options ...any) { c.name += fmt.Sprintf("%v", options) }
 
 // missingAggregates are Flink's, and are refused by name.

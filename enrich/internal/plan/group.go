@@ -261,11 +261,18 @@ func (p *planner) aggregateCall(written *sql.Call, bind func(sql.Expr) (*expr.Ex
 	if err != nil {
 		return aggregateCall{}, row.Type{}, err
 	}
+	given := []*expr.Expr{args.separator}
+	for _, arg := range args.args {
+		if _, constant := arg.AsConstant(); !constant && arg.Keyword() == "" {
+			arg = expr.Column(0, arg.Type())
+		}
+		given = append(given, arg)
+	}
 	result, fold, err := function.bind(args)
 	if err != nil {
 		return aggregateCall{}, result, placed(written.Pos, err)
 	}
-	call := aggregateCall{name: args.name, filter: -1, distinct: args.distinct, order: args.order, fold: fold}
+	call := aggregateCall{name: args.name, filter: -1, distinct: args.distinct, order: args.order, given: given, nulls: args.nulls, fold: fold}
 	if condition != nil {
 		call.filter = arguments.place(condition)
 	}

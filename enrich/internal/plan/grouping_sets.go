@@ -146,9 +146,10 @@ func (e *expand) columns() []row.Column {
 }
 
 func (e *expand) inputs() []node         { return []node{e.input} }
+func (e *expand) traits() traits         { return traits{flow: regroups, timing: untimed} }
 func (e *expand) keys() [][]int          { return nil }
-func (e *expand) updatedBy() string      { return e.input.updatedBy() }
-func (e *expand) build(b *builder) built { return b.step(e, &operator.Expand{Absent: e.absent}, false) }
+func (e *expand) updates() Updates       { return e.input.updates() }
+func (e *expand) build(b *builder) built { return b.step(e, &operator.Expand{Absent: e.absent}) }
 
 func (e *expand) role(column int) Role {
 	if column >= len(e.input.columns()) || slices.Contains(slices.Concat(e.absent...), column) {
@@ -157,8 +158,8 @@ func (e *expand) role(column int) Role {
 	return roleOf(e.input, column)
 }
 
-func (e *expand) describe(names naming) string {
-	input, sets := names(e.input.columns()), make([]string, len(e.absent))
+func (e *expand) describe() string {
+	input, sets := row.Names(e.input.columns()), make([]string, len(e.absent))
 	for i, absent := range e.absent {
 		sets[i] = fmt.Sprintf("(%s)", columnNames(input, absent))
 	}

@@ -147,7 +147,7 @@ func (p *planner) hintTTL(n node, names ...string) error {
 		if err != nil {
 			return err
 		}
-		s := directScan(n)
+		s := scanBelow(n, projects, filters)
 		if s == nil {
 			return option.Errorf(problem.Unsupported, "a STATE_TTL hint on a subquery that joins or groups is not supported; make %s a view", option.Key)
 		}
@@ -157,32 +157,14 @@ func (p *planner) hintTTL(n node, names ...string) error {
 	return nil
 }
 
-// directScan returns the scan that n only filters and projects, if it does.
-func directScan(n node) *scan {
-	switch n := n.(type) {
-	case *scan:
-		return n
-	case *filter:
-		return directScan(n.input)
-	case *project:
-		return directScan(n.input)
-	}
-	return nil
-}
-
 // streamHint returns the TTL that a hint gives the stream whose events reach n through steps with no state, or nil.
 func streamHint(n node) *time.Duration {
-	switch n := n.(type) {
-	case *scan:
-		if n.source.Endless {
-			return n.source.HintedTTL
-		}
-	case *filter, *project:
-		return streamHint(n.inputs()[0])
-	case *lookup, *unnest:
-		if n.updatedBy() == "" {
-			return streamHint(n.inputs()[0])
-		}
+	n = below(n, projects, filters)
+	if appendOnly(n) {
+		n = below(n, projects, filters, extends)
+	}
+	if s, ok := n.(*scan); ok && s.source.Endless {
+		return s.source.HintedTTL
 	}
 	return nil
 }
@@ -193,7 +175,7 @@ const never = 100 * 365 * 24 * time.Hour
 // hintedTTL returns the TTL of state made from n's rows, where a hint bears on it. A hint holds only for the operator
 // that reads its table. Those above need some TTL all the same, by which they tell an expiry from a retraction.
 func (b *builder) hintedTTL(n node) (micros int64, hinted bool) {
-	if ttl := streamHint(n); ttl != nil && directScan(n) != nil {
+	if ttl := streamHint(n); ttl != nil && scanBelow(n, projects, filters) != nil {
 		return ttl.Microseconds(), true
 	} else if ttl != nil { // stored state has a timed layout here, even for a hint of 0
 		return cmp.Or(*ttl, never).Microseconds(), true

@@ -39,7 +39,7 @@ func Insert(query *sql.Query, names []sql.Ident, target *row.Schema, catalog Cat
 		out.add(column.Name, e)
 	}
 	result := relation{node: out}
-	if target.Keyed() && out.updatedBy() != "" && !covers(target.Key, out.keys()) {
+	if target.Keyed() && !appendOnly(out) && !covers(target.Key, out.keys()) {
 		result.node = &latest{out, target.Key}
 	}
 	q := p.finish(result)
@@ -84,10 +84,11 @@ type latest struct {
 
 func (l *latest) columns() []row.Column { return l.input.columns() }
 func (l *latest) inputs() []node        { return []node{l.input} }
+func (l *latest) traits() traits        { return traits{flow: holdsState, timing: untimed} }
 func (l *latest) keys() [][]int         { return [][]int{l.key} }
-func (l *latest) updatedBy() string     { return l.input.updatedBy() }
-func (l *latest) describe(names naming) string {
-	return "Latest key=[" + columnNames(names(l.columns()), l.key) + "]"
+func (l *latest) updates() Updates      { return l.input.updates() }
+func (l *latest) describe() string {
+	return "Latest key=[" + columnNames(row.Names(l.columns()), l.key) + "]"
 }
 
 func (l *latest) prune([]bool) (node, moves) {
@@ -98,5 +99,5 @@ func (l *latest) prune([]bool) (node, moves) {
 func (l *latest) build(b *builder) built {
 	width := len(l.columns())
 	input := b.inputOf(noConsumer, l.input) // it stands in for the sink, which keeps what is forgotten
-	return built{op: &operator.Latest{Input: input, Key: l.key, Width: width, State: b.state("latest %d by %v", width, l.key)}}
+	return built{op: &operator.Latest{Input: input, Key: l.key, Width: width, State: b.state(RowState, "latest %d by %v", width, l.key)}}
 }

@@ -16,7 +16,7 @@ func (b *builder) dropRepeatingKeys(n node, keptFor int64) (life int64) {
 			return n.source.KeyLife
 		}
 	case *rank:
-		if n.updatedBy() == "" && n.end < 0 && len(n.partition) > 0 && repeats(b.ttlOf(n.input)) {
+		if appendOnly(n) && n.end < 0 && len(n.partition) > 0 && repeats(b.ttlOf(n.input)) {
 			n.keyRepeats, life = true, b.ttlOf(n.input)
 		}
 	}
@@ -34,7 +34,7 @@ func (b *builder) keeps(n, input node, keptFor int64) int64 {
 	case *project, *filter, *lookup, *skipUnchanged:
 		return keptFor
 	case *join, *semiJoin:
-		if n.updatedBy() != "" && input.updatedBy() == "" {
+		if !appendOnly(n) && appendOnly(input) {
 			return b.ttlOf(input)
 		}
 	}

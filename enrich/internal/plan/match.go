@@ -53,23 +53,6 @@ func asEquality(condition *expr.Expr, leftWidth int, constants bool) (equality, 
 // JoinCollation returns the collation under which two types compare, or nil if that is exact.
 func JoinCollation(a, b row.Type) *row.Collation { return row.Prevailing(a.Collation, b.Collation) }
 
-// keyOf returns the key by which a node joins, if it is a join.
-func keyOf(n node) equalities {
-	switch n := n.(type) {
-	case *join:
-		return n.on
-	case *lookup:
-		return n.on
-	case *semiJoin:
-		return n.on
-	case *temporalJoin:
-		return n.join.on
-	case *intervalJoin:
-		return n.join.on
-	}
-	return nil
-}
-
 // apply calls a built-in function on arguments that the planner knows it to take.
 func apply(name string, args ...*expr.Expr) *expr.Expr {
 	e, err := expr.Apply(name, args...)
@@ -123,13 +106,8 @@ func (qs equalities) unique(side int, n node) bool {
 }
 
 func isTable(n node) bool {
-	switch n := n.(type) {
-	case *scan:
-		return n.source.Counts != nil
-	case *filter, *project:
-		return isTable(n.inputs()[0])
-	}
-	return false
+	s := scanBelow(n, projects, filters)
+	return s != nil && s.source.Counts != nil
 }
 
 // joinKeys returns the keys of a join's output. An outer side is kept even without a match.

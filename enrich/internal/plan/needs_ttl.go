@@ -5,7 +5,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/joinery/joinery/row"
@@ -13,7 +12,7 @@ import (
 
 // oneEntryAggregates are those that Flink keeps within their group's entry, as long as no row is retracted.
 var oneEntryAggregates = []string{
-	"COUNT", "SUM", "AVG", "MIN", "MAX", "FIRST_VALUE", "LAST_VALUE", "LISTAGG", "GROUP_CONCAT",
+	"COUNT", "SUM", "AVG", "MIN", "MAX", "FIRST_VALUE", "LAST_VALUE",
 	"VAR_POP", "VAR_SAMP", "VARIANCE", "STDDEV_POP", "STDDEV_SAMP", "STDDEV",
 }
 
@@ -22,13 +21,13 @@ func (q *Query) ExpiredTooSoon() (what string) {
 	if name := lasting(q.root); name != "" && q.TTL > 0 {
 		return "the rows of " + name + ", which are not events"
 	}
-	visitNodes(q.root, func(n node) {
+	for _, n := range all[node](q.root) {
 		for side, input := range n.inputs() {
 			if what == "" && q.expires(input) {
 				what = expiredTooSoon(n, side)
 			}
 		}
-	})
+	}
 	return what
 }
 
@@ -47,7 +46,7 @@ func (q *Query) LosesRows() bool { return expiry(q.expires).forgets(q.root) }
 
 // Lifetimes lists the TTLs that Flink would have for the query's state.
 func (q *Query) Lifetimes() (ttls []time.Duration) {
-	visitNodes(q.root, func(n node) {
+	for _, n := range all[node](q.root) {
 		switch n.(type) {
 		case *aggregate, *join, *rank:
 			for _, input := range n.inputs() {
@@ -56,7 +55,7 @@ func (q *Query) Lifetimes() (ttls []time.Duration) {
 				}
 			}
 		}
-	})
+	}
 	return ttls
 }
 
@@ -71,8 +70,8 @@ type ExpiringKeys struct {
 
 // ExpiringKeys finds those of the query, and prefers any that are not Last.
 func (q *Query) ExpiringKeys() (keys *ExpiringKeys) {
-	last := lastStep(q.root)
-	visitNodes(q.root, func(n node) {
+	last := below(q.root, projects, filters)
+	for _, n := range all[node](q.root) {
 		found := ExpiringKeys{Last: n == last}
 		switch n := n.(type) {
 		case *aggregate:
@@ -80,23 +79,15 @@ func (q *Query) ExpiringKeys() (keys *ExpiringKeys) {
 				found.Clause = n.clause
 			}
 		case *rank:
-			if n.end < 0 && n.updatedBy() != "" && q.expires(n.input) {
+			if n.end < 0 && !appendOnly(n) && q.expires(n.input) {
 				found.Clause = n.clause
 			}
 		}
 		if found.Clause != "" {
 			keys = &found // the walk comes to the last step before any beneath it
 		}
-	})
-	return keys
-}
-
-func lastStep(n node) node {
-	switch n.(type) {
-	case *project, *filter:
-		return lastStep(n.inputs()[0])
 	}
-	return n
+	return keys
 }
 
 // expiredTooSoon is for the state that a node makes from one of its inputs.
@@ -108,12 +99,12 @@ func expiredTooSoon(n node, side int) string {
 			return "the total of an aggregate with no GROUP BY"
 		}
 		for _, call := range n.calls {
-			if name, _, _ := strings.Cut(call.name, " "); call.distinct || !slices.Contains(oneEntryAggregates, name) {
+			if call.distinct || !slices.Contains(oneEntryAggregates, call.name) {
 				return "the older values of " + call.describe(row.Names(input.columns())) + " in a group that is still in use"
 			}
 		}
 	case *join:
-		if n.outer[1-side] && n.sides[1-side].updatedBy() != "" {
+		if n.outer[1-side] && !appendOnly(n.sides[1-side]) {
 			return "that a row of its " + joinKind(n.outer) + " JOIN had a match"
 		}
 	case *rank:
@@ -132,23 +123,28 @@ func expiredTooSoon(n node, side int) string {
 		return "the frames of its OVER"
 	case *temporalJoin:
 		return "the versions of its temporal join"
-	default:
+	case *latest: // Flink's sinks do its work
 		return ""
+	default:
+		if t := n.traits(); t.flow == holdsState && t.timing == untimed {
+			return "the state of its " + n.describe()
+		}
+		return "" // it has no state, or the watermark frees that
 	}
-	if cause := input.updatedBy(); cause != "" {
-		return "rows that " + cause + " can still retract"
+	if u := input.updates(); u.Possible {
+		return "rows that " + u.Cause + " can still retract"
 	}
 	return ""
 }
 
 // lasting names something other than events from which a node's rows are made. It is empty if there is none.
 func lasting(n node) (name string) {
-	visitNodes(n, func(n node) {
+	for _, n := range all[node](n) {
 		if s, ok := n.(*scan); ok && !s.source.Endless {
 			name = s.source.Name
 		} else if _, ok := n.(*values); ok {
 			name = "its VALUES"
 		}
-	})
+	}
 	return name
 }

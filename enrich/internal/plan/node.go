@@ -9,17 +9,45 @@ import (
 )
 
 // A node is one relational operation. Nodes are not changed once another refers to them.
+// A node's fields are its identity; see fingerprint.
 type node interface {
 	columns() []row.Column
 	inputs() []node
 	// keys lists sets of columns that are each unique. An empty set means at most one row.
 	keys() [][]int
-	// updatedBy names what makes the output other than append-only, or is empty.
-	updatedBy() string
+	updates() Updates
+	traits() traits
 	// prune returns a node that gives at least the needed columns, and where each has gone.
 	prune(need []bool) (node, moves)
+	// build makes the node's operator. It builds its inputs through the builder.
 	build(b *builder) built
-	describe(names naming) string
+	// describe returns the node's line of EXPLAIN, which is only for people to read.
+	describe() string
+}
+
+// Updates says whether rows can be retracted. The zero value is append-only.
+type Updates struct {
+	Possible bool
+	// Cause is for messages, as in "updating, because of GROUP BY".
+	Cause string
+}
+
+// UpdatedBy describes rows that can be retracted.
+func UpdatedBy(cause string) Updates { return Updates{Possible: true, Cause: cause} }
+
+// AppendOnly reports whether no row is ever retracted.
+func (u Updates) AppendOnly() bool { return !u.Possible }
+
+func appendOnly(n node) bool { return n.updates().AppendOnly() }
+
+// firstUpdating returns the updates of the first of some nodes that has any.
+func firstUpdating(nodes ...node) Updates {
+	for _, n := range nodes {
+		if u := n.updates(); u.Possible {
+			return u
+		}
+	}
+	return Updates{}
 }
 
 // maxKeys bounds the keys tracked for a node, which joins would multiply.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/row"
 )
@@ -14,9 +15,9 @@ type aggregate struct {
 	input node
 	key   []int
 	calls []aggregateCall
-	out   []row.Column
+	out   []row.Column `plan:"-"`
 	// clause is what the user wrote, such as "GROUP BY".
-	clause string
+	clause string `plan:"-"`
 }
 
 type aggregateCall struct {
@@ -26,7 +27,10 @@ type aggregateCall struct {
 	distinct bool
 	// order is over args. It is here to tell calls apart; fold has it already.
 	order operator.Order
-	fold  foldBuilder
+	// given is all else that fold was made from: the call's constants, keywords and types as they were written.
+	given []*expr.Expr
+	nulls string
+	fold  foldBuilder `plan:"-"`
 }
 
 type foldBuilder func(b *builder, appendOnly bool) operator.Fold
@@ -35,6 +39,16 @@ func (c aggregateCall) same(other aggregateCall) bool {
 	sameKey := func(a, b operator.SortKey) bool { return a.Descending == b.Descending && a.NullsLast == b.NullsLast }
 	return c.name == other.name && slices.Equal(c.args, other.args) && c.filter == other.filter &&
 		c.distinct == other.distinct && slices.EqualFunc(c.order, other.order, sameKey)
+}
+
+// orderedCall returns the name of the first call whose result Flink would give in another order, or "".
+func orderedCall(calls []aggregateCall) string {
+	for _, call := range calls {
+		if slices.Contains([]string{"FIRST_VALUE", "LAST_VALUE", "ARRAY_AGG"}, call.name) {
+			return call.name
+		}
+	}
+	return ""
 }
 
 func (c aggregateCall) describe(input []string) string {
@@ -77,11 +91,14 @@ func distinct(input node) *aggregate {
 
 func (a *aggregate) columns() []row.Column { return a.out }
 func (a *aggregate) inputs() []node        { return []node{a.input} }
-func (a *aggregate) keys() [][]int         { return [][]int{sequence(0, len(a.key))} }
-func (a *aggregate) updatedBy() string     { return a.clause }
+func (a *aggregate) traits() traits {
+	return traits{flow: holdsState, timing: untimed, byArrival: orderedCall(a.calls)}
+}
+func (a *aggregate) keys() [][]int    { return [][]int{sequence(0, len(a.key))} }
+func (a *aggregate) updates() Updates { return UpdatedBy(a.clause) }
 
-func (a *aggregate) describe(names naming) string {
-	input, calls := names(a.input.columns()), make([]string, len(a.calls))
+func (a *aggregate) describe() string {
+	input, calls := row.Names(a.input.columns()), make([]string, len(a.calls))
 	for i, call := range a.calls {
 		calls[i] = call.describe(input)
 	}
@@ -134,7 +151,7 @@ func buildCalls(b *builder, calls []aggregateCall, appendOnly bool) (built []ope
 	for _, call := range calls {
 		c := operator.Call{Fold: call.fold(b, appendOnly), Args: call.args, Filter: call.filter}
 		if call.distinct {
-			c.Seen = b.state("distinct %d", len(call.args))
+			c.Seen = b.state(AggregateState, "distinct %d", len(call.args))
 		}
 		built, layout = append(built, c), append(layout, fmt.Sprintf("%s/%d", call.name, c.Fold.Slots()))
 	}
@@ -144,10 +161,10 @@ func buildCalls(b *builder, calls []aggregateCall, appendOnly bool) (built []ope
 func (a *aggregate) build(b *builder) built {
 	op := &operator.Aggregate{Input: b.inputOf(foldsRows, a.input), Key: a.key, KeyShape: operator.NewShape(a.out[:len(a.key)])}
 	var layout []string
-	op.Calls, layout = buildCalls(b, a.calls, a.input.updatedBy() == "")
+	op.Calls, layout = buildCalls(b, a.calls, appendOnly(a.input))
 	if ttl := b.ttlOf(a.input); ttl > 0 {
-		op.Idle, op.AppendOnly = b.chain("idle", operator.IdleFor(ttl)), a.input.updatedBy() == ""
+		op.Idle, op.AppendOnly = b.chain("idle", operator.IdleFor(ttl)), appendOnly(a.input)
 	}
-	op.Groups = b.state("groups by %d %s", len(a.key), layout)
+	op.Groups = b.state(AggregateState, "groups by %d %s", len(a.key), layout)
 	return built{op: op}
 }

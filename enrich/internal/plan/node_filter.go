@@ -13,6 +13,8 @@ type filter struct {
 	condition *expr.Expr
 }
 
+func (f *filter) withInput(input node) node { return &filter{input, f.condition} }
+
 // An absorber is a node that can apply some conditions on its output more cheaply than a filter above it.
 type absorber interface {
 	// absorb returns a node that also applies the condition, or nil.
@@ -49,19 +51,22 @@ func (f *filter) absorb(condition *expr.Expr) node {
 func (f *filter) columns() []row.Column { return f.input.columns() }
 func (f *filter) inputs() []node        { return []node{f.input} }
 func (f *filter) keys() [][]int         { return f.input.keys() }
-func (f *filter) updatedBy() string     { return f.input.updatedBy() }
-func (f *filter) remembered() bool      { return f.condition.Volatile() && f.updatedBy() != "" }
-func (f *filter) describe(names naming) string {
-	return "Filter " + format(names(f.columns()), f.condition)
+func (f *filter) updates() Updates      { return f.input.updates() }
+func (f *filter) describe() string {
+	return "Filter " + format(row.Names(f.columns()), f.condition)
+}
+
+func (f *filter) traits() traits {
+	return traits{flow: filters, timing: untimed, volatile: f.condition.Volatile(), oneForOne: true}
 }
 
 func (f *filter) prune(need []bool) (node, moves) {
 	need = slices.Clone(need)
 	use(need, f.condition)
-	input, moved := pruneInput(f.input, need, f.remembered())
+	input, moved := pruneInput(f.input, need, isRemembered(f))
 	return &filter{input, moved.expr(f.condition)}, moved
 }
 
 func (f *filter) build(b *builder) built {
-	return b.step(f, &operator.Filter{In: operator.NewShape(f.columns()), Condition: f.condition.Compile()}, f.remembered())
+	return b.step(f, &operator.Filter{In: operator.NewShape(f.columns()), Condition: f.condition.Compile()})
 }

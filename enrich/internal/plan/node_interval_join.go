@@ -69,7 +69,7 @@ func (j *join) bearsOnTime(condition *expr.Expr) bool {
 
 // timed returns j as an interval join, if it is one.
 func (j *join) timed() node {
-	if j.sides[0].updatedBy() != "" || j.sides[1].updatedBy() != "" {
+	if !appendOnly(j.sides[0]) || !appendOnly(j.sides[1]) {
 		return j
 	}
 	conditions := j.condition.Conjuncts()
@@ -98,8 +98,11 @@ func (j *join) timed() node {
 
 func (j *intervalJoin) columns() []row.Column { return j.join.out }
 func (j *intervalJoin) inputs() []node        { return j.join.inputs() }
-func (j *intervalJoin) keys() [][]int         { return nil }
-func (j *intervalJoin) updatedBy() string     { return "" }
+func (j *intervalJoin) traits() traits {
+	return traits{flow: holdsState, timing: timingOf(j.clock), joinKey: j.join.on}
+}
+func (j *intervalJoin) keys() [][]int    { return nil }
+func (j *intervalJoin) updates() Updates { return Updates{} }
 
 func (j *intervalJoin) role(column int) Role {
 	side := 0
@@ -112,11 +115,11 @@ func (j *intervalJoin) role(column int) Role {
 	return Plain
 }
 
-func (j *intervalJoin) describe(names naming) string {
+func (j *intervalJoin) describe() string {
 	if j.clock == WindowEnd {
-		return "Window" + j.join.describe(names)
+		return "Window" + j.join.describe()
 	}
-	return fmt.Sprintf("Interval%s bounds=[%dms, %dms]", j.join.describe(names), j.lower, j.upper)
+	return fmt.Sprintf("Interval%s bounds=[%dms, %dms]", j.join.describe(), j.lower, j.upper)
 }
 
 func (j *intervalJoin) absorb(condition *expr.Expr) node { return j.join.absorb(condition) }
@@ -131,9 +134,7 @@ func (j *intervalJoin) prune(need []bool) (node, moves) {
 	return next, moved
 }
 
-func (j *intervalJoin) build(b *builder) built { return built{op: j.operator(b)} }
-
-func (j *intervalJoin) operator(b *builder) *operator.IntervalJoin {
+func (j *intervalJoin) build(b *builder) built {
 	op := &operator.IntervalJoin{Condition: compile(j.join.condition), Out: operator.NewShape(j.join.out)}
 	var marks [2]operator.Watermark
 	for side, n := range j.join.sides {
@@ -142,7 +143,7 @@ func (j *intervalJoin) operator(b *builder) *operator.IntervalJoin {
 		own.Input, marks[side] = b.timedInput(n, own.Time, j.clock)
 		own.Rows = b.bag(fmt.Sprintf("interval %d by %d", own.In.Width, len(j.join.on)))
 		if j.join.outer[side] {
-			own.Matched = b.state("matched")
+			own.Matched = b.state(JoinState, "matched")
 		}
 	}
 	// A window's rows are joined when it closes, and no sooner.
@@ -156,6 +157,5 @@ func (j *intervalJoin) operator(b *builder) *operator.IntervalJoin {
 		op.Late = &b.LateRows
 	}
 	op.Agenda = b.agenda("interval", marks[:]...)
-	b.marks[j] = op.Agenda.Output(max(j.upper, -j.lower, 0))
-	return op
+	return built{op: op, mark: op.Agenda.Output(max(j.upper, -j.lower, 0))}
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -16,7 +15,7 @@ type join struct {
 	outer     [2]bool
 	on        equalities
 	condition *expr.Expr
-	out       []row.Column
+	out       []row.Column `plan:"-"`
 	// single says that no left row has more than one match, whatever the keys show.
 	single bool
 }
@@ -78,6 +77,7 @@ func (j *join) absorb(condition *expr.Expr) node {
 
 func (j *join) columns() []row.Column { return j.out }
 func (j *join) inputs() []node        { return j.sides[:] }
+func (j *join) traits() traits        { return traits{flow: holdsState, timing: untimed, joinKey: j.on} }
 
 func (j *join) keys() [][]int {
 	if j.single {
@@ -90,18 +90,18 @@ func joinKind(outer [2]bool) string {
 	return map[[2]bool]string{{}: "INNER", {true, false}: "LEFT", {false, true}: "RIGHT", {true, true}: "FULL"}[outer]
 }
 
-func (j *join) updatedBy() string {
+func (j *join) updates() Updates {
 	if j.outer != [2]bool{} {
-		return "a " + joinKind(j.outer) + " JOIN"
+		return UpdatedBy("a " + joinKind(j.outer) + " JOIN")
 	}
-	if cause := cmp.Or(j.sides[0].updatedBy(), j.sides[1].updatedBy()); cause != "" {
-		return "a JOIN with " + cause
+	if u := firstUpdating(j.sides[:]...); u.Possible {
+		return UpdatedBy("a JOIN with " + u.Cause)
 	}
-	return ""
+	return Updates{}
 }
 
-func (j *join) describe(names naming) string {
-	return "Join " + joinKind(j.outer) + " " + j.on.describe(names(j.sides[0].columns()), names(j.sides[1].columns())) + describeCondition(names(j.out), j.condition)
+func (j *join) describe() string {
+	return "Join " + joinKind(j.outer) + " " + j.on.describe(row.Names(j.sides[0].columns()), row.Names(j.sides[1].columns())) + describeCondition(row.Names(j.out), j.condition)
 }
 
 func (j *join) prune(need []bool) (node, moves) {
@@ -119,7 +119,7 @@ func (j *join) prune(need []bool) (node, moves) {
 }
 
 func (j *join) build(b *builder) built {
-	op := &operator.Join{Condition: compile(j.condition), Out: operator.NewShape(j.out), AppendOnly: j.updatedBy() == ""}
+	op := &operator.Join{Condition: compile(j.condition), Out: operator.NewShape(j.out), AppendOnly: appendOnly(j)}
 	for side, n := range j.sides {
 		op.Sides[side] = operator.JoinSide{
 			Input: b.input(n), In: operator.NewShape(n.columns()), Key: operator.NewKey(j.on.key(side)), Outer: j.outer[side],

@@ -21,10 +21,10 @@ type lookup struct {
 	outer bool
 	on    equalities
 	// finder is nil where the lookup keeps an index of its own.
-	finder    operator.Finder
-	retry     operator.Retry
+	finder    operator.Finder `plan:"-"`
+	retry     operator.Retry  `plan:"-"`
 	condition *expr.Expr
-	out       []row.Column
+	out       []row.Column `plan:"-"`
 }
 
 // newLookup returns nil if the condition gives no key to look up.
@@ -112,60 +112,49 @@ func (l *lookup) keyColumns() []int {
 
 func (l *lookup) waits() bool { return l.table.Remote != nil || l.retry.Attempts > 0 }
 
-// isEarly reports whether a node runs ahead of the committer. Written-out rows do, in that they are run by a build.
-func isEarly(n node, orValues bool) bool {
-	switch n := n.(type) {
-	case *scan:
-		return n.source.Early
-	case *values:
-		return orValues
-	case *project, *filter, *lookup, *unnest:
-		return isEarly(n.inputs()[0], orValues)
-	case *union:
-		return !slices.ContainsFunc(n.branches, func(branch node) bool {
-			return !isEarly(branch, false) || firstScan(branch).source.ID != firstScan(n).source.ID
-		})
+// earlyStream returns the one stream on whose events a node runs ahead of the committer, or nil if it does not.
+func earlyStream(n node) *Source {
+	n = below(n, projects, filters, extends)
+	if s, ok := n.(*scan); ok && s.source.Early {
+		return s.source
 	}
-	return false
+	if n.traits().flow != merges {
+		return nil
+	}
+	first := earlyStream(n.inputs()[0])
+	for _, branch := range n.inputs()[1:] {
+		if other := earlyStream(branch); first == nil || other == nil || other.ID != first.ID {
+			return nil
+		}
+	}
+	return first
 }
 
-// firstScan needs a node whose first branch is early.
-func firstScan(n node) *scan {
-	if s, ok := n.(*scan); ok {
-		return s
-	}
-	return firstScan(n.inputs()[0])
-}
+// A movable is a step that can be copied into each branch of a union below it.
+type movable interface{ withInput(input node) node }
 
 // ahead applies a step to a node so that it runs ahead of the committer, or returns nil. Over a union of
 // several streams, that takes a copy of the step in each branch.
 func ahead(n node, step func(node) node) node {
-	if isEarly(n, true) {
+	// Written-out rows are taken in by a build, which does not hold the committer either.
+	if _, written := below(n, projects, filters, extends).(*values); written || earlyStream(n) != nil {
 		return step(n)
 	}
-	switch n := n.(type) {
-	case *union:
-		next := &union{out: step(n).columns()}
-		for _, branch := range n.branches {
-			branch = ahead(branch, step)
-			if branch == nil {
-				return nil
-			}
-			next.branches = append(next.branches, branch)
-		}
-		return next
-	case *project:
-		return ahead(n.input, func(input node) node { return step(&project{input: input, exprs: n.exprs, out: n.out, roles: n.roles}) })
-	case *filter:
-		return ahead(n.input, func(input node) node { return step(&filter{input, n.condition}) })
-	case *unnest:
-		return ahead(n.input, func(input node) node {
-			next := *n
-			next.input = input
-			return step(&next)
-		})
+	if m, ok := n.(movable); ok {
+		return ahead(n.inputs()[0], func(input node) node { return step(m.withInput(input)) })
 	}
-	return nil
+	if n.traits().flow != merges {
+		return nil
+	}
+	next := &union{out: step(n).columns()}
+	for _, branch := range n.inputs() {
+		branch = ahead(branch, step)
+		if branch == nil {
+			return nil
+		}
+		next.branches = append(next.branches, branch)
+	}
+	return next
 }
 
 // over returns the same lookup on another input with the same columns.
@@ -184,8 +173,9 @@ func (l *lookup) absorb(condition *expr.Expr) node {
 
 func (l *lookup) columns() []row.Column { return l.out }
 func (l *lookup) inputs() []node        { return []node{l.input} }
-func (l *lookup) updatedBy() string     { return l.input.updatedBy() }
-func (l *lookup) remembered() bool      { return l.updatedBy() != "" }
+func (l *lookup) traits() traits        { return traits{flow: extends, timing: untimed, joinKey: l.on} }
+func (l *lookup) updates() Updates      { return l.input.updates() }
+func (l *lookup) remembered() bool      { return !appendOnly(l) }
 
 func (l *lookup) keys() [][]int {
 	left := pick(l.input, l.carried)
@@ -195,8 +185,8 @@ func (l *lookup) keys() [][]int {
 	return joinKeys([2]node{left, l.right}, nil, [2]bool{true})
 }
 
-func (l *lookup) describe(names naming) string {
-	stored := names(l.table.Stored.Columns)
+func (l *lookup) describe() string {
+	stored := row.Names(l.table.Stored.Columns)
 	index := "index"
 	if l.table.Remote != nil {
 		index = "asking its source"
@@ -204,7 +194,7 @@ func (l *lookup) describe(names naming) string {
 		index = "primary key"
 	}
 	return fmt.Sprintf("LookupJoin %s %s by %s %s gives=[%s]%s", joinKind([2]bool{l.outer}), l.table.Name, index,
-		l.on.describe(names(l.input.columns()), stored), strings.TrimPrefix(columnNames(names(l.input.columns()), l.carried)+", "+format(stored, l.right.exprs...), ", "), describeCondition(names(l.out), l.condition))
+		l.on.describe(row.Names(l.input.columns()), stored), strings.TrimPrefix(columnNames(row.Names(l.input.columns()), l.carried)+", "+format(stored, l.right.exprs...), ", "), describeCondition(row.Names(l.out), l.condition))
 }
 
 func (l *lookup) prune(need []bool) (node, moves) {
@@ -254,10 +244,13 @@ func (l *lookup) build(b *builder) built {
 		b.Indexes, step.Table = append(b.Indexes, index), index
 		b.read(l.table.ID, true)
 	}
-	below := len(b.remote)
-	made := b.step(l, step, l.remembered())
+	earlier := len(b.remote)
+	made := b.perRow(l, l.remembered(), func(input operator.Operator) operator.Operator {
+		step.Input = input
+		return step
+	})
 	if l.table.Remote != nil {
-		b.remote = append(b.remote[:below], made.op) // to run this lookup is to run those below it
+		b.remote = append(b.remote[:earlier], made.op) // to run this lookup is to run those below it
 	}
 	return made
 }

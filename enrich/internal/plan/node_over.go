@@ -18,16 +18,24 @@ type over struct {
 	byRows    bool
 	preceding int64
 	calls     []aggregateCall
-	results   []row.Column
+	results   []row.Column `plan:"-"`
 	// ranked is the same as a ranking, if the call is one, for a filter on the number to turn into Top-N.
-	ranked *rank
+	ranked *rank `plan:"-"`
 }
 
 func (o *over) columns() []row.Column { return slices.Concat(o.input.columns(), o.results) }
 func (o *over) inputs() []node        { return []node{o.input} }
 func (o *over) keys() [][]int         { return o.input.keys() }
-func (o *over) updatedBy() string     { return "" }
+func (o *over) updates() Updates      { return Updates{} }
 func (o *over) width() int            { return len(o.input.columns()) }
+
+func (o *over) traits() traits {
+	t := traits{flow: holdsState, timing: timingOf(o.clock)}
+	if o.clock == ProcessingTime {
+		t.byArrival = "OVER by processing time"
+	}
+	return t
+}
 
 func (o *over) role(column int) Role {
 	if column == o.time {
@@ -36,8 +44,8 @@ func (o *over) role(column int) Role {
 	return Plain
 }
 
-func (o *over) describe(names naming) string {
-	input, calls := names(o.input.columns()), make([]string, len(o.calls))
+func (o *over) describe() string {
+	input, calls := row.Names(o.input.columns()), make([]string, len(o.calls))
 	for i, call := range o.calls {
 		calls[i] = call.describe(input)
 	}
@@ -98,8 +106,7 @@ func (o *over) build(b *builder) built {
 	)
 	op.Input, mark = b.timedInput(o.input, o.time, o.clock)
 	op.Calls, layout = buildCalls(b, o.calls, o.preceding == operator.Unbounded)
-	op.Key, op.Groups = o.partition, b.state("partitions by %d %s", len(o.partition), layout)
-	op.Frames, op.Agenda = b.state("frames %d", o.width()), b.agenda("over", mark)
-	b.marks[o] = op.Agenda.Output(0)
-	return built{op: op}
+	op.Key, op.Groups = o.partition, b.state(AggregateState, "partitions by %d %s", len(o.partition), layout)
+	op.Frames, op.Agenda = b.state(WindowState, "frames %d", o.width()), b.agenda("over", mark)
+	return built{op: op, mark: op.Agenda.Output(0)}
 }

@@ -11,9 +11,13 @@ import (
 type project struct {
 	input node
 	exprs []*expr.Expr
-	out   []row.Column
+	out   []row.Column `plan:"-"`
 	// roles is set where the columns are those that a table or view declares.
-	roles []Role
+	roles []Role `plan:"-"`
+}
+
+func (p *project) withInput(input node) node {
+	return &project{input: input, exprs: p.exprs, out: p.out, roles: p.roles}
 }
 
 // add appends an output column and returns its place.
@@ -40,10 +44,13 @@ func pick(input node, columns []int) *project {
 
 func (p *project) columns() []row.Column { return p.out }
 func (p *project) inputs() []node        { return []node{p.input} }
-func (p *project) updatedBy() string     { return p.input.updatedBy() }
-func (p *project) remembered() bool      { return anyVolatile(p.exprs...) && p.updatedBy() != "" }
-func (p *project) describe(names naming) string {
-	return "Project " + format(names(p.input.columns()), p.exprs...)
+func (p *project) updates() Updates      { return p.input.updates() }
+func (p *project) describe() string {
+	return "Project " + format(row.Names(p.input.columns()), p.exprs...)
+}
+
+func (p *project) traits() traits {
+	return traits{flow: projects, timing: untimed, volatile: anyVolatile(p.exprs...), oneForOne: true}
 }
 
 func (p *project) keys() [][]int {
@@ -99,14 +106,14 @@ func (p *project) prune(need []bool) (node, moves) {
 	}
 	inputNeed := make([]bool, len(p.input.columns()))
 	use(inputNeed, kept.exprs...)
-	input, moved := pruneInput(p.input, inputNeed, kept.remembered())
+	input, moved := pruneInput(p.input, inputNeed, isRemembered(kept))
 	kept.input, kept.exprs = input, moved.exprs(kept.exprs)
 	return kept.simplified(), placed
 }
 
 // simplified merges p with a projection below it where that repeats no work, and drops it if it changes nothing.
 func (p *project) simplified() node {
-	if inner, ok := p.input.(*project); ok && !p.remembered() && !inner.remembered() {
+	if inner, ok := p.input.(*project); ok && !isRemembered(p) && !isRemembered(inner) {
 		_, outerPicks := p.picks()
 		if _, innerPicks := inner.picks(); innerPicks || (outerPicks && !anyVolatile(inner.exprs...)) {
 			merged := &project{input: inner.input, out: p.out}
@@ -124,5 +131,5 @@ func (p *project) simplified() node {
 
 func (p *project) build(b *builder) built {
 	step := &operator.Project{In: operator.NewShape(p.input.columns()), Outputs: operator.NewOutputs(p.exprs)}
-	return b.step(p, step, p.remembered())
+	return b.step(p, step)
 }

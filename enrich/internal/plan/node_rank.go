@@ -21,12 +21,14 @@ type rank struct {
 	lastWins  bool
 	// end is the column of the window's end, if the partitions are windows; otherwise -1.
 	end int
-	// deduplicates marks one row for each partition, chosen by time. each is set by readVersions.
-	deduplicates, each bool
+	// deduplicates marks one row for each partition, chosen by time. The other fields say how.
+	deduplicates bool `plan:"-"`
+	// each is set by readVersions.
+	each bool
 	// keyRepeats is set when the query is built, by dropRepeatingKeys.
-	keyRepeats bool
+	keyRepeats bool `plan:"-"`
 	// clause is what the user wrote, such as "LIMIT".
-	clause string
+	clause string `plan:"-"`
 }
 
 var numberings = map[string]operator.Numbering{"ROW_NUMBER": operator.RowNumber, "RANK": operator.SparseRank, "DENSE_RANK": operator.DenseRank}
@@ -35,6 +37,17 @@ const unlimited = math.MaxInt64
 
 func (r *rank) inputs() []node { return []node{r.input} }
 func (r *rank) width() int     { return len(r.input.columns()) }
+
+func (r *rank) traits() traits {
+	t := traits{flow: holdsState, timing: untimed, oneForOne: true, needsEventTime: r.deduplicates && len(r.order) > 0}
+	if r.end >= 0 {
+		t.timing = byWatermark
+	}
+	if _, sorted := below(r.input, projects).(*hold); r.deduplicates && len(r.order) == 0 && !sorted {
+		t.byArrival = r.function + " by processing time"
+	}
+	return t
+}
 
 func (r *rank) columns() []row.Column {
 	if !r.numbered {
@@ -58,14 +71,14 @@ func (r *rank) keys() [][]int {
 
 // keepsLeadersOnly reports whether a row that has fallen behind can never move up again.
 func (r *rank) keepsLeadersOnly() bool {
-	return r.input.updatedBy() == "" && r.function == "ROW_NUMBER"
+	return appendOnly(r.input) && r.function == "ROW_NUMBER"
 }
 
-func (r *rank) updatedBy() string {
+func (r *rank) updates() Updates {
 	if r.keepsLeadersOnly() && (r.end >= 0 || (len(r.order) == 0 && !r.lastWins)) {
-		return ""
+		return Updates{}
 	}
-	return r.clause
+	return UpdatedBy(r.clause)
 }
 
 func (r *rank) role(column int) Role {
@@ -78,8 +91,8 @@ func (r *rank) role(column int) Role {
 	return Plain
 }
 
-func (r *rank) describe(names naming) string {
-	input, order := names(r.input.columns()), make([]string, len(r.order))
+func (r *rank) describe() string {
+	input, order := row.Names(r.input.columns()), make([]string, len(r.order))
 	for i, key := range r.order {
 		order[i] = input[key.Column] + describeDirection(key)
 	}
@@ -122,19 +135,20 @@ func (r *rank) prune(need []bool) (node, moves) {
 func (r *rank) build(b *builder) built {
 	op := &operator.Rank{
 		Input: b.input(r.input), Width: r.width(), Partition: r.partition, Order: r.order, Numbering: numberings[r.function], Limit: r.limit,
-		Numbered: r.numbered, LastWins: r.lastWins, Each: r.each, AppendOnly: r.updatedBy() == "", End: r.end, Late: &b.LateRows,
+		Numbered: r.numbered, LastWins: r.lastWins, Each: r.each, AppendOnly: appendOnly(r), End: r.end, Late: &b.LateRows,
 	}
 	purpose := fmt.Sprintf("ranked %d by %d in order of %d", r.width(), len(r.partition), len(r.order))
 	if !r.keepsLeadersOnly() {
-		op.Sorted = &operator.Trees{Roots: b.state("%s roots", purpose), Nodes: b.state("%s nodes", purpose)}
+		op.Sorted = &operator.Trees{Roots: b.state(RankState, "%s roots", purpose), Nodes: b.state(RankState, "%s nodes", purpose)}
 		op.Expired = b.expiredLeaders(r)
 		return built{op: op}
 	}
-	op.Leaders = b.state("%s leaders", purpose)
-	if ttl := b.ttlOf(r.input); r.end >= 0 {
+	op.Leaders = b.state(RankState, "%s leaders", purpose)
+	if r.end >= 0 {
 		op.Agenda, op.Zone = b.agenda("rank", b.watermarks(r.input)...), windowZone(r.input)
-		b.marks[r] = op.Agenda.Output(0)
-	} else if ttl > 0 && len(r.partition) > 0 {
+		return built{op: op, mark: op.Agenda.Output(0)}
+	}
+	if ttl := b.ttlOf(r.input); ttl > 0 && len(r.partition) > 0 {
 		op.Idle = b.chain("idle", operator.IdleFor(ttl))
 	}
 	return built{op: op}
@@ -153,12 +167,13 @@ func newHold(input node, time int, deduplicating bool) *hold {
 	return &hold{input, time, deduplicating}
 }
 
-func (h *hold) columns() []row.Column        { return h.input.columns() }
-func (h *hold) inputs() []node               { return []node{h.input} }
-func (h *hold) keys() [][]int                { return h.input.keys() }
-func (h *hold) updatedBy() string            { return "" }
-func (h *hold) role(column int) Role         { return roleOf(h.input, column) }
-func (h *hold) describe(names naming) string { return "Sort time=" + names(h.columns())[h.time] }
+func (h *hold) columns() []row.Column { return h.input.columns() }
+func (h *hold) inputs() []node        { return []node{h.input} }
+func (h *hold) traits() traits        { return traits{flow: holdsState, timing: byWatermark} }
+func (h *hold) keys() [][]int         { return h.input.keys() }
+func (h *hold) updates() Updates      { return Updates{} }
+func (h *hold) role(column int) Role  { return roleOf(h.input, column) }
+func (h *hold) describe() string      { return "Sort time=" + row.Names(h.columns())[h.time] }
 
 func (h *hold) prune(need []bool) (node, moves) {
 	need = slices.Clone(need)
@@ -174,8 +189,7 @@ func (h *hold) build(b *builder) built {
 		Agenda: b.agenda(fmt.Sprintf("sort %d", len(h.columns())), mark), Late: &b.LateRows,
 	}
 	if !h.deduplicating {
-		op.Given = b.state("sorted up to")
+		op.Given = b.state(WindowState, "sorted up to")
 	}
-	b.marks[h] = op.Agenda.Output(0)
-	return built{op: op}
+	return built{op: op, mark: op.Agenda.Output(0)}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
@@ -11,17 +12,18 @@ import (
 type scan struct {
 	source *Source
 	// These are set while the query is planned: inlined, from expand, by inlineViews, and versions by readVersions.
-	expand   func() node
+	expand   func() node `plan:"-"`
 	inlined  node
 	versions bool
 	// keyRepeats is set when the query is built, by dropRepeatingKeys.
-	keyRepeats bool
+	keyRepeats bool `plan:"-"`
 }
 
-func (s *scan) columns() []row.Column  { return s.source.Stored.Columns }
-func (s *scan) inputs() []node         { return nil }
-func (s *scan) updatedBy() string      { return s.source.UpdatedBy }
-func (s *scan) describe(naming) string { return "Scan " + s.source.Name }
+func (s *scan) columns() []row.Column { return s.source.Stored.Columns }
+func (s *scan) inputs() []node        { return nil }
+func (s *scan) traits() traits        { return traits{flow: originates, timing: untimed, oneForOne: true} }
+func (s *scan) updates() Updates      { return s.source.Updates }
+func (s *scan) describe() string      { return "Scan " + s.source.Name }
 
 func (s *scan) prune(need []bool) (node, moves) {
 	if s.inlined != nil {
@@ -42,7 +44,7 @@ func (s *scan) keys() (keys [][]int) {
 func (s *scan) build(b *builder) built {
 	b.read(s.source.ID, false)
 	result := built{op: operator.Scan{Relation: s.source.ID, Versions: s.versions}, width: len(s.columns())}
-	if s.updatedBy() == "" {
+	if appendOnly(s) {
 		result.stateless = s.source.ID
 	} else if s.source.Forgets {
 		result.op = b.retainScanned(s, result.op)
@@ -51,17 +53,21 @@ func (s *scan) build(b *builder) built {
 }
 
 type values struct {
-	out  []row.Column
+	out  []row.Column `plan:"-"`
 	rows [][]*expr.Expr
 }
 
 func (v *values) columns() []row.Column      { return v.out }
 func (v *values) inputs() []node             { return nil }
 func (v *values) keys() [][]int              { return nil }
-func (v *values) updatedBy() string          { return "" }
+func (v *values) updates() Updates           { return Updates{} }
 func (v *values) prune([]bool) (node, moves) { return v, unmoved(v) }
 
-func (v *values) describe(naming) string {
+func (v *values) traits() traits {
+	return traits{flow: originates, timing: untimed, volatile: anyVolatile(slices.Concat(v.rows...)...)}
+}
+
+func (v *values) describe() string {
 	rows := make([]string, len(v.rows))
 	for i, exprs := range v.rows {
 		rows[i] = "(" + format(nil, exprs...) + ")"

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,7 +17,7 @@ type semiJoin struct {
 	condition *expr.Expr
 	// matchedOnly leaves out the rows whose mark is false.
 	matchedOnly bool
-	out         []row.Column
+	out         []row.Column `plan:"-"`
 	// byWindow says that on[end] equates the ends of windows, so that a row's mark is given once, when its window closes.
 	byWindow bool
 	end      int
@@ -28,7 +27,7 @@ func newSemiJoin(sides [2]node, on equalities, condition *expr.Expr) *semiJoin {
 	s := &semiJoin{sides: sides, on: on, condition: condition, out: markedColumns(sides[0])}
 	isEnd := func(side int, e *expr.Expr) bool {
 		column, bare := e.AsColumn()
-		return bare && roleOf(sides[side], column) == WindowEnd && sides[side].updatedBy() == ""
+		return bare && roleOf(sides[side], column) == WindowEnd && appendOnly(sides[side])
 	}
 	for i, q := range on {
 		if isEnd(0, q.sides[0]) && isEnd(1, q.sides[1]) {
@@ -48,11 +47,19 @@ func (s *semiJoin) inputs() []node        { return s.sides[:] }
 func (s *semiJoin) keys() [][]int         { return s.sides[0].keys() }
 func (s *semiJoin) leftWidth() int        { return len(s.out) - 1 }
 
-func (s *semiJoin) updatedBy() string {
-	if !s.matchedOnly && !s.byWindow {
-		return "a subquery that a later row can make false"
+func (s *semiJoin) traits() traits {
+	t := traits{flow: holdsState, timing: untimed, joinKey: s.on}
+	if s.byWindow {
+		t.timing = byWatermark
 	}
-	return cmp.Or(s.sides[0].updatedBy(), s.sides[1].updatedBy())
+	return t
+}
+
+func (s *semiJoin) updates() Updates {
+	if !s.matchedOnly && !s.byWindow {
+		return UpdatedBy("a subquery that a later row can make false")
+	}
+	return firstUpdating(s.sides[:]...)
 }
 
 func (s *semiJoin) role(column int) Role {
@@ -62,12 +69,12 @@ func (s *semiJoin) role(column int) Role {
 	return Plain
 }
 
-func (s *semiJoin) describe(names naming) string {
+func (s *semiJoin) describe() string {
 	kind := map[bool]string{false: "MarkJoin ", true: "SemiJoin "}[s.matchedOnly]
 	if s.byWindow {
 		kind = "Window" + kind
 	}
-	return kind + s.on.describe(names(s.sides[0].columns()), names(s.sides[1].columns())) + describeCondition(names(joinedColumns(s.sides, [2]bool{})), s.condition)
+	return kind + s.on.describe(row.Names(s.sides[0].columns()), row.Names(s.sides[1].columns())) + describeCondition(row.Names(joinedColumns(s.sides, [2]bool{})), s.condition)
 }
 
 func (s *semiJoin) absorb(condition *expr.Expr) node {
@@ -103,9 +110,9 @@ func (s *semiJoin) buildByWindow(b *builder) built {
 	for side, end := range s.on[s.end].sides {
 		j.times[side], _ = end.AsColumn()
 	}
-	op := j.operator(b)
-	op.Marks, b.marks[s] = &operator.Marks{MatchedOnly: s.matchedOnly}, b.marks[j]
-	return built{op: op}
+	made := j.build(b)
+	made.op.(*operator.IntervalJoin).Marks = &operator.Marks{MatchedOnly: s.matchedOnly}
+	return made
 }
 
 func (s *semiJoin) build(b *builder) built {
@@ -113,7 +120,7 @@ func (s *semiJoin) build(b *builder) built {
 		return s.buildByWindow(b)
 	}
 	op := &operator.SemiJoin{Exhaustive: s.condition != nil && s.condition.CanFail()}
-	op.Condition, op.Out, op.AppendOnly = compile(s.condition), operator.NewShape(joinedColumns(s.sides, [2]bool{})), s.updatedBy() == ""
+	op.Condition, op.Out, op.AppendOnly = compile(s.condition), operator.NewShape(joinedColumns(s.sides, [2]bool{})), appendOnly(s)
 	for side, n := range s.sides {
 		own, purpose := &op.Sides[side], fmt.Sprintf("semi join %d by %d", len(n.columns()), len(s.on))
 		own.Input, own.In, own.Key = b.input(n), operator.NewShape(n.columns()), operator.NewKey(s.on.key(side))
@@ -135,10 +142,11 @@ type skipUnchanged struct{ input node }
 
 func (s *skipUnchanged) columns() []row.Column  { return s.input.columns() }
 func (s *skipUnchanged) inputs() []node         { return []node{s.input} }
+func (s *skipUnchanged) traits() traits         { return traits{flow: reweighs, timing: untimed} }
 func (s *skipUnchanged) keys() [][]int          { return s.input.keys() }
-func (s *skipUnchanged) updatedBy() string      { return s.input.updatedBy() }
-func (s *skipUnchanged) describe(naming) string { return "SkipUnchanged" }
-func (s *skipUnchanged) build(b *builder) built { return b.step(s, operator.SkipUnchanged{}, false) }
+func (s *skipUnchanged) updates() Updates       { return s.input.updates() }
+func (s *skipUnchanged) describe() string       { return "SkipUnchanged" }
+func (s *skipUnchanged) build(b *builder) built { return b.step(s, operator.SkipUnchanged{}) }
 
 func (s *skipUnchanged) prune(need []bool) (node, moves) {
 	input, moved := narrow(s.input, need)

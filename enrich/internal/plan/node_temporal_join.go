@@ -61,7 +61,7 @@ func storedColumnOf(e *expr.Expr) int {
 
 // readVersions has a table give each row that is posted, since one request may hold several versions of a key.
 func readVersions(n node) {
-	switch n := n.(type) {
+	switch n := below(n, projects, filters).(type) {
 	case *scan:
 		n.versions = true
 		if n.inlined != nil {
@@ -69,15 +69,16 @@ func readVersions(n node) {
 		}
 	case *rank:
 		n.each = true
-	case *project, *filter:
-		readVersions(n.inputs()[0])
 	}
 }
 
 func (t *temporalJoin) columns() []row.Column { return t.join.out }
 func (t *temporalJoin) inputs() []node        { return t.join.inputs() }
-func (t *temporalJoin) keys() [][]int         { return t.join.sides[0].keys() }
-func (t *temporalJoin) updatedBy() string     { return "" }
+func (t *temporalJoin) traits() traits {
+	return traits{flow: holdsState, timing: byWatermark, joinKey: t.join.on}
+}
+func (t *temporalJoin) keys() [][]int    { return t.join.sides[0].keys() }
+func (t *temporalJoin) updates() Updates { return Updates{} }
 
 func (t *temporalJoin) role(column int) Role {
 	if column == t.times[0] {
@@ -89,8 +90,8 @@ func (t *temporalJoin) role(column int) Role {
 	return Plain
 }
 
-func (t *temporalJoin) describe(names naming) string {
-	return "Temporal" + t.join.describe(names) + " time=" + names(t.join.out)[t.times[0]]
+func (t *temporalJoin) describe() string {
+	return "Temporal" + t.join.describe() + " time=" + row.Names(t.join.out)[t.times[0]]
 }
 
 func (t *temporalJoin) prune(need []bool) (node, moves) {
@@ -109,9 +110,8 @@ func (t *temporalJoin) build(b *builder) built {
 	}
 	op := &operator.TemporalJoin{
 		Events: sides[0], Table: sides[1], Outer: t.join.outer[0], Condition: compile(t.join.condition), Out: operator.NewShape(t.join.out),
-		Versions: b.state("versions %d by %d", sides[1].In.Width, len(t.join.on)), Agenda: b.agenda(fmt.Sprintf("temporal %d", sides[0].In.Width), marks[:]...),
+		Versions: b.state(JoinState, "versions %d by %d", sides[1].In.Width, len(t.join.on)), Agenda: b.agenda(fmt.Sprintf("temporal %d", sides[0].In.Width), marks[:]...),
 	}
 	op.Late = &b.LateRows
-	b.marks[t] = op.Agenda.Output(0)
-	return built{op: op}
+	return built{op: op, mark: op.Agenda.Output(0)}
 }

@@ -11,22 +11,15 @@ import (
 // union is UNION ALL of branches whose columns have the same types.
 type union struct {
 	branches []node
-	out      []row.Column
+	out      []row.Column `plan:"-"`
 }
 
-func (u *union) columns() []row.Column  { return u.out }
-func (u *union) inputs() []node         { return u.branches }
-func (u *union) keys() [][]int          { return nil }
-func (u *union) describe(naming) string { return "UnionAll" }
-
-func (u *union) updatedBy() string {
-	for _, branch := range u.branches {
-		if cause := branch.updatedBy(); cause != "" {
-			return cause
-		}
-	}
-	return ""
-}
+func (u *union) columns() []row.Column { return u.out }
+func (u *union) inputs() []node        { return u.branches }
+func (u *union) traits() traits        { return traits{flow: merges, timing: untimed} }
+func (u *union) keys() [][]int         { return nil }
+func (u *union) describe() string      { return "UnionAll" }
+func (u *union) updates() Updates      { return firstUpdating(u.branches...) }
 
 func (u *union) role(column int) Role {
 	role := roleOf(u.branches[0], column)
@@ -51,9 +44,9 @@ func (u *union) prune(need []bool) (node, moves) {
 }
 
 func (u *union) build(b *builder) built {
-	op, branches, updates := &operator.Union{}, make([]built, len(u.branches)), u.updatedBy() != ""
+	op, branches, updates := &operator.Union{}, make([]built, len(u.branches)), !appendOnly(u)
 	for i, branch := range u.branches {
-		branches[i] = branch.build(b)
+		branches[i] = b.node(branch)
 	}
 	stateless := branches[0].stateless
 	if slices.ContainsFunc(branches, func(branch built) bool { return branch.stateless != stateless }) {
@@ -65,12 +58,12 @@ func (u *union) build(b *builder) built {
 			input = b.stage(branches[i])
 		}
 		// A stateful operator above lists its own rows, but still has to be told of those that expire.
-		if ttl := b.ttlOf(branch); updates && branch.updatedBy() == "" && (b.feeding == 0 || ttl > 0) {
+		if ttl := b.ttlOf(branch); updates && appendOnly(branch) && (b.feeding == 0 || ttl > 0) {
 			input = &operator.Keep{Input: input, Width: len(u.out), Kept: b.chain(fmt.Sprintf("union %d", len(u.out)), ttl)}
 		}
 		op.Branches = append(op.Branches, input)
 	}
-	return built{op, stateless, len(u.out)}
+	return built{op: op, stateless: stateless, width: len(u.out)}
 }
 
 // repeat gives each row as many times as its last column says, without that column.
@@ -78,10 +71,11 @@ type repeat struct{ input node }
 
 func (r *repeat) columns() []row.Column  { return r.input.columns()[:len(r.input.columns())-1] }
 func (r *repeat) inputs() []node         { return []node{r.input} }
+func (r *repeat) traits() traits         { return traits{flow: reweighs, timing: untimed} }
 func (r *repeat) keys() [][]int          { return nil }
-func (r *repeat) updatedBy() string      { return r.input.updatedBy() }
-func (r *repeat) describe(naming) string { return "Repeat" }
-func (r *repeat) build(b *builder) built { return b.step(r, operator.Repeat{}, false) }
+func (r *repeat) updates() Updates       { return r.input.updates() }
+func (r *repeat) describe() string       { return "Repeat" }
+func (r *repeat) build(b *builder) built { return b.step(r, operator.Repeat{}) }
 
 func (r *repeat) prune(need []bool) (node, moves) {
 	input, moved := narrow(r.input, append(slices.Clone(need), true))

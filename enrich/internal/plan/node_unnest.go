@@ -13,7 +13,7 @@ type unnest struct {
 	input      node
 	carried    []int
 	collection *expr.Expr
-	added      []row.Column
+	added      []row.Column `plan:"-"`
 	numbered   bool
 	outer      bool
 	condition  *expr.Expr
@@ -28,10 +28,11 @@ func (u *unnest) columns() []row.Column {
 	return append(columns, u.added...)
 }
 
-func (u *unnest) inputs() []node    { return []node{u.input} }
-func (u *unnest) updatedBy() string { return u.input.updatedBy() }
-func (u *unnest) remembered() bool {
-	return anyVolatile(u.collection, u.condition) && u.updatedBy() != ""
+func (u *unnest) inputs() []node   { return []node{u.input} }
+func (u *unnest) updates() Updates { return u.input.updates() }
+
+func (u *unnest) traits() traits {
+	return traits{flow: extends, timing: untimed, volatile: anyVolatile(u.collection, u.condition)}
 }
 
 func (u *unnest) keys() (keys [][]int) {
@@ -51,21 +52,25 @@ func (u *unnest) role(column int) Role {
 	return Plain
 }
 
-func (u *unnest) describe(names naming) string {
-	input := names(u.input.columns())
+func (u *unnest) describe() string {
+	input := row.Names(u.input.columns())
 	text := "Unnest " + joinKind([2]bool{u.outer}) + " " + format(input, u.collection)
 	if u.numbered {
 		text += " WITH ORDINALITY"
 	}
-	return text + " keeps=[" + columnNames(input, u.carried) + "]" + describeCondition(names(u.columns()), u.condition)
+	return text + " keeps=[" + columnNames(input, u.carried) + "]" + describeCondition(row.Names(u.columns()), u.condition)
 }
 
 func (u *unnest) absorb(condition *expr.Expr) node {
 	if condition.CanFail() || sidesRead(condition, len(u.carried)) != readsLeft {
 		return nil
 	}
+	return u.withInput(where(u.input, moves(u.carried).expr(condition)))
+}
+
+func (u *unnest) withInput(input node) node {
 	next := *u
-	next.input = where(u.input, moves(u.carried).expr(condition))
+	next.input = input
 	return &next
 }
 
@@ -82,8 +87,8 @@ func (u *unnest) prune(need []bool) (node, moves) {
 		}
 	}
 	use(inputNeed, u.collection)
-	next.input, moved = pruneInput(u.input, inputNeed, u.remembered())
-	if !u.remembered() {
+	next.input, moved = pruneInput(u.input, inputNeed, isRemembered(u))
+	if !isRemembered(u) {
 		next.input, moved = skipPicks(next.input, moved)
 	}
 	placed = placed.then(sequence(0, len(u.added)), len(next.carried))
@@ -97,5 +102,5 @@ func (u *unnest) build(b *builder) built {
 		In: operator.NewShape(u.input.columns()), Carried: operator.NewOutputs(pick(u.input, u.carried).exprs),
 		Collection: u.collection.Compile(), Kind: t.Kind, Fields: t.Elem.Kind == row.KindRow, Numbered: u.numbered,
 		Condition: compile(u.condition), Out: operator.NewShape(u.columns()), Outer: u.outer,
-	}, u.remembered())
+	})
 }

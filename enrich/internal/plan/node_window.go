@@ -19,7 +19,7 @@ type window struct {
 	// These are in milliseconds. The size of a session is its gap.
 	size, step, offset int64
 	partition          []int
-	added              []row.Column
+	added              []row.Column `plan:"-"`
 	// onWall says that the time is on the zone's clock already, as a slice's start is.
 	zone   operator.Zone
 	onWall bool
@@ -39,8 +39,17 @@ func windowZone(n node) operator.Zone {
 func (w *window) columns() []row.Column { return slices.Concat(w.input.columns(), w.added) }
 func (w *window) inputs() []node        { return []node{w.input} }
 func (w *window) keys() [][]int         { return nil }
-func (w *window) updatedBy() string     { return w.input.updatedBy() }
+func (w *window) updates() Updates      { return w.input.updates() }
 func (w *window) width() int            { return len(w.input.columns()) }
+
+func (w *window) traits() traits {
+	t := traits{flow: regroups, timing: untimed, needsEventTime: w.clock == EventTime}
+	t.oneForOne = w.kind == "SESSION" || w.size == w.step || w.onWall // the windows over slices count no late rows
+	if w.kind == "SESSION" || w.clock == ProcessingTime {
+		t.timing = timingOf(w.clock)
+	}
+	return t
+}
 
 func (w *window) role(column int) Role {
 	if column < w.width() || w.clock == Plain {
@@ -49,8 +58,8 @@ func (w *window) role(column int) Role {
 	return [...]Role{WindowStart, WindowEnd, w.clock}[column-w.width()]
 }
 
-func (w *window) describe(names naming) string {
-	input := names(w.input.columns())
+func (w *window) describe() string {
+	input := row.Names(w.input.columns())
 	text := fmt.Sprintf("Window %s time=%s size=%dms step=%dms offset=%dms", w.kind, input[w.time], w.size, w.step, w.offset)
 	if w.kind == "SESSION" {
 		text = fmt.Sprintf("Window SESSION time=%s gap=%dms partition=[%s]", input[w.time], w.size, columnNames(input, w.partition))
@@ -86,17 +95,15 @@ func (w *window) build(b *builder) built {
 	in := operator.NewShape(w.input.columns())
 	step := &operator.Windows{In: in, Time: w.time, Size: w.size, Step: w.step, Offset: w.offset, Cumulate: w.kind == "CUMULATE", Zone: w.zone, OnWall: w.onWall}
 	if w.kind != "SESSION" && w.clock != ProcessingTime {
-		return b.step(w, step, false)
+		return b.step(w, step)
 	}
 	input, mark := b.timedInput(w.input, w.time, w.clock)
 	if w.kind != "SESSION" {
-		b.marks[w] = mark
-		return built{op: &operator.Pipe{Input: input, Step: step}}
+		return built{op: &operator.Pipe{Input: input, Step: step}, mark: mark}
 	}
 	op := &operator.Sessions{
 		Input: input, In: in, Time: w.time, Partition: w.partition, Gap: w.size, Zone: w.zone, Agenda: b.agenda("session", mark), Late: &b.LateRows,
-		Bounds: b.state("sessions by %d", len(w.partition)), Waiting: operator.Lists{Pages: b.state("session rows %d", in.Width)},
+		Bounds: b.state(WindowState, "sessions by %d", len(w.partition)), Waiting: operator.Lists{Pages: b.state(WindowState, "session rows %d", in.Width)},
 	}
-	b.marks[w] = op.Agenda.Output(0)
-	return built{op: op}
+	return built{op: op, mark: op.Agenda.Output(0)}
 }

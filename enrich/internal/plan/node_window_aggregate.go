@@ -38,7 +38,11 @@ func windowed(a *aggregate) node {
 
 func (w *windowAggregate) columns() []row.Column { return w.groups.columns() }
 func (w *windowAggregate) inputs() []node        { return w.groups.inputs() }
-func (w *windowAggregate) updatedBy() string     { return "" }
+func (w *windowAggregate) updates() Updates      { return Updates{} }
+
+func (w *windowAggregate) traits() traits {
+	return traits{flow: holdsState, timing: byWatermark, oneForOne: true, byArrival: orderedCall(w.groups.calls)}
+}
 
 func (w *windowAggregate) keys() [][]int {
 	if w.layer == overRows { // a late row gives its slice again
@@ -54,8 +58,8 @@ func (w *windowAggregate) role(column int) Role {
 	return Plain
 }
 
-func (w *windowAggregate) describe(names naming) string {
-	return [...]string{"Window", "Slice", "Window"}[w.layer] + w.groups.describe(names)
+func (w *windowAggregate) describe() string {
+	return [...]string{"Window", "Slice", "Window"}[w.layer] + w.groups.describe()
 }
 
 func (w *windowAggregate) prune(need []bool) (node, moves) {
@@ -124,11 +128,10 @@ func (w *windowAggregate) build(b *builder) built {
 	op := &operator.WindowAggregate{End: w.end, Zone: windowZone(a.input), PassLate: w.layer == overRows}
 	op.Input, op.Key, op.KeyShape = b.input(a.input), a.key, operator.NewShape(a.out[:len(a.key)])
 	var layout []string
-	op.Calls, layout = buildCalls(b, a.calls, a.input.updatedBy() == "")
-	op.Groups, op.Agenda = b.state("windows by %d %s", len(a.key), layout), b.agenda("window", b.watermarks(a.input)...)
+	op.Calls, layout = buildCalls(b, a.calls, appendOnly(a.input))
+	op.Groups, op.Agenda = b.state(AggregateState, "windows by %d %s", len(a.key), layout), b.agenda("window", b.watermarks(a.input)...)
 	if w.layer != overSlices {
 		op.Late = &b.LateRows
 	}
-	b.marks[w] = op.Agenda.Output(0)
-	return built{op: op}
+	return built{op: op, mark: op.Agenda.Output(0)}
 }

@@ -73,8 +73,7 @@ func Annotate(query *sql.Query, catalog Catalog, functions *Functions) (*Notes, 
 	notes.planner = &planner{catalog: catalog, functions: functions, notes: notes}
 	planned, err := notes.planner.query(query)
 	if err == nil {
-		collates := func(line string) bool { return strings.Contains(line, " COLLATE ") }
-		notes.Collates = slices.ContainsFunc((&Query{root: planned.node}).explain(byPosition), collates)
+		notes.Collates = anyNode(planned.node, collates)
 		notes.Unused = notes.findUnused(query)
 	}
 	return notes, err
@@ -90,30 +89,21 @@ func (q *Query) Stateless() bool { return isStateless(q.root, false) }
 func (q *Query) Streamed() bool { return isStateless(q.root, true) }
 
 func isStateless(n node, streamed bool) bool {
-	switch n := n.(type) {
-	case *scan:
-		return n.source.Streamed || !streamed
-	case *values:
-		return !streamed
-	case *project, *filter, *lookup, *unnest, *union:
+	n = below(n, projects, filters, extends)
+	if n.traits().flow == merges {
 		return !slices.ContainsFunc(n.inputs(), func(input node) bool { return !isStateless(input, streamed) })
 	}
-	return false
+	s, scans := n.(*scan)
+	return n.traits().flow == originates && (!streamed || scans && s.source.Streamed)
 }
 
 // Grouped reports whether the query's rows are groups of rows that have no key. Any engine spreads those by the group.
 func (q *Query) Grouped() bool {
-	for n := q.root; ; n = n.inputs()[0] {
-		switch n := n.(type) {
-		case *project, *filter:
-		case *scan:
-			return n.source.Grouped
-		case *aggregate:
-			return len(n.key) > 0 && len(n.input.keys()) == 0
-		default:
-			return false
-		}
+	if groups, ok := below(q.root, projects, filters).(*aggregate); ok {
+		return len(groups.key) > 0 && len(groups.input.keys()) == 0
 	}
+	s := scanBelow(q.root, projects, filters)
+	return s != nil && s.source.Grouped
 }
 
 func referenceTo(c scopeColumn) Reference {

@@ -17,7 +17,7 @@ func (n *Notes) findUnused(query *sql.Query) map[string][]string {
 			continue
 		}
 		unused[source.Name] = []string{}
-		whole := sync.OnceValue(func() []string { return n.describeWith(query, source) })
+		whole := sync.OnceValue(func() fingerprint { return n.fingerprintWith(query, source) })
 		for i, column := range source.Columns {
 			if !column.Expr.CanFail() || column.Role != Plain {
 				continue
@@ -25,7 +25,7 @@ func (n *Notes) findUnused(query *sql.Query) map[string][]string {
 			without := *source
 			without.Columns, without.Rebind = slices.Clone(source.Columns), nil
 			without.Columns[i].Expr = expr.Constant(row.Null, column.Expr.Type())
-			if slices.Equal(whole(), n.describeWith(query, &without)) {
+			if whole() == n.fingerprintWith(query, &without) {
 				unused[source.Name] = append(unused[source.Name], column.Name)
 			}
 		}
@@ -33,8 +33,8 @@ func (n *Notes) findUnused(query *sql.Query) map[string][]string {
 	return unused
 }
 
-// describeWith describes all that a query computes, with a source in the place of the one that has its id.
-func (n *Notes) describeWith(query *sql.Query, replacement *Source) []string {
+// fingerprintWith identifies what a query computes, with a source in the place of the one that has its id.
+func (n *Notes) fingerprintWith(query *sql.Query, replacement *Source) fingerprint {
 	p := &planner{functions: n.planner.functions, catalog: func(name sql.ObjectName) (*Source, error) {
 		source, err := n.planner.catalog(name)
 		if err == nil && source.ID == replacement.ID {
@@ -44,14 +44,7 @@ func (n *Notes) describeWith(query *sql.Query, replacement *Source) []string {
 	}}
 	result, err := p.query(query)
 	if err != nil {
-		return nil
+		return fingerprint{}
 	}
-	planned := p.finish(result)
-	lines := planned.explain(byPosition)
-	visitNodes(planned.root, func(n node) {
-		if l, ok := n.(*lookup); ok {
-			lines = append(lines, l.right.describe(byPosition))
-		}
-	})
-	return lines
+	return fingerprintOf(p.finish(result).root)
 }

@@ -3,7 +3,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,8 +26,7 @@ type Source struct {
 	Stored *row.Schema
 	// Columns are those that a query can name, each computed from a stored row.
 	Columns []Column
-	// UpdatedBy says what makes it other than append-only, or is empty.
-	UpdatedBy string
+	Updates Updates
 	// Endless marks a stream, and a view that one feeds. State made from it grows unless it has a TTL.
 	Endless bool
 	// Forgets marks a view that can lose rows to a TTL, which those who read it must keep.
@@ -41,7 +39,7 @@ type Source struct {
 	Unique []int
 	// Streamed marks a stream, and a view that is worked out from streams with no state.
 	Streamed bool
-	// Grouped marks a view whose query is.
+	// Grouped is what Query.Grouped says of a view.
 	Grouped bool
 	// Static marks a table that never changes.
 	Static bool
@@ -72,10 +70,9 @@ type Catalog func(name sql.ObjectName) (*Source, error)
 
 // Query is a planned query.
 type Query struct {
-	Schema row.Schema
-	Roles  []Role
-	// UpdatedBy names what makes the result other than append-only, or is empty.
-	UpdatedBy string
+	Schema  row.Schema
+	Roles   []Role
+	Updates Updates
 	// Sources lists what it reads.
 	Sources []*Source
 	// Order, Limit and Offset are left for the caller of a one-off query to apply.
@@ -158,7 +155,7 @@ func numberRepeats(columns []row.Column) {
 }
 
 func (p *planner) finish(result relation) *Query {
-	q := &Query{Sources: p.sources, UpdatedBy: result.node.updatedBy()}
+	q := &Query{Sources: p.sources, Updates: result.node.updates()}
 	for _, column := range result.scope {
 		q.Schema.Columns = append(q.Schema.Columns, row.Column{Name: column.name, Type: result.node.columns()[column.index].Type})
 		if column.role != ProcessingTime {
@@ -170,41 +167,26 @@ func (p *planner) finish(result relation) *Query {
 		q.Schema.Key = append([]int{}, slices.MinFunc(keys, func(a, b []int) int { return len(a) - len(b) })...)
 	}
 	q.root, _ = narrow(result.node, everything(result.node))
-	q.Early = isEarly(q.root, false)
+	q.Early = earlyStream(q.root) != nil
 	return q
 }
 
 // SameAs reports whether two queries over the same relations compute the same, with the same state.
 func (q *Query) SameAs(other *Query) bool {
-	return slices.Equal(q.explain(byPosition), other.explain(byPosition)) && slices.Equal(q.Layout(), other.Layout())
+	return fingerprintOf(q.root) == fingerprintOf(other.root) && slices.Equal(q.specs(), other.specs())
 }
 
 // MatchesUnder reports whether the key of any of the query's joins follows a collation.
 func (q *Query) MatchesUnder(collation *row.Collation) bool {
 	follows := func(q equality) bool { return q.collation != nil && q.collation.Name == collation.Name }
-	return anyNode(q.root, func(n node) bool { return slices.ContainsFunc(keyOf(n), follows) })
-}
-
-// A naming says how a plan's description refers to columns.
-type naming func([]row.Column) []string
-
-// byPosition is exact even where two columns have one name.
-func byPosition(columns []row.Column) []string {
-	names := make([]string, len(columns))
-	for i, c := range columns {
-		names[i] = fmt.Sprintf("$%d:%s", i, c.Type)
-	}
-	return names
+	return anyNode(q.root, func(n node) bool { return slices.ContainsFunc(n.traits().joinKey, follows) })
 }
 
 // Explain describes the plan, one operator to a line.
-func (q *Query) Explain() []string { return q.explain(row.Names) }
-
-func (q *Query) explain(names naming) []string {
-	var lines []string
+func (q *Query) Explain() (lines []string) {
 	var walk func(n node, depth int)
 	walk = func(n node, depth int) {
-		lines = append(lines, strings.Repeat("  ", depth)+n.describe(names))
+		lines = append(lines, strings.Repeat("  ", depth)+n.describe())
 		for _, input := range n.inputs() {
 			walk(input, depth+1)
 		}

@@ -37,7 +37,7 @@ func (p *planner) ranking(call *sql.Call, w *sql.Window, from relation) (node, e
 		r.order = append(r.order, sortKey(item, arguments.place(bound), bound.Type()))
 	}
 	first := r.order[0]
-	if clock := roleOf(arguments, first.Column); clock.isTime() && len(r.order) == 1 && !first.Descending && arguments.updatedBy() == "" {
+	if clock := roleOf(arguments, first.Column); clock.isTime() && len(r.order) == 1 && !first.Descending && appendOnly(arguments) {
 		o := &over{input: arguments, partition: r.partition, time: first.Column, clock: clock, byRows: true, preceding: operator.Unbounded, ranked: r}
 		o.calls, o.results = []aggregateCall{{name: name, filter: -1, fold: simply(operator.Count{})}}, r.columns()[r.width():]
 		if name != "ROW_NUMBER" {
@@ -85,12 +85,12 @@ func limitRank(n node, column int, limit int64) node {
 	case *project:
 		if from, bare := n.exprs[column].AsColumn(); bare {
 			if input := limitRank(n.input, from, limit); input != nil {
-				return &project{input: input, exprs: n.exprs, out: n.out, roles: n.roles}
+				return n.withInput(input)
 			}
 		}
 	case *filter:
 		if input := limitRank(n.input, column, limit); input != nil {
-			return &filter{input, n.condition}
+			return n.withInput(input)
 		}
 	case *over:
 		if n.ranked != nil && column == n.width() {
@@ -132,7 +132,7 @@ var mirrored = map[string]string{"=": "=", "<": ">", "<=": ">=", ">": "<", ">=":
 // limit applies the ORDER BY, LIMIT and OFFSET of a view or subquery. With neither of the last two, only an order by event time means anything.
 func limit(n node, order operator.Order, q *sql.Query) node {
 	if q.Limit == nil && q.Offset == 0 {
-		if len(order) == 1 && !order[0].Descending && roleOf(n, order[0].Column) == EventTime && n.updatedBy() == "" {
+		if len(order) == 1 && !order[0].Descending && roleOf(n, order[0].Column) == EventTime && appendOnly(n) {
 			return newHold(n, order[0].Column, false)
 		}
 		return n

@@ -303,11 +303,6 @@ func (s *subquery) joinOnlyRow() {
 
 // isOneRow reports whether a node always has exactly one row, which an inner join can find by a key.
 func isOneRow(n node) bool {
-	switch n := n.(type) {
-	case *aggregate:
-		return len(n.key) == 0
-	case *project:
-		return isOneRow(n.input)
-	}
-	return false
+	a, ok := below(n, projects).(*aggregate)
+	return ok && len(a.key) == 0
 }

@@ -117,12 +117,9 @@ func BindWatermark(written *sql.Watermark, stored *row.Schema, columns []Column,
 }
 
 // inlineViews replaces each view that carries event time by its query, since only a table has a watermark.
-// Whatever waits for a watermark must call it on its input.
 func inlineViews(n node) {
-	if w, ok := n.(*window); ok && w.clock == ProcessingTime {
-		return
-	}
-	if o, ok := n.(*over); ok && o.clock == ProcessingTime {
+	// Nothing below such a node needs a watermark. Stored plans have their views inlined below a join all the same.
+	if n.traits().timing == byProcessingTime && len(n.inputs()) == 1 {
 		return
 	}
 	if s, ok := n.(*scan); ok && s.expand != nil {
@@ -171,30 +168,23 @@ func (b *builder) timeline() *operator.Timeline {
 
 // watermarks lists those that a built node's rows follow.
 func (b *builder) watermarks(n node) (marks []operator.Watermark) {
-	if multiplies(n) {
+	if !n.traits().oneForOne {
 		b.timeline().Multiplies = true
 	}
 	if mark := b.marks[n]; mark != nil {
 		return []operator.Watermark{mark}
 	}
-	if s, ok := n.(*scan); ok && s.source.Watermark != nil {
+	s, scans := n.(*scan)
+	if scans && s.expand != nil {
+		panic("plan: a node waits for the watermark of the view " + s.source.Name + " without having called inlineViews")
+	}
+	if scans && s.source.Watermark != nil {
 		return []operator.Watermark{b.clock(s.source).Watermark}
 	}
 	for _, input := range n.inputs() {
 		marks = append(marks, b.watermarks(input)...)
 	}
 	return marks
-}
-
-// multiplies reports whether a node may give several rows for one event, each of which could be counted as late.
-func multiplies(n node) bool {
-	switch n := n.(type) {
-	case *scan, *filter, *project, *windowAggregate, *rank:
-		return false
-	case *window:
-		return n.kind != "SESSION" && n.size != n.step && !n.onWall // the windows over slices count nothing
-	}
-	return true
 }
 
 func (b *builder) clock(table *Source) *operator.Clock {
@@ -211,7 +201,7 @@ func (b *builder) clock(table *Source) *operator.Clock {
 	clock := &operator.Clock{
 		EventTime: w.Compiled, Scan: operator.Scan{Relation: table.ID, Versions: true}, Width: len(table.Stored.Columns),
 		Idle: idle.Microseconds(), Ordered: table.Endless, Static: table.Static, Partitioned: w.Partitioned, Ended: w.Ended,
-		State: b.state("watermark"),
+		State: b.state(ClockState, "watermark"),
 	}
 	timeline.Clocks, b.Ticks = append(timeline.Clocks, clock), b.Ticks || idle > 0 || w.Ended != nil
 	return clock
@@ -223,13 +213,13 @@ func (b *builder) timedInput(n node, column int, clock Role) (operator.Operator,
 	if clock != ProcessingTime {
 		return input, operator.Slowest(b.watermarks(n))
 	}
-	stamp := &operator.Stamp{Input: input, Column: column, State: b.state("processing time")}
+	stamp := &operator.Stamp{Input: input, Column: column, State: b.state(ClockState, "processing time")}
 	b.Ticks = true
 	return stamp, stamp.Watermark
 }
 
 func (b *builder) agenda(purpose string, marks ...operator.Watermark) *operator.Agenda {
-	a := &operator.Agenda{Input: operator.Slowest(marks), Entries: operator.Lists{Pages: b.state("%s timers", purpose)}, Spans: b.state("%s spans", purpose)}
+	a := &operator.Agenda{Input: operator.Slowest(marks), Entries: operator.Lists{Pages: b.state(TimerState, "%s timers", purpose)}, Spans: b.state(TimerState, "%s spans", purpose)}
 	b.timeline().Agendas = append(b.timeline().Agendas, a)
 	return a
 }
@@ -241,8 +231,8 @@ func errNoTimeAttribute(at sql.Pos, what string) error {
 
 // checkAppendOnly refuses updating input to an operator that cannot take a retraction.
 func checkAppendOnly(at sql.Pos, what string, input node) error {
-	if cause := input.updatedBy(); cause != "" {
-		return at.Errorf(problem.Unsupported, "%s needs rows that are never updated, but these can be because of %s", what, cause)
+	if u := input.updates(); u.Possible {
+		return at.Errorf(problem.Unsupported, "%s needs rows that are never updated, but these can be because of %s", what, u.Cause)
 	}
 	return nil
 }

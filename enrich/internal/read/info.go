@@ -102,7 +102,7 @@ func Loads(db *commit.DB) (loads []Load) {
 // Describe says what a relation is and how it is doing.
 func Describe(db *commit.DB, r *catalog.Relation) Info {
 	info := Info{
-		Name: r.Name, Kind: r.Kind.Class(), Schema: r.Output.Schema, AppendOnly: r.UpdatedBy() == "", UpdatedBy: r.UpdatedBy(),
+		Name: r.Name, Kind: r.Kind.Class(), Schema: r.Output.Schema, AppendOnly: r.Updates().AppendOnly(), UpdatedBy: r.Updates().Cause,
 		Refreshable: r.Kind == catalog.Remote || r.Kind == catalog.Dimension && !r.Link.Schedule.Never, Status: StatusOf(db, r),
 	}
 	if r.Link != nil {

@@ -15,7 +15,7 @@ import (
 
 // A Reading gives the rows of tables and views as of one transaction. It holds no lock, and must be closed.
 type Reading struct {
-	operator.Tx
+	operator.ReadContext
 	db        *commit.DB
 	ctx       context.Context
 	Seq       uint64
@@ -30,7 +30,7 @@ type Reading struct {
 
 func newReading(ctx context.Context, db *commit.DB, seq uint64, snapshot store.Snapshot) *Reading {
 	rd := &Reading{db: db, ctx: ctx, Seq: seq, relations: map[uint64]*catalog.Relation{}}
-	rd.Inputs, rd.Snapshot = rd, snapshot
+	rd.ReadContext = operator.NewReadContext(rd, snapshot)
 	return rd
 }
 
@@ -74,10 +74,7 @@ func (rd *Reading) Close() {
 	}
 }
 
-// Changes implements operator.Inputs. A reading has none.
-func (rd *Reading) Changes(uint64, operator.Emit) {}
-
-// Rows implements operator.Inputs.
+// Rows implements operator.RowSource.
 func (rd *Reading) Rows(id uint64, emit operator.Emit) { rd.rowsOf(rd.relations[id], emit) }
 
 // Read emits a relation's rows, until emit sets Stopped or fails the reading.
@@ -116,7 +113,7 @@ func (rd *Reading) rowsOf(r *catalog.Relation, emit operator.Emit) {
 			return !rd.Stopped
 		})
 	case !r.IsLogged():
-		r.Program.Root.Rows(&rd.Tx, emit)
+		r.Program.Rows(&rd.ReadContext, emit)
 	case rd.Unlogged != nil && rd.Unlogged(r) != nil:
 		rd.Unlogged(r).Blocks(func(b change.Block, time int64, _ bool) bool {
 			rd.Time = time

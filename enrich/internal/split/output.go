@@ -38,7 +38,7 @@ func (s *splitter) moveView(view *catalog.Relation) error {
 		}
 	}
 	mirror, options := row.QuoteName(name), map[string]string{}
-	if view.UpdatedBy() != "" {
+	if view.Updates().Possible {
 		key := catalog.KeyNames(view.Stored)
 		if !view.Stored.Keyed() {
 			key, items, from = names, append(items, "COUNT(*)"), from+" GROUP BY "+catalog.QuoteAll(names)
@@ -119,7 +119,7 @@ func (s *splitter) moveInsert(sink *catalog.Relation) error {
 		written.Creates = !strings.EqualFold(options["properties.allow.auto.create.topics"], "false")
 		if !view.Source.Streamed {
 			written.Logic = s.logicOf[view.Name]
-			written.Deletes = view.UpdatedBy() != "" && (!unique || !keepsEveryGroup(view))
+			written.Deletes = view.Updates().Possible && (!unique || !keepsEveryGroup(view))
 		}
 		s.Job.Sinks = append(s.Job.Sinks, written)
 		options = s.kafkaWriting(sink.Name, keepOrder(view, options), written.Upsert)
@@ -163,7 +163,7 @@ func (s *splitter) addInsert(statement string) {
 // keepOrder gives a sink of updates one writer, unless its query surely has a task for each. Where their counts
 // differ, as after a global aggregate, Flink's Kafka connector deals a key's changes among the writers, out of order.
 func keepOrder(view *catalog.Relation, options map[string]string) map[string]string {
-	if view.UpdatedBy() == "" {
+	if view.Updates().AppendOnly() {
 		return options
 	}
 	options["sink.parallelism"] = "1"

@@ -22,7 +22,7 @@ func (s *splitter) writeSink(sink, view *catalog.Relation, options map[string]st
 	for i := range table.Declared.Columns { // one server writes a NULL whatever the column's type says
 		table.Declared.Columns[i].Type.NotNull = false
 	}
-	if !IsOnKafka(sink) || (!isUpsertTopic(sink) && view.UpdatedBy() == "") {
+	if !IsOnKafka(sink) || (!isUpsertTopic(sink) && view.Updates().AppendOnly()) {
 		table.Declared.Key = nil // nothing is ever replaced by it
 	}
 	var nullable, present []string

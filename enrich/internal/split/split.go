@@ -239,7 +239,7 @@ func (s *splitter) shareSettings(query *catalog.Relation) error {
 }
 
 func remoteOf(r *catalog.Relation) replica.Remote {
-	remote := replica.Remote{UpdatedBy: r.UpdatedBy()}
+	remote := replica.Remote{UpdatedBy: r.Updates().Cause}
 	for _, input := range r.Inputs {
 		remote.Inputs = append(remote.Inputs, input.Name)
 	}

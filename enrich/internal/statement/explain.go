@@ -14,8 +14,8 @@ func (s *Session) explain(stmt *sql.Explain, result *Result) error {
 			return err
 		}
 		summary := "append-only"
-		if query.UpdatedBy != "" {
-			summary = "updating, because of " + query.UpdatedBy
+		if query.Updates.Possible {
+			summary = "updating, because of " + query.Updates.Cause
 		}
 		if key := catalog.KeyNames(&query.Schema); key != nil && len(query.Order) == 0 {
 			summary += "; key " + catalog.Listed(key)

@@ -55,8 +55,8 @@ func (s *Session) DefineQuery(r, previous *catalog.Relation, parsed *sql.Query, 
 	if r.DependsOn(r.Name) {
 		return parsed.Errorf(problem.BadSQL, "%s would read itself", r.Name)
 	}
-	if cause := r.UpdatedBy(); r.Kind == catalog.Sink && cause != "" && r.Link.Traits.SinkMode == changelog.Append {
-		return parsed.Errorf(problem.BadSQL, "the sink %s takes only inserts, but this query can update its rows because of %s; %s", r.Name, cause, r.Link.Traits.UpdateAdvice)
+	if r.Kind == catalog.Sink && r.Updates().Possible && r.Link.Traits.SinkMode == changelog.Append {
+		return parsed.Errorf(problem.BadSQL, "the sink %s takes only inserts, but this query can update its rows because of %s; %s", r.Name, r.Updates().Cause, r.Link.Traits.UpdateAdvice)
 	}
 	def.Layout = r.Query.Layout()
 	if def.Visible == nil {

@@ -27,7 +27,7 @@ func FireTimers(db *commit.DB, phase operator.Phase) {
 		if (q.Program.Ticks && c.Blocker(q) == nil) || phase == operator.Finishing {
 			db.RunAlone(q.ID, func(flow *commit.Flow, q *catalog.Relation) {
 				flow.Phase = phase
-				if q.Program.Timeline != nil && q.Program.Timeline.Due(&flow.Tx) {
+				if q.Program.Timeline != nil && q.Program.Timeline.Due(&flow.ApplyContext) {
 					flow.RunQuery(q)
 				}
 			})
@@ -46,9 +46,9 @@ func ExpireState(ctx context.Context, db *commit.DB) {
 					return
 				}
 				defer db.Defining.Release(1)
-				flow.Expiring, flow.Backlog = true, false
+				flow.Expiring = true
 				flow.RunQuery(q)
-				more = flow.Backlog
+				more = flow.TakeBacklog()
 			})
 		}
 	}

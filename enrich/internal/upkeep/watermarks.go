@@ -30,7 +30,7 @@ func rewindWatermarks(db *commit.DB, c *catalog.Catalog, q *catalog.Relation) {
 		recount := func(clock *operator.Clock) int64 {
 			return recountWatermark(db, &tx.ReadTx, c.ByID[clock.Scan.Relation], clock)
 		}
-		if q.Program.Timeline.Rewind(&flow.Tx, recount) {
+		if q.Program.Timeline.Rewind(&flow.ApplyContext, recount) {
 			db.Logger.Warn("took back a watermark that an event from the future had moved; the rows that were late meanwhile stay out", "view", q.Name)
 		}
 	})

@@ -1,0 +1,129 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/joinery/joinery/internal/store"
+)
+
+// A StateKind names the operator, or the structure that operators share, whose code decides the bytes in a map.
+type StateKind string
+
+// The kinds of state.
+const (
+	BagState       StateKind = "bag"
+	ChainState     StateKind = "chain"
+	TimerState     StateKind = "timers"
+	ClockState     StateKind = "clock"
+	AggregateState StateKind = "aggregate" // also in windows and under OVER
+	JoinState      StateKind = "join"      // of any kind
+	RankState      StateKind = "rank"
+	WindowState    StateKind = "window" // sessions, frames and sorting
+	RowState       StateKind = "rows"   // of Remember, Retain and Latest
+)
+
+// A Migration converts one entry of a map to the next version, by calling put for each entry that takes its place.
+// form is that of the map's StateSpec.
+type Migration func(form string, key, value []byte, put func(key, value []byte))
+
+// Migrations holds, for each kind, the steps from version 1 to the present one. Whoever changes what a kind's maps
+// hold must append a step, which raises its version. A nil step says that earlier state cannot be converted.
+var Migrations = map[StateKind][]Migration{}
+
+// A StateSpec describes one map of a query's state.
+type StateSpec struct {
+	Kind    StateKind
+	Version int
+	// Form tells the map from others of its kind, by its purpose and its numbers of columns.
+	Form string
+}
+
+// String returns the spec as it is stored.
+func (s StateSpec) String() string {
+	if s.Version == 1 {
+		return s.Form
+	}
+	return fmt.Sprintf("%s, version %d", s.Form, s.Version)
+}
+
+func (b *builder) state(kind StateKind, form string, args ...any) *store.Map {
+	m := b.newMap()
+	b.State = append(b.State, m)
+	b.specs = append(b.specs, StateSpec{kind, len(Migrations[kind]) + 1, fmt.Sprintf(form, args...)})
+	return m
+}
+
+// scratchBuilder makes operators that are never run.
+func (q *Query) scratchBuilder() *builder {
+	return q.builder(func() *store.Map { return new(store.Map) })
+}
+
+func (q *Query) specs() []StateSpec {
+	b := q.scratchBuilder()
+	b.query(q)
+	return b.specs
+}
+
+// Layout returns, as it is stored, the spec of each map that Build asks for.
+func (q *Query) Layout() (layout []string) {
+	for _, spec := range q.specs() {
+		layout = append(layout, spec.String())
+	}
+	return layout
+}
+
+// expiredPrefix starts the form of each map that is about forgotten rows.
+const expiredPrefix = "expired "
+
+// MayStartEmpty reports whether a map of a layout can be added to state that was written without it.
+func MayStartEmpty(layout string) bool { return strings.HasPrefix(layout, expiredPrefix) }
+
+// A StateSource says how one of the maps that Build asks for is made from stored state.
+type StateSource struct {
+	// From is the place of the stored map in its layout, or -1 for a map that starts empty.
+	From int
+	// Convert is nil if the stored map can be used as it is.
+	Convert func(key, value []byte, put func(key, value []byte))
+}
+
+// Fit matches the maps that the query needs to those of a stored layout. It reports false if that state cannot be used.
+func (q *Query) Fit(stored []string) (sources []StateSource, fits bool) {
+	next := 0
+	for _, spec := range q.specs() {
+		source, matches := StateSource{From: next}, false
+		if next < len(stored) {
+			source.Convert, matches = spec.conversionFrom(stored[next])
+		}
+		switch {
+		case matches:
+			next++
+		case MayStartEmpty(spec.Form):
+			source.From = -1
+		default:
+			return nil, false
+		}
+		sources = append(sources, source)
+	}
+	return sources, next == len(stored)
+}
+
+// conversionFrom chains the migrations from a stored spec to this one.
+func (s StateSpec) conversionFrom(stored string) (convert func(key, value []byte, put func(key, value []byte)), ok bool) {
+	for _, step := range slices.Backward(Migrations[s.Kind]) {
+		if s.String() == stored || step == nil {
+			break
+		}
+		later := convert
+		convert = func(key, value []byte, put func(key, value []byte)) {
+			if later == nil {
+				step(s.Form, key, value, put)
+			} else {
+				step(s.Form, key, value, func(key, value []byte) { later(key, value, put) })
+			}
+		}
+		s.Version--
+	}
+	return convert, s.String() == stored
+}
