@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"errors"
 	"io"
 	"sync"
 )
@@ -13,7 +14,7 @@ type Pools struct {
 }
 
 type pooled struct {
-	value io.Closer
+	get   func() (io.Closer, error)
 	users int
 }
 
@@ -21,25 +22,32 @@ type pooled struct {
 type poolKey[K comparable, V any] struct{ key K }
 
 // Share returns the value that the tables with this key share. The first of them makes it by calling open, which must
-// not do I/O or call Share. The last to call release closes it. With nil pools, the value is the caller's alone.
+// do no I/O. The last to call release closes it. With nil pools, the value is the caller's alone.
 func Share[K comparable, V io.Closer](pools *Pools, key K, open func() (V, error)) (value V, release func() error, err error) {
 	if pools == nil {
 		pools = new(Pools)
 	}
-	pools.mu.Lock()
-	defer pools.mu.Unlock()
 	id := poolKey[K, V]{key}
-	if pools.open[id] == nil {
-		if value, err = open(); err != nil {
-			return value, nil, err
-		}
-		if pools.open == nil {
-			pools.open = map[any]*pooled{}
-		}
-		pools.open[id] = &pooled{value: value}
+	used := pools.acquire(id, func() (io.Closer, error) { return open() })
+	release = sync.OnceValue(func() error { return pools.release(id) })
+	shared, err := used.get()
+	if err != nil {
+		return value, nil, errors.Join(err, release())
 	}
-	pools.open[id].users++
-	return pools.open[id].value.(V), sync.OnceValue(func() error { return pools.release(id) }), nil
+	return shared.(V), release, nil
+}
+
+func (p *Pools) acquire(id any, open func() (io.Closer, error)) *pooled {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.open == nil {
+		p.open = map[any]*pooled{}
+	}
+	if p.open[id] == nil {
+		p.open[id] = &pooled{get: sync.OnceValues(open)}
+	}
+	p.open[id].users++
+	return p.open[id]
 }
 
 func (p *Pools) release(id any) error {
@@ -52,5 +60,8 @@ func (p *Pools) release(id any) error {
 	}
 	delete(p.open, id)
 	p.mu.Unlock()
-	return used.value.Close()
+	if value, err := used.get(); err == nil {
+		return value.Close()
+	}
+	return nil
 }

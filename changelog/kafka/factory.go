@@ -26,6 +26,7 @@ func newTable(def connector.Definition, upsert bool) (connector.Table, error) {
 		compression:  readCompression(options),
 		createsTopic: options.Bool(kafkatable.AutoCreateOption, true),
 		idempotent:   options.Bool(kafkatable.IdempotenceOption, true),
+		pools:        def.Pools,
 		wake:         make(chan struct{}, 1),
 		logger:       cmp.Or(def.Logger, slog.Default()),
 	}

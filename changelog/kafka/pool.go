@@ -21,19 +21,9 @@ const (
 	minLinkLife = 2 * time.Second
 )
 
-var pools = registry{open: map[kafkatable.Identity]*pool{}}
-
-// registry holds the pools that have sinks.
-type registry struct {
-	mu   sync.Mutex
-	open map[kafkatable.Identity]*pool
-}
-
-// pool is what the sinks to one cluster share: a link, with its connections and metadata.
+// pool is what an engine's sinks to one cluster share: a link, with its connections and metadata.
 // After a failure the link is replaced, and it is closed once those who had borrowed it are done.
 type pool struct {
-	id              kafkatable.Identity
-	sinks           int // guarded by the registry
 	turns, requests *semaphore.Weighted
 	// known outlasts the links, so that a new one can start from the brokers that an earlier one found.
 	known        *kafkatable.KnownBrokers
@@ -45,44 +35,25 @@ type pool struct {
 	watched map[*sink]watched
 }
 
-func newPool(id kafkatable.Identity) *pool {
+func newPool() (*pool, error) {
 	p := &pool{
-		id: id, turns: semaphore.NewWeighted(maxWriters), requests: semaphore.NewWeighted(maxInFlight),
+		turns: semaphore.NewWeighted(maxWriters), requests: semaphore.NewWeighted(maxInFlight),
 		known: new(kafkatable.KnownBrokers), watched: map[*sink]watched{},
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p.stopWatching = stop
 	p.watching.Go(func() { p.watchTopics(ctx) })
-	return p
+	return p, nil
 }
 
-func (r *registry) join(c *kafkatable.Cluster) (*pool, error) {
-	id, err := c.Identify()
-	if err != nil {
-		return nil, err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.open[id] == nil {
-		r.open[id] = newPool(id)
-	}
-	r.open[id].sinks++
-	return r.open[id], nil
-}
-
-func (r *registry) leave(p *pool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	p.sinks--
-	if p.sinks > 0 {
-		return
-	}
-	delete(r.open, p.id)
+// Close is called once the last of its sinks has left.
+func (p *pool) Close() error {
 	p.stopWatching()
 	p.watching.Wait()
 	if p.current != nil {
 		p.current.close()
 	}
+	return nil
 }
 
 func (p *pool) borrow(c *kafkatable.Cluster) (_ *link, err error) {

@@ -51,9 +51,11 @@ type sink struct {
 	formerID   string
 	replacedAt time.Time
 
-	pool     *pool // nil until needed
-	encoder  *encoder
-	producer *producer // nil until needed
+	pools     *connector.Pools
+	pool      *pool // nil until needed
+	leavePool func() error
+	encoder   *encoder
+	producer  *producer // nil until needed
 	// ahead holds, after a failure, the last record of each partition that got past it. Without this,
 	// every attempt at a stuck change would repeat its followers in the other partitions.
 	ahead []*position
@@ -102,7 +104,11 @@ func isPassing(err error) bool {
 
 func (s *sink) attempt(ctx context.Context, changes []changelog.Change) (written int, err error) {
 	if s.pool == nil {
-		if s.pool, err = pools.join(&s.cluster); err != nil {
+		id, err := s.cluster.Identify()
+		if err != nil {
+			return 0, err
+		}
+		if s.pool, s.leavePool, err = connector.Share(s.pools, id, newPool); err != nil {
 			return 0, err
 		}
 	}
@@ -173,10 +179,10 @@ func (s *sink) sendRound(ctx context.Context, changes []changelog.Change) (int, 
 }
 
 func (s *sink) Close() error {
-	if s.pool != nil {
-		s.pool.unwatch(s)
-		pools.leave(s.pool)
-		s.pool, s.producer = nil, nil
+	if s.pool == nil {
+		return nil
 	}
-	return nil
+	s.pool.unwatch(s)
+	s.pool, s.producer = nil, nil
+	return s.leavePool()
 }

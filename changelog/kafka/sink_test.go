@@ -19,6 +19,9 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
+// pools stands for those of one engine.
+var pools connector.Pools
+
 func TestMain(m *testing.M) { testservices.Main(m) }
 
 type settings = map[string]string
@@ -40,7 +43,7 @@ func definition(schema row.Schema, layers ...settings) (connector.Definition, co
 	if options.String("connector", "") == "upsert-kafka" {
 		factory = UpsertFactory
 	}
-	return connector.Definition{Schema: schema, Options: options, Origin: "folder-1", Logger: slog.New(slog.DiscardHandler)}, factory
+	return connector.Definition{Schema: schema, Options: options, Origin: "folder-1", Pools: &pools, Logger: slog.New(slog.DiscardHandler)}, factory
 }
 
 // define runs the factory as the engine does.

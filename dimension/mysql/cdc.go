@@ -3,7 +3,6 @@ package mysql
 import (
 	"cmp"
 	"errors"
-	"log/slog"
 	"net"
 	"net/url"
 	"slices"
@@ -13,6 +12,10 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/dimension/internal/partial"
+	"github.com/joinery/joinery/dimension/mysql/internal/cdc"
+	"github.com/joinery/joinery/dimension/mysql/internal/lookup"
+	"github.com/joinery/joinery/dimension/mysql/internal/table"
 	"github.com/joinery/joinery/internal/jdbc"
 )
 
@@ -24,29 +27,30 @@ const (
 )
 
 func openCDC(def connector.Definition, cache dimension.Cache) (connector.Table, error) {
-	options, logger := def.Options, cmp.Or(def.Logger, slog.Default())
+	options := def.Options
 	at, ids := readCDCOptions(options)
 	if _, set := options.Lookup("query"); set {
 		options.Fail("query", "cannot be followed in the binlog; use 'table-name', or 'connector' = 'jdbc'")
 	}
-	t, id, err := newTable(def, at)
+	r, err := openReader(def, at)
 	if err != nil {
 		return connector.Table{}, err
 	}
-	if t.schedule.Never {
+	if r.schedule.Never {
 		options.Fail("refresh-interval", "cannot be 'never' for a table that follows the binlog; 'manual' turns off the periodic rescans")
 	} else if _, set := options.Lookup("refresh-interval"); !set {
-		t.schedule.Interval = defaultRescanInterval
+		r.schedule.Interval = defaultRescanInterval
 	}
-	log, err := binlogs.acquire(at, ids, logger)
+	log, err := cdc.OpenLog(def, at, ids)
 	if err != nil {
-		return connector.Table{}, errors.Join(err, t.Close())
+		return connector.Table{}, errors.Join(err, r.client.Close())
 	}
-	if cached, lookedUp := t.readLookup(options, cache, id, logger).(*lookup); lookedUp {
-		t.byKey = true
-		return connector.Table{Lookup: newFedLookup(cached, log, logger), Metadata: metadataKeys}, nil
+	caching := partial.ReadOptions(options, r.schedule)
+	if caching.LookedUp {
+		cached := lookup.New(r.client, r.source, caching.Policy, cache, r.id, r.logger)
+		return connector.Table{Lookup: cdc.NewLookup(cached, log, r.logger), Metadata: table.MetadataKeys}, nil
 	}
-	return connector.Table{Dimension: newFedTable(t, log, id), Metadata: metadataKeys}, nil
+	return connector.Table{Dimension: cdc.NewTable(r.newCopy(def, caching, nil), log, r.id), Metadata: table.MetadataKeys}, nil
 }
 
 var (
@@ -65,7 +69,7 @@ var (
 	cdcAddressOptions = []string{"hostname", "port", "database-name", "server-id", "connect.timeout"}
 )
 
-func readCDCOptions(options *connector.Options) (jdbc.Endpoint, replicaIDs) {
+func readCDCOptions(options *connector.Options) (jdbc.Endpoint, cdc.ReplicaIDs) {
 	if mode := options.String("scan.startup.mode", "initial"); !strings.EqualFold(mode, "initial") {
 		options.Fail("scan.startup.mode", "is '%s', but a table always holds every row, so it must be 'initial'", mode)
 	}
@@ -121,13 +125,10 @@ func readCDCEndpoint(options *connector.Options) jdbc.Endpoint {
 	return at
 }
 
-// replicaIDs is the range from which a connection to the binlog takes its id.
-type replicaIDs struct{ low, high uint32 }
-
-func readReplicaIDs(options *connector.Options) replicaIDs {
+func readReplicaIDs(options *connector.Options) cdc.ReplicaIDs {
 	text, set := options.Lookup("server-id")
 	if !set {
-		return replicaIDs{1 << 30, 1<<31 - 1}
+		return cdc.ReplicaIDs{Low: 1 << 30, High: 1<<31 - 1}
 	}
 	first, last, isRange := strings.Cut(text, "-")
 	if !isRange {
@@ -137,7 +138,7 @@ func readReplicaIDs(options *connector.Options) replicaIDs {
 	high, highErr := strconv.ParseUint(strings.TrimSpace(last), 10, 32)
 	if lowErr != nil || highErr != nil || low == 0 || low > high {
 		options.Fail("server-id", "is '%s', but must be a number from 1 to 4294967295, or a range such as '5400-5408'", text)
-		return replicaIDs{1, 1}
+		return cdc.ReplicaIDs{Low: 1, High: 1}
 	}
-	return replicaIDs{uint32(low), uint32(high)}
+	return cdc.ReplicaIDs{Low: uint32(low), High: uint32(high)}
 }

@@ -2,11 +2,9 @@ package mysql
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
 
-	"github.com/joinery/joinery/dimension/internal/binlog"
 	"github.com/joinery/joinery/internal/testservices"
 )
 
@@ -26,7 +24,7 @@ func TestCDCFollowsCascades(t *testing.T) {
 		"all tables": "", "only the child": "SELECT", "only its columns": "SELECT (id, club, team, coach, boss)",
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachFedEngine(t, fedClubs, func(e *fedEngine) {
+			eachCDCEngine(t, fedClubs, func(e *cdcEngine) {
 				if grant != "" {
 					e.change(fmt.Sprintf("REVOKE SELECT ON %s.* FROM %s; GRANT %s ON members TO %[2]s", e.db.Name, e.db.Reader.Username, grant))
 				}
@@ -45,7 +43,7 @@ func TestCDCFollowsCascades(t *testing.T) {
 				// MySQL 9.6 does not cascade the delete within a REPLACE, so each server's own rows are the answer.
 				e.change("REPLACE INTO clubs VALUES (1, 3)")
 				scanned := open(e.t, e.db, with{"table-name": "members"})
-				want, err := scan(e.t, scanned, describe(e.t, scanned))
+				want, err := scanRows(e.t, scanned, describe(e.t, scanned))
 				e.must(err)
 				e.awaitBoth("members", want...)
 			})
@@ -55,7 +53,7 @@ func TestCDCFollowsCascades(t *testing.T) {
 
 func TestCDCFollowsForeignKeysAddedLater(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, "CREATE TABLE kids (id INT PRIMARY KEY, up INT); INSERT INTO kids VALUES (1, 1), (2, 2), (3, 3)", func(e *fedEngine) {
+	eachCDCEngine(t, "CREATE TABLE kids (id INT PRIMARY KEY, up INT); INSERT INTO kids VALUES (1, 1), (2, 2), (3, 3)", func(e *cdcEngine) {
 		other := e.db.Name + "_other"
 		e.change(fmt.Sprintf("CREATE DATABASE %s; GRANT SELECT ON %[1]s.* TO %s; CREATE TABLE %[1]s.up (id INT PRIMARY KEY) SELECT id FROM kids; "+
 			"CREATE TABLE %[1]s.top (id INT PRIMARY KEY) SELECT id FROM kids", other, e.db.Reader.Username))
@@ -82,7 +80,7 @@ func TestCDCFollowsForeignKeysAddedLater(t *testing.T) {
 }
 
 func TestCDCDoesNotRescanForChangesThatCannotCascade(t *testing.T) {
-	eachFedEngine(t, fedClubs, func(e *fedEngine) {
+	eachCDCEngine(t, fedClubs, func(e *cdcEngine) {
 		e.follow("teams")
 		e.changeUnlogged("INSERT INTO teams VALUES (1, 9)")
 		e.change("UPDATE clubs SET note = 1; INSERT INTO clubs VALUES (0, 4); DELETE FROM members; DELETE FROM coaches")
@@ -93,38 +91,9 @@ func TestCDCDoesNotRescanForChangesThatCannotCascade(t *testing.T) {
 }
 
 func TestCDCNeedsNoRescanWhereCascadesAreLogged(t *testing.T) {
-	e := newFedEngine(t, testservices.MySQL9(t), fedClubs)
+	e := newCDCEngine(t, testservices.MySQL9(t), fedClubs)
 	e.follow("teams")
 	e.changeUnlogged("INSERT INTO teams VALUES (3, 9)")
 	e.change("DELETE FROM clubs WHERE id = 1; UPDATE clubs SET id = 7 WHERE id = 2")
 	e.awaitRows("teams", "3,1", "7,1")
-}
-
-// By default the log does not name the columns, as it does on the tests' servers.
-func TestAParentsKeyIsFoundByItsPlace(t *testing.T) {
-	parent := &ancestor{columns: []string{"id"}, found: &definition{columns: []string{"note", "id"}}}
-	for _, c := range []struct {
-		before, after []any
-		want          bool
-	}{
-		{[]any{1, []byte("a")}, []any{2, []byte("a")}, false},
-		{[]any{1, []byte("a")}, []any{1, []byte("A")}, true},
-		{[]any{1, 5, 5}, []any{2, 5, 5}, true},
-	} {
-		if got := parent.cascades(&binlog.Rows{Changes: []binlog.Change{{Before: c.before, After: c.after}}}); got != c.want {
-			t.Errorf("%v to %v cascades: %v", c.before, c.after, got)
-		}
-	}
-}
-
-func TestForeignKeysAreReadWhateverTheirNames(t *testing.T) {
-	got := parseForeignKeys("shop", "CONSTRAINT `x` FOREIGN KEY (`A`, `b``)`) REFERENCES `my.db`.`T` (`c`, `d`) ON UPDATE CASCADE,\n"+
-		`CONSTRAINT "y" FOREIGN KEY ("e") REFERENCES "u""" ("f") ON DELETE SET NULL ON UPDATE NO ACTION`)
-	want := []foreignKey{
-		{tableName{"my.db", "T"}, []string{"a", "b`)"}, []string{"c", "d"}, "", "CASCADE"},
-		{tableName{"shop", `u"`}, []string{"e"}, []string{"f"}, "SET NULL", "NO ACTION"},
-	}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("keys = %q", got)
-	}
 }

@@ -11,107 +11,108 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension/mysql/internal/cdc"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/internal/testservices"
 )
 
-// fedEngine is an engine beside a database whose Reader may read the binlog.
-type fedEngine struct {
+// cdcEngine is an engine beside a database whose Reader may read the binlog.
+type cdcEngine struct {
 	*enrich.Engine
 	t   *testing.T
 	db  *testservices.Database
 	dir string
-	// showPatience is an hour unless it is set, so that a test can tell a rescan from its absence.
-	showPatience time.Duration
+	// visibilityTimeout is an hour unless it is set, so that a test can tell a rescan from its absence.
+	visibilityTimeout time.Duration
 }
 
-func eachFedEngine(t *testing.T, tables string, test func(e *fedEngine)) {
-	testservices.EachMySQLAtOnce(t, func(t *testing.T, db *testservices.Database) { test(newFedEngine(t, db, tables)) })
+func eachCDCEngine(t *testing.T, tables string, test func(e *cdcEngine)) {
+	testservices.EachMySQLAtOnce(t, func(t *testing.T, db *testservices.Database) { test(newCDCEngine(t, db, tables)) })
 }
 
-func newFedEngine(t *testing.T, db *testservices.Database, tables string) *fedEngine {
+func newCDCEngine(t *testing.T, db *testservices.Database, tables string) *cdcEngine {
 	db.Exec(t, tables+"; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO "+db.Reader.Username)
-	e := &fedEngine{t: t, db: db, dir: t.TempDir()}
+	e := &cdcEngine{t: t, db: db, dir: t.TempDir()}
 	e.start()
 	t.Cleanup(func() { e.must(e.Close()) })
 	return e
 }
 
-func (e *fedEngine) must(err error) {
+func (e *cdcEngine) must(err error) {
 	e.t.Helper()
 	if err != nil {
 		e.t.Fatal(err)
 	}
 }
 
-func (e *fedEngine) start() {
-	cdc := CDCFactory(nil)
-	openTable, patience := cdc.Open, cmp.Or(e.showPatience, time.Hour)
-	cdc.Open = func(def connector.Definition) (connector.Table, error) {
+func (e *cdcEngine) start() {
+	factory := CDCFactory(nil)
+	openTable, patience := factory.Open, cmp.Or(e.visibilityTimeout, time.Hour)
+	factory.Open = func(def connector.Definition) (connector.Table, error) {
 		table, err := openTable(def)
-		if whole, ok := table.Dimension.(*fedTable); ok {
-			whole.showPatience = patience
-		} else if cached, ok := table.Lookup.(*fedLookup); ok {
-			cached.showPatience = patience
+		if whole, ok := table.Dimension.(*cdc.Table); ok {
+			whole.VisibilityTimeout = patience
+		} else if cached, ok := table.Lookup.(*cdc.Lookup); ok {
+			cached.VisibilityTimeout = patience
 		}
 		return table, err
 	}
 	var err error
 	e.Engine, err = enrich.Open(enrich.Config{
 		Dir: e.dir, Logger: slog.New(slog.DiscardHandler), Monitor: Monitor,
-		Connectors: map[string]connector.Factory{"jdbc": Factory(nil), cdcConnector: cdc},
+		Connectors: map[string]connector.Factory{"jdbc": Factory(nil), cdcConnector: factory},
 	})
 	e.must(err)
 }
 
-func (e *fedEngine) try(script string) ([]enrich.Result, error) {
+func (e *cdcEngine) try(script string) ([]enrich.Result, error) {
 	return e.Exec(e.t.Context(), enrich.Script{SQL: script})
 }
 
-func (e *fedEngine) sql(script string) []enrich.Result {
+func (e *cdcEngine) sql(script string) []enrich.Result {
 	e.t.Helper()
 	results, err := e.try(script)
 	e.must(err)
 	return results
 }
 
-func (e *fedEngine) change(statements string) {
+func (e *cdcEngine) change(statements string) {
 	e.t.Helper()
 	e.db.Exec(e.t, statements)
 }
 
 // changeUnlogged makes a change that only a rescan can find. A test that calls it must not be parallel, since some
 // of those that are bring on a rescan of every table of the server.
-func (e *fedEngine) changeUnlogged(statements string) {
+func (e *cdcEngine) changeUnlogged(statements string) {
 	e.t.Helper()
 	e.change("SET sql_log_bin = 0; " + statements + "; SET sql_log_bin = 1")
 }
 
-func (e *fedEngine) options() string {
+func (e *cdcEngine) options() string {
 	host, port, _ := net.SplitHostPort(e.db.Addr)
 	return fmt.Sprintf("'connector' = 'mysql-cdc', 'hostname' = '%s', 'port' = '%s', 'database-name' = '%s', "+
 		"'username' = '%s', 'password' = '%s'", host, port, e.db.Name, e.db.Reader.Username, e.db.Reader.Password)
 }
 
-func (e *fedEngine) definition(table, extra string) string {
+func (e *cdcEngine) definition(table, extra string) string {
 	return fmt.Sprintf("CREATE TABLE %s WITH (%s, 'table-name' = '%[1]s'%[3]s)", table, e.options(), extra)
 }
 
 // follow creates a table, and waits until no rescan of its start is left.
-func (e *fedEngine) follow(table string) {
+func (e *cdcEngine) follow(table string) {
 	e.t.Helper()
 	e.sql(e.definition(table, ""))
 	e.awaitCurrent()
 }
 
-func (e *fedEngine) status(table string) enrich.Status {
+func (e *cdcEngine) status(table string) enrich.Status {
 	info, err := e.Info(enrich.KindTable, table)
 	e.must(err)
 	return info.Status
 }
 
-func (e *fedEngine) eventually(what string, holds func() bool) {
+func (e *cdcEngine) eventually(what string, holds func() bool) {
 	e.t.Helper()
 	for deadline := time.Now().Add(15 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -120,7 +121,7 @@ func (e *fedEngine) eventually(what string, holds func() bool) {
 	}
 }
 
-func (e *fedEngine) awaitCurrent() {
+func (e *cdcEngine) awaitCurrent() {
 	e.t.Helper()
 	now := time.Now()
 	e.eventually("every table is current", func() bool {
@@ -130,7 +131,7 @@ func (e *fedEngine) awaitCurrent() {
 	})
 }
 
-func (e *fedEngine) rows(query string) (rows []string) {
+func (e *cdcEngine) rows(query string) (rows []string) {
 	results, err := e.try(query)
 	if err != nil {
 		return []string{err.Error()}
@@ -146,7 +147,7 @@ func (e *fedEngine) rows(query string) (rows []string) {
 	return rows
 }
 
-func (e *fedEngine) awaitRows(table string, want ...string) {
+func (e *cdcEngine) awaitRows(table string, want ...string) {
 	e.t.Helper()
 	var got []string
 	defer func() {
@@ -161,7 +162,7 @@ func (e *fedEngine) awaitRows(table string, want ...string) {
 }
 
 // awaitInTime is awaitRows for rows that MySQL already has. It fails if the table claims to be current without them.
-func (e *fedEngine) awaitInTime(table string, want ...string) {
+func (e *cdcEngine) awaitInTime(table string, want ...string) {
 	e.t.Helper()
 	since := time.Now()
 	e.eventually(table+" has "+strings.Join(want, " | "), func() bool {
@@ -174,14 +175,14 @@ func (e *fedEngine) awaitInTime(table string, want ...string) {
 }
 
 // followBoth creates a table, and another named cached that looks up the same by id.
-func (e *fedEngine) followBoth(table string) {
+func (e *cdcEngine) followBoth(table string) {
 	e.t.Helper()
 	e.sql("CREATE TABLE cached WITH (" + e.options() + ", 'table-name' = '" + table + "', 'lookup.cache.ttl' = '1 h')")
 	e.follow(table)
 }
 
 // awaitCached waits for the rows in the cache of followBoth. Their ids must be from 1 to 4.
-func (e *fedEngine) awaitCached(want ...string) {
+func (e *cdcEngine) awaitCached(want ...string) {
 	e.t.Helper()
 	e.eventually("the cache has "+strings.Join(want, " | "), func() bool {
 		return slices.Equal(want, e.rows(
@@ -189,13 +190,13 @@ func (e *fedEngine) awaitCached(want ...string) {
 	})
 }
 
-func (e *fedEngine) awaitBoth(table string, want ...string) {
+func (e *cdcEngine) awaitBoth(table string, want ...string) {
 	e.t.Helper()
 	e.awaitInTime(table, want...)
 	e.awaitCached(want...)
 }
 
-func (e *fedEngine) wantRefusal(script string, parts ...string) {
+func (e *cdcEngine) wantRefusal(script string, parts ...string) {
 	e.t.Helper()
 	_, err := e.try(script)
 	if err == nil || strings.Contains(err.Error(), e.db.Reader.Password) ||

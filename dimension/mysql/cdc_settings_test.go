@@ -13,7 +13,7 @@ func TestCDCMakesUpForTimesWhenTheLogWasUnusable(t *testing.T) {
 	testservices.EachOwnMySQL(t, "shop", func(t *testing.T, server *testservices.OwnDatabase) {
 		server.Exec(t, "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO "+server.Reader.Username)
 		server.Exec(t, "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(20)); INSERT INTO users VALUES (1, 'a')")
-		e := &fedEngine{t: t, db: server.Database, dir: t.TempDir()}
+		e := &cdcEngine{t: t, db: server.Database, dir: t.TempDir()}
 		e.start()
 		t.Cleanup(func() { e.must(e.Close()) })
 		e.follow("users")

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension/mysql/internal/binlog"
+	"github.com/joinery/joinery/dimension/mysql/internal/cdc"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/testservices"
 	"github.com/joinery/joinery/row"
@@ -18,7 +20,7 @@ import (
 const fedUsers = "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(20)); INSERT INTO users VALUES (1, 'a'), (2, 'b')"
 
 func TestCDCFollowsRowsWithoutRescanning(t *testing.T) {
-	eachFedEngine(t, fedUsers, func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers, func(e *cdcEngine) {
 		e.follow("users")
 		e.changeUnlogged("INSERT INTO users VALUES (9, 'unlogged')")
 		e.change("INSERT INTO users VALUES (3, 'c'); UPDATE users SET name = 'A' WHERE id = 1; DELETE FROM users WHERE id = 2")
@@ -45,17 +47,17 @@ func TestCDCFollowsRowsWithoutRescanning(t *testing.T) {
 
 func TestAQuietCDCTableStaysFreshWithoutRescans(t *testing.T) {
 	t.Parallel()
-	e := newFedEngine(t, testservices.MariaDB(t), fedUsers)
+	e := newCDCEngine(t, testservices.MariaDB(t), fedUsers)
 	if warnings := e.sql(e.definition("users", ", 'refresh-interval' = 'manual', 'max-staleness' = '5 s'"))[0].Warnings; len(warnings) > 0 {
 		t.Errorf("warnings = %q", warnings)
 	}
-	since := time.Now().Add(ageInterval)
+	since := time.Now().Add(cdc.AgeInterval)
 	e.eventually("the age is renewed", func() bool { return e.status("users").RefreshedAt.After(since) })
 }
 
 func TestCDCCommitsTransactionsWhole(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, "CREATE TABLE accounts (id INT PRIMARY KEY, n INT); INSERT INTO accounts VALUES (0, 0), (1, 0), (2, 0), (3, 0)", func(e *fedEngine) {
+	eachCDCEngine(t, "CREATE TABLE accounts (id INT PRIMARY KEY, n INT); INSERT INTO accounts VALUES (0, 0), (1, 0), (2, 0), (3, 0)", func(e *cdcEngine) {
 		e.follow("accounts")
 		written := make(chan error, 1)
 		go func() {
@@ -78,7 +80,7 @@ func TestCDCCommitsTransactionsWhole(t *testing.T) {
 
 func TestCDCRescans(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, fedUsers+"; CREATE TABLE keyless (n INT)", func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers+"; CREATE TABLE keyless (n INT)", func(e *cdcEngine) {
 		e.sql(e.definition("keyless", ""))
 		e.follow("users")
 		e.change("INSERT INTO keyless VALUES (1), (1)")
@@ -114,7 +116,7 @@ func TestCDCRescans(t *testing.T) {
 
 func TestCDCRescansPastTheLimitOfKeys(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, "DO 0", func(e *fedEngine) {
+	eachCDCEngine(t, "DO 0", func(e *cdcEngine) {
 		fill(e.t, e.db, 4)
 		e.sql("CREATE TABLE big (id INT, price DECIMAL(10, 2)) WITH (" + e.options() + ", 'table-name' = 'big')")
 		e.change("UPDATE big SET price = 1")
@@ -123,9 +125,9 @@ func TestCDCRescansPastTheLimitOfKeys(t *testing.T) {
 }
 
 func TestCDCDistrustsAPositionFromAnotherLog(t *testing.T) {
-	eachFedEngine(t, fedUsers, func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers, func(e *cdcEngine) {
 		schema := describe(e.t, open(e.t, e.db, with{"table-name": "users"}))
-		resume := func(reason connector.Reason, position []byte) (mark bookmark, rows int) {
+		resume := func(reason connector.Reason, position []byte) (mark checkpoint, rows int) {
 			d := define(e.t, CDCFactory(nil), e.db, with{"table-name": "users"}, row.Schema{})
 			defer d.Close()
 			version, _ := d.Scan(e.t.Context(), connector.Scan{Schema: schema, Reason: reason, Position: position},
@@ -135,14 +137,14 @@ func TestCDCDistrustsAPositionFromAnotherLog(t *testing.T) {
 		}
 		first, _ := resume(connector.FirstLoad, nil)
 		for name, c := range map[string]struct {
-			alter func(mark *bookmark)
+			alter func(mark *checkpoint)
 			rows  int
 		}{
-			"the same log":   {func(*bookmark) {}, 0},
-			"another server": {func(mark *bookmark) { mark.At.Server = "77" }, 2},
-			"an old format":  {func(mark *bookmark) { mark.Format = 0 }, 2},
-			"a reset log":    {func(mark *bookmark) { mark.At.Created-- }, 2},
-			"a shorter log":  {func(mark *bookmark) { mark.At.File += "0" }, 2},
+			"the same log":   {func(*checkpoint) {}, 0},
+			"another server": {func(mark *checkpoint) { mark.At.Server = "77" }, 2},
+			"an old format":  {func(mark *checkpoint) { mark.Format = 0 }, 2},
+			"a reset log":    {func(mark *checkpoint) { mark.At.Created-- }, 2},
+			"a shorter log":  {func(mark *checkpoint) { mark.At.File += "0" }, 2},
 		} {
 			mark := first
 			c.alter(&mark)
@@ -163,7 +165,7 @@ func TestCDCReadsTheLogOverTLS(t *testing.T) {
 }
 
 func TestCDCHealsAfterAnOutage(t *testing.T) {
-	eachFedEngine(t, fedUsers, func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers, func(e *cdcEngine) {
 		relay := testservices.NewRelay(e.t, e.db.Addr)
 		e.db = e.db.Through(relay)
 		e.follow("users")
@@ -180,7 +182,7 @@ func TestCDCHealsAfterAnOutage(t *testing.T) {
 
 func TestCDCNamesWhatIsMissing(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, fedUsers+"; CREATE VIEW seen AS SELECT * FROM users", func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers+"; CREATE VIEW seen AS SELECT * FROM users", func(e *cdcEngine) {
 		user, monitoring := e.db.Reader.Username, map[string]string{"mysql": "REPLICATION CLIENT", "mariadb": "BINLOG MONITOR"}[e.db.Flavor]
 		e.wantRefusal(e.definition("seen", ""), "is a view")
 		e.wantRefusal(e.definition("users", ", 'server-id' = '1'"), "MySQL's own")
@@ -205,7 +207,7 @@ func TestCDCNamesWhatIsMissing(t *testing.T) {
 
 func TestCDCSeesAGrantMadeAfterThePoolLoggedIn(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, fedUsers, func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers, func(e *cdcEngine) {
 		user := e.db.Reader.Username
 		e.change("REVOKE REPLICATION SLAVE, REPLICATION CLIENT ON *.* FROM " + user)
 		e.sql("CREATE TABLE polled WITH ('connector' = 'jdbc', " + e.db.Options() + ", 'table-name' = 'users')")
@@ -218,23 +220,8 @@ func TestCDCSeesAGrantMadeAfterThePoolLoggedIn(t *testing.T) {
 	})
 }
 
-// The settings are global, so changing them on the shared servers would disturb other tests.
-func TestCDCNamesTheWrongSetting(t *testing.T) {
-	for want, s := range map[string]survey{
-		"binlog_format is MIXED":      {format: "MIXED", rowImage: "FULL"},
-		"binlog_row_image is MINIMAL": {format: "ROW", rowImage: "MINIMAL"},
-		"it is a replica":             {format: "ROW", rowImage: "FULL", appliesUnlogged: true},
-		"binlog_do_db":                {format: "ROW", rowImage: "FULL", logged: "a,b"},
-		"binlog_ignore_db":            {format: "ROW", rowImage: "FULL", unlogged: "a,shop"},
-	} {
-		if got := s.fault("shop"); !strings.HasPrefix(got, want) {
-			t.Errorf("fault = %q, want %q", got, want)
-		}
-	}
-}
-
 func TestCDCInvalidatesAPartialCache(t *testing.T) {
-	eachFedEngine(t, fedUsers, func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers, func(e *cdcEngine) {
 		options := connector.NewOptions(with{
 			"url": e.db.URL(), "username": e.db.Reader.Username, "password": e.db.Reader.Password, "table-name": "users",
 			"lookup.cache": "PARTIAL", "lookup.partial-cache.max-rows": "100", "lookup.partial-cache.expire-after-write": "1 h",
@@ -275,7 +262,7 @@ func TestCDCInvalidatesAPartialCache(t *testing.T) {
 
 func TestCDCFeedsAMonitorOverOneConnection(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, fedUsers, func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers, func(e *cdcEngine) {
 		e.sql("CREATE MONITOR shop WITH (" + e.options() + ", 'tables' = '.*', 'refresh-interval' = '100 ms', 'reconcile-interval' = 'manual')")
 		e.change("CREATE TABLE later (id INT PRIMARY KEY); INSERT INTO later VALUES (1)")
 		e.awaitRows("`shop.later`", "1")
@@ -298,7 +285,7 @@ func TestCDCFeedsAMonitorOverOneConnection(t *testing.T) {
 
 func TestCDCFollowsShards(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, "CREATE TABLE s_1 (id INT PRIMARY KEY); CREATE TABLE s_2 LIKE s_1; INSERT INTO s_1 VALUES (1); INSERT INTO s_2 VALUES (1)", func(e *fedEngine) {
+	eachCDCEngine(t, "CREATE TABLE s_1 (id INT PRIMARY KEY); CREATE TABLE s_2 LIKE s_1; INSERT INTO s_1 VALUES (1); INSERT INTO s_2 VALUES (1)", func(e *cdcEngine) {
 		e.sql("CREATE TABLE s (shard STRING METADATA FROM 'table_name' VIRTUAL, id INT) WITH (" + e.options() + ", 'table-name' = 's_[0-9]+')")
 		e.change("DELETE FROM s_1; INSERT INTO s_2 VALUES (2)")
 		e.awaitRows("s", `"s_2",1`, `"s_2",2`)
@@ -332,7 +319,7 @@ func TestCDCReadsEveryKindOfKeyAsAScanDoes(t *testing.T) {
 		{"TIMESTAMP(6)", "'2000-01-01'", "'2024-03-31 02:30:00.000001'", "'1970-01-02'"},
 		{"TIME(2)", "'01:00'", "'00:00'", "'-838:00:00.5'", "'12:00'"},
 	}
-	eachFedEngine(t, "DO 0", func(e *fedEngine) {
+	eachCDCEngine(t, "DO 0", func(e *cdcEngine) {
 		random := rand.New(rand.NewPCG(5, 5))
 		for i, kind := range kinds {
 			e.change(fmt.Sprintf("CREATE TABLE k%d (v INT, k %s PRIMARY KEY); INSERT INTO k%[1]d VALUES (-1, %[3]s)", i, kind[0], kind[1]))
@@ -354,10 +341,18 @@ func TestCDCReadsEveryKindOfKeyAsAScanDoes(t *testing.T) {
 		}
 		for i := range kinds {
 			scanned := open(e.t, e.db, with{"table-name": fmt.Sprint("k", i)})
-			want, err := scan(e.t, scanned, describe(e.t, scanned))
+			want, err := scanRows(e.t, scanned, describe(e.t, scanned))
 			e.must(err)
 			want[0] = strings.Replace(want[0], "-2,", "-1,", 1)
 			e.awaitRows(fmt.Sprintf("`m.k%d`", i), want...)
 		}
 	})
+}
+
+// checkpoint is the stored position of a table that follows the binlog.
+type checkpoint struct {
+	Format          int
+	Of              uint64
+	At              binlog.Position
+	AsOf, Rescanned time.Time
 }

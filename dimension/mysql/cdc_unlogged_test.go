@@ -12,7 +12,7 @@ func TestCDCFollowsSystemVersionedTables(t *testing.T) {
 	t.Parallel()
 	for _, period := range []string{"", `, since TIMESTAMP(6) GENERATED ALWAYS AS ROW START INVISIBLE,
 		till TIMESTAMP(6) GENERATED ALWAYS AS ROW END INVISIBLE, PERIOD FOR SYSTEM_TIME (since, till)`} {
-		e := newFedEngine(t, testservices.MariaDB(t), `CREATE TABLE floors (id INT PRIMARY KEY) WITH SYSTEM VERSIONING;
+		e := newCDCEngine(t, testservices.MariaDB(t), `CREATE TABLE floors (id INT PRIMARY KEY) WITH SYSTEM VERSIONING;
 			CREATE TABLE rooms (id INT PRIMARY KEY, seats INT`+period+`) WITH SYSTEM VERSIONING;
 			CREATE TABLE desks (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES floors (id) ON DELETE CASCADE);
 			INSERT INTO floors VALUES (1), (2); INSERT INTO desks VALUES (1), (2); INSERT INTO rooms (id, seats) VALUES (1, 4), (2, 8)`)
@@ -30,7 +30,7 @@ func TestCDCFollowsSystemVersionedTables(t *testing.T) {
 
 func TestCDCSeesAnXACommitThatWasPreparedBeforeItLooked(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, fedUsers+"; CREATE TABLE clock (n INT)", func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers+"; CREATE TABLE clock (n INT)", func(e *cdcEngine) {
 		conn, err := e.db.DB().Conn(e.t.Context())
 		e.must(err)
 		defer conn.Close()
@@ -59,8 +59,8 @@ func TestCDCSeesAnXACommitThatWasPreparedBeforeItLooked(t *testing.T) {
 
 func TestCDCSeesAStatementThatWritesWithoutNamingTheTable(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, fedUsers+`; CREATE VIEW people AS SELECT * FROM users; CREATE TABLE exits (id INT);
-		CREATE TRIGGER depart AFTER INSERT ON exits FOR EACH ROW DELETE FROM users WHERE id = NEW.id`, func(e *fedEngine) {
+	eachCDCEngine(t, fedUsers+`; CREATE VIEW people AS SELECT * FROM users; CREATE TABLE exits (id INT);
+		CREATE TRIGGER depart AFTER INSERT ON exits FOR EACH ROW DELETE FROM users WHERE id = NEW.id`, func(e *cdcEngine) {
 		e.followBoth("users")
 		e.awaitBoth("users", `1,"a"`, `2,"b"`)
 		e.change("SET binlog_format = STATEMENT; /* app */ UPDATE people SET name = 'v'; SET binlog_format = ROW")
@@ -72,16 +72,16 @@ func TestCDCSeesAStatementThatWritesWithoutNamingTheTable(t *testing.T) {
 
 func TestCDCRefusesATableWhoseRowsAreKeptElsewhere(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, "CREATE TABLE part (id INT) ENGINE = MyISAM; CREATE TABLE whole (id INT) ENGINE = MERGE UNION = (part)", func(e *fedEngine) {
+	eachCDCEngine(t, "CREATE TABLE part (id INT) ENGINE = MyISAM; CREATE TABLE whole (id INT) ENGINE = MERGE UNION = (part)", func(e *cdcEngine) {
 		e.wantRefusal(e.definition("whole", ""), "has the engine", "'jdbc'")
 	})
 }
 
 // An unlogged change after the rescan stands for a commit that was logged but slow to show.
 func TestCDCRepeatsARescanForACommitThatShowsLate(t *testing.T) {
-	e := newFedEngine(t, testservices.MariaDB(t), fedUsers)
+	e := newCDCEngine(t, testservices.MariaDB(t), fedUsers)
 	e.must(e.Close())
-	e.showPatience = 3 * time.Second
+	e.visibilityTimeout = 3 * time.Second
 	e.start()
 	e.followBoth("users")
 	e.awaitBoth("users", `1,"a"`, `2,"b"`)
@@ -93,14 +93,14 @@ func TestCDCRepeatsARescanForACommitThatShowsLate(t *testing.T) {
 
 // A logged update that is undone and done again unlogged stands for a commit that is slow to show.
 func TestCDCIsNotCurrentWithoutARowThatShowsLate(t *testing.T) {
-	e := newFedEngine(t, testservices.MariaDB(t), fedUsers)
+	e := newCDCEngine(t, testservices.MariaDB(t), fedUsers)
 	e.follow("users")
 	e.must(e.Close())
 	e.change("UPDATE users SET name = 'late' WHERE id = 1")
 	e.changeUnlogged("UPDATE users SET name = 'a' WHERE id = 1")
 	e.start()
-	// By then the key's next turn is seconds away.
-	e.eventually("the key is read again and again", func() bool { return e.status("users").Refreshes >= int64(len(rereadPauses)) })
+	// After seven reads, the key's next one is seconds away.
+	e.eventually("the key is read again and again", func() bool { return e.status("users").Refreshes >= 7 })
 	e.changeUnlogged("UPDATE users SET name = 'late' WHERE id = 1")
 	e.awaitInTime("users", `1,"late"`, `2,"b"`)
 }
@@ -110,7 +110,7 @@ func checkUnusualGlobals(t *testing.T, server *testservices.OwnDatabase) {
 	limit := map[string]string{"mysql": "max_execution_time = 200", "mariadb": "max_statement_time = 0.2"}[server.Flavor]
 	server.Exec(t, `CREATE TABLE codes (code CHAR(5) PRIMARY KEY); INSERT INTO codes VALUES ('a'), ('b');
 		SET GLOBAL sql_mode = 'PAD_CHAR_TO_FULL_LENGTH,ANSI_QUOTES', GLOBAL binlog_row_metadata = MINIMAL; `+fedClubs)
-	e := newFedEngine(t, server.Database, "DO 0")
+	e := newCDCEngine(t, server.Database, "DO 0")
 	e.follow("codes")
 	e.follow("teams")
 	server.Exec(t, "DELETE FROM codes WHERE code = 'a'; UPDATE clubs SET id = 7 WHERE id = 1")

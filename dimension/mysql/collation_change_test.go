@@ -11,7 +11,7 @@ import (
 )
 
 // eachKind gives the options of the MySQL table users under every way of reading it.
-func (e *fedEngine) eachKind() map[string]string {
+func (e *cdcEngine) eachKind() map[string]string {
 	jdbc := "'connector' = 'jdbc', " + e.db.Options()
 	named := jdbc + ", 'table-name' = 'users'"
 	return map[string]string{
@@ -25,7 +25,7 @@ func (e *fedEngine) eachKind() map[string]string {
 }
 
 // joined posts a text to the stream named after a view, and returns the ids that the view gives for it.
-func (e *fedEngine) joined(view, text string) (ids []int64, err error) {
+func (e *cdcEngine) joined(view, text string) (ids []int64, err error) {
 	_, err = e.Post(e.t.Context(), enrich.Post{
 		Table: view + "_in", Return: view,
 		Decode: func(_ *row.Schema, into *row.Batch) error {
@@ -43,12 +43,12 @@ func (e *fedEngine) joined(view, text string) (ids []int64, err error) {
 	return ids, err
 }
 
-func (e *fedEngine) createJoin(table, options, on string) {
+func (e *cdcEngine) createJoin(table, options, on string) {
 	e.sql(fmt.Sprintf(`CREATE TABLE %s WITH (%s); CREATE TABLE %[1]s_join_in (k STRING);
 		CREATE VIEW %[1]s_join AS SELECT u.id FROM %[1]s_join_in e JOIN %[1]s FOR SYSTEM_TIME AS OF PROCTIME() AS u ON %[3]s`, table, options, on))
 }
 
-func (e *fedEngine) awaitJoined(text string, want ...int64) {
+func (e *cdcEngine) awaitJoined(text string, want ...int64) {
 	e.t.Helper()
 	for table := range e.eachKind() {
 		e.eventually(fmt.Sprintf("%s joins %s to %v", table, text, want), func() bool {
@@ -62,7 +62,7 @@ func (e *fedEngine) awaitJoined(text string, want ...int64) {
 func TestJoinsFollowAChangeOfCollation(t *testing.T) {
 	t.Parallel()
 	const users = "CREATE TABLE users (id INT, name VARCHAR(9) COLLATE latin1_general_ci PRIMARY KEY); INSERT INTO users VALUES (1, 'a')"
-	eachFedEngine(t, users, func(e *fedEngine) {
+	eachCDCEngine(t, users, func(e *cdcEngine) {
 		for table, options := range e.eachKind() {
 			e.createJoin(table, options, "u.name = e.k")
 		}
@@ -85,7 +85,7 @@ func TestJoinsFollowAChangeOfCollation(t *testing.T) {
 func TestAChangeOfCollationLeavesOtherJoinsAlone(t *testing.T) {
 	t.Parallel()
 	const users = "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(9)) COLLATE utf8mb4_bin; INSERT INTO users VALUES (1, 'a')"
-	eachFedEngine(t, users, func(e *fedEngine) {
+	eachCDCEngine(t, users, func(e *cdcEngine) {
 		for table, options := range e.eachKind() {
 			e.createJoin(table, options, "u.id = CAST(e.k AS INT)")
 		}
@@ -109,7 +109,7 @@ func TestAChangeOfCollationLeavesOtherJoinsAlone(t *testing.T) {
 func TestACollationThatCannotBeFollowedIsAnError(t *testing.T) {
 	t.Parallel()
 	const users = "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(9) COLLATE utf8mb4_bin); INSERT INTO users VALUES (1, 'a')"
-	eachFedEngine(t, users, func(e *fedEngine) {
+	eachCDCEngine(t, users, func(e *cdcEngine) {
 		kinds := e.eachKind()
 		e.createJoin("scanned", kinds["scanned"], "u.name = e.k")
 		e.createJoin("asked", kinds["asked"], "u.name = e.k")
@@ -137,7 +137,7 @@ func TestACollationThatCannotBeFollowedIsAnError(t *testing.T) {
 func TestAFirstLoadUnderAStoredSchemaTakesTheNewCollation(t *testing.T) {
 	t.Parallel()
 	const users = "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(9) COLLATE utf8mb4_bin); INSERT INTO users VALUES (1, 'a')"
-	eachFedEngine(t, users, func(e *fedEngine) {
+	eachCDCEngine(t, users, func(e *cdcEngine) {
 		e.createJoin("asked", e.eachKind()["asked"], "u.name = e.k")
 		e.change("ALTER TABLE users MODIFY name VARCHAR(9) COLLATE utf8mb4_general_ci")
 		e.sql("ALTER TABLE asked SET ('lookup.cache' = 'FULL', 'refresh-interval' = 'never')")

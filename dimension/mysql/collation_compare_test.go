@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// serverRows gives the rows of a query of numbers as fedEngine.rows does.
-func (e *fedEngine) serverRows(query string) (rows []string) {
+// serverRows gives the rows of a query of numbers as cdcEngine.rows does.
+func (e *cdcEngine) serverRows(query string) (rows []string) {
 	e.t.Helper()
 	conn, err := e.db.DB().Conn(e.t.Context())
 	e.must(err)
@@ -25,11 +25,11 @@ func (e *fedEngine) serverRows(query string) (rows []string) {
 	return rows
 }
 
-func (e *fedEngine) createCopy(table string) {
+func (e *cdcEngine) createCopy(table string) {
 	e.sql(fmt.Sprintf("CREATE TABLE %s WITH ('connector' = 'jdbc', %s, 'table-name' = '%[1]s', 'refresh-interval' = 'manual')", table, e.db.Options()))
 }
 
-func (e *fedEngine) refresh(tables ...string) {
+func (e *cdcEngine) refresh(tables ...string) {
 	e.t.Helper()
 	for _, table := range tables {
 		_, err := e.Refresh(e.t.Context(), table, true)
@@ -77,12 +77,12 @@ func comparingQueries() []string {
 func TestEveryComparisonAnswersAsTheServerDoes(t *testing.T) {
 	t.Parallel()
 	const named = "CREATE VIEW named AS SELECT id, status AS s FROM shops"
-	eachFedEngine(t, `CREATE TABLE shops (id INT PRIMARY KEY, status VARCHAR(9)) COLLATE utf8mb4_general_ci;
+	eachCDCEngine(t, `CREATE TABLE shops (id INT PRIMARY KEY, status VARCHAR(9)) COLLATE utf8mb4_general_ci;
 		CREATE TABLE words (id INT PRIMARY KEY, word VARCHAR(9), latin VARCHAR(9) COLLATE latin1_bin, exact VARCHAR(9) COLLATE utf8mb4_bin)
 			COLLATE utf8mb4_general_ci;
 		INSERT INTO shops VALUES (1, 'open'), (2, 'OPEN'), (3, 'Öpen '), (4, 'shut'), (5, NULL), (6, 'Zoo'), (7, 'o%n'), (8, '');
 		INSERT INTO words VALUES (1, 'Open', 'Open', 'OPEN '), (2, 'oPEN', 'öpen', 'zoo'), (3, 'Shut', 'x', 'shut'), (4, 'z%', NULL, NULL);`+named,
-		func(e *fedEngine) {
+		func(e *cdcEngine) {
 			e.createCopy("shops")
 			e.createCopy("words")
 			e.sql(named)
@@ -111,7 +111,7 @@ func TestEveryComparisonAnswersAsTheServerDoes(t *testing.T) {
 func TestOrderAndLikeAgreeWithTheServer(t *testing.T) {
 	t.Parallel()
 	common := []string{"utf8mb4_general_ci", "utf8mb4_unicode_ci", "utf8mb4_bin", "latin1_swedish_ci", "latin1_german2_ci", "gbk_chinese_ci"}
-	eachFedEngine(t, "DO 0", func(e *fedEngine) {
+	eachCDCEngine(t, "DO 0", func(e *cdcEngine) {
 		own := []string{"utf8mb4_0900_ai_ci", "utf8mb4_0900_as_cs", "utf8mb4_0900_bin"}
 		if e.db.Flavor == "mariadb" {
 			own = []string{"utf8mb4_uca1400_ai_ci", "utf8mb4_general_nopad_ci"}
@@ -140,7 +140,7 @@ func TestOrderAndLikeAgreeWithTheServer(t *testing.T) {
 }
 
 // pairsOnlyIn spells out the first few pairs of ids that others lacks.
-func (e *fedEngine) pairsOnlyIn(table string, pairs, others []string) (spelt []string) {
+func (e *cdcEngine) pairsOnlyIn(table string, pairs, others []string) (spelt []string) {
 	for _, pair := range pairs {
 		if _, found := slices.BinarySearch(others, pair); !found && len(spelt) < 8 {
 			spelt = append(spelt, fmt.Sprintf("%+q", e.serverRows("SELECT k FROM "+table+" WHERE id IN ("+pair+")")))
@@ -151,7 +151,7 @@ func (e *fedEngine) pairsOnlyIn(table string, pairs, others []string) (spelt []s
 
 func TestAComparisonUnderARefusedCollationIsRefused(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, "CREATE TABLE towns (name VARCHAR(9) COLLATE utf8mb4_czech_ci); INSERT INTO towns VALUES ('Cheb')", func(e *fedEngine) {
+	eachCDCEngine(t, "CREATE TABLE towns (name VARCHAR(9) COLLATE utf8mb4_czech_ci); INSERT INTO towns VALUES ('Cheb')", func(e *cdcEngine) {
 		e.createCopy("towns")
 		for _, condition := range []string{"name = 'cheb'", "name IN ('a', 'b')", "name > 'a'", "name LIKE 'c%'"} {
 			e.wantRefusal("SELECT * FROM towns WHERE "+condition, "utf8mb4_czech_ci", "CAST")

@@ -15,9 +15,9 @@ func TestAFollowerTakesAChangeOfCollation(t *testing.T) {
 	t.Parallel()
 	db, shared := testservices.MariaDB(t), testservices.Redis(t)
 	db.Exec(t, "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(9) COLLATE utf8mb4_bin); INSERT INTO users VALUES (1, 'a')")
-	var servers []*fedEngine
+	var servers []*cdcEngine
 	for _, interval := range []string{"300 ms", "500 ms"} {
-		e := &fedEngine{t: t, db: db}
+		e := &cdcEngine{t: t, db: db}
 		cache, err := redis.Open("redis://" + shared.Addr)
 		e.must(err)
 		e.Engine, err = enrich.Open(enrich.Config{

@@ -1,6 +1,8 @@
 package mysql
 
 import (
+	"context"
+	"database/sql"
 	"errors"
 	"maps"
 	"slices"
@@ -8,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension/mysql/internal/mysqlconn"
 	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/testservices"
@@ -16,6 +19,9 @@ import (
 
 func TestMain(m *testing.M) { testservices.Main(m) }
 
+// pools stands for those of one engine.
+var pools connector.Pools
+
 type with = map[string]string
 
 func define(t testing.TB, factory connector.Factory, db *testservices.Database, extra with, declared row.Schema) connector.Dimension {
@@ -23,7 +29,7 @@ func define(t testing.TB, factory connector.Factory, db *testservices.Database, 
 	values := with{"url": db.URL(), "username": db.Reader.Username, "password": db.Reader.Password}
 	maps.Copy(values, extra)
 	options := connector.NewOptions(values)
-	table, err := factory.Open(connector.Definition{Name: "t", Schema: declared, Options: options})
+	table, err := factory.Open(connector.Definition{Name: "t", Schema: declared, Options: options, Pools: &pools})
 	if err == nil {
 		_, err = options.Check()
 	}
@@ -48,8 +54,8 @@ func describe(t testing.TB, d connector.Dimension) *row.Schema {
 	return &schema
 }
 
-// scan returns the rows, sorted, each as its values in JSON with commas between.
-func scan(t testing.TB, d connector.Dimension, schema *row.Schema) (rows []string, err error) {
+// scanRows returns the rows, sorted, each as its values in JSON with commas between.
+func scanRows(t testing.TB, d connector.Dimension, schema *row.Schema) (rows []string, err error) {
 	version, err := d.Scan(t.Context(), connector.Scan{Schema: schema}, func(batch *row.Batch) error {
 		for i := range batch.Len() {
 			var text []byte
@@ -69,7 +75,7 @@ func scan(t testing.TB, d connector.Dimension, schema *row.Schema) (rows []strin
 
 func wantRows(t testing.TB, d connector.Dimension, schema *row.Schema, want ...string) {
 	t.Helper()
-	if got, err := scan(t, d, schema); err != nil || !slices.Equal(got, want) {
+	if got, err := scanRows(t, d, schema); err != nil || !slices.Equal(got, want) {
 		t.Errorf("rows = %v, %v\nwant   %v", got, err, want)
 	}
 }
@@ -91,4 +97,9 @@ func fill(t testing.TB, db *testservices.Database, digits int) {
 		id, from = "("+id+") * 16 + "+alias+".d", from+", digit "+alias
 	}
 	db.Exec(t, "INSERT INTO big SELECT "+id+", REPEAT('x', 70), 12.5, '2024-01-31 08:00:00' FROM "+from+" ORDER BY 1")
+}
+
+func queryText(ctx context.Context, conn *sql.Conn, query string) ([][]string, error) {
+	_, records, err := mysqlconn.Query(ctx, conn, query)
+	return records, err
 }

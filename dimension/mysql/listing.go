@@ -2,12 +2,15 @@ package mysql
 
 import (
 	"context"
-	"database/sql"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/joinery/joinery/dimension/mysql/internal/mysqlconn"
+	"github.com/joinery/joinery/dimension/mysql/internal/sqltype"
+	"github.com/joinery/joinery/dimension/mysql/internal/table"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/retry"
 )
@@ -15,95 +18,96 @@ import (
 const (
 	// maxMonitoredTables bounds the tables and views that one pattern may match.
 	maxMonitoredTables = 10_000
-	// settlePause lies between the two readings that must agree on a change.
-	settlePause = 100 * time.Millisecond
+	// confirmPause lies between the two readings that must agree on a change.
+	confirmPause = 100 * time.Millisecond
 )
 
 // listing is what information_schema says of the names that match.
 type listing map[string]entry
 
 type entry struct {
-	layout
-	view, large bool
+	table.Layout
+	view, tooLarge bool
 }
 
 func (e entry) equal(other entry) bool {
-	return e.view == other.view && e.large == other.large && slices.Equal(e.columns, other.columns) && slices.Equal(e.key, other.key)
+	return e.view == other.view && e.tooLarge == other.tooLarge && slices.Equal(e.Columns, other.Columns) && slices.Equal(e.Key, other.Key)
 }
 
-// readSettled believes a change only once it has seen it twice. information_schema is no snapshot:
+// readConfirmed accepts a change only once it has seen it twice. information_schema is no snapshot:
 // while a table is altered or swapped by RENAME, it may leave out the table, its columns or its key.
-func (m *monitor) readSettled(ctx context.Context, conn *sql.Conn) (listing, error) {
+func (m *monitor) readConfirmed(ctx context.Context, conn *mysqlconn.Conn) (listing, error) {
 	first, err := m.read(ctx, conn)
 	if err != nil || m.known != nil && maps.EqualFunc(first, m.known, entry.equal) {
 		return first, err
 	}
-	if err := retry.Sleep(ctx, settlePause); err != nil {
+	if err := retry.Sleep(ctx, confirmPause); err != nil {
 		return nil, err
 	}
 	second, err := m.read(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	settled := listing{}
+	confirmed := listing{}
 	for _, reading := range []listing{first, second} {
 		for name := range reading {
-			settled[name] = m.known[name]
+			confirmed[name] = m.known[name]
 			if first[name].equal(second[name]) {
-				settled[name] = second[name]
+				confirmed[name] = second[name]
 			}
 		}
 	}
-	return settled, m.confirmLosses(ctx, conn, settled)
+	return confirmed, m.confirmLosses(ctx, conn, confirmed)
 }
 
 // confirmLosses asks by name after each table that has just vanished or lost its key. Such a question
 // waits for a RENAME to finish.
-func (m *monitor) confirmLosses(ctx context.Context, conn *sql.Conn, settled listing) error {
+func (m *monitor) confirmLosses(ctx context.Context, conn *mysqlconn.Conn, confirmed listing) error {
 	for name, before := range m.known {
-		now := settled[name]
-		if lost := before.columns != nil && now.columns == nil || before.key != nil && now.key == nil; !lost || now.view {
+		now := confirmed[name]
+		if lost := before.Columns != nil && now.Columns == nil || before.Key != nil && now.Key == nil; !lost || now.view {
 			continue
 		}
 		var err error
-		switch now.layout, err = m.table(name).readLayout(ctx, conn); serverError(err).Number {
+		now.Layout, err = m.table(name).ReadLayout(ctx, conn)
+		switch mysqlconn.ServerError(err).Number {
 		case 0:
 			if err != nil {
 				return err
 			}
-			settled[name] = now
-		case errUnknownTable, errTableDenied:
-			delete(settled, name)
+			confirmed[name] = now
+		case mysqlconn.ErrUnknownTable, mysqlconn.ErrTableDenied:
+			delete(confirmed, name)
 		default:
-			settled[name] = before
+			confirmed[name] = before
 		}
 	}
 	return nil
 }
 
 // read takes three queries, however many tables there are.
-func (m *monitor) read(ctx context.Context, conn *sql.Conn) (listing, error) {
+func (m *monitor) read(ctx context.Context, conn *mysqlconn.Conn) (listing, error) {
 	found, err := m.readNames(ctx, conn)
 	if err != nil || len(found) == 0 {
 		return found, err
 	}
 	// Naming the tables keeps MariaDB from opening all the others.
 	where := " WHERE TABLE_SCHEMA = ? AND TABLE_NAME IN (?" + strings.Repeat(", ?", len(found)-1) + ")"
-	args := []any{m.base.database}
+	args := []any{m.database}
 	for name := range found {
 		args = append(args, name)
 	}
-	columns, err := queryText(ctx, conn, "SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME "+
+	columns, err := conn.Query(ctx, "SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME "+
 		"FROM information_schema.COLUMNS"+where+" ORDER BY ORDINAL_POSITION", args...)
 	if err != nil {
 		return nil, err
 	}
 	found.add(columns, func(e *entry, cells []string) {
-		e.columns = append(e.columns, tableColumn(cells[0], cells[1], cells[2]))
+		e.Columns = append(e.Columns, sqltype.Parse(cells[0], cells[1], cells[2]))
 	})
-	keys, err := queryText(ctx, conn, "SELECT TABLE_NAME, COLUMN_NAME "+
+	keys, err := conn.Query(ctx, "SELECT TABLE_NAME, COLUMN_NAME "+
 		"FROM information_schema.STATISTICS"+where+" AND INDEX_NAME = 'PRIMARY' ORDER BY SEQ_IN_INDEX", args...)
-	found.add(keys, func(e *entry, cells []string) { e.key = append(e.key, cells[0]) })
+	found.add(keys, func(e *entry, cells []string) { e.Key = append(e.Key, cells[0]) })
 	return found, err
 }
 
@@ -117,16 +121,17 @@ func (l listing) add(records [][]string, to func(e *entry, cells []string)) {
 	}
 }
 
-func (m *monitor) readNames(ctx context.Context, conn *sql.Conn) (listing, error) {
-	records, err := queryText(ctx, conn,
-		"SELECT TABLE_NAME, TABLE_TYPE, TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = ?", m.base.database)
+func (m *monitor) readNames(ctx context.Context, conn *mysqlconn.Conn) (listing, error) {
+	records, err := conn.Query(ctx,
+		"SELECT TABLE_NAME, TABLE_TYPE, TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = ?", m.database)
 	if err != nil {
 		return nil, err
 	}
 	found := listing{}
 	for _, record := range records {
 		if name, kind := record[0], record[1]; m.pattern.MatchString(name) {
-			found[name] = entry{view: kind != "BASE TABLE" && kind != systemVersioned, large: !m.base.anySize && isLarge(record[2])}
+			rows, _ := strconv.ParseUint(record[2], 10, 64) // a view has none
+			found[name] = entry{view: kind != "BASE TABLE" && kind != table.SystemVersioned, tooLarge: !m.anySize && rows > table.MaxUnaskedRows}
 		}
 	}
 	if len(found) > maxMonitoredTables {

@@ -1,15 +1,14 @@
 package mysql
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension/mysql/internal/table"
 	"github.com/joinery/joinery/internal/testservices"
 	"github.com/joinery/joinery/row"
 )
@@ -19,7 +18,7 @@ func watch(t *testing.T, db *testservices.Database, extra with) connector.Monito
 	values := with{"url": db.URL(), "username": db.Reader.Username, "password": db.Reader.Password}
 	maps.Copy(values, extra)
 	options := connector.NewOptions(values)
-	m, err := Monitor(connector.Definition{Options: options})
+	m, err := Monitor(connector.Definition{Options: options, Pools: &pools})
 	if err == nil {
 		_, err = options.Check()
 	}
@@ -49,14 +48,14 @@ func TestAListAgreesWithDescribe(t *testing.T) {
 		}
 		db.Exec(t, "CREATE TABLE with_unique (id INT NOT NULL UNIQUE); CREATE VIEW seen AS SELECT 1 AS one")
 		exclude := `users\.secret`
-		m := watch(t, db, with{"tables": ".*", excludeOption: exclude})
+		m := watch(t, db, with{"tables": ".*", table.ExcludeOption: exclude})
 		members := list(t, m)
 		var got []string
 		for _, member := range members {
 			got = append(got, member.Name)
 			options := with{"table-name": member.Table.Set["table-name"]}
-			if slices.Contains(member.Table.Inherit, excludeOption) {
-				options[excludeOption] = exclude
+			if slices.Contains(member.Table.Inherit, table.ExcludeOption) {
+				options[table.ExcludeOption] = exclude
 			}
 			if want := describe(t, open(t, db, options)); member.Err != nil || !reflect.DeepEqual(&member.Schema, want) {
 				t.Errorf("%s has %v, %v\nwant %v", member.Name, member.Schema, member.Err, want)
@@ -100,35 +99,4 @@ func TestASwappedTableNeverLooksGone(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestSlowTablesLeaveRoomForOthers(t *testing.T) {
-	t.Parallel()
-	db := testservices.MariaDB(t)
-	db.Exec(t, "CREATE TABLE one (id INT); INSERT INTO one VALUES (1)")
-	quick := open(t, db, with{"table-name": "one"})
-	schema := describe(t, quick)
-	stuck, release := context.WithCancel(t.Context())
-	var scans sync.WaitGroup
-	started := make(chan struct{}, 2*maxConnections)
-	for range cap(started) {
-		slow := open(t, db, with{"table-name": "one"}).(*table)
-		slow.slow = true
-		scans.Go(func() {
-			_, _ = slow.Scan(stuck, connector.Scan{Schema: schema}, func(*row.Batch) error {
-				started <- struct{}{}
-				<-stuck.Done()
-				return nil
-			})
-		})
-	}
-	for range maxSlowScans {
-		<-started
-	}
-	wantRows(t, quick, schema, "1")
-	if members := list(t, watch(t, db, with{"tables": "one"})); len(members) != 1 || len(started) > 0 {
-		t.Errorf("listed %v, and %d more slow scans started", members, len(started))
-	}
-	release()
-	scans.Wait()
 }

@@ -93,10 +93,10 @@ func TestScansFollowAnAlteredTable(t *testing.T) {
 		db.Exec(t, "ALTER TABLE users ADD added INT FIRST, MODIFY age DECIMAL(5,2)")
 		wantRows(t, d, schema, "1,31")
 		db.Exec(t, "ALTER TABLE users DROP age")
-		_, err := scan(t, d, schema)
+		_, err := scanRows(t, d, schema)
 		wantProblem(t, err, problem.SourceFailed, "no longer has the column `age`")
 		db.Exec(t, "DROP TABLE users")
-		_, err = scan(t, d, schema)
+		_, err = scanRows(t, d, schema)
 		wantProblem(t, err, problem.SourceFailed, "users")
 	})
 }
@@ -157,6 +157,7 @@ func TestASilentServerIsUnreachable(t *testing.T) {
 
 func TestTablesShareABoundedPool(t *testing.T) {
 	t.Parallel()
+	const maxConnections = 8
 	db, factory := testservices.MariaDB(t), Factory(nil)
 	schema := &row.Schema{Columns: []row.Column{number("id")}}
 	var group sync.WaitGroup
@@ -164,7 +165,7 @@ func TestTablesShareABoundedPool(t *testing.T) {
 	for range 3 * maxConnections {
 		d := define(t, factory, db, with{"query": "SELECT CONNECTION_ID() + SLEEP(0.02) AS id"}, *schema)
 		group.Go(func() {
-			rows, err := scan(t, d, schema)
+			rows, err := scanRows(t, d, schema)
 			if err != nil {
 				t.Error(err)
 			}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/dimension/mysql/internal/scan"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/testservices"
 	"github.com/joinery/joinery/row"
@@ -132,10 +133,10 @@ func TestTablesThatPollDifferentlyShareNoCopy(t *testing.T) {
 	t.Parallel()
 	db, seen := testservices.MariaDB(t), identities{}
 	ways := []with{
-		{}, {refreshColumnOption: "a"}, {refreshColumnOption: "b"},
-		{refreshColumnOption: "a", overlapOption: "1 s"}, {refreshColumnOption: "a", reconcileOption: "1 s"},
+		{}, {scan.ColumnOption: "a"}, {scan.ColumnOption: "b"},
+		{scan.ColumnOption: "a", scan.OverlapOption: "1 s"}, {scan.ColumnOption: "a", scan.ReconcileOption: "1 s"},
 	}
-	for _, options := range append(ways, with{refreshColumnOption: "`a`", overlapOption: "60 s"}) {
+	for _, options := range append(ways, with{scan.ColumnOption: "`a`", scan.OverlapOption: "60 s"}) {
 		options["table-name"] = "items"
 		define(t, Factory(seen), db, options, row.Schema{})
 	}

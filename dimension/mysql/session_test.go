@@ -20,11 +20,11 @@ func TestGroupConcatIsNeverCutShort(t *testing.T) {
 
 		// MariaDB cuts the result at max_allowed_packet, and past that any server's REPEAT gives NULL.
 		db.Exec(t, "UPDATE parts SET size = IF(id = 1, 1, 100000000)")
-		_, err := scan(t, d, schema)
+		_, err := scanRows(t, d, schema)
 		wantProblem(t, err, problem.SourceFailed, "max_allowed_packet")
 		if db.Flavor == "mariadb" {
 			db.Exec(t, "UPDATE parts SET size = 6000000")
-			_, err = scan(t, d, schema)
+			_, err = scanRows(t, d, schema)
 			wantProblem(t, err, problem.SourceFailed, "cut by GROUP_CONCAT")
 		}
 		db.Exec(t, "UPDATE parts SET size = 1")

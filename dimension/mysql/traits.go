@@ -6,47 +6,29 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
-	"github.com/joinery/joinery/dimension"
+	"github.com/joinery/joinery/dimension/internal/partial"
+	"github.com/joinery/joinery/dimension/mysql/internal/cdc"
+	"github.com/joinery/joinery/dimension/mysql/internal/scan"
+	"github.com/joinery/joinery/dimension/mysql/internal/table"
 	"github.com/joinery/joinery/internal/jdbc"
 	"github.com/joinery/joinery/row"
 )
 
-// Factory returns the 'jdbc' connector. Its tables share connections, and keep
-// a copy of their rows in cache, which may be nil.
-func Factory(cache dimension.Cache) connector.Factory {
-	return connector.Factory{
-		Declare:        declareJDBC,
-		Open:           func(def connector.Definition) (connector.Table, error) { return openJDBC(def, cache) },
-		AddressOptions: []string{"url"},
-	}
-}
-
-// CDCFactory returns the 'mysql-cdc' connector: the tables of Factory, kept fresh from the binlog. Only those
-// with a PARTIAL cache use cache, which may be nil. A shared copy of a whole table would be older than the log.
-func CDCFactory(cache dimension.Cache) connector.Factory {
-	return connector.Factory{
-		Declare:        declareCDC,
-		Open:           func(def connector.Definition) (connector.Table, error) { return openCDC(def, cache) },
-		AddressOptions: []string{"url", "hostname", "port"},
-	}
-}
-
 // notInRows lists the options that say who reads a table, or how, but not what its rows are.
 var notInRows = slices.Concat(tuningOptions, cdcTuningOptions, []string{
 	"username", "password", propertyPrefix, "lookup.", "sink.", "server-id", "connect.timeout",
-	refreshColumnOption, overlapOption, reconcileOption,
+	scan.ColumnOption, scan.OverlapOption, scan.ReconcileOption,
 })
 
 func declareJDBC(def connector.Definition) connector.Traits {
-	t := &table{metadata: def.Metadata, schedule: def.Options.Schedule()}
-	traits := t.declareReading(def)
-	t.readSource(def.Options, jdbc.ReadOptions(def.Options))
-	if t.name == "" {
+	traits := declareReading(def, def.Options.Schedule())
+	t := table.New(def, jdbc.ReadOptions(def.Options).Database)
+	if t.Name == "" {
 		return traits
 	}
 	traits.Sink, traits.InfersColumns, traits.WritesColumns = true, true, true
 	// The host is no part of the destination: it may change, as in a failover, and still lead to the same rows.
-	traits.Destination = connector.Identity{"table-name": t.from}
+	traits.Destination = connector.Identity{"table-name": t.From}
 	if def.Schema.Keyed() {
 		traits.SinkMode = changelog.Upsert
 	} else {
@@ -57,19 +39,19 @@ func declareJDBC(def connector.Definition) connector.Traits {
 
 // declareCDC asks for a scan every second, which keeps the age true. The table itself times the rescans of 'refresh-interval'.
 func declareCDC(def connector.Definition) connector.Traits {
-	t := &table{schedule: connector.Schedule{Interval: ageInterval, MaxStaleness: def.Options.Schedule().MaxStaleness}}
-	return t.declareReading(def)
+	return declareReading(def, connector.Schedule{Interval: cdc.AgeInterval, MaxStaleness: def.Options.Schedule().MaxStaleness})
 }
 
-func (t *table) declareReading(def connector.Definition) connector.Traits {
+func declareReading(def connector.Definition, schedule connector.Schedule) connector.Traits {
 	traits := connector.Traits{
 		Rows:         rowsIdentity(def.Options),
-		ColumnFilter: def.Options.String(excludeOption, ""),
+		ColumnFilter: def.Options.String(table.ExcludeOption, ""),
 		Zoned:        slices.ContainsFunc(def.Schema.Columns, mayHoldWallClock),
 	}
-	_, traits.Lookup = t.readPolicy(def.Options)
-	if !traits.Lookup {
-		traits.Dimension, traits.Schedule = true, t.schedule
+	if caching := partial.ReadOptions(def.Options, schedule); caching.LookedUp {
+		traits.Lookup = true
+	} else {
+		traits.Dimension, traits.Schedule = true, caching.Schedule
 	}
 	return traits
 }

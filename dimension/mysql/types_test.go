@@ -121,7 +121,7 @@ func TestDeclaredTypesConvertExactlyOrFail(t *testing.T) {
 				d := open(t, db, with{"query": "SELECT " + c.expression + " AS Amount"}, row.Column{Name: "amount", Type: c.declared})
 				schema := describe(t, d)
 				if quoted, fails := strings.CutPrefix(c.want, "!"); fails {
-					_, err := scan(t, d, schema)
+					_, err := scanRows(t, d, schema)
 					wantProblem(t, err, problem.SourceFailed, "`amount`", quoted)
 				} else {
 					wantRows(t, d, schema, c.want)

@@ -10,7 +10,7 @@ import (
 
 func TestLikelyMistakesAreNamed(t *testing.T) {
 	t.Parallel()
-	e := &fedEngine{t: t, db: testservices.MariaDB(t), dir: t.TempDir()}
+	e := &cdcEngine{t: t, db: testservices.MariaDB(t), dir: t.TempDir()}
 	e.change(fedUsers)
 	e.start()
 	t.Cleanup(func() { e.must(e.Close()) })

@@ -22,7 +22,7 @@ func changeInUTC(t *testing.T, db *testservices.Database, statements string) {
 
 func TestATimestampIsReadInTheSessionsZone(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, "CREATE TABLE visits (id INT PRIMARY KEY, at TIMESTAMP(3) NULL, wall DATETIME, KEY (at))", func(e *fedEngine) {
+	eachCDCEngine(t, "CREATE TABLE visits (id INT PRIMARY KEY, at TIMESTAMP(3) NULL, wall DATETIME, KEY (at))", func(e *cdcEngine) {
 		// Berlin's clocks showed 02:30 twice on 27 October, and never on 31 March.
 		changeInUTC(e.t, e.db, `INSERT INTO visits (id, at) VALUES (1, '2024-01-31 23:00:00'), (2, '2024-10-27 00:30:00.5'),
 			(3, '2024-10-27 01:30:00.5'), (4, '2024-03-31 01:30:00'), (5, NULL); UPDATE visits SET wall = '2024-01-01' WHERE id = 1`)
@@ -56,7 +56,7 @@ func TestATimestampIsReadInTheSessionsZone(t *testing.T) {
 
 func TestCDCReadsAKeyInTheSessionsZone(t *testing.T) {
 	t.Parallel()
-	eachFedEngine(t, "CREATE TABLE ticks (at TIMESTAMP PRIMARY KEY DEFAULT '2000-01-01', n INT)", func(e *fedEngine) {
+	eachCDCEngine(t, "CREATE TABLE ticks (at TIMESTAMP PRIMARY KEY DEFAULT '2000-01-01', n INT)", func(e *cdcEngine) {
 		changeInUTC(e.t, e.db, "INSERT INTO ticks VALUES ('2024-07-01 10:00:00', 1)")
 		e.sql(inBerlin + "CREATE TABLE ticks (`at` TIMESTAMP(0), n INT) WITH (" + e.options() + ", 'table-name' = 'ticks')")
 		e.awaitCurrent()
@@ -67,7 +67,7 @@ func TestCDCReadsAKeyInTheSessionsZone(t *testing.T) {
 
 func TestAScriptsNewZoneReachesEveryTypeThatDependsOnIt(t *testing.T) {
 	t.Parallel()
-	e := newFedEngine(t, testservices.MariaDB(t), "CREATE TABLE visits (at TIMESTAMP NULL)")
+	e := newCDCEngine(t, testservices.MariaDB(t), "CREATE TABLE visits (at TIMESTAMP NULL)")
 	changeInUTC(t, e.db, "INSERT INTO visits VALUES ('2024-01-31 23:00:00')")
 	var tables string
 	for name, declared := range map[string]string{"clock": "TIMESTAMP(0)", "spelled": "STRING"} {
@@ -107,21 +107,21 @@ func TestCopiesAreSharedOnlyInOneZoneAndSession(t *testing.T) {
 		variables string
 	}{{nil, ""}, {time.FixedZone("+01:00", 3600), ""}, {time.FixedZone("+02:00", 7200), ""}, {nil, "@tenant=1\n"}} {
 		def := connector.Definition{Options: connector.NewOptions(with{"table-name": "shop.t"}), Zone: c.zone}
-		table, id, err := newTable(def, jdbc.Endpoint{Address: "127.0.0.1:3306", Variables: c.variables})
+		r, err := openReader(def, jdbc.Endpoint{Address: "127.0.0.1:3306", Variables: c.variables})
 		if err != nil {
 			t.Fatal(err)
 		}
-		_ = table.Close()
-		if seen[id.Definition] {
-			t.Errorf("%v shares a copy as %s", c, id.Definition)
+		_ = r.client.Close()
+		if seen[r.id.Definition] {
+			t.Errorf("%v shares a copy as %s", c, r.id.Definition)
 		}
-		seen[id.Definition] = true
+		seen[r.id.Definition] = true
 	}
 }
 
 func TestAKeyThatRepeatsInAutumnNamesTheClockChange(t *testing.T) {
 	t.Parallel()
-	e := newFedEngine(t, testservices.MariaDB(t), "CREATE TABLE ticks (at TIMESTAMP PRIMARY KEY DEFAULT '2000-01-01')")
+	e := newCDCEngine(t, testservices.MariaDB(t), "CREATE TABLE ticks (at TIMESTAMP PRIMARY KEY DEFAULT '2000-01-01')")
 	changeInUTC(t, e.db, "INSERT INTO ticks VALUES ('2024-10-27 00:30:00'), ('2024-10-27 01:30:00')")
 	for _, declared := range []string{"TIMESTAMP(0)", "STRING"} {
 		e.wantRefusal(inBerlin+"CREATE TABLE ticks (`at` "+declared+" PRIMARY KEY) WITH ('connector' = 'jdbc', "+e.db.Options()+", 'table-name' = 'ticks')",

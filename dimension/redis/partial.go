@@ -17,7 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/joinery/joinery/dimension"
-	"github.com/joinery/joinery/dimension/partial"
+	"github.com/joinery/joinery/dimension/internal/partial"
 	"github.com/joinery/joinery/row"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/dimension"
-	"github.com/joinery/joinery/dimension/partial"
+	"github.com/joinery/joinery/dimension/internal/partial"
 )
 
 // WithNotes returns the cache for a server that has a folder of its own, where it notes each invalidation that Redis

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/dimension"
-	"github.com/joinery/joinery/dimension/partial"
+	"github.com/joinery/joinery/dimension/internal/partial"
 	"github.com/joinery/joinery/internal/testservices"
 )
 

@@ -1,0 +1,399 @@
+package cdc
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/joinery/joinery/dimension/mysql/internal/binlog"
+	"github.com/joinery/joinery/dimension/mysql/internal/mysqlconn"
+	"github.com/joinery/joinery/dimension/mysql/internal/table"
+	"github.com/joinery/joinery/row"
+)
+
+// Past either limit, a table's keys are dropped and it counts as changed throughout.
+const (
+	maxPendingKeys = 50_000
+	maxLoggedKey   = 1024
+)
+
+// fingerprint sums up the columns of a row that can be read from the log.
+type fingerprint uint64
+
+const (
+	unknownRow fingerprint = iota
+	noRow
+)
+
+// pendingKey is the last transaction's change to one key.
+type pendingKey struct {
+	layout        *logLayout
+	before, after fingerprint
+	start         binlog.Position
+	seen          time.Time
+	// due and attempts are guarded by the tracker's lock.
+	due      time.Time
+	attempts int
+	// invisible says that its row was last read as it was before the change. No age may be claimed without reading it again.
+	invisible atomic.Bool
+}
+
+// tracker is the binlog.Handler that collects the keys which committed transactions have touched.
+type tracker struct {
+	client *mysqlconn.Client
+	table  *table.Source
+	// forCache says that its keys are dropped from a cache, and not read into a copy.
+	forCache bool
+	schema   *row.Schema
+	wake     chan<- struct{}
+	stream   *binlog.Stream
+	// ancestry is read with the layouts, and is kept when those are discarded.
+	ancestry atomic.Pointer[ancestry]
+
+	mu      sync.Mutex
+	key     []int // the columns of a key; none if every change is a loss
+	layouts map[tableName]*logLayout
+	// shardDatabases are read with the layouts, and are kept when those are discarded.
+	shardDatabases []string
+	// alterations counts the statements that may have made the layouts wrong.
+	alterations int
+	pending     map[string]*pendingKey
+	loss        loss
+	alarm       *time.Timer
+
+	// These are of the open transaction.
+	staged     map[string]*pendingKey
+	stagedLoss bool
+
+	values  []row.Value
+	encoded []byte
+}
+
+// loss is the latest change whose keys are not known. Its time is zero once everything has been read again.
+type loss struct {
+	at    time.Time
+	count int
+}
+
+func newTracker(client *mysqlconn.Client, t *table.Source, schema *row.Schema, key []int, stream *binlog.Stream, wake chan<- struct{}) *tracker {
+	k := &tracker{
+		client: client, table: t, schema: schema, key: key, stream: stream, wake: wake,
+		values: make([]row.Value, len(schema.Columns)), pending: map[string]*pendingKey{}, staged: map[string]*pendingKey{},
+	}
+	k.ancestry.Store(newAncestry())
+	k.alarm = time.AfterFunc(0, k.signal)
+	return k
+}
+
+func (k *tracker) signal() {
+	select {
+	case k.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (k *tracker) Wants(database, name string) bool {
+	return k.isOwn(database, name) || k.ancestry.Load().watches(database, name)
+}
+
+// isOwn ignores letter case, as the server may.
+func (k *tracker) isOwn(database, name string) bool {
+	t := k.table
+	return t.Matches(database, name) || strings.EqualFold(database, t.Database) && strings.EqualFold(name, t.Name)
+}
+
+func (k *tracker) Rows(rows *binlog.Rows) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.stagedLoss = k.stagedLoss || k.ancestry.Load().cascades(rows, k.isOwn)
+	if !k.isOwn(rows.Database, rows.Table) {
+		return
+	}
+	layout := k.layouts[tableName{rows.Database, rows.Table}]
+	if !k.table.MayBeSharded() {
+		layout = k.layouts[tableName{k.table.Database, k.table.Name}]
+	}
+	places := layout.ordinals(rows)
+	k.stagedLoss = k.stagedLoss || places == nil || len(k.key) == 0
+	for i := 0; i < len(rows.Changes) && !k.stagedLoss; i++ {
+		k.stagedLoss = !k.stage(layout, places, rows.Changes[i]) || len(k.staged)+len(k.pending) > maxPendingKeys
+	}
+}
+
+// stage reports whether the change's keys could be read.
+func (k *tracker) stage(layout *logLayout, places []int, change binlog.Change) bool {
+	oldKey, before, oldRead := k.readImage(layout, places, change.Before)
+	newKey, after, newRead := k.readImage(layout, places, change.After)
+	if !oldRead || !newRead {
+		return false
+	}
+	gone := noRow
+	if layout.versioned {
+		// An image may be of a past version, and a delete is an update of a hidden column. So only the keys tell anything.
+		before, after, gone = unknownRow, unknownRow, unknownRow
+	}
+	if before == after && before != unknownRow && len(layout.readable) == len(layout.columns) {
+		return true // only columns that are not read have changed
+	}
+	note := func(key string, before, after fingerprint) {
+		if earlier := k.staged[key]; earlier != nil {
+			before = earlier.before
+		}
+		k.staged[key] = &pendingKey{layout: layout, before: before, after: after}
+	}
+	if change.Before != nil {
+		note(oldKey, before, gone)
+	}
+	if change.After != nil {
+		note(newKey, noRow, after)
+	}
+	return true
+}
+
+func (k *tracker) readImage(layout *logLayout, places []int, image []any) (key string, sum fingerprint, read bool) {
+	if image == nil {
+		return "", noRow, true
+	}
+	if layout.read(k.values, image, places, layout.readable) && k.keyIsReadable(layout) {
+		sum, k.encoded = layout.fingerprint(k.encoded, k.values)
+	} else if !layout.read(k.values, image, places, k.key) {
+		return "", unknownRow, false
+	}
+	k.encoded = row.AppendKey(k.encoded[:0], k.values, k.key)
+	// No row can be fetched by a NULL, and none is cached under one.
+	hasNull := slices.ContainsFunc(k.key, func(i int) bool { return k.values[i].IsNull() })
+	return string(k.encoded), sum, len(k.encoded) <= maxLoggedKey && (!hasNull || k.forCache)
+}
+
+func (k *tracker) keyIsReadable(layout *logLayout) bool {
+	return !slices.ContainsFunc(k.key, func(i int) bool { return !layout.columns[i].readable })
+}
+
+func (l *logLayout) fingerprint(scratch []byte, values []row.Value) (fingerprint, []byte) {
+	scratch = row.AppendKey(scratch[:0], values, l.readable)
+	return max(fingerprint(xxhash.Sum64(scratch)), noRow+1), scratch
+}
+
+func (k *tracker) Statement(statement *binlog.Statement) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch {
+	case k.isNamedIn(statement) || k.ancestry.Load().isNamedIn(statement):
+		k.layouts = nil
+		k.alterations++
+	case !statement.WritesRows():
+		return false
+	}
+	k.stagedLoss = true
+	return true
+}
+
+func (k *tracker) isNamedIn(statement *binlog.Statement) bool {
+	t := k.table
+	if !t.SpansDatabases() && !statement.Reaches(t.Database) {
+		return false
+	}
+	if statement.Names(t.Name) || statement.DropsDatabase() {
+		return true
+	}
+	if t.MayBeSharded() {
+		for word := range statement.Words() {
+			if t.PatternMatches(word) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (k *tracker) Commit(commit binlog.Commit) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	now := time.Now()
+	if k.stagedLoss {
+		k.lose(now)
+	} else {
+		for key, change := range k.staged {
+			change.start, change.seen = commit.Start, now
+			k.pending[key] = change
+		}
+	}
+	k.staged, k.stagedLoss = map[string]*pendingKey{}, false
+	k.signal()
+}
+
+func (k *tracker) Gap() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.layouts = nil
+	k.alterations++
+	k.lose(time.Now())
+	k.signal()
+}
+
+// lose drops the pending keys, since reading everything covers them.
+func (k *tracker) lose(at time.Time) {
+	if at.After(k.loss.at) {
+		k.loss.at = at
+	}
+	k.loss.count++
+	k.pending = map[string]*pendingKey{}
+}
+
+// markAllChanged records that any row may have changed at the given time. It is for a table that has no stored
+// position, or whose changes may be missing from the log.
+func (k *tracker) markAllChanged(at time.Time) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.lose(at)
+}
+
+// rekey changes the columns of a key, and so loses the keys that are known.
+func (k *tracker) rekey(key []int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.key, k.stagedLoss = key, k.stagedLoss || len(k.staged) > 0
+	k.lose(time.Now())
+	k.signal()
+}
+
+// loadLayouts discards what it has read if the table was altered meanwhile. That counts as a loss, so it is called again.
+func (k *tracker) loadLayouts(ctx context.Context) error {
+	k.mu.Lock()
+	alterations := k.alterations
+	k.mu.Unlock()
+	layouts := map[tableName]*logLayout{}
+	var databases []string
+	var ancestors *ancestry
+	err := withShards(ctx, k.client, k.table, func(conn *mysqlconn.Conn, shards []*table.Source) (err error) {
+		for _, shard := range shards {
+			databases = append(databases, shard.Database)
+			if layouts[tableName{shard.Database, shard.Name}], err = readLogLayout(ctx, conn, shard, k.schema); err != nil {
+				return err
+			}
+		}
+		ancestors, err = readAncestry(ctx, conn, shards)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	before := k.ancestry.Swap(ancestors)
+	if !reflect.DeepEqual(before, ancestors) {
+		k.stream.Reroute()
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.shardDatabases = slices.Compact(databases)
+	if alterations == k.alterations {
+		k.layouts = layouts
+	}
+	return nil
+}
+
+// databases lists those that the table and its ancestors are in.
+func (k *tracker) databases() []string {
+	databases := k.ancestry.Load().databases()
+	if !k.table.SpansDatabases() {
+		return append(databases, k.table.Database)
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return append(databases, k.shardDatabases...)
+}
+
+// backlog is what a tracker holds at one moment.
+type backlog struct {
+	loss    loss
+	key     []int
+	due     map[string]*pendingKey
+	layouts []*logLayout
+}
+
+func (b backlog) isLost() bool { return !b.loss.at.IsZero() }
+
+// backlog removes nothing from the tracker; acknowledge does that.
+func (k *tracker) backlog() backlog {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	b, now := backlog{loss: k.loss, key: k.key, due: map[string]*pendingKey{}}, time.Now()
+	for key, change := range k.pending {
+		if !change.due.After(now) || change.invisible.Load() {
+			b.due[key] = change
+		}
+	}
+	if len(b.due) > 0 && !k.forCache {
+		// A snapshot may show for the first time any recent transaction, and must take all of its keys.
+		for key, change := range k.pending {
+			if now.Sub(change.seen) < commitGrace {
+				b.due[key] = change
+			}
+		}
+	}
+	if k.layouts == nil && !b.isLost() {
+		b.loss.at = now // the table is being altered, so no key can be read
+	} else if len(b.due) > 0 {
+		b.layouts = slices.Collect(maps.Values(k.layouts))
+	}
+	return b
+}
+
+// resumePoint returns at, or the start of an earlier transaction with a pending key that is not among done.
+func (k *tracker) resumePoint(at binlog.Position, done map[*pendingKey]bool) binlog.Position {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, change := range k.pending {
+		if !done[change] && change.start.Before(at) {
+			at = change.start
+		}
+	}
+	return at
+}
+
+// acknowledge removes the keys that are done, and puts off the others by the next of the pauses, while there is one.
+func (k *tracker) acknowledge(handled map[string]*pendingKey, done map[*pendingKey]bool, pauses []time.Duration) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	now := time.Now()
+	for key, change := range handled {
+		switch {
+		case k.pending[key] != change:
+		case done[change]:
+			delete(k.pending, key)
+		case change.due.After(now): // it was read early
+		case change.attempts == len(pauses):
+			delete(k.pending, key)
+		default:
+			change.due = now.Add(pauses[change.attempts])
+			change.attempts++
+		}
+	}
+	if len(k.pending) == 0 {
+		k.pending = map[string]*pendingKey{} // a map never shrinks
+		return
+	}
+	next := now.Add(pauses[len(pauses)-1])
+	for _, change := range k.pending {
+		if change.due.Before(next) {
+			next = change.due
+		}
+	}
+	k.alarm.Reset(max(next.Sub(now), 0))
+}
+
+// clearLoss records that everything has been read since a loss, unless there has been another.
+func (k *tracker) clearLoss(l loss) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.loss.count == l.count {
+		k.loss.at = time.Time{}
+	}
+	k.signal()
+}

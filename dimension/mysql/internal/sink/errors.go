@@ -1,0 +1,74 @@
+package sink
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/dimension/mysql/internal/mysqlconn"
+)
+
+// errorNumber returns the server's number for an error, or 0 if it is not the server's.
+func errorNumber(err error) uint16 { return mysqlconn.ServerError(err).Number }
+
+// isDenied reports whether a statement failed for lack of a grant, or because the server has no such feature.
+func isDenied(err error) bool {
+	const syntaxOrAccess, unsupported = "42", "0A"
+	if answer, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		class := string(answer.SQLState[:2])
+		return class == syntaxOrAccess || class == unsupported
+	}
+	return errors.Is(err, errXAOnReplica)
+}
+
+// An unfitError says that the table, or the account, would leave the sink's rows wrong.
+type unfitError struct{ error }
+
+func unfit(format string, args ...any) error { return unfitError{fmt.Errorf(format, args...)} }
+
+func isUnfit(err error) bool {
+	_, ok := errors.AsType[unfitError](err)
+	return ok
+}
+
+// An unwritableError is a row that no statement can carry.
+type unwritableError string
+
+func (e unwritableError) Error() string { return string(e) }
+
+// rowErrors are the server's numbers for faults in a row that their SQLSTATE does not class as such.
+var rowErrors = []uint16{
+	1118,       // the row is too large
+	1265,       // data truncated, as by an ENUM
+	1267, 1270, // a key that the column's character set lacks
+	1300, 1366, // text that it lacks, or that is not a number
+	1364,       // no value for a column that has no default
+	1526,       // no partition for the value
+	1644,       // a trigger's SIGNAL
+	3819,       // a CHECK constraint
+	3854, 3988, // MySQL's forms of 1267
+}
+
+// blamesRow reports whether a write failed because of its values, so that trying it again cannot help.
+func blamesRow(err error) bool {
+	if answer, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		const dataException, constraintViolation = "22", "23"
+		class := string(answer.SQLState[:2])
+		return class == dataException || class == constraintViolation || slices.Contains(rowErrors, answer.Number)
+	}
+	_, unwritable := errors.AsType[unwritableError](err)
+	return unwritable
+}
+
+// A rejection is connector.ErrRejected in the server's words.
+type rejection struct{ error }
+
+func (rejection) Is(target error) bool { return target == connector.ErrRejected }
+
+// An emptied is connector.ErrEmptied in the sink's own words.
+type emptied struct{ error }
+
+func (emptied) Is(target error) bool { return target == connector.ErrEmptied }
