@@ -129,7 +129,9 @@ func (p *expiringPipeline) fold(sink string) []string {
 		text := record[len("+I "):]
 		if record[0] == '+' {
 			f.held[text]++
-		} else if f.held[text]--; f.held[text] < 0 {
+		} else if f.held[text] > 0 {
+			f.held[text]--
+		} else {
 			p.h.t.Fatalf("%s was sent %s, which it does not hold", sink, record)
 		}
 	}

@@ -288,7 +288,9 @@ func (f *follower) take(reader Reader, part *changelog.Part, signs map[string]bo
 		signs[text], f.seen = c.Op.Retracts(), append(f.seen, c.Op.String()+" "+text)
 		if !c.Op.Retracts() {
 			f.held[text]++
-		} else if f.held[text]--; f.held[text] < 0 || appendOnly {
+		} else if f.held[text] > 0 && !appendOnly {
+			f.held[text]--
+		} else {
 			return fmt.Errorf("%s %s, which is not held or is append-only", c.Op, text)
 		}
 		if c.Op == changelog.UpdateBefore {

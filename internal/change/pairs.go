@@ -35,9 +35,12 @@ func (p *Pairer) AddBatch(b *row.Batch) {
 			p.holding, p.held, p.heldKey = true, row.AppendRow(p.held[:0], values), row.AppendKey(p.heldKey[:0], values, p.key)
 		} else if next := b.Row(i + 1); b.Weights[i+1] < 0 || !p.sameKey(values, next) {
 			p.out.Add(changelog.Delete, values)
-		} else if i++; !sameRow(values, next) {
-			p.out.Add(changelog.UpdateBefore, values)
-			p.out.Add(changelog.UpdateAfter, next)
+		} else {
+			i++
+			if !sameRow(values, next) {
+				p.out.Add(changelog.UpdateBefore, values)
+				p.out.Add(changelog.UpdateAfter, next)
+			}
 		}
 	}
 }

@@ -12,7 +12,8 @@ func TestBackoffDoublesUpToItsLimitAndResets(t *testing.T) {
 	b := Backoff{First: 2, Max: 10}
 	got := []time.Duration{b.Next(), b.Next(), b.Next(), b.Next(), b.Next()}
 	b.Reset()
-	if got = append(got, b.Next()); !slices.Equal(got, []time.Duration{2, 4, 8, 10, 10, 2}) {
+	got = append(got, b.Next())
+	if !slices.Equal(got, []time.Duration{2, 4, 8, 10, 10, 2}) {
 		t.Errorf("the pauses are %v", got)
 	}
 }

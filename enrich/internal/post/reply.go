@@ -26,14 +26,14 @@ func (w *Write) collectLate() {
 func (w *Write) CollectReturned(seq uint64, copies bool) {
 	if c, index := w.ChangesOf(w.Returned.ID), 0; c != nil {
 		c.Set.Blocks(func(b change.Block, _ int64, _ bool) bool {
-			w.Outcome.Truncated = len(w.Flow.ReturnedChanges.Changes) >= max(minReturned, 2*w.Events.Len())
+			w.Outcome.Truncated = len(w.ReturnedChanges.Changes) >= max(minReturned, 2*w.Events.Len())
 			if w.Outcome.Truncated {
 				return false
 			}
 			if copies {
 				b = slices.Clone(b)
 			}
-			index = w.Flow.ReturnedChanges.Decode(b, seq, index)
+			index = w.ReturnedChanges.Decode(b, seq, index)
 			return true
 		})
 	}
@@ -46,7 +46,7 @@ func (w *Write) render() []byte {
 	}
 	if w.Returned != nil {
 		reader := w.Returned.Output
-		w.Outcome.Schema, w.Outcome.Changes = reader.Schema, w.Flow.ReturnedChanges.Changes
+		w.Outcome.Schema, w.Outcome.Changes = reader.Schema, w.ReturnedChanges.Changes
 		reader.Present(&w.Context, w.Outcome.Changes)
 	}
 	w.reply = w.Reply(&w.Outcome)

@@ -91,7 +91,7 @@ func (w *Write) tryCommit(ctx context.Context) (Confirm, error) {
 	}
 	w.Outcome.Accepted = w.Events.Len()
 	if w.Returned != nil {
-		w.Flow.ReturnedChanges.Reset(len(w.Returned.Stored.Columns))
+		w.ReturnedChanges.Reset(len(w.Returned.Stored.Columns))
 	}
 	// Only the commit can tell which events are repeats, or see each one's effect on the next. Such a write is
 	// prepared just for the answers to its remote lookups.

@@ -27,13 +27,13 @@ func (s *Session) insert(stmt *sql.Insert, result *Result) error {
 	if target.Kind != catalog.Sink {
 		return stmt.Table.Errorf(problem.Unsupported, "INSERT INTO … SELECT needs a sink, and %s is an 'http' table; use CREATE VIEW to name a query", target.Name)
 	}
-	if s.inserted[target.Name] && target.Query != nil { // a DROP may have taken that one away
+	if drops, has := s.inserted[target.Name]; has && !slices.Contains(s.Draft.Dropped[drops:], target.Name) {
 		return stmt.Table.Errorf(problem.Unsupported, "a sink takes one INSERT, and %s has one above; put both in one STATEMENT SET, or combine them with UNION ALL", target.Name)
 	}
 	if stmt, err = s.united(stmt, target); err != nil {
 		return err
 	}
-	s.inserted[target.Name] = true
+	s.inserted[target.Name] = len(s.Draft.Dropped)
 	return s.defineInsert(stmt, target)
 }
 

@@ -16,7 +16,7 @@ import (
 
 // connectInRole gives a table its link: a source's if it is being consumed, or if its options suit no sink.
 func (s *Session) connectInRole(c tableChange) (err error) {
-	written := c.insertFollows || s.parsedScript.insertsLater(c.Name)
+	written := c.insertFollows || s.insertsLater(c.Name)
 	c.Consumed = !written && (c.Consumed || (c.previous != nil && c.previous.Consumed) || s.Executor.Policy.Consumes(c.Name))
 	c.Link, c.result.Warnings, err = s.Executor.Links.Connect(&c.Definition)
 	bad, isOption := errors.AsType[*connector.OptionError](err)
@@ -43,7 +43,7 @@ func (s *Session) connectInRole(c tableChange) (err error) {
 func (s *Session) startConsuming(name sql.ObjectName, sink *catalog.Relation) (*catalog.Relation, error) {
 	getsValues := s.Draft.DefersRowsFor(func(target *catalog.Relation) bool { return target.Name == sink.Name })
 	switch {
-	case sink.Query != nil || getsValues || s.parsedScript.insertsLater(sink.Name):
+	case sink.Query != nil || getsValues || s.insertsLater(sink.Name):
 		return nil, name.Errorf(problem.Unsupported, "%s cannot be read while an INSERT writes to it%s", sink.Name, sink.Link.SecondTableHint())
 	case s.db.HasUndelivered(sink):
 		return nil, name.Errorf(problem.Unsupported, "%s cannot be read until it has delivered what was written to it%s", sink.Name, sink.Link.SecondTableHint())

@@ -30,7 +30,7 @@ type Session struct {
 	missing   string         // the name that last failed to resolve
 
 	created  map[string]bool // the names that this script has defined
-	inserted map[string]bool // the sinks that it has given an INSERT
+	inserted map[string]int  // for each sink that it has given an INSERT, how many DROPs came before that
 	planning map[string]bool // the queries being planned, against cycles
 }
 
@@ -46,12 +46,12 @@ func (x *Executor) newSession(script Script) *Session {
 
 // begin starts the session's draft, which the caller must end.
 func (s *Session) begin(ctx context.Context) {
-	s.created, s.inserted, s.planning = map[string]bool{}, map[string]bool{}, map[string]bool{}
+	s.created, s.inserted, s.planning = map[string]bool{}, map[string]int{}, map[string]bool{}
 	s.Draft = build.Begin(ctx, s.db, s.Executor.Links, func(tx *commit.ReadTx) {
 		s.databases.load(tx)
 		s.loadApplied(tx)
 	})
-	s.Draft.InsertsLater = s.parsedScript.insertsLater
+	s.Draft.InsertsLater = s.insertsLater
 }
 
 func (s *Session) exec(ctx context.Context) error {

@@ -78,7 +78,7 @@ func (s *Session) defineCreated(stmt *sql.CreateTable, c tableChange) error {
 
 // defineTable connects a table, decides its role, and puts it in the next catalog.
 func (s *Session) defineTable(c tableChange) (err error) {
-	if err = checkLocalPath(&c.Relation.Definition); err == nil {
+	if err = checkLocalPath(&c.Definition); err == nil {
 		err = s.connectInRole(c)
 	}
 	if err != nil {
@@ -92,7 +92,7 @@ func (s *Session) defineTable(c tableChange) (err error) {
 	}
 	roles, wasSink := &c.Link.Traits, c.previous != nil && c.previous.Kind == catalog.Sink
 	readable := roles.Dimension || roles.Lookup || roles.Source
-	isSink := roles.Sink && (!readable || wasSink || s.parsedScript.insertsLater(c.Name))
+	isSink := roles.Sink && (!readable || wasSink || s.insertsLater(c.Name))
 	switch {
 	case isSink && (c.Monitor == "" || c.insertFollows || wasSink):
 		err = s.defineSink(c)
@@ -161,7 +161,7 @@ func (s *Session) setSchema(c tableChange, schema row.Schema) error {
 			return err
 		}
 	}
-	return c.Relation.BindColumns(s.Executor.Functions, c.watermark)
+	return c.BindColumns(s.Executor.Functions, c.watermark)
 }
 
 // inherit gives a table the identity and the rows of the one that it redefines.
