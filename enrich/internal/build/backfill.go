@@ -3,7 +3,6 @@ package build
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -68,7 +67,7 @@ func (d *Draft) backfill(q *catalog.Relation, emit operator.Emit, stop func() bo
 		if i == indexed {
 			first()
 		}
-		input := q.Inputs[slices.IndexFunc(q.Inputs, func(r *catalog.Relation) bool { return r.ID == id })]
+		input := q.InputByID(id)
 		if err := d.replayInput(q, input, now, step, stop); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/joinery/joinery/changelog"
@@ -55,39 +56,53 @@ func (d *Draft) catchUp(to uint64) (size int, err error) {
 		}
 	}
 	for _, input := range append(tables, others...) {
-		read, err := d.follow(input, to)
-		size += read
-		if err != nil {
+		if err := d.follow(d.loggedChanges(input, to, &size)); err != nil {
 			return size, err
 		}
 	}
-	read, err := d.followInOrder(timed, to)
-	if err != nil {
+	var merged []replay
+	for _, table := range timed {
+		merged = append(merged, d.withProgress(table, d.seq, to, d.loggedChanges(table, to, &size)))
+	}
+	if err := d.follow(merged...); err != nil {
 		return size, err
 	}
 	d.seq = to
-	return size + read, d.Refusal
+	return size, d.Refusal
 }
 
-func (d *Draft) follow(input *catalog.Relation, to uint64) (size int, err error) {
-	cursor, flow := d.db.Journal.Read(input.ID, d.seq), d.flow
-	defer cursor.Close()
-	batch := flow.Batch(len(input.Stored.Columns))
-	defer flow.Release(batch)
-	for d.Context.Err() == nil {
-		record, ok, err := cursor.Next()
-		if !ok || record.Seq > to {
-			return size, err
+// follow takes the builds through some replays, merged in commit order.
+func (d *Draft) follow(replays ...replay) error {
+	err := inCommitOrder(replays, func(past replayed) bool {
+		d.flow.At(past.time)
+		d.flow.Feed(past.table, past.rows)
+		d.flow.Progress = past.progress
+		d.advance()
+		d.flow.Progress = nil
+		return d.Context.Err() == nil
+	})
+	return cmp.Or(err, d.Context.Err())
+}
+
+// loggedChanges replays what a table has committed since the builds last looked, and adds its bytes to size.
+func (d *Draft) loggedChanges(table *catalog.Relation, to uint64, size *int) replay {
+	return func(visit func(replayed) bool) error {
+		cursor := d.db.Journal.Read(table.ID, d.seq)
+		defer cursor.Close()
+		batch := &row.Batch{Width: len(table.Stored.Columns)}
+		for more := true; more; {
+			record, ok, err := cursor.Next()
+			if !ok || record.Seq > to {
+				return err
+			}
+			if err := d.checkNotAwaiting(table); err != nil {
+				return err
+			}
+			*size += len(record.Payload)
+			commit.EmitBlock(record.Payload, batch, func(rows *row.Batch) {
+				more = more && visit(replayed{table: table, seq: record.Seq, time: record.Time, rows: rows})
+			})
 		}
-		if err := d.checkNotAwaiting(input); err != nil {
-			return size, err
-		}
-		size += len(record.Payload)
-		flow.At(record.Time)
-		commit.EmitBlock(record.Payload, batch, func(rows *row.Batch) {
-			flow.Feed(input, rows)
-			d.advance()
-		})
+		return nil
 	}
-	return size, d.Context.Err()
 }

@@ -66,12 +66,12 @@ type pending struct {
 	dedupKeys map[string]bool
 	// Links lists those that the draft has opened. Any that is not started is closed at the end.
 	Links []*catalog.Link
-	// onEnd are told at the end whether the draft was published.
+	// onEnd lists functions that are told, at the end, whether the draft was published.
 	onEnd       []func(committed bool)
 	AfterCommit []func(context.Context)
 }
 
-// Begin starts a draft from the published state, and lets also read more of that. The caller must End the draft.
+// Begin starts a draft from the published state, and calls also in the same ReadTx. The caller must End the draft.
 func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, also func(*commit.ReadTx)) *Draft {
 	d := &Draft{db: db, opener: opener, Context: ctx, group: db.NewGroup(), flow: db.NewFlow()}
 	d.views = store.Snapshot{}
@@ -80,7 +80,7 @@ func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, also func(*c
 		for _, r := range d.Base.Ordered {
 			tx.Snapshot(d.views, r)
 		}
-		d.cursors, d.unpin = tx.View(catalog.CursorsMap), db.Pin(tx.Seq())
+		d.cursors, d.unpin = tx.View(catalog.CursorsMap), tx.Pin()
 		also(tx)
 	})
 	db.Journal.Await(d.pinned)
@@ -98,8 +98,8 @@ func (d *Draft) End() {
 	for _, b := range d.builds {
 		b.discard()
 	}
-	for _, settle := range d.onEnd {
-		settle(d.Published)
+	for _, tell := range d.onEnd {
+		tell(d.Published)
 	}
 	for _, l := range d.Links {
 		if !l.Started {
@@ -136,7 +136,7 @@ func (d *Draft) buildOf(r *catalog.Relation) *build {
 	return nil
 }
 
-// add adds a relation to the next catalog, in the place of any with its name.
+// add puts a relation in the next catalog, in the place of any with its name.
 func (d *Draft) add(r *catalog.Relation, b *build) error {
 	previous := d.Relations[r.Name]
 	if previous == nil && len(d.Relations) >= catalog.MaxRelations {
@@ -167,11 +167,11 @@ func (d *Draft) abandon(r *catalog.Relation) {
 // Attempt undoes what a failed step did to the next catalog, so that others can go on.
 func (d *Draft) Attempt(step func() error) error {
 	relations, builds := maps.Clone(d.Relations), slices.Clone(d.builds)
-	dropped, afterCommit, settles := len(d.Dropped), len(d.AfterCommit), len(d.onEnd)
+	dropped, afterCommit, onEnd := len(d.Dropped), len(d.AfterCommit), len(d.onEnd)
 	err := step()
 	if err != nil {
-		for _, settle := range d.onEnd[settles:] {
-			settle(false)
+		for _, tell := range d.onEnd[onEnd:] {
+			tell(false)
 		}
 		for _, b := range d.builds {
 			if !slices.Contains(builds, b) {
@@ -179,7 +179,7 @@ func (d *Draft) Attempt(step func() error) error {
 			}
 		}
 		d.Relations, d.builds, d.Refusal = relations, builds, nil
-		d.Dropped, d.AfterCommit, d.onEnd = d.Dropped[:dropped], d.AfterCommit[:afterCommit], d.onEnd[:settles]
+		d.Dropped, d.AfterCommit, d.onEnd = d.Dropped[:dropped], d.AfterCommit[:afterCommit], d.onEnd[:onEnd]
 	}
 	return err
 }
@@ -207,4 +207,28 @@ func (d *Draft) keepExpired(r *catalog.Relation) {
 func (d *Draft) Put(r, previous *catalog.Relation) error {
 	r.Complete(previous)
 	return d.add(r, nil)
+}
+
+// Remove drops a relation and, if cascade is set, the views and INSERTs that read it.
+func (d *Draft) Remove(r *catalog.Relation, cascade bool) error {
+	readers := d.ReadersOf(r)
+	if len(readers) > 0 && !cascade {
+		return problem.New(problem.BadSQL, "%s is read by %s; drop that first, or add CASCADE", r.Name, catalog.Listed(readers))
+	}
+	for _, name := range append(readers, r.Name) {
+		dropped := d.Relations[name]
+		d.abandon(dropped)
+		d.Dropped = append(d.Dropped, name)
+		if name == r.Name || dropped.Kind != catalog.Sink {
+			delete(d.Relations, name)
+			continue
+		}
+		// A sink loses its INSERT, but still delivers what it was given.
+		idle := *dropped
+		idle.Statement, idle.Query, idle.Program, idle.Inputs = nil, nil, nil, nil
+		d.Reopen(&idle)
+		idle.Complete(nil)
+		d.Relations[name] = &idle
+	}
+	return nil
 }

@@ -46,7 +46,7 @@ func (d *Draft) replayInput(q, input *catalog.Relation, now int64, step func(*ca
 	}
 	var replays []replay
 	for _, id := range q.Program.Reads {
-		r := q.Inputs[slices.IndexFunc(q.Inputs, func(r *catalog.Relation) bool { return r.ID == id })]
+		r := q.InputByID(id)
 		if !isTimed(r) || r.Kind != catalog.Stream {
 			continue
 		}
@@ -95,49 +95,6 @@ func (d *Draft) storedEvents(stream *catalog.Relation) replay {
 		return rd.Read(stream, func(rows *row.Batch) {
 			rd.Stopped = !visit(replayed{table: stream, seq: binary.BigEndian.Uint64(rd.Position), time: rd.Time, rows: rows})
 		})
-	}
-}
-
-// followInOrder takes the builds through what was committed to tables with a watermark, and returns how many bytes that was.
-func (d *Draft) followInOrder(tables []*catalog.Relation, to uint64) (size int, err error) {
-	var replays []replay
-	for _, table := range tables {
-		replays = append(replays, d.withProgress(table, d.seq, to, d.loggedChanges(table, to, &size)))
-	}
-	flow := d.flow
-	err = inCommitOrder(replays, func(past replayed) bool {
-		flow.At(past.time)
-		flow.Changed, flow.Progress = append(flow.Changed, commit.Changes{Relation: past.table, Batch: past.rows}), past.progress
-		d.advance()
-		flow.Progress = nil
-		return d.Context.Err() == nil
-	})
-	if err == nil {
-		err = d.Context.Err()
-	}
-	return size, err
-}
-
-// loggedChanges replays what a table has committed since the builds last looked, and adds its bytes to size.
-func (d *Draft) loggedChanges(table *catalog.Relation, to uint64, size *int) replay {
-	return func(visit func(replayed) bool) error {
-		cursor := d.db.Journal.Read(table.ID, d.seq)
-		defer cursor.Close()
-		batch := &row.Batch{Width: len(table.Stored.Columns)}
-		for more := true; more; {
-			record, ok, err := cursor.Next()
-			if !ok || record.Seq > to {
-				return err
-			}
-			if err := d.checkNotAwaiting(table); err != nil {
-				return err
-			}
-			*size += len(record.Payload)
-			commit.EmitBlock(record.Payload, batch, func(rows *row.Batch) {
-				more = more && visit(replayed{table: table, seq: record.Seq, time: record.Time, rows: rows})
-			})
-		}
-		return nil
 	}
 }
 

@@ -23,6 +23,7 @@ func (r *Relation) CatchesUp() bool {
 // IsUnopened reports whether a table's source is a stand-in for one that could not be opened.
 func (r *Relation) IsUnopened() bool { return r.Link.Source != nil && r.Link.Failure.Load() != nil }
 
+// IsBehind reports whether a table's source has a backlog that its present link has yet to read.
 func (r *Relation) IsBehind() bool  { return r.CatchesUp() && r.Runtime.loadedBy.Load() != r.Link }
 func (r *Relation) IsLoading() bool { return r.Rows != nil && r.IsBehind() }
 

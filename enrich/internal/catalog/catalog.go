@@ -37,6 +37,7 @@ type Route struct {
 	Waits bool
 }
 
+// New orders some relations, and works out the routes between them.
 func New(relations map[string]*Relation) *Catalog {
 	c := &Catalog{ByName: relations, ByID: map[uint64]*Relation{}, Routes: map[uint64]*Route{}}
 	for _, name := range slices.Sorted(maps.Keys(relations)) {
@@ -137,6 +138,7 @@ func (c *Catalog) Named(name string) (found *Relation) {
 	return found
 }
 
+// HasChannel reports whether a relation, or an earlier definition of a sink, uses a channel of the log.
 func (c *Catalog) HasChannel(id uint64) bool {
 	return c.ByID[id] != nil || slices.ContainsFunc(c.Ordered, func(r *Relation) bool {
 		return len(r.Earlier) > 0 && slices.Contains(r.Channels(), id)

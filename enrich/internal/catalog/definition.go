@@ -61,6 +61,7 @@ func (def *Definition) AsWritten() Definition {
 	}
 }
 
+// ColumnDefinition is a stored or computed column, as it was written.
 type ColumnDefinition struct {
 	Name string `json:"name"`
 	// Expr is empty for a stored column.
@@ -78,6 +79,7 @@ type WatermarkDefinition struct {
 	Expr   string `json:"expr"`
 }
 
+// QueryDefinition is a view's query or a sink's INSERT, with the settings that held for it.
 type QueryDefinition struct {
 	SQL string `json:"sql"`
 	// Names is the column list of the statement.

@@ -26,7 +26,7 @@ type Link struct {
 	Secrets   secret.Set
 	Logger    *slog.Logger
 
-	// Failure is why a stand-in cannot be used, and outdated says that this is because a variable has changed.
+	// Failure is why a stand-in cannot be used, and Outdated says that this is because a variable has changed.
 	Failure  atomic.Pointer[error]
 	Outdated bool
 	// Redefined says that a statement made the link, and not a start.
@@ -35,10 +35,10 @@ type Link struct {
 	// Finder gives the way for queries to look rows up by some columns of a Remote table.
 	Finder func(table *Relation, columns []int) (operator.Finder, error)
 
-	// Exhausted says that a bounded Source has ended, and prepared that a Rewriter has no first write to make.
+	// Exhausted says that a bounded Source has ended, and Prepared that a Rewriter has no first write to make.
 	Exhausted, Prepared atomic.Bool
 
-	// Stuck says that a sink has met a change which it can never take, and skip tells it to pass over that change.
+	// Stuck says that a sink has met a change which it can never take, and Skip tells it to pass over that change.
 	Stuck atomic.Bool
 	Skip  chan chan<- Skipped
 
@@ -98,6 +98,7 @@ func (l *Link) SecondTableHint() string {
 	return "; define a second table with the same options, and read one and write to the other"
 }
 
+// SameRows reports whether two definitions of a table read the same rows.
 func SameRows(a, b *Relation) bool { return a.Link.Traits.RowsKey == b.Link.Traits.RowsKey }
 
 // SameDestination reports whether two definitions of a sink write to the same place.

@@ -67,16 +67,21 @@ func (r *Relation) Maps() []*store.Map {
 
 // DependsOn reports whether r reads the named relation, directly or not.
 func (r *Relation) DependsOn(name string) bool {
-	seen := map[*Relation]bool{}
-	var reads func(r *Relation) bool
-	reads = func(r *Relation) bool {
-		if seen[r] {
-			return false
+	return slices.ContainsFunc(r.Upstream(), func(input *Relation) bool { return input.Name == name })
+}
+
+// Upstream lists all that r reads, directly or not. A direct input may be listed twice.
+func (r *Relation) Upstream() []*Relation {
+	upstream, seen := slices.Clone(r.Inputs), map[*Relation]bool{}
+	for i := 0; i < len(upstream); i++ {
+		for _, input := range upstream[i].Inputs {
+			if !seen[input] {
+				seen[input] = true
+				upstream = append(upstream, input)
+			}
 		}
-		seen[r] = true
-		return slices.ContainsFunc(r.Inputs, func(input *Relation) bool { return input.Name == name || reads(input) })
 	}
-	return reads(r)
+	return upstream
 }
 
 func (r *Relation) InputByID(id uint64) *Relation {
@@ -94,16 +99,7 @@ func (r *Relation) Channels() []uint64 {
 
 // Expires reports whether a state TTL applies to r or to anything that it reads.
 func (r *Relation) Expires() bool {
-	seen := map[*Relation]bool{}
-	var expires func(r *Relation) bool
-	expires = func(r *Relation) bool {
-		if seen[r] {
-			return false
-		}
-		seen[r] = true
-		return (r.Program != nil && r.Program.Expires) || slices.ContainsFunc(r.Inputs, expires)
-	}
-	return expires(r)
+	return slices.ContainsFunc(append(r.Upstream(), r), func(r *Relation) bool { return r.Program != nil && r.Program.Expires })
 }
 
 // HoldsOnlyCopy reports whether r is a table whose rows no other system could give again.
@@ -111,6 +107,7 @@ func (r *Relation) HoldsOnlyCopy() bool {
 	return r.Kind == Stream || r.Kind == Updating || r.Kind == System
 }
 
+// IsRewritten reports whether r is a sink that is given all its rows again after each change, as a file is.
 func (r *Relation) IsRewritten() bool {
 	return r.Kind == Sink && r.Link.Traits.Rewrites
 }
@@ -121,6 +118,7 @@ func (r *Relation) KeepsRowsInLog() bool {
 	return r.IsLogged() && (r.Kind != Sink || r.Stored.Keyed() || r.IsRewritten())
 }
 
+// IsEndless reports whether r's source or monitor never ends.
 func (r *Relation) IsEndless() bool {
 	return r.Link != nil && (r.Link.Monitor != nil || (r.Link.Source != nil && !r.Link.Traits.Bounded))
 }

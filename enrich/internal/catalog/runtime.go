@@ -54,6 +54,7 @@ func (r *Relation) LastError() string {
 	return ""
 }
 
+// HasForgotten reports whether r's query has lost a row to a state TTL.
 func (r *Relation) HasForgotten() bool { return r.Runtime.Forgetful.Load() == r.ID }
 
 type freshness struct {
@@ -77,6 +78,7 @@ func (r *Relation) SetVersion(version connector.Version) {
 	r.Runtime.Freshness.Version.Store(kept)
 }
 
+// ScanPosition returns where the last scan ended, unless the table has been redefined since.
 func (r *Relation) ScanPosition() []byte {
 	if version := r.Runtime.Freshness.Version.Load(); version != nil {
 		if position, current := bytes.CutPrefix(version.Position, r.sourceTag()); current {

@@ -1,9 +1,16 @@
 package commit
 
 import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/folder"
 	"github.com/joinery/joinery/internal/journal"
 )
 
@@ -44,7 +51,11 @@ func (db *DB) Trim(tight bool) {
 	var c *catalog.Catalog
 	known := db.Read(func(*ReadTx) { c = db.Catalog() })
 	db.Journal.Await(known)
-	pinned, checkpointed, historyStart := db.pins.lowest(known), db.store.Live.Checkpointed(), db.Now()-history.Microseconds()
+	pinned := known
+	for pin := range db.pins.Range {
+		pinned = min(pinned, *pin.(*uint64))
+	}
+	checkpointed, historyStart := db.store.Live.Checkpointed(), db.Now()-history.Microseconds()
 	needed := func(channel uint64, extent journal.Extent) bool {
 		r := c.ByID[ownerOf(channel)]
 		switch {
@@ -66,4 +77,30 @@ func (db *DB) Trim(tight bool) {
 	if err := db.Journal.Trim(journal.Policy{Needed: needed, Exists: c.HasChannel, Eager: tight}); err != nil {
 		db.Logger.Error("trimming the log", "error", err)
 	}
+}
+
+// Backup writes the data folder as of one transaction, which it returns, while posts go on.
+func (db *DB) Backup(ctx context.Context, w io.Writer) (seq uint64, err error) {
+	err = db.UseUntilClosed(ctx, func(ctx context.Context) (err error) {
+		dir := filepath.Join(db.Folder.Path(folder.ScratchDir), "backup-"+rand.Text())
+		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+		var sizes map[string]int64
+		if seq, sizes, err = db.linkFiles(dir); err != nil {
+			return err
+		}
+		return folder.WriteBackup(ctx, w, dir, seq, sizes)
+	})
+	return seq, err
+}
+
+// linkFiles fills dir with hard links to the log and the state, and returns how much of each log file counts.
+func (db *DB) linkFiles(dir string) (seq uint64, sizes map[string]int64, err error) {
+	defer db.Journal.HoldTrimming()()
+	seq = db.Read(func(tx *ReadTx) {
+		db.Journal.Await(tx.seq)
+		if sizes, err = db.Journal.Link(filepath.Join(dir, folder.LogDir)); err == nil {
+			err = db.store.Link(dir)
+		}
+	})
+	return seq, sizes, err
 }

@@ -63,7 +63,7 @@ type DB struct {
 	current   atomic.Pointer[catalog.Catalog]
 	flows     sync.Pool
 	space     space
-	pins      pins
+	pins      sync.Map // holds a *uint64 for each transaction after which the log must be kept
 	delivered sync.Map // by a sink's channel, its *atomic.Uint64
 }
 

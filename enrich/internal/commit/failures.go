@@ -162,16 +162,15 @@ func (flow *Flow) RetractFailures(tx *WriteTx, view string) {
 
 // RecordRejections durably adds rows to joinery_errors for a table or a sink, unless that has been dropped.
 func (db *DB) RecordRejections(r *catalog.Relation, rejected ...connector.Rejection) {
-	flow := db.NewFlow()
-	defer flow.Close()
-	for _, rejection := range rejected {
-		flow.Failures.Merge(failure{r.Name, FailureOf(rejection)})
-	}
-	db.Journal.Await(db.writeExclusively(func(tx *WriteTx) {
-		if db.Catalog().HasChannel(r.ID) {
-			flow.FinishWith(tx, nil)
+	db.writeShared(func(tx *WriteTx, flow *Flow, c *catalog.Catalog) {
+		if !c.HasChannel(r.ID) {
+			return
 		}
-	}))
+		for _, rejection := range rejected {
+			flow.Failures.Merge(failure{r.Name, FailureOf(rejection)})
+		}
+		flow.FinishWith(tx, nil)
+	})
 }
 
 // Reject adds the records that a table's source could not read to the flow's failures.

@@ -3,6 +3,7 @@ package commit
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -15,7 +16,7 @@ import (
 // that need the live state take a WriteTx. The others may also run ahead of the commit, or on state that is built aside.
 type Flow struct {
 	operator.ApplyContext
-	Db       *DB
+	DB       *DB
 	Time     int64
 	Changed  []Changes
 	Netter   *change.Netter
@@ -39,10 +40,11 @@ type Changes struct {
 	Forgotten, own *change.Set
 }
 
+// NewFlow returns a flow at the present time. The caller must Close it.
 func (db *DB) NewFlow() *Flow {
 	flow, _ := db.flows.Get().(*Flow)
 	if flow == nil {
-		flow = &Flow{Db: db, Netter: db.scratch.NewNetter()}
+		flow = &Flow{DB: db, Netter: db.scratch.NewNetter()}
 		flow.Inputs, flow.output.Netter = flow, flow.Netter
 		flow.Fail = func(f operator.Failure) { flow.Failures.Add(flow.running, f) }
 	}
@@ -50,9 +52,10 @@ func (db *DB) NewFlow() *Flow {
 	return flow
 }
 
+// At sets the flow's processing time, in microseconds.
 func (flow *Flow) At(time int64) { flow.Time, flow.Now = time, row.Micros(time, 0) }
 
-// Clear readies the txn for another transaction.
+// Clear readies the flow for another transaction.
 func (flow *Flow) Clear() {
 	for _, c := range flow.Changed {
 		flow.Recycle(c.Set)
@@ -68,7 +71,7 @@ func (flow *Flow) Close() {
 	flow.Clear()
 	flow.Remote.Reset()
 	flow.Failures, flow.Pinned, flow.running = FailureList{}, nil, nil
-	flow.Db.flows.Put(flow)
+	flow.DB.flows.Put(flow)
 }
 
 // OutputOf returns the set for a relation's changes.
@@ -90,7 +93,7 @@ func (flow *Flow) NewSet() *change.Set {
 	if last := len(flow.spare) - 1; last >= 0 {
 		set, flow.spare = flow.spare[last], flow.spare[:last]
 	} else {
-		set = flow.Db.scratch.NewSet()
+		set = flow.DB.scratch.NewSet()
 	}
 	set.At(flow.Time)
 	return set
@@ -176,6 +179,7 @@ func (flow *Flow) Propagate(queries []*catalog.Relation) {
 	}
 }
 
+// RunQuery runs a query, and adds its net changes to the flow.
 func (flow *Flow) RunQuery(q *catalog.Relation) {
 	forgotten, out := flow.RunForgetting(q), flow.OutputOf(q)
 	if !flow.Expiring {
@@ -187,6 +191,7 @@ func (flow *Flow) RunQuery(q *catalog.Relation) {
 	}
 }
 
+// ApplyQuery runs a query, and gives its changes to emit without netting them.
 func (flow *Flow) ApplyQuery(q *catalog.Relation, emit operator.Emit) {
 	flow.running = q
 	q.Program.Apply(&flow.ApplyContext, emit)
@@ -194,18 +199,18 @@ func (flow *Flow) ApplyQuery(q *catalog.Relation, emit operator.Emit) {
 
 // Finish takes a table's changes through every query, records the rows that failed, and logs it all.
 func (flow *Flow) Finish(tx *WriteTx, table *catalog.Relation) {
-	flow.FinishWith(tx, flow.Db.Catalog().Routes[table.ID].Queries)
+	flow.FinishWith(tx, flow.DB.Catalog().Routes[table.ID].Queries)
 }
 
-// FinishWith is finish for the given queries, which must be in order.
+// FinishWith is Finish for the given queries, which must be in order.
 func (flow *Flow) FinishWith(tx *WriteTx, queries []*catalog.Relation) {
-	c := flow.Db.Catalog()
+	c := flow.DB.Catalog()
 	flow.Propagate(queries)
 	flow.recordFailures(tx, c)
 	flow.Propagate(c.AfterFailures)
 	// A failure among these would have to feed the very table that it came from.
 	for _, f := range flow.Failures.Take() {
-		flow.Db.Logger.Warn("a view over "+catalog.FailuresName+" left a row out", "view", f.view, "detail", f.Detail)
+		flow.DB.Logger.Warn("a view over "+catalog.FailuresName+" left a row out", "view", f.view, "detail", f.Detail)
 	}
 	for _, changed := range flow.Changed {
 		tx.LogChanges(changed.Relation, changed.Set)
@@ -234,4 +239,32 @@ func AddCopies(set *change.Set, op changelog.Op) func([]row.Value, int64) {
 // Feed gives the queries a batch of an input's changes, which is not logged.
 func (flow *Flow) Feed(input *catalog.Relation, rows *row.Batch) {
 	flow.Changed = append(flow.Changed, Changes{Relation: input, Batch: rows})
+}
+
+// RunAlone commits what a query does with no input, and what that does downstream.
+func (db *DB) RunAlone(id uint64, run func(flow *Flow, q *catalog.Relation)) {
+	db.writeShared(func(tx *WriteTx, flow *Flow, c *catalog.Catalog) {
+		if q := c.ByID[id]; q != nil && q.Program != nil {
+			run(flow, q)
+		}
+		flow.Expiring, flow.Phase = false, operator.Live
+		if len(flow.Changed) > 0 {
+			runsElsewhere := func(r *catalog.Relation) bool { return r.Program == nil || slices.Contains(c.AfterFailures, r) }
+			flow.FinishWith(tx, slices.DeleteFunc(slices.Clone(c.Ordered), runsElsewhere))
+		}
+	})
+}
+
+// writeShared durably commits work that changes no table which can be looked up, and so holds the gate only for reading.
+func (db *DB) writeShared(work func(*WriteTx, *Flow, *catalog.Catalog)) {
+	flow := db.NewFlow()
+	defer flow.Close()
+	db.Journal.Await(db.writeHolding(db.Gate.RLocker(), func(tx *WriteTx) { work(tx, flow, db.Catalog()) }))
+}
+
+// writeHolding is Write with the gate held, for reading or for writing.
+func (db *DB) writeHolding(gate sync.Locker, work func(*WriteTx)) uint64 {
+	gate.Lock()
+	defer gate.Unlock()
+	return db.Write(work)
 }

@@ -50,7 +50,7 @@ func (flow *Flow) AwaitLookups(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-flow.Db.Context().Done():
+	case <-flow.DB.Context().Done():
 		return ErrShuttingDown
 	}
 }

@@ -146,29 +146,18 @@ func (flow *Flow) runWithoutRows(table *catalog.Relation) {
 // CommitProgress commits a report that comes with no rows, and says whether it did.
 // Unless it is forced, it does so only if a partition becomes idle by it, or ceases to be.
 func (db *DB) CommitProgress(id uint64, report *connector.Partitions, force bool) (committed bool) {
-	var seq uint64
-	defer func() { db.Journal.Await(seq) }()
-	flow := db.NewFlow()
-	defer flow.Close()
-	db.Gate.RLock()
-	defer db.Gate.RUnlock()
-	c := db.Catalog()
-	table := c.ByID[id]
-	if table == nil || table.Watermark == nil {
-		return false
-	}
-	// An idle partition may close windows, whose rows must not reach a lookup in a table that is still loading.
-	if c.Blocker(table) != nil && len(report.Busy) < len(report.Names) {
-		return false
-	}
 	silence := &operator.Progress{Count: len(report.Names), Heard: report.Busy, Ended: report.Ended, Listened: report.Listened.Microseconds()}
-	heeds := func(q *catalog.Relation) bool {
-		clock := q.Program.Timeline.ClockOf(id)
-		return clock != nil && clock.Heeds(&flow.Env, silence)
-	}
-	queries := c.Routes[id].Queries
-	seq = db.Write(func(tx *WriteTx) {
-		committed = force || slices.ContainsFunc(queries, heeds)
+	db.writeShared(func(tx *WriteTx, flow *Flow, c *catalog.Catalog) {
+		table := c.ByID[id]
+		// An idle partition may close windows, whose rows must not reach a lookup in a table that is still loading.
+		if table == nil || table.Watermark == nil || (c.Blocker(table) != nil && len(report.Busy) < len(report.Names)) {
+			return
+		}
+		queries := c.Routes[id].Queries
+		committed = force || slices.ContainsFunc(queries, func(q *catalog.Relation) bool {
+			clock := q.Program.Timeline.ClockOf(id)
+			return clock != nil && clock.Heeds(&flow.Env, silence)
+		})
 		if !committed {
 			return
 		}

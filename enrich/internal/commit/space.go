@@ -2,7 +2,6 @@ package commit
 
 import (
 	"fmt"
-	"sync"
 	"sync/atomic"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -20,7 +19,7 @@ type space struct {
 // MeasureSpace finds the size of the data folder, and how large it may grow.
 func (db *DB) MeasureSpace() {
 	used, allowed := db.Journal.Bytes()+db.store.DiskBytes(), int64(1<<62)
-	if usage, err := db.Folder.Fs.GetDiskUsage(db.Folder.Dir); err == nil {
+	if usage, err := db.Folder.FS.GetDiskUsage(db.Folder.Dir); err == nil {
 		allowed = used + int64(usage.AvailBytes) - min(diskReserve, int64(usage.TotalBytes)/8)
 	}
 	capped := db.options.MaxDisk > 0 && db.options.MaxDisk < allowed
@@ -57,39 +56,12 @@ func (db *DB) CheckSpace() error {
 	return problem.New(problem.DiskFull, "%s; make room, shorten a stream's 'retention', or drop a table", limit)
 }
 
-// pins keeps the log after some transactions from being trimmed.
-type pins struct {
-	mu   sync.Mutex
-	held map[uint64]int
-}
-
-func (p *pins) add(seq uint64, count int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.held == nil {
-		p.held = map[uint64]int{}
-	}
-	p.held[seq] += count
-	if p.held[seq] == 0 {
-		delete(p.held, seq)
-	}
-}
-
-// lowest returns the lowest transaction pinned, or limit if that is lower.
-func (p *pins) lowest(limit uint64) uint64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for seq := range p.held {
-		limit = min(limit, seq)
-	}
-	return limit
-}
-
 // diskReserve is the free space left for checkpoints, trimming and DROP.
 const diskReserve = 512 << 20
 
-// Pin keeps the log after a transaction from being trimmed, until the function is called.
-func (db *DB) Pin(seq uint64) (unpin func()) {
-	db.pins.add(seq, 1)
-	return func() { db.pins.add(seq, -1) }
+// Pin keeps the log after the last transaction from being trimmed, until the function is called.
+func (tx *ReadTx) Pin() (unpin func()) {
+	pin := new(tx.seq)
+	tx.db.pins.Store(pin, nil)
+	return func() { tx.db.pins.Delete(pin) }
 }

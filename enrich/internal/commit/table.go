@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/joinery/joinery/changelog"
@@ -143,8 +144,8 @@ var ErrRedefined = errors.New("the table was redefined during the scan")
 // CommitNet durably applies the net changes that the flow holds for a table, and what also writes, as one transaction.
 // It returns errRedefined if the table has had a new link since the changes were worked out.
 func (flow *Flow) CommitNet(table *catalog.Relation, also func(*WriteTx)) (uint64, error) {
-	db, err := flow.Db, error(nil)
-	seq := db.writeExclusively(func(tx *WriteTx) {
+	db, err := flow.DB, error(nil)
+	seq := db.writeHolding(&db.Gate, func(tx *WriteTx) {
 		if current := db.Catalog().ByID[table.ID]; current == nil || current.Link != table.Link {
 			err = ErrRedefined
 			return
@@ -156,13 +157,6 @@ func (flow *Flow) CommitNet(table *catalog.Relation, also func(*WriteTx)) (uint6
 	})
 	db.Journal.Await(seq)
 	return seq, err
-}
-
-// writeExclusively is Write with the gate held for writing.
-func (db *DB) writeExclusively(work func(*WriteTx)) uint64 {
-	db.Gate.Lock()
-	defer db.Gate.Unlock()
-	return db.Write(work)
 }
 
 // SavePosition stores how far a table's source has got. From its first position until it has caught up, it also marks
@@ -178,4 +172,52 @@ func (tx *WriteTx) SavePosition(table *catalog.Relation, events *connector.Event
 	if events.Position != nil {
 		cursors.Put(IDKey(table.ID), events.Position)
 	}
+}
+
+// rememberedFor is how long a 'dedup-key' or an idempotency key counts. Each is stored with its time in the first 8 bytes.
+const rememberedFor = 24 * time.Hour
+
+// IsExpired reports whether a stored value that starts with its time has expired.
+func (db *DB) IsExpired(stored []byte) bool {
+	return db.Now()-int64(binary.BigEndian.Uint64(stored)) > rememberedFor.Microseconds()
+}
+
+// DropRepeats takes out the events whose dedup-key was seen in the last day, and returns how many.
+func (flow *Flow) DropRepeats(tx *WriteTx, table *catalog.Relation, events *row.Batch) int {
+	seen, now := tx.Map(catalog.DedupKeysMap), IDKey(uint64(flow.Time))
+	return flow.KeepFirsts(table, events, func(key []byte) bool {
+		entry := seen.Entry(key)
+		if entry.Value() != nil && !flow.DB.IsExpired(entry.Value()) {
+			return false
+		}
+		entry.Put(now)
+		return true
+	})
+}
+
+// KeepFirsts takes out the events whose dedup-key is not a first, and returns how many. A key with a NULL is always one.
+func (flow *Flow) KeepFirsts(table *catalog.Relation, events *row.Batch, isFirst func(key []byte) bool) int {
+	if table.Link.Traits.DedupKey == nil {
+		return 0
+	}
+	names, kept := row.Names(table.Stored.Columns), 0
+	key := make([]int, len(table.Link.Traits.DedupKey))
+	for i, name := range table.Link.Traits.DedupKey {
+		key[i] = slices.Index(names, name)
+	}
+	prefix := row.AppendValues(IDKey(table.ID), []row.Value{row.String(catalog.Listed(table.Link.Traits.DedupKey))})
+	for i := range events.Len() {
+		values := events.Row(i)
+		if !slices.ContainsFunc(key, func(c int) bool { return values[c].IsNull() }) {
+			flow.key = row.AppendKey(append(flow.key[:0], prefix...), values, key)
+			if !isFirst(flow.key) {
+				continue
+			}
+		}
+		copy(events.Row(kept), values)
+		kept++
+	}
+	repeats := events.Len() - kept
+	events.Truncate(kept)
+	return repeats
 }

@@ -2,8 +2,10 @@
 package consume
 
 import (
+	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -12,6 +14,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/post"
 	"github.com/joinery/joinery/enrich/internal/refresh"
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 // A Consumer runs sources.
@@ -115,4 +118,34 @@ func (c *Consumer) dropGone(table *catalog.Relation, events connector.Events) er
 		<-ctx.Done()
 	}
 	return ctx.Err()
+}
+
+// firstTryPatience is how long a script waits for a source that it has started.
+const firstTryPatience = 2 * time.Second
+
+// AwaitFirstTry lets a source fix where it starts, so that what is produced after the script's reply is not before that.
+func AwaitFirstTry(ctx context.Context, l *catalog.Link) {
+	if !l.Started {
+		return
+	}
+	select {
+	case <-l.Tried:
+	case <-ctx.Done():
+	case <-time.After(firstTryPatience):
+	}
+}
+
+// AwaitSources waits until every source has ended, which an unbounded one never does. A bounded one that fails ends the wait.
+func AwaitSources(ctx context.Context, db *commit.DB) error {
+	for _, r := range db.Catalog().Ordered {
+		for r.Link != nil && (r.Link.Monitor != nil || (r.Link.Source != nil && !r.Link.Exhausted.Load())) {
+			if cause := r.LastError(); cause != "" && !r.IsEndless() {
+				return problem.New(problem.SourceFailed, "reading %s: %s", r.Name, cause)
+			}
+			if err := retry.Sleep(ctx, 5*time.Millisecond); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -37,14 +37,15 @@ type identity struct {
 // A Folder is a data folder, locked against other processes.
 type Folder struct {
 	identity
-	Fs        vfs.FS
+	FS        vfs.FS
 	Dir       string
 	lock      io.Closer
 	temporary bool
 }
 
+// Open locks a data folder, after creating it if need be. An empty dir gives a temporary one, which Close removes.
 func Open(files vfs.FS, dir string) (_ *Folder, err error) {
-	f := &Folder{Fs: files, Dir: dir, temporary: dir == ""}
+	f := &Folder{FS: files, Dir: dir, temporary: dir == ""}
 	if f.temporary {
 		if f.Dir, err = os.MkdirTemp("", "joinery-"); err != nil {
 			return nil, err
@@ -68,13 +69,13 @@ func Open(files vfs.FS, dir string) (_ *Folder, err error) {
 
 func (f *Folder) identify() error {
 	path := f.Path(identityFile)
-	content, err := disk.ReadFile(f.Fs, path)
+	content, err := disk.ReadFile(f.FS, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if names, _ := f.Fs.List(f.Dir); slices.Contains(names, LogDir) {
+		if names, _ := f.FS.List(f.Dir); slices.Contains(names, LogDir) {
 			return fmt.Errorf("%s is missing, so %s is not a whole data folder", path, f.Dir)
 		}
 		f.identity = newIdentity()
-		return f.write(f.Fs, f.Dir)
+		return f.write(f.FS, f.Dir)
 	}
 	if err == nil {
 		err = json.Unmarshal(content, &f.identity)
@@ -86,7 +87,7 @@ func (f *Folder) identify() error {
 		return err
 	}
 	f.Format = FormatVersion
-	return f.write(f.Fs, f.Dir)
+	return f.write(f.FS, f.Dir)
 }
 
 func checkFormat(what string, format int) error {

@@ -38,7 +38,7 @@ func (Log) CheckReturn(*catalog.Relation) error      { return nil }
 func (Log) Admit(*Write) error                       { return nil }
 
 func (Log) Commit(w *Write) Confirm {
-	db := w.Db
+	db := w.DB
 	if w.hasTurn && w.poster.turns.hasQueue() {
 		w.Outcome.Seq = db.WriteLingering(w.writeToLog)
 	} else {

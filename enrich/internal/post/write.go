@@ -3,6 +3,7 @@ package post
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/joinery/joinery/connector"
@@ -44,13 +45,13 @@ func (w *Write) commit(ctx context.Context) (Confirm, error) {
 	defer w.endTurn()
 	var decodedFor *row.Schema
 	for {
-		if err := w.resolve(w.Db.Catalog()); err != nil {
+		if err := w.resolve(w.DB.Catalog()); err != nil {
 			return nil, err
 		}
 		if err := w.awaitBacklogs(ctx); err != nil {
 			return nil, err
 		}
-		if err := w.Db.CheckSpace(); err != nil {
+		if err := w.DB.CheckSpace(); err != nil {
 			return nil, err
 		}
 		// Decoding needs only the columns, so it holds no lock, and is done again if they change meanwhile.
@@ -72,7 +73,7 @@ func (w *Write) commit(ctx context.Context) (Confirm, error) {
 
 // tryCommit holds the gate. It returns neither a Confirm nor an error if the write must start again.
 func (w *Write) tryCommit(ctx context.Context) (Confirm, error) {
-	db, decodedFor := w.Db, w.Target.Stored
+	db, decodedFor := w.DB, w.Target.Stored
 	if w.Target.Kind == catalog.Stream {
 		db.Gate.RLock()
 		defer db.Gate.RUnlock()
@@ -151,9 +152,9 @@ func (w *Write) awaitBacklogs(ctx context.Context) error {
 	}
 	w.endTurn()
 	if w.Source != nil {
-		return link.AwaitLookedUp(ctx, w.Db, w.Target, 0)
+		return link.AwaitLookedUp(ctx, w.DB, w.Target, 0)
 	}
-	return link.AwaitLookedUp(ctx, w.Db, w.Target, link.BacklogPatience)
+	return link.AwaitLookedUp(ctx, w.DB, w.Target, link.BacklogPatience)
 }
 
 // checkFresh refuses to answer from a dimension that is older than its max-staleness.
@@ -166,4 +167,44 @@ func checkFresh(db *commit.DB, dimensions []*catalog.Relation) error {
 		}
 	}
 	return nil
+}
+
+const minTurnBytes, maxTurnBytes = 16 << 10, 2 << 20
+
+// turns lets a few bulk posts work at a time.
+type turns struct {
+	working chan struct{} // holds a token for each
+	waiting atomic.Int64
+}
+
+// hasQueue reports whether enough posts are waiting to keep every core busy through a sync.
+func (t *turns) hasQueue() bool { return t.waiting.Load() >= int64(cap(t.working)) }
+
+// takeTurn makes a bulk post wait until a core is free. Many decoded at once would only queue for the committer,
+// each with buffers of its own that have left the processor's cache by then. Small posts go ahead, and huge ones and
+// those that may wait for a lookup keep no others out.
+func (w *Write) takeTurn(ctx context.Context) error {
+	if w.Size < minTurnBytes || w.Size > maxTurnBytes {
+		return nil
+	}
+	c, t := w.DB.Catalog(), &w.poster.turns
+	if table := c.ByName[w.Table]; table == nil || table.Kind != catalog.Stream || c.Routes[table.ID].Waits {
+		return nil
+	}
+	t.waiting.Add(1)
+	defer t.waiting.Add(-1)
+	select {
+	case t.working <- struct{}{}:
+		w.hasTurn = true
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (w *Write) endTurn() {
+	if w.hasTurn {
+		w.hasTurn = false
+		<-w.poster.turns.working
+	}
 }
