@@ -32,19 +32,19 @@ func replace(path string, write func(io.Writer) error) error {
 	if err = os.MkdirAll(folder, 0o777); err != nil {
 		return err
 	}
-	draft := filepath.Join(folder, ".joinery-"+rand.Text()+".tmp")
-	if err = writeDraft(draft, old, write); err == nil {
-		err = os.Rename(draft, path)
+	temporary := filepath.Join(folder, ".joinery-"+rand.Text()+".tmp")
+	if err = writeTemporary(temporary, old, write); err == nil {
+		err = os.Rename(temporary, path)
 	}
 	if err != nil {
-		_ = os.Remove(draft)
+		_ = os.Remove(temporary)
 		return err
 	}
 	return syncFolder(folder)
 }
 
-// writeDraft creates a file with the permissions of old or, if that is nil, those that the umask gives.
-func writeDraft(path string, old fs.FileInfo, write func(io.Writer) error) (err error) {
+// writeTemporary creates a file with the permissions of old or, if that is nil, those that the umask gives.
+func writeTemporary(path string, old fs.FileInfo, write func(io.Writer) error) (err error) {
 	permissions := fs.FileMode(0o666)
 	if old != nil {
 		permissions = old.Mode().Perm()

@@ -20,7 +20,7 @@ const flushBytes = 64 << 10
 
 type sink struct {
 	out    io.Writer
-	turn   *sync.Mutex // shared by both streams, which often lead to one terminal
+	mu     *sync.Mutex // shared by both streams, which often lead to one terminal
 	prefix string
 	tuple  bool
 
@@ -29,11 +29,11 @@ type sink struct {
 
 // Factory returns the connector 'print'. The lines of its sinks never mix.
 func Factory(stdout, stderr io.Writer) connector.Factory {
-	turn := new(sync.Mutex)
+	mu := new(sync.Mutex)
 	open := func(def connector.Definition) (connector.Table, error) {
 		o := def.Options
 		o.Ignore("sink.parallelism")
-		s := &sink{out: stdout, turn: turn, tuple: o.Choice("format", "row", "row", "tuple") == "tuple"}
+		s := &sink{out: stdout, mu: mu, tuple: o.Choice("format", "row", "row", "tuple") == "tuple"}
 		if o.Bool("standard-error", false) {
 			s.out = stderr
 		}
@@ -73,8 +73,8 @@ func (s *sink) Write(_ context.Context, schema *row.Schema, changes []changelog.
 }
 
 func (s *sink) flush() error {
-	s.turn.Lock()
-	defer s.turn.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	_, err := s.out.Write(s.lines)
 	s.lines = s.lines[:0]
 	return err

@@ -6,10 +6,13 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -26,6 +29,17 @@ const (
 
 	unbounded = math.MaxInt64
 )
+
+// Factory is the connector 'datagen'.
+var Factory = connector.Factory{Declare: declare, Open: openTable}
+
+func declare(def connector.Definition) connector.Traits {
+	_, counted := def.Options.Lookup("number-of-rows")
+	isSequence := func(c row.Column) bool {
+		return strings.EqualFold(def.Options.String("fields."+c.Name+".kind", ""), "sequence")
+	}
+	return connector.Traits{Source: true, Bounded: counted || slices.ContainsFunc(def.Schema.Columns, isSequence)}
+}
 
 type source struct {
 	rate   float64
@@ -56,7 +70,8 @@ func openTable(def connector.Definition) (connector.Table, error) {
 		f := field{options: o, prefix: "fields." + c.Name + ".", typ: &c.Type}
 		if o.Choice(f.prefix+"kind", "random", "random", "sequence") == "sequence" {
 			generate, count := f.sequence()
-			s.fields[c.Name], s.total, rowBytes = generate, min(s.total, count), rowBytes+scalarBytes
+			s.fields[c.Name], s.total = generate, min(s.total, count)
+			rowBytes += scalarBytes
 		} else {
 			generate, size := f.random()
 			s.fields[c.Name], rowBytes = generate, rowBytes+size
@@ -113,10 +128,7 @@ type pacer struct {
 // wait returns how many rows, from 1 to most, are due.
 func (p *pacer) wait(ctx context.Context, most int64) (int64, error) {
 	if early := time.Until(p.due); early > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(max(early, shortestPause)):
-		}
+		_ = retry.Sleep(ctx, max(early, shortestPause)) // its error is returned below
 	}
 	now := time.Now()
 	if now.Sub(p.due) > longestBacklog {

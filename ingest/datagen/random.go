@@ -113,7 +113,8 @@ func (f field) decimal() generator {
 // clock gives the present in UTC or, for a timestamp, a moment up to 'max-past' before it.
 func (f field) clock() generator {
 	const day = 24 * time.Hour
-	kind, step, past := f.typ.Kind, time.Duration(math.Pow10(9-f.typ.Precision)), time.Duration(0)
+	kind, step := f.typ.Kind, time.Duration(math.Pow10(9-f.typ.Precision))
+	var past time.Duration
 	if kind.IsTimestamp() {
 		past = f.options.Duration(f.prefix+"max-past", 0)
 	}

@@ -14,7 +14,7 @@ import (
 func (r *reading) findBacklog(ctx context.Context, stored *position, found []*partition) error {
 	ends, err := r.listOffsets(ctx, found, latestTime)
 	for p, end := range ends {
-		p.goal = min(end, p.end)
+		p.backlogEnd = min(end, p.end)
 		if stored == nil || stored.Topics[p.topic].Next[p.number] == 0 {
 			p.firstEnd = end
 		}
@@ -24,7 +24,7 @@ func (r *reading) findBacklog(ctx context.Context, stored *position, found []*pa
 
 func (r *reading) hasReadBacklog() bool {
 	for _, p := range r.partitions {
-		if !p.hasReached(p.goal) {
+		if !p.hasReached(p.backlogEnd) {
 			return false
 		}
 	}

@@ -51,9 +51,9 @@ func (p *part) read(data []byte) error {
 // decoder turns records into the rows of one schema.
 type decoder struct {
 	*layout
-	schema     *row.Schema
-	key, value part
-	facts      []fact
+	schema          *row.Schema
+	key, value      part
+	metadataColumns []metadataColumn
 	// required lists the NOT NULL columns, and known holds the columns that the value does not give.
 	required []int
 	known    []row.Value
@@ -80,10 +80,10 @@ func (l *layout) newDecoder(schema *row.Schema) (*decoder, *kafkatable.Misfit) {
 			d.required = append(d.required, i)
 		}
 		if key := l.metadata[column.Name]; key != "" {
-			d.facts = append(d.facts, fact{i, l.factReader(column, key)})
+			d.metadataColumns = append(d.metadataColumns, metadataColumn{i, l.metadataReader(column, key)})
 		}
 	}
-	if l.value.Changelog && !schema.Keyed() && len(d.facts) > 0 {
+	if l.value.Changelog && !schema.Keyed() && len(d.metadataColumns) > 0 {
 		return nil, &kafkatable.Misfit{Option: l.ValuePrefix + "format", Detail: "is a changelog, whose retractions cannot repeat a row's METADATA columns; " +
 			"add PRIMARY KEY (…) NOT ENFORCED to the table, or remove them"}
 	}
@@ -155,7 +155,7 @@ func (d *decoder) addRows(record *kgo.Record, into *row.Batch) error {
 		return err
 	}
 	onlyDeletes := slices.Max(d.value.rows.Weights) < 0
-	for _, f := range d.facts {
+	for _, f := range d.metadataColumns {
 		if onlyDeletes && !slices.Contains(d.schema.Key, f.column) {
 			continue
 		}

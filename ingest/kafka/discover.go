@@ -168,8 +168,8 @@ func (r *reading) hasChanged(ctx context.Context) (bool, error) {
 	return len(found) != len(r.partitions) || slices.ContainsFunc(found, isNew), err
 }
 
-// leaveGap deals with a partition whose next offset the broker does not have.
-func (r *reading) leaveGap(ctx context.Context, p *partition) error {
+// skipGap deals with a partition whose next offset the broker does not have.
+func (r *reading) skipGap(ctx context.Context, p *partition) error {
 	first, err := r.listOffsets(ctx, []*partition{p}, earliestTime)
 	if err != nil {
 		return err
@@ -205,7 +205,7 @@ func (r *reading) leaveGap(ctx context.Context, p *partition) error {
 	}
 	r.noteGap(fmt.Sprintf("%s; reading goes on from offset %d", gap, p.fetched))
 	r.noteHoles(p, last[p])
-	p.goal = min(p.goal, last[p])
+	p.backlogEnd = min(p.backlogEnd, last[p])
 	return nil
 }
 

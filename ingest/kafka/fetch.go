@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/joinery/joinery/internal/retry"
 )
 
 const (
@@ -23,17 +25,19 @@ const (
 	loneWait, sharedWait = 500 * time.Millisecond, 50 * time.Millisecond
 )
 
+var decompressor = kgo.DefaultDecompressor()
+
 // fetch is one round: it asks for more of every partition that has no records waiting.
 func (r *reading) fetch(ctx context.Context) error {
-	hungry := slices.DeleteFunc(slices.Collect(maps.Values(r.partitions)), func(p *partition) bool { return !p.isHungry() })
-	leaders, wait := groupBy(hungry, func(p *partition) int32 { return p.leader }), loneWait
+	wanted := slices.DeleteFunc(slices.Collect(maps.Values(r.partitions)), func(p *partition) bool { return !p.needsFetch() })
+	leaders, wait := groupBy(wanted, func(p *partition) int32 { return p.leader }), loneWait
 	started := time.Now()
 	switch {
 	case len(r.partitions) == 0:
-		err := sleep(ctx, loneWait)
+		err := retry.Sleep(ctx, loneWait)
 		r.progress.noteRound(started, loneWait)
 		return err
-	case r.round == 0 || len(r.queue) > 0 || slices.ContainsFunc(hungry, (*partition).hasBacklog):
+	case r.round == 0 || len(r.queue) > 0 || slices.ContainsFunc(wanted, (*partition).hasBacklog):
 		wait = 0
 	case len(leaders) > 1:
 		wait = sharedWait
@@ -54,15 +58,16 @@ func (r *reading) fetch(ctx context.Context) error {
 	close(replies)
 	r.progress.noteRound(started, wait)
 	names := map[topicID]string{}
-	for _, p := range hungry {
+	for _, p := range wanted {
 		// A broker that throttles leaves partitions out of its reply. They count as having a backlog until it answers.
-		names[p.topicID], p.round, p.available = p.topic, r.round, noEnd
+		p.round, p.available = r.round, noEnd
+		names[p.topicID] = p.topic
 	}
 	for reply := range replies {
 		for _, topic := range reply.Topics {
 			for i, answer := range topic.Partitions {
 				p := r.partitions[partitionID{cmp.Or(topic.Topic, names[topic.TopicID]), answer.Partition}]
-				if p == nil || !p.isHungry() {
+				if p == nil || !p.needsFetch() {
 					continue
 				}
 				if err := r.receive(ctx, p, &topic.Partitions[i]); err != nil {
@@ -99,14 +104,16 @@ func (r *reading) fetchFromLeader(ctx context.Context, led []*partition, wait ti
 
 func (r *reading) fetchRequest(partitions []*partition, wait time.Duration) *kmsg.FetchRequest {
 	request := kmsg.NewPtrFetchRequest()
-	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(wait.Milliseconds()), 1, bufferBytes
+	request.MaxWaitMillis = int32(wait.Milliseconds())
+	request.MinBytes, request.MaxBytes = 1, bufferBytes
 	request.IsolationLevel, request.SessionEpoch = r.isolationLevel(), -1
 	share := int32(min(max(bufferBytes/len(r.partitions), leastFetch), mostFetch))
 	for topic, members := range byTopic(partitions) {
 		asked := kmsg.FetchRequestTopic{Topic: topic, TopicID: members[0].topicID}
 		for _, p := range members {
 			partition := kmsg.NewFetchRequestTopicPartition()
-			partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = p.number, p.fetched, share
+			partition.Partition, partition.FetchOffset = p.number, p.fetched
+			partition.PartitionMaxBytes = share
 			asked.Partitions = append(asked.Partitions, partition)
 		}
 		request.Topics = append(request.Topics, asked)
@@ -121,14 +128,14 @@ func (r *reading) unpack(p *partition, answer *kmsg.FetchResponseTopicPartition)
 	if r.readCommitted {
 		how.IsolationLevel, available = kgo.ReadCommitted(), answer.LastStableOffset
 	}
-	fetched, next = kgo.ProcessFetchPartition(how, answer, r.decompressor, nil)
+	fetched, next = kgo.ProcessFetchPartition(how, answer, decompressor, nil)
 	return fetched, max(next, p.fetched), available
 }
 
 func (r *reading) receive(ctx context.Context, p *partition, answer *kmsg.FetchResponseTopicPartition) error {
 	fetched, next, available := r.unpack(p, answer)
 	if errors.Is(fetched.Err, kerr.OffsetOutOfRange) {
-		return r.leaveGap(ctx, p)
+		return r.skipGap(ctx, p)
 	}
 	if fetched.Err != nil {
 		return fmt.Errorf("%s, offset %d: %w", p, p.fetched, fetched.Err)
@@ -148,13 +155,4 @@ func (r *reading) receive(ctx context.Context, p *partition, answer *kmsg.FetchR
 		r.enqueue(p)
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

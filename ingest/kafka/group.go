@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -25,51 +27,45 @@ const (
 
 // member is a source on a replica. It joins the table's consumer group, and reads the partitions that it is given.
 // The group keeps the offsets, which move on once emit has returned.
-type member struct{ *source }
-
-func (m member) Run(ctx context.Context, schema *row.Schema, stored []byte, emit func(connector.Events) error) error {
-	return m.ForTable("", func() bool { return false }, nil).Run(ctx, schema, stored, emit)
+type member struct {
+	*source
+	table string
+	// sharesGroup reports whether another table has the same group id.
+	sharesGroup func() bool
+	groups      replica.Groups // nil if no fleet keeps a record of them
 }
 
 // ForTable implements replica.GroupMember.
 func (m member) ForTable(name string, sharesGroup func() bool, groups replica.Groups) connector.Source {
-	return tableMember{m.source, name, sharesGroup, groups}
-}
-
-// tableMember is a member that knows whether its table has the group id to itself.
-type tableMember struct {
-	*source
-	table       string
-	sharesGroup func() bool
-	groups      replica.Groups
+	return member{m.source, name, sharesGroup, groups}
 }
 
 // errRejoin ends a membership so that another can start from the group's offsets.
 var errRejoin = errors.New("the group must be joined again")
 
-func (t tableMember) Run(ctx context.Context, schema *row.Schema, stored []byte, emit func(connector.Events) error) error {
-	decoder, bad := t.layout.newDecoder(schema)
+func (m member) Run(ctx context.Context, schema *row.Schema, stored []byte, emit func(connector.Events) error) error {
+	decoder, bad := m.layout.newDecoder(schema)
 	if bad != nil {
 		return bad
 	}
 	var last replica.Share
 	_ = json.Unmarshal(stored, &last) // a new table has none
 	for {
-		if err := t.join(ctx, &last, decoder, emit); !errors.Is(err, errRejoin) {
+		if err := m.join(ctx, &last, decoder, emit); !errors.Is(err, errRejoin) {
 			return err
 		}
 	}
 }
 
 // join reads as a member until an error. last is what this replica read before, if anything.
-func (t tableMember) join(ctx context.Context, last *replica.Share, decoder *decoder, emit func(connector.Events) error) error {
-	shared := t.sharesGroup()
-	membership, err := t.prepareGroup(ctx, shared, last, emit)
+func (m member) join(ctx context.Context, last *replica.Share, decoder *decoder, emit func(connector.Events) error) error {
+	shared := m.sharesGroup()
+	membership, err := m.prepareGroup(ctx, shared, last, emit)
 	if err != nil {
 		return err
 	}
-	defer t.remember(ctx, membership)()
-	m := member{t.inGroup(membership.Group)}
+	defer m.recordMembership(ctx, membership)()
+	m.source = m.inGroup(membership.Group)
 	client, err := m.cluster.NewClient(m.groupOptions()...)
 	if err != nil {
 		return err
@@ -77,12 +73,39 @@ func (t tableMember) join(ctx context.Context, last *replica.Share, decoder *dec
 	defer client.CloseAllowingRebalance()
 	watch := ownerWatch{reading: m.inspect(client, m.group)}
 	for err = emit(connector.Events{}); err == nil; client.AllowRebalance() {
-		if t.sharesGroup() != shared {
+		if m.sharesGroup() != shared {
 			return errRejoin
 		}
 		err = m.poll(ctx, client, &watch, decoder, emit)
 	}
 	return err
+}
+
+// lastMembership returns the group in which the fleet last read the table.
+func (m member) lastMembership(ctx context.Context) (replica.Membership, error) {
+	if m.groups == nil {
+		return replica.Membership{}, nil
+	}
+	return m.groups.Last(ctx, m.table)
+}
+
+// recordMembership tells the fleet of the table's group. Reading does not wait for Redis, so it keeps trying until stop is called.
+func (m member) recordMembership(ctx context.Context, membership replica.Membership) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var trying sync.WaitGroup
+	if m.groups != nil && len(membership.Topics) > 0 {
+		trying.Go(func() {
+			for m.groups.Remember(ctx, m.table, membership) != nil {
+				if retry.Sleep(ctx, groupInterval) != nil {
+					return
+				}
+			}
+		})
+	}
+	return func() {
+		cancel()
+		trying.Wait()
+	}
 }
 
 func (s *source) inGroup(group string) *source {
@@ -118,7 +141,7 @@ func (m member) poll(ctx context.Context, client *kgo.Client, watch *ownerWatch,
 	fetches := client.PollRecords(waiting, maxEvents)
 	for _, fault := range fetches.Errors() {
 		if errors.Is(fault.Err, kerr.OffsetOutOfRange) {
-			return m.leaveGaps(ctx, client, fetches.Errors(), emit)
+			return m.skipGaps(ctx, client, fetches.Errors(), emit)
 		}
 		if !errors.Is(fault.Err, context.DeadlineExceeded) {
 			return fmt.Errorf("reading as a member of the group '%s': %w", m.group, fault.Err)

@@ -16,13 +16,13 @@ import (
 )
 
 // prepareGroup returns the group that the table is to join, once that has offsets.
-func (t tableMember) prepareGroup(ctx context.Context, shared bool, last *replica.Share, emit func(connector.Events) error) (none replica.Membership, _ error) {
-	client, err := t.cluster.NewClient()
+func (m member) prepareGroup(ctx context.Context, shared bool, last *replica.Share, emit func(connector.Events) error) (none replica.Membership, _ error) {
+	client, err := m.cluster.NewClient()
 	if err != nil {
 		return none, err
 	}
 	defer client.Close()
-	named := t.inspect(client, t.group)
+	named := m.inspect(client, m.group)
 	found, missing, err := named.describe(ctx)
 	if err != nil || missing != nil {
 		return none, errors.Join(err, missing)
@@ -31,8 +31,8 @@ func (t tableMember) prepareGroup(ctx context.Context, shared bool, last *replic
 		named.partitions[p.partitionID] = p
 	}
 	// Asked before the offsets, since a replica remembers a group only after it has given it some.
-	before, forgotten := t.recall(ctx)
-	g, err := t.chooseGroup(ctx, named, shared, found)
+	before, forgotten := m.lastMembership(ctx)
+	g, err := m.chooseGroup(ctx, named, shared, found)
 	if err != nil {
 		return none, err
 	}
@@ -51,11 +51,11 @@ func (t tableMember) prepareGroup(ctx context.Context, shared bool, last *replic
 		return none, fmt.Errorf("the group '%s' has no offsets, and only Redis can tell whether the fleet has read this table before: %w", g.group, forgotten)
 	}
 	if before.Group == "" && len(g.next) == 0 {
-		before.Group = t.group // which has the offsets if the table has only now come to share it
+		before.Group = m.group // which has the offsets if the table has only now come to share it
 	}
 	moved, err := g.takeOver(ctx, before, last.Mark)
 	if err == nil {
-		err = g.settle(ctx, moved, emit)
+		err = g.ensureOffsets(ctx, moved, emit)
 	}
 	if err != nil {
 		return none, err
@@ -84,10 +84,10 @@ func (r *reading) offsetsIn(ctx context.Context, group string, found []*partitio
 
 // chooseGroup gives each of the tables that share a group id the group GROUP.TABLE, since Kafka gives a partition to
 // one member of a group. A table stays there when the others have gone, since that is where its offsets are.
-func (t tableMember) chooseGroup(ctx context.Context, named *reading, shared bool, found []*partition) (*tableOffsets, error) {
-	own, err := named.offsetsIn(ctx, t.group+"."+t.table, found)
+func (m member) chooseGroup(ctx context.Context, named *reading, shared bool, found []*partition) (*tableOffsets, error) {
+	own, err := named.offsetsIn(ctx, m.group+"."+m.table, found)
 	if !shared && len(own.next) == 0 && (err == nil || errors.Is(err, kerr.GroupAuthorizationFailed)) {
-		return named.offsetsIn(ctx, t.group, found)
+		return named.offsetsIn(ctx, m.group, found)
 	}
 	return own, err
 }
@@ -134,8 +134,8 @@ func (g *tableOffsets) takeOver(ctx context.Context, before replica.Membership, 
 	return moved, nil
 }
 
-// settle gives the group the offsets from which to read, unless it has them.
-func (g *tableOffsets) settle(ctx context.Context, moved bool, emit func(connector.Events) error) (err error) {
+// ensureOffsets gives the group the offsets from which to read, unless it has them.
+func (g *tableOffsets) ensureOffsets(ctx context.Context, moved bool, emit func(connector.Events) error) (err error) {
 	isNew := len(g.next) == 0
 	if isNew {
 		start := &g.start
@@ -190,7 +190,7 @@ func (g *tableOffsets) checkInRange(ctx context.Context) error {
 	for _, p := range g.found {
 		if next, ok := g.next[p]; ok && (next < first[p] || next > last[p]) {
 			p.fetched = next
-			if err := g.leaveGap(ctx, p); err != nil {
+			if err := g.skipGap(ctx, p); err != nil {
 				return err
 			}
 		}
@@ -249,9 +249,9 @@ func (r *reading) emitGaps(emit func(connector.Events) error) error {
 	return emit(connector.Events{Rejected: r.rejected})
 }
 
-// leaveGaps applies 'properties.auto.offset.reset' to the partitions whose next offset the broker does not have.
+// skipGaps applies 'properties.auto.offset.reset' to the partitions whose next offset the broker does not have.
 // The gaps are noted before the group moves past them.
-func (m member) leaveGaps(ctx context.Context, client *kgo.Client, faults []kgo.FetchError, emit func(connector.Events) error) error {
+func (m member) skipGaps(ctx context.Context, client *kgo.Client, faults []kgo.FetchError, emit func(connector.Events) error) error {
 	r := m.inspect(client, m.group)
 	var lost []*partition
 	for _, fault := range faults {
@@ -267,7 +267,7 @@ func (m member) leaveGaps(ctx context.Context, client *kgo.Client, faults []kgo.
 	var skipped []*kgo.Record
 	for _, p := range lost {
 		p.fetched = next[p]
-		if err := r.leaveGap(ctx, p); err != nil {
+		if err := r.skipGap(ctx, p); err != nil {
 			return err
 		}
 		skipped = append(skipped, &kgo.Record{Topic: p.topic, Partition: p.number, Offset: p.fetched - 1, LeaderEpoch: -1})

@@ -31,7 +31,7 @@ func newKeyFinder(strict *decoder) *keyFinder {
 		return &keyFinder{strict, strict}
 	}
 	lenient.required = schema.Key
-	lenient.facts = slices.DeleteFunc(lenient.facts, func(f fact) bool { return !slices.Contains(schema.Key, f.column) })
+	lenient.metadataColumns = slices.DeleteFunc(lenient.metadataColumns, func(f metadataColumn) bool { return !slices.Contains(schema.Key, f.column) })
 	return &keyFinder{strict, lenient}
 }
 

@@ -60,7 +60,7 @@ func (r *reading) decodeHead(p *partition) {
 
 // mayHaveMore reports whether a partition with nothing waiting must be fetched before the merge goes on.
 func (r *reading) mayHaveMore(p *partition) bool {
-	return p.isHungry() && (p.hasBacklog() || p.round != r.round)
+	return p.needsFetch() && (p.hasBacklog() || p.round != r.round)
 }
 
 // merge takes waiting records for as long as their order is certain.
@@ -77,10 +77,10 @@ func (r *reading) merge() error {
 		if len(p.waiting) > 0 {
 			r.decodeHead(p)
 			heap.Fix(&r.queue, 0)
-		} else if heap.Pop(&r.queue); r.mayHaveMore(p) {
-			return nil
+		} else {
+			heap.Pop(&r.queue)
 		}
-		if r.pendingTruncate() != nil {
+		if r.mayHaveMore(p) || r.pendingTruncate() != nil {
 			return nil
 		}
 		if r.rows.Len() >= maxEvents || len(r.rejected) >= maxRejected {

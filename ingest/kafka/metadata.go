@@ -17,17 +17,17 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// A fact is a METADATA column.
-type fact struct {
+// A metadataColumn is filled from a fact about the record, such as its offset.
+type metadataColumn struct {
 	column int
-	read   factReader
+	read   metadataReader
 }
 
-type factReader func(*kgo.Record) (row.Value, error)
+type metadataReader func(*kgo.Record) (row.Value, error)
 
 var timestampTypes = map[int8]string{-1: "NoTimestampType", 0: "CreateTime", 1: "LogAppendTime"}
 
-func (l *layout) factReader(column row.Column, key string) factReader {
+func (l *layout) metadataReader(column row.Column, key string) metadataReader {
 	t := &column.Type
 	switch key {
 	case kafkatable.Topic:
@@ -86,7 +86,7 @@ func headers(t *row.Type, written []kgo.RecordHeader) (row.Value, error) {
 }
 
 // envelopeReader reads a field of a change's envelope as a column of the change would be read.
-func envelopeReader(column row.Column, path string) factReader {
+func envelopeReader(column row.Column, path string) metadataReader {
 	settings := decode.Settings{NewParser: json.NewParser, EpochUnit: codec.Milliseconds}
 	decodeField := format.TextDecoder([]row.Column{{Name: "v", Type: column.Type}}, settings)
 	wrapped := "payload." + path // where it is in a record with a schema

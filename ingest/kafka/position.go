@@ -65,8 +65,8 @@ type partition struct {
 	leader  int32
 	// fetched is where the next fetch starts, end where reading stops, and available how far the broker had records.
 	fetched, end, available int64
-	// goal is where its backlog ends. Below firstEnd, it had records before the table held any of its rows.
-	goal, firstEnd int64
+	// backlogEnd is where its backlog ends. Below firstEnd, it had records before the table held any of its rows.
+	backlogEnd, firstEnd int64
 	// emptyTo is an offset up to which compaction has left nothing more to fetch, and emptyFetches counts the signs of that.
 	emptyTo      int64
 	emptyFetches int
@@ -93,7 +93,7 @@ func (p *partition) next() int64 {
 	return p.fetched
 }
 
-func (p *partition) isHungry() bool   { return len(p.waiting) == 0 && p.fetched < p.end }
+func (p *partition) needsFetch() bool { return len(p.waiting) == 0 && p.fetched < p.end }
 func (p *partition) hasBacklog() bool { return max(p.fetched, p.emptyTo) < p.available }
 
 // hasReached reports whether every record before an offset has been taken.

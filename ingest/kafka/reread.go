@@ -11,11 +11,12 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/format"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
-// A record says which row to delete. A truncate does not, and a record that is gone cannot. So the topics are read
-// again, only to list the rows that are to stay: no old value is applied a second time.
+// A truncate does not say which rows it deletes, and a delete that compaction has removed was never seen. In both
+// cases the topics are read again, only to list the rows that are to stay. No old value is applied a second time.
 
 // dropGoneRows applies a truncate or a sweep that is due. All that was taken must have been flushed.
 func (r *reading) dropGoneRows(ctx context.Context) error {
@@ -102,5 +103,5 @@ func (r *reading) awaitRecords(ctx context.Context, p *partition, available int6
 			return ended, err
 		}
 	}
-	return false, sleep(ctx, retryPause)
+	return false, retry.Sleep(ctx, retryPause)
 }

@@ -17,13 +17,14 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/kafkatable"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
 const (
 	// The group is told the position every groupInterval, and given lastCommitTimeout to hear the last.
 	groupInterval, lastCommitTimeout = time.Second, time.Second
-	// A broker's "not now", as after a change of leader, is tried again so often before it is reported.
+	// A retriable error, as after a change of leader, is retried this many times before it is reported.
 	quietRetries, retryPause = 8, 250 * time.Millisecond
 )
 
@@ -70,14 +71,12 @@ func (s *source) InterleaveBy(eventTime func([]row.Value) row.Value) { s.eventTi
 // A session is one call of Run.
 type session struct {
 	*source
-	client       *kgo.Client
-	decompressor kgo.Decompressor
-	decoder      *decoder
-	width        int
-	emit         func(connector.Events) error
-	// stored is the last position that the engine committed, and unannounced holds it until the group has it.
-	stored      []byte
-	unannounced atomic.Pointer[position]
+	client  *kgo.Client
+	decoder *decoder
+	emit    func(connector.Events) error
+	// stored is the last position that the engine committed, and uncommittedPosition holds it until the group has it.
+	stored              []byte
+	uncommittedPosition atomic.Pointer[position]
 	// loading marks a call of Load, and caughtUp says that the engine has been told so.
 	loading, caughtUp bool
 }
@@ -121,16 +120,16 @@ func (s *source) run(ctx context.Context, schema *row.Schema, run *session) erro
 		return err
 	}
 	defer client.Close()
-	run.client, run.decompressor, run.decoder, run.width = client, kgo.DefaultDecompressor(), decoder, len(schema.Columns)
+	run.client, run.decoder = client, decoder
 	if s.commitsToGroup && !run.loading {
-		var announcer sync.WaitGroup
-		defer announcer.Wait()
-		announcing, stop := context.WithCancel(ctx)
+		var committer sync.WaitGroup
+		defer committer.Wait()
+		committing, stop := context.WithCancel(ctx)
 		defer stop()
-		announcer.Go(func() { run.announce(announcing) })
+		committer.Go(func() { run.commitToGroup(committing) })
 	}
 	for failures := 0; ; failures++ {
-		r := &reading{session: run, partitions: map[partitionID]*partition{}, rows: row.Batch{Width: run.width}}
+		r := &reading{session: run, partitions: map[partitionID]*partition{}, rows: row.Batch{Width: len(schema.Columns)}}
 		err := r.read(ctx)
 		if r.fetches {
 			failures = 0
@@ -141,7 +140,7 @@ func (s *source) run(ctx context.Context, schema *row.Schema, run *session) erro
 		if !kerr.IsRetriable(err) || failures >= quietRetries {
 			return err
 		}
-		if err := sleep(ctx, retryPause); err != nil {
+		if err := retry.Sleep(ctx, retryPause); err != nil {
 			return err
 		}
 	}
@@ -161,7 +160,7 @@ func (r *reading) read(ctx context.Context) error {
 	if err := r.begin(ctx, stored); err != nil {
 		return err
 	}
-	if err := r.dropGoneRows(ctx); err != nil { // which a crash may have come before
+	if err := r.dropGoneRows(ctx); err != nil { // a crash may have left a truncate or a sweep undone
 		return err
 	}
 	for described := time.Now(); ; {
@@ -201,7 +200,7 @@ func (r *reading) step(ctx context.Context) error {
 		return nil
 	}
 	r.fetches, r.caughtUp = true, r.caughtUp || catchesUp
-	r.unannounced.Store(r.position())                    // a crash may have come before the group heard of it
+	r.uncommittedPosition.Store(r.position())            // a crash may have come before the group heard of it
 	return r.emit(connector.Events{CaughtUp: catchesUp}) // clears the table's last error
 }
 
@@ -232,29 +231,30 @@ func (r *reading) flush() error {
 	}
 	clear(r.rows.Values)
 	r.rows.Truncate(0)
-	r.stored, r.unchanged, r.rejected = encoded, nil, nil
-	r.unannounced.Store(at)
+	r.unchanged, r.rejected = nil, nil
+	r.stored = encoded
+	r.uncommittedPosition.Store(at)
 	return nil
 }
 
-// announce tells the group of each new position until ctx ends. The source does not depend on it, so a failure is only logged.
-func (s *session) announce(ctx context.Context) {
+// commitToGroup tells the group of each new position until ctx ends. The source does not depend on it, so a failure is only logged.
+func (s *session) commitToGroup(ctx context.Context) {
 	failing := false
 	tell := func(ctx context.Context) {
-		at := s.unannounced.Swap(nil)
+		at := s.uncommittedPosition.Swap(nil)
 		if at == nil || len(at.Topics) == 0 {
 			return
 		}
 		err := s.commit(ctx, at)
 		if err != nil {
-			s.unannounced.CompareAndSwap(nil, at)
+			s.uncommittedPosition.CompareAndSwap(nil, at)
 		}
 		if err != nil && !failing && ctx.Err() == nil {
 			s.logger.Warn("committing offsets to the Kafka group failed, as it does if other consumers are in it", "group", s.group, "error", err)
 		}
 		failing = err != nil
 	}
-	for sleep(ctx, groupInterval) == nil {
+	for retry.Sleep(ctx, groupInterval) == nil {
 		tell(ctx)
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastCommitTimeout)

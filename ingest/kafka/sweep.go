@@ -51,8 +51,8 @@ func (r *reading) noteHoles(p *partition, end int64) {
 	if r.Sweep == nil {
 		r.Sweep = &sweep{}
 	}
-	if p.hasReached(p.goal) {
-		p.goal = min(end, p.end)
+	if p.hasReached(p.backlogEnd) {
+		p.backlogEnd = min(end, p.end)
 	}
 }
 

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -44,7 +44,7 @@ func (m member) Play(ctx context.Context, schema *row.Schema, from replica.Start
 	if err != nil {
 		return nil, err
 	}
-	run := &session{source: &own, client: client, decompressor: kgo.DefaultDecompressor(), decoder: decoder}
+	run := &session{source: &own, client: client, decoder: decoder}
 	t := &tape{reading: &reading{session: run, partitions: map[partitionID]*partition{}, rows: row.Batch{Width: len(schema.Columns)}}}
 	for _, column := range schema.Columns {
 		t.columns += fmt.Sprintf("%q %s;", column.Name, column.Type)
@@ -59,7 +59,7 @@ func (m member) Play(ctx context.Context, schema *row.Schema, from replica.Start
 // patiently tries again while the broker says "not now".
 func patiently(ctx context.Context, try func() error) error {
 	for failures := 0; ; failures++ {
-		if err := try(); !kerr.IsRetriable(err) || failures >= quietRetries || sleep(ctx, retryPause) != nil {
+		if err := try(); !kerr.IsRetriable(err) || failures >= quietRetries || retry.Sleep(ctx, retryPause) != nil {
 			return err
 		}
 	}
@@ -140,7 +140,7 @@ func (t *tape) Next(ctx context.Context, limit int) ([][]row.Value, error) {
 	return rows, nil
 }
 
-func (t *tape) isBehind(p *partition) bool { return p.isHungry() && p.hasBacklog() }
+func (t *tape) isBehind(p *partition) bool { return p.needsFetch() && p.hasBacklog() }
 
 func (t *tape) refill(ctx context.Context) error {
 	if time.Since(t.described) >= cmp.Or(t.discovery, defaultDiscovery) {

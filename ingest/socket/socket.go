@@ -22,6 +22,11 @@ import (
 
 const dialTimeout = 5 * time.Second
 
+// Factory is the connector 'socket'.
+var Factory = connector.Factory{Declare: declare, Open: openTable, AddressOptions: []string{"hostname", "port"}}
+
+func declare(connector.Definition) connector.Traits { return connector.Traits{Source: true} }
+
 type source struct {
 	address string
 	reading decode.Settings

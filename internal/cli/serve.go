@@ -59,8 +59,10 @@ func (s Server) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	logger, door, url := s.Engine.Logger, &frontDoor{origins: config.Origins}, localURL(listener.Addr().String(), secure != nil)
-	server := newHTTPServer(door, logger)
+	logger := s.Engine.Logger
+	url := localURL(listener.Addr().String(), secure != nil)
+	startup := &startupHandler{origins: config.Origins}
+	server := newHTTPServer(startup, logger)
 	defer server.Close()
 	failed := make(chan error, 1)
 	go func() { failed <- serve(server, listener, secure) }()
@@ -100,7 +102,7 @@ func (s Server) Run(ctx context.Context) (err error) {
 	config.Logger = logger
 	config.Metrics = append(config.Metrics, fleet.LateRowsMetric(member))
 	handler := api.New(engine, config)
-	door.api.Store(handler)
+	startup.api.Store(handler)
 	defer drain(server, handler, logger)
 	logger.Info("ready", "url", url, "data", s.Engine.Dir)
 	if logger.Enabled(ctx, slog.LevelInfo) {

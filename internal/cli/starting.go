@@ -12,18 +12,18 @@ import (
 const startingProblem = `{"type":"urn:joinery:problem:starting","title":"Service Unavailable","status":503,"code":"starting",` +
 	`"detail":"the server is recovering its data folder and applying its scripts; try again once /readyz answers 200"}` + "\n"
 
-// frontDoor answers for the API until there is one, so that a long start is not taken for a dead process.
-type frontDoor struct {
+// startupHandler answers for the API until there is one, so that a long start is not taken for a dead process.
+type startupHandler struct {
 	api     atomic.Pointer[api.Handler]
 	origins []string
 }
 
-func (d *frontDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if handler := d.api.Load(); handler != nil {
+func (h *startupHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if handler := h.api.Load(); handler != nil {
 		handler.ServeHTTP(w, r)
 		return
 	}
-	if origin := r.Header.Get("Origin"); slices.Contains(d.origins, origin) || slices.Contains(d.origins, "*") {
+	if origin := r.Header.Get("Origin"); slices.Contains(h.origins, origin) || slices.Contains(h.origins, "*") {
 		w.Header().Set("Access-Control-Allow-Origin", origin) // or a page's EventSource would give up
 		w.Header().Set("Vary", "Origin")
 	}

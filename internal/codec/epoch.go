@@ -46,7 +46,7 @@ const firstPlausibleSecond, lastPlausibleSecond = 126_230_400, 7_258_118_400
 // ErrUnknownUnit is in the chain of the error for a number that can be read as a time only if its unit is given.
 var ErrUnknownUnit = errors.New("its unit is unknown")
 
-// PlausibleMicros converts a whole number of seconds or milliseconds that AnyUnit reads. It is a shortcut past ParseEpoch.
+// PlausibleMicros converts a whole number of seconds or milliseconds that AnyUnit reads. It is a shortcut past ParseIn.
 func PlausibleMicros(n int64, precision int) (micros int64, ok bool) {
 	switch {
 	case n >= firstPlausibleSecond*1000 && n <= lastPlausibleSecond*1000:
@@ -60,16 +60,8 @@ func PlausibleMicros(n int64, precision int) (micros int64, ok bool) {
 	return 0, false
 }
 
-// ParseEpoch reads a number of units since 1970 as a DATE or timestamp, or since midnight as a TIME.
+// asTime reads a number of units since 1970 as a DATE or timestamp, or since midnight as a TIME.
 // It drops the digits past the type's precision.
-func ParseEpoch(t *row.Type, text string, unit EpochUnit) (row.Value, error) {
-	var n numeral
-	if !n.scan(trim(text)) {
-		return row.Null, fmt.Errorf("%s is not a number, which %s needs", Quote(text), t)
-	}
-	return n.asTime(t, text, unit)
-}
-
 func (n *numeral) asTime(t *row.Type, text string, unit EpochUnit) (row.Value, error) {
 	if unit == AnyUnit && t.Kind == row.KindTime {
 		return row.Null, fmt.Errorf("%s is not a TIME such as 08:30:00, and %w", Quote(text), ErrUnknownUnit)

@@ -85,7 +85,7 @@ func parseFloat(text string, kind row.Kind) (row.Value, error) {
 	case err != nil && math.IsInf(f, 0):
 		return row.Null, fmt.Errorf("%s is out of range for %s", Quote(text), kind)
 	case err != nil || strings.IndexByte(text, 'x') >= 0 || strings.IndexByte(text, 'X') >= 0 ||
-		strings.IndexByte(text, '_') >= 0:
+		strings.IndexByte(text, '_') >= 0: // which only Go allows
 		return row.Null, fmt.Errorf("%s is not a number, which %s needs", Quote(text), kind)
 	}
 	return row.Float(f), nil

@@ -51,29 +51,14 @@ func appendPrinted(dst []byte, t *row.Type, v row.Value) []byte {
 		}
 		return append(dst, ']')
 	case t.Kind == row.KindArray:
-		return append(appendPrintedParts(append(dst, '['), t, v.Bytes()), ']')
+		return append(appendParts(append(dst, '['), t, v.Bytes(), appendPrinted), ']')
 	case t.Kind == row.KindRow:
-		return append(appendPrintedParts(append(dst, "+I["...), t, v.Bytes()), ']')
+		return append(appendParts(append(dst, "+I["...), t, v.Bytes(), appendPrinted), ']')
 	case t.Kind.IsNested():
-		return append(appendPrintedParts(append(dst, '{'), t, v.Bytes()), '}')
+		return append(appendParts(append(dst, '{'), t, v.Bytes(), appendPrinted), '}')
 	default:
 		return AppendText(dst, t, v)
 	}
-}
-
-func appendPrintedParts(dst []byte, t *row.Type, list []byte) []byte {
-	separators := [2]string{", ", ", "}
-	if t.Kind == row.KindMap || t.Kind == row.KindMultiset {
-		separators[0] = "="
-	}
-	for i := 0; len(list) > 0; i++ {
-		part, size := row.DecodeValue(list)
-		dst, list = appendPrinted(dst, t.Part(i), part), list[size:]
-		if len(list) > 0 {
-			dst = append(dst, separators[i%2]...)
-		}
-	}
-	return dst
 }
 
 // trimThousandths shortens the nine-digit fraction that ends text to six digits, three or none.

@@ -35,7 +35,8 @@ func NewRowWriter(columns []row.Column, s Style) *RowWriter {
 	lead := "{"
 	for i, c := range columns {
 		m, kind := &w.members[i], c.Type.Kind
-		m.prefix, m.typ, lead = lead+string(s.appendString(nil, c.Name))+":", c.Type, ","
+		m.prefix, m.typ = lead+string(s.appendString(nil, c.Name))+":", c.Type
+		lead = ","
 		m.isText, m.isInteger = kind.IsText(), kind.IsInteger() && (kind != row.KindBigInt || !s.QuoteNumbers)
 		if copy(m.short[:], m.prefix) < len(m.prefix) {
 			m.isText, m.isInteger = false, false
@@ -77,7 +78,8 @@ func (w *RowWriter) Append(dst []byte, values []row.Value) []byte {
 
 // putPlain writes 4 to shortText bytes in quotes, by moves that overlap, and reports whether they needed no escape.
 func putPlain(out *[shortText + 2]byte, text []byte) bool {
-	le, n, marks := binary.LittleEndian, len(text), uint64(0)
+	le, n := binary.LittleEndian, len(text)
+	var marks uint64
 	if n <= 16 {
 		last, step := n-4, n>>3<<2
 		a, b, c, d := le.Uint32(text), le.Uint32(text[step:]), le.Uint32(text[last-step:]), le.Uint32(text[last:])

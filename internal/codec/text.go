@@ -62,17 +62,17 @@ func AppendText(dst []byte, t *row.Type, v row.Value) []byte {
 	case row.KindIntervalMonths, row.KindIntervalMillis:
 		return appendInterval(dst, t.Kind, v.Int())
 	case row.KindArray:
-		return append(appendParts(append(dst, '['), t, v.Bytes()), ']')
+		return append(appendParts(append(dst, '['), t, v.Bytes(), AppendText), ']')
 	case row.KindRow:
-		return append(appendParts(append(dst, '('), t, v.Bytes()), ')')
+		return append(appendParts(append(dst, '('), t, v.Bytes(), AppendText), ')')
 	case row.KindMap, row.KindMultiset:
-		return append(appendParts(append(dst, '{'), t, v.Bytes()), '}')
+		return append(appendParts(append(dst, '{'), t, v.Bytes(), AppendText), '}')
 	default:
 		return appendInt(dst, v.Int())
 	}
 }
 
-func appendParts(dst []byte, t *row.Type, list []byte) []byte {
+func appendParts(dst []byte, t *row.Type, list []byte, appendPart func([]byte, *row.Type, row.Value) []byte) []byte {
 	paired := t.Kind == row.KindMap || t.Kind == row.KindMultiset
 	for i := 0; len(list) > 0; i++ {
 		if paired && i%2 == 1 {
@@ -81,7 +81,7 @@ func appendParts(dst []byte, t *row.Type, list []byte) []byte {
 			dst = append(dst, ", "...)
 		}
 		part, size := row.DecodeValue(list)
-		dst, list = AppendText(dst, t.Part(i), part), list[size:]
+		dst, list = appendPart(dst, t.Part(i), part), list[size:]
 	}
 	return dst
 }
@@ -118,7 +118,7 @@ func appendDigits(dst []byte, digits uint64, count int) []byte {
 // appendPadded appends n, which has no more than width digits, with zeros before it.
 func appendPadded(dst []byte, n uint64, width int) []byte {
 	if width > 8 {
-		dst, n, width = appendPadded(dst, n/1e8, width-8), n%1e8, 8
+		return appendDigits(appendPadded(dst, n/1e8, width-8), eightDigits(n%1e8), 8)
 	}
 	return appendDigits(dst, eightDigits(n), width)
 }

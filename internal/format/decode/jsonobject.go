@@ -108,8 +108,9 @@ func (r *Reader) hasEveryField(start int) bool {
 
 // object reads the object at data[at] into values, which start as NULLs, and says with known whether any is a column.
 func (r *Reader) object(rec *record, values []row.Value, at, depth int) (end int, known bool) {
-	data, slots, fields := r.Data, r.slots[rec.firstSlot:], rec.fields
-	current, unknowns, start := 0, 0, at
+	data, start := r.Data, at
+	slots, fields := r.slots[rec.firstSlot:], rec.fields
+	var current, unknowns int
 	var nulled uint64 // a bit, modulo 64, for each field that its exact name has left NULL
 	for at++; ByteAt(data, at) != '}'; {
 		s := &slots[current]

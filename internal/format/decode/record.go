@@ -29,7 +29,7 @@ type field struct {
 	elem   *field  // of an ARRAY; a MAP's value, or a MULTISET's count
 }
 
-// NoColumn is the index of a field that matches no column.
+// NoColumn stands for the column of a name that matches none.
 const NoColumn = -1
 
 var countType = row.Type{Kind: row.KindInt, NotNull: true}
