@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// compare runs a workload on Joinery and Flink by turns, so that both meet the same weather.
+// compare runs a workload on Joinery and Flink by turns, so that other load on the machine slows both alike.
 func (b *bench) compare(ctx context.Context, w workload) error {
 	s := samples{}
 	for range b.Runs {

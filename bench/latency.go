@@ -73,13 +73,8 @@ func postSteadily(s *server, events [][]byte, began time.Time) (seqs []uint64, r
 	seqs = make([]uint64, int(steadyRate*steadyDuration.Seconds()))
 	var work errgroup.Group
 	ready := make(chan int, len(seqs))
-	for range singleConnections {
-		work.Go(func() error {
-			p, err := dial(s.address)
-			if err != nil {
-				return err
-			}
-			defer p.Close()
+	work.Go(func() error {
+		return onConnections(s.address, singleConnections, func(p *poster, _ int) error {
 			for i := range ready {
 				reply, err := p.post(ordersPath, events[i%len(events)])
 				if err != nil {
@@ -89,7 +84,7 @@ func postSteadily(s *server, events [][]byte, began time.Time) (seqs []uint64, r
 			}
 			return nil
 		})
-	}
+	})
 	work.Go(func() (err error) {
 		for ; err == nil && time.Since(began) < steadyDuration-refreshInterval; refreshes++ {
 			time.Sleep(refreshInterval)

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"strconv"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A poster is one connection. It speaks raw HTTP, to take as little CPU from the server as it can.
@@ -21,6 +23,22 @@ type poster struct {
 func dial(address string) (*poster, error) {
 	conn, err := net.Dial("tcp", address)
 	return &poster{Conn: conn, replies: bufio.NewReader(conn)}, err
+}
+
+// onConnections runs work on each of so many new connections at once, and waits for all of them.
+func onConnections(address string, count int, work func(p *poster, number int) error) error {
+	var connections errgroup.Group
+	for number := range count {
+		connections.Go(func() error {
+			p, err := dial(address)
+			if err != nil {
+				return err
+			}
+			defer p.Close()
+			return work(p, number)
+		})
+	}
+	return connections.Wait()
 }
 
 // post returns the body of the reply, which is valid until the next post.

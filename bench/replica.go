@@ -63,7 +63,8 @@ func (b *bench) runReplica(ctx context.Context, engine, broker, redis string, bo
 	}
 	defer s.stop()
 	s.keyed = true
-	began, own, client, all, sent := time.Now(), s.cpuTime(), cpuTime(os.Getpid()), machineCPUTime(), loopbackBytes()
+	began, sent := time.Now(), loopbackBytes()
+	own, client, all := s.cpuTime(), cpuTime(os.Getpid()), machineCPUTime()
 	last, err := postAll(s, ordersPath, bodies, 1)
 	if err == nil && engine == "embedded" {
 		err = awaitSink(s, last)
@@ -72,7 +73,8 @@ func (b *bench) runReplica(ctx context.Context, engine, broker, redis string, bo
 		return err
 	}
 	events := float64(b.Events)
-	own, client, all, sent = s.cpuTime()-own, cpuTime(os.Getpid())-client, machineCPUTime()-all, loopbackBytes()-sent
+	own, client, all = s.cpuTime()-own, cpuTime(os.Getpid())-client, machineCPUTime()-all
+	sent = loopbackBytes() - sent
 	for _, body := range bodies {
 		sent -= int64(len(body))
 	}

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -89,32 +87,21 @@ func (b *bench) singleRate(ctx context.Context) (float64, error) {
 		return 0, err
 	}
 	defer s.stop()
-	var (
-		sent        atomic.Int64
-		connections errgroup.Group
-	)
+	var sent atomic.Int64
 	began := time.Now()
-	for range singleConnections {
-		connections.Go(func() error {
-			p, err := dial(s.address)
+	err = onConnections(s.address, singleConnections, func(p *poster, _ int) error {
+		for time.Since(began) < singleDuration {
+			event := bodies[int(sent.Add(1))%len(bodies)]
+			reply, err := p.post("/v1/tables/orders/events?return=result", event)
 			if err != nil {
 				return err
 			}
-			defer p.Close()
-			for time.Since(began) < singleDuration {
-				event := bodies[int(sent.Add(1))%len(bodies)]
-				reply, err := p.post("/v1/tables/orders/events?return=result", event)
-				if err != nil {
-					return err
-				}
-				// The enriched row starts with the event's own fields.
-				if _, after, found := bytes.Cut(reply, event[:len(event)-len("}\n")]); !found || !bytes.HasPrefix(after, []byte(`,"user_name":`)) {
-					return fmt.Errorf("the reply to %s is %s", event, reply)
-				}
+			// The enriched row starts with the event's own fields.
+			if _, after, found := bytes.Cut(reply, event[:len(event)-len("}\n")]); !found || !bytes.HasPrefix(after, []byte(`,"user_name":`)) {
+				return fmt.Errorf("the reply to %s is %s", event, reply)
 			}
-			return nil
-		})
-	}
-	err = connections.Wait()
+		}
+		return nil
+	})
 	return float64(sent.Load()) / time.Since(began).Seconds(), err
 }

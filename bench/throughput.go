@@ -9,8 +9,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -97,7 +95,8 @@ func (b *bench) throughput(ctx context.Context, w workload, passes int) (t throu
 		return t, fmt.Errorf("the subscriber's rows sum up to %+v, not %+v", got, want)
 	}
 	events := float64(passes * b.Events)
-	t.serverCPU, t.clientCPU, t.EventsPerSecond = float64(total.server)/events, float64(total.client)/events, events/total.elapsed.Seconds()
+	t.serverCPU, t.clientCPU = float64(total.server)/events, float64(total.client)/events
+	t.EventsPerSecond = events / total.elapsed.Seconds()
 	t.PeakMiB, err = s.memory("VmHWM")
 	return t, err
 }
@@ -161,28 +160,19 @@ func (b *bench) define(s *server, w workload) error {
 // postAll sends every body so many times, and returns the last transaction.
 func postAll(s *server, path string, bodies [][]byte, passes int) (uint64, error) {
 	var next atomic.Int64
-	var connections errgroup.Group
 	last := make([]uint64, s.connections)
-	for c := range last {
-		connections.Go(func() error {
-			p, err := dial(s.address)
+	err := onConnections(s.address, s.connections, func(p *poster, c int) error {
+		for i := next.Add(1) - 1; i < int64(passes*len(bodies)); i = next.Add(1) - 1 {
+			if s.keyed {
+				p.key = fmt.Sprint(i)
+			}
+			reply, err := p.post(path, bodies[int(i)%len(bodies)])
 			if err != nil {
 				return err
 			}
-			defer p.Close()
-			for i := next.Add(1) - 1; i < int64(passes*len(bodies)); i = next.Add(1) - 1 {
-				if s.keyed {
-					p.key = fmt.Sprint(i)
-				}
-				reply, err := p.post(path, bodies[int(i)%len(bodies)])
-				if err != nil {
-					return err
-				}
-				last[c] = seqOf(reply)
-			}
-			return nil
-		})
-	}
-	err := connections.Wait()
+			last[c] = seqOf(reply)
+		}
+		return nil
+	})
 	return slices.Max(last), err
 }
