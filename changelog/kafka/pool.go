@@ -24,7 +24,7 @@ const (
 // pool is what an engine's sinks to one cluster share: a link, with its connections and metadata.
 // After a failure the link is replaced, and it is closed once those who had borrowed it are done.
 type pool struct {
-	turns, requests *semaphore.Weighted
+	writers, requests *semaphore.Weighted
 	// known outlasts the links, so that a new one can start from the brokers that an earlier one found.
 	known        *kafkatable.KnownBrokers
 	watching     sync.WaitGroup
@@ -37,7 +37,7 @@ type pool struct {
 
 func newPool() (*pool, error) {
 	p := &pool{
-		turns: semaphore.NewWeighted(maxWriters), requests: semaphore.NewWeighted(maxInFlight),
+		writers: semaphore.NewWeighted(maxWriters), requests: semaphore.NewWeighted(maxInFlight),
 		known: new(kafkatable.KnownBrokers), watched: map[*sink]watched{},
 	}
 	ctx, stop := context.WithCancel(context.Background())

@@ -107,7 +107,7 @@ func (f *fixture) writeOnceLed(changes []changelog.Change) {
 	for deadline := time.Now().Add(time.Minute); ; {
 		n, err := f.sink.Write(f.t.Context(), &f.schema, changes)
 		changes = changes[n:]
-		if !isPassing(err) || time.Now().After(deadline) {
+		if !isTransient(err) || time.Now().After(deadline) {
 			must(f.t, err)
 			return
 		}

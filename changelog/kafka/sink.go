@@ -87,7 +87,7 @@ func (s *sink) Write(ctx context.Context, schema *row.Schema, changes []changelo
 			return written, ctx.Err()
 		}
 		pause := backoff.Next()
-		if !isPassing(err) || time.Since(start)+pause > retryWindow {
+		if !isTransient(err) || time.Since(start)+pause > retryWindow {
 			return written, fmt.Errorf("topic '%s': %w", s.topic, err)
 		}
 		if err := retry.Sleep(ctx, pause); err != nil {
@@ -96,7 +96,7 @@ func (s *sink) Write(ctx context.Context, schema *row.Schema, changes []changelo
 	}
 }
 
-func isPassing(err error) bool {
+func isTransient(err error) bool {
 	code, _ := errors.AsType[kafkago.Error](err)
 	isUnrouted := errors.Is(err, protocol.ErrNoTopic) || errors.Is(err, protocol.ErrNoPartition) || errors.Is(err, protocol.ErrNoLeader)
 	return (code.Temporary() && !isRefusal(err)) || isUnrouted || needsRenewal(err)
@@ -112,10 +112,10 @@ func (s *sink) attempt(ctx context.Context, changes []changelog.Change) (written
 			return 0, err
 		}
 	}
-	if err := s.pool.turns.Acquire(ctx, 1); err != nil {
+	if err := s.pool.writers.Acquire(ctx, 1); err != nil {
 		return 0, err
 	}
-	defer s.pool.turns.Release(1)
+	defer s.pool.writers.Release(1)
 	if s.producer == nil {
 		s.producer = newProducer(s)
 	}

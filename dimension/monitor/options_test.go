@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/kafkatable"
 )
 
 func TestBadOptionsNameTheFix(t *testing.T) {
@@ -50,7 +51,7 @@ func TestSpelledNamesAreLegalAndDistinct(t *testing.T) {
 		seen := map[string]bool{}
 		for _, name := range []string{".", "..", "a b", "a_b", "a$b", "表", "里", long + "1", long + "2"} {
 			topic := topics.fill(topics.spell(name))
-			if !isTopic(topic) || seen[topic] {
+			if !kafkatable.IsTopic(topic) || seen[topic] {
 				t.Errorf("%q gets the topic %q", name, topic)
 			}
 			seen[topic] = true

@@ -70,13 +70,13 @@ func (m *monitor) confirmLosses(ctx context.Context, conn *mysqlconn.Conn, confi
 		}
 		var err error
 		now.Layout, err = m.table(name).ReadLayout(ctx, conn)
-		switch mysqlconn.ServerError(err).Number {
+		switch mysqlconn.Code(err) {
 		case 0:
 			if err != nil {
 				return err
 			}
 			confirmed[name] = now
-		case mysqlconn.ErrUnknownTable, mysqlconn.ErrTableDenied:
+		case mysqlconn.CodeUnknownTable, mysqlconn.CodeTableDenied:
 			delete(confirmed, name)
 		default:
 			confirmed[name] = before

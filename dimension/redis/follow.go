@@ -15,7 +15,7 @@ const tierName = "redis"
 
 // share answers a Periodic scan: from Redis while another server keeps that fresh, and otherwise from the source.
 func (s *scan) share(ctx context.Context) (connector.Version, error) {
-	s.seen = s.glance(ctx, takeLease)
+	s.seen = s.tryPoll(ctx, takeLease)
 	if !s.hasCopy() {
 		return s.readSource(ctx)
 	}
@@ -39,7 +39,7 @@ func (s *scan) share(ctx context.Context) (connector.Version, error) {
 	if p.Revision == s.from.revision {
 		next.asOf, tier = later(next.asOf, s.seen.asOf()), tierName
 	}
-	if s.leads() || time.Since(next.asOf) > s.patience(p) {
+	if s.leads() || time.Since(next.asOf) > s.maxCopyAge(p) {
 		return s.readSource(ctx)
 	}
 	s.advance(next, nil, false)
@@ -51,15 +51,15 @@ func (s *scan) hasCopy() bool {
 }
 
 // precedes reports whether the copy was certainly read after the rows that are held.
-func (h *holding) precedes(p *pointer, token string) bool {
+func (h *heldRows) precedes(p *pointer, token string) bool {
 	if p.Stamp.Epoch == h.stamp.Epoch {
 		return p.Stamp.Seq > h.stamp.Seq
 	}
 	return p.Pings[token] >= h.proof
 }
 
-// patience is the age at which a follower reads the source itself, whoever has the lease.
-func (t *table) patience(p *pointer) time.Duration {
+// maxCopyAge is the age at which a follower reads the source itself, whoever has the lease.
+func (t *table) maxCopyAge(p *pointer) time.Duration {
 	limit := 3*t.pace + p.Slack + leaseMargin
 	if t.maxStaleness > 0 {
 		return min(limit, t.maxStaleness-t.pace-leaseMargin)
@@ -75,12 +75,13 @@ func later(a, b time.Time) time.Time {
 }
 
 // adopted returns what the engine will hold once it has the copy.
-func (s *scan) adopted(position []byte) holding {
+func (s *scan) adopted(position []byte) heldRows {
 	p, next := s.seen.copy, s.from
 	if p.Revision != next.revision {
-		next.revision, next.lastChange, next.records = p.Revision, "", nil
+		next.setRevision(p.Revision)
 	}
-	next.position, next.stamp, next.pings, next.led = position, p.Stamp, p.Pings, false
+	next.position, next.led = position, false
+	next.stamp, next.pings = p.Stamp, p.Pings
 	next.asOf, next.proof = later(next.asOf, s.seen.asOf()), s.pinged.Load()+1
 	if p.ForcedAt != 0 {
 		next.forcedAt = s.seen.local(p.ForcedAt)
@@ -119,7 +120,7 @@ func (s *scan) follow(ctx context.Context) (connector.Version, error) {
 
 // load answers a FirstLoad. The copy serves if the source can bring it up to date, or cannot be reached.
 func (s *scan) load(ctx context.Context) (version connector.Version, cause error) {
-	s.seen, cause = s.glance(ctx, takeLease), errNoCopy
+	s.seen, cause = s.tryPoll(ctx, takeLease), errNoCopy
 	if s.hasCopy() && s.seen.copy.Position != "" && s.request.Restart != nil {
 		version, cause = s.topUp(ctx)
 	}
@@ -144,17 +145,19 @@ func (s *scan) load(ctx context.Context) (version connector.Version, cause error
 	return version, nil
 }
 
-// topUp asks the source what differs from the copy, and takes the rest from Redis. If Redis lets it down, it returns errNoCopy.
+// topUp asks the source what differs from the copy, and takes the rest from Redis. If Redis fails, it returns errNoCopy.
 func (s *scan) topUp(ctx context.Context) (connector.Version, error) {
 	p, request := s.seen.copy, s.request
 	position, err := s.store.position(ctx, p)
 	if err != nil {
 		return connector.Version{}, errNoCopy
 	}
-	request.Reason, request.Position, request.Delete = connector.Manual, position, func([]row.Value) {}
+	request.Reason = connector.Manual
+	request.Position = position
+	request.Delete = func([]row.Value) {}
 	var unreadable atomic.Bool
 	request.Held = func(ctx context.Context, emit func(*row.Batch) error) error {
-		if s.holding().stamp != (stamp{}) && s.request.Held != nil { // the load is committed
+		if s.current().stamp != (stamp{}) && s.request.Held != nil { // the load is committed
 			return s.request.Held(ctx, emit)
 		}
 		err := s.store.newReader(request.Schema, emit).readWhole(ctx, p)
@@ -185,8 +188,8 @@ func (s *scan) topUp(ctx context.Context) (connector.Version, error) {
 }
 
 // findCopy is for when the source is unreachable, so it waits for Redis even during an outage.
-func (t *table) findCopy(ctx context.Context) (*sighting, error) {
-	seen, err := t.look(ctx, leaveLease)
+func (t *table) findCopy(ctx context.Context) (*sharedState, error) {
+	seen, err := t.poll(ctx, leaveLease)
 	if err == nil && seen.copy == nil {
 		return nil, errNoCopy
 	}

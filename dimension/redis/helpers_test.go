@@ -207,7 +207,7 @@ func (k *keeper) published() (p *pointer) {
 	k.t.Helper()
 	waitUntil(k.t, "the read is published", func() bool {
 		p = parsePointer(k.table.store.client.Get(k.t.Context(), k.table.store.key(pointerKey)).Val())
-		return p != nil && p.Stamp == k.table.holding().stamp && !p.piledUp()
+		return p != nil && p.Stamp == k.table.current().stamp && !p.needsCompaction()
 	})
 	return p
 }

@@ -21,7 +21,7 @@ const (
 
 var errLeaseLost = errors.New("another server has the lease")
 
-// claim is what a look does about the lease.
+// claim is what a poll does about the lease.
 type claim string
 
 const (
@@ -32,7 +32,7 @@ const (
 )
 
 // Each script may safely run twice, as it does when the client retries. A full Redis refuses the ping, but can still be read.
-var lookScript = redis.NewScript(`
+var pollScript = redis.NewScript(`
 local lease, pointer, pings = KEYS[1], KEYS[2], KEYS[3]
 local token, claim, pace, term, ping = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5]
 local owner, ownersPace = unpack(redis.call('HMGET', lease, 'owner', 'pace'))
@@ -95,8 +95,8 @@ type candidate struct {
 	term time.Duration
 }
 
-// sighting is what Redis held at one moment.
-type sighting struct {
+// sharedState is what Redis held for a table at one moment.
+type sharedState struct {
 	leased, ours bool
 	copy         *pointer          // nil for none
 	pings        map[string]uint64 // only if the lease is ours
@@ -106,25 +106,25 @@ type sighting struct {
 }
 
 // asOf returns the time of the copy's read by this server's clock, and at does the reverse. Both err on the early side.
-func (s *sighting) asOf() time.Time { return s.local(s.copy.At) }
+func (s *sharedState) asOf() time.Time { return s.local(s.copy.At) }
 
-func (s *sighting) local(at int64) time.Time {
+func (s *sharedState) local(at int64) time.Time {
 	return s.sent.Add(-time.Duration(max(0, s.now-at)) * time.Microsecond)
 }
 
-func (s *sighting) at(asOf time.Time) int64 { return s.now - s.received.Sub(asOf).Microseconds() }
+func (s *sharedState) at(asOf time.Time) int64 { return s.now - s.received.Sub(asOf).Microseconds() }
 
-// look reads the pointer, makes a claim and leaves a ping, unless that is 0.
-func (s *store) look(ctx context.Context, who candidate, wish claim, ping uint64) (*sighting, error) {
-	if _, err := s.prefix(); err != nil {
+// poll reads the pointer, makes a claim and leaves a ping, unless that is 0.
+func (s *store) poll(ctx context.Context, who candidate, wanted claim, ping uint64) (*sharedState, error) {
+	if _, err := s.tag(); err != nil {
 		return nil, err
 	}
 	if who.pace == 0 {
 		who.pace = math.MaxInt64
 	}
-	seen := &sighting{sent: time.Now(), pings: map[string]uint64{}}
-	reply, err := lookScript.Run(ctx, s.client, []string{s.key(leaseKey), s.key(pointerKey), s.key(pingsKey)},
-		who.token, string(wish), who.pace.Milliseconds(), who.term.Milliseconds(), ping, maxPings, copyTTL.Milliseconds()).StringSlice()
+	seen := &sharedState{sent: time.Now(), pings: map[string]uint64{}}
+	reply, err := pollScript.Run(ctx, s.client, []string{s.key(leaseKey), s.key(pointerKey), s.key(pingsKey)},
+		who.token, string(wanted), who.pace.Milliseconds(), who.term.Milliseconds(), ping, maxPings, copyTTL.Milliseconds()).StringSlice()
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,8 @@ func (s *store) look(ctx context.Context, who candidate, wish claim, ping uint64
 		n, _ := strconv.ParseUint(text, 10, 63) // a ping of 0 proves nothing
 		return n
 	}
-	seen.leased, seen.ours, seen.copy = reply[0] != "", reply[0] == who.token, parsePointer(reply[1])
+	seen.leased, seen.ours = reply[0] != "", reply[0] == who.token
+	seen.copy = parsePointer(reply[1])
 	seen.now, seen.received = int64(number(reply[2])*1e6+number(reply[3])), time.Now()
 	for rest := reply[4:]; len(rest) > 1; rest = rest[2:] {
 		seen.pings[rest[0]] = number(rest[1])
@@ -151,7 +152,8 @@ func (s *store) swap(ctx context.Context, who candidate, next *pointer, added []
 		keys = append(keys, s.key(string(id)))
 	}
 	outcome, err := swapScript.Run(ctx, s.client, keys, who.token, who.term.Milliseconds(), text, copyTTL.Milliseconds()).Text()
-	switch next.text = string(text); outcome {
+	next.text = string(text)
+	switch outcome {
 	case "lost":
 		return errLeaseLost
 	case "missing":
@@ -162,7 +164,7 @@ func (s *store) swap(ctx context.Context, who candidate, next *pointer, added []
 
 // release gives up the lease if it is ours. If that fails, the lease runs out by itself.
 func (s *store) release(token string, leaving bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), pollTimeout)
 	defer cancel()
 	keys := []string{s.key(leaseKey)}
 	if leaving {

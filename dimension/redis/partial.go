@@ -24,9 +24,9 @@ import (
 const (
 	// answerFormat changes with the layout of keys or values, so that releases do not read each other's.
 	answerFormat = "joinery:lookup:1"
-	// answerPatience is the longest that a request waits for Redis, and answerRest how long Redis is then left out.
-	answerPatience = 100 * time.Millisecond
-	answerRest     = time.Second
+	// answerTimeout is the longest that a request waits for Redis, and answerRest how long Redis is then left out.
+	answerTimeout = 100 * time.Millisecond
+	answerRest    = time.Second
 	// answerSlots is how many hash tags a table's keys have, each of which a Cluster may put on another node.
 	answerSlots = 8
 	// answersAtOnce bounds the keys in a round trip.
@@ -36,12 +36,12 @@ const (
 	maxAnswerBytes   = 1 << 20
 	maxQueuedBytes   = 16 << 20
 	queuedOverhead   = 64
-	// An answer older than maxWriteAge is not written, so a mark that lasts for forgottenTTL outlives all that it must stop.
+	// An answer older than maxWriteAge is not written, so a tombstone that lasts for tombstoneTTL outlives every write that it must stop.
 	maxWriteAge  = 30 * time.Second
-	forgottenTTL = 2 * time.Minute
+	tombstoneTTL = 2 * time.Minute
 	maxAnswerTTL = 24 * time.Hour
 
-	// A value is its time in digits, a checksum and the rows. The time alone marks a key as forgotten.
+	// A value is its time in digits, a checksum and the rows. The time alone is a tombstone.
 	stampDigits  = 16
 	answerHeader = stampDigits + 8
 )
@@ -61,9 +61,9 @@ return 0`
 
 // sharedKeys is the answers for one PARTIAL table.
 type sharedKeys struct {
-	*attendance
+	*member
 	ttl time.Duration
-	// restUntil is the breaker: reads leave Redis out until then.
+	// restUntil is a circuit breaker: reads leave Redis out until then.
 	restUntil atomic.Pointer[time.Time]
 
 	queueMu     sync.Mutex
@@ -84,18 +84,21 @@ func (c *Cache) share(id dimension.Identity, lifetime time.Duration, dropped fun
 		return nil
 	}
 	s := &sharedKeys{
-		attendance: newAttendance(c.client, id, notes, dropped, cmp.Or(logger, slog.Default())),
-		ttl:        min(max(lifetime, time.Millisecond), maxAnswerTTL), wake: make(chan struct{}, 1),
+		member: &member{
+			client: c.client, table: c.tagFor(id, 12), notes: notes, dropped: dropped,
+			logger: cmp.Or(logger, slog.Default()), firstHeartbeat: make(chan struct{}),
+		},
+		ttl: min(max(lifetime, time.Millisecond), maxAnswerTTL), wake: make(chan struct{}, 1),
 	}
 	s.restUntil.Store(new(time.Time))
 	ctx, cancel := context.WithCancel(context.Background())
 	var workers sync.WaitGroup
-	workers.Go(func() { s.attend(ctx) })
+	workers.Go(func() { s.sendHeartbeats(ctx) })
 	workers.Go(func() { s.writeBehind(ctx) })
 	s.close = sync.OnceFunc(func() {
 		cancel()
 		workers.Wait()
-		s.leave()
+		s.heartbeat(true)
 	})
 	return s
 }
@@ -109,7 +112,7 @@ type slotted struct {
 }
 
 // names returns the key in Redis of each entry, and the number of its hash tag.
-func (v *standing) names(entries []partial.Entry) (names []string, tags []int) {
+func (v *heartbeatReply) names(entries []partial.Entry) (names []string, tags []int) {
 	var all strings.Builder
 	all.Grow(len(entries) * (len(answerFormat) + len(v.table) + 32))
 	names, tags = make([]string, len(entries)), make([]int, len(entries))
@@ -128,7 +131,7 @@ func (v *standing) names(entries []partial.Entry) (names []string, tags []int) {
 	return names, tags
 }
 
-func (v *standing) slot(entries []partial.Entry) (slots [answerSlots]slotted) {
+func (v *heartbeatReply) slot(entries []partial.Entry) (slots [answerSlots]slotted) {
 	names, tags := v.names(entries)
 	for i, n := range tags {
 		if slots[n].names == nil {
@@ -144,12 +147,12 @@ func (s *sharedKeys) Get(ctx context.Context, entries []partial.Entry) {
 	if time.Now().Before(*s.restUntil.Load()) {
 		return
 	}
-	if !s.awaitFirstBeat(ctx) {
+	if !s.awaitFirstHeartbeat(ctx) {
 		s.rest()
 		return
 	}
 	for some := range slices.Chunk(entries, answersAtOnce) {
-		v := s.standing.Load()
+		v := s.lastReply.Load()
 		if v == nil || v.slow() {
 			return
 		}
@@ -164,8 +167,8 @@ func (s *sharedKeys) Get(ctx context.Context, entries []partial.Entry) {
 
 func (s *sharedKeys) rest() { s.restUntil.Store(new(time.Now().Add(answerRest))) }
 
-func (s *sharedKeys) read(ctx context.Context, v *standing, entries []partial.Entry) error {
-	ctx, cancel := context.WithTimeout(ctx, answerPatience)
+func (s *sharedKeys) read(ctx context.Context, v *heartbeatReply, entries []partial.Entry) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	slots, pipeline := v.slot(entries), s.client.Pipeline()
 	var replies [answerSlots]*redis.SliceCmd
@@ -192,7 +195,7 @@ func answerChecksum(key, stamp string, rows []byte) uint64 {
 	return xxhash.Sum64String(key)*31 + xxhash.Sum64String(stamp)*17 + xxhash.Sum64(rows)
 }
 
-func (s *sharedKeys) decode(v *standing, e *partial.Entry, value string) {
+func (s *sharedKeys) decode(v *heartbeatReply, e *partial.Entry, value string) {
 	if len(value) < answerHeader {
 		return
 	}
@@ -232,14 +235,14 @@ func (s *sharedKeys) Put(entries []partial.Entry) {
 func (s *sharedKeys) writeBehind(ctx context.Context) {
 	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	context.AfterFunc(ctx, func() { time.AfterFunc(beatPatience, cancel) })
+	context.AfterFunc(ctx, func() { time.AfterFunc(heartbeatTimeout, cancel) })
 	for last := false; !last; {
 		select {
 		case <-s.wake:
 		case <-ctx.Done():
 			last = true
 		}
-		s.awaitFirstBeat(writing)
+		s.awaitFirstHeartbeat(writing)
 		s.queueMu.Lock()
 		queue := s.queue
 		s.queue, s.queuedBytes = nil, 0
@@ -254,11 +257,11 @@ func (s *sharedKeys) writeBehind(ctx context.Context) {
 }
 
 func (s *sharedKeys) store(ctx context.Context, entries []partial.Entry) error {
-	v := s.standing.Load()
+	v := s.lastReply.Load()
 	if v == nil {
-		return errNotAttending
+		return errNoHeartbeat
 	}
-	ctx, cancel := context.WithTimeout(ctx, beatPatience)
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
 	defer cancel()
 	entries = slices.DeleteFunc(entries, func(e partial.Entry) bool { return time.Since(e.Loaded) > maxWriteAge })
 	value := func(e partial.Entry) []byte {
@@ -283,7 +286,7 @@ func (s *sharedKeys) store(ctx context.Context, entries []partial.Entry) error {
 	return s.write(ctx, v, held, s.ttl, value)
 }
 
-func (s *sharedKeys) write(ctx context.Context, v *standing, entries []partial.Entry, ttl time.Duration, value func(partial.Entry) []byte) error {
+func (s *sharedKeys) write(ctx context.Context, v *heartbeatReply, entries []partial.Entry, ttl time.Duration, value func(partial.Entry) []byte) error {
 	pipeline := s.client.Pipeline()
 	for _, slot := range v.slot(entries) {
 		if len(slot.names) == 0 {
@@ -299,12 +302,12 @@ func (s *sharedKeys) write(ctx context.Context, v *standing, entries []partial.E
 	return err
 }
 
-// Forget marks the keys. If it cannot, it voids all that Redis holds of the table instead.
+// Forget writes tombstones for the keys. If it cannot, it voids all that Redis holds of the table instead.
 func (s *sharedKeys) Forget(keys []string) {
 	s.forgets.Store(true)
-	v := s.standing.Load()
+	v := s.lastReply.Load()
 	if v == nil || v.slow() || time.Now().Before(*s.restUntil.Load()) {
-		s.distrust()
+		s.voidShared()
 		return
 	}
 	mark, entries := appendStamp(nil, v.latestStamp(time.Now())), make([]partial.Entry, len(keys))
@@ -312,12 +315,12 @@ func (s *sharedKeys) Forget(keys []string) {
 		entries[i].Key = key
 	}
 	for some := range slices.Chunk(entries, answersAtOnce) {
-		ctx, cancel := context.WithTimeout(context.Background(), answerPatience)
-		err := s.write(ctx, v, some, forgottenTTL, func(partial.Entry) []byte { return mark })
+		ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
+		err := s.write(ctx, v, some, tombstoneTTL, func(partial.Entry) []byte { return mark })
 		cancel()
 		if err != nil {
 			s.rest()
-			s.distrust()
+			s.voidShared()
 			return
 		}
 	}

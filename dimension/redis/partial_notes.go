@@ -26,14 +26,14 @@ func (c notedCache) Share(id dimension.Identity, lifetime time.Duration, dropped
 	return c.share(id, lifetime, dropped, logger, c.notes)
 }
 
-// notes is a folder with a file for each table, which holds the server's name on that table's roll. The file exists
-// only while the server owes Redis nothing, so a server that finds it may carry on under that name.
+// notes is a folder with a file for each table, which holds the server's name among that table's members. The file
+// exists only while Redis has had every invalidation, so a server that finds it may carry on under that name.
 type notes string
 
 func (n notes) path(table string) string { return filepath.Join(string(n), "roll-"+table) }
 
-// resume returns the name to sign with, and whether an invalidation may have been lost.
-func (n notes) resume(table string) (name string, owing bool) {
+// resume returns the name to send heartbeats under, and whether an invalidation may have been lost.
+func (n notes) resume(table string) (name string, dirty bool) {
 	if n == "" {
 		return rand.Text(), false
 	}
@@ -44,8 +44,8 @@ func (n notes) resume(table string) (name string, owing bool) {
 	return rand.Text(), err == nil
 }
 
-// owe records that Redis lacks an invalidation.
-func (n notes) owe(table string) error {
+// markDirty records that Redis lacks an invalidation.
+func (n notes) markDirty(table string) error {
 	if n == "" {
 		return nil
 	}
@@ -63,8 +63,8 @@ func (n notes) owe(table string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// settle records that Redis lacks nothing. If that is lost, the next start only voids more than it had to.
-func (n notes) settle(table, name string) {
+// markClean records that Redis lacks nothing. If that is lost, the next start only voids more than it had to.
+func (n notes) markClean(table, name string) {
 	if n != "" && n.write(n.path(table), name) == nil {
 		_ = os.Remove(n.path(table) + ".owing")
 	}

@@ -32,7 +32,7 @@ func newSharer(t *testing.T, address, dir string) *sharer {
 		s.Close()
 		_ = cache.Close()
 	})
-	<-s.firstBeat
+	<-s.firstHeartbeat
 	return s
 }
 
@@ -159,7 +159,7 @@ func TestWhatRedisHeldThroughAMissedInvalidationIsNotServed(t *testing.T) {
 				a = newSharer(t, relay.Addr, dir)
 			}
 			a.want("1", "")
-			a.await("the roll to settle", func() bool { v := a.standing.Load(); return v != nil && v.applied })
+			a.await("the roll to settle", func() bool { v := a.lastReply.Load(); return v != nil && v.applied })
 			a.Close()
 			newSharer(t, relay.Addr, "").want("1", "")
 		})
@@ -210,9 +210,9 @@ func TestASilentRedisIsLeftOut(t *testing.T) {
 	}
 	defer silent.Close()
 	a := newSharer(t, silent.Addr().String(), "")
-	for range 1000 { // each would take answerPatience if it asked
+	for range 1000 { // each would take answerTimeout if it asked
 		a.Put([]partial.Entry{{Key: "1", Rows: make([]byte, 64<<10), Loaded: time.Now()}})
-		if got := a.get("1"); !got.Loaded.IsZero() || a.standing.Load() != nil {
+		if got := a.get("1"); !got.Loaded.IsZero() || a.lastReply.Load() != nil {
 			t.Fatalf("got %v", got)
 		}
 	}

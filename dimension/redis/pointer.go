@@ -14,8 +14,8 @@ const (
 	maxDeltas = 256
 	// maxDeltaRows bounds the keys that a reader must remember.
 	maxDeltaRows = 500_000
-	// minPileBytes of deltas are allowed however small the base.
-	minPileBytes = 64 << 10
+	// minDeltaBytes of deltas are allowed however small the base.
+	minDeltaBytes = 64 << 10
 	// keptDeltas outlast a rebuilt base, so that followers need not read it.
 	keptDeltas = 4
 )
@@ -89,13 +89,13 @@ func (p *pointer) since(from revision) ([]delta, bool) {
 	return nil, from == p.Revision
 }
 
-func (p *pointer) piledUp() bool {
+func (p *pointer) needsCompaction() bool {
 	deltas, _ := p.since(p.Base.Revision)
 	var rows, size int
 	for _, d := range deltas {
 		rows, size = rows+d.Rows, size+d.Bytes
 	}
-	return len(deltas) > maxDeltas || rows > maxDeltaRows || int64(size) > max(minPileBytes, p.Base.Bytes/4)
+	return len(deltas) > maxDeltas || rows > maxDeltaRows || int64(size) > max(minDeltaBytes, p.Base.Bytes/4)
 }
 
 // blobs lists all but the base's chunks.

@@ -24,9 +24,9 @@ type publisher struct {
 	throttled bool
 	wake      chan struct{}
 	stop      func()
-	// borrowing is held while the engine's rows are read, which must end before the table closes.
-	borrowing sync.Mutex
-	checked   time.Time
+	// readingEngine is held while the engine's rows are read, which must end before the table closes.
+	readingEngine sync.Mutex
+	checked       time.Time
 }
 
 func startPublisher(t *table, throttled bool) *publisher {
@@ -45,18 +45,18 @@ func startPublisher(t *table, throttled bool) *publisher {
 			case <-time.After(closeGrace):
 			}
 		}
-		p.cancelBorrowing(cancel)
+		p.cancelReading(cancel)
 	})
 	return p
 }
 
-func (p *publisher) cancelBorrowing(cancel func()) {
+func (p *publisher) cancelReading(cancel func()) {
 	cancel()
-	p.borrowing.Lock()
-	defer p.borrowing.Unlock()
+	p.readingEngine.Lock()
+	defer p.readingEngine.Unlock()
 }
 
-func (p *publisher) nudge() {
+func (p *publisher) signal() {
 	select {
 	case p.wake <- struct{}{}:
 	default:
@@ -74,7 +74,7 @@ func (p *publisher) run(ctx context.Context, stopping <-chan struct{}) {
 			if len(p.wake) > 0 {
 				p.attempt(ctx)
 			}
-			if p.holding().schema != nil {
+			if p.current().schema != nil {
 				p.store.release(p.token, true)
 			}
 			return
@@ -117,19 +117,19 @@ func (p *publisher) attempt(ctx context.Context) time.Duration {
 
 // run publishes the rows held if Redis has none, or older ones, and the lease can be had.
 func (u *upload) run(ctx context.Context) (err error) {
-	wish := leaveLease
+	wanted := leaveLease
 	if u.pace == 0 {
-		wish = keepLease // one server goes on publishing, so that its deltas fit
+		wanted = keepLease // one server goes on publishing, so that its deltas fit
 	}
-	if u.seen, err = u.look(ctx, wish); err != nil {
+	if u.seen, err = u.poll(ctx, wanted); err != nil {
 		return err
 	}
 	if !u.seen.ours && u.isDue() && (!u.seen.leased || u.outdated != 0) {
-		wish = takeLease
+		wanted = takeLease
 		if u.outdated != 0 {
-			wish = seizeLease
+			wanted = seizeLease
 		}
-		seen, err := u.look(ctx, wish)
+		seen, err := u.poll(ctx, wanted)
 		if err != nil {
 			return err
 		}

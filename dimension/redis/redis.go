@@ -11,6 +11,7 @@ package redis
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,10 @@ type Cache struct {
 	// upkeep is the pause between checks that a copy is still there.
 	upkeep time.Duration
 	outage outage
+
+	// accountKeys spares the many tables of one account the slow hash.
+	hashing     sync.Mutex
+	accountKeys map[[2][sha256.Size]byte][]byte
 }
 
 // Open prepares to use the server, Sentinels or Cluster at a URL. It makes no connection.

@@ -15,8 +15,8 @@ type scan struct {
 	request  connector.Scan
 	toEngine func(*row.Batch) error
 	started  time.Time
-	from     holding
-	seen     *sighting // from before the read; nil if Redis was not asked or did not answer
+	from     heldRows
+	seen     *sharedState // from before the read; nil if Redis was not asked or did not answer
 
 	emitted bool
 	emitErr error
@@ -66,7 +66,8 @@ func (s *scan) readSource(ctx context.Context) (connector.Version, error) {
 	return s.offer(version, noted), nil
 }
 
-// record runs the source's scan past a recorder. That hears of the rows which Gone picks too, when it is called.
+// record runs the source's scan, and copies what it emits and deletes to a recorder. The rows that Gone picks are
+// recorded later, when the engine calls it.
 func (s *scan) record(ctx context.Context, request connector.Scan) (connector.Version, *recorder, error) {
 	noted := &recorder{schema: request.Schema, hurried: s.request.Reason == connector.FirstLoad}
 	if restart := request.Restart; restart != nil {
@@ -101,10 +102,11 @@ func (s *scan) record(ctx context.Context, request connector.Scan) (connector.Ve
 }
 
 // ownRead returns what the engine will hold after a read of the source that changed nothing.
-func (s *scan) ownRead(version connector.Version) holding {
+func (s *scan) ownRead(version connector.Version) heldRows {
 	s.reads++
 	next := s.from
-	next.stamp, next.asOf, next.pings, next.led = stamp{s.token, s.reads}, version.AsOf, nil, s.leads()
+	next.stamp, next.asOf = stamp{s.token, s.reads}, version.AsOf
+	next.pings, next.led = nil, s.leads()
 	next.proof = s.pinged.Load() + 1
 	if next.asOf.IsZero() {
 		next.asOf = s.started
@@ -129,19 +131,22 @@ func (s *scan) confirm(version connector.Version) connector.Version {
 	return version
 }
 
+// offer prepares a version that was read from the source, so that it is published if the engine commits it.
 func (s *scan) offer(version connector.Version, noted *recorder) connector.Version {
 	next, mark := s.ownRead(version), noted.fingerprint(s.from.shape)
 	next.position = version.Position
 	switch {
 	case !version.Partial:
-		next.revision, next.lastChange, next.records = mark, "", noted.records
+		next.setRevision(mark)
+		next.records = noted.records
 		if noted.rows == 0 {
 			next.records = []byte{}
 		}
 	case version.Gone != nil:
-		next.revision, next.lastChange, next.records = revision(newToken()), "", nil
+		next.setRevision(revision(newToken()))
 	case noted.rows > 0 && mark != next.lastChange:
-		next.revision, next.lastChange, next.records = revision(newToken()), mark, nil
+		next.setRevision(revision(newToken()))
+		next.lastChange = mark
 	}
 	partial, settle := version.Partial, version.Settle
 	version.Position = next.enginePosition()
@@ -161,12 +166,12 @@ func (s *scan) offer(version connector.Version, noted *recorder) connector.Versi
 	return version
 }
 
-// awaitCommit keeps the publisher from the engine's rows until the function that it returns has run settle.
+// awaitCommit keeps the publisher from the engine's rows until the engine has called the Settle that it returns.
 func (s *scan) awaitCommit(settle func(committed bool)) func(bool) {
-	mark := func(unsettled bool) {
+	mark := func(committing bool) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.unsettled = unsettled
+		s.committing = committing
 	}
 	mark(true)
 	return func(committed bool) {
@@ -176,14 +181,14 @@ func (s *scan) awaitCommit(settle func(committed bool)) func(bool) {
 }
 
 // keep records a committed read of the source.
-func (s *scan) keep(next holding, step *change) {
+func (s *scan) keep(next heldRows, step *change) {
 	s.scanCost.Store(int64(time.Since(s.started)))
 	s.advance(next, step, s.request.Reason == connector.Manual)
-	s.publisher.nudge()
+	s.publisher.signal()
 }
 
 // advance records what the engine now holds. step, if set, leads there from what it held.
-func (t *table) advance(next holding, step *change, refreshed bool) {
+func (t *table) advance(next heldRows, step *change, refreshed bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {

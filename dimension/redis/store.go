@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -41,44 +40,38 @@ var (
 // store is the keys of one table. They share a hash tag, so that a script can use them in a Cluster.
 type store struct {
 	client redis.UniversalClient
-	prefix func() (string, error)
+	tag    func() (string, error)
 }
 
-func newStore(client redis.UniversalClient, id dimension.Identity) *store {
-	return &store{client: client, prefix: sync.OnceValues(func() (string, error) {
-		key, err := accountKey(id)
+// tagFor returns a function that names a table in Redis by a hash of so many bytes. The name cannot be made without
+// the password of the table's source. The function is slow the first time for each account.
+func (c *Cache) tagFor(id dimension.Identity, size int) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		key, err := c.accountKey(id)
 		hash := hmac.New(sha256.New, key)
 		hash.Write([]byte(id.Definition))
-		return fmt.Sprintf("%s:{%x}:", keyFormat, hash.Sum(nil)[:16]), err
-	})}
+		return hex.EncodeToString(hash.Sum(nil)[:size]), err
+	})
 }
 
-// accountKeys spares the many tables of one account the slow hash.
-var accountKeys struct {
-	sync.Mutex
-	known map[[2][sha256.Size]byte][]byte
-}
-
-func accountKey(id dimension.Identity) (key []byte, err error) {
+func (c *Cache) accountKey(id dimension.Identity) (key []byte, err error) {
 	salt, secret := sha256.Sum256([]byte(id.Account)), sha256.Sum256([]byte(id.Secret))
 	account := [2][sha256.Size]byte{salt, secret}
-	accountKeys.Lock()
-	defer accountKeys.Unlock()
-	key = accountKeys.known[account]
-	if key != nil {
-		return key, nil
+	c.hashing.Lock()
+	defer c.hashing.Unlock()
+	if known := c.accountKeys[account]; known != nil {
+		return known, nil
 	}
-	if accountKeys.known == nil || len(accountKeys.known) == maxAccountKeys {
-		accountKeys.known = map[[2][sha256.Size]byte][]byte{}
+	if c.accountKeys == nil || len(c.accountKeys) == maxAccountKeys {
+		c.accountKeys = map[[2][sha256.Size]byte][]byte{}
 	}
-	key, err = pbkdf2.Key(sha256.New, string(secret[:]), salt[:], hashRounds, sha256.Size)
-	accountKeys.known[account] = key
-	return key, err
+	c.accountKeys[account], err = pbkdf2.Key(sha256.New, string(secret[:]), salt[:], hashRounds, sha256.Size)
+	return c.accountKeys[account], err
 }
 
 func (s *store) key(suffix string) string {
-	prefix, _ := s.prefix() // an error has already failed look, which every use of Redis starts with
-	return prefix + suffix
+	tag, _ := s.tag() // an error has already failed poll, which every use of Redis starts with
+	return keyFormat + ":{" + tag + "}:" + suffix
 }
 
 // blobID is the start of the SHA-256 of a blob before compression, in hex: both its name and its checksum.

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// lookTimeout is the longest that a scan waits to learn what Redis holds.
-	lookTimeout = 500 * time.Millisecond
+	// pollTimeout is the longest that a scan waits to learn what Redis holds.
+	pollTimeout = 500 * time.Millisecond
 	// cycleFactor is the engine's rest after a scan plus the scan itself, in scans.
 	cycleFactor = 5
 	// leaseMargin allows for round trips and scheduling.
@@ -28,8 +28,8 @@ const (
 	positionMark = "redis\x00"
 )
 
-// holding describes the rows that the engine holds.
-type holding struct {
+// heldRows describes the rows that the engine holds.
+type heldRows struct {
 	revision revision
 	position []byte // the source's
 	schema   *row.Schema
@@ -51,7 +51,13 @@ type holding struct {
 	rows    func(context.Context, func(*row.Batch) error) error
 }
 
-func (h *holding) enginePosition() []byte {
+// setRevision also drops what was known only of the last revision.
+func (h *heldRows) setRevision(next revision) {
+	h.revision = next
+	h.lastChange, h.records = "", nil
+}
+
+func (h *heldRows) enginePosition() []byte {
 	return slices.Concat([]byte(positionMark), []byte(h.revision), []byte{0}, h.position)
 }
 
@@ -86,9 +92,9 @@ type table struct {
 	reads              uint64 // used only by scans
 
 	mu   sync.Mutex
-	held holding
-	// unsettled says that the engine may be committing rows other than those held.
-	unsettled bool
+	held heldRows
+	// committing says that the engine may be committing rows other than those held.
+	committing bool
 	// refreshed is the Seq of a manual refresh that the copy may not show yet, or 0.
 	refreshed   uint64
 	changes     []change // lead to held.revision
@@ -105,8 +111,8 @@ type change struct {
 func newTable(cache *Cache, source connector.Dimension, id dimension.Identity, logger *slog.Logger) *table {
 	schedule := source.Schedule()
 	t := &table{
-		Dimension: source, cache: cache, store: newStore(cache.client, id), logger: logger, token: newToken(),
-		maxStaleness: schedule.MaxStaleness, held: holding{proof: 1},
+		Dimension: source, cache: cache, store: &store{cache.client, cache.tagFor(id, 16)}, logger: logger, token: newToken(),
+		maxStaleness: schedule.MaxStaleness, held: heldRows{proof: 1},
 	}
 	if schedule.Wake == nil {
 		t.pace = schedule.Interval
@@ -145,7 +151,7 @@ func (t *table) Scan(ctx context.Context, request connector.Scan, emit func(*row
 	case request.Reason == connector.FirstLoad:
 		version, err = s.load(ctx)
 	case request.Reason == connector.Manual:
-		s.seen = t.glance(ctx, seizeLease)
+		s.seen = t.tryPoll(ctx, seizeLease)
 		version, err = s.readSource(ctx)
 	case t.pace == 0:
 		version, err = s.readSource(ctx)
@@ -161,8 +167,8 @@ func (t *table) Scan(ctx context.Context, request connector.Scan, emit func(*row
 	return version, err
 }
 
-// begin takes the engine's word for which rows it holds.
-func (t *table) begin(request connector.Scan) holding {
+// begin brings held in line with the Position that the engine gives, which decides which rows it has.
+func (t *table) begin(request connector.Scan) heldRows {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	h := &t.held
@@ -175,14 +181,15 @@ func (t *table) begin(request connector.Scan) holding {
 		h.schema, h.shape = request.Schema, shape
 	}
 	if name != h.revision {
-		h.revision, h.lastChange, h.records = name, "", nil
+		h.setRevision(name)
 		t.changes, t.changeBytes = nil, 0
 	}
-	h.position, h.rows, t.unsettled = position, request.Held, false
+	h.position, h.rows = position, request.Held
+	t.committing = false
 	return *h
 }
 
-func (t *table) holding() holding {
+func (t *table) current() heldRows {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.held
@@ -197,29 +204,29 @@ func (t *table) candidacy() candidate {
 	return candidate{token: t.token, pace: t.pace, term: term + leaseMargin}
 }
 
-func (t *table) look(ctx context.Context, wish claim) (*sighting, error) {
+func (t *table) poll(ctx context.Context, wanted claim) (*sharedState, error) {
 	var ping uint64
 	if t.pace > 0 {
 		ping = t.pinged.Add(1)
 	}
-	if wish != leaveLease {
+	if wanted != leaveLease {
 		t.renewed.Store(new(time.Now()))
 	}
-	return t.store.look(ctx, t.candidacy(), wish, ping)
+	return t.store.poll(ctx, t.candidacy(), wanted, ping)
 }
 
-// glance is a look for a scan, which can do without: it returns nil unless Redis answers promptly.
-func (t *table) glance(ctx context.Context, wish claim) *sighting {
+// tryPoll is poll for a scan, which can do without Redis. It returns nil unless Redis answers promptly.
+func (t *table) tryPoll(ctx context.Context, wanted claim) *sharedState {
 	if t.cache.outage.on.Load() || t.oversized.Load() {
 		return nil
 	}
-	limited, cancel := context.WithTimeout(ctx, lookTimeout)
+	limited, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	var seen *sighting
+	var seen *sharedState
 	done := make(chan error, 1)
 	go func() { // since the search for a master or for a Cluster's slots can overrun a deadline
 		var err error
-		seen, err = t.look(limited, wish)
+		seen, err = t.poll(limited, wanted)
 		done <- err
 	}()
 	var err error
@@ -241,6 +248,6 @@ func (t *table) glance(ctx context.Context, wish claim) *sighting {
 func (t *table) progress(ctx context.Context) {
 	last := t.renewed.Load()
 	if time.Since(*last) > t.candidacy().term/4 && t.renewed.CompareAndSwap(last, new(time.Now())) {
-		go t.glance(ctx, keepLease)
+		go t.tryPoll(ctx, keepLease)
 	}
 }

@@ -27,6 +27,15 @@ const (
 	pipelineKeys = 10_000
 )
 
+// Factory is the connector 'redis'.
+var Factory = connector.Factory{Declare: declare, Open: openTable, AddressOptions: []string{"url"}}
+
+func declare(def connector.Definition) connector.Traits {
+	rows := def.Options.RowsIdentity()
+	rows["url"] = connector.WithoutCredentials(rows["url"])
+	return connector.Traits{Lookup: true, Rows: rows}
+}
+
 // lookupTable is a table whose rows live in Redis, one under each key.
 type lookupTable struct {
 	endpoint *redisurl.Endpoint
@@ -160,7 +169,8 @@ func (x *keyIndex) deliver(request connector.Request, questions []question, repl
 	var scratch row.Batch
 	for i, q := range questions {
 		exists, err := false, replies[i].Err()
-		switch clear(values); {
+		clear(values)
+		switch {
 		case err == nil:
 			exists, err = x.layout.read(replies[i], values, &scratch)
 		case errors.Is(err, redis.Nil):

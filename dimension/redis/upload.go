@@ -22,8 +22,8 @@ const (
 	// maxCopyBytes is the largest table that is shared, before compression.
 	maxCopyBytes = 4 << 30
 	// The engine's rows are asked for this often, and this far apart, until no commit comes between.
-	borrowTries = 200
-	borrowPause = 5 * time.Millisecond
+	engineReadTries = 200
+	engineReadPause = 5 * time.Millisecond
 )
 
 var (
@@ -35,10 +35,10 @@ var (
 // upload is one attempt to publish.
 type upload struct {
 	*publisher
-	of       holding
+	of       heldRows
 	steps    []change // lead to of.revision
 	outdated uint64   // the table's refreshed
-	seen     *sighting
+	seen     *sharedState
 
 	// added lists the blobs that the next pointer needs, and written those of them that Redis lacked.
 	added, written []blobID
@@ -53,7 +53,7 @@ func (u *upload) publish(ctx context.Context) error {
 		if err := u.addDelta(ctx, &next, first); err != nil {
 			return err
 		}
-		if err := u.commit(ctx, &next); err != nil || !next.piledUp() {
+		if err := u.commit(ctx, &next); err != nil || !next.needsCompaction() {
 			return err
 		}
 	}
@@ -102,7 +102,8 @@ func (u *upload) addDelta(ctx context.Context, next *pointer, first int) (err er
 // commit swaps the pointer, and retires the blobs that only the old one used.
 func (u *upload) commit(ctx context.Context, next *pointer) (err error) {
 	old := u.seen.copy
-	next.Stamp, next.Pings, next.Revision, next.At = u.of.stamp, u.of.pings, u.of.revision, u.seen.at(u.of.asOf)
+	next.Stamp, next.Pings = u.of.stamp, u.of.pings
+	next.Revision, next.At = u.of.revision, u.seen.at(u.of.asOf)
 	if old != nil {
 		next.ForcedAt = old.ForcedAt
 	}
@@ -203,31 +204,32 @@ func (u *upload) eachRow(ctx context.Context, visit func(encoded []byte, _ bool)
 	if u.of.records != nil {
 		return eachRecord(u.of.records, visit)
 	}
-	u.borrowing.Lock()
-	defer u.borrowing.Unlock()
-	for i := 0; i < borrowTries && ctx.Err() == nil; i++ {
-		if err := u.borrow(ctx, visit); !errors.Is(err, errMidCommit) {
+	u.readingEngine.Lock()
+	defer u.readingEngine.Unlock()
+	for i := 0; i < engineReadTries && ctx.Err() == nil; i++ {
+		if err := u.readEngineRows(ctx, visit); !errors.Is(err, errMidCommit) {
 			return err
 		}
-		time.Sleep(borrowPause)
+		time.Sleep(engineReadPause)
 	}
 	return errRowsUnavailable
 }
 
-// borrow reads the engine's rows. They are one snapshot, so they are the revision held if that stood from before
+// readEngineRows reads the engine's rows. They are one snapshot, so they are the revision held if that stood from before
 // the call until the first batch.
-func (u *upload) borrow(ctx context.Context, visit func(encoded []byte, _ bool) error) error {
-	before, pinned := u.holding(), false
+func (u *upload) readEngineRows(ctx context.Context, visit func(encoded []byte, _ bool) error) error {
+	before, pinned := u.current(), false
 	if before.rows == nil || before.stamp == (stamp{}) {
 		return errRowsUnavailable
 	}
 	pin := func() error {
 		u.mu.Lock()
 		defer u.mu.Unlock()
-		if u.unsettled || u.held.stamp != before.stamp {
+		if u.committing || u.held.stamp != before.stamp {
 			return errMidCommit
 		}
-		u.of, u.steps, pinned = before, slices.Clone(u.changes), true
+		u.of, u.steps = before, slices.Clone(u.changes)
+		pinned = true
 		return nil
 	}
 	var encoded []byte

@@ -133,13 +133,14 @@ func (f *Fields) check(schema *row.Schema, keyIndexes []int) *Misfit {
 	return nil
 }
 
-const maxTopicBytes = 249
+// MaxTopicBytes is the length of the longest name that a topic may have.
+const MaxTopicBytes = 249
 
 var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
 // IsTopic reports whether Kafka allows a topic to have the name.
 func IsTopic(name string) bool {
-	return len(name) <= maxTopicBytes && topicName.MatchString(name) && name != "." && name != ".."
+	return len(name) <= MaxTopicBytes && topicName.MatchString(name) && name != "." && name != ".."
 }
 
 // Options of a sink, which are true unless they are set.

@@ -10,10 +10,10 @@ import (
 // An entry is the head of an answer in a chunk. Its key and then its rows follow it, and never change.
 type entry struct {
 	loaded time.Duration
-	// used, hits and spared are written under the read lock, so atomically.
-	used   atomic.Int64
-	hits   atomic.Int32
-	spared atomic.Bool // it has been used since it was written, which saves it from eviction once
+	// used, hits and referenced are written under the read lock, so atomically.
+	used       atomic.Int64
+	hits       atomic.Int32
+	referenced atomic.Bool // it has been used since it was written, which saves it from eviction once
 
 	hash             uint32 // 0 once it is removed
 	keySize, rowSize uint32

@@ -26,7 +26,8 @@ const (
 var errTooManyRows = problem.New(problem.LookupUnanswered,
 	"the keys of one request match over 256 MiB of rows; post fewer events at once, or join on more columns")
 
-// flight is one load of some keys, which other requests may wait for. Only its loader writes to it, until done is closed.
+// flight is one load of some keys. A request that misses one of them waits for it, as with x/sync/singleflight, which
+// cannot serve here because it loads one key at a time. Only the loader writes to a flight, until done is closed.
 type flight struct {
 	started        time.Duration
 	retry, refresh bool
@@ -40,8 +41,8 @@ type flight struct {
 	abandoned bool
 }
 
-// seat is a key's place in a flight.
-type seat struct {
+// flightKey is a key's place in a flight.
+type flightKey struct {
 	flight *flight
 	at     int
 }
@@ -50,13 +51,15 @@ func (c *Cache) newFlight(room int) *flight {
 	return &flight{started: c.now(), keys: make([][]byte, 0, room), entries: make([]Entry, 0, room), done: make(chan struct{})}
 }
 
-func (c *Cache) seat(f *flight, name string, key []byte) seat {
-	taken := seat{f, len(f.keys)}
-	f.keys, f.entries, c.flights[name] = append(f.keys, key), append(f.entries, Entry{Key: name}), taken
-	return taken
+func (c *Cache) addToFlight(f *flight, name string, key []byte) flightKey {
+	place := flightKey{f, len(f.keys)}
+	f.keys = append(f.keys, key)
+	f.entries = append(f.entries, Entry{Key: name})
+	c.flights[name] = place
+	return place
 }
 
-func (x *index) fly(ctx context.Context, f *flight) {
+func (x *index) load(ctx context.Context, f *flight) {
 	defer close(f.done)
 	if len(f.keys) == 0 {
 		return
@@ -68,7 +71,7 @@ func (x *index) fly(ctx context.Context, f *flight) {
 	}
 	f.err = x.askSource(ctx, f)
 	f.abandoned = ctx.Err() != nil
-	if loaded := x.land(f); shared != nil && len(loaded) > 0 {
+	if loaded := x.finish(f); shared != nil && len(loaded) > 0 {
 		shared.Put(loaded)
 	}
 }
@@ -102,7 +105,8 @@ func (x *index) askSource(ctx context.Context, f *flight) error {
 		answers, err := x.fetch(ctx, keys)
 		if err == nil {
 			for i, at := range places {
-				f.entries[at].Rows, f.entries[at].Loaded, f.tiers[at] = answers[i], began, tierSource
+				f.entries[at].Rows, f.entries[at].Loaded = answers[i], began
+				f.tiers[at] = tierSource
 			}
 			return nil
 		}
@@ -137,8 +141,8 @@ func (x *index) fetch(ctx context.Context, keys [][]byte) ([][]byte, error) {
 	return answers, err
 }
 
-// land caches the answers that no invalidation has overtaken, and returns those of them that the shared tier lacks.
-func (x *index) land(f *flight) []Entry {
+// finish caches the answers that no invalidation has overtaken, and returns those of them that the shared tier lacks.
+func (x *index) finish(f *flight) []Entry {
 	loaded := make([]Entry, 0, len(f.entries))
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -52,7 +52,7 @@ type search struct {
 
 type wait struct {
 	key int
-	seat
+	flightKey
 }
 
 var searches = sync.Pool{New: func() any { return new(search) }}
@@ -97,7 +97,8 @@ func (x *index) FindCached(request connector.Request, found func(key int, encode
 // searchMemory answers the keys that memory holds, and leaves the others in the search's missed.
 func (x *index) searchMemory(request connector.Request, found func(key int, encoded []byte)) *search {
 	s := searches.Get().(*search)
-	s.Request, s.found, s.missed, s.due = request, found, s.missed[:0], s.due[:0]
+	s.Request, s.found = request, found
+	s.missed, s.due = s.missed[:0], s.due[:0]
 	s.nameKeys(x)
 	x.mu.RLock()
 	now := x.now()
@@ -105,7 +106,7 @@ func (x *index) searchMemory(request connector.Request, found func(key int, enco
 		if i%prefetchKeys == 0 {
 			x.memory.prefetch(s.hashes[i:min(i+prefetchKeys, len(s.hashes))])
 		}
-		if !x.recall(s, i, now) {
+		if !x.findInMemory(s, i, now) {
 			s.missed = append(s.missed, i)
 		}
 	}
@@ -124,8 +125,8 @@ func (x *index) endSearch(s *search) {
 	}
 }
 
-// recall answers a key from memory if it can.
-func (x *index) recall(s *search, i int, now time.Duration) bool {
+// findInMemory answers a key if memory holds it.
+func (x *index) findInMemory(s *search, i int, now time.Duration) bool {
 	e := x.memory.get(s.hashes[i], s.name(i), now)
 	if e == nil || s.Retry && e.rowSize == 0 {
 		return false
@@ -145,9 +146,9 @@ func (x *index) recall(s *search, i int, now time.Duration) bool {
 // resolve loads the missed keys that nobody is loading, and waits for the others.
 // It leaves in s.missed those whose loader gave up.
 func (x *index) resolve(ctx context.Context, s *search) error {
-	own := x.board(s)
+	own := x.joinFlights(s)
 	defer clear(s.waits)
-	x.fly(ctx, own)
+	x.load(ctx, own)
 	if own.err != nil {
 		return own.err
 	}
@@ -175,31 +176,31 @@ func (x *index) resolve(ctx context.Context, s *search) error {
 	return nil
 }
 
-// board finds each missed key a seat, and returns the new flight of those that could join no other.
-func (x *index) board(s *search) *flight {
+// joinFlights has each missed key wait for a flight that is already loading it. It returns a new flight for the other keys.
+func (x *index) joinFlights(s *search) *flight {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	own := x.newFlight(len(s.missed))
 	own.retry, s.waits = s.Retry, s.waits[:0]
 	for _, i := range s.missed {
-		if x.recall(s, i, own.started) {
+		if x.findInMemory(s, i, own.started) {
 			x.answered[tierMemory].Add(1)
 			continue
 		}
-		taken, flying := x.flights[string(s.name(i))]
-		if !flying || taken.flight != own && (s.Retry || !x.joinable(taken, own.started)) {
-			taken = x.seat(own, string(s.name(i)), s.Keys[i])
+		place, inFlight := x.flights[string(s.name(i))]
+		if !inFlight || place.flight != own && (s.Retry || !x.joinable(place, own.started)) {
+			place = x.addToFlight(own, string(s.name(i)), s.Keys[i])
 		}
-		s.waits = append(s.waits, wait{i, taken})
+		s.waits = append(s.waits, wait{i, place})
 	}
 	s.missed = s.missed[:0]
 	return own
 }
 
 // joinable reports whether a flight's answer would be as good as one from memory.
-func (x *index) joinable(taken seat, now time.Duration) bool {
-	f := taken.flight
-	return x.policy.caches() && now-f.started < x.policy.AfterWrite && x.unchangedSince(f.started, hashString(f.entries[taken.at].Key))
+func (x *index) joinable(place flightKey, now time.Duration) bool {
+	f := place.flight
+	return x.policy.caches() && now-f.started < x.policy.AfterWrite && x.unchangedSince(f.started, hashString(f.entries[place.at].Key))
 }
 
 func (c *Cache) unchangedSince(moment time.Duration, hash uint32) bool {
@@ -216,7 +217,7 @@ func (x *index) refreshAhead(s *search) {
 		x.refreshing = true
 		x.refreshers.Go(func() {
 			for f := x.nextRefresh(); f != nil; f = x.nextRefresh() {
-				x.fly(x.background, f) // if it fails, the keys expire, and a request then meets the error
+				x.load(x.background, f) // if it fails, the keys expire, and a request then meets the error
 			}
 		})
 	}
@@ -233,8 +234,8 @@ func (x *index) nextRefresh() *flight {
 	f.refresh = true
 	for _, key := range x.due {
 		name := string(x.appendKey(nil, key))
-		if _, flying := x.flights[name]; !flying {
-			x.seat(f, name, key)
+		if _, inFlight := x.flights[name]; !inFlight {
+			x.addToFlight(f, name, key)
 		}
 	}
 	x.due = nil

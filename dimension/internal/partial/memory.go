@@ -11,9 +11,9 @@ import (
 
 const (
 	// slotCost is what an entry takes of the index, which is from three eighths to three quarters full.
-	slotCost  = 32
-	minSlots  = 16
-	tidySteps = 4
+	slotCost     = 32
+	minSlots     = 16
+	compactSteps = 4
 	// An answer that would take over 1/largestShare of the bytes is not kept.
 	largestShare = 4
 	// A chunk is this share of what is held, within bounds, so that the two that are partly empty cost little.
@@ -25,7 +25,8 @@ func hashString(key string) uint32 { return keyhash.Of(unsafe.Slice(unsafe.Strin
 // memory is the first tier. Its Cache's lock guards it, and is taken once for a request's keys.
 //
 // Entries are written one after another into chunks, which hold no pointer for the garbage collector to follow.
-// Eviction takes the oldest, unless it has been used since it was written: then it is written again, as the newest.
+// Eviction is second-chance FIFO: it takes the oldest entry, unless that has been used since it was written, in which
+// case it is written again as the newest. BenchmarkAgainstOtter shows why a library does not take its place.
 type memory struct {
 	policy Policy
 	slots  []slot
@@ -115,8 +116,8 @@ func (m *memory) use(e *entry, now time.Duration) {
 	if m.policy.AfterAccess != Forever {
 		e.used.Store(int64(now))
 	}
-	if !e.spared.Load() {
-		e.spared.Store(true)
+	if !e.referenced.Load() {
+		e.referenced.Store(true)
 	}
 }
 
@@ -136,7 +137,7 @@ func (m *memory) put(hash uint32, key string, rows []byte, loaded, now time.Dura
 		return
 	}
 	// A few steps for each entry that is put keep ahead of what is removed.
-	for step := 0; step < tidySteps && m.removed > m.bytes/2+maxChunk; step++ {
+	for step := 0; step < compactSteps && m.removed > m.bytes/2+maxChunk; step++ {
 		m.sweep(now, false)
 	}
 	for m.rows+count > m.policy.MaxRows || m.bytes+size+slotCost+m.unusedAfter(size) > m.policy.MaxBytes {
@@ -148,11 +149,20 @@ func (m *memory) put(hash uint32, key string, rows []byte, loaded, now time.Dura
 	i, _ := m.find(hash, key)
 	m.slots[i] = m.allocate(hash, int(size))
 	e := m.at(m.slots[i])
-	e.loaded, e.hash, e.keySize, e.rowSize = loaded, hash, uint32(len(key)), uint32(len(rows))
+	e.loaded, e.hash = loaded, hash
+	e.keySize, e.rowSize = uint32(len(key)), uint32(len(rows))
 	e.used.Store(used)
 	copy(e.key(), key)
 	copy(e.answer(), rows)
-	m.held, m.rows, m.bytes = m.held+1, m.rows+count, m.bytes+size+slotCost
+	m.account(1, count)
+	m.bytes += size
+}
+
+// account counts an entry and its slot in, or with a sign of -1, out.
+func (m *memory) account(sign, rows int64) {
+	m.held += int(sign)
+	m.rows += sign * rows
+	m.bytes += sign * slotCost
 }
 
 // unusedAfter returns the bytes that an entry of this size would leave unused, by not fitting in the last chunk.
@@ -190,7 +200,8 @@ func (m *memory) sweep(now time.Duration, evicting bool) {
 	if m.swept == len(m.chunks[0]) {
 		m.chargeUnused(m.chunks[0], -1)
 		m.chunks[0] = nil
-		m.chunks, m.first, m.swept = m.chunks[1:], m.first+1, 0
+		m.chunks, m.first = m.chunks[1:], m.first+1
+		m.swept = 0
 		return
 	}
 	place := slot{chunk: m.first, word: uint32(m.swept)}
@@ -200,11 +211,11 @@ func (m *memory) sweep(now time.Duration, evicting bool) {
 	if e.hash != 0 {
 		place.hash = e.hash
 		i := m.slotOf(place)
-		if !m.expired(e, now) && (!evicting || e.spared.Load()) {
+		if !m.expired(e, now) && (!evicting || e.referenced.Load()) {
 			m.slots[i] = m.allocate(e.hash, size)
 			moved := m.at(m.slots[i])
 			copy(unsafe.Slice((*byte)(unsafe.Pointer(moved)), size), e.bytes())
-			moved.spared.Store(!evicting && e.spared.Load())
+			moved.referenced.Store(!evicting && e.referenced.Load())
 			return
 		}
 		m.removeAt(i, e)
@@ -230,7 +241,8 @@ func (m *memory) remove(hash uint32, key string) {
 // removeAt frees a slot, moving back those that had probed past it.
 func (m *memory) removeAt(hole uint32, e *entry) {
 	e.hash = 0
-	m.held, m.rows, m.bytes, m.removed = m.held-1, m.rows-rowsCharged(e.answer()), m.bytes-slotCost, m.removed+int64(e.size())
+	m.account(-1, rowsCharged(e.answer()))
+	m.removed += int64(e.size())
 	mask := uint32(len(m.slots) - 1)
 	for i := (hole + 1) & mask; m.slots[i].hash != 0; i = (i + 1) & mask {
 		if home := m.slots[i].hash & mask; (i-home)&mask >= (i-hole)&mask {

@@ -105,7 +105,7 @@ type Cache struct {
 	mu      sync.RWMutex
 	memory  memory
 	indexes []*index
-	flights map[string]seat
+	flights map[string]flightKey
 	// What was loaded up to droppedAt is void. Like all moments here, it is measured from started.
 	droppedAt  time.Duration
 	changedAt  [changeStripes]time.Duration
@@ -116,7 +116,7 @@ type Cache struct {
 func New(source Source, policy Policy, tier dimension.Cache, id dimension.Identity, logger *slog.Logger) *Cache {
 	c := &Cache{
 		source: source, policy: policy, started: time.Now(),
-		memory: newMemory(policy), flights: map[string]seat{}, droppedAt: -Forever, lastChange: -Forever,
+		memory: newMemory(policy), flights: map[string]flightKey{}, droppedAt: -Forever, lastChange: -Forever,
 	}
 	for i := range c.changedAt {
 		c.changedAt[i] = -Forever

@@ -135,7 +135,7 @@ func (c *session) HandleEvent(event *replication.BinlogEvent) error {
 	}
 	if !c.inTransaction && s.live {
 		s.at.Offset = max(s.at.Offset, event.Header.LogPos)
-		s.announce()
+		s.notifyWaiters()
 	}
 	return c.ctx.Err()
 }

@@ -23,10 +23,10 @@ type Stream struct {
 	rerouted bool
 	// at is the end of the last transaction that was handed out, and end where the log ended on connecting.
 	at, end Position
-	// blindUntil is the last time at which the log may have changed with no route noting it.
-	blindUntil time.Time
-	// hangUp ends the current attempt. It is nil until the first follower comes.
-	hangUp context.CancelFunc
+	// unobservedUntil is the last time at which the log may have changed with no route noting it.
+	unobservedUntil time.Time
+	// disconnect ends the current attempt. It is nil until the first follower comes.
+	disconnect context.CancelFunc
 	// live says that the current connection is delivering. err is why the last one is not.
 	live bool
 	err  error
@@ -74,7 +74,7 @@ func (s *Stream) Close() {
 func (s *Stream) Reconnect() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.hangUp != nil {
+	if s.disconnect != nil {
 		s.restart()
 	}
 }
@@ -97,8 +97,8 @@ func (s *Stream) Follow(from Position, handler Handler) *Follower {
 	if from == (Position{}) {
 		f.from = s.at
 	}
-	if s.hangUp == nil {
-		s.hangUp = func() {}
+	if s.disconnect == nil {
+		s.disconnect = func() {}
 		s.worker.Go(s.run)
 	} else if s.err != nil || s.at != (Position{}) && from != (Position{}) {
 		s.restart() // even for a later position, since only a new connection checks that the log has it
@@ -118,10 +118,10 @@ func (f *Follower) Close() {
 }
 
 // Await waits until the follower has had everything up to end, and returns its position.
-// If patience runs out first, it returns that position with ErrBehind.
-func (f *Follower) Await(ctx context.Context, patience time.Duration, end Position) (Position, error) {
-	s, timeout := f.stream, time.NewTimer(patience)
-	defer timeout.Stop()
+// If the timeout passes first, it returns that position with ErrBehind.
+func (f *Follower) Await(ctx context.Context, timeout time.Duration, end Position) (Position, error) {
+	s, timer := f.stream, time.NewTimer(timeout)
+	defer timer.Stop()
 	for {
 		s.mu.Lock()
 		if s.moved == nil {
@@ -135,7 +135,7 @@ func (f *Follower) Await(ctx context.Context, patience time.Duration, end Positi
 		}
 		select {
 		case <-moved:
-		case <-timeout.C:
+		case <-timer.C:
 			return at, ErrBehind
 		case <-ctx.Done():
 			return at, ctx.Err()
@@ -148,7 +148,7 @@ func (f *Follower) LastChange() time.Time {
 	s := f.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	last := s.blindUntil
+	last := s.unobservedUntil
 	for name, r := range s.routes {
 		if r.changed.After(last) && f.handler.Wants(name.database, name.table) {
 			last = r.changed
@@ -166,7 +166,7 @@ func (f *Follower) position() Position {
 
 // restart drops the connection, so that the next begins at the oldest position.
 func (s *Stream) restart() {
-	s.hangUp()
+	s.disconnect()
 	s.park(nil)
 }
 
@@ -176,10 +176,10 @@ func (s *Stream) park(err error) {
 		f.from = f.position()
 	}
 	s.at, s.live, s.err = Position{}, false, err
-	s.announce()
+	s.notifyWaiters()
 }
 
-func (s *Stream) announce() {
+func (s *Stream) notifyWaiters() {
 	if s.moved != nil {
 		close(s.moved)
 		s.moved = nil
@@ -198,7 +198,7 @@ func (s *Stream) route(database, table []byte) *route {
 	if r == nil {
 		if len(s.routes) == maxRoutes {
 			clear(s.routes)
-			s.blindUntil = time.Now()
+			s.unobservedUntil = time.Now()
 		}
 		r = &route{}
 		s.routes[tableName{string(database), string(table)}] = r
@@ -217,9 +217,9 @@ func (s *Stream) route(database, table []byte) *route {
 func (s *Stream) run() {
 	backoff := retry.Backoff{First: firstPause, Max: lastPause}
 	for s.ctx.Err() == nil {
-		ctx, hangUp := context.WithCancel(s.ctx)
+		ctx, disconnect := context.WithCancel(s.ctx)
 		s.mu.Lock()
-		s.hangUp = hangUp
+		s.disconnect = disconnect
 		s.mu.Unlock()
 		began := time.Now()
 		err := s.attempt(ctx, backoff.Next())
@@ -233,7 +233,7 @@ func (s *Stream) run() {
 		if ctx.Err() != nil || time.Since(began) > silenceLimit {
 			backoff.Reset()
 		}
-		hangUp()
+		disconnect()
 	}
 }
 
@@ -259,7 +259,7 @@ func (s *Stream) begin(ctx context.Context, end Position) (Position, error) {
 	if ctx.Err() != nil {
 		return Position{}, ctx.Err()
 	}
-	s.at, s.end, s.blindUntil = end, end, time.Now()
+	s.at, s.end, s.unobservedUntil = end, end, time.Now()
 	for f := range s.followers {
 		if f.from.Server != end.Server || end.Before(f.from) {
 			f.from = end

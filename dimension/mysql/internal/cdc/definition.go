@@ -57,10 +57,10 @@ func checkLogged(ctx context.Context, conn *mysqlconn.Conn, t *table.Source) (ve
 func readDefinition(ctx context.Context, conn *mysqlconn.Conn, name tableName) (*definition, error) {
 	from := row.QuoteName(name[0]) + "." + row.QuoteName(name[1])
 	created, err := conn.Query(ctx, "SHOW CREATE TABLE "+from)
-	switch mysqlconn.ServerError(err).Number {
-	case mysqlconn.ErrUnknownTable, mysqlconn.ErrUnknownDatabase:
+	switch mysqlconn.Code(err) {
+	case mysqlconn.CodeUnknownTable, mysqlconn.CodeUnknownDatabase:
 		return &definition{}, nil
-	case mysqlconn.ErrTableDenied, mysqlconn.ErrDatabaseDenied:
+	case mysqlconn.CodeTableDenied, mysqlconn.CodeDatabaseDenied:
 		return readRestricted(ctx, conn, name)
 	}
 	if err != nil {
@@ -68,7 +68,7 @@ func readDefinition(ctx context.Context, conn *mysqlconn.Conn, name tableName) (
 	}
 	found := &definition{foreignKeys: parseForeignKeys(name[0], created[0][1])}
 	columns, err := conn.Query(ctx, "SHOW COLUMNS FROM "+from)
-	if err != nil && mysqlconn.ServerError(err).Number != mysqlconn.ErrTableDenied {
+	if err != nil && mysqlconn.Code(err) != mysqlconn.CodeTableDenied {
 		return nil, err
 	}
 	for _, column := range columns {

@@ -124,7 +124,7 @@ var errBinlogOff = errors.New("the binlog is off")
 
 func (l *sharedLog) status(ctx context.Context) (logStatus, error) {
 	s, err := l.ask(ctx)
-	if mysqlconn.ServerError(err).Number == mysqlconn.ErrPrivilegeNeeded {
+	if mysqlconn.Code(err) == mysqlconn.CodePrivilegeNeeded {
 		// A session keeps the global privileges that it logged in with, so only a new one sees a GRANT.
 		l.client.DropIdle()
 		s, err = l.ask(ctx)
@@ -202,9 +202,9 @@ func (l *sharedLog) await(ctx context.Context, f *binlog.Follower, timeout time.
 	case !refused:
 		return at, dimension.Unreachable(problem.New(problem.SourceFailed,
 			"the connection to the binlog of MySQL at %s failed: %v; it is tried again every second", address, err))
-	case refusal.Number == mysqlconn.ErrAccessDenied || refusal.Number == mysqlconn.ErrPrivilegeNeeded:
+	case refusal.Number == mysqlconn.CodeAccessDenied || refusal.Number == mysqlconn.CodePrivilegeNeeded:
 		return at, l.missingGrant("REPLICATION SLAVE")
-	case refusal.Number == mysqlconn.ErrSameReplicaID:
+	case refusal.Number == mysqlconn.CodeSameReplicaID:
 		return at, problem.New(problem.SourceFailed, "another reader of the binlog of MySQL at %s has the same 'server-id'; "+
 			"give each its own, or remove the option", address)
 	default:
@@ -216,9 +216,9 @@ func (l *sharedLog) explainQuery(ctx context.Context, s logStatus, err error) er
 	switch {
 	case errors.Is(err, errBinlogOff):
 		return l.wrongSetting("log_bin is OFF; start the server with log_bin and binlog_format = ROW")
-	case mysqlconn.ServerError(err).Number == mysqlconn.ErrPrivilegeNeeded && isMariaDB(s.version):
+	case mysqlconn.Code(err) == mysqlconn.CodePrivilegeNeeded && isMariaDB(s.version):
 		return l.missingGrant("BINLOG MONITOR")
-	case mysqlconn.ServerError(err).Number == mysqlconn.ErrPrivilegeNeeded:
+	case mysqlconn.Code(err) == mysqlconn.CodePrivilegeNeeded:
 		return l.missingGrant("REPLICATION CLIENT")
 	}
 	return l.client.Explain(ctx, err, problem.SourceFailed)

@@ -42,10 +42,10 @@ type Lookup struct {
 	tracker *tracker // nil until the first index
 	indexed []string
 
-	// These are the worker's. failure is the last check's error, and blind says that changes may be going unseen.
+	// These are the worker's. failure is the last check's error, and missing says that changes may be going unseen.
 	failure string
-	blind   bool
-	// repeat, if set, is when everything must be invalidated again, in case a commit was slow to show.
+	missing bool
+	// repeat, if set, is when everything must be invalidated again, in case a commit was slow to become visible.
 	repeat time.Time
 }
 
@@ -159,8 +159,8 @@ func (f *Lookup) checkStream(follower *binlog.Follower) {
 		f.failure = ""
 		f.logger.Info("following the binlog works again")
 	}
-	if !down && (err != nil || f.blind) {
-		f.blind = err != nil
+	if !down && (err != nil || f.missing) {
+		f.missing = err != nil
 		f.Changed(f.tracker.schema, nil)
 	}
 }

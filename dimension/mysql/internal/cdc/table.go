@@ -63,11 +63,11 @@ type Table struct {
 	// mark is that of the last version committed.
 	mark      checkpoint
 	restUntil time.Time
-	// settled, if not nil, is closed once the engine has taken or refused the last version.
-	settled chan struct{}
+	// decided, if not nil, is closed once the engine has committed or refused the last version.
+	decided chan struct{}
 }
 
-// checkpointFormat is 0 beside rows that may lack cascades, which are therefore rescanned.
+// checkpointFormat was 0 before cascades were followed. The rows of such a checkpoint may be wrong, so they are rescanned.
 const checkpointFormat = 1
 
 // checkpoint is a Table's connector.Version.Position.
@@ -110,9 +110,9 @@ func (f *Table) Describe(ctx context.Context) (row.Schema, error) {
 
 // Scan implements connector.Dimension.
 func (f *Table) Scan(ctx context.Context, scan connector.Scan, emit func(*row.Batch) error) (connector.Version, error) {
-	if f.settled != nil { // a new table is started before its first load is settled
+	if f.decided != nil { // the engine may scan a new table again before it has committed the first load
 		select {
-		case <-f.settled:
+		case <-f.decided:
 		case <-ctx.Done():
 			return connector.Version{}, ctx.Err()
 		}
@@ -212,7 +212,7 @@ func (f *Table) rescan(ctx context.Context, at binlog.Position, scan connector.S
 	if err := k.loadLayouts(ctx); err != nil {
 		return connector.Version{}, err
 	}
-	// In this order, a loss that takes pending keys with it is seen.
+	// A loss drops the pending keys that hold the position back. The backlog is read second, so that it shows such a loss.
 	at = k.resumePoint(at, nil)
 	covered := k.backlog().loss
 	if err := retry.Sleep(ctx, time.Until(covered.at.Add(commitGrace))); err != nil {
@@ -238,9 +238,9 @@ func (f *Table) withCheckpoint(version connector.Version, mark checkpoint, commi
 	if version.Position, err = json.Marshal(mark); err != nil {
 		return version, err
 	}
-	f.settled = make(chan struct{})
+	f.decided = make(chan struct{})
 	version.Settle = func(taken bool) {
-		defer close(f.settled)
+		defer close(f.decided)
 		if taken {
 			f.mark = mark
 			committed()
@@ -293,7 +293,7 @@ func (f *Table) catchUp(ctx context.Context, s logStatus, scan connector.Scan, e
 	k := f.tracker
 	mark.At = k.resumePoint(mark.At, done)
 	if k.backlog().isLost() {
-		mark.At = f.mark.At // the loss took with it keys that may have held the position back
+		mark.At = f.mark.At // the loss dropped pending keys, so the position may be past changes that were never read
 	}
 	version := connector.Version{AsOf: mark.AsOf, Tier: binlogTier, Partial: len(work.due) > 0}
 	if version.Partial {
@@ -316,7 +316,7 @@ func (f *Table) reread(ctx context.Context, s logStatus, scan connector.Scan, em
 		if err = conn.BeginSnapshot(ctx); err == nil {
 			err = s.readEnd(ctx, conn)
 		}
-		if mysqlconn.ServerError(err).Number == mysqlconn.ErrPrivilegeNeeded {
+		if mysqlconn.Code(err) == mysqlconn.CodePrivilegeNeeded {
 			// The pool logged in before the GRANT that the status has just seen. The next scan gets a new session.
 			conn.Discard()
 			client.DropIdle()

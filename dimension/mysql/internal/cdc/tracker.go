@@ -41,7 +41,8 @@ type pendingKey struct {
 	// due and attempts are guarded by the tracker's lock.
 	due      time.Time
 	attempts int
-	// invisible says that its row was last read as it was before the change. No age may be claimed without reading it again.
+	// invisible says that its row was last read as it was before the change. The table cannot report itself as
+	// current until that row has been read again.
 	invisible atomic.Bool
 }
 
@@ -137,7 +138,8 @@ func (k *tracker) stage(layout *logLayout, places []int, change binlog.Change) b
 	gone := noRow
 	if layout.versioned {
 		// An image may be of a past version, and a delete is an update of a hidden column. So only the keys tell anything.
-		before, after, gone = unknownRow, unknownRow, unknownRow
+		before, after = unknownRow, unknownRow
+		gone = unknownRow
 	}
 	if before == after && before != unknownRow && len(layout.readable) == len(layout.columns) {
 		return true // only columns that are not read have changed
@@ -330,7 +332,7 @@ func (k *tracker) backlog() backlog {
 		}
 	}
 	if len(b.due) > 0 && !k.forCache {
-		// A snapshot may show for the first time any recent transaction, and must take all of its keys.
+		// Any recent transaction may become visible with this snapshot, which must then read all of its keys.
 		for key, change := range k.pending {
 			if now.Sub(change.seen) < commitGrace {
 				b.due[key] = change

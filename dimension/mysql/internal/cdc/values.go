@@ -35,7 +35,7 @@ type logLayout struct {
 	source    *table.Source
 	sources   sqltype.Columns // the MySQL table's
 	columns   []loggedColumn  // one for each of the schema's
-	readable  []int           // those of them that are
+	readable  []int           // the places of the readable ones among them
 	versioned bool            // it is one of MariaDB's system-versioned tables
 }
 

@@ -147,7 +147,9 @@ func (d *digester) spell(dst []byte, column int, v row.Value) []byte {
 	if v.IsNull() {
 		return append(dst, digestNull)
 	}
-	source, typ, start := &d.sources[column], &d.schema.Columns[column].Type, len(dst)
+	source := &d.sources[column]
+	typ := &d.schema.Columns[column].Type
+	start := len(dst)
 	switch kind, zone := typ.Kind, source.ZoneFor(typ, d.table.Zone); {
 	case zone != nil:
 		dst = spellWallClock(dst, typ, v, source, zone)

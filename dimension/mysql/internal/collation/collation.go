@@ -170,7 +170,9 @@ func (l *learner) learnRegularBlocks(ctx context.Context) (irregular []int, err 
 		if slices.Contains(b.held, false) {
 			irregular = append(irregular, i)
 		} else if b.held != nil {
-			indexes, wholes, firsts = append(indexes, i), append(wholes, blockText(i)), append(firsts, string(rune(i*blockSize)))
+			indexes = append(indexes, i)
+			wholes = append(wholes, blockText(i))
+			firsts = append(firsts, string(rune(i*blockSize)))
 		}
 	}
 	whole, err := l.weigh(ctx, wholes)
@@ -252,7 +254,9 @@ func (l *learner) weigh(ctx context.Context, texts []string) ([]weights, error) 
 		level := 0
 		for at := 0; level < l.levels-1 && at+2 <= len(rest); at += 2 {
 			if rest[at:at+2] == "\x00\x00" {
-				split[i][level], rest, level, at = rest[:at], rest[at+2:], level+1, -2
+				split[i][level], rest = rest[:at], rest[at+2:]
+				level++
+				at = -2 // so that the search starts again
 			}
 		}
 		split[i][level] = rest

@@ -17,25 +17,25 @@ import (
 
 // The server's error numbers.
 const (
-	errTooManyConnections = 1040
-	ErrDatabaseDenied     = 1044
-	ErrAccessDenied       = 1045
-	errNoDatabase         = 1046
-	ErrUnknownDatabase    = 1049
-	errShuttingDown       = 1053
-	ErrUnknownColumn      = 1054
-	ErrDuplicate          = 1062
-	ErrTableDenied        = 1142
-	ErrUnknownTable       = 1146
-	errUserConnections    = 1203
-	errUserLimit          = 1226
-	ErrPrivilegeNeeded    = 1227
-	errNotSupported       = 1235
-	ErrXAExists           = 1440
-	errTooManyPrepared    = 1461
-	errAccessDeniedSocket = 1698
-	errConnectionKilled   = 1927
-	ErrSameReplicaID      = 4052
+	codeTooManyConnections = 1040
+	CodeDatabaseDenied     = 1044
+	CodeAccessDenied       = 1045
+	codeNoDatabase         = 1046
+	CodeUnknownDatabase    = 1049
+	codeShuttingDown       = 1053
+	CodeUnknownColumn      = 1054
+	CodeDuplicate          = 1062
+	CodeTableDenied        = 1142
+	CodeUnknownTable       = 1146
+	codeUserConnections    = 1203
+	codeUserLimit          = 1226
+	CodePrivilegeNeeded    = 1227
+	codeNotSupported       = 1235
+	CodeXAExists           = 1440
+	codeTooManyPrepared    = 1461
+	codeAccessDeniedSocket = 1698
+	codeConnectionKilled   = 1927
+	CodeSameReplicaID      = 4052
 )
 
 // ServerError returns what the server said, or an error numbered 0 if err is not its answer.
@@ -46,10 +46,16 @@ func ServerError(err error) *mysql.MySQLError {
 	return &mysql.MySQLError{}
 }
 
+// Code returns the server's number for an error, or 0 if it is not the server's.
+func Code(err error) uint16 { return ServerError(err).Number }
+
+// Class returns the class of an error's SQLSTATE, such as "42" for a syntax or access error.
+func Class(err error) string { return string(ServerError(err).SQLState[:2]) }
+
 // isUnavailable reports whether the server is full or stopping, so that the same request may work later.
-func isUnavailable(answer *mysql.MySQLError) bool {
-	switch answer.Number {
-	case errTooManyConnections, errUserConnections, errUserLimit, errTooManyPrepared, errShuttingDown, errConnectionKilled:
+func isUnavailable(err error) bool {
+	switch Code(err) {
+	case codeTooManyConnections, codeUserConnections, codeUserLimit, codeTooManyPrepared, codeShuttingDown, codeConnectionKilled:
 		return true
 	}
 	return false
@@ -57,9 +63,8 @@ func isUnavailable(answer *mysql.MySQLError) bool {
 
 // BlamesStatement reports whether the server found fault with a statement, and not with itself.
 func BlamesStatement(err error) bool {
-	answer := ServerError(err)
-	class := string(answer.SQLState[:2])
-	return answer.Number == errNoDatabase || class == "42" && !isUnavailable(answer) || class == "21" || class == "23"
+	class := Class(err)
+	return Code(err) == codeNoDatabase || class == "42" && !isUnavailable(err) || class == "21" || class == "23"
 }
 
 // Explain turns an error from the driver into a problem. A statement that the server will not take gets the code
@@ -74,12 +79,12 @@ func (c *Client) Explain(ctx context.Context, err error, rejected problem.Code) 
 	}
 	address := c.Endpoint.Address
 	switch answer := ServerError(err); {
-	case answer.Number == ErrAccessDenied || answer.Number == errAccessDeniedSocket:
+	case answer.Number == CodeAccessDenied || answer.Number == codeAccessDeniedSocket:
 		return problem.New(problem.SourceFailed, "MySQL at %s refused the account: %s; check 'username' and 'password'",
 			address, answer.Message)
-	case isUnavailable(answer):
+	case isUnavailable(err):
 		return dimension.Unreachable(problem.New(problem.SourceFailed, "MySQL at %s is unavailable: %s", address, answer.Message))
-	case answer.Number == ErrUnknownDatabase || answer.Number == ErrDatabaseDenied:
+	case answer.Number == CodeUnknownDatabase || answer.Number == CodeDatabaseDenied:
 		return problem.New(rejected, "cannot read %s: %s; check the database's name and the account's grants", c.label, answer.Message)
 	case BlamesStatement(err):
 		return problem.New(rejected, "cannot read %s: %s", c.label, answer.Message)

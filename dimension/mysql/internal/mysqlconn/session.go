@@ -51,7 +51,7 @@ func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	dialed.register(c.sockets, conn)
 	for _, statement := range c.setup {
 		_, err := conn.(driver.ExecerContext).ExecContext(ctx, statement, nil)
-		if err != nil && (statement != readOnly || ServerError(err).Number != errNotSupported) {
+		if err != nil && (statement != readOnly || Code(err) != codeNotSupported) {
 			_ = conn.Close()
 			return nil, err
 		}

@@ -17,9 +17,9 @@ const socketBuffer = 128 << 10
 type socket struct {
 	*net.TCPConn
 	reader *bufio.Reader
-	// patience is added to the driver's read deadlines.
-	patience atomic.Int64
-	forget   atomic.Pointer[func()]
+	// extraTimeout is added to the driver's read deadlines.
+	extraTimeout atomic.Int64
+	forget       atomic.Pointer[func()]
 }
 
 // socketKey marks, in a context, the socket that a dial is to fill in.
@@ -49,7 +49,7 @@ func (s *socket) Read(b []byte) (int, error) { return s.reader.Read(b) }
 
 func (s *socket) SetReadDeadline(deadline time.Time) error {
 	if !deadline.IsZero() {
-		deadline = deadline.Add(time.Duration(s.patience.Load()))
+		deadline = deadline.Add(time.Duration(s.extraTimeout.Load()))
 	}
 	return s.TCPConn.SetReadDeadline(deadline)
 }
@@ -66,9 +66,9 @@ func (c *Conn) AllowSilence(extra time.Duration) (restore func()) {
 	restore = func() {}
 	_ = c.conn.Raw(func(raw any) error { // a closed connection fails its next statement
 		if found, open := c.pool.sockets.Load(raw); open {
-			patience := &found.(*socket).patience
-			patience.Store(int64(extra))
-			restore = func() { patience.Store(0) }
+			extraTimeout := &found.(*socket).extraTimeout
+			extraTimeout.Store(int64(extra))
+			restore = func() { extraTimeout.Store(0) }
 		}
 		return nil
 	})

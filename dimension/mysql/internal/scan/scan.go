@@ -116,7 +116,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 	return p.reconcile(ctx)
 }
 
-// sourceColumns asks at most once in a pass.
+// sourceColumns asks the server for the columns, at most once in a pass.
 func (p *pass) sourceColumns(ctx context.Context) (_ sqltype.Columns, err error) {
 	if p.columns == nil {
 		p.columns, err = p.shards[0].Columns(ctx, p.conn)

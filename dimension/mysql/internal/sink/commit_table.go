@@ -18,7 +18,7 @@ func (s *sink) openCommitTable(ctx context.Context, conn *sql.Conn, create bool)
 	table := s.commitTable()
 	err := exec(ctx, conn, "INSERT INTO "+table+" (sink, batch) SELECT sink, batch FROM "+table+" WHERE FALSE",
 		"UPDATE "+table+" SET batch = batch WHERE sink = ''")
-	if errorNumber(err) != mysqlconn.ErrUnknownTable {
+	if mysqlconn.Code(err) != mysqlconn.CodeUnknownTable {
 		return err
 	}
 	if !create {
@@ -57,7 +57,7 @@ func (s *sink) commitWithRow(ctx context.Context, conn *sql.Conn, end position, 
 func (s *sink) recoverFromTable(ctx context.Context, conn *sql.Conn) error {
 	var batch string
 	err := conn.QueryRowContext(ctx, "SELECT batch FROM "+s.commitTable()+" WHERE sink = ? FOR UPDATE", s.last.Writer).Scan(&batch)
-	if err != nil && !errors.Is(err, sql.ErrNoRows) && errorNumber(err) != mysqlconn.ErrUnknownTable {
+	if err != nil && !errors.Is(err, sql.ErrNoRows) && mysqlconn.Code(err) != mysqlconn.CodeUnknownTable {
 		return err
 	}
 	s.last.resolve(batch == s.last.Batch)

@@ -43,7 +43,7 @@ type tableStatus struct {
 	hasRows bool
 }
 
-// readStatus also holds off an ALTER TABLE until the transaction ends.
+// readStatus asks for the tableStatus. Its read also holds off an ALTER TABLE until the transaction ends.
 func (s *sink) readStatus(ctx context.Context, conn *sql.Conn) (seen tableStatus, err error) {
 	err = conn.QueryRowContext(ctx, "SELECT (SELECT MAX(create_time) FROM information_schema.tables WHERE table_schema = ? AND table_name = ?), "+
 		"EXISTS (SELECT 1 FROM "+s.table()+")", s.Database, s.Name).Scan(&seen.created, &seen.hasRows)

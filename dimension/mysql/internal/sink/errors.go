@@ -5,23 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension/mysql/internal/mysqlconn"
 )
 
-// errorNumber returns the server's number for an error, or 0 if it is not the server's.
-func errorNumber(err error) uint16 { return mysqlconn.ServerError(err).Number }
-
 // isDenied reports whether a statement failed for lack of a grant, or because the server has no such feature.
 func isDenied(err error) bool {
 	const syntaxOrAccess, unsupported = "42", "0A"
-	if answer, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		class := string(answer.SQLState[:2])
-		return class == syntaxOrAccess || class == unsupported
-	}
-	return errors.Is(err, errXAOnReplica)
+	class := mysqlconn.Class(err)
+	return class == syntaxOrAccess || class == unsupported || errors.Is(err, errXAOnReplica)
 }
 
 // An unfitError says that the table, or the account, would leave the sink's rows wrong.
@@ -54,13 +46,10 @@ var rowErrors = []uint16{
 
 // blamesRow reports whether a write failed because of its values, so that trying it again cannot help.
 func blamesRow(err error) bool {
-	if answer, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		const dataException, constraintViolation = "22", "23"
-		class := string(answer.SQLState[:2])
-		return class == dataException || class == constraintViolation || slices.Contains(rowErrors, answer.Number)
-	}
+	const dataException, constraintViolation = "22", "23"
+	class := mysqlconn.Class(err)
 	_, unwritable := errors.AsType[unwritableError](err)
-	return unwritable
+	return unwritable || class == dataException || class == constraintViolation || slices.Contains(rowErrors, mysqlconn.Code(err))
 }
 
 // A rejection is connector.ErrRejected in the server's words.

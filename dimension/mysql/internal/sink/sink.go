@@ -141,7 +141,7 @@ func (s *sink) checkSelect(ctx context.Context, conn *sql.Conn) error {
 		return err
 	}
 	_, err := s.readStatus(ctx, conn)
-	if errorNumber(err) == mysqlconn.ErrTableDenied {
+	if mysqlconn.Code(err) == mysqlconn.CodeTableDenied {
 		return unfit("a sink with a key must read MySQL table %s; GRANT SELECT, INSERT, UPDATE, DELETE ON %[1]s to the account", s.table())
 	}
 	return err
@@ -178,7 +178,7 @@ func (s *sink) WriteColumns(ctx context.Context, schema *row.Schema, named []int
 		return written, ctx.Err()
 	case worded, isUnfit(err), errors.Is(err, connector.ErrEmptied):
 		return written, err
-	case errorNumber(err) == mysqlconn.ErrDuplicate && s.keyed && written < len(changes):
+	case mysqlconn.Code(err) == mysqlconn.CodeDuplicate && s.keyed && written < len(changes):
 		return written, rejection{fmt.Errorf("MySQL table %s refuses a row: %w; the row of another key has that value, "+
 			"or one that the column's collation takes for the same", s.table(), err)}
 	case blamesRow(err) && written < len(changes):

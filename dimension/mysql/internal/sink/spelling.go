@@ -13,16 +13,16 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// A spelling is the set of ways to spell values that give some texts.
+// A spelling is the set of formats that fit some texts. A format, such as "two digits after the point", gives each value one text.
 type spelling struct {
 	// Type is the column's kind, and Shape what all the texts have in common, such as their punctuation.
 	Type  string `json:"type"`
 	Shape string `json:"shape,omitempty"`
-	// Choices has a set of bits for each thing that a way decides, such as the case of letters or the width of a field.
+	// Choices has a set of bits for each thing that a format decides, such as the case of letters or the width of a field.
 	Choices []uint64 `json:"choices"`
 }
 
-// shared returns the ways that are in both, if there are any.
+// shared returns the formats that are in both, if there are any.
 func (s spelling) shared(other spelling) (spelling, bool) {
 	if s.Shape != other.Shape || len(s.Choices) != len(other.Choices) {
 		return s, false
@@ -34,7 +34,7 @@ func (s spelling) shared(other spelling) (spelling, bool) {
 	return s, !slices.Contains(s.Choices, 0)
 }
 
-// spellings has that of the keys which were written, by the name of their column.
+// spellings maps the name of a key column to the spelling of the keys that were written to it.
 type spellings map[string]spelling
 
 // checkSpelling refuses a key that is not spelled as the earlier ones. If it is to be written, later ones must agree with it.
@@ -49,27 +49,27 @@ func (l *layout) checkSpelling(known spellings, values []row.Value, written bool
 		if l.schema.Columns[c].Type.Kind == row.KindChar {
 			text = strings.TrimRight(text, " ")
 		}
-		ways := spell(text)
-		ways.Type = stored.kind
-		if ways.Choices == nil || slices.Contains(ways.Choices, 0) {
+		formats := spell(text)
+		formats.Type = stored.kind
+		if formats.Choices == nil || slices.Contains(formats.Choices, 0) {
 			return errStoredAsAnother(stored, text)
 		}
-		if earlier := known[stored.name]; earlier.Type == ways.Type {
+		if earlier := known[stored.name]; earlier.Type == formats.Type {
 			var ok bool
-			if ways, ok = earlier.shared(ways); !ok {
+			if formats, ok = earlier.shared(formats); !ok {
 				return unwritableError(fmt.Sprintf("its key column %s is '%.100s', which is not spelled as the earlier keys are, "+
 					"so in a column of type %s two keys could share a row; spell all keys in one way, or empty the table to start another",
 					stored.name, text, stored.declaration))
 			}
 		}
 		if written {
-			known[stored.name] = ways
+			known[stored.name] = formats
 		}
 	}
 	return nil
 }
 
-// spellers find the ways that give a text. They return no Choices for one that they do not know.
+// spellers find the formats that fit a text. They return no Choices for a text that they do not recognise.
 var spellers = map[string]func(text string) spelling{
 	"decimal": spellNumber, "float": spellNumber, "double": spellNumber,
 	"date": spellMoment, "datetime": spellMoment, "timestamp": spellMoment, "time": spellTime,

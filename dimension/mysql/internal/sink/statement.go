@@ -65,7 +65,9 @@ func (l *layout) execute(ctx context.Context, conn *sql.Conn, form *template, ro
 // fill adds a template to a statement, with the first rows: as many as fit, and at least one.
 func (l *layout) fill(s *statement, form *template, rows [][]row.Value) error {
 	s.text = append(s.text, form.head...)
-	start, room, copies := *s, l.maxPacket-len(form.again)-len(form.tail)-packetOverhead, 1
+	start := *s
+	room := l.maxPacket - len(form.again) - len(form.tail) - packetOverhead
+	copies := 1
 	if form.again != "" {
 		copies = 2
 	}
@@ -163,5 +165,7 @@ func (s *statement) addNumber(t *row.Type, v row.Value, quoted bool) {
 }
 
 func (s *statement) addArgument(value any, size int) {
-	s.text, s.args, s.argBytes = append(s.text, '?'), append(s.args, value), s.argBytes+size
+	s.text = append(s.text, '?')
+	s.args = append(s.args, value)
+	s.argBytes = s.argBytes + size
 }

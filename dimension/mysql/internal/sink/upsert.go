@@ -58,7 +58,7 @@ func (s *sink) upsert(ctx context.Context, conn *sql.Conn, schema *row.Schema, n
 	for written := 0; ; {
 		n, err := isolate(changes[written:], commit)
 		written += n
-		if errorNumber(err) != mysqlconn.ErrDuplicate {
+		if mysqlconn.Code(err) != mysqlconn.CodeDuplicate {
 			return written, err
 		}
 		n, err = commitTogether(schema, changes[written:], commit, err)
@@ -126,7 +126,7 @@ func (u *upserter) apply(ctx context.Context, changes []changelog.Change) error 
 	var blocked [][]row.Value
 	err = u.inBulk(ctx, upsert, written, func(values []row.Value) error {
 		err := u.put(ctx, values)
-		if errorNumber(err) == mysqlconn.ErrDuplicate {
+		if mysqlconn.Code(err) == mysqlconn.CodeDuplicate {
 			blocked = append(blocked, values)
 			return nil
 		}
@@ -206,7 +206,7 @@ func (u *upserter) unblock(ctx context.Context, blocked [][]row.Value) error {
 		slices.Reverse(blocked)
 		err := eachRow(blocked, func(values []row.Value) error {
 			err := u.put(ctx, values)
-			if errorNumber(err) != mysqlconn.ErrDuplicate {
+			if mysqlconn.Code(err) != mysqlconn.CodeDuplicate {
 				return err
 			}
 			left, cause = append(left, values), refusedRow{err, values}

@@ -65,7 +65,7 @@ func (s *sink) commitWithXA(ctx context.Context, conn *sql.Conn, end position, i
 	next := checkpoint{Writer: s.folder.ID, XA: true, Batch: otherBatch(s.last.Batch), Written: s.last.Written, Pending: &end}
 	id := xid(next.Writer, next.Batch)
 	err := exec(ctx, conn, "XA START "+id)
-	if errorNumber(err) == mysqlconn.ErrXAExists {
+	if mysqlconn.Code(err) == mysqlconn.CodeXAExists {
 		s.mayBePrepared = true
 	}
 	if err != nil {
@@ -163,7 +163,7 @@ func (s *sink) endPrepared(ctx context.Context, conn *sql.Conn, commits func(bat
 		id := xid(s.last.Writer, batch)
 		if err := beginNothing(ctx, conn, id); err == nil {
 			continue
-		} else if errorNumber(err) != mysqlconn.ErrXAExists {
+		} else if mysqlconn.Code(err) != mysqlconn.CodeXAExists {
 			return err
 		}
 		if err := retry.Sleep(ctx, handoverTime); err != nil {

@@ -199,7 +199,7 @@ func (t *Source) bitWidth(ctx context.Context, conn *mysqlconn.Conn, name string
 // PrimaryKey asks for the names of the primary key's columns.
 func (t *Source) PrimaryKey(ctx context.Context, conn *mysqlconn.Conn) (names []string, err error) {
 	records, err := conn.Query(ctx, "SHOW KEYS FROM "+t.From+" WHERE Key_name = 'PRIMARY'")
-	if mysqlconn.ServerError(err).Number == mysqlconn.ErrTableDenied {
+	if mysqlconn.Code(err) == mysqlconn.CodeTableDenied {
 		return nil, nil // the account may read only some columns
 	}
 	for _, record := range records {
@@ -248,7 +248,7 @@ func StorageOf(ctx context.Context, conn *mysqlconn.Conn, tables []*Source) (Sto
 // suggestTable improves the error for a table that is not there. The server reports that as a denial
 // to an account with grants on single tables.
 func (t *Source) suggestTable(ctx context.Context, conn *mysqlconn.Conn, cause error) error {
-	if number := mysqlconn.ServerError(cause).Number; t.Name == "" || number != mysqlconn.ErrUnknownTable && number != mysqlconn.ErrTableDenied {
+	if number := mysqlconn.Code(cause); t.Name == "" || number != mysqlconn.CodeUnknownTable && number != mysqlconn.CodeTableDenied {
 		return cause
 	}
 	records, _ := conn.Query(ctx, "SHOW TABLES FROM "+row.QuoteName(t.Database))

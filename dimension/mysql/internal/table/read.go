@@ -65,7 +65,7 @@ func (t *Source) CopyRows(rows driver.Rows, schema *row.Schema, emit func(*row.B
 
 // NameDropped improves the error for a column that has gone.
 func (t *Source) NameDropped(ctx context.Context, conn *mysqlconn.Conn, schema *row.Schema, cause error) error {
-	if mysqlconn.ServerError(cause).Number != mysqlconn.ErrUnknownColumn {
+	if mysqlconn.Code(cause) != mysqlconn.CodeUnknownColumn {
 		return cause
 	}
 	found, err := t.Columns(ctx, conn)
