@@ -20,6 +20,7 @@ import (
 	"github.com/joinery/joinery/internal/format/decode"
 	"github.com/joinery/joinery/internal/format/registry"
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -158,10 +159,8 @@ func (d *dimension) worthReading(ctx context.Context, f *os.File, info fs.FileIn
 		return connector.ErrUnchanged
 	}
 	if age := time.Since(info.ModTime()); age < quietPeriod {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(quietPeriod - max(age, 0)):
+		if err := retry.Sleep(ctx, quietPeriod-max(age, 0)); err != nil {
+			return err
 		}
 		if err := unmodified(f, info); err != nil {
 			return err

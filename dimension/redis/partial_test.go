@@ -36,7 +36,7 @@ func newSharer(t *testing.T, address, dir string) *sharer {
 	return s
 }
 
-// crash stops a server without its leaving the roll.
+// crash stops a server without its leaving the list of members.
 func (s *sharer) crash() {
 	_ = s.cache.Close()
 	s.Close()
@@ -159,7 +159,7 @@ func TestWhatRedisHeldThroughAMissedInvalidationIsNotServed(t *testing.T) {
 				a = newSharer(t, relay.Addr, dir)
 			}
 			a.want("1", "")
-			a.await("the roll to settle", func() bool { v := a.lastReply.Load(); return v != nil && v.applied })
+			a.await("every member to apply the drop", func() bool { v := a.lastReply.Load(); return v != nil && v.applied })
 			a.Close()
 			newSharer(t, relay.Addr, "").want("1", "")
 		})
