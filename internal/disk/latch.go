@@ -103,8 +103,7 @@ func (l *Latch) TripOnPanic() {
 // would leave it. Pebble would otherwise clean up after a failed write, and remove files that its manifest may name.
 func (l *Latch) Guard(files vfs.FS) vfs.FS {
 	return errorfs.Wrap(files, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		// A sync changes no content, and Pebble panics if that of a folder fails.
-		if op.Kind.ReadOrWrite() == errorfs.OpIsRead || op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileClose {
+		if op.Kind.ReadOrWrite() == errorfs.OpIsRead || op.Kind == errorfs.OpFileClose {
 			return nil
 		}
 		return l.Err()

@@ -144,7 +144,7 @@ func (l *Live) Dirty() bool {
 func (l *Live) Checkpoint(seq uint64, durable func(seq uint64)) {
 	l.await()
 	s, job := l.store, l.beginFlush()
-	job.meta = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, seq), s.lastID.Load())
+	job.meta = s.meta(seq)
 	s.mu.Lock()
 	job.dropped, s.dropped = s.dropped, nil
 	s.mu.Unlock()

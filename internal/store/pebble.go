@@ -1,8 +1,11 @@
 package store
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -15,22 +18,60 @@ import (
 // retryPause keeps Pebble from spinning on a failed compaction, which it retries at once until it is closed.
 const retryPause = 20 * time.Millisecond
 
-func pebbleOptions(files vfs.FS, cacheSize int64, logger *slog.Logger, latch *disk.Latch) *pebble.Options {
-	options := &pebble.Options{
-		FS:                 files,
+func (s *Store) openPebble(cacheSize int64, logger *slog.Logger) error {
+	// Pebble's write-ahead logs are empty, but it would flush them as it opens. It retries a failure of that for ever,
+	// and leaves compactions running if Open then fails.
+	names, err := s.fs.List(s.path(stateDir))
+	for _, name := range names {
+		if strings.HasSuffix(name, ".log") {
+			err = errors.Join(err, s.fs.Remove(s.path(stateDir, name)))
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	s.options = &pebble.Options{
+		FS:                 pebbleFS{s.fs, s.latch},
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		DisableWAL:         true,
 		CacheSize:          cacheSize,
 		MemTableSize:       256 << 10,
-		Logger:             pebbleLogger{logger, latch},
+		Logger:             pebbleLogger{logger, s.latch},
 		EventListener: &pebble.EventListener{BackgroundError: func(err error) {
-			latch.Trip(err)
+			s.latch.Trip(err)
 			time.Sleep(retryPause)
 		}},
 	}
-	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	options.EnsureDefaults()
-	return options
+	s.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	s.options.EnsureDefaults()
+	if s.db, err = pebble.Open(s.path(stateDir), s.options); err != nil {
+		return fmt.Errorf("opening %s: %w", s.path(stateDir), err)
+	}
+	return nil
+}
+
+// pebbleFS reports a folder's failed sync to the latch alone, because Pebble would panic, even on its own goroutines.
+type pebbleFS struct {
+	vfs.FS
+	latch *disk.Latch
+}
+
+func (f pebbleFS) OpenDir(name string) (vfs.File, error) {
+	dir, err := f.FS.OpenDir(name)
+	if err != nil {
+		return nil, err
+	}
+	return pebbleDir{dir, f.latch}, nil
+}
+
+type pebbleDir struct {
+	vfs.File
+	latch *disk.Latch
+}
+
+func (d pebbleDir) Sync() error {
+	d.latch.Trip(d.File.Sync())
+	return nil
 }
 
 type pebbleLogger struct {

@@ -9,7 +9,6 @@ package store
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"sync"
@@ -61,13 +60,11 @@ func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger, latch *di
 		}
 	}()
 	defer latch.Recover(&err)
-	defer latch.TripOnPanic() // Pebble panics if it cannot sync a folder
 	if err := s.prepareFolders(); err != nil {
 		return nil, err
 	}
-	s.options = pebbleOptions(s.fs, memory/8, logger, latch)
-	if s.db, err = pebble.Open(s.path(stateDir), s.options); err != nil {
-		return nil, fmt.Errorf("opening %s: %w", s.path(stateDir), err)
+	if err := s.openPebble(memory/8, logger); err != nil {
+		return nil, err
 	}
 	s.Live = &Live{Group: Group{store: s, maps: map[uint64]*Map{}}}
 	s.Live.live = s.Live
@@ -80,8 +77,15 @@ func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger, latch *di
 		s.Reserve(id)
 		s.Live.Map(id)
 	}
-	s.must(disk.SyncDir(files, dir))
+	// Pebble starts a manifest with its first write, and a copy made before that would have an empty one.
+	s.write(flush{meta: s.meta(s.Live.Checkpointed())})
+	s.must(disk.SyncDir(s.fs, dir))
 	return s, nil
+}
+
+// meta is the record stored with a checkpoint, under map 0: its transaction, and the last id given out.
+func (s *Store) meta(seq uint64) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, seq), s.lastID.Load())
 }
 
 func (s *Store) prepareFolders() error {
