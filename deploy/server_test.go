@@ -2,6 +2,7 @@
 package deploy_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,6 +20,10 @@ var binary string
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
 func buildAndRun(m *testing.M) int {
+	flag.Parse()
+	if testing.Short() { // these tests need promtool and systemd
+		return 0
+	}
 	folder, err := os.MkdirTemp("", "joinery-deploy")
 	if err != nil {
 		fmt.Println(err)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/joinery/joinery/internal/testservices"
 )
 
 func lines(count int, line func(i int) string) string {
@@ -26,6 +28,7 @@ func (h *harness) refreshed(name string) {
 
 // The changes outgrow the netter's memory, and the groups the engine's.
 func TestAFanOutLargerThanMemoryIsOneNetTransaction(t *testing.T) {
+	testservices.NotShort(t)
 	const orders = 90_000
 	h := newHarness(t, func(h *harness) { h.config.Memory, h.segmentSize = 4<<20, 4<<20 })
 	h.setSource("users", `{"id": 1, "city": "Oslo"}`)

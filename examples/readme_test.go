@@ -11,6 +11,7 @@
 package examples_test
 
 import (
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -29,6 +30,10 @@ var binaries string
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
 func buildAndRun(m *testing.M) int {
+	flag.Parse()
+	if testing.Short() { // these tests need servers and clients
+		return 0
+	}
 	var err error
 	if binaries, err = os.MkdirTemp("", "joinery-examples"); err != nil {
 		fmt.Println(err)

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -33,6 +34,10 @@ var (
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
 func buildAndRun(m *testing.M) int {
+	flag.Parse()
+	if testing.Short() { // these tests load the binary for minutes
+		return 0
+	}
 	folder, err := os.MkdirTemp("", "joinery-binary")
 	if err != nil {
 		fmt.Println(err)

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/joinery/joinery/internal/disk"
+	"github.com/joinery/joinery/internal/testservices"
 )
 
 const testMemory = 64 << 10
@@ -98,7 +99,7 @@ func (f *fixture) checkView(view *View, want map[string]string) {
 
 // The data is several times the memory, and so are some single transactions, which a crash must undo.
 func TestAMapMatchesItsModelThroughSpillsAndCrashes(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range uint64(testservices.Scale(6)) {
 		f := &fixture{t: t, random: rand.New(rand.NewPCG(seed, 0)), files: vfs.NewCrashableMem(), model: map[string]string{}, committed: map[string]string{}}
 		f.start()
 		for range 30 {

@@ -70,6 +70,7 @@ appender.console.type = CONSOLE
 // Flink starts a cluster that lasts until the test ends. A job spreads over all its TaskManagers, and fits on any one.
 func Flink(t testing.TB, taskManagers int) *FlinkCluster {
 	t.Helper()
+	NotShort(t)
 	cluster, stop, err := startFlink(taskManagers)
 	t.Cleanup(stop)
 	must(t, err)

@@ -25,6 +25,7 @@ const DefaultPartitions = 3
 // Relay cannot cut them off from it: stage faults with FakeKafka or a KafkaRelay.
 func Kafka(t testing.TB) string {
 	t.Helper()
+	NotShort(t)
 	addr, err := sharedKafka.locate()
 	must(t, err)
 	return addr
@@ -39,6 +40,7 @@ func ApacheKafka(t testing.TB) string {
 
 func needJava(t testing.TB) {
 	t.Helper()
+	NotShort(t)
 	if _, err := exec.LookPath("java"); err != nil && os.Getenv("CI") == "" {
 		t.Skip("Apache Kafka needs Java")
 	}

@@ -3,7 +3,6 @@ package testservices
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 )
 
@@ -23,9 +22,8 @@ ssl.keystore.location=%s
 func SecureKafka(t testing.TB, user, password string) SecureBroker {
 	t.Helper()
 	needJava(t)
-	folder := t.TempDir()
-	broker, store := SecureBroker{CAFile: filepath.Join(folder, "ca.pem")}, filepath.Join(folder, "store.pem")
-	must(t, writeSelfSigned(broker.CAFile, store))
+	pair := newKeyPair(t, nil)
+	broker, store := SecureBroker{CAFile: pair.certificateFile}, pair.keyFile
 	certificate, err := os.ReadFile(broker.CAFile)
 	must(t, err)
 	key, err := os.ReadFile(store)

@@ -30,6 +30,7 @@ type Account struct {
 // EachMySQL runs test as a subtest on each of MariaDB, MySQL 8.4 and MySQL 9.6.
 func EachMySQL(t *testing.T, test func(t *testing.T, db *Database)) {
 	t.Helper()
+	NotShort(t)
 	// These start while MariaDB is tested. Their own subtests report any error.
 	go func() { _, _ = sharedMySQL.locate() }()
 	go func() { _, _ = sharedMySQL9.locate() }()
@@ -68,6 +69,7 @@ func MySQL9(t testing.TB) *Database {
 
 func testDatabase(t testing.TB, flavor string, server *shared) *Database {
 	t.Helper()
+	NotShort(t)
 	db, err := createDatabase(flavor, server, uniqueName("test_"))
 	must(t, err)
 	t.Cleanup(func() {

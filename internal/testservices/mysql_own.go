@@ -16,6 +16,7 @@ type OwnDatabase struct {
 // EachOwnMySQL is EachMySQL on servers of the test's own, with a database of the given name.
 func EachOwnMySQL(t *testing.T, name string, test func(t *testing.T, db *OwnDatabase)) {
 	t.Helper()
+	NotShort(t)
 	for flavor := range databaseFlavors {
 		t.Run(flavor, func(t *testing.T) {
 			t.Parallel()

@@ -65,15 +65,14 @@ func (s *RedisServer) await(t testing.TB, want string, command ...any) {
 // that holds that, as cert.pem and key.pem. The certificate is its own authority.
 func RedisTLS(t testing.TB, settings ...string) (server *RedisServer, folder string) {
 	t.Helper()
-	folder = t.TempDir()
-	cert, key := filepath.Join(folder, "cert.pem"), filepath.Join(folder, "key.pem")
-	must(t, writeSelfSigned(cert, key))
+	pair := newKeyPair(t, nil)
+	cert, key := pair.certificateFile, pair.keyFile
 	server = startRedis(t, func(_, addr string) ([]string, error) {
 		return append([]string{"--port", "0", "--tls-port", portOf(addr),
 			"--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert}, settings...), nil
 	})
 	server.URL = "rediss://" + server.Addr
-	return server, folder
+	return server, filepath.Dir(cert)
 }
 
 // RedisSentinel starts a master, its replica, and a Sentinel that watches them.
@@ -118,6 +117,7 @@ func RedisCluster(t testing.TB) (url string, nodes []*RedisServer) {
 
 func startRedis(t testing.TB, arguments func(folder, addr string) ([]string, error)) *RedisServer {
 	t.Helper()
+	NotShort(t)
 	addr, server, err := redisWith(arguments).start()
 	must(t, err)
 	t.Cleanup(server.stop)

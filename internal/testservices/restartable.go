@@ -51,6 +51,7 @@ func keptFolder(name string) (folder string, keeper *process, err error) {
 // startRestartable starts a server that lasts until the test ends.
 func startRestartable(t testing.TB, r recipe) *Restartable {
 	t.Helper()
+	NotShort(t)
 	folder, keeper, err := keptFolder(r.name)
 	must(t, err)
 	t.Cleanup(keeper.stop)

@@ -6,6 +6,15 @@ import (
 	"testing"
 )
 
+// NotShort skips a test under -short, which starts no program but Joinery's own and leaves out what is slow.
+// Every function here that starts a server calls it.
+func NotShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("left out by -short")
+	}
+}
+
 // Race reports whether the race detector is on.
 func Race() bool {
 	info, ok := debug.ReadBuildInfo()

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/joinery/joinery/internal/testservices"
 )
 
 const (
@@ -24,6 +26,7 @@ const (
 // chromedp.NewContext on that opens another tab.
 func Start(t testing.TB) context.Context {
 	t.Helper()
+	testservices.NotShort(t)
 	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	t.Cleanup(cancel)
 	tab, stop, err := Launch(ctx)
