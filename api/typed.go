@@ -50,7 +50,7 @@ func (s *server) usable(caller *grant, mayPost, mayRead bool) (relations []typed
 	readers, hidden, returned := map[string][]string{}, map[string]bool{}, map[string]bool{}
 	for _, view := range views {
 		for _, input := range view.Inputs {
-			if !view.OnFlink { // a post cannot return it
+			if !view.Async { // a post cannot return it
 				readers[input] = append(readers[input], view.Name)
 			}
 		}

@@ -46,7 +46,7 @@ type groupMember interface {
 	connector.Source
 	connector.Interleaver
 	replica.GroupMember
-	replica.Recording
+	replica.TopicSource
 }
 
 // A groupSource runs a table's source as a member of its consumer group.
@@ -82,7 +82,8 @@ func (e *Engine) sharesGroup(table *catalog.Relation) func() bool {
 	isRival := func(r *catalog.Relation) bool { return r.Name != table.Name && e.consumerGroup(r) == group }
 	return func() bool {
 		if c := e.DB.Catalog(); c != checked && group != "" {
-			checked, shared = c, slices.ContainsFunc(c.Ordered, isRival) || e.isReadByJob(table)
+			checked = c
+			shared = slices.ContainsFunc(c.Ordered, isRival) || e.isReadByJob(table)
 		}
 		return shared
 	}
@@ -104,7 +105,7 @@ func (e *Engine) isReadByJob(r *catalog.Relation) bool {
 
 const deliveryPoll = time.Millisecond
 
-// awaitDelivery waits until the sinks that a table feeds have all up to now. Only then may its consumer group
+// awaitDelivery waits until the sinks that a table feeds have been sent all its changes so far. Only then may its consumer group
 // move on, or a replica that never returned would take those records with it.
 func (e *Engine) awaitDelivery(ctx context.Context, table *catalog.Relation) error {
 	route := e.DB.Catalog().Routes[table.ID]

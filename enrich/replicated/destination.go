@@ -15,7 +15,8 @@ import (
 	"github.com/joinery/joinery/internal/replica"
 )
 
-// kafkaDestination sends posts to the fleet's topics in place of the log. What a mirror reads has come from those, and is logged.
+// kafkaDestination sends posts to the fleet's topics in place of the log. Only the rows that a source gives a keyed
+// table, such as the mirror of one of those topics, are still logged.
 type kafkaDestination struct {
 	post.Log
 	e *Engine
@@ -25,7 +26,7 @@ func goesToKafka(w *post.Write) bool { return w.Source == nil || w.Target.Kind =
 
 // CheckTable knows which tables a split has added or replaced.
 func (k kafkaDestination) CheckTable(table *catalog.Relation) error {
-	if k.e.split.Helpers[table.Name] {
+	if k.e.split.Generated[table.Name] {
 		return problem.New(problem.NotFound, "there is no table named %s", table.Name)
 	}
 	if k.e.isMirrorOfPushed(table) {
@@ -55,8 +56,8 @@ func (k kafkaDestination) Admit(w *post.Write) error {
 	}
 	for _, query := range w.Catalog.Routes[w.Target.ID].Queries {
 		for _, input := range query.Inputs {
-			if edge := k.e.role.Edge; edge.IsBehind(input.Name) {
-				return problem.New(problem.LookupUnanswered, "this replica has not yet read %s back from Kafka: %s", input.Name, cmp.Or(edge.BrokerFault(), "send the post again shortly"))
+			if transport := k.e.role.Transport; transport.IsBehind(input.Name) {
+				return problem.New(problem.LookupUnanswered, "this replica has not yet read %s back from Kafka: %s", input.Name, cmp.Or(transport.BrokerFault(), "send the post again shortly"))
 			}
 		}
 	}
@@ -67,23 +68,23 @@ func (k kafkaDestination) Commit(w *post.Write) post.Confirm {
 	if !goesToKafka(w) {
 		return k.Log.Commit(w)
 	}
-	shipment, table, source := &replica.Shipment{}, w.Target, w.Source
+	batch, table, source := &replica.Batch{}, w.Target, w.Source
 	if claim, ok := w.Claim.(sharedClaim); ok {
-		shipment.Claim = claim.fleet
+		batch.Claim = claim.fleet
 	}
-	w.Outcome.Seq = k.e.DB.Write(func(tx *commit.WriteTx) { shipment.Outputs = k.e.pack(tx, w) })
+	w.Outcome.Seq = k.e.DB.Write(func(tx *commit.WriteTx) { batch.Outputs = k.e.computeOutputs(tx, w) })
 	return func(ctx context.Context, reply []byte) error {
-		shipment.Reply = reply
-		err := k.e.ship(ctx, shipment, table, source)
-		if err != nil && source != nil && isRecorded(table) {
+		batch.Reply = reply
+		err := k.e.forward(ctx, batch, table, source)
+		if err != nil && source != nil && isEventTopic(table) {
 			return post.UnknownOutcome{Cause: err} // Kafka may have taken them after all, which only the group can tell
 		}
 		return err
 	}
 }
 
-// pack works out all that a write causes, and logs only the rows that failed.
-func (e *Engine) pack(tx *commit.WriteTx, w *post.Write) (outputs []replica.Output) {
+// computeOutputs works out all that a write causes, and logs only the rows that failed.
+func (e *Engine) computeOutputs(tx *commit.WriteTx, w *post.Write) (outputs []replica.Output) {
 	if w.Source != nil {
 		w.Reject(w.Target, w.Source.Rejected)
 	}
@@ -105,7 +106,7 @@ func (e *Engine) pack(tx *commit.WriteTx, w *post.Write) (outputs []replica.Outp
 		}
 		changes := detach(w.Flow, c, topic)
 		if w.Source != nil {
-			changes = dropTimeless(w.Flow, c.Relation, topic, changes)
+			changes = dropUntimed(w.Flow, c.Relation, topic, changes)
 		}
 		if len(changes) > 0 {
 			outputs = append(outputs, replica.Output{Relation: c.Relation.Name, Changes: changes})
@@ -120,37 +121,38 @@ func (e *Engine) pack(tx *commit.WriteTx, w *post.Write) (outputs []replica.Outp
 	return outputs
 }
 
-// checkTimed refuses a post that has an event with no time. Leaving that out would take it from the views that need none, too.
-func (e *Engine) checkTimed(shipment *replica.Shipment) error {
-	for _, output := range shipment.Outputs {
-		if topic := e.split.Topics[output.Relation]; topic.EventTime != "" && slices.ContainsFunc(output.Changes, isTimeless(topic)) {
-			return problem.New(problem.BadEvent, "%s", describeTimeless(topic))
+// checkTimed refuses a post that has an event with no time. Dropping the event would also take it from the views
+// that do not need its time.
+func (e *Engine) checkTimed(batch *replica.Batch) error {
+	for _, output := range batch.Outputs {
+		if topic := e.split.Topics[output.Relation]; topic.EventTime != "" && slices.ContainsFunc(output.Changes, lacksTime(topic)) {
+			return problem.New(problem.BadEvent, "%s", describeMissingTime(topic))
 		}
 	}
 	return nil
 }
 
-// ship holds no lock while it waits for Kafka.
-func (e *Engine) ship(ctx context.Context, shipment *replica.Shipment, table *catalog.Relation, source *connector.Events) error {
+// forward sends a batch to Kafka, and then saves its source's position. It holds no lock while it waits.
+func (e *Engine) forward(ctx context.Context, batch *replica.Batch, table *catalog.Relation, source *connector.Events) error {
 	if source == nil { // a source's rows with no time have been set aside already
-		if err := e.checkTimed(shipment); err != nil {
+		if err := e.checkTimed(batch); err != nil {
 			return err
 		}
 	} else {
-		shipment.Source = table.Name
+		batch.Source = table.Name
 		if table.Link.Traits.Kafka && source.Position != nil {
-			if err := json.Unmarshal(source.Position, &shipment.Share); err != nil {
+			if err := json.Unmarshal(source.Position, &batch.GroupOffsets); err != nil {
 				return err
 			}
 		}
 	}
-	if len(shipment.Outputs) > 0 {
-		if err := e.role.Edge.Forward(ctx, shipment); err != nil {
+	if len(batch.Outputs) > 0 {
+		if err := e.role.Transport.Forward(ctx, batch); err != nil {
 			return err
 		}
 	}
 	relations := e.DB.Catalog().ByName
-	for _, output := range shipment.Outputs {
+	for _, output := range batch.Outputs {
 		if r := relations[output.Relation]; r.Source.Streamed {
 			r.Runtime.Changes.Add(int64(len(output.Changes)))
 		}

@@ -7,9 +7,11 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/engine"
+	"github.com/joinery/joinery/enrich/internal/link"
 	"github.com/joinery/joinery/enrich/internal/read"
 	"github.com/joinery/joinery/enrich/internal/split"
 	"github.com/joinery/joinery/enrich/internal/statement"
@@ -22,7 +24,8 @@ type Engine struct {
 	*engine.Engine
 	role *replica.Role
 	// split is empty unless the stateful views run on Flink.
-	split *replica.Split
+	split        *replica.Split
+	topicReaders atomic.Int64
 }
 
 // Open opens an engine as enrich.Open does, in a role.
@@ -32,7 +35,8 @@ func Open(config engine.Config, role *replica.Role) (_ *Engine, err error) {
 	if e.Engine, err = engine.Load(config); err != nil {
 		return nil, err
 	}
-	e.Policy, e.Keys = policy{e.split, role.Split != nil}, sharedKeys{e.Keys, role.Keys}
+	e.Policy = policy{e.split, role.Split != nil}
+	e.Keys = sharedKeys{e.Keys, role.Keys}
 	if role.Split != nil {
 		e.Destination = kafkaDestination{e: e}
 	}
@@ -48,7 +52,7 @@ func Split(ctx context.Context, config engine.Config, script statement.Script, f
 func (e *Engine) List(class catalog.Class) []read.Info {
 	infos := []read.Info{}
 	for _, r := range e.DB.Catalog().Ordered {
-		if info := e.describe(r); info.Kind == class && !e.split.Helpers[r.Name] {
+		if info := e.describe(r); info.Kind == class && !e.split.Generated[r.Name] {
 			infos = append(infos, info)
 		}
 	}
@@ -62,16 +66,18 @@ func (e *Engine) Info(class catalog.Class, name string) (read.Info, error) {
 	if err == nil {
 		return e.describe(r), nil
 	}
-	if info, recording := e.Recording(class, name); recording != nil && info.Kind == class {
-		return info, nil
+	if table := e.topicTable(class, name); table != nil && table.info.Kind == class {
+		return table.info, nil
 	}
 	return read.Info{}, err
 }
 
-// Readable returns the rows that this replica holds of a table or view.
+// Readable returns the topic of a table or view that is kept in Kafka, and this replica's own rows of any other.
 func (e *Engine) Readable(class catalog.Class, name string) (read.Readable, error) {
-	c := e.DB.Catalog()
-	if table := c.Named(name); class == catalog.ClassTable && table != nil && table.Kind == catalog.Sink {
+	if table := e.topicTable(class, name); table != nil {
+		return table, nil
+	}
+	if table := e.DB.Catalog().Named(name); class == catalog.ClassTable && table != nil && table.Kind == catalog.Sink {
 		return nil, problem.New(problem.NotFound, "no replica holds the rows of %s; read the view that is inserted into it, or add one that selects from it to the --sql file", table.Name)
 	}
 	reader, err := read.FindReader(e.DB, class, name)
@@ -79,6 +85,16 @@ func (e *Engine) Readable(class catalog.Class, name string) (read.Readable, erro
 		return nil, err
 	}
 	return describedReader{reader, e}, nil
+}
+
+// AwaitBacklog waits until a table that a topic feeds has read that to where it ended at the start. It fails if the source does.
+func (e *Engine) AwaitBacklog(ctx context.Context, name string) error {
+	return link.AwaitLoaded(ctx, e.DB, 0, link.LookingUp, func(c *catalog.Catalog) *catalog.Relation {
+		if table := c.Named(name); table != nil && table.IsLoading() {
+			return table
+		}
+		return nil
+	})
 }
 
 // describedReader is a reader that describes its relation as the user's script has it.
@@ -99,7 +115,7 @@ func (e *Engine) isMirrorOfPushed(r *catalog.Relation) bool {
 func (e *Engine) describe(r *catalog.Relation) read.Info {
 	info, split := read.Describe(e.DB, r), e.split
 	remote, onFlink := split.OnFlink[r.Name]
-	if r.Kind == catalog.Sink && r.Query == nil && !onFlink && isRecorded(r) {
+	if r.Kind == catalog.Sink && r.Query == nil && !onFlink && isEventTopic(r) {
 		info.Kind = catalog.ClassTable
 	}
 	if e.isMirrorOfPushed(r) {
@@ -107,12 +123,12 @@ func (e *Engine) describe(r *catalog.Relation) read.Info {
 	}
 	if onFlink {
 		info.Inputs, info.UpdatedBy, info.AppendOnly = remote.Inputs, remote.UpdatedBy, remote.UpdatedBy == ""
-		info.OnFlink, info.Schema = true, cmp.Or(remote.Schema, info.Schema)
+		info.Async, info.Schema = true, cmp.Or(remote.Schema, info.Schema)
 	}
-	if edge := e.role.Edge; info.Status.LastError == "" && (onFlink || split.Topics[r.Name] != nil) {
-		info.Status.LastError = edge.BrokerFault()
+	if transport := e.role.Transport; info.Status.LastError == "" && (onFlink || split.Topics[r.Name] != nil) {
+		info.Status.LastError = transport.BrokerFault()
 		if info.Status.LastError == "" && onFlink {
-			info.Status.LastError = edge.JobFault()
+			info.Status.LastError = transport.JobFault()
 		}
 	}
 	if result := e.DB.Catalog().ByName[remote.Result]; result != nil && info.Status.LastError == "" {

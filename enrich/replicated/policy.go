@@ -34,6 +34,6 @@ func (p policy) AdmitSelect(input *catalog.Relation) error {
 	return nil
 }
 
-func (p policy) Hides(name string) bool { return p.split.Helpers[name] }
+func (p policy) Hides(name string) bool { return p.split.Generated[name] }
 
 func (p policy) Consumes(table string) bool { return p.split.Consumed[table] }

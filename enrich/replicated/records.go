@@ -29,45 +29,48 @@ func detach(flow *commit.Flow, c commit.Changes, topic *replica.Topic) []changel
 // showMarkingFailures computes a row's columns, and adds the names of those that fail. The job's queries that read
 // such a column then leave the row out, as one server's would.
 func showMarkingFailures(flow *commit.Flow, table *catalog.Relation, topic *replica.Topic, stored []row.Value) []row.Value {
-	reader := table.Output
-	shown := make([]row.Value, len(reader.Columns))
-	for i, compute := range reader.Columns {
+	output := table.Output
+	shown := make([]row.Value, len(output.Columns))
+	for i, compute := range output.Columns {
 		shown[i] = compute(&flow.Context, stored)
 		if flow.Err == nil {
 			continue
 		}
-		name, cause := reader.Schema.Columns[i].Name, flow.Err
+		name, cause := output.Schema.Columns[i].Name, flow.Err
 		shown[i], flow.Err = row.Null, nil
 		shown = append(shown, row.String(name))
 		if slices.Contains(topic.Checked, name) {
-			input := codec.NewRowWriter(table.Stored.Columns, codec.Style{}).Append(nil, stored)
-			flow.Failures.Add(table, operator.Failure{Detail: operator.Clip("column " + name + ": " + cause.Error()), Input: operator.Clip(string(input)), Weight: 1})
+			flow.Failures.Add(table, failure("column "+name+": "+cause.Error(), table.Stored, stored))
 		}
 	}
 	return shown
 }
 
-// isTimeless returns the test for a row of a topic whose event time is NULL, which would stop the job.
-func isTimeless(topic *replica.Topic) func(changelog.Change) bool {
+func failure(detail string, schema *row.Schema, values []row.Value) operator.Failure {
+	input := codec.NewRowWriter(schema.Columns, codec.Style{}).Append(nil, values)
+	return operator.Failure{Detail: operator.Clip(detail), Input: operator.Clip(string(input)), Weight: 1}
+}
+
+// lacksTime returns the test for a row of a topic whose event time is NULL, which would stop the job.
+func lacksTime(topic *replica.Topic) func(changelog.Change) bool {
 	column := slices.Index(row.Names(topic.Schema.Columns), topic.EventTime)
 	return func(c changelog.Change) bool {
 		return column >= 0 && c.Op != changelog.Delete && c.Row[column].IsNull()
 	}
 }
 
-func describeTimeless(topic *replica.Topic) string {
+func describeMissingTime(topic *replica.Topic) string {
 	return "the event time " + topic.EventTime + " is NULL, which Flink cannot take"
 }
 
-// dropTimeless sets aside a source's rows that have no event time, since there is nobody to refuse them to.
-func dropTimeless(flow *commit.Flow, r *catalog.Relation, topic *replica.Topic, changes []changelog.Change) []changelog.Change {
-	timeless := isTimeless(topic)
+// dropUntimed sets aside a source's rows that have no event time, since a source, unlike a client, cannot be refused.
+func dropUntimed(flow *commit.Flow, r *catalog.Relation, topic *replica.Topic, changes []changelog.Change) []changelog.Change {
+	untimed := lacksTime(topic)
 	return slices.DeleteFunc(changes, func(c changelog.Change) bool {
-		if !timeless(c) {
+		if !untimed(c) {
 			return false
 		}
-		input := codec.NewRowWriter(topic.Schema.Columns, codec.Style{}).Append(nil, c.Row)
-		flow.Failures.Add(r, operator.Failure{Detail: describeTimeless(topic), Input: operator.Clip(string(input)), Weight: 1})
+		flow.Failures.Add(r, failure(describeMissingTime(topic), &topic.Schema, c.Row))
 		return true
 	})
 }

@@ -48,7 +48,7 @@ func (m member) Run(ctx context.Context, schema *row.Schema, stored []byte, emit
 	if bad != nil {
 		return bad
 	}
-	var last replica.Share
+	var last replica.GroupOffsets
 	_ = json.Unmarshal(stored, &last) // a new table has none
 	for {
 		if err := m.join(ctx, &last, decoder, emit); !errors.Is(err, errRejoin) {
@@ -58,7 +58,7 @@ func (m member) Run(ctx context.Context, schema *row.Schema, stored []byte, emit
 }
 
 // join reads as a member until an error. last is what this replica read before, if anything.
-func (m member) join(ctx context.Context, last *replica.Share, decoder *decoder, emit func(connector.Events) error) error {
+func (m member) join(ctx context.Context, last *replica.GroupOffsets, decoder *decoder, emit func(connector.Events) error) error {
 	shared := m.sharesGroup()
 	membership, err := m.prepareGroup(ctx, shared, last, emit)
 	if err != nil {
@@ -156,7 +156,7 @@ func (m member) poll(ctx context.Context, client *kgo.Client, watch *ownerWatch,
 		}
 		return nil
 	}
-	share := replica.Share{Group: m.group, Mark: m.mark, Servers: m.cluster.Servers, Next: map[string]map[int32]int64{}}
+	share := replica.GroupOffsets{Group: m.group, Mark: m.mark, Servers: m.cluster.Servers, Next: map[string]map[int32]int64{}}
 	share.Member, share.Generation = client.GroupMetadata()
 	events := connector.Events{Rows: &row.Batch{Width: len(decoder.known)}}
 	var decoded row.Batch

@@ -16,7 +16,7 @@ import (
 )
 
 // prepareGroup returns the group that the table is to join, once that has offsets.
-func (m member) prepareGroup(ctx context.Context, shared bool, last *replica.Share, emit func(connector.Events) error) (none replica.Membership, _ error) {
+func (m member) prepareGroup(ctx context.Context, shared bool, last *replica.GroupOffsets, emit func(connector.Events) error) (none replica.Membership, _ error) {
 	client, err := m.cluster.NewClient()
 	if err != nil {
 		return none, err
@@ -61,7 +61,7 @@ func (m member) prepareGroup(ctx context.Context, shared bool, last *replica.Sha
 		return none, err
 	}
 	if moved || len(g.rejected) > 0 {
-		*last = replica.Share{}
+		*last = replica.GroupOffsets{}
 	}
 	return replica.Membership{Group: g.group, Topics: slices.Sorted(maps.Keys(g.position().Topics))}, nil
 }

@@ -59,8 +59,8 @@ type Member struct {
 	logger *slog.Logger
 	redis  redis.UniversalClient
 	// These are nil without Flink.
-	edge *edge
-	job  *job
+	transport *transport
+	job       *job
 
 	ctx  context.Context
 	stop context.CancelFunc
@@ -87,7 +87,8 @@ func Join(ctx context.Context, settings Settings, config enrich.Config, script e
 	if err := m.joinFlink(ctx, settings); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	shared.committed, m.edge.keys = m.edge.broker.committed, shared
+	shared.committed = m.transport.broker.committed
+	m.transport.keys = shared
 	return m, nil
 }
 
@@ -107,46 +108,47 @@ func (m *Member) joinFlink(ctx context.Context, settings Settings) error {
 	if err != nil {
 		return err
 	}
-	m.edge = newEdge(broker, split)
+	m.transport = newTransport(broker, split)
 	if m.job, err = newJob(m.name, settings, split, properties, broker, m.logger); err != nil {
 		return err
 	}
-	m.edge.job, m.edge.lease = m.job, newLease(m.redis, m.name, m.job)
-	m.Engine.Dir, m.role.Split, m.role.Edge = folder, split, m.edge
+	m.transport.job, m.transport.lease = m.job, newLease(m.redis, m.name, m.job)
+	m.role.Split, m.role.Transport = split, m.transport
+	m.Engine.Dir = folder
 	m.Engine.Connectors = maps.Clone(m.Engine.Connectors)
-	m.Engine.Connectors[replica.Connector] = m.edge.mirrorConnector()
-	m.Script.SQL = split.EdgeSQL
+	m.Engine.Connectors[replica.Connector] = m.transport.mirrorConnector()
+	m.Script.SQL = split.ReplicaSQL
 	broker.mayStartLate.Store(split.Job.ForceRebuild || split.Job.KeepState)
 	return broker.check(ctx, m.logger)
 }
 
 // Open opens the engine in this replica's role.
-func (m *Member) Open() (_ *Backend, err error) {
+func (m *Member) Open() (_ *replicated.Engine, err error) {
 	m.engine, err = replicated.Open(m.Engine, m.role)
-	return &Backend{Engine: m.engine}, err
+	return m.engine, err
 }
 
 // Start begins the work that needs the engine, once that has applied the script. It returns when the replica can serve.
 func (m *Member) Start(ctx context.Context) {
-	if m.edge == nil {
+	if m.transport == nil {
 		return
 	}
 	removeOtherSplits(m.Engine.Dir, m.logger)
 	_ = m.job.commitStarts(ctx, leaveKnown) // the leader tries again, and shows why it fails
 	m.work.Go(func() {
 		for retry.Sleep(m.ctx, checkInterval) == nil {
-			_ = m.edge.broker.check(m.ctx, m.logger) // the status shows it
+			_ = m.transport.broker.check(m.ctx, m.logger) // the status shows it
 		}
 	})
-	m.work.Go(func() { m.edge.lease.run(m.ctx, m.logger, m.lead) })
-	m.edge.awaitMirrors(ctx)
+	m.work.Go(func() { m.transport.lease.run(m.ctx, m.logger, m.lead) })
+	m.transport.awaitMirrors(ctx)
 }
 
 // lead does what only one replica may: it copies tables to their topics, and looks after the job.
 func (m *Member) lead(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	lease := m.edge.lease
+	lease := m.transport.lease
 	keepRunning := func(what string, task func(context.Context, func()) error) {
 		tasks.Go(func() {
 			for err := ctx.Err(); err == nil; err = retry.Sleep(ctx, checkInterval) {
@@ -160,9 +162,9 @@ func (m *Member) lead(ctx context.Context) {
 			}
 		})
 	}
-	for table, topic := range m.edge.split.Topics {
+	for table, topic := range m.transport.split.Topics {
 		if topic.Writer == replica.Leader {
-			keepRunning("copying "+table+" to Kafka", (&publisher{engine: m.engine, broker: m.edge.broker, table: table, topic: topic}).run)
+			keepRunning("copying "+table+" to Kafka", (&publisher{engine: m.engine, broker: m.transport.broker, table: table, topic: topic}).run)
 		}
 	}
 	keepRunning("keeping the job's first offsets", func(ctx context.Context, working func()) error {
@@ -196,8 +198,8 @@ func (m *Member) Stop() {
 // Close is for after the engine has closed.
 func (m *Member) Close() error {
 	m.Stop()
-	if m.edge != nil {
-		m.edge.close()
+	if m.transport != nil {
+		m.transport.close()
 	}
 	return m.redis.Close()
 }

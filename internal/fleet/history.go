@@ -20,8 +20,8 @@ import (
 
 // history is what earlier scripts have left in the topics.
 type history struct {
-	// Shipped gives, by topic, those of its Ships that every script has had since its first record.
-	Shipped map[string][]string
+	// Provided gives, by topic, those of its Provides that every script has had since its first record.
+	Provided map[string][]string `json:"Shipped"`
 	// Outside names the tables that a job has read from their own topics.
 	Outside []string
 	// Written gives, by destination, the Logic of the sink whose rows are there.
@@ -41,7 +41,7 @@ func (s *supervisor) updateHistory() {
 	// A job that ran before there was a history had no collation keys and no order, and read every Kafka table with a WATERMARK itself.
 	unrecorded := r.History == nil && r.Ran != ""
 	if r.History == nil {
-		r.History = &history{Shipped: map[string][]string{}, Written: map[string]string{}, Destinations: map[string]string{}}
+		r.History = &history{Provided: map[string][]string{}, Written: map[string]string{}, Destinations: map[string]string{}}
 	}
 	if r.Ran == "" && r.History.Began.IsZero() {
 		r.History.Began = time.Now()
@@ -59,8 +59,8 @@ func (s *supervisor) updateHistory() {
 		if topic.Writer != replica.EveryReplica {
 			continue
 		}
-		before, known := r.History.Shipped[name]
-		r.History.Shipped[name] = slices.DeleteFunc(slices.Clone(topic.Ships), func(what string) bool {
+		before, known := r.History.Provided[name]
+		r.History.Provided[name] = slices.DeleteFunc(slices.Clone(topic.Provides), func(what string) bool {
 			if known {
 				return !slices.Contains(before, what)
 			}
@@ -162,7 +162,7 @@ func (s *supervisor) lacking(ctx context.Context) (faults []string, err error) {
 			}
 		}
 		for _, what := range topic.Needs {
-			if slices.Contains(h.Shipped[name], what) || (!topic.Replayed && !topic.Schema.Keyed()) {
+			if slices.Contains(h.Provided[name], what) || (!topic.Replayed && !topic.Schema.Keyed()) {
 				continue
 			}
 			used, err := s.broker.countPastZero(ctx, name, kafkaadmin.Latest)
@@ -170,7 +170,7 @@ func (s *supervisor) lacking(ctx context.Context) (faults []string, err error) {
 				return nil, err
 			}
 			if used == 0 {
-				h.Shipped[name] = append(h.Shipped[name], what)
+				h.Provided[name] = append(h.Provided[name], what)
 			} else if what != replica.InOrder || used > 1 {
 				faults = append(faults, fmt.Sprintf("the earlier records of %s lack %s", name, what))
 			}

@@ -158,12 +158,12 @@ func (c *claim) Release() {
 	c.expireIn(0)
 }
 
-// addTicket notes, on the key of each shipment that has one, the transaction that it is in.
-func (k *keys) addTicket(ctx context.Context, ticket string, shipments []*replica.Shipment) error {
+// addTicket notes, on the key of each batch that has one, the transaction that it is in.
+func (k *keys) addTicket(ctx context.Context, ticket string, batches []*replica.Batch) error {
 	pipeline := k.redis.Pipeline()
 	var answers []*redis.Cmd
-	for _, shipment := range shipments {
-		answers = append(answers, shipment.Claim.(*claim).record(ctx, pipeline, ticket, shipment.Reply))
+	for _, batch := range batches {
+		answers = append(answers, batch.Claim.(*claim).record(ctx, pipeline, ticket, batch.Reply))
 	}
 	if _, err := pipeline.Exec(ctx); err != nil {
 		return errNoRedis(context.Background(), err)

@@ -49,7 +49,7 @@ func TestKafkaDecidesARequestWhoseOwnerDied(t *testing.T) {
 		return p.commit(ctx, []*kgo.Record{{Topic: topic.Name, Value: []byte(key)}}, func(ctx context.Context) error {
 			ticket, err := p.ticket(ctx)
 			noError(t, err)
-			noError(t, shared.addTicket(ctx, ticket, []*replica.Shipment{{Claim: owned, Reply: []byte("reply to " + key)}}))
+			noError(t, shared.addTicket(ctx, ticket, []*replica.Batch{{Claim: owned, Reply: []byte("reply to " + key)}}))
 			return next()
 		})
 	}
@@ -105,7 +105,7 @@ func TestKafkaDecidesARequestWhoseOwnerDied(t *testing.T) {
 	server.Do(t, "DEL", "lapsed")
 	taker, _, err := shared.Claim(ctx, "lapsed", [32]byte{1})
 	noError(t, err)
-	if shared.addTicket(ctx, "any 1", []*replica.Shipment{{Claim: slow}}) == nil {
+	if shared.addTicket(ctx, "any 1", []*replica.Batch{{Claim: slow}}) == nil {
 		t.Error("two replicas hold one key")
 	}
 	slow.Release()

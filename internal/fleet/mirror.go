@@ -21,22 +21,22 @@ type mirror struct {
 
 type progress struct{ caughtUp, failed atomic.Bool }
 
-func (e *edge) mirrorConnector() connector.Factory {
+func (t *transport) mirrorConnector() connector.Factory {
 	declare := func(connector.Definition) connector.Traits { return connector.Traits{Source: true} }
-	return connector.Factory{Declare: declare, Open: e.newMirror}
+	return connector.Factory{Declare: declare, Open: t.newMirror}
 }
 
-func (e *edge) newMirror(def connector.Definition) (connector.Table, error) {
-	if e.mirrors[def.Name] == nil {
+func (t *transport) newMirror(def connector.Definition) (connector.Table, error) {
+	if t.mirrors[def.Name] == nil {
 		return connector.Table{}, problem.New(problem.BadSQL, "the connector '%s' is Joinery's own", replica.Connector)
 	}
-	topic := e.split.Topics[def.Name].Name
-	backlog, err := e.broker.source(topic, def, map[string]string{"scan.bounded.mode": "latest-offset"})
+	topic := t.split.Topics[def.Name].Name
+	backlog, err := t.broker.source(topic, def, map[string]string{"scan.bounded.mode": "latest-offset"})
 	if err != nil {
 		return backlog, err
 	}
-	live, err := e.broker.source(topic, def, nil)
-	return connector.Table{Source: mirror{backlog.Source, live.Source, e.mirrors[def.Name]}}, err
+	live, err := t.broker.source(topic, def, nil)
+	return connector.Table{Source: mirror{backlog.Source, live.Source, t.mirrors[def.Name]}}, err
 }
 
 func (mirror) Close() error { return nil }
@@ -58,15 +58,15 @@ func (m mirror) Run(ctx context.Context, schema *row.Schema, position []byte, em
 	return m.live.Run(ctx, schema, position, emit)
 }
 
-// IsBehind implements replica.Edge.
-func (e *edge) IsBehind(table string) bool {
-	return e.mirrors[table] != nil && !e.mirrors[table].caughtUp.Load()
+// IsBehind implements replica.Transport.
+func (t *transport) IsBehind(table string) bool {
+	return t.mirrors[table] != nil && !t.mirrors[table].caughtUp.Load()
 }
 
 // awaitMirrors keeps a starting replica from serving part of a view. With Kafka down, it serves what it has.
-func (e *edge) awaitMirrors(ctx context.Context) {
-	for _, m := range e.mirrors {
-		for !m.caughtUp.Load() && !m.failed.Load() && e.BrokerFault() == "" {
+func (t *transport) awaitMirrors(ctx context.Context) {
+	for _, m := range t.mirrors {
+		for !m.caughtUp.Load() && !m.failed.Load() && t.BrokerFault() == "" {
 			if retry.Sleep(ctx, 10*time.Millisecond) != nil {
 				return
 			}

@@ -8,7 +8,7 @@ import (
 	"github.com/joinery/joinery/internal/replica"
 )
 
-// outbox writes shipments to Kafka, with all that are waiting in one transaction. The engine bounds how many there are.
+// outbox writes batches to Kafka, with all that are waiting in one transaction. The engine bounds how many there are.
 type outbox struct {
 	broker *broker
 	keys   *keys
@@ -22,8 +22,8 @@ type outbox struct {
 }
 
 type pendingWrite struct {
-	*replica.Shipment
-	batch
+	*replica.Batch
+	recordBatch
 	done chan error
 }
 
@@ -78,18 +78,18 @@ func (o *outbox) commit(writes []*pendingWrite) (err error) {
 		}
 	}
 	var (
-		all     batch
-		claimed []*replica.Shipment
+		all     recordBatch
+		claimed []*replica.Batch
 	)
 	for _, p := range writes {
 		all.records = append(all.records, p.records...)
 		if p.Claim != nil {
-			claimed = append(claimed, p.Shipment)
+			claimed = append(claimed, p.Batch)
 		}
 	}
 	return o.producer.commit(ctx, all.records, func(ctx context.Context) error {
-		if share := writes[0].Share; share != nil { // a source sends one at a time
-			return o.producer.addOffsets(ctx, share)
+		if position := writes[0].GroupOffsets; position != nil { // a source sends one at a time
+			return o.producer.addOffsets(ctx, position)
 		}
 		if len(claimed) == 0 {
 			return nil

@@ -118,21 +118,21 @@ func (p *producer) commit(ctx context.Context, records []*kgo.Record, last func(
 // ticket moves the counter in the open transaction, and returns what broker.committed takes.
 func (p *producer) ticket(ctx context.Context) (string, error) {
 	number := p.number.Load()
-	err := p.addOffsets(ctx, &replica.Share{Group: p.counterGroup, Generation: -1, Next: map[string]map[int32]int64{p.broker.jobTopic: {0: number}}})
+	err := p.addOffsets(ctx, &replica.GroupOffsets{Group: p.counterGroup, Generation: -1, Next: map[string]map[int32]int64{p.broker.jobTopic: {0: number}}})
 	return fmt.Sprintf("%s %d", p.counterGroup, number), err
 }
 
 // addOffsets makes a group's offsets a part of the open transaction. The broker refuses a member that has been replaced.
-func (p *producer) addOffsets(ctx context.Context, share *replica.Share) error {
+func (p *producer) addOffsets(ctx context.Context, position *replica.GroupOffsets) error {
 	id, epoch, err := p.client.ProducerID(ctx)
 	add, commit := kmsg.NewPtrAddOffsetsToTxnRequest(), kmsg.NewPtrTxnOffsetCommitRequest()
-	add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = p.id, id, epoch, share.Group
-	commit.TransactionalID, commit.ProducerID, commit.ProducerEpoch, commit.Group = p.id, id, epoch, share.Group
-	commit.MemberID, commit.Generation = share.Member, share.Generation
-	for topic, offsets := range share.Next {
+	add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = p.id, id, epoch, position.Group
+	commit.TransactionalID, commit.ProducerID, commit.ProducerEpoch, commit.Group = p.id, id, epoch, position.Group
+	commit.MemberID, commit.Generation = position.Member, position.Generation
+	for topic, offsets := range position.Next {
 		told := kmsg.TxnOffsetCommitRequestTopic{Topic: topic}
 		for partition, offset := range offsets {
-			told.Partitions = append(told.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{Partition: partition, Offset: offset, LeaderEpoch: -1, Metadata: &share.Mark})
+			told.Partitions = append(told.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{Partition: partition, Offset: offset, LeaderEpoch: -1, Metadata: &position.Mark})
 		}
 		commit.Topics = append(commit.Topics, told)
 	}
@@ -140,7 +140,7 @@ func (p *producer) addOffsets(ctx context.Context, share *replica.Share) error {
 		err = p.sendOffsets(ctx, add, commit)
 	}
 	if err != nil {
-		return p.broker.failure(fmt.Errorf("group '%s': %w", share.Group, err))
+		return p.broker.failure(fmt.Errorf("group '%s': %w", position.Group, err))
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 type topicWriter struct {
 	*producer
 	topic string
-	batch
+	recordBatch
 	// held has a hash of the value of each key that the topic had when it was taken over.
 	held map[string]uint64
 	seed maphash.Seed
@@ -70,7 +70,7 @@ func (w *topicWriter) flush(ctx context.Context, complete bool) error {
 		return nil
 	}
 	records := w.records
-	w.batch = batch{}
+	w.recordBatch = recordBatch{}
 	return w.commit(ctx, records, nil)
 }
 

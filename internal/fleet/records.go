@@ -61,14 +61,15 @@ func (w *recordWriter) appendValue(dst []byte, values []row.Value) []byte {
 	return append(dst, '}')
 }
 
-// batch is records that are yet to be written.
-type batch struct {
+// recordBatch is records that are yet to be written.
+type recordBatch struct {
 	records []*kgo.Record
 	bytes   int
 }
 
-func (b *batch) add(record *kgo.Record) {
-	b.records, b.bytes = append(b.records, record), b.bytes+len(record.Key)+len(record.Value)
+func (b *recordBatch) add(record *kgo.Record) {
+	b.records = append(b.records, record)
+	b.bytes += len(record.Key) + len(record.Value)
 }
 
 // write calls add with a record for each change but an UpdateBefore. A delete is a tombstone.

@@ -1,5 +1,5 @@
-// Package replica holds what the engine, the API and the connectors know of the fleet that a server may be one of.
-// Package fleet implements it.
+// Package replica holds the types that join the parts of a replica: the engine's wrapper (enrich/replicated), the
+// splitter, the Kafka source, and package fleet, which talks to Redis, Kafka and Flink.
 package replica
 
 import (
@@ -7,6 +7,7 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/row"
 )
 
 // Role makes an engine one of several that run the same script.
@@ -15,9 +16,9 @@ type Role struct {
 	Fleet  string
 	Keys   Keys
 	Groups Groups
-	// Split and Edge are set if the stateful views run on Flink. The engine then keeps no events: it hands them on.
-	Split *Split
-	Edge  Edge
+	// Split and Transport are set if the stateful views run on Flink. The engine then keeps no events: it hands them on.
+	Split     *Split
+	Transport Transport
 }
 
 // Keys are the fleet's idempotency keys.
@@ -34,30 +35,28 @@ type Claim interface {
 	Release()
 }
 
-// Edge is the way from a replica to Kafka and back.
-type Edge interface {
-	// Forward returns once Kafka has the whole shipment. After an error it has all of it or none.
-	Forward(ctx context.Context, shipment *Shipment) error
-	// Recording reads the topic of a table or view that is append-only.
-	Recording(relation string) Recording
+// Transport carries a replica's rows to the fleet's topics, and back.
+type Transport interface {
+	// Forward returns once Kafka has the whole batch. After an error it has all of it or none.
+	Forward(ctx context.Context, batch *Batch) error
+	// OpenReader reads one of the fleet's append-only topics.
+	OpenReader(ctx context.Context, topic *Topic, schema *row.Schema, from Start) (TopicReader, error)
 	// IsBehind reports whether a table is a copy of a topic that has not yet been read to where it ended at start.
 	IsBehind(table string) bool
 	// BrokerFault and JobFault say why Kafka cannot be written to, and why the job is not running. They are empty if all is well.
 	BrokerFault() string
 	JobFault() string
-	// JobLateRows counts the rows that the job has dropped for being late. It is 0 on all but the leader.
-	JobLateRows() int64
 }
 
-// Shipment is all that one post, or one commit of a source, has caused.
-type Shipment struct {
+// Batch is all that one post, or one commit of a source, has caused.
+type Batch struct {
 	Outputs []Output
 	// Claim and Reply are set for a post with an idempotency key.
 	Claim Claim
 	Reply []byte
-	// Source names the table whose source it is from, if any, and Share is then that source's position, if it is Kafka.
-	Source string
-	Share  *Share
+	// Source names the table whose source it is from, if any, and GroupOffsets is then that source's position, if it is Kafka.
+	Source       string
+	GroupOffsets *GroupOffsets
 }
 
 // Output is the changes of one table or view, as its readers see them. After a row's columns come the names of
@@ -86,8 +85,8 @@ type Membership struct {
 	Topics []string
 }
 
-// Share is how far a member of a consumer group has read its partitions. As JSON, it is the position of such a source.
-type Share struct {
+// GroupOffsets is how far a member of a consumer group has read its partitions. As JSON, it is the position of such a source.
+type GroupOffsets struct {
 	Group      string
 	Member     string
 	Generation int32

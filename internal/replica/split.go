@@ -10,20 +10,20 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// Connector names the tables of an edge script that mirror a topic of the fleet.
+// Connector names the tables of the replicas' script that mirror a topic of the fleet.
 const Connector = "fleet"
 
-// Split is a script in two halves, and the topics between them. It holds no expanded ${NAME}.
+// Split is a script in two halves, and the topics between them. It is stored as JSON, and holds no expanded ${NAME}.
 type Split struct {
-	// EdgeSQL is the replicas' half.
-	EdgeSQL string
+	// ReplicaSQL is the replicas' half.
+	ReplicaSQL string `json:"EdgeSQL"`
 	// Topics is by the name of the table or view, in the replicas' half, whose rows it holds.
 	Topics map[string]*Topic
 	Job    Job
 	// OnFlink is by the name of each view and sink whose query the job runs.
 	OnFlink map[string]Remote
-	// Helpers marks the tables and views that the split has added, which are not shown.
-	Helpers map[string]bool
+	// Generated marks the tables and views that the split has added, which are not shown.
+	Generated map[string]bool `json:"Helpers"`
 	// Consumed marks the Kafka tables that the replicas read although no view of theirs does.
 	Consumed map[string]bool
 	// Clusters has the 'properties.*' options of each of the script's Kafka tables.
@@ -71,15 +71,16 @@ type Topic struct {
 	Collations map[string]string
 	// Checked names the computed columns that the job reads and that can fail.
 	Checked []string
-	// Ships describes all that the replicas work out for its records, and Needs is as much of that as the job uses.
-	// A record that was written under an earlier script may lack it.
-	Ships, Needs []string
+	// Provides describes all that the replicas work out for its records, and Needs is as much of that as the job uses.
+	// A record that was written under an earlier script may lack it. The texts are stored, so they must not be reworded.
+	Provides []string `json:"Ships"`
+	Needs    []string
 	// Streams names the tables that a view or a lookup is worked out from. What describes it for a message.
 	Streams []string
 	What    string
 }
 
-// InOrder is among a topic's Ships if it is Ordered.
+// InOrder is among a topic's Provides if it is Ordered.
 const InOrder = "the order of posts"
 
 // CollationKey is a text that is equal for two values of a column exactly when a MySQL collation takes them for equal.
@@ -88,7 +89,7 @@ type CollationKey struct {
 	Collation *row.Collation
 }
 
-// KeyPrefix starts what describes a CollationKey among a topic's Ships.
+// KeyPrefix starts what describes a CollationKey among a topic's Provides.
 const KeyPrefix = "the collation key of "
 
 func (k CollationKey) String() string { return KeyPrefix + k.Column + " under " + k.Collation.Name }
@@ -114,7 +115,8 @@ type Job struct {
 	Tables   []Table
 	// Views are CREATE statements, in order, and Inserts those of the one statement set.
 	Views, Inserts []string
-	// Logic differs between jobs whose state means different things. A dot parts the job's own share from its topics' Needs.
+	// Logic differs between jobs whose state means different things. It is a digest of the job's queries, a dot,
+	// and a digest of its topics' Needs.
 	Logic string
 	// Outside names the tables that it reads from topics which are not the fleet's, and so may not have every event.
 	Outside []string

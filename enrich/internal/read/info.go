@@ -25,9 +25,9 @@ type Info struct {
 	UpdatedBy string
 	// Refreshable says that Refresh works on it.
 	Refreshable bool
-	// OnFlink marks a view or sink whose query a replica has left to Apache Flink.
-	OnFlink bool
-	Status  Status
+	// Async marks a view or sink whose query runs outside the engine, after a post's reply, so no post can return it.
+	Async  bool
+	Status Status
 }
 
 // Load is the first scan of a dimension that is being created, and so is not listed yet.

@@ -52,7 +52,8 @@ func (s *splitter) readDirectly(table *catalog.Relation) error {
 	}
 	s.Job.Tables = append(s.Job.Tables, replica.Table{Options: options})
 	s.Consumed[table.Name] = table.Kind != catalog.Stream
-	s.meaning, s.logicOf[table.Name] = append(s.meaning, options["topic"], options["topic-pattern"]), options["topic"]+options["topic-pattern"]
+	s.logic = append(s.logic, options["topic"], options["topic-pattern"])
+	s.logicOf[table.Name] = options["topic"] + options["topic-pattern"]
 	return nil
 }
 
@@ -72,7 +73,8 @@ func (s *splitter) startFromGroup(table *catalog.Relation, options map[string]st
 	group := "joinery." + s.fleet + ".start." + digest(table.Name, options[mode], options[millis])[:8]
 	s.Job.Starts = append(s.Job.Starts, replica.StartGroup{Table: table.Name, Group: group, Options: maps.Clone(options), Cluster: cluster(table.Options)})
 	delete(options, millis)
-	options[mode], options[reset], options[GroupOption] = "group-offsets", cmp.Or(options[reset], "none"), group
+	options[mode], options[GroupOption] = "group-offsets", group
+	options[reset] = cmp.Or(options[reset], "none")
 	options["properties.commit.offsets.on.checkpoint"] = "false" // a restored job asks the group about each partition that has had no record
 	return nil
 }
@@ -96,7 +98,8 @@ func (s *splitter) finishDirectInput(input *jobInput) error {
 		return err
 	}
 	timing, err := s.timing(input, mark)
-	s.Job.Tables[input.index].Head = tableHead("CREATE TEMPORARY TABLE", table.Name, slices.Concat(columnLines(&table), timing, keyLines(&table)))
+	lines := slices.Concat(table.ColumnLines(&table.Declared, nil), timing, catalog.KeyLines(catalog.KeyNames(&table.Declared)))
+	s.Job.Tables[input.index].Head = jobTableHead(table.Name, lines)
 	s.checkSpellings(&table, s.Job.Tables[input.index].Options)
 	return err
 }
@@ -124,11 +127,11 @@ func (s *splitter) checkSpellings(table *catalog.Relation, options map[string]st
 	if isUpsertTopic(table) {
 		raw["scan.startup.mode"] = "earliest-offset"
 	}
-	text, checked := helperPrefix+"text_"+table.Name, helperPrefix+"checked_"+table.Name
+	text, checked := generatedPrefix+"text_"+table.Name, generatedPrefix+"checked_"+table.Name
 	s.Job.Tables = append(s.Job.Tables,
-		replica.Table{Head: tableHead("CREATE TEMPORARY TABLE", text, []string{"`json` STRING"}), Options: raw},
-		replica.Table{Head: tableHead("CREATE TEMPORARY TABLE", checked, []string{"`ok` INT"}), Options: map[string]string{"connector": "blackhole"}})
-	// Not a part of the job's meaning, since it changes with every column.
+		replica.Table{Head: jobTableHead(text, []string{"`json` STRING"}), Options: raw},
+		replica.Table{Head: jobTableHead(checked, []string{"`ok` INT"}), Options: map[string]string{"connector": "blackhole"}})
+	// This is left out of the job's logic, since it changes with every column.
 	s.Job.Inserts = append(s.Job.Inserts, fmt.Sprintf("INSERT INTO %s SELECT CAST(CASE\n  %s\n  ELSE '1' END AS INT) FROM %s",
 		row.QuoteName(checked), strings.Join(tests, "\n  "), row.QuoteName(text)))
 }

@@ -2,6 +2,7 @@ package split
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 // These are Flink's connectors, for the tables that a split adds to the job.
 const flinkKafka, flinkUpsertKafka = "kafka", "upsert-kafka"
 
-// A jobInput is a table of the job. Its columns are settled last, since any query may add a collation key to them.
+// A jobInput is a table of the job. Its columns are declared last, since any query may add a collation key to them.
 type jobInput struct {
 	*catalog.Relation
 	// index is its place among the job's tables.
@@ -32,7 +33,7 @@ func (s *splitter) readInJob(r *catalog.Relation, resumes bool) error {
 	if s.inJob[r.Name] {
 		return nil
 	}
-	if r.Kind == catalog.View && !resumes && !s.Helpers[r.Name] && s.runsInJobToo(r) {
+	if r.Kind == catalog.View && !resumes && !s.Generated[r.Name] && s.runsInJobToo(r) {
 		return s.moveQuery(r, r.Name)
 	}
 	input := &jobInput{Relation: r, index: len(s.Job.Tables)}
@@ -44,32 +45,37 @@ func (s *splitter) readInJob(r *catalog.Relation, resumes bool) error {
 	switch {
 	case topic != nil:
 	case r.Kind == catalog.Stream:
-		topic, s.Consumed[r.Name] = s.addTopic(r.Name, replica.EveryReplica, r.Output.Schema, r), true
+		topic = s.addTopic(r.Name, replica.EveryReplica, r.Output.Schema, r)
+		s.Consumed[r.Name] = true
 		if r.Watermark != nil {
 			s.Job.Relayed = append(s.Job.Relayed, r.Name)
 		}
 	case r.Stored.Keyed():
-		topic, s.Consumed[r.Name] = s.addTopic(r.Name, replica.Leader, r.Output.Schema, r), IsOnKafka(r)
+		topic = s.addTopic(r.Name, replica.Leader, r.Output.Schema, r)
+		s.Consumed[r.Name] = IsOnKafka(r)
 	default:
 		return fmt.Errorf("it reads %s, which would get there as an upsert topic; give that table a PRIMARY KEY", r.Name)
 	}
 	input.topic = topic
 	options := ownOptions(topic)
 	if !topic.Schema.Keyed() {
-		options["scan.startup.mode"], topic.Replayed = "earliest-offset", !resumes
+		options["scan.startup.mode"] = "earliest-offset"
+		topic.Replayed = !resumes
 	}
 	if resumes {
 		options["scan.startup.mode"], options["properties.auto.offset.reset"] = "group-offsets", "earliest"
 	}
 	options["properties.group.id"], options["properties.isolation.level"] = topic.Name, "read_committed"
-	// Not 'ignore-parse-errors': under it, Flink also swallows a failure of any view, and the others then miss that row.
+	// 'ignore-parse-errors' stays off. Under it Flink also swallows a failure of any view, and the others then miss that row.
 	s.Job.Tables = append(s.Job.Tables, replica.Table{Options: options, Own: true})
-	s.meaning, s.logicOf[r.Name] = append(s.meaning, topic.Name), topic.Name
+	s.logic = append(s.logic, topic.Name)
+	s.logicOf[r.Name] = topic.Name
 	if resumes || eventTime(r) == "" || !s.clocks.areNamedBy(r) {
 		return nil
 	}
 	topic.EventTime = eventTime(r)
-	s.meaning, s.timed = append(s.meaning, topic.EventTime), append(s.timed, timedTables(r)...)
+	s.logic = append(s.logic, topic.EventTime)
+	s.timed = append(s.timed, timedTables(r)...)
 	return s.clocks.checkRelayed(r)
 }
 
@@ -92,7 +98,8 @@ func (s *splitter) finishInput(input *jobInput) error {
 	}
 	var keys []string
 	for _, key := range topic.Keys {
-		lines, keys = append(lines, row.QuoteName(key.Name())+" STRING"), append(keys, key.Name())
+		lines = append(lines, row.QuoteName(key.Name())+" STRING")
+		keys = append(keys, key.Name())
 	}
 	if keys != nil && topic.Writer == replica.Leader { // so that the job before this one keeps the keys that it needs
 		topic.Name += "." + digest(slices.Sorted(slices.Values(keys))...)[:8]
@@ -112,10 +119,10 @@ func (s *splitter) finishInput(input *jobInput) error {
 		}
 		lines = append(lines, timing...)
 	}
-	if input.Kind.IsTable() && input.Stored.Keyed() {
-		lines = append(lines, keyClause(catalog.KeyNames(input.Stored)))
+	if input.Kind.IsTable() {
+		lines = append(lines, catalog.KeyLines(catalog.KeyNames(input.Stored))...)
 	}
-	table.Head = tableHead("CREATE TEMPORARY TABLE", input.Name, lines)
+	table.Head = jobTableHead(input.Name, lines)
 	return nil
 }
 
@@ -126,8 +133,8 @@ func need(topic *replica.Topic, what string) {
 		return
 	}
 	topic.Needs = append(topic.Needs, what)
-	if !slices.Contains(topic.Ships, what) {
-		topic.Ships = append(topic.Ships, what)
+	if !slices.Contains(topic.Provides, what) {
+		topic.Provides = append(topic.Provides, what)
 	}
 }
 
@@ -167,7 +174,7 @@ func ownOptions(topic *replica.Topic) map[string]string {
 	return options
 }
 
-// eventTime names the first column that is one, if any.
+// eventTime names a relation's first event-time column, if it has one.
 func eventTime(r *catalog.Relation) string {
 	if i := slices.IndexFunc(r.Source.Columns, func(c plan.Column) bool { return c.Role == plan.EventTime }); i >= 0 {
 		return r.Source.Columns[i].Name
@@ -195,6 +202,7 @@ func watermarkOn(r *catalog.Relation, column string) (mark string, err error) {
 	return mark, nil
 }
 
+// timedTables lists the tables with a WATERMARK from which r takes its time.
 func timedTables(r *catalog.Relation) (tables []*catalog.Relation) {
 	if r.Watermark != nil {
 		return []*catalog.Relation{r}
@@ -209,7 +217,7 @@ func timedTables(r *catalog.Relation) (tables []*catalog.Relation) {
 
 // flinkKafkaOptions returns a Kafka table's options, less those that only Joinery knows.
 func flinkKafkaOptions(r *catalog.Relation) (map[string]string, error) {
-	options := values(r.Options)
+	options := optionMap(r.Options)
 	delete(options, "retention")
 	delete(options, link.MaxAheadOption)
 	if _, format := valueFormat(options); format == "changelog-json" {
@@ -229,11 +237,9 @@ func valueFormat(options map[string]string) (prefix, format string) {
 
 // cluster returns the options that say how to reach a table's brokers.
 func cluster(o catalog.Options) map[string]string {
-	properties := map[string]string{}
-	for _, option := range o {
-		if statement.HasAnyPrefix(option.Key, []string{"properties.bootstrap.", "properties.security.", "properties.ssl.", "properties.sasl."}) {
-			properties[option.Key] = option.Value
-		}
-	}
+	properties := optionMap(o)
+	maps.DeleteFunc(properties, func(key, _ string) bool {
+		return !statement.HasAnyPrefix(key, []string{"properties.bootstrap.", "properties.security.", "properties.ssl.", "properties.sasl."})
+	})
 	return properties
 }

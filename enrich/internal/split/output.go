@@ -17,8 +17,8 @@ import (
 // An updating view returns through an upsert topic. Its key there is one text, since a topic's may hold no NULL.
 // A view with no key is keyed by all its columns, and counts the copies of each row.
 const (
-	resultKey    = helperPrefix + "key"
-	resultCopies = helperPrefix + "copies"
+	resultKey    = generatedPrefix + "key"
+	resultCopies = generatedPrefix + "copies"
 )
 
 const transactionPrefixOption = "sink.transactional-id-prefix"
@@ -28,7 +28,7 @@ func (s *splitter) moveView(view *catalog.Relation) error {
 	if err := s.defineInJob(view, view.Name); err != nil {
 		return err
 	}
-	name, names, from := helperPrefix+"result_"+view.Name, row.Names(view.Stored.Columns), row.QuoteName(view.Name)
+	name, names, from := generatedPrefix+"result_"+view.Name, row.Names(view.Stored.Columns), row.QuoteName(view.Name)
 	schema, items := row.Schema{}, make([]string, len(names))
 	for i, column := range view.Stored.Columns {
 		schema.Columns = append(schema.Columns, row.Column{Name: column.Name, Type: column.Type.Nullable()})
@@ -41,7 +41,9 @@ func (s *splitter) moveView(view *catalog.Relation) error {
 	if view.Updates().Possible {
 		key := catalog.KeyNames(view.Stored)
 		if !view.Stored.Keyed() {
-			key, items, from = names, append(items, "COUNT(*)"), from+" GROUP BY "+catalog.QuoteAll(names)
+			key = names
+			items = append(items, "COUNT(*)")
+			from += " GROUP BY " + catalog.QuoteAll(names)
 			schema.Columns = append(schema.Columns, row.Column{Name: resultCopies, Type: row.BigIntType})
 			if view.Statement.TTL > 0 { // or the count of a row's copies would be forgotten
 				items[0] = "/*+ STATE_TTL(" + sql.Quote(view.Name) + " = '0 d') */ " + items[0]
@@ -57,18 +59,21 @@ func (s *splitter) moveView(view *catalog.Relation) error {
 		options["connector"] = replica.Connector
 	}
 	topic := s.addTopic(name, replica.Flink, &schema, view)
-	remote, lines := remoteOf(view), schemaLines(&schema)
-	remote.Result, remote.Schema, topic.Unique = name, new(catalog.Declaration(*view.Stored)), view.Stored.Key
-	s.OnFlink[view.Name], s.Helpers[name] = remote, true
-	s.mirrors = append(s.mirrors, tableHead("CREATE TABLE", name, lines)+withClause(options),
+	topic.Unique = view.Stored.Key
+	remote := remoteOf(view)
+	remote.Result, remote.Schema = name, new(catalog.Declaration(*view.Stored))
+	s.OnFlink[view.Name] = remote
+	s.Generated[name] = true
+	lines := (&catalog.Definition{Columns: catalog.StoredDefinitions(schema.Columns)}).TableLines(&schema, nil)
+	s.mirrors = append(s.mirrors, catalog.TableHead("CREATE TABLE", name, lines)+withClause(options),
 		fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", row.QuoteName(view.Name), catalog.QuoteAll(names), mirror))
-	s.writeInJob(name, lines, s.kafkaWriting(name, keepOrder(view, ownOptions(topic)), schema.Keyed()), true)
+	s.writeInJob(name, lines, s.kafkaSinkOptions(name, keepOrder(view, ownOptions(topic)), schema.Keyed()), true)
 	s.addInsert(fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s", row.QuoteName(name), catalog.Listed(items), from))
 	return nil
 }
 
-// keyAsArray spells some of a view's columns as one JSON text, which Flink cannot make of a date or a time of day.
-// Of a float it would drop the sign of a zero.
+// keyAsArray spells some of a view's columns as one JSON text. Dates, times and floats are cast to text first, since
+// JSON_ARRAY takes no date or time, and drops the sign of a zero.
 func keyAsArray(r *catalog.Relation, names []string) string {
 	items := make([]string, len(names))
 	for i, name := range names {
@@ -82,21 +87,25 @@ func keyAsArray(r *catalog.Relation, names []string) string {
 
 // moveInsert has Flink write a sink. A query that needs no state runs on the replicas, and Flink only copies its rows.
 func (s *splitter) moveInsert(sink *catalog.Relation) error {
+	refusal := func(cause error) error {
+		return problem.New(problem.Unsupported, "the INSERT into %s cannot move to Flink: %s", sink.Name, cause)
+	}
 	options, err := flinkSinkOptions(sink)
 	if err := cmp.Or(err, checkColumnTypes(sink)); err != nil {
-		return problem.New(problem.Unsupported, "the INSERT into %s cannot move to Flink: %s", sink.Name, err)
+		return refusal(err)
 	}
 	var columns []row.Column
 	for _, name := range sink.StoredInDeclaredOrder() {
 		columns = append(columns, sink.Stored.Columns[slices.Index(row.Names(sink.Stored.Columns), name)])
 	}
 	def := sink.Statement
-	view, err := s.addHelper(helperPrefix+"into_"+sink.Name, statement.UnionBranch(def.SQL, catalog.Identifiers(def.Names), columns), def)
+	view, err := s.generateView(generatedPrefix+"into_"+sink.Name, statement.UnionBranch(def.SQL, catalog.Identifiers(def.Names), columns), def)
 	if err != nil {
 		return err
 	}
 	if view.Source.Streamed {
-		s.keepOnEdge(view)
+		s.keepOnReplicas(view)
+		s.Topics[view.Name].What = "the INSERT into " + sink.Name
 		err = s.readInJob(view, true)
 	} else {
 		err = s.defineInJob(view, sink.Name)
@@ -104,12 +113,9 @@ func (s *splitter) moveInsert(sink *catalog.Relation) error {
 	if err != nil {
 		return err
 	}
-	if view.Source.Streamed {
-		s.Topics[view.Name].What = "the INSERT into " + sink.Name
-	}
 	unique := view.Query.IsUniqueIn(keyPlaces(sink, columns))
 	if err := checkExpiryInto(sink, view, unique); err != nil {
-		return problem.New(problem.Unsupported, "the INSERT into %s cannot move to Flink: %s", sink.Name, err)
+		return refusal(err)
 	}
 	if options["key.format"] != "" && !unique { // a key's last record is the one that counts
 		s.keepInOrder(view)
@@ -122,11 +128,11 @@ func (s *splitter) moveInsert(sink *catalog.Relation) error {
 			written.Deletes = view.Updates().Possible && (!unique || !keepsEveryGroup(view))
 		}
 		s.Job.Sinks = append(s.Job.Sinks, written)
-		options = s.kafkaWriting(sink.Name, keepOrder(view, options), written.Upsert)
+		options = s.kafkaSinkOptions(sink.Name, keepOrder(view, options), written.Upsert)
 	}
 	s.OnFlink[sink.Name] = remoteOf(sink)
 	if err := s.writeSink(sink, view, options); err != nil {
-		return problem.New(problem.Unsupported, "the INSERT into %s cannot move to Flink: %s", sink.Name, err)
+		return refusal(err)
 	}
 	return nil
 }
@@ -157,24 +163,23 @@ func flinkSinkOptions(r *catalog.Relation) (map[string]string, error) {
 }
 
 func (s *splitter) addInsert(statement string) {
-	s.Job.Inserts, s.meaning = append(s.Job.Inserts, statement), append(s.meaning, statement)
+	s.Job.Inserts = append(s.Job.Inserts, statement)
+	s.logic = append(s.logic, statement)
 }
 
 // keepOrder gives a sink of updates one writer, unless its query surely has a task for each. Where their counts
 // differ, as after a global aggregate, Flink's Kafka connector deals a key's changes among the writers, out of order.
 func keepOrder(view *catalog.Relation, options map[string]string) map[string]string {
-	if view.Updates().AppendOnly() {
-		return options
-	}
-	options["sink.parallelism"] = "1"
-	if view.Source.Grouped {
+	if view.Updates().Possible && view.Source.Grouped {
 		delete(options, "sink.parallelism")
+	} else if view.Updates().Possible {
+		options["sink.parallelism"] = "1"
 	}
 	return options
 }
 
-// kafkaWriting completes a Kafka sink's options. It writes in transactions, or a replay could leave keys that are no longer there.
-func (s *splitter) kafkaWriting(name string, options map[string]string, upsert bool) map[string]string {
+// kafkaSinkOptions completes a Kafka sink's options. It writes in transactions, or a replay could leave keys that are no longer there.
+func (s *splitter) kafkaSinkOptions(name string, options map[string]string, upsert bool) map[string]string {
 	delete(options, "sink.semantic")
 	options["sink.delivery-guarantee"] = "exactly-once"
 	defaults := map[string]string{
@@ -197,6 +202,6 @@ func (s *splitter) kafkaWriting(name string, options map[string]string, upsert b
 
 // writeInJob defines a sink.
 func (s *splitter) writeInJob(name string, lines []string, options map[string]string, own bool) {
-	s.Job.Tables = append(s.Job.Tables, replica.Table{Head: tableHead("CREATE TEMPORARY TABLE", name, lines), Options: options, Own: own})
-	s.meaning = append(s.meaning, options["connector"], options["topic"])
+	s.Job.Tables = append(s.Job.Tables, replica.Table{Head: jobTableHead(name, lines), Options: options, Own: own})
+	s.logic = append(s.logic, options["connector"], options["topic"])
 }

@@ -60,6 +60,7 @@ func isPushed(r *catalog.Relation) bool {
 	return r.Kind == catalog.Updating && r.Link.Connector == catalog.HTTPConnector
 }
 
+// IsOnKafka reports whether r is a table over a Kafka topic, in either role.
 func IsOnKafka(r *catalog.Relation) bool { return r.Link != nil && r.Link.Traits.Kafka }
 
 // isUpsertTopic reports whether r is a table over a Kafka topic in which a key's last record is its row, in either role.
@@ -67,4 +68,5 @@ func isUpsertTopic(r *catalog.Relation) bool {
 	return IsOnKafka(r) && (r.Link.Traits.Upserts || r.Link.Traits.SinkMode == changelog.Upsert)
 }
 
+// GroupOption names a Kafka table's consumer group.
 const GroupOption = "properties.group.id"

@@ -260,7 +260,7 @@ func TestAColumnThatFailsTakesARowOnlyFromTheQueriesThatUseIt(t *testing.T) {
 			t.Fatalf("%s: %v", query, err)
 		}
 		for _, mark := range []string{"joinery_failed_n", "NULL AS INT) AS `n`", "NULL AS INT) AS `m`"} {
-			if text := got.EdgeSQL + jobText(got.Job); strings.Contains(text, mark) != slices.Contains(want, mark) {
+			if text := got.ReplicaSQL + jobText(got.Job); strings.Contains(text, mark) != slices.Contains(want, mark) {
 				t.Errorf("%s: wrong as to %s in\n%s", query, mark, text)
 			}
 		}

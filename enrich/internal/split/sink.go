@@ -18,7 +18,7 @@ import (
 // writeSink has the job write a view's rows to one of the script's sinks.
 func (s *splitter) writeSink(sink, view *catalog.Relation, options map[string]string) error {
 	table := *sink
-	table.Declared.Columns = slices.Clone(sink.Declared.Columns)
+	table.Declared = catalog.Declaration(sink.Declared)
 	for i := range table.Declared.Columns { // one server writes a NULL whatever the column's type says
 		table.Declared.Columns[i].Type.NotNull = false
 	}
@@ -29,11 +29,12 @@ func (s *splitter) writeSink(sink, view *catalog.Relation, options map[string]st
 	for _, c := range table.Declared.Key {
 		name := table.Declared.Columns[c].Name
 		if !view.Stored.Columns[slices.Index(row.Names(view.Stored.Columns), name)].Type.NotNull {
-			nullable, present = append(nullable, name), append(present, row.QuoteName(name)+" IS NOT NULL")
+			nullable = append(nullable, name)
+			present = append(present, row.QuoteName(name)+" IS NOT NULL")
 		}
 	}
 	insert := fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s", row.QuoteName(sink.Name), catalog.QuoteAll(row.Names(view.Stored.Columns)), row.QuoteName(view.Name))
-	s.writeInJob(sink.Name, writtenColumns(&table), maps.Clone(options), false)
+	s.writeInJob(sink.Name, table.TableLines(&table.Declared, nil), maps.Clone(options), false)
 	if nullable == nil {
 		s.addInsert(insert)
 		return nil
@@ -60,8 +61,9 @@ func (s *splitter) writeNullKeys(table, view *catalog.Relation, options map[stri
 	maps.DeleteFunc(options, func(key, _ string) bool { return strings.HasPrefix(key, "key.") })
 	options["key.format"], options["value.fields-include"] = "raw", "EXCEPT_KEY"
 	options[transactionPrefixOption] += ".nulls"
-	name := helperPrefix + "nulls_" + table.Name
-	s.writeInJob(name, append(columnLines(table), row.QuoteName(resultKey)+" STRING", keyClause([]string{resultKey})), options, false)
+	name := generatedPrefix + "nulls_" + table.Name
+	lines := append(table.ColumnLines(&table.Declared, nil), row.QuoteName(resultKey)+" STRING")
+	s.writeInJob(name, append(lines, catalog.KeyLines([]string{resultKey})...), options, false)
 	items := make([]string, len(names))
 	for i, name := range names {
 		items[i] = row.QuoteName(name)

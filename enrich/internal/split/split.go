@@ -22,28 +22,32 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// helperPrefix starts the names that a split adds.
-const helperPrefix = "joinery_"
+// generatedPrefix starts the names that a split adds.
+const generatedPrefix = "joinery_"
 
 // A splitter divides a script. Tables, and the views that streams feed with no state, stay on the replicas;
-// every other view and every INSERT goes to Flink. It works from the catalog that the script would make.
+// every other view and every INSERT goes to Flink.
 type splitter struct {
-	*statement.Session
 	replica.Split
 	fleet string
+	// catalog is the one that the script would make. The splitter only reads it, and keeps the views that it adds
+	// in generated.
+	catalog   *catalog.Catalog
+	generated map[string]*catalog.Relation
+	planner   catalog.Planner
 	// goFunctions names the functions and aggregates that the program has added.
 	goFunctions []string
-	// onEdge lists the views that stay, each after its inputs, and mirrors holds the statements that bring results back.
-	onEdge  []*catalog.Relation
-	mirrors []string
+	// onReplicas lists the views that stay, each after its inputs. mirrors holds the statements that bring results back.
+	onReplicas []*catalog.Relation
+	mirrors    []string
 	// inJob marks the names that the job has defined.
 	inJob map[string]bool
 	// timed lists the tables whose event time reaches the job.
 	timed []*catalog.Relation
 	// first is the job's first query, whose settings the others must share.
 	first *catalog.Relation
-	// meaning collects all that decides what the job's state means.
-	meaning []string
+	// logic collects all that decides what the job's state means. Job.Logic starts with its digest.
+	logic []string
 	// logicOf gives a digest of all that decides the rows of each of the job's tables and views.
 	logicOf map[string]string
 	// inputs and views are the job's, by name.
@@ -68,42 +72,47 @@ func Script(ctx context.Context, config engine.Config, script statement.Script, 
 }
 
 func divide(planned *statement.Session, fleet string, config engine.Config) (*replica.Split, error) {
-	s := &splitter{Session: planned, fleet: fleet, inJob: map[string]bool{}, logicOf: map[string]string{}}
-	s.inputs, s.views = map[string]*jobInput{}, map[string]*jobView{}
-	s.Topics, s.OnFlink, s.Helpers = map[string]*replica.Topic{}, map[string]replica.Remote{}, map[string]bool{}
-	s.Consumed = map[string]bool{}
+	s := &splitter{
+		Split: replica.Split{
+			Topics: map[string]*replica.Topic{}, OnFlink: map[string]replica.Remote{}, Job: replica.Job{Settings: map[string]string{}},
+			Generated: map[string]bool{}, Consumed: map[string]bool{},
+		},
+		fleet: fleet, catalog: catalog.New(planned.Draft.Relations), planner: planned.Executor.Planner,
+		generated: map[string]*catalog.Relation{}, inJob: map[string]bool{}, logicOf: map[string]string{},
+		inputs: map[string]*jobInput{}, views: map[string]*jobView{},
+	}
 	for _, f := range config.Functions {
 		s.goFunctions = append(s.goFunctions, f.Name)
 	}
 	for _, a := range config.Aggregates {
 		s.goFunctions = append(s.goFunctions, a.Name)
 	}
-	if err := cmp.Or(CheckStatements(s.Script, s.Statements), s.readStatements()); err != nil {
+	if err := cmp.Or(CheckStatements(planned.Script, planned.Statements), s.readStatements(planned)); err != nil {
 		return nil, err
 	}
-	ordered := catalog.New(maps.Clone(s.Draft.Relations)).Ordered
-	s.clocks = clocksOf(ordered)
-	for _, r := range ordered {
+	s.clocks = clocksOf(s.catalog.Ordered)
+	for _, r := range s.catalog.Ordered {
 		if err := s.place(r); err != nil {
-			return nil, statement.Placed(s.PlaceOf(r.Name), err)
+			return nil, statement.Placed(planned.PlaceOf(r.Name), err)
 		}
 	}
 	var needs []string
 	for _, name := range slices.Sorted(maps.Keys(s.inputs)) {
 		if err := s.finishInput(s.inputs[name]); err != nil {
-			return nil, statement.Placed(s.PlaceOf(name), problem.New(problem.Unsupported, "the job cannot read %s: %s", name, err))
+			return nil, statement.Placed(planned.PlaceOf(name), problem.New(problem.Unsupported, "the job cannot read %s: %s", name, err))
 		}
 		if topic := s.inputs[name].topic; topic != nil {
 			needs = append(needs, slices.Sorted(slices.Values(topic.Needs))...)
 		}
 	}
-	s.EdgeSQL, s.Job.Logic = s.edgeScript(), digest(s.meaning...)+"."+digest(needs...)
+	s.ReplicaSQL = s.replicaScript(planned.Statements)
+	s.Job.Logic = digest(s.logic...) + "." + digest(needs...)
 	return &s.Split, nil
 }
 
-func (s *splitter) readStatements() error {
-	s.Job.Settings = map[string]string{}
-	for _, statement := range s.Statements {
+// readStatements takes the script's settings and warnings, and refuses the statements that a job cannot follow.
+func (s *splitter) readStatements(planned *statement.Session) error {
+	for _, statement := range planned.Statements {
 		switch t := statement.(type) {
 		case *sql.CreateMonitor:
 			return t.Errorf(problem.Unsupported, "a monitor's tables come and go, which a Flink job's cannot; run it on a server of its own")
@@ -115,7 +124,7 @@ func (s *splitter) readStatements() error {
 			}
 		}
 	}
-	for _, result := range s.Results {
+	for _, result := range planned.Results {
 		for _, warning := range result.Warnings {
 			if !strings.Contains(warning, "has no effect") { // it may have one in Flink
 				s.warn(result.Name, warning)
@@ -142,16 +151,17 @@ func (s *splitter) warn(name, warning string) {
 	s.Warnings = append(s.Warnings, strings.TrimPrefix(name+": "+warning, ": "))
 }
 
+// place decides where a relation runs.
 func (s *splitter) place(r *catalog.Relation) error {
 	switch {
 	case r.Kind == catalog.System:
 		return nil
-	case strings.HasPrefix(strings.ToLower(r.Name), helperPrefix):
-		return problem.New(problem.BadSQL, "with Flink, names that start with %s are Joinery's own; rename %s", helperPrefix, r.Name)
+	case strings.HasPrefix(strings.ToLower(r.Name), generatedPrefix):
+		return problem.New(problem.BadSQL, "with Flink, names that start with %s are Joinery's own; rename %s", generatedPrefix, r.Name)
 	case r.DependsOn(catalog.FailuresName):
 		return problem.New(problem.Unsupported, "%s reads %s, of which each replica has its own; read that on each", r.Name, catalog.FailuresName)
 	case r.Kind == catalog.View && r.Source.Streamed:
-		s.keepOnEdge(r)
+		s.keepOnReplicas(r)
 		return nil
 	case r.Kind == catalog.View:
 		return s.moveView(r)
@@ -168,16 +178,16 @@ func (s *splitter) place(r *catalog.Relation) error {
 	return checkNoDedupKey(r)
 }
 
-func (s *splitter) keepOnEdge(view *catalog.Relation) {
-	s.onEdge = append(s.onEdge, view)
+func (s *splitter) keepOnReplicas(view *catalog.Relation) {
+	s.onReplicas = append(s.onReplicas, view)
 	schema := row.Schema{Columns: view.Stored.Columns}
 	s.addTopic(view.Name, replica.EveryReplica, &schema, view).What = "the view " + view.Name
 }
 
 var outsideTopicNames = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
 
-// addTopic names a topic that holds the only copy after its relation alone. Any other is also named after
-// what would make its records unreadable if it changed.
+// addTopic adds the topic of a relation. One that holds the only copy of its rows has a fixed name. Any other has a
+// digest of its columns in its name, so that a change which would make its records unreadable starts a new topic.
 func (s *splitter) addTopic(name string, writer replica.Writer, schema *row.Schema, of *catalog.Relation) *replica.Topic {
 	const longest = 150
 	label := outsideTopicNames.ReplaceAllString(name, "_")
@@ -196,7 +206,8 @@ func (s *splitter) addTopic(name string, writer replica.Writer, schema *row.Sche
 	topic := &replica.Topic{Name: "joinery." + s.fleet + "." + label, Writer: writer, Schema: catalog.Declaration(*schema), Retention: of.Retention}
 	topic.Collations = map[string]string{}
 	if writer == replica.EveryReplica {
-		topic.What, topic.Ships = "the table "+name, computedDescriptions(of)
+		topic.What = "the table " + name
+		topic.Provides = computedDescriptions(of)
 		for _, stream := range streams(of) {
 			topic.Streams = append(topic.Streams, stream.Name)
 		}
@@ -210,16 +221,35 @@ func digest(parts ...string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// addHelper plans a view that the split needs, with the settings of the query that it is made from.
-func (s *splitter) addHelper(name, text string, from *catalog.QueryDefinition) (*catalog.Relation, error) {
+// generateView plans a view that the split needs, with the settings of the query that it is made from.
+func (s *splitter) generateView(name, text string, from *catalog.QueryDefinition) (*catalog.Relation, error) {
 	parsed, err := sql.ParseQuery(text)
 	if err != nil {
 		return nil, err
 	}
 	view := &catalog.Relation{Definition: catalog.Definition{Name: name, Kind: catalog.View}}
 	def := &catalog.QueryDefinition{SQL: text, Scope: from.Scope, TTL: from.TTL, Idle: from.Idle, Zone: from.Zone}
-	s.Helpers[name] = true
-	return view, s.DefineQuery(view, nil, parsed, nil, def)
+	if err := s.planner.PlanQuery(view, parsed, nil, def, view.Sources(nil, def.Scope.Finding(s.find))); err != nil {
+		return nil, err
+	}
+	def.Visible = catalog.VisibleColumns(view.Inputs)
+	view.Statement = def
+	view.Complete(nil)
+	s.generated[name], s.Generated[name] = view, true
+	return view, nil
+}
+
+// find resolves a name in one of the script's queries, all of which have been planned once.
+func (s *splitter) find(name sql.ObjectName) (*catalog.Relation, error) {
+	if r := s.catalog.Named(name.String()); r != nil {
+		return r, nil
+	}
+	return nil, name.Errorf(problem.BadSQL, "there is no table or view named %s", name)
+}
+
+// relation returns one of the script's relations, or a generated view, by its exact name.
+func (s *splitter) relation(name string) *catalog.Relation {
+	return cmp.Or(s.generated[name], s.catalog.ByName[name])
 }
 
 // shareSettings refuses queries whose settings differ, since a job has one of each.
@@ -230,7 +260,7 @@ func (s *splitter) shareSettings(query *catalog.Relation) error {
 		s.Job.Settings[catalog.TimeZoneKey] = cmp.Or(def.Zone, "UTC")
 		s.Job.Settings[catalog.StateTTLKey] = fmt.Sprintf("%d ms", def.TTL.Milliseconds())
 		s.Job.Settings[catalog.IdleTimeoutKey] = "0 ms" // each table has its own
-		s.meaning = append(s.meaning, def.Zone, fmt.Sprint(def.TTL > 0))
+		s.logic = append(s.logic, def.Zone, fmt.Sprint(def.TTL > 0))
 	}
 	if first := s.first.Statement; def.TTL != first.TTL || def.Idle != first.Idle || def.Zone != first.Zone {
 		return fmt.Errorf("one job has one '%s', '%s' and '%s'; put each SET above all views and INSERTs", catalog.StateTTLKey, catalog.IdleTimeoutKey, catalog.TimeZoneKey)

@@ -43,7 +43,8 @@ func clocksOf(relations []*catalog.Relation) clocks {
 		if timeline := r.Program.Timeline; timeline != nil {
 			for _, clock := range timeline.Clocks {
 				name := names[clock.Scan.Relation]
-				c.named[name], c.awaited[name], c.joint[name] = true, true, c.joint[name] || len(timeline.Clocks) > 1
+				c.named[name], c.awaited[name] = true, true
+				c.joint[name] = c.joint[name] || len(timeline.Clocks) > 1
 			}
 		}
 	}
@@ -113,7 +114,7 @@ func (s *splitter) timing(input *jobInput, mark string) (lines []string, err err
 	}
 	arrival := "CURRENT_TIMESTAMP"
 	if input.topic != nil && !input.topic.Schema.Keyed() { // so that a rebuild judges each event as it was judged at first
-		arrival = row.QuoteName(helperPrefix + "arrival_" + input.Name)
+		arrival = row.QuoteName(generatedPrefix + "arrival_" + input.Name)
 		lines = append(lines, arrival+" TIMESTAMP_LTZ(3) METADATA FROM 'timestamp' VIRTUAL")
 	}
 	ahead := table.Source.Watermark.MaxAhead
@@ -125,7 +126,7 @@ func (s *splitter) timing(input *jobInput, mark string) (lines []string, err err
 		latest = fmt.Sprintf("TIMESTAMPADD(HOUR, %d, %s)", int64(ahead.Hours()), arrival)
 	}
 	lines = append(lines, fmt.Sprintf("WATERMARK FOR %[1]s AS CASE WHEN %[1]s <= %[2]s AND %[3]s <= %[2]s THEN %[3]s END", column, latest, mark))
-	s.meaning = append(s.meaning, "arrival")
+	s.logic = append(s.logic, "arrival")
 
 	options["scan.watermark.emit.strategy"] = "on-event"
 	idle := cmp.Or(table.Link.Traits.IdleTimeout, s.first.Statement.Idle)

@@ -21,8 +21,8 @@ func (s *splitter) checkExpiry(view *catalog.Relation) error {
 	if keys != nil && !keys.Last {
 		return expiringKeysFault(keys)
 	}
-	// The helper of an INSERT is not shown, and its sink keeps the rows that expire, as it does on one server.
-	if !s.Helpers[view.Name] {
+	// The generated view of an INSERT is not shown, and its sink keeps the rows that expire, as it does on one server.
+	if !s.Generated[view.Name] {
 		if keys != nil {
 			return expiredRowsFault("within an INSERT into an 'upsert-kafka' sink with the same key")
 		}

@@ -43,28 +43,28 @@ func (s *splitter) moveQuery(view *catalog.Relation, shownAs string) error {
 	}
 	moved, named := &jobView{Relation: view, input: s.dialectInput(def)}, map[string][]string{}
 	moved.input.Names = row.Names(view.Stored.Columns)
-	moved.input.PartName = func(n int) string { return fmt.Sprintf("%slookup_%s_%d", helperPrefix, shownAs, n) }
+	moved.input.PartName = func(n int) string { return fmt.Sprintf("%slookup_%s_%d", generatedPrefix, shownAs, n) }
 	moved.input.TableName = func(table string, columns []string) string {
 		named[table] = append(named[table], columns...)
-		return s.withoutFailures(s.Draft.Relations[table], columns)
+		return s.withoutFailures(s.relation(table), columns)
 	}
 	out, err := dialect.Flink(moved.input)
 	if err != nil {
 		return err
 	}
 	for _, part := range out.Parts {
-		helper, err := s.addHelper(part.Name, part.SQL, def)
+		lookup, err := s.generateView(part.Name, part.SQL, def)
 		if err != nil {
 			return err
 		}
-		s.keepOnEdge(helper)
+		s.keepOnReplicas(lookup)
 		s.Topics[part.Name].What = "a lookup of " + shownAs
 		need(s.Topics[part.Name], "the lookups of "+shownAs+" as they are now written ("+digest(canonical(part.Lookups))[:8]+")")
 		out.Reads = append(out.Reads, part.Name)
 	}
 	var logic []string
 	for _, name := range out.Reads {
-		if err := s.readInJob(s.Draft.Relations[name], false); err != nil {
+		if err := s.readInJob(s.relation(name), false); err != nil {
 			return err
 		}
 		if err := s.needComputed(s.inputs[name], named[name]); err != nil {
@@ -78,8 +78,10 @@ func (s *splitter) moveQuery(view *catalog.Relation, shownAs string) error {
 	statement := moved.statement(out.SQL)
 	meaning := canonical(statement)
 	moved.reads = out.Reads
-	moved.index, s.views[view.Name], s.inJob[view.Name] = len(s.Job.Views), moved, true
-	s.Job.Views, s.meaning = append(s.Job.Views, statement), append(s.meaning, meaning)
+	moved.index = len(s.Job.Views)
+	s.views[view.Name], s.inJob[view.Name] = moved, true
+	s.Job.Views = append(s.Job.Views, statement)
+	s.logic = append(s.logic, meaning)
 	s.logicOf[view.Name] = digest(append(logic, meaning, def.Zone)...)
 	return s.supplyKeys(out)
 }
@@ -103,12 +105,11 @@ func canonical(statement string) string {
 }
 
 func (s *splitter) dialectInput(def *catalog.QueryDefinition) dialect.Input {
-	in := dialect.Input{SQL: def.SQL, Functions: s.Executor.FunctionsIn(def.Zone)}
-	in.Catalog = new(catalog.Relation).Sources(def.Visible, def.Scope.Finding(s.Input))
+	in := dialect.Input{SQL: def.SQL, Functions: s.planner.FunctionsIn(def.Zone), GoFunctions: s.goFunctions}
+	in.Catalog = new(catalog.Relation).Sources(def.Visible, def.Scope.Finding(s.find))
 	in.IsDirect = func(name string) bool {
-		return s.Draft.Relations[name] != nil && slices.ContainsFunc(timedTables(s.Draft.Relations[name]), s.readsDirectly)
+		return s.relation(name) != nil && slices.ContainsFunc(timedTables(s.relation(name)), s.readsDirectly)
 	}
-	in.GoFunctions = s.goFunctions
 	return in
 }
 
@@ -120,7 +121,7 @@ func (v *jobView) statement(query string) string {
 	return fmt.Sprintf("CREATE TEMPORARY VIEW %s (%s) AS\n%s", row.QuoteName(v.Name), catalog.QuoteAll(names), query)
 }
 
-// supplyKeys has the tables and views that a query reads give the collation keys that it compares.
+// supplyKeys makes the tables and views that a query reads supply the collation keys that it compares.
 func (s *splitter) supplyKeys(out dialect.Output) error {
 	for _, name := range out.Reads {
 		for _, key := range out.Keys[name] {
@@ -181,7 +182,7 @@ func (s *splitter) withoutFailures(table *catalog.Relation, columns []string) st
 	if failing == nil || s.readsDirectly(table) {
 		return table.Name
 	}
-	name := helperPrefix + "valid_" + table.Name + "_" + digest(failing...)[:8]
+	name := generatedPrefix + "valid_" + table.Name + "_" + digest(failing...)[:8]
 	if !s.inJob[name] {
 		for i, column := range failing {
 			failing[i] = row.QuoteName(replica.FailureMark(column)) + " IS NULL"
@@ -207,15 +208,15 @@ func (s *splitter) needComputed(input *jobInput, columns []string) error {
 		}
 	}
 	for name, text := range input.Computed() {
-		isShipped := slices.Contains(row.Names(input.topic.Schema.Columns), name)
-		if isShipped && slices.Contains(columns, name) {
+		isInTopic := slices.Contains(row.Names(input.topic.Schema.Columns), name)
+		if isInTopic && slices.Contains(columns, name) {
 			need(input.topic, describeComputed(name, text))
 		}
 	}
 	return nil
 }
 
-// checkOrder sees to it that a query which depends on the order of its rows gets them in the order of their posts.
+// checkOrder ensures that a query which depends on the order of its rows gets them in the order of their posts.
 func (s *splitter) checkOrder(view *catalog.Relation, reads []string) error {
 	construct, straight := view.Query.OrderDependence()
 	if construct == "" {
@@ -226,7 +227,7 @@ func (s *splitter) checkOrder(view *catalog.Relation, reads []string) error {
 			"put it before any live join, UNION or GROUP BY, or use what needs no order, such as MAX, COLLECT, or ROW_NUMBER by a column", construct)
 	}
 	for _, name := range reads {
-		s.keepInOrder(s.Draft.Relations[name])
+		s.keepInOrder(s.relation(name))
 	}
 	return nil
 }
@@ -240,7 +241,7 @@ func (s *splitter) keepInOrder(r *catalog.Relation) {
 		}
 	} else if view := s.views[r.Name]; view != nil {
 		for _, name := range view.reads {
-			s.keepInOrder(s.Draft.Relations[name])
+			s.keepInOrder(s.relation(name))
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package statement
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -106,37 +105,14 @@ func (s *Session) showCreate(stmt *sql.ShowCreate, result *Result) error {
 	}
 	result.Statement, result.Name = "SHOW CREATE "+string(stmt.Kind), r.Name
 	if r.Kind == catalog.View {
-		result.setLines("result", []string{r.Statement.Scope.Statement() + "CREATE VIEW " + r.Statement.Scope.Quote(r.Name) + queryText(r.Statement, commentClause(r.Comment)+" AS\n")})
+		result.setLines("result", []string{r.Statement.Scope.Statement() + "CREATE VIEW " + r.Statement.Scope.Quote(r.Name) + queryText(r.Statement, catalog.CommentClause(r.Comment)+" AS\n")})
 		return nil
 	}
 	if r.Kind == catalog.Monitor {
 		result.setLines("result", []string{"CREATE MONITOR " + row.QuoteName(r.Name) + r.Options.Clause()})
 		return nil
 	}
-	var lines []string
-	sources := r.Computed()
-	for _, column := range r.DeclaredColumns() {
-		line := row.QuoteName(column.Name) + " " + column.Type.String()
-		if computed := sources[column.Name]; computed != "" {
-			line = row.QuoteName(column.Name) + " AS " + computed
-		} else if column.Type.NotNull {
-			line += " NOT NULL"
-		}
-		if key := r.MetadataKeys()[column.Name]; key != "" {
-			line += " METADATA FROM '" + key + "'"
-			if !slices.Contains(r.PersistedColumns(), column.Name) {
-				line += " VIRTUAL"
-			}
-		}
-		lines = append(lines, line+commentClause(r.Comments[column.Name]))
-	}
-	if w := r.Watermark; w != nil {
-		lines = append(lines, "WATERMARK FOR "+row.QuoteName(w.Column)+" AS "+w.Expr)
-	}
-	if r.Stored.Keyed() {
-		lines = append(lines, "PRIMARY KEY ("+catalog.QuoteAll(catalog.KeyNames(r.Stored))+") NOT ENFORCED")
-	}
-	text := fmt.Sprintf("CREATE TABLE %s (\n  %s\n)%s", row.QuoteName(r.Name), strings.Join(lines, ",\n  "), commentClause(r.Comment)+r.Options.Clause())
+	text := catalog.TableHead("CREATE TABLE", r.Name, r.TableLines(r.Stored, r.Comments)) + catalog.CommentClause(r.Comment) + r.Options.Clause()
 	if query := r.Statement; query != nil {
 		text += ";\n" + query.Scope.Statement() + "INSERT INTO " + query.Scope.Quote(r.Name) + queryText(query, "\n")
 	}
@@ -149,13 +125,6 @@ func queryText(q *catalog.QueryDefinition, separator string) string {
 		separator = " (" + catalog.QuoteAll(q.Names) + ")" + separator
 	}
 	return separator + maskHints(q.SQL)
-}
-
-func commentClause(comment string) string {
-	if comment == "" {
-		return ""
-	}
-	return " COMMENT " + sql.Quote(comment)
 }
 
 func (s *Session) explain(stmt *sql.Explain, result *Result) error {

@@ -6,12 +6,13 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// Recording is an append-only table that is kept in Kafka, where every replica finds the same rows at the same cursors.
-type Recording interface {
-	Play(ctx context.Context, schema *row.Schema, from Start) (Tape, error)
+// TopicSource is a source whose topics a client can read, apart from any consumer group. Every replica finds the
+// same rows at the same cursors.
+type TopicSource interface {
+	OpenReader(ctx context.Context, schema *row.Schema, from Start) (TopicReader, error)
 }
 
-// Start says where a Tape begins: at a cursor if that is still good, and otherwise at the oldest row.
+// Start says where a TopicReader begins: at a cursor if that is still good, and otherwise at the oldest row.
 type Start struct {
 	Cursor string
 	// Now begins after the newest row.
@@ -20,8 +21,8 @@ type Start struct {
 	Recent int64
 }
 
-// Tape reads a Recording in order. It is for one goroutine.
-type Tape interface {
+// TopicReader reads all the partitions of a TopicSource in order. It is for one goroutine.
+type TopicReader interface {
 	// Resumed reports whether it began where Cursor or Now asked.
 	Resumed() bool
 	// Next returns up to limit rows, which are valid until the next call. With none to give, it waits a moment first.

@@ -20,9 +20,9 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// A tape reads every partition for one subscriber. Its cursor is, for each topic: a checksum of the topic's name and
+// A topicReader reads every partition for one subscriber. Its cursor is, for each topic: a checksum of the topic's name and
 // id and of the columns, the count of its partitions, and the next offset of each. So it means the same to any server.
-type tape struct {
+type topicReader struct {
 	*reading
 	columns   string
 	ordered   []*partition
@@ -31,8 +31,8 @@ type tape struct {
 	described time.Time
 }
 
-// Play implements replica.Recording.
-func (m member) Play(ctx context.Context, schema *row.Schema, from replica.Start) (replica.Tape, error) {
+// OpenReader implements replica.TopicSource.
+func (m member) OpenReader(ctx context.Context, schema *row.Schema, from replica.Start) (replica.TopicReader, error) {
 	decoder, bad := m.layout.newDecoder(schema)
 	if bad != nil {
 		return nil, bad
@@ -45,7 +45,7 @@ func (m member) Play(ctx context.Context, schema *row.Schema, from replica.Start
 		return nil, err
 	}
 	run := &session{source: &own, client: client, decoder: decoder}
-	t := &tape{reading: &reading{session: run, partitions: map[partitionID]*partition{}, rows: row.Batch{Width: len(schema.Columns)}}}
+	t := &topicReader{reading: &reading{session: run, partitions: map[partitionID]*partition{}, rows: row.Batch{Width: len(schema.Columns)}}}
 	for _, column := range schema.Columns {
 		t.columns += fmt.Sprintf("%q %s;", column.Name, column.Type)
 	}
@@ -65,7 +65,7 @@ func patiently(ctx context.Context, try func() error) error {
 	}
 }
 
-func (t *tape) open(ctx context.Context, from replica.Start) (err error) {
+func (t *topicReader) open(ctx context.Context, from replica.Start) (err error) {
 	clear(t.partitions)
 	if err = t.discover(ctx); err != nil {
 		return err
@@ -92,7 +92,7 @@ func (t *tape) open(ctx context.Context, from replica.Start) (err error) {
 }
 
 // discover notes who leads each partition, and puts those that are new at their start.
-func (t *tape) discover(ctx context.Context) error {
+func (t *topicReader) discover(ctx context.Context) error {
 	found, missing, err := t.describe(ctx)
 	if err != nil || missing != nil {
 		return errors.Join(err, missing)
@@ -114,7 +114,7 @@ func (t *tape) discover(ctx context.Context) error {
 	return t.moveTo(ctx, &bound{mode: earliestOffset}, fresh)
 }
 
-func (t *tape) Next(ctx context.Context, limit int) ([][]row.Value, error) {
+func (t *topicReader) Next(ctx context.Context, limit int) ([][]row.Value, error) {
 	// Records are given in the order of their timestamps, for which each partition's first must be at hand.
 	if len(t.queue) == 0 || slices.ContainsFunc(t.ordered, t.isBehind) {
 		if err := patiently(ctx, func() error { return t.refill(ctx) }); err != nil {
@@ -140,9 +140,9 @@ func (t *tape) Next(ctx context.Context, limit int) ([][]row.Value, error) {
 	return rows, nil
 }
 
-func (t *tape) isBehind(p *partition) bool { return p.needsFetch() && p.hasBacklog() }
+func (t *topicReader) isBehind(p *partition) bool { return p.needsFetch() && p.hasBacklog() }
 
-func (t *tape) refill(ctx context.Context) error {
+func (t *topicReader) refill(ctx context.Context) error {
 	if time.Since(t.described) >= cmp.Or(t.discovery, defaultDiscovery) {
 		if err := t.discover(ctx); err != nil {
 			return err
@@ -155,14 +155,14 @@ func (t *tape) refill(ctx context.Context) error {
 	return err
 }
 
-func (t *tape) Resumed() bool { return t.resumed }
-func (t *tape) Close()        { t.client.Close() }
+func (t *topicReader) Resumed() bool { return t.resumed }
+func (t *topicReader) Close()        { t.client.Close() }
 
-func (t *tape) CaughtUp() bool {
+func (t *topicReader) CaughtUp() bool {
 	return !slices.ContainsFunc(t.ordered, func(p *partition) bool { return p.next() < t.ends[p] })
 }
 
-func (t *tape) Seq() (sum uint64) {
+func (t *topicReader) Seq() (sum uint64) {
 	for _, p := range t.ordered {
 		sum += uint64(p.next())
 	}
@@ -170,7 +170,7 @@ func (t *tape) Seq() (sum uint64) {
 }
 
 // byChecksum groups the partitions of each topic, in order.
-func (t *tape) byChecksum() map[uint64][]*partition {
+func (t *topicReader) byChecksum() map[uint64][]*partition {
 	topics := map[uint64][]*partition{}
 	for topic, members := range byTopic(t.ordered) {
 		topics[uint64(crc32.ChecksumIEEE([]byte(topic+" "+members[0].topicID.String()+t.columns)))] = members
@@ -178,7 +178,7 @@ func (t *tape) byChecksum() map[uint64][]*partition {
 	return topics
 }
 
-func (t *tape) Cursor() string {
+func (t *topicReader) Cursor() string {
 	topics := t.byChecksum()
 	data := binary.AppendUvarint(nil, uint64(len(topics)))
 	for _, checksum := range slices.Sorted(maps.Keys(topics)) {
@@ -191,7 +191,7 @@ func (t *tape) Cursor() string {
 }
 
 // parse leaves out the partitions and topics that are newer than the cursor.
-func (t *tape) parse(cursor string) (offsets map[*partition]int64, ok bool) {
+func (t *topicReader) parse(cursor string) (offsets map[*partition]int64, ok bool) {
 	data, err := base64.RawURLEncoding.DecodeString(cursor)
 	ok = err == nil
 	next := func() uint64 {
