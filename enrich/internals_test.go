@@ -166,6 +166,16 @@ func (h *harness) storeWithoutExpiredMaps() (removed int) {
 	return removed
 }
 
+// storeOtherLayout stores some queries as a release with another planner would have.
+func (h *harness) storeOtherLayout(names ...string) {
+	h.storeEdited(func(r *catalog.Relation) {
+		if slices.Contains(names, r.Name) {
+			def := *r.Statement
+			def.Layout, r.Statement = slices.Concat([]string{"something else"}, def.Layout[1:]), &def
+		}
+	})
+}
+
 // forgetTraits makes the stored definitions those of a format-1 folder.
 func (h *harness) forgetTraits() {
 	h.storeEdited(func(r *catalog.Relation) { r.Traits = nil })

@@ -111,6 +111,9 @@ func (d *Draft) feed(input *catalog.Relation, now int64, step func(*catalog.Rela
 // Evaluate runs a query once over the rows as they are, with state of its own. It stops early once enough is true,
 // and fails after the timeout, unless that is 0.
 func (d *Draft) Evaluate(r *catalog.Relation, timeout time.Duration, emit operator.Emit, enough func() bool) error {
+	if err := r.CheckInputs(); err != nil {
+		return err
+	}
 	scratch, flow, outer := d.db.NewGroup(), d.flow, d.Context
 	r.Stored, r.Runtime, r.Program = &r.Query.Schema, catalog.NewRuntime(), r.Query.Build(scratch.NewMap)
 	if timeout > 0 {

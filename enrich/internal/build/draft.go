@@ -27,6 +27,8 @@ type Draft struct {
 	Dry bool
 	// ForceRebuild allows a rebuild that loses rows.
 	ForceRebuild bool
+	// Unattended marks the rebuilding of outdated queries at start, which must give the rows that they had.
+	Unattended bool
 	// InsertsLater reports whether a statement that is still to come writes to a table.
 	InsertsLater func(table string) bool
 

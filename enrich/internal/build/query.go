@@ -15,6 +15,13 @@ import (
 // PutQuery adds a planned view or INSERT to the next catalog. It goes on from the state of previous if it is the same
 // computation, and is otherwise built anew.
 func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
+	r.Outdated = false
+	if r.IsStopped() {
+		return d.keepStopped(r, previous)
+	}
+	if err := r.CheckInputs(); err != nil {
+		return err
+	}
 	cause := d.outdatedBy(r, previous)
 	if cause != "" && r.Kind == catalog.Sink {
 		if err := d.startOver(r, previous, cause); err != nil {
@@ -25,6 +32,11 @@ func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 		r.ID, r.Runtime, r.Statement.State = previous.ID, previous.Runtime, previous.Statement.State
 		r.Program = r.Query.Build(catalog.Each(previous.Program.State, func(m *store.Map) *store.Map { return m }))
 		return d.Put(r, previous)
+	}
+	if previous != nil {
+		if err := d.checkLossless(r, previous); err != nil {
+			return err
+		}
 	}
 	return d.buildQuery(r, previous, &build{replaces: cause != "" || (previous != nil && d.isReplacement(previous))})
 }
@@ -46,6 +58,7 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	}
 	// A file is written whole from its channel, so a new channel needs the earlier rows too.
 	b.continues = fromNowOn && (r.ID == previous.ID || (r.Kind == catalog.Sink && !r.IsRewritten()))
+	b.continues = b.continues || (d.Unattended && r.Kind == catalog.Sink) // it has been sent these very rows
 	if r.IsLogged() && !b.continues {
 		b.rows = d.db.NewSet(d.flow.Time)
 	}

@@ -19,6 +19,9 @@ func (d *Draft) resend(tx *commit.WriteTx, b *build) error {
 	if old != nil && (old.Query == nil || !slices.Contains(sink.Channels(), old.ID) || !catalog.SameDestination(old, sink) || (old.IsLogged() && sink.IsLogged() && !b.replaces)) {
 		old = nil
 	}
+	if old != nil && old.IsStopped() && !old.IsLogged() {
+		old = nil // its rows can no longer be listed
+	}
 	out := d.flow.OutputOf(sink)
 	defer d.flow.Clear()
 	if old != nil && old.ID == sink.ID && !old.IsLogged() && !sink.IsLogged() {

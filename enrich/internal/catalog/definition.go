@@ -97,6 +97,8 @@ type QueryDefinition struct {
 	// State numbers the maps that Layout describes.
 	State  []uint64 `json:"state,omitempty"`
 	Layout []string `json:"layout,omitempty"`
+	// Stopped, if set, says why the query could not be rebuilt when its state no longer fitted its plan.
+	Stopped string `json:"stopped,omitempty"`
 	// Former marks a query whose state was made before the present queryRevision.
 	Former bool `json:"-"`
 }

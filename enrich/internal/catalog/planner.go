@@ -119,7 +119,7 @@ func VisibleColumns(inputs []*Relation) map[string][]string {
 // RunsLike reports whether r is the same computation as previous, so that it can go on from its state.
 func (r *Relation) RunsLike(previous *Relation) bool {
 	sameID := func(a, b *Relation) bool { return a.ID == b.ID }
-	return (r.Kind != Sink || r.ID == previous.ID) && SameSchema(r.Stored, previous.Stored) && r.IsLogged() == previous.IsLogged() &&
+	return !previous.IsStopped() && (r.Kind != Sink || r.ID == previous.ID) && SameSchema(r.Stored, previous.Stored) && r.IsLogged() == previous.IsLogged() &&
 		slices.EqualFunc(r.Inputs, previous.Inputs, sameID) && (r.Query.SameAs(previous.Query) || r.seesTheSameAs(previous))
 }
 

@@ -31,8 +31,8 @@ type Relation struct {
 	Retention time.Duration
 	// ExpiredBefore is the time before which its rows had expired when its retention last changed.
 	ExpiredBefore int64
-	// Migrated says that its definition was brought up to date when it was loaded.
-	Migrated bool
+	// Outdated says that its stored state does not fit its plan. It is rebuilt or stopped before the engine starts.
+	Outdated bool
 
 	Output  *Output
 	Runtime *Runtime
@@ -53,6 +53,27 @@ func (r *Relation) Updates() plan.Updates {
 		return plan.UpdatedBy("the table " + r.Name)
 	}
 	return plan.UpdatedBy("the pushed table " + r.Name)
+}
+
+// IsStopped reports whether r is a query that does not run, for want of state that fits its plan.
+func (r *Relation) IsStopped() bool {
+	return r.Outdated || (r.Statement != nil && r.Statement.Stopped != "")
+}
+
+// CheckRunning refuses the use of a stopped query, whose rows are out of date.
+func (r *Relation) CheckRunning() error {
+	if !r.IsStopped() {
+		return nil
+	}
+	return problem.New(problem.QueryFailed, "the %s %s was stopped by an upgrade, and must be defined again (%s)", r.Kind, r.Name, r.Statement.Stopped)
+}
+
+// CheckInputs refuses a query that reads a stopped one.
+func (r *Relation) CheckInputs() error {
+	if i := slices.IndexFunc(r.Inputs, (*Relation).IsStopped); i >= 0 {
+		return r.Inputs[i].CheckRunning()
+	}
+	return nil
 }
 
 func (r *Relation) Maps() []*store.Map {

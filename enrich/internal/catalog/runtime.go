@@ -48,6 +48,9 @@ func (s *Runtime) SetError(err error) {
 
 // LastError returns why the latest scan, read or delivery failed, or "" after a success.
 func (r *Relation) LastError() string {
+	if err := r.CheckRunning(); err != nil {
+		return err.Error()
+	}
 	if cause := r.Runtime.LastError.Load(); cause != nil {
 		return *cause
 	}

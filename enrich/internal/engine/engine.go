@@ -97,6 +97,9 @@ func (e *Engine) Start() error {
 	err := db.Use(func() error {
 		recovery.SaveLoaded(db)
 		upkeep.ResumeWatermarks(db)
+		if err := e.RebuildOutdated(); err != nil {
+			return err
+		}
 		e.activate(&catalog.Catalog{}, db.Catalog())
 		e.ReviseQueries()
 		if !e.config.ScriptsFollow {

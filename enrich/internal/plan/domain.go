@@ -73,7 +73,7 @@ func (c *correlation) reuse(columns []int) error {
 	}
 	needed := pick(c.base.node, columns)
 	pruned, _ := needed.prune(everything(needed))
-	if anyNode(pruned, func(n node) bool { return n.traits().volatile }) {
+	if anyNode(pruned, isVolatile) {
 		return c.body.Errorf(problem.Unsupported, "this subquery cannot read outer rows that depend on the time or on chance; put those in a view of their own")
 	}
 	c.base.whole = c.base.whole || anyNode(pruned, variesWithColumns)

@@ -60,11 +60,13 @@ func (q *Query) scratchBuilder() *builder {
 	return q.builder(func() *store.Map { return new(store.Map) })
 }
 
-func (q *Query) specs() []StateSpec {
+func (q *Query) dryBuild() *builder {
 	b := q.scratchBuilder()
 	b.query(q)
-	return b.specs
+	return b
 }
+
+func (q *Query) specs() []StateSpec { return q.dryBuild().specs }
 
 // Layout returns, as it is stored, the spec of each map that Build asks for.
 func (q *Query) Layout() (layout []string) {
@@ -126,4 +128,19 @@ func (s StateSpec) conversionFrom(stored string) (convert func(key, value []byte
 		s.Version--
 	}
 	return convert, s.String() == stored
+}
+
+// Inert returns a Program that holds maps which the query cannot use. It reads nothing, and so never runs.
+func (q *Query) Inert(state []*store.Map) *Program {
+	planned := q.dryBuild()
+	return &Program{State: state, Forgets: planned.Forgets, KeyLife: planned.KeyLife}
+}
+
+// Repeatable reports whether the rows that the query's inputs hold are enough to make its state again. They are not
+// if it has drawn on chance, on the clock, or on a table as it once was.
+func (q *Query) Repeatable() bool {
+	looksUp := slices.ContainsFunc(all[*lookup](q.root), func(l *lookup) bool { return !l.table.Static })
+	needsHistory := q.Updates.AppendOnly() || anyNode(q.root, func(n node) bool { return n.traits().byArrival != "" })
+	lacksHistory := slices.ContainsFunc(all[*scan](q.root), func(s *scan) bool { return !appendOnly(s) })
+	return !looksUp && !anyNode(q.root, isVolatile) && !q.dryBuild().Ticks && (!needsHistory || !lacksHistory)
 }

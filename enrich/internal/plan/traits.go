@@ -79,5 +79,7 @@ func anyNode(n node, wanted func(node) bool) bool {
 	return wanted(n) || slices.ContainsFunc(n.inputs(), func(input node) bool { return anyNode(input, wanted) })
 }
 
+func isVolatile(n node) bool { return n.traits().volatile }
+
 // isRemembered reports whether a step must store its outcomes, since a retraction could not work them out again.
-func isRemembered(n node) bool { return n.traits().volatile && !appendOnly(n) }
+func isRemembered(n node) bool { return isVolatile(n) && !appendOnly(n) }

@@ -134,7 +134,7 @@ func (w *Write) resolve(c *catalog.Catalog) (err error) {
 	if w.Returned == nil || w.Returned.Kind == catalog.Sink {
 		return problem.New(problem.NotFound, "there is no view named %s to return%s", w.Return, catalog.SuggestName(c.ByName, w.Return))
 	}
-	return w.poster.Destination.CheckReturn(w.Returned)
+	return cmp.Or(w.Returned.CheckRunning(), w.poster.Destination.CheckReturn(w.Returned))
 }
 
 // mustWait reports whether a write would reach a lookup in a table that is still loading.

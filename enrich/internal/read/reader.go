@@ -58,7 +58,7 @@ func FindReader(db *commit.DB, class catalog.Class, name string) (Reader, error)
 	case r.Kind == catalog.Remote:
 		return Reader{}, problem.New(problem.BadRequest, "Joinery does not hold the rows of %s; only a lookup join can read it", r.Name)
 	}
-	return ReaderOf(db, r), nil
+	return ReaderOf(db, r), r.CheckRunning()
 }
 
 // cursorPrefix names the data folder, the build and the columns, for cursors.

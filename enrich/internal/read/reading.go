@@ -112,6 +112,8 @@ func (rd *Reading) rowsOf(r *catalog.Relation, emit operator.Emit) {
 			emit(batch)
 			return !rd.Stopped
 		})
+	case r.IsStopped() && !r.IsLogged():
+		rd.Abort(r.CheckRunning())
 	case !r.IsLogged():
 		r.Program.Rows(&rd.ReadContext, emit)
 	case rd.Unlogged != nil && rd.Unlogged(r) != nil:

@@ -57,6 +57,7 @@ func (l *loader) loadAll() (err error) {
 			err = fmt.Errorf("reading the stored definition of %s: %w", name, err)
 		}
 		l.stored[def.Name] = def
+		l.reserve(&def)
 		return err == nil
 	})
 	for name := range l.stored {
@@ -77,7 +78,6 @@ func (l *loader) load(name string) (r *catalog.Relation, err error) {
 		return nil, fmt.Errorf("%s is not defined", name)
 	}
 	r = &catalog.Relation{Definition: def, Runtime: catalog.NewRuntime()}
-	l.tx.Reserve(max(def.ID, def.RowsMap))
 	if def.Kind != catalog.View {
 		err = l.loadTable(r)
 	}
@@ -121,13 +121,7 @@ func (l *loader) loadQuery(r *catalog.Relation) error {
 	if err != nil {
 		return err
 	}
-	if err := l.fitLayout(r); err != nil {
-		return err
-	}
-	for _, id := range def.State {
-		l.tx.Reserve(id)
-	}
-	r.Program = r.Query.Build(catalog.Each(def.State, l.tx.Map))
+	l.loadState(r)
 	return nil
 }
 

@@ -47,7 +47,7 @@ func SaveLoaded(db *commit.DB) {
 	db.Journal.Await(db.Write(func(tx *commit.WriteTx) {
 		for _, r := range db.Catalog().Ordered {
 			tx.SaveExpiryStatus(r)
-			if r.Migrated || r.Traits != nil { // the next start compares its traits with these
+			if r.Traits != nil { // the next start compares its traits with these
 				saveDefinition(tx, r)
 			}
 		}

@@ -128,12 +128,17 @@ func (s *Session) upToDate(r *catalog.Relation) (*catalog.Relation, error) {
 	return &next, s.replan(&next, r)
 }
 
-func (s *Session) replan(r, previous *catalog.Relation) error {
-	def := *previous.Statement
+// define plans a stored query again.
+func (s *Session) define(r, previous *catalog.Relation, def catalog.QueryDefinition) error {
 	parsed, err := sql.ParseQuery(def.SQL)
-	if err == nil {
-		err = s.DefineQuery(r, previous, parsed, catalog.Identifiers(def.Names), &def)
+	if err != nil {
+		return err
 	}
+	return s.DefineQuery(r, previous, parsed, catalog.Identifiers(def.Names), &def)
+}
+
+func (s *Session) replan(r, previous *catalog.Relation) error {
+	err := s.define(r, previous, *previous.Statement)
 	if cause, ok := errors.AsType[*problem.Error](err); ok {
 		return s.causeOfChange(previous).Errorf(cause.Code, "the %s %s would no longer work: %s", r.Kind, r.Name, cause.Detail)
 	}

@@ -5,15 +5,51 @@ import (
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
-	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
 )
+
+// RebuildOutdated rebuilds the queries whose stored state does not fit their plan, and those that read them. Any that
+// would lose rows is stopped instead. It must run before anything is written, or such a query would miss that.
+func (x *Executor) RebuildOutdated() error {
+	ordered := x.DB.Catalog().Ordered
+	if !slices.ContainsFunc(ordered, func(r *catalog.Relation) bool { return r.Outdated }) {
+		return nil
+	}
+	_, err := x.redefine(x.DB.Context(), func(s *Session) (bool, error) {
+		s.Draft.Unattended = true
+		for _, r := range ordered {
+			if r.Outdated || s.Draft.IsStale(r) {
+				if err := s.rebuildOrStop(r); err != nil {
+					return false, err
+				}
+			}
+		}
+		return true, nil
+	})
+	return err
+}
+
+func (s *Session) rebuildOrStop(previous *catalog.Relation) error {
+	next, def := *previous, *previous.Statement
+	err := s.db.CheckSpace()
+	if err == nil {
+		err = s.Draft.Attempt(func() error { return s.define(&next, previous, def) })
+	}
+	if err == nil {
+		s.db.Logger.Info("brought a stored query up to date", string(previous.Kind.Class()), previous.Name)
+		return nil
+	}
+	next, def.Stopped = *previous, problem.From(err, "").Detail
+	s.db.Logger.Warn("stopping a stored query that cannot be rebuilt", string(previous.Kind.Class()), previous.Name, "error", err)
+	return s.define(&next, previous, def)
+}
 
 // ReviseQueries rebuilds the queries that have started on the former functions. One that cannot be rebuilt stays
 // on them, and is tried again at the next start.
 func (x *Executor) ReviseQueries() {
 	var names []string
 	for _, r := range x.DB.Catalog().Ordered {
-		if r.Statement != nil && r.Statement.Former {
+		if r.Statement != nil && r.Statement.Former && !r.IsStopped() {
 			names = append(names, r.Name)
 		}
 	}
@@ -51,14 +87,10 @@ func (x *Executor) revise(names ...string) error {
 func (s *Session) revise(previous *catalog.Relation) error {
 	next, def := *previous, *previous.Statement
 	def.Former = false
-	parsed, err := sql.ParseQuery(def.SQL)
-	if err != nil {
+	if err := s.define(&next, previous, def); err != nil {
 		return err
 	}
-	if err := s.DefineQuery(&next, previous, parsed, catalog.Identifiers(def.Names), &def); err != nil {
-		return err
-	}
-	if slices.Equal(def.State, previous.Statement.State) {
+	if slices.Equal(next.Statement.State, previous.Statement.State) {
 		return nil
 	}
 	// Nobody has asked for this rebuild, so even an append-only query must not lose the state that expired events made.
