@@ -153,6 +153,9 @@ func (o *Options) CheckStaleness(schedule Schedule) {
 // before each use, since a link may come to point where the statement has no right to go.
 func (o *Options) Path(key string) func() (string, error) {
 	written := strings.TrimPrefix(o.Required(key), "file://")
+	if scheme, _, isURL := strings.Cut(written, "://"); isURL { // it would pass for the name of a folder
+		o.Unsupported(key, "is on the file system '%s', which is not supported; use a local file", scheme)
+	}
 	return func() (string, error) {
 		if o.ResolvePath == nil {
 			return written, nil

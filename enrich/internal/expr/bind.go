@@ -26,7 +26,7 @@ func (b *Binder) Bind(e sql.Expr) (*Expr, error) {
 	}
 	known := problem.From(err, problem.BadSQL)
 	if known.Line == 0 {
-		known = e.Position().Errorf(known.Code, "%s", known.Detail)
+		known = known.At(e.Position().Line, e.Position().Column)
 	}
 	return nil, known
 }

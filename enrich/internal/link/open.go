@@ -32,7 +32,7 @@ type Opener struct {
 }
 
 // Connect checks a definition's options, sets its traits and prepares its link, with no I/O. It returns warnings too.
-func (o *Opener) Connect(def *catalog.Definition) (*catalog.Link, []string, error) {
+func (o *Opener) Connect(def *catalog.Definition) (*catalog.Link, []problem.Warning, error) {
 	values, hidden, err := Expand(def.Options)
 	if err != nil {
 		return nil, nil, err
@@ -70,11 +70,7 @@ func (o *Opener) Connect(def *catalog.Definition) (*catalog.Link, []string, erro
 		l.Schedule = l.Monitor.Schedule()
 	}
 	def.Traits = new(l.Traits)
-	var texts []string
-	for _, warning := range warnings {
-		texts = append(texts, warning.Text)
-	}
-	return l, texts, nil
+	return l, warnings, nil
 }
 
 // optionsOf returns a definition's expanded options, with the rights of the scripts that wrote them.

@@ -76,7 +76,7 @@ func joinedNames(item sql.FromItem) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
 
-// StrayLookupHints returns a warning for each LOOKUP hint that names no table which its SELECT joins to.
+// StrayLookupHints returns the text of a warning for each LOOKUP hint that names no table which its SELECT joins to.
 func StrayLookupHints(s *sql.Select) (warnings []string) {
 	for _, hint := range s.Hints {
 		if hint.Name != "LOOKUP" {

@@ -153,7 +153,7 @@ func placed(at sql.Pos, err error) error {
 	if known.Line > 0 {
 		return known
 	}
-	return at.Errorf(known.Code, "%s", known.Detail)
+	return known.At(at.Line, at.Column)
 }
 
 // role returns the time attribute that an expression is, if any.

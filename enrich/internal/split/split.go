@@ -125,10 +125,8 @@ func (s *splitter) readStatements(planned *statement.Session) error {
 		}
 	}
 	for _, result := range planned.Results {
-		for _, warning := range result.Warnings {
-			if !strings.Contains(warning, "has no effect") { // it may have one in Flink
-				s.warn(result.Name, warning)
-			}
+		for _, warning := range statement.AdviceOf(result) { // what has no effect here may have one in Flink
+			s.warn(result.Name, warning)
 		}
 	}
 	return nil
@@ -269,7 +267,7 @@ func (s *splitter) shareSettings(query *catalog.Relation) error {
 }
 
 func remoteOf(r *catalog.Relation) replica.Remote {
-	remote := replica.Remote{UpdatedBy: r.Updates().Cause}
+	remote := replica.Remote{AppendOnly: r.Updates().AppendOnly(), UpdatedBy: r.Updates().Cause}
 	for _, input := range r.Inputs {
 		remote.Inputs = append(remote.Inputs, input.Name)
 	}

@@ -1,6 +1,10 @@
 package sql
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/joinery/joinery/internal/problem"
+)
 
 func (p *parser) script() []Statement {
 	var statements []Statement
@@ -117,8 +121,23 @@ func (p *parser) insert() *Insert {
 	return s
 }
 
+// nameBeforeAs looks ahead, within the statement, for the name that a function is given.
+func (p *parser) nameBeforeAs() string {
+	for ; p.peek().kind != tokenEnd && !p.at(";"); p.index++ {
+		if p.at("AS") {
+			return p.tokens[p.index-1].value
+		}
+	}
+	return ""
+}
+
 func (p *parser) objectKind(verb string) ObjectKind {
-	p.refusePhrases(verb+" ", unsupportedObjects)
+	if fault := p.attempt(func() { p.refusePhrases(verb+" ", unsupportedObjects) }); fault != nil {
+		if p.at("FUNCTION") || p.at("SYSTEM", "FUNCTION") {
+			fault.Reason = problem.Reason{Kind: problem.FunctionDeclaration, Name: p.nameBeforeAs()}
+		}
+		panic(fault)
+	}
 	if verb == "CREATE" || verb == "DROP" {
 		if kind := p.acceptOneOf(string(KindDatabase), string(KindCatalog)); kind != "" {
 			return ObjectKind(kind)

@@ -2,7 +2,6 @@ package statement
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -72,7 +71,7 @@ func (s *Session) preview(problems []*problem.Error) Preview {
 		}
 		// A statement that fails only for want of what an earlier one should have created is not a fault of its own.
 		follows := s.missing != "" && slices.ContainsFunc(failed, func(name string) bool { return strings.EqualFold(name, s.missing) })
-		if !follows && !s.declaresFunction(err) && (s.missing == "" || !unparsed) {
+		if !follows && !declaresFunction(problems, err) && (s.missing == "" || !unparsed) {
 			problems = append(problems, problem.From(Placed(statement.Position(), err), problem.BadSQL))
 		}
 		failed, s.missing, s.Results = append(failed, result.Name), "", s.Results[:len(s.Results)-1]
@@ -84,11 +83,11 @@ func (s *Session) preview(problems []*problem.Error) Preview {
 }
 
 // declaresFunction reports whether a fault is the want of a function whose CREATE FUNCTION has been refused.
-func (s *Session) declaresFunction(err error) bool {
-	name, missing := strings.CutPrefix(problem.From(err, "").Detail, "there is no function ")
-	name, _, _ = strings.Cut(name, ";")
-	declaration, err := regexp.Compile(`(?i)\bFUNCTION\s+(IF\s+NOT\s+EXISTS\s+)?(\S+\.)?\x60?` + regexp.QuoteMeta(name) + `\x60?\s+AS\b`)
-	return missing && err == nil && declaration.MatchString(s.Script.SQL)
+func declaresFunction(refused []*problem.Error, err error) bool {
+	reason := problem.From(err, "").Reason
+	return reason.Kind == problem.UnknownFunction && slices.ContainsFunc(refused, func(other *problem.Error) bool {
+		return other.Reason.Kind == problem.FunctionDeclaration && strings.EqualFold(other.Reason.Name, reason.Name)
+	})
 }
 
 // missingObjects lists what an unchanged script has created, but is gone.

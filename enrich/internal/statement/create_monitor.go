@@ -30,7 +30,7 @@ func (s *Session) createMonitor(stmt *sql.CreateMonitor, result *Result) error {
 func (s *Session) defineMonitor(c tableChange) (err error) {
 	db := s.db
 	c.Kind, c.ID, c.Runtime, c.Stored = catalog.Monitor, db.NewID(), catalog.NewRuntime(), &row.Schema{}
-	if c.Link, c.result.Warnings, err = s.Executor.Links.Connect(&c.Definition); err != nil {
+	if err = s.connect(c); err != nil {
 		return placeOption(err, c.options)
 	}
 	s.Draft.Links = append(s.Draft.Links, c.Link)
@@ -45,7 +45,9 @@ func (s *Session) defineMonitor(c tableChange) (err error) {
 	}
 	notes := s.syncMembers(c.Relation, members)
 	c.Runtime.Notes.Store(&notes)
-	c.result.Warnings = append(c.result.Warnings, notes...)
+	for _, note := range notes {
+		c.result.advise(note)
+	}
 	s.Draft.AfterCommit = append(s.Draft.AfterCommit, func(context.Context) {
 		if err := s.Executor.followMembers(c.Relation, members); err != nil {
 			link.Report(c.Relation, "listing", err)

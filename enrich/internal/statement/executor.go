@@ -9,6 +9,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/link"
 	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
@@ -33,7 +34,27 @@ type Result struct {
 	Columns  []row.Column
 	Rows     [][]row.Value
 	Warnings []string
+
+	advice []string
 }
+
+func (r *Result) warn(warnings ...problem.Warning) {
+	for _, warning := range warnings {
+		r.Warnings = append(r.Warnings, warning.Text)
+		if warning.Code == problem.Advice {
+			r.advice = append(r.advice, warning.Text)
+		}
+	}
+}
+
+func (r *Result) advise(text string) { r.warn(problem.Warning{Code: problem.Advice, Text: text}) }
+
+func noEffect(text string) problem.Warning {
+	return problem.Warning{Code: problem.NoEffect, Text: text}
+}
+
+// AdviceOf returns a result's warnings, without those that say only that Joinery ignores something.
+func AdviceOf(r Result) []string { return r.advice }
 
 // An Executor runs scripts, and redefines tables when a monitor, a collation or a variable calls for it.
 type Executor struct {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/catalog"
-	"github.com/joinery/joinery/enrich/internal/link"
 	"github.com/joinery/joinery/internal/problem"
 )
 
@@ -71,14 +70,6 @@ func HasAnyPrefix(text string, prefixes []string) bool {
 
 func IsTuningSetting(key string) bool { return HasAnyPrefix(key, tuningPrefixes) }
 
-// checkLocalPath refuses the remote file systems that Flink has, which would pass for the name of a folder.
-func checkLocalPath(def *catalog.Definition) error {
-	if scheme, _, isURL := strings.Cut(def.Options.Get("path"), "://"); isURL && scheme != "file" && def.Options.Get("connector") == "filesystem" {
-		return link.OptionError("path", "is on the file system '%s', which is not supported; use a local file", scheme)
-	}
-	return nil
-}
-
 // explainOption places a fault in a table's options, and names what is valid in Flink as unsupported.
 func (c tableChange) explainOption(err error) error {
 	bad, ok := errors.AsType[*connector.OptionError](err)
@@ -99,7 +90,7 @@ func (c tableChange) explainOption(err error) error {
 	for _, key := range []string{"format", "key.format", "value.format"} {
 		format := c.Options.Get(key)
 		ownOption := strings.HasPrefix(bad.Key, strings.TrimSuffix(key, "format")+format+".") && !slices.Contains(joineryFormats, format)
-		if slices.Contains(flinkFormats, format) && (ownOption || (bad.Key == key && strings.Contains(bad.Detail, "must be"))) {
+		if slices.Contains(flinkFormats, format) && (ownOption || (bad.Key == key && bad.Kind == connector.UnknownChoice)) {
 			return refuse(key, "the format '"+format+"' for this '"+name+"' table")
 		}
 	}
@@ -107,9 +98,9 @@ func (c tableChange) explainOption(err error) error {
 	switch {
 	case bad.Key == "url" && slices.Contains(flinkDialects, scheme):
 		return refuse(bad.Key, "the JDBC dialect '"+scheme+"'")
-	case strings.HasPrefix(bad.Detail, "unknown option") && HasAnyPrefix(bad.Key, flinkOptionPrefixes):
+	case bad.Kind == connector.UnknownOption && HasAnyPrefix(bad.Key, flinkOptionPrefixes):
 		return refuse(bad.Key, "the option '"+bad.Key+"'")
-	case strings.Contains(bad.Detail, "not supported") || strings.Contains(bad.Detail, "Joinery lacks"):
+	case bad.Kind == connector.UnsupportedOption:
 		placed.Code = problem.Unsupported
 	}
 	return placed

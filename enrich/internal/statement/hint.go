@@ -74,10 +74,12 @@ func (p *parsedScript) foldOptionHints() {
 }
 
 // checkHints refuses an OPTIONS hint that does not hold, and returns warnings for the hints that do nothing.
-func (s *Session) checkHints(statement sql.Statement) (warnings []string, err error) {
+func (s *Session) checkHints(statement sql.Statement) (warnings []problem.Warning, err error) {
 	for _, part := range withCompanions(statement) {
 		for _, stmt := range part.Selects() {
-			warnings = append(warnings, plan.StrayLookupHints(stmt)...)
+			for _, text := range plan.StrayLookupHints(stmt) {
+				warnings = append(warnings, noEffect(text))
+			}
 		}
 		for _, hint := range part.AllHints() {
 			if hint.Name == "OPTIONS" && len(hint.Args) > 0 {
@@ -91,7 +93,7 @@ func (s *Session) checkHints(statement sql.Statement) (warnings []string, err er
 				return nil, hint.Errorf(problem.BadSQL, "an OPTIONS hint goes right after the name of its table")
 			}
 			if hint.Name != "OPTIONS" && (onTable || (hint.Name != "LOOKUP" && hint.Name != "STATE_TTL")) {
-				warnings = append(warnings, "the hint "+hint.Name+" has no effect in Joinery")
+				warnings = append(warnings, noEffect("the hint "+hint.Name+" has no effect in Joinery"))
 			}
 		}
 	}
@@ -105,7 +107,7 @@ func (s *Session) checkHints(statement sql.Statement) (warnings []string, err er
 	return warnings, nil
 }
 
-func (s *Session) checkOptionHint(ref *sql.TableRef) (warnings []string, err error) {
+func (s *Session) checkOptionHint(ref *sql.TableRef) (warnings []problem.Warning, err error) {
 	hinted := hintedOptions(ref)
 	if len(hinted) == 0 {
 		return nil, nil
@@ -129,7 +131,7 @@ func (s *Session) checkOptionHint(ref *sql.TableRef) (warnings []string, err err
 	}
 	link.Close(l)
 	for _, o := range hinted {
-		i := slices.IndexFunc(all, func(warning string) bool { return strings.HasPrefix(warning, "option '"+o.Key+"' has no effect") })
+		i := slices.IndexFunc(all, func(w problem.Warning) bool { return w.Code == problem.NoEffect && w.Key == o.Key })
 		if i < 0 {
 			return nil, o.Errorf(problem.Unsupported, "an OPTIONS hint that sets '%s' for this use of %s alone is not supported; "+
 				"ALTER the table, or use another: CREATE TABLE another WITH ('%[1]s' = …) LIKE %[2]s", o.Key, table.Name)

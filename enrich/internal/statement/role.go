@@ -18,11 +18,11 @@ import (
 func (s *Session) connectInRole(c tableChange) (err error) {
 	written := c.insertFollows || s.insertsLater(c.Name)
 	c.Consumed = !written && (c.Consumed || (c.previous != nil && c.previous.Consumed) || s.Executor.Policy.Consumes(c.Name))
-	c.Link, c.result.Warnings, err = s.Executor.Links.Connect(&c.Definition)
+	err = s.connect(c)
 	bad, isOption := errors.AsType[*connector.OptionError](err)
 	if isOption && !c.Consumed && !written && !strings.HasPrefix(bad.Key, "sink.") && (c.previous == nil || c.previous.Kind != catalog.Sink) {
 		c.Consumed = true
-		c.Link, c.result.Warnings, err = s.Executor.Links.Connect(&c.Definition)
+		err = s.connect(c)
 	}
 	if err != nil {
 		return err
@@ -37,6 +37,14 @@ func (s *Session) connectInRole(c tableChange) (err error) {
 		}
 	}
 	return nil
+}
+
+// connect gives a table its link, and the statement the connector's warnings.
+func (s *Session) connect(c tableChange) error {
+	l, warnings, err := s.Executor.Links.Connect(&c.Definition)
+	c.Link = l
+	c.result.warn(warnings...)
+	return err
 }
 
 // startConsuming makes a source of a sink that has nothing to write, for the query that names it.
@@ -59,7 +67,7 @@ func (s *Session) startConsuming(name sql.ObjectName, sink *catalog.Relation) (*
 	}
 	for i, result := range s.Results {
 		if result.Statement == "CREATE TABLE" && strings.EqualFold(result.Name, sink.Name) {
-			s.Results[i].Warnings = change.result.Warnings
+			s.Results[i].Warnings, s.Results[i].advice = change.result.Warnings, change.result.advice
 		}
 	}
 	return change.Relation, nil

@@ -59,7 +59,7 @@ func (s *Session) selectOnce(stmt *sql.QueryStatement, result *Result) error {
 			if later, err := s.selectLater(ctx, stmt); err == nil {
 				s.Results[index] = later
 			} else {
-				s.Results[index].Warnings = []string{"the script is applied, but this SELECT then failed: " + problem.From(err, "").Detail}
+				s.Results[index].advise("the script is applied, but this SELECT then failed: " + problem.From(err, "").Detail)
 			}
 		})
 		return nil

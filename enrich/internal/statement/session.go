@@ -164,7 +164,7 @@ func (s *Session) run(statement sql.Statement, result *Result) error {
 	if err == nil {
 		err = s.dispatch(statement, result)
 	}
-	result.Warnings = append(result.Warnings, warnings...)
+	result.warn(warnings...)
 	return err
 }
 

@@ -59,7 +59,7 @@ func (s *Session) set(stmt *sql.Set, result *Result) error {
 	if assumed, fixed := fixedSettings[key]; fixed && !strings.EqualFold(value, assumed) {
 		return stmt.Option.Errorf(problem.Unsupported, "the setting '%s' is not supported, except as '%s'", key, assumed)
 	} else if fixed || IsTuningSetting(key) {
-		result.Warnings = []string{"the setting '" + key + "' has no effect in Joinery"}
+		result.warn(noEffect("the setting '" + key + "' has no effect in Joinery"))
 		return nil
 	}
 	opts := connector.NewOptions(map[string]string{key: value})
@@ -68,7 +68,7 @@ func (s *Session) set(stmt *sql.Set, result *Result) error {
 	s.Draft.ForceRebuild, s.idle = opts.Bool(catalog.ForceRebuildKey, s.Draft.ForceRebuild), link.ReadIdleTimeout(opts, catalog.IdleTimeoutKey, s.idle)
 	s.ttl = opts.Duration(catalog.StateTTLKey, s.ttl)
 	if (key == catalog.StateTTLKey || key == catalog.TimeZoneKey) && s.position == len(s.Statements)-1 {
-		result.Warnings = []string{"a setting holds only for the rest of its script; put this one before the CREATE VIEW or INSERT"}
+		result.advise("a setting holds only for the rest of its script; put this one before the CREATE VIEW or INSERT")
 	}
 	if err := s.setZone(opts.String(catalog.TimeZoneKey, s.zone)); err != nil {
 		return stmt.Option.Errorf(problem.BadSQL, "%s", problem.From(err, problem.BadSQL).Detail)

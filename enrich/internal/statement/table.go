@@ -78,10 +78,7 @@ func (s *Session) defineCreated(stmt *sql.CreateTable, c tableChange) error {
 
 // defineTable connects a table, decides its role, and puts it in the next catalog.
 func (s *Session) defineTable(c tableChange) (err error) {
-	if err = checkLocalPath(&c.Definition); err == nil {
-		err = s.connectInRole(c)
-	}
-	if err != nil {
+	if err = s.connectInRole(c); err != nil {
 		return c.explainOption(err)
 	}
 	s.Draft.Links = append(s.Draft.Links, c.Link)
@@ -100,7 +97,7 @@ func (s *Session) defineTable(c tableChange) (err error) {
 		err = s.defineDimension(c)
 		// A file that does not exist yet may be meant for an INSERT in a later script.
 		if errors.Is(err, fs.ErrNotExist) && roles.Sink && c.previous == nil && !s.looksLikeDimension(c) {
-			c.result.Warnings = append(c.result.Warnings, "the file does not exist, so "+c.Name+" can be written to but not read")
+			c.result.advise("the file does not exist, so " + c.Name + " can be written to but not read")
 			err = s.defineSink(c)
 		}
 	case roles.Lookup:

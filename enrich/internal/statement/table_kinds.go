@@ -77,7 +77,7 @@ func (s *Session) redefineDimension(c tableChange, schema row.Schema) error {
 	if name, result := c.Name, len(s.Results)-1; !c.Link.Schedule.Never {
 		s.Draft.AfterCommit = append(s.Draft.AfterCommit, func(ctx context.Context) {
 			if _, err := s.Executor.Refresh(ctx, name, false); err != nil && result >= 0 {
-				s.Results[result].Warnings = append(s.Results[result].Warnings, "the change is made, but the refresh after it failed: "+err.Error())
+				s.Results[result].advise("the change is made, but the refresh after it failed: " + err.Error())
 			}
 		})
 	}
