@@ -156,7 +156,7 @@ func (db *DB) CommitProgress(id uint64, report *connector.Partitions, force bool
 		queries := c.Routes[id].Queries
 		committed = force || slices.ContainsFunc(queries, func(q *catalog.Relation) bool {
 			clock := q.Program.Timeline.ClockOf(id)
-			return clock != nil && clock.Heeds(&flow.Env, silence)
+			return clock != nil && clock.IsAffectedBy(&flow.Env, silence)
 		})
 		if !committed {
 			return

@@ -11,7 +11,7 @@ var arrayFamily = family{
 	title: "Arrays",
 	notes: "Positions count from 1. Where elements are searched for, NULL equals NULL.",
 	functions: []*function{
-		def("ARRAY(a...)", "An array.", makeArray).written("ARRAY[a, ...]"),
+		def("ARRAY(a...)", "An array.", ofCommonType(makeArray)).written("ARRAY[a, ...]"),
 		def("ITEM(a, i)", "An element of an array or a value of a map; NULL if there is none.", item).written("a[i]"),
 		def("CARDINALITY(a)", "The number of elements of an array or multiset, or of entries of a map.", cardinality),
 		def("ELEMENT(a ARRAY)", "The only element; NULL if there is none, and a failure if there are more.", ofElements(onlyElement)),
@@ -34,12 +34,8 @@ var arrayFamily = family{
 	},
 }
 
-func makeArray(k *call) (*Expr, error) {
-	t, err := k.harmonise()
-	if err != nil {
-		return nil, err
-	}
-	return k.lenient(arrayOf(t), fallible, (*Context).pack), nil
+func makeArray(k *call, t row.Type) *Expr {
+	return k.lenient(arrayOf(t), fallible, (*Context).pack)
 }
 
 func item(k *call) (*Expr, error) {
@@ -155,13 +151,9 @@ func arrayRemove(c *Context, elements []row.Value, x row.Value) row.Value {
 
 // ofArrays is the rule of a function from arrays to an array of their common type.
 func ofArrays(run body) rule {
-	return func(k *call) (*Expr, error) {
-		t, err := k.harmonise()
-		if err != nil {
-			return nil, err
-		}
-		return k.strict(t, fallible, run), nil
-	}
+	return ofCommonType(func(k *call, t row.Type) *Expr {
+		return k.strict(t, fallible, run)
+	})
 }
 
 // encodings yields the bytes of each element, which are equal for equal elements.

@@ -18,17 +18,13 @@ type Binder struct {
 // Bind types e. An error is a *problem.Error that points at the node at fault.
 func (b *Binder) Bind(e sql.Expr) (*Expr, error) {
 	bound, err := b.bind(e)
-	if err == nil {
-		if b.Bound != nil {
-			b.Bound(e, bound)
-		}
-		return bound, nil
+	if err != nil {
+		return nil, e.Position().Place(err)
 	}
-	known := problem.From(err, problem.BadSQL)
-	if known.Line == 0 {
-		known = known.At(e.Position().Line, e.Position().Column)
+	if b.Bound != nil {
+		b.Bound(e, bound)
 	}
-	return nil, known
+	return bound, nil
 }
 
 func (b *Binder) bind(e sql.Expr) (*Expr, error) {

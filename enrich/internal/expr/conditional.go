@@ -13,8 +13,8 @@ var conditionalFamily = family{
 		def("CASE(parts...)", "The result of the first branch that holds, or else of `ELSE`, or else NULL.", choose).
 			written("CASE [a] WHEN b THEN c ... [ELSE d] END"),
 		def("IF(condition BOOLEAN, a, b)", "a if the condition is TRUE, else b.", choose),
-		def("COALESCE(a...)", "The first argument that is not NULL.", coalesce),
-		def("IFNULL(a, b)", "a, or b if a is NULL.", coalesce),
+		def("COALESCE(a...)", "The first argument that is not NULL.", ofCommonType(coalesce)),
+		def("IFNULL(a, b)", "a, or b if a is NULL.", ofCommonType(coalesce)),
 		def("NULLIF(a, b)", "NULL if a equals b, else a.", nullIf),
 		def("GREATEST(a...)", "The greatest argument; NULL if any is.", extreme(1)),
 		def("LEAST(a...)", "The least argument; NULL if any is.", extreme(-1)),
@@ -52,11 +52,7 @@ func choose(k *call) (*Expr, error) {
 	}), nil
 }
 
-func coalesce(k *call) (*Expr, error) {
-	t, err := k.harmonise()
-	if err != nil {
-		return nil, err
-	}
+func coalesce(k *call, t row.Type) *Expr {
 	t.NotNull = slices.ContainsFunc(k.args, func(e *Expr) bool { return e.typ.NotNull })
 	return k.node(t, safe, func(args []*Expr) Func {
 		choices := compileAll(args)
@@ -68,7 +64,7 @@ func coalesce(k *call) (*Expr, error) {
 			}
 			return row.Null
 		}
-	}), nil
+	})
 }
 
 func nullIf(k *call) (*Expr, error) {
@@ -80,13 +76,9 @@ func nullIf(k *call) (*Expr, error) {
 }
 
 func extreme(direction int) rule {
-	return func(k *call) (*Expr, error) {
-		t, err := k.harmonise()
-		if err != nil {
-			return nil, err
-		}
-		return k.strict(t, safe, func(_ *Context, args []row.Value) row.Value { return furthest(&t, args, direction) }), nil
-	}
+	return ofCommonType(func(k *call, t row.Type) *Expr {
+		return k.strict(t, safe, func(_ *Context, args []row.Value) row.Value { return furthest(&t, args, direction) })
+	})
 }
 
 // furthest returns the greatest value for direction 1 and the least for -1, passing over NULLs.
@@ -106,4 +98,15 @@ func typeName(k *call) (*Expr, error) {
 		name += " NOT NULL"
 	}
 	return Constant(row.String(name), row.StringType), nil
+}
+
+// Sole is the value of a scalar subquery. It fails where several is true.
+func Sole(value, several *Expr) *Expr {
+	k := call{name: "SINGLE_VALUE", args: []*Expr{value, several}}
+	return k.lenient(value.typ, fallible, func(c *Context, args []row.Value) row.Value {
+		if args[1].Bool() {
+			return c.fail("a subquery that is used as a value gives more than one row")
+		}
+		return args[0]
+	})
 }

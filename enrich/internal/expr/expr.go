@@ -71,7 +71,7 @@ func finish(e Expr) *Expr {
 	return &e
 }
 
-// Type returns the type of the result. Only a column, and what is Carrying one, has a collation.
+// Type returns the type of the result. Only a column has a collation, unless Registry.Carrying has given one.
 func (e *Expr) Type() row.Type { return e.typ }
 
 // AsColumn returns the index of a bare column.

@@ -219,6 +219,17 @@ func returns(t row.Type, canFail bool, run body) rule {
 	return func(k *call) (*Expr, error) { return k.strict(t, canFail, run), nil }
 }
 
+// ofCommonType is the rule of a function whose arguments are first converted to their common type, t.
+func ofCommonType(build func(k *call, t row.Type) *Expr) rule {
+	return func(k *call) (*Expr, error) {
+		t, err := k.harmonise()
+		if err != nil {
+			return nil, err
+		}
+		return build(k, t), nil
+	}
+}
+
 // optional returns argument i, or the value that it has when left out.
 func optional(args []row.Value, i int, absent row.Value) row.Value {
 	if i < len(args) {

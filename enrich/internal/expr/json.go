@@ -52,7 +52,7 @@ func isJSON(k *call) (*Expr, error) {
 	}), nil
 }
 
-// searchingJSON makes a call that looks up a path. To run, a JSON null is the same as nothing.
+// searchingJSON makes a call that looks up a path. The function run sees no difference between a JSON null and a missing value.
 func (k *call) searchingJSON(t row.Type, run func(c *Context, found gjson.Result, lax bool, args []row.Value) row.Value) (*Expr, error) {
 	compiled, err := prepare(k, 1, compilePath)
 	if err != nil {

@@ -18,7 +18,7 @@ var mapFamily = family{
 		def("MAP_VALUES(m MAP)", "The values, as an array.", mapSide(1)),
 		def("MAP_ENTRIES(m MAP)", "An array of rows with the fields `key` and `value`.", mapEntries),
 		def("MAP_FROM_ARRAYS(keys ARRAY, values ARRAY)", "Pairs two arrays of one length.", mapFromArrays),
-		def("MAP_UNION(m MAP...)", "The entries of all the maps.", mapUnion),
+		def("MAP_UNION(m MAP...)", "The entries of all the maps.", ofCommonType(mapUnion)),
 		def("STR_TO_MAP(s STRING, [between STRING], [within STRING])",
 			"Splits s into entries and each into key and value, by regular expressions that default to `,` and `=`.", textToMap),
 		def("MAPTOSTRING(m)", "A multiset's elements, or the keys of a map of counts, as text: sorted as text, "+
@@ -123,14 +123,10 @@ func mapFromArrays(k *call) (*Expr, error) {
 	}), nil
 }
 
-func mapUnion(k *call) (*Expr, error) {
-	t, err := k.harmonise()
-	if err != nil {
-		return nil, err
-	}
+func mapUnion(k *call, t row.Type) *Expr {
 	return k.strict(t, fallible, func(c *Context, args []row.Value) row.Value {
 		return c.pack(sortEntries(&t, c.unpack(args...)))
-	}), nil
+	})
 }
 
 func textToMap(k *call) (*Expr, error) {

@@ -40,8 +40,11 @@ func compileFormat(format string) (*[]specifier, error) {
 			s.before, s.verb = s.before+strings.Replace(s.verb, "n", "\n", 1), "none"
 		} else if s.has("<") {
 			s.argument = previous
-		} else if previous = s.argument; at[2] < 0 {
-			next++
+		} else {
+			previous = s.argument
+			if at[2] < 0 {
+				next++
+			}
 		}
 		specifiers, done = append(specifiers, s), at[1]
 	}

@@ -69,7 +69,7 @@ func isMalformed(fault *syntax.Error) bool {
 	}
 }
 
-// regexpArg prepares argument i. Whether a search that backtracks ends in time is not repeatable, so that makes the call volatile.
+// regexpArg prepares argument i. A search that backtracks may time out on one run and not the next, so it makes the call volatile.
 func (k *call) regexpArg(i int) (prepared[regex], error) {
 	return prepare(k, i, func(pattern string) (*regex, error) {
 		compiled, err := compileRegexp(pattern, !k.varies(i))

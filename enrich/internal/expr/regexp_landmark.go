@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// A landmark is text that every match of a pattern contains. Looking for it is many times faster than running the
+// A landmark is a required literal: text that every match of a pattern contains. Looking for it is many times faster than running the
 // pattern, and Go's engine does so only for text at the very start of a match.
 type landmark struct {
 	text string

@@ -21,7 +21,7 @@ type timeReader struct {
 // parse returns the time as written, as if in UTC, and the offset written with it.
 func (f timeFormat) parse(text string, style dialect) (wall time.Time, offset time.Duration, ok bool) {
 	r := timeReader{rest: text, style: style, year: 1970, month: 1, day: 1}
-	if !r.fields(f) || style == modern && !r.settle() {
+	if !r.fields(f) || style == modern && !r.normalize() {
 		return wall, 0, false
 	}
 	if r.twelveHour && r.afternoon {
@@ -31,8 +31,8 @@ func (f timeFormat) parse(text string, style dialect) (wall time.Time, offset ti
 	return wall, r.offset, inCalendar(wall)
 }
 
-// settle checks the ranges, and takes a day past the end of its month for the last.
-func (r *timeReader) settle() bool {
+// normalize checks the ranges, and takes a day past the end of its month for the last.
+func (r *timeReader) normalize() bool {
 	ok := r.rest == "" && r.month >= 1 && r.month <= 12 && r.day >= 1 && r.day <= 31 && r.yearDay <= 366 &&
 		(r.hour < 24 || r.hour == 24 && r.minute+r.second == 0) && r.minute < 60 && r.second < 60
 	r.day = min(r.day, daysIn(r.year, time.Month(r.month)))

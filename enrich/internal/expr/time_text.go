@@ -205,7 +205,7 @@ func convertZone(k *call) (*Expr, error) {
 }
 
 // inZone returns the instant at which a zone's clocks show wall. A time that they skip is read
-// by the earlier offset. One that they show twice is the first to modern Java, the second to legacy.
+// by the earlier offset. For one that they show twice, java.time takes the first and the legacy classes the second.
 func inZone(wall time.Time, zone *time.Location, style dialect) time.Time {
 	first, last, _ := codec.InZone(wall, zone)
 	if style == legacy {

@@ -27,7 +27,7 @@ type Aggregate struct {
 	Idle       *Chain
 	AppendOnly bool
 
-	// These serve the operators that are built on this one: slots after the calls', and word of each new key in a Seen.
+	// For the operators that embed this one: extraSlots follow the calls' slots, and noteSeen is told each new DISTINCT value.
 	extraSlots int
 	noteSeen   func(call int, g Group, key []byte)
 
@@ -68,9 +68,9 @@ type Fold interface {
 	Result(slots []row.Value) (row.Value, error)
 }
 
-// A settler is a Fold that leaves work from Add until the group's changes are all in.
-type settler interface {
-	settle(env *Env, g Group, slots []row.Value)
+// A deferredFold is a Fold that puts off work from Add until all of a group's changes are in.
+type deferredFold interface {
+	complete(env *Env, g Group, slots []row.Value)
 }
 
 // A bulkFold is a Fold that is common enough to be worth a loop of its own.
@@ -88,6 +88,12 @@ type foldRows struct {
 	width  int
 }
 
+// resultInSlot is embedded by a Fold that keeps its result in its first slot.
+type resultInSlot struct{}
+
+// Result implements Fold.
+func (resultInSlot) Result(slots []row.Value) (row.Value, error) { return slots[0], nil }
+
 // Group identifies one of the groups that a transaction touches.
 type Group struct {
 	keys  *keyset.Set
@@ -96,7 +102,7 @@ type Group struct {
 
 func (g Group) key() []byte { return g.keys.Key(g.index) }
 
-// maxTouched bounds the groups held apart from the state.
+// maxTouched bounds the groups that are held in memory before they are written back to the state.
 const maxTouched = 16 << 10
 
 func (a *Aggregate) width() int {
@@ -132,7 +138,7 @@ func (a *Aggregate) Apply(tx *ApplyContext, emit Emit) {
 	})
 	a.emitTouched(tx, width, emit)
 	if a.Idle != nil {
-		a.Idle.settle()
+		a.Idle.flush()
 		if tx.Expiring {
 			a.expire(tx, width, emit)
 		}
@@ -154,7 +160,8 @@ func (a *Aggregate) load(first, width int) {
 		a.loaded, a.places = append(a.loaded, entry.Value()...), append(a.places, entry.Place())
 		ends = append(ends, len(a.loaded))
 	}
-	for i := range len(ends) - 1 { // apart, for the reason that a keyRun is
+	// Decoding has a loop of its own, because reading bytes that were only just written stalls the processor.
+	for i := range len(ends) - 1 {
 		row.DecodeRow(a.slots[(first+i)*width:][:width], a.loaded[ends[i]:ends[i+1]])
 	}
 	a.loadedEnds = ends
@@ -241,7 +248,7 @@ func (a *Aggregate) emitTouched(tx *ApplyContext, width int, emit Emit) {
 	if a.touched.Len() == 0 {
 		return
 	}
-	a.settle(&tx.Env, width)
+	a.completeFolds(&tx.Env, 0, a.touched.Len(), width)
 	out, global := tx.Batch(len(a.Key)+len(a.Calls)), len(a.Key) == 0
 	grouping, direct := tx.Batch(len(a.Key)), tx.output.pairs()
 	grouping.Add(1)
@@ -298,7 +305,8 @@ func (a *Aggregate) put(g int, slots []row.Value) {
 	a.puts = append(a.puts, pendingPut{g, len(a.states)})
 }
 
-// A pendingPut is a group, and where its state ends. States are stored apart from their encoding, for the reason that a keyRun is.
+// A pendingPut is a group, and where its state ends in Aggregate.states. All states are encoded before any is
+// stored, because reading bytes that were only just written stalls the processor.
 type pendingPut struct{ group, end int }
 
 func (a *Aggregate) storeTouched() {
@@ -312,24 +320,15 @@ func (a *Aggregate) storeTouched() {
 	a.slots, a.earlier, a.loaded, a.places = a.slots[:0], a.earlier[:0], a.loaded[:0], a.places[:0]
 }
 
-func (a *Aggregate) settle(env *Env, width int) {
+// completeFolds lets each deferredFold finish its work on the touched groups from first up to end.
+func (a *Aggregate) completeFolds(env *Env, first, end, width int) {
 	offset := 1
 	for _, call := range a.Calls {
-		s, settles := call.Fold.(settler)
-		for g := 0; settles && g < a.touched.Len(); g++ {
-			s.settle(env, Group{&a.touched, g}, a.slots[g*width+offset:][:call.Fold.Slots()])
+		fold, defers := call.Fold.(deferredFold)
+		for g := first; defers && g < end; g++ {
+			fold.complete(env, Group{&a.touched, g}, a.slots[g*width+offset:][:call.Fold.Slots()])
 		}
 		offset += call.Fold.Slots()
-	}
-}
-
-func (a *Aggregate) settleGroup(env *Env, g, width int) {
-	slots := a.slots[g*width+1:]
-	for _, call := range a.Calls {
-		if s, settles := call.Fold.(settler); settles {
-			s.settle(env, Group{&a.touched, g}, slots[:call.Fold.Slots()])
-		}
-		slots = slots[call.Fold.Slots():]
 	}
 }
 

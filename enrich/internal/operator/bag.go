@@ -165,14 +165,15 @@ func (b *Bag) setPage(key []byte, page uint32, entries []byte) {
 }
 
 func (b *Bag) heads() *store.Map { return b.Heads }
-func (b *Bag) settle()           {}
+func (b *Bag) flush()            {}
 
 func (b *Bag) add(_ *Env, hash uint32, key, encoded []byte, weight int64) {
 	b.addHashed(hash, key, encoded, weight)
 }
 
 func (b *Bag) open(env *Env, key, head []byte, into *cursor) {
-	into.env, into.pages, into.key, into.page, into.linked, into.at = env, b.Pages, key, 0, false, 0
+	into.env, into.pages, into.linked = env, b.Pages, false
+	into.key, into.page, into.at = key, 0, 0
 	into.pageCount, _, into.entries = parseHead(head)
 }
 

@@ -22,7 +22,7 @@ type Chain struct {
 	// next is the link of the next entry, or 0 until it is read. pending is entries not yet in their block.
 	next    uint64
 	pending []byte
-	fresh   bool // they start it
+	fresh   bool // pending starts a new block
 	scratch []byte
 }
 
@@ -31,7 +31,7 @@ const (
 	offsetBits = 16
 )
 
-// These are no row's key, since no value starts with such a byte.
+// These keys of Latest cannot be a row's, since no value starts with such a byte.
 var openBlockKey, oldestKey = []byte{0x7f}, []byte{0x7e}
 
 func appendBlockKey(dst []byte, link uint64) []byte {
@@ -69,14 +69,14 @@ func (c *Chain) add(env *Env, hash uint32, key, encoded []byte, weight int64) {
 		c.next += uint64(len(c.pending) - start)
 		return
 	}
-	c.settle()
+	c.flush()
 	c.next, c.fresh = (c.next>>offsetBits+1)<<offsetBits, true
 	c.scratch = binary.AppendUvarint(c.scratch[:0], c.next>>offsetBits)
 	c.Latest.Put(openBlockKey, c.scratch)
 }
 
-// settle writes the pending entries to their block.
-func (c *Chain) settle() {
+// flush writes the pending entries to their block.
+func (c *Chain) flush() {
 	if len(c.pending) == 0 {
 		return
 	}
@@ -101,7 +101,8 @@ func nextLinked(entries []byte) (back uint64, key, encoded []byte, weight int64,
 
 // open starts at a key's newest row.
 func (c *Chain) open(env *Env, _, head []byte, into *cursor) {
-	into.env, into.pages, into.linked, into.link, into.block = env, c.Blocks, true, 0, 0
+	into.env, into.pages, into.linked = env, c.Blocks, true
+	into.link, into.block = 0, 0
 	if head != nil {
 		into.link, into.oldest = le.Uint64(head), c.oldest(env)
 	}

@@ -24,7 +24,7 @@ func evaluate(scope *expr.Context, f expr.Func, values []row.Value) int64 {
 	return millis(v)
 }
 
-// latest returns the last time that is believed of an event which arrives at the given microsecond.
+// latest returns the latest event time that may move a watermark, for an event that arrives at the given microsecond.
 func (e *EventTime) latest(arrival int64) int64 { return floorDiv(arrival+e.MaxAhead, 1000) }
 
 // Read returns the watermark that an event brings, which is BeginningOfTime if it has none or is from the future.
@@ -55,26 +55,27 @@ type Clock struct {
 	Ended func() bool
 	State *store.Map
 
-	loaded               bool
-	mark, heard, highest int64
-	partitions           partitionClocks
-	allIdle              bool
-	encoded              []byte
+	loaded                   bool
+	mark, lastEvent, highest int64
+	partitions               partitionClocks
+	allIdle                  bool
+	encoded                  []byte
 }
 
-// shortClockState is the size of a state that has only its first two parts. The versions that wrote it believed any event.
+// shortClockState is the size of a state that has only its first two parts. The releases that wrote it had no MaxAhead.
 const shortClockState = 16
 
 func (c *Clock) load(env *Env) {
 	if c.loaded {
 		return
 	}
-	c.loaded, c.mark, c.highest, c.heard = true, BeginningOfTime, BeginningOfTime, env.Now.Int()
+	c.loaded, c.lastEvent = true, env.Now.Int()
+	c.mark, c.highest = BeginningOfTime, BeginningOfTime
 	stored := c.State.Get(nil)
 	if stored == nil {
 		return
 	}
-	c.mark, c.heard = int64(le.Uint64(stored)), max(c.heard, int64(le.Uint64(stored[8:]))) // an outage is not silence
+	c.mark, c.lastEvent = int64(le.Uint64(stored)), max(c.lastEvent, int64(le.Uint64(stored[8:]))) // the server's downtime does not count as idleness
 	c.highest = c.mark
 	if rest := stored[shortClockState:]; len(rest) > 0 {
 		c.highest, c.partitions = int64(le.Uint64(rest)), decodePartitionClocks(rest[8:])
@@ -84,7 +85,7 @@ func (c *Clock) load(env *Env) {
 
 func (c *Clock) save() {
 	c.encoded = c.encoded[:0]
-	for _, n := range [...]int64{c.mark, c.heard, c.highest} {
+	for _, n := range [...]int64{c.mark, c.lastEvent, c.highest} {
 		c.encoded = le.AppendUint64(c.encoded, uint64(n))
 	}
 	c.encoded = c.partitions.appendTo(c.encoded)
@@ -98,7 +99,7 @@ func (c *Clock) combine() {
 	switch {
 	case held && (c.Ordered || len(c.partitions) > 1):
 		c.mark = max(c.mark, slowest)
-	case len(c.partitions) > 0 || c.Ordered || !c.Partitioned: // a keyed table's rows may come before any word of its partitions
+	case len(c.partitions) > 0 || c.Ordered || !c.Partitioned: // a keyed table's rows may come before any progress of its partitions
 		c.mark = max(c.mark, c.highest)
 	}
 }
@@ -118,7 +119,7 @@ func (c *Clock) observe(tx *ApplyContext, parts *splitter) {
 		if progress == nil && !c.Partitioned {
 			c.partitions = nil // the table has been given another connector
 		}
-		c.heard = max(c.heard, tx.Now.Int())
+		c.lastEvent = max(c.lastEvent, tx.Now.Int())
 		c.takeEvents(&tx.Env, in, progress, parts)
 		c.combine()
 	})
@@ -165,7 +166,7 @@ func (c *Clock) takeEvents(env *Env, in *row.Batch, progress *Progress, parts *s
 		// One millisecond more, because a session takes in a row that only touches it.
 		time := evaluate(&env.Context, c.Time, values)
 		if time != BeginningOfTime && time <= max(bound, c.mark, parts.passed)+1 {
-			if i > 0 { // combining costs a look at every partition, so it waits for an event that could tell
+			if i > 0 { // combining costs a look at every partition, so it is done only for an event that may be late
 				c.combine()
 			}
 			if time <= max(c.mark, parts.passed)+1 {
@@ -184,8 +185,8 @@ func (c *Clock) takeEvents(env *Env, in *row.Batch, progress *Progress, parts *s
 	}
 }
 
-// Heeds reports whether a Progress with no rows would change which partitions hold the table back.
-func (c *Clock) Heeds(env *Env, progress *Progress) bool {
+// IsAffectedBy reports whether a Progress with no rows would change which partitions hold the table back.
+func (c *Clock) IsAffectedBy(env *Env, progress *Progress) bool {
 	c.load(env)
 	for i, p := range c.partitions {
 		if next := p.after(progress, i); next.holdsBack(c.Idle) != p.holdsBack(c.Idle) {
@@ -195,7 +196,7 @@ func (c *Clock) Heeds(env *Env, progress *Progress) bool {
 	return len(c.partitions) != progress.Count
 }
 
-// Watermark is a Watermark.
+// Watermark returns the table's watermark, and whether the table is idle.
 func (c *Clock) Watermark(tx *ApplyContext) (time int64, idle bool) {
 	c.load(&tx.Env)
 	switch {
@@ -207,5 +208,5 @@ func (c *Clock) Watermark(tx *ApplyContext) (time int64, idle bool) {
 		return c.mark, c.allIdle
 	}
 	// A replay cannot tell a table's silence from the time that the server was down.
-	return c.mark, c.Idle > 0 && tx.Phase != Replaying && tx.Now.Int()-c.heard >= c.Idle
+	return c.mark, c.Idle > 0 && tx.Phase != Replaying && tx.Now.Int()-c.lastEvent >= c.Idle
 }

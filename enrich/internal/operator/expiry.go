@@ -122,7 +122,7 @@ func (a *Aggregate) forget(g Group, slots, values []row.Value, weight int64) {
 	}
 }
 
-// foldForgotten is fold for rows that are forgotten. A group that has no TTL has no use for the news.
+// foldForgotten is fold for rows that are forgotten. It does nothing for groups that have no TTL.
 func (a *Aggregate) foldForgotten(in *row.Batch, width int) {
 	if a.Idle == nil {
 		return

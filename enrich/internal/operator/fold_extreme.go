@@ -12,6 +12,7 @@ import (
 // On updating input it keeps every value of a group in a bag, and reads them
 // again only when a transaction takes away the extreme and brings no better one.
 type Extreme struct {
+	resultInSlot
 	Type row.Type
 	// Sign is 1 for MAX and -1 for MIN.
 	Sign int
@@ -52,7 +53,7 @@ func (e *Extreme) Add(env *Env, g Group, slots, args []row.Value, weight int64) 
 	}
 }
 
-func (e *Extreme) settle(env *Env, g Group, slots []row.Value) {
+func (e *Extreme) complete(env *Env, g Group, slots []row.Value) {
 	if !slots[1].Bool() {
 		return
 	}
@@ -82,6 +83,3 @@ func (e *Extreme) forget(g Group, v row.Value, weight int64) {
 		e.Values.Heads.Put(forgottenKey(g.key()), e.encoded)
 	}
 }
-
-// Result implements Fold.
-func (*Extreme) Result(slots []row.Value) (row.Value, error) { return slots[0], nil }

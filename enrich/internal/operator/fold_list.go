@@ -14,7 +14,7 @@ type edit struct {
 	weight int64
 }
 
-// edits holds what Add was given, by group, until settle.
+// edits holds what Add was given, by group, until complete.
 type edits map[int][]edit
 
 func (e *edits) add(env *Env, g Group, args []row.Value, weight int64) {
@@ -50,7 +50,7 @@ func (c *Collect) Add(env *Env, g Group, _, args []row.Value, weight int64) {
 	}
 }
 
-func (c *Collect) settle(_ *Env, g Group, slots []row.Value) {
+func (c *Collect) complete(_ *Env, g Group, slots []row.Value) {
 	all := c.pending.take(g)
 	if len(all) == 0 {
 		return
@@ -130,7 +130,7 @@ func (s *Sequence) Add(env *Env, g Group, _, args []row.Value, weight int64) {
 	}
 }
 
-func (s *Sequence) settle(_ *Env, g Group, slots []row.Value) {
+func (s *Sequence) complete(_ *Env, g Group, slots []row.Value) {
 	changes := s.pending.take(g)
 	if len(changes) == 0 {
 		return

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"encoding/binary"
 	"sync/atomic"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
@@ -21,7 +20,7 @@ type IntervalJoin struct {
 	// Condition is all that must hold besides equal keys, the bounds included.
 	Condition expr.Func
 	Out       Shape
-	Agenda    *Agenda
+	Timers    *TimerQueue
 	// Marks, if set, replaces the pairs by each left row, once it can meet no more, and whether it has met any.
 	// The left side must then be outer, and no row may come behind the watermark.
 	Marks *Marks
@@ -53,10 +52,7 @@ type IntervalSide struct {
 }
 
 func (j *IntervalJoin) columns(joined []row.Value, side int) []row.Value {
-	if side == 0 {
-		return joined[:j.Sides[0].In.Width]
-	}
-	return joined[j.Sides[0].In.Width:]
+	return sideOf(joined, j.Sides[0].In.Width, side)
 }
 
 // Apply implements Operator.
@@ -74,7 +70,7 @@ func (j *IntervalJoin) Apply(tx *ApplyContext, emit Emit) {
 		tx.Release(out)
 		out = tx.Batch(j.Sides[0].In.Width + 1)
 	}
-	j.Agenda.advance(tx, func(_ int64, timer []byte, weight int64) {
+	j.Timers.advance(tx, func(_ int64, timer []byte, weight int64) {
 		side := int(timer[0])
 		key, _, encoded := nextEntry(timer[1:])
 		own := &j.Sides[side]
@@ -82,8 +78,7 @@ func (j *IntervalJoin) Apply(tx *ApplyContext, emit Emit) {
 		if own.Matched == nil {
 			return
 		}
-		matched, _ := binary.Varint(own.Matched.Get(encoded))
-		matched = min(matched, weight)
+		matched := min(countOf(own.Matched.Get(encoded)), weight)
 		if matched > 0 {
 			AddCount(own.Matched, encoded, -matched)
 		}
@@ -128,12 +123,12 @@ func (j *IntervalJoin) absorb(env *Env, side int, values []row.Value, weight int
 	if j.Late != nil && matchable {
 		j.countIfLate(side, time)
 	}
-	matched := matchable && j.meet(env, side, values, weight, out, emit)
-	if own.Zone.instant(time+own.Reach) > j.Agenda.reached() && (matchable || own.Matched != nil) {
+	matched := matchable && j.joinPartners(env, side, values, weight, out, emit)
+	if own.Zone.instant(time+own.Reach) > j.Timers.watermark() && (matchable || own.Matched != nil) {
 		j.encoded = row.AppendRow(j.encoded[:0], values)
 		own.Rows.Add(j.key, j.encoded, weight)
 		j.timer = append(appendEntry(append(j.timer[:0], byte(side)), j.key, 1), j.encoded...)
-		j.Agenda.add(own.Zone.instant(time+own.Keep), j.timer, weight)
+		j.Timers.add(own.Zone.instant(time+own.Keep), j.timer, weight)
 		if matched && own.Matched != nil {
 			AddCount(own.Matched, j.encoded, weight)
 		}
@@ -145,7 +140,7 @@ func (j *IntervalJoin) absorb(env *Env, side int, values []row.Value, weight int
 
 // countIfLate counts a row exactly at the watermark only if a row of that time, which it could have met, was not held.
 func (j *IntervalJoin) countIfLate(side int, time int64) {
-	own, mark := &j.Sides[side], j.Agenda.reached()
+	own, mark := &j.Sides[side], j.Timers.watermark()
 	if time < mark || (time == mark && j.Sides[1-side].passedOver == time+1) {
 		j.Late.Add(1)
 	}
@@ -154,7 +149,7 @@ func (j *IntervalJoin) countIfLate(side int, time int64) {
 	}
 }
 
-func (j *IntervalJoin) meet(env *Env, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) (matched bool) {
+func (j *IntervalJoin) joinPartners(env *Env, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) (matched bool) {
 	other, rows := &j.Sides[1-side], &j.partners
 	for other.Rows.open(env, j.key, other.Rows.Heads.Get(j.key), rows); rows.next(); flushIfFull(out, emit) {
 		joined := out.Add(weight * rows.weight)
@@ -169,7 +164,7 @@ func (j *IntervalJoin) meet(env *Env, side int, values []row.Value, weight int64
 		}
 		matched = true
 		if other.Matched != nil {
-			if before, _ := binary.Varint(other.Matched.Get(rows.row)); before < rows.weight {
+			if before := countOf(other.Matched.Get(rows.row)); before < rows.weight {
 				AddCount(other.Matched, rows.row, rows.weight-before)
 			}
 		}

@@ -23,12 +23,12 @@ type Join struct {
 	// AppendOnly says that it may never retract.
 	AppendOnly bool
 
-	splicer          *splicer // set if it may write to the Output directly
-	group            joinGroup
-	partners, rivals cursor
+	splicer           *splicer // set if it may write to the Output directly
+	group             joinGroup
+	partners, recheck cursor
 }
 
-// A joinGroup is input rows that are encoded together, as in a keyRun, and whose state is prefetched.
+// A joinGroup is input rows that are all encoded before any is joined, so that their state can be prefetched together.
 type joinGroup struct {
 	rows          []keyedRow
 	hashes        []uint32
@@ -54,12 +54,16 @@ type JoinSide struct {
 	Matched *store.Map
 }
 
-// columns returns the part of a joined row that comes from one side.
-func (j *Join) columns(joined []row.Value, side int) []row.Value {
+// sideOf returns the part of a joined row that comes from one side.
+func sideOf(joined []row.Value, leftWidth, side int) []row.Value {
 	if side == 0 {
-		return joined[:j.Sides[0].In.Width]
+		return joined[:leftWidth]
 	}
-	return joined[j.Sides[0].In.Width:]
+	return joined[leftWidth:]
+}
+
+func (j *Join) columns(joined []row.Value, side int) []row.Value {
+	return sideOf(joined, j.Sides[0].In.Width, side)
 }
 
 // Apply implements Operator.
@@ -68,16 +72,7 @@ func (j *Join) Apply(tx *ApplyContext, emit Emit) {
 	pair.Add(1)
 	for side := 1; side >= 0; side-- {
 		absorb := func(in *row.Batch) {
-			// Insertions go first, so that an update does not leave the other side unmatched for a moment.
-			for _, sign := range [...]int64{1, -1} {
-				for next := 0; next < in.Len(); {
-					next = j.gather(&tx.Env, side, in, next, sign)
-					for i := range j.group.rows {
-						j.absorb(tx, side, in, i, pair.Values, out, emit)
-					}
-				}
-			}
-			j.Sides[side].Rows.settle()
+			j.eachKeyed(tx, side, in, func(i int) { j.absorb(tx, side, in, i, pair.Values, out, emit) })
 			flush(out, emit)
 		}
 		j.Sides[side].Input.Apply(tx, absorb)
@@ -87,6 +82,20 @@ func (j *Join) Apply(tx *ApplyContext, emit Emit) {
 	}
 	tx.Release(out)
 	tx.Release(pair)
+}
+
+// eachKeyed has absorb take each of a side's rows, by its place in j.group. Insertions go first, so that an
+// update does not leave a row of the other side unmatched for a moment.
+func (j *Join) eachKeyed(tx *ApplyContext, side int, in *row.Batch, absorb func(i int)) {
+	for _, sign := range [...]int64{1, -1} {
+		for next := 0; next < in.Len(); {
+			next = j.gather(&tx.Env, side, in, next, sign)
+			for i := range j.group.rows {
+				absorb(i)
+			}
+		}
+	}
+	j.Sides[side].Rows.flush()
 }
 
 // gather groups the next rows whose weight has the given sign, and returns where it stopped.
@@ -105,7 +114,9 @@ func (j *Join) gather(env *Env, side int, in *row.Batch, next int, sign int64) i
 			encoded := row.AppendRow(g.encoded, values)
 			g.rows = append(g.rows, keyedRow{})
 			r := &g.rows[len(g.rows)-1]
-			r.index, r.keyStart, r.keyEnd, r.rowStart, r.rowEnd, r.matchable = next, len(g.keys), len(keys), len(g.encoded), len(encoded), matchable
+			r.index, r.matchable = next, matchable
+			r.keyStart, r.keyEnd = len(g.keys), len(keys)
+			r.rowStart, r.rowEnd = len(g.encoded), len(encoded)
 			g.keys, g.encoded = keys, encoded
 		}
 	}
@@ -172,8 +183,8 @@ func (j *Join) pad(out *row.Batch, side int, values []row.Value, weight int64) {
 
 // hasMatch reports whether the given side's part of pair matches any stored row. It overwrites the other part.
 func (j *Join) hasMatch(env *Env, side int, key []byte, pair []row.Value) bool {
-	stored, rows := j.Sides[1-side].Rows, &j.rivals
-	stored.settle()
+	stored, rows := j.Sides[1-side].Rows, &j.recheck
+	stored.flush()
 	for stored.open(env, key, stored.heads().Get(key), rows); rows.next(); {
 		if j.Condition == nil {
 			return true

@@ -13,7 +13,7 @@ import (
 // Lookup joins each row to a table as it is at that moment. The table's later changes revise nothing.
 //
 // Delta rule: a row of weight w gives weight w for each match, or one row padded with NULLs if it is
-// an outer join with none. State: none; on updating input it runs inside a Remember.
+// an outer join with none. State: none; on updating input it runs inside a Memo.
 type Lookup struct {
 	Input Operator
 	In    Shape

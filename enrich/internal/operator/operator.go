@@ -1,5 +1,5 @@
-// Package operator holds the incremental operators, one to a file. Each takes
-// and returns batches of weighted rows.
+// Package operator holds the incremental operators. Each takes and returns
+// batches of weighted rows.
 //
 // Every operator keeps one invariant and may rely on it: taken in order, its
 // output never retracts a row more often than it has inserted it. The output
@@ -72,13 +72,13 @@ type Shape struct {
 	writer func() *codec.RowWriter
 }
 
-// NewShape describes rows with the given columns.
+// NewShape describes rows with the given columns, which may repeat a name.
 func NewShape(columns []row.Column) Shape {
-	return Shape{len(columns), sync.OnceValue(func() *codec.RowWriter { return codec.NewRowWriter(distinctlyNamed(columns), codec.Style{}) })}
+	return Shape{len(columns), sync.OnceValue(func() *codec.RowWriter { return codec.NewRowWriter(DistinctlyNamed(columns), codec.Style{}) })}
 }
 
-// distinctlyNamed numbers repeated names, as a join has, since a JSON object would keep only one of them.
-func distinctlyNamed(columns []row.Column) []row.Column {
+// DistinctlyNamed numbers each column that has an earlier one's name, as Flink does: a, a0, a1.
+func DistinctlyNamed(columns []row.Column) []row.Column {
 	columns, taken := slices.Clone(columns), map[string]bool{}
 	for i := range columns {
 		for base, n := columns[i].Name, 0; taken[columns[i].Name]; n++ {

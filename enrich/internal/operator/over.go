@@ -28,7 +28,7 @@ type Over struct {
 	// Immediate is for processing time, where rows are in order already.
 	Immediate bool
 	Frames    *store.Map
-	Agenda    *Agenda
+	Timers    *TimerQueue
 	Late      *atomic.Int64
 
 	one, peers row.Batch
@@ -63,28 +63,28 @@ func (o *Over) Apply(tx *ApplyContext, emit Emit) {
 					o.Late.Add(1)
 				}
 				o.encoded = row.AppendRow(o.encoded[:0], in.Row(i))
-				o.Agenda.add(time, o.encoded, weight)
+				o.Timers.add(time, o.encoded, weight)
 			}
 		}
-		o.givePeers(&tx.Env, out, emit)
+		o.emitPeers(&tx.Env, out, emit)
 	})
 	values := make([]row.Value, o.In.Width)
-	o.Agenda.advance(tx, func(time int64, encoded []byte, weight int64) {
+	o.Timers.advance(tx, func(time int64, encoded []byte, weight int64) {
 		if weight == 0 {
 			o.freeIfEmpty(&tx.Env, encoded, time)
 			return
 		}
 		row.DecodeRow(values, encoded)
 		o.arrive(&tx.Env, values, time, weight, out, emit)
-	}, func(int64) { o.givePeers(&tx.Env, out, emit) })
+	}, func(int64) { o.emitPeers(&tx.Env, out, emit) })
 	o.save()
 	tx.finish(out, emit)
 }
 
 // isLate follows Flink: a bounded frame still takes a row behind the watermark if its partition has none later.
 func (o *Over) isLate(values []row.Value, time int64) bool {
-	if time > o.Agenda.reached() || o.Preceding == Unbounded {
-		return time <= o.Agenda.reached()
+	if time > o.Timers.watermark() || o.Preceding == Unbounded {
+		return time <= o.Timers.watermark()
 	}
 	o.key = row.AppendKey(o.key[:0], values, o.Key)
 	_, own := o.partition(o.key)
@@ -93,7 +93,7 @@ func (o *Over) isLate(values []row.Value, time int64) bool {
 
 // mayHaveLostFrame reports whether a row that is taken behind the watermark finds no partition, which may have been freed.
 func (o *Over) mayHaveLostFrame(values []row.Value, time int64) bool {
-	if o.ByRows || time >= o.Agenda.reached() {
+	if o.ByRows || time >= o.Timers.watermark() {
 		return false
 	}
 	o.key = row.AppendKey(o.key[:0], values, o.Key)
@@ -123,18 +123,19 @@ func (o *Over) arrive(env *Env, values []row.Value, time, weight int64, out *row
 		if o.Preceding != Unbounded {
 			o.encoded = row.AppendRow(o.encoded[:0], values)
 			o.Frames.Put(o.numbered(g, own[slotNext].Int()), o.encoded)
-			// The half length more spares most rows a timer. It is Flink's, and decides what a late row still sees.
 			bump(&own[slotNext], 1)
+			// As in Flink, a partition is freed after one and a half frames, so that most rows need no new timer.
+			// That also decides what a late row still sees.
 			if !o.ByRows && (own[slotFreed].IsNull() || own[slotFreed].Int() <= time+o.Preceding) {
 				own[slotFreed] = row.Int(time + o.Preceding*3/2 + 1)
-				o.Agenda.add(own[slotFreed].Int(), o.touched.Key(g), 0)
+				o.Timers.add(own[slotFreed].Int(), o.touched.Key(g), 0)
 			}
 			o.slide(env, g, own, time)
 		}
 		own[slotLast] = row.Int(time)
 		o.peers.Append(values, int64(g))
 		if o.ByRows {
-			o.givePeers(env, out, emit)
+			o.emitPeers(env, out, emit)
 		}
 	}
 }
@@ -164,11 +165,11 @@ func (o *Over) slide(env *Env, g int, own []row.Value, time int64) {
 	}
 }
 
-// givePeers gives the rows that have been folded in. Their weights hold their groups.
-func (o *Over) givePeers(env *Env, out *row.Batch, emit Emit) {
+// emitPeers emits the rows that have been folded in. Their weights hold their groups.
+func (o *Over) emitPeers(env *Env, out *row.Batch, emit Emit) {
 	width := o.width()
 	for i, g := range o.peers.Weights {
-		o.settleGroup(env, int(g), width)
+		o.completeFolds(env, int(g), int(g)+1, width)
 		values, slots := out.Add(1), o.slots[int(g)*width+1:]
 		results := values[copy(values, o.peers.Row(i)):]
 		for c := 0; c < len(o.Calls) && env.Err == nil; c++ {
@@ -197,7 +198,7 @@ func (o *Over) freeIfEmpty(env *Env, key []byte, time int64) {
 		return
 	}
 	o.slide(env, g, own, time)
-	o.settleGroup(env, g, o.width())
+	o.completeFolds(env, g, g+1, o.width())
 	clear(o.slots[g*o.width():][:o.width()])
 }
 

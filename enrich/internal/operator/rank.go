@@ -23,6 +23,8 @@ const (
 
 // Rank gives the first rows of each partition, perhaps with their numbers: Top-N, deduplication and LIMIT.
 //
+// A partition's leaders are its rows within the limit.
+//
 // Delta rule: apply the transaction's rows to each partition that they touch, and emit the difference between
 // its leaders before and after. In a window, emit the leaders once, when it closes.
 //
@@ -46,8 +48,8 @@ type Rank struct {
 	Idle    *Chain
 	// Expired is set with Sorted, if the input can forget rows.
 	Expired *ExpiredLeaders
-	// With an Agenda, End is the column of the window's end.
-	Agenda *Agenda
+	// With Timers, End is the column of the window's end.
+	Timers *TimerQueue
 	End    int
 	Zone   Zone
 	Late   *atomic.Int64
@@ -77,7 +79,7 @@ type ranked struct {
 	number int64
 }
 
-// maxHeldBytes bounds the leaders held apart from the state, unless one partition has more.
+// maxHeldBytes bounds the leaders that are held in memory before they are written back, unless one partition has more.
 const maxHeldBytes = 4 << 20
 
 func sortKeyOf(item []byte) []byte { return item[:le.Uint32(item[len(item)-4:])] }
@@ -105,11 +107,11 @@ func (r *Rank) Apply(tx *ApplyContext, emit Emit) {
 		r.touchQueued(tx)
 	}
 	r.emitTouched(tx, out, emit)
-	if r.Agenda != nil {
-		r.Agenda.advance(tx, func(_ int64, key []byte, _ int64) { r.remove(&tx.Env, key, 1, out, emit) }, nil)
+	if r.Timers != nil {
+		r.Timers.advance(tx, func(_ int64, key []byte, _ int64) { r.remove(&tx.Env, key, 1, out, emit) }, nil)
 	}
 	if r.Idle != nil {
-		r.Idle.settle()
+		r.Idle.flush()
 		if tx.Expiring {
 			r.expire(tx, out, emit)
 		}
@@ -126,9 +128,9 @@ func (r *Rank) take(tx *ApplyContext, in *row.Batch, start, end int) {
 	r.load(&tx.Env, known)
 	for i, p := range r.ofRow {
 		values, weight, state := in.Row(start+i), in.Weights[start+i], &r.states[p]
-		if r.Agenda != nil {
+		if r.Timers != nil {
 			state.closes = r.Zone.instant(millis(values[r.End]) - 1)
-			if state.closes <= r.Agenda.reached() {
+			if state.closes <= r.Timers.watermark() {
 				r.Late.Add(1)
 				continue
 			}
@@ -227,10 +229,10 @@ func (r *Rank) emitTouched(tx *ApplyContext, out *row.Batch, emit Emit) {
 			state.now = r.dropExpired(tx, key, state.now)
 		}
 		changed := !bytes.Equal(state.before, state.now)
-		if changed && r.Agenda == nil {
+		if changed && r.Timers == nil {
 			r.emitDifference(&tx.Env, state, out, emit)
 		} else if changed && len(state.before) == 0 {
-			r.Agenda.add(state.closes, key, 1)
+			r.Timers.add(state.closes, key, 1)
 		}
 		if changed && r.Sorted == nil {
 			r.save(&tx.Env, p)
@@ -265,6 +267,6 @@ func (r *Rank) remove(env *Env, key []byte, weight int64, out *row.Batch, emit E
 	entry.Delete()
 	if weight != 0 {
 		r.latest = r.number(r.latest[:0], r.stored)
-		r.give(env, r.latest, weight, out, emit)
+		r.emitRanked(env, r.latest, weight, out, emit)
 	}
 }

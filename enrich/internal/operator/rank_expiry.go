@@ -117,7 +117,7 @@ func (r *Rank) hasOnly(env *Env, partition []byte, expired []countedItem) bool {
 func (x *ExpiredLeaders) enqueue(env *Env, partition []byte) {
 	if x.Queue != nil {
 		x.Queue.add(env, keyhash.Of(nil), nil, partition, 1)
-		x.Queue.settle()
+		x.Queue.flush()
 	}
 }
 

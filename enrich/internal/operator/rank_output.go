@@ -14,7 +14,8 @@ type numberer struct {
 }
 
 func (n *numberer) next(item []byte) int64 {
-	switch n.rows++; {
+	n.rows++
+	switch {
 	case n.Numbering != RowNumber && n.rows > 1 && bytes.Equal(sortKeyOf(item), n.previous):
 	case n.Numbering == DenseRank:
 		n.number++
@@ -52,7 +53,7 @@ func (r *Rank) number(dst []ranked, list []byte) []ranked {
 	return dst
 }
 
-func (r *Rank) give(env *Env, rows []ranked, weight int64, out *row.Batch, emit Emit) {
+func (r *Rank) emitRanked(env *Env, rows []ranked, weight int64, out *row.Batch, emit Emit) {
 	for _, next := range rows {
 		if next.item == nil {
 			continue
@@ -71,15 +72,16 @@ func (r *Rank) emitDifference(env *Env, state *ranking, out *row.Batch, emit Emi
 	for gone, come := r.earlier, r.latest; len(gone) > 0 && len(come) > 0; {
 		switch a, b := &gone[0], &come[0]; {
 		case a.number == b.number && bytes.Equal(a.item, b.item):
-			a.item, b.item, gone, come = nil, nil, gone[1:], come[1:]
+			a.item, b.item = nil, nil // the row is unchanged, so neither is emitted
+			gone, come = gone[1:], come[1:]
 		case a.number < b.number || (a.number == b.number && bytes.Compare(a.item, b.item) < 0):
 			gone = gone[1:]
 		default:
 			come = come[1:]
 		}
 	}
-	r.give(env, r.earlier, -1, out, emit)
-	r.give(env, r.latest, 1, out, emit)
+	r.emitRanked(env, r.earlier, -1, out, emit)
+	r.emitRanked(env, r.latest, 1, out, emit)
 }
 
 // Rows implements Lister.
@@ -95,7 +97,7 @@ func (r *Rank) Rows(rd *ReadContext, emit Emit) {
 			list = r.appendLeaders(&rd.Env, nil, stored)
 		}
 		rows = r.number(rows[:0], list)
-		r.give(&rd.Env, rows, 1, out, emit)
+		r.emitRanked(&rd.Env, rows, 1, out, emit)
 		flush(out, emit)
 	})
 	rd.Release(out)

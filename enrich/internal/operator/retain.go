@@ -63,7 +63,7 @@ func (r *Retain) hold(env *Env, in *row.Batch) {
 		}
 	}
 	if r.Queue != nil {
-		r.Queue.settle()
+		r.Queue.flush()
 	}
 }
 

@@ -11,8 +11,8 @@ type RowStore interface {
 	// heads returns the map that has an entry under each key.
 	heads() *store.Map
 	add(env *Env, hash uint32, key, encoded []byte, weight int64)
-	// settle must come between add and any reading.
-	settle()
+	// flush must be called between add and any reading.
+	flush()
 	// open sets a cursor on a key's rows, given its entry in heads.
 	open(env *Env, key, head []byte, into *cursor)
 	// walk visits every row in env.Snapshot from a place on. It calls at with the place before each run of

@@ -23,24 +23,18 @@ func (s *SemiJoin) Apply(tx *ApplyContext, emit Emit) {
 	pair := scratch.Add(1)
 	absorb := func(side int) Emit {
 		return func(in *row.Batch) {
-			// Insertions go first, so that an update does not leave a row unmatched for a moment.
-			for _, sign := range [...]int64{1, -1} {
-				for next := 0; next < in.Len(); {
-					next = s.gather(&tx.Env, side, in, next, sign)
-					for i, r := range s.group.rows {
-						key := s.group.keys[r.keyStart:r.keyEnd]
-						copy(s.columns(pair, side), in.Row(r.index))
-						s.encoded = s.group.encoded[r.rowStart:r.rowEnd]
-						if side == 0 {
-							s.absorbLeft(&tx.Env, s.group.hashes[i], key, pair, in.Weights[r.index], out)
-							flushIfFull(out, emit)
-						} else {
-							s.absorbRight(tx, s.group.hashes[i], key, pair, in.Weights[r.index], out, emit)
-						}
-					}
+			s.eachKeyed(tx, side, in, func(i int) {
+				r, hash := s.group.rows[i], s.group.hashes[i]
+				key := s.group.keys[r.keyStart:r.keyEnd]
+				copy(s.columns(pair, side), in.Row(r.index))
+				s.encoded = s.group.encoded[r.rowStart:r.rowEnd]
+				if side == 0 {
+					s.absorbLeft(&tx.Env, hash, key, pair, in.Weights[r.index], out)
+					flushIfFull(out, emit)
+				} else {
+					s.absorbRight(tx, hash, key, pair, in.Weights[r.index], out, emit)
 				}
-			}
-			s.Sides[side].Rows.settle()
+			})
 			flush(out, emit)
 		}
 	}
@@ -55,7 +49,7 @@ func (s *SemiJoin) Apply(tx *ApplyContext, emit Emit) {
 }
 
 func (s *SemiJoin) absorbLeft(env *Env, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch) {
-	matched := s.matchesOver(env, &s.rivals, key, pair, 0, weight)
+	matched := s.matchesOver(env, &s.recheck, key, pair, 0, weight)
 	if weight < 0 {
 		if padded := s.Sides[0].remove(env, hash, key, s.encoded, weight); !matched {
 			weight = padded
@@ -77,8 +71,8 @@ func (s *SemiJoin) absorbRight(tx *ApplyContext, hash uint32, key []byte, pair [
 	if head == nil {
 		return
 	}
-	right.settle()
-	if s.Condition == nil && s.matchesOver(&tx.Env, &s.rivals, key, pair, own, 0) {
+	right.flush()
+	if s.Condition == nil && s.matchesOver(&tx.Env, &s.recheck, key, pair, own, 0) {
 		return
 	}
 	rows := &s.partners
@@ -86,7 +80,7 @@ func (s *SemiJoin) absorbRight(tx *ApplyContext, hash uint32, key []byte, pair [
 		row.DecodeRow(s.columns(pair, 0), rows.row)
 		if s.Condition != nil {
 			row.DecodeRow(s.columns(pair, 1), s.encoded)
-			if !s.Out.holds(&tx.Env, s.Condition, pair, weight*rows.weight) || s.matchesOver(&tx.Env, &s.rivals, key, pair, own, 0) {
+			if !s.Out.holds(&tx.Env, s.Condition, pair, weight*rows.weight) || s.matchesOver(&tx.Env, &s.recheck, key, pair, own, 0) {
 				continue
 			}
 		}

@@ -22,8 +22,8 @@ type Sessions struct {
 	Zone      Zone
 	// Bounds holds when a partition's timer is due, and then the start and end of each session, in order.
 	Bounds  *store.Map
-	Waiting Lists
-	Agenda  *Agenda
+	Waiting ListState
+	Timers  *TimerQueue
 	Late    *atomic.Int64
 
 	open                []session
@@ -42,7 +42,7 @@ func (s *Sessions) Apply(tx *ApplyContext, emit Emit) {
 		}
 	})
 	out, values := tx.Batch(s.In.Width+WindowColumns), make([]row.Value, s.In.Width)
-	s.Agenda.advance(tx, func(time int64, key []byte, _ int64) {
+	s.Timers.advance(tx, func(time int64, key []byte, _ int64) {
 		if s.load(key) == time { // otherwise an earlier timer has replaced this one
 			s.close(&tx.Env, key, values, out, emit)
 		}
@@ -69,7 +69,7 @@ func (s *Sessions) save(key []byte, open []session, due int64) {
 	}
 	if first := open[0].end - 1; first < due {
 		due = first
-		s.Agenda.add(due, key, 1)
+		s.Timers.add(due, key, 1)
 	}
 	s.encoded = le.AppendUint64(s.encoded[:0], uint64(due))
 	for _, session := range open {
@@ -86,12 +86,12 @@ func (s *Sessions) add(values []row.Value, time, weight int64) {
 	for ; to < len(s.open) && s.open[to].start <= time+s.Gap; to++ {
 		merged = session{min(merged.start, s.open[to].start), max(merged.end, s.open[to].end)}
 	}
-	if merged.end-1 <= s.Agenda.reached() {
+	if merged.end-1 <= s.Timers.watermark() {
 		s.Late.Add(1)
 		return
 	}
 	// A row behind the watermark that starts a session may belong to one that has closed.
-	if time < s.Agenda.reached() && (from == to || time < s.open[from].start) {
+	if time < s.Timers.watermark() && (from == to || time < s.open[from].start) {
 		s.Late.Add(1)
 	}
 	s.open = slices.Replace(s.open, from, to, merged)
@@ -103,7 +103,7 @@ func (s *Sessions) add(values []row.Value, time, weight int64) {
 
 // close gives the rows of every session of a partition that has ended.
 func (s *Sessions) close(env *Env, key []byte, values []row.Value, out *row.Batch, emit Emit) {
-	closed := sort.Search(len(s.open), func(i int) bool { return s.open[i].end-1 > s.Agenda.reached() })
+	closed := sort.Search(len(s.open), func(i int) bool { return s.open[i].end-1 > s.Timers.watermark() })
 	s.save(key, s.open[closed:], EndOfTime)
 	if closed == 0 {
 		return

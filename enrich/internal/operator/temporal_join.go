@@ -22,7 +22,7 @@ type TemporalJoin struct {
 	Condition     expr.Func
 	Out           Shape
 	Versions      *store.Map
-	Agenda        *Agenda
+	Timers        *TimerQueue
 	// Late counts the rows behind the watermark: an event may have missed its version, or a version its events.
 	Late *atomic.Int64
 
@@ -56,16 +56,16 @@ func (j *TemporalJoin) Apply(tx *ApplyContext, emit Emit) {
 	j.Events.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
 			if time, ok := j.Events.In.timeOf(&tx.Env, in.Row(i), j.Events.Time, weight); ok {
-				if time < j.Agenda.reached() {
+				if time < j.Timers.watermark() {
 					j.Late.Add(1)
 				}
 				j.encoded = row.AppendRow(j.encoded[:0], in.Row(i))
-				j.Agenda.add(time, j.encoded, weight)
+				j.Timers.add(time, j.encoded, weight)
 			}
 		}
 	})
 	out := tx.Batch(j.Out.Width)
-	j.Agenda.advance(tx, func(time int64, encoded []byte, weight int64) {
+	j.Timers.advance(tx, func(time int64, encoded []byte, weight int64) {
 		if weight == 0 {
 			j.dropOlder(encoded, time)
 			return
@@ -105,7 +105,7 @@ func (j *TemporalJoin) change(env *Env, values []row.Value, weight int64) {
 	}
 	j.recordDeletion()
 	if ok && weight > 0 {
-		if time < j.Agenda.reached() || time+1 == j.joinedUpTo {
+		if time < j.Timers.watermark() || time+1 == j.joinedUpTo {
 			j.Late.Add(1)
 		}
 		j.encoded = row.AppendRow(j.encoded[:0], values)
@@ -133,7 +133,7 @@ func (j *TemporalJoin) record(key, encoded []byte, time int64) {
 		j.list = append(appendEntry(append(j.list[:0], versions[:len(versions)-len(same)]...), encoded, time), after...)
 		entry.Put(j.list)
 	}
-	j.Agenda.add(time, key, 0)
+	j.Timers.add(time, key, 0)
 }
 
 func (j *TemporalJoin) dropOlder(key []byte, time int64) {

@@ -24,7 +24,7 @@ func floorDiv(n, by int64) int64 {
 func millis(timestamp row.Value) int64 { return floorDiv(timestamp.Int(), 1000) }
 func timestamp(ms int64) row.Value     { return row.Micros(ms*1000, 0) }
 
-// A Watermark says that no more rows are expected at or before a time. An idle one holds no other back.
+// A Watermark says that no more rows are expected at or before a time. An idle one is left out when several are combined.
 type Watermark func(tx *ApplyContext) (time int64, idle bool)
 
 // Slowest combines the watermarks of several inputs. With none, time passes only when the input ends.
@@ -55,7 +55,7 @@ type Phase uint8
 const (
 	Live      Phase = iota
 	Replaying       // a new query takes in what its tables hold
-	Gathering       // a one-off query does, and no row is late
+	Gathering       // a one-off query takes in what its tables hold, and no row is late
 	Ticking         // no input: clocks move, and sources that have ended count as such
 	Finishing       // no input, and none to come
 )
@@ -63,10 +63,10 @@ const (
 // Timeline is the clocks and timers of one query.
 //
 // Results must not depend on how events are batched. Only a late event can see the difference, so a batch
-// runs in parts, cut just before each event that may be late.
+// is split just before each event that may be late.
 type Timeline struct {
-	Clocks  []*Clock
-	Agendas []*Agenda
+	Clocks []*Clock
+	Queues []*TimerQueue
 	// LateRows is where the operators count. Multiplies says that one event can make several late rows.
 	LateRows   *atomic.Int64
 	Multiplies bool
@@ -139,8 +139,8 @@ func (p *partInputs) Changes(relation uint64, emit Emit) {
 func (t *Timeline) Run(tx *ApplyContext, stages []*Stage, apply func()) {
 	parts := &t.parts
 	*parts = splitter{passed: BeginningOfTime, mayCut: tx.Phase != Gathering, isolate: t.Multiplies && tx.Phase == Live, cuts: parts.cuts[:0]}
-	for _, agenda := range t.Agendas {
-		parts.passed = max(parts.passed, agenda.reached())
+	for _, queue := range t.Queues {
+		parts.passed = max(parts.passed, queue.watermark())
 	}
 	for _, clock := range t.Clocks {
 		clock.observe(tx, parts)
@@ -188,9 +188,9 @@ func (t *Timeline) ClockOf(table uint64) *Clock {
 
 // Due reports whether a run with no input would fire a timer.
 func (t *Timeline) Due(tx *ApplyContext) bool {
-	return slices.ContainsFunc(t.Agendas, func(a *Agenda) bool {
-		mark, _ := a.Input(tx)
-		next, pending := a.next()
-		return pending && next <= mark && mark > a.reached()
+	return slices.ContainsFunc(t.Queues, func(q *TimerQueue) bool {
+		mark, _ := q.Input(tx)
+		next, pending := q.next()
+		return pending && next <= mark && mark > q.watermark()
 	})
 }

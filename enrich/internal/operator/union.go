@@ -42,10 +42,10 @@ func (u *Union) Rows(rd *ReadContext, emit Emit) {
 	}
 }
 
-// Keep stores append-only rows, so that an updating Union can list them after the log has let them go.
+// Materialize stores append-only rows, so that an updating Union can list them after the log has let them go.
 //
 // Delta rule: rows pass through, and are forgotten when their TTL ends. State: every row, in order of arrival.
-type Keep struct {
+type Materialize struct {
 	Input Operator
 	Width int
 	Kept  *Chain
@@ -54,14 +54,14 @@ type Keep struct {
 }
 
 // Apply implements Operator.
-func (k *Keep) Apply(tx *ApplyContext, emit Emit) {
+func (k *Materialize) Apply(tx *ApplyContext, emit Emit) {
 	k.Input.Apply(tx, func(in *row.Batch) {
 		hash := keyhash.Of(nil)
 		for i, weight := range in.Weights {
 			k.encoded = row.AppendRow(k.encoded[:0], in.Row(i))
 			k.Kept.add(&tx.Env, hash, nil, k.encoded, weight)
 		}
-		k.Kept.settle()
+		k.Kept.flush()
 		emit(in)
 	})
 	if !tx.Expiring {
@@ -76,7 +76,7 @@ func (k *Keep) Apply(tx *ApplyContext, emit Emit) {
 }
 
 // Rows implements Lister.
-func (k *Keep) Rows(rd *ReadContext, emit Emit) {
+func (k *Materialize) Rows(rd *ReadContext, emit Emit) {
 	out := rd.Batch(k.Width)
 	at := func(place []byte) {
 		flush(out, emit)

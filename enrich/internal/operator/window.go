@@ -67,10 +67,10 @@ func (w *Windows) Transform(env *Env, in *row.Batch, emit Emit) {
 	env.finish(out, emit)
 }
 
-// Hold keeps each row until the watermark reaches its time, so that rows come out in order. Late ones are dropped.
+// TimeSort keeps each row until the watermark reaches its time, so that rows come out in order. Late ones are dropped.
 //
 // State: the rows that wait.
-type Hold struct {
+type TimeSort struct {
 	Input Operator
 	In    Shape
 	Time  int
@@ -80,14 +80,14 @@ type Hold struct {
 	// Lenient takes a row that is exactly at the watermark. Given, if set, holds the time of the last row given, and any later row is taken.
 	Lenient bool
 	Given   *store.Map
-	Agenda  *Agenda
+	Timers  *TimerQueue
 	Late    *atomic.Int64
 
 	encoded []byte
 }
 
 // Apply implements Operator.
-func (h *Hold) Apply(tx *ApplyContext, emit Emit) {
+func (h *TimeSort) Apply(tx *ApplyContext, emit Emit) {
 	passed := h.passed()
 	h.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
@@ -97,13 +97,13 @@ func (h *Hold) Apply(tx *ApplyContext, emit Emit) {
 				h.Late.Add(1)
 			} else if ok {
 				h.encoded = row.AppendRow(h.encoded[:0], in.Row(i))
-				h.Agenda.add(time, h.encoded, weight)
+				h.Timers.add(time, h.encoded, weight)
 			}
 		}
 	})
 	out := tx.Batch(h.In.Width)
 	last := passed
-	h.Agenda.advance(tx, func(time int64, encoded []byte, weight int64) {
+	h.Timers.advance(tx, func(time int64, encoded []byte, weight int64) {
 		row.DecodeRow(out.Add(weight), encoded)
 		flushIfFull(out, emit)
 		last = time
@@ -116,12 +116,12 @@ func (h *Hold) Apply(tx *ApplyContext, emit Emit) {
 }
 
 // passed returns the latest time that is late.
-func (h *Hold) passed() int64 {
+func (h *TimeSort) passed() int64 {
 	if h.Given == nil {
-		return h.Agenda.reached() - row.Bool(h.Lenient).Int()
+		return h.Timers.watermark() - row.Bool(h.Lenient).Int()
 	}
 	if stored := h.Given.Get(nil); stored != nil {
-		return min(int64(le.Uint64(stored)), h.Agenda.reached()) // the watermark may have been rewound
+		return min(int64(le.Uint64(stored)), h.Timers.watermark()) // the watermark may have been rewound
 	}
 	return BeginningOfTime
 }

@@ -15,7 +15,7 @@ type WindowAggregate struct {
 	// End is the place in Key of the window's end.
 	End    int
 	Zone   Zone
-	Agenda *Agenda
+	Timers *TimerQueue
 	// Late, if set, counts the rows whose window has closed. PassLate gives them a group that closes at once.
 	Late     *atomic.Int64
 	PassLate bool
@@ -28,10 +28,10 @@ func (w *WindowAggregate) Apply(tx *ApplyContext, emit Emit) {
 	width := w.width()
 	if w.grouping == nil {
 		w.grouping = make([]row.Value, len(w.Key))
-		w.noteSeen = func(call int, g Group, key []byte) { w.Agenda.add(w.closing(g.key()), key, int64(call+1)) }
+		w.noteSeen = func(call int, g Group, key []byte) { w.Timers.add(w.closing(g.key()), key, int64(call+1)) }
 	}
 	w.Input.Apply(tx, func(in *row.Batch) {
-		end, mark, start := w.Key[w.End], w.Agenda.reached(), 0
+		end, mark, start := w.Key[w.End], w.Timers.watermark(), 0
 		foldUpTo := func(i int) {
 			if start < i {
 				w.fold(&tx.Env, in, start, i, width)
@@ -65,13 +65,13 @@ func (w *WindowAggregate) closing(key []byte) int64 {
 }
 
 func (w *WindowAggregate) save(env *Env, width int) {
-	w.settle(env, width)
+	w.completeFolds(env, 0, w.touched.Len(), width)
 	for g := range w.touched.Len() {
 		key, now := w.touched.Key(g), w.slots[g*width:][:width]
 		now[0] = row.Int(now[0].Int())
 		w.put(g, now)
 		if w.earlier[g*width].IsNull() {
-			w.Agenda.add(w.closing(key), key, 0)
+			w.Timers.add(w.closing(key), key, 0)
 		}
 	}
 	w.storeTouched()
@@ -80,7 +80,7 @@ func (w *WindowAggregate) save(env *Env, width int) {
 func (w *WindowAggregate) close(tx *ApplyContext, width int, emit Emit) {
 	out, slots := tx.Batch(len(w.Key)+len(w.Calls)), tx.Batch(width)
 	slots.Add(1)
-	w.Agenda.advance(tx, func(_ int64, key []byte, call int64) {
+	w.Timers.advance(tx, func(_ int64, key []byte, call int64) {
 		if call > 0 {
 			w.Calls[call-1].Seen.Delete(key)
 			return

@@ -147,7 +147,7 @@ func (b *builder) query(q *Query) {
 func (q *Query) isPaired() bool {
 	n := q.root
 	for ; n != below(n, projects, filters); n = n.inputs()[0] {
-		if isRemembered(n) {
+		if isMemoized(n) {
 			return false
 		}
 	}
@@ -237,17 +237,17 @@ func (b *builder) stage(in built) operator.Operator {
 
 // step builds n, which runs a Step over its one input.
 func (b *builder) step(n node, step operator.Step) built {
-	return b.perRow(n, isRemembered(n), func(input operator.Operator) operator.Operator { return &operator.Pipe{Input: input, Step: step} })
+	return b.perRow(n, isMemoized(n), func(input operator.Operator) operator.Operator { return &operator.Pipe{Input: input, Step: step} })
 }
 
-// perRow builds n, whose operator has no state. If its result can change with time, it must be remembered for retractions.
-func (b *builder) perRow(n node, remembered bool, over func(input operator.Operator) operator.Operator) built {
+// perRow builds n, whose operator has no state. If its result can change with time, it must be memoized for retractions.
+func (b *builder) perRow(n node, memoized bool, over func(input operator.Operator) operator.Operator) built {
 	input, width := n.inputs()[0], len(n.columns())
 	in := b.node(input)
-	if !remembered {
+	if !memoized {
 		return built{op: over(in.op), stateless: in.stateless, width: width}
 	}
-	op := &operator.Remember{Input: in.op, Width: width, Outcomes: b.state(RowState, "outcomes %d to %d", len(input.columns()), width)}
+	op := &operator.Memo{Input: in.op, Width: width, Outcomes: b.state(RowState, "outcomes %d to %d", len(input.columns()), width)}
 	op.Step = over(&op.Current)
 	return built{op: op}
 }

@@ -122,7 +122,7 @@ func TestTheBuilderRefusesANodeThatBreaksItsContract(t *testing.T) {
 	for want, n := range map[string]*misdeclared{
 		"flow and timing": {q.root, traits{}, operator.Scan{}},
 		"watermark":       {q.root, traits{flow: holdsState, timing: byWatermark}, operator.Scan{}},
-		"Lister":          {q.root, traits{flow: holdsState, timing: untimed}, &operator.Hold{}},
+		"Lister":          {q.root, traits{flow: holdsState, timing: untimed}, &operator.TimeSort{}},
 	} {
 		t.Run(want, func(t *testing.T) {
 			defer func() {

@@ -31,7 +31,7 @@ type correlation struct {
 
 // standalone plans a subquery as a query of its own, or reports that it reads an outer one's columns.
 func (p *planner) standalone(q *sql.Query, outer relation) (r relation, correlated bool, err error) {
-	if err := p.spend(q.Pos, 1); err != nil {
+	if err := p.countItems(q.Pos, 1); err != nil {
 		return r, false, err
 	}
 	defer p.enclose(outer)()
@@ -193,16 +193,11 @@ func (c *correlation) plan() (*subquery, error) {
 	return c.byCondition(inner, s.condition)
 }
 
-func firstCall(exprs []sql.Expr, wanted func(*sql.Call) bool) (found *sql.Call) {
-	for _, e := range exprs {
-		sql.Walk(e, func(e sql.Expr) bool {
-			if call, ok := e.(*sql.Call); ok && found == nil && wanted(call) {
-				found = call
-			}
-			return found == nil
-		})
+func firstCall(exprs []sql.Expr, wanted func(*sql.Call) bool) *sql.Call {
+	if calls := callsIn(exprs, wanted); len(calls) > 0 {
+		return calls[0].(*sql.Call)
 	}
-	return found
+	return nil
 }
 
 func (c *correlation) byKey(inner relation, on equalities) (*subquery, error) {
@@ -292,7 +287,8 @@ func (c *correlation) aggregated(keepsRow bool) (*subquery, error) {
 	c.query.OrderBy, c.query.Limit, c.query.Offset = nil, nil, 0
 	results := c.results()
 	calls := c.aggregatesIn(results...)
-	c.kind, c.body.Items, c.body.Having, c.body.Distinct, c.body.GroupBy = sql.SubqueryScalar, nil, nil, false, []sql.Grouping{{}}
+	c.kind, c.body.GroupBy = sql.SubqueryScalar, []sql.Grouping{{}}
+	c.body.Items, c.body.Having, c.body.Distinct = nil, nil, false
 	for _, e := range append(calls, &sql.Literal{Kind: sql.LiteralBool, Text: "TRUE"}) {
 		c.body.Items = append(c.body.Items, sql.SelectItem{Pos: written.Pos, Expr: e})
 	}

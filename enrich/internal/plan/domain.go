@@ -68,7 +68,7 @@ func (p *planner) beside(domain relation, item sql.FromItem) (relation, error) {
 
 // reuse readies the outer rows to be worked out a second time, with the same values in some columns.
 func (c *correlation) reuse(columns []int) error {
-	if err := c.spend(c.body.Pos, weigh(c.base)); err != nil {
+	if err := c.countItems(c.body.Pos, countSources(c.base)); err != nil {
 		return err
 	}
 	needed := pick(c.base.node, columns)
@@ -85,7 +85,7 @@ func (c *correlation) reuse(columns []int) error {
 func variesWithColumns(n node) bool {
 	_, ranks := n.(*rank)
 	l, looksUp := n.(*lookup)
-	return ranks || (looksUp && l.remembered())
+	return ranks || (looksUp && l.memoized())
 }
 
 // reusable stands for rows that subqueries are joined to, and that a domain may be made from too. Pruning removes it.

@@ -13,7 +13,7 @@ type Target uint8
 const (
 	// ToView lists its rows, which include those that a view upstream has forgotten.
 	ToView Target = iota
-	// ToSink holds what it was sent, and needs no word of an earlier row to take the next under its key.
+	// ToSink keeps what it was sent, and can take a new row for a key without being told the old one.
 	ToSink
 	// ToKeyedChangelog is a sink that must be told which row a key had before.
 	ToKeyedChangelog

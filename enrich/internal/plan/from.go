@@ -12,7 +12,7 @@ import (
 // maxFromItems bounds the tables, subqueries and joins of one query, counting each use of a WITH entry.
 const maxFromItems = 500
 
-func (p *planner) spend(at sql.Pos, items int) error {
+func (p *planner) countItems(at sql.Pos, items int) error {
 	p.nodes += items
 	if p.nodes > maxFromItems {
 		return at.Errorf(problem.BadSQL, "a query may have at most %d tables, subqueries and joins; split it into views", maxFromItems)
@@ -24,7 +24,7 @@ func (p *planner) spend(at sql.Pos, items int) error {
 func oneRow() relation { return relation{node: &values{rows: [][]*expr.Expr{nil}}} }
 
 func (p *planner) from(item sql.FromItem) (relation, error) {
-	if err := p.spend(item.Position(), 1); err != nil {
+	if err := p.countItems(item.Position(), 1); err != nil {
 		return relation{}, err
 	}
 	switch item := item.(type) {
@@ -213,7 +213,7 @@ func (p *planner) lookupJoin(j *sql.Join, asOf sql.Expr, left, right relation, t
 	}
 	if table.Remote != nil {
 		if l.finder, err = table.Remote(l.keyColumns()); err != nil {
-			return nil, placed(j.Pos, err)
+			return nil, j.Place(err)
 		}
 	}
 	if !l.waits() {
@@ -271,7 +271,7 @@ func (p *planner) joinCondition(j *sql.Join, joined, left, right relation) (on *
 		}
 		equal, err := p.functions.Scalar.Apply("=", columnOf(joined.node, pair[0]), columnOf(joined.node, pair[1]))
 		if err != nil {
-			return nil, nil, placed(ident.Pos, err)
+			return nil, nil, ident.Place(err)
 		}
 		on, shared = expr.And(on, equal), append(shared, pair)
 	}

@@ -143,13 +143,17 @@ func bindExtreme(call *aggregateArgs) (row.Type, foldBuilder, error) {
 	if t.Kind.IsNested() {
 		return t, nil, call.mistyped("a scalar")
 	}
-	return t, func(b *builder, appendOnly bool) operator.Fold {
+	return t, extreme(t, sign), nil
+}
+
+func extreme(t row.Type, sign int) foldBuilder {
+	return func(b *builder, appendOnly bool) operator.Fold {
 		fold := &operator.Extreme{Type: t, Sign: sign}
 		if !appendOnly {
 			fold.Values = b.bag("values")
 		}
 		return fold
-	}, nil
+	}
 }
 
 func bindCollect(call *aggregateArgs) (row.Type, foldBuilder, error) {

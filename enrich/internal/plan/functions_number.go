@@ -12,7 +12,8 @@ func bindVariance(spread operator.Spread) aggregateBinder {
 	return func(call *aggregateArgs) (row.Type, foldBuilder, error) {
 		in, spread := call.args[0].Type().Nullable(), spread
 		out := in
-		switch spread.Name = call.name; {
+		spread.Name = call.name
+		switch {
 		case in.Kind.IsFloating():
 			return out, simply(operator.FloatVariance{Spread: spread, Out: out}), nil
 		case in.Kind == row.KindDecimal:

@@ -33,16 +33,7 @@ func (p *planner) isAggregate(call *sql.Call) bool {
 	return call.Over == nil && (known || isGroupingCall(name) || slices.Contains(missingAggregates, name))
 }
 
-func (p *planner) hasAggregate(e sql.Expr) (found bool) {
-	if e != nil {
-		sql.Walk(e, func(e sql.Expr) bool {
-			call, ok := e.(*sql.Call)
-			found = found || (ok && p.isAggregate(call))
-			return !found
-		})
-	}
-	return found
-}
+func (p *planner) hasAggregate(e sql.Expr) bool { return len(p.aggregatesIn(e)) > 0 }
 
 func (p *planner) isGrouped(s *sql.Select, order []sql.OrderItem) bool {
 	return len(s.GroupBy) > 0 || s.Having != nil ||
@@ -270,7 +261,7 @@ func (p *planner) aggregateCall(written *sql.Call, bind func(sql.Expr) (*expr.Ex
 	}
 	result, fold, err := function.bind(args)
 	if err != nil {
-		return aggregateCall{}, result, placed(written.Pos, err)
+		return aggregateCall{}, result, written.Place(err)
 	}
 	call := aggregateCall{name: args.name, filter: -1, distinct: args.distinct, order: args.order, given: given, nulls: args.nulls, fold: fold}
 	if condition != nil {

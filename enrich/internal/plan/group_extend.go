@@ -11,18 +11,22 @@ func selected(s *sql.Select, order []sql.OrderItem) []sql.Expr {
 	return exprsOf(&sql.Query{Body: &sql.Select{Items: s.Items, Having: s.Having}, OrderBy: order})
 }
 
-func (p *planner) aggregatesIn(exprs ...sql.Expr) (calls []sql.Expr) {
+// callsIn lists the outermost calls of some kind in some expressions.
+func callsIn(exprs []sql.Expr, wanted func(*sql.Call) bool) (calls []sql.Expr) {
 	for _, e := range exprs {
 		sql.Walk(e, func(e sql.Expr) bool {
 			call, ok := e.(*sql.Call)
-			if ok = ok && p.isAggregate(call); ok {
+			found := ok && wanted(call)
+			if found {
 				calls = append(calls, call)
 			}
-			return !ok
+			return !found
 		})
 	}
 	return calls
 }
+
+func (p *planner) aggregatesIn(exprs ...sql.Expr) []sql.Expr { return callsIn(exprs, p.isAggregate) }
 
 // splitSubqueries tells those inside an aggregate from the rest.
 func (p *planner) splitSubqueries(exprs ...sql.Expr) (inside, outside []*sql.Subquery) {
@@ -90,24 +94,32 @@ func (g *grouped) over(s *sql.Select, operands []sql.Expr) error {
 
 func hasOver(call *sql.Call) bool { return call.Over != nil }
 
+// eachOver visits the select list's calls with OVER, each with its window.
+func eachOver(s *sql.Select, visit func(*sql.Call, *sql.Window) error) error {
+	for _, item := range s.Items {
+		for _, e := range callsIn([]sql.Expr{item.Expr}, hasOver) {
+			call := e.(*sql.Call)
+			w, err := resolveWindow(call.Over, s.Windows)
+			if err == nil {
+				err = visit(call, w)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // overOperands lists what the select list's calls with OVER take, partition by and order by.
 func overOperands(s *sql.Select) (operands []sql.Expr, err error) {
-	for _, item := range s.Items {
-		sql.Walk(item.Expr, func(e sql.Expr) bool {
-			call, ok := e.(*sql.Call)
-			if !ok || !hasOver(call) || err != nil {
-				return true
-			}
-			var w *sql.Window
-			if w, err = resolveWindow(call.Over, s.Windows); err == nil {
-				operands = slices.Concat(operands, call.Args, conjuncts(call.Filter), w.PartitionBy)
-				for _, key := range w.OrderBy {
-					operands = append(operands, key.Expr)
-				}
-			}
-			return false
-		})
-	}
+	err = eachOver(s, func(call *sql.Call, w *sql.Window) error {
+		operands = slices.Concat(operands, call.Args, conjuncts(call.Filter), w.PartitionBy)
+		for _, key := range w.OrderBy {
+			operands = append(operands, key.Expr)
+		}
+		return nil
+	})
 	isLiteral := func(e sql.Expr) bool { _, literal := e.(*sql.Literal); return literal }
 	return slices.DeleteFunc(operands, isLiteral), err
 }

@@ -173,7 +173,7 @@ func streamHint(n node) *time.Duration {
 const never = 100 * 365 * 24 * time.Hour
 
 // hintedTTL returns the TTL of state made from n's rows, where a hint bears on it. A hint holds only for the operator
-// that reads its table. Those above need some TTL all the same, by which they tell an expiry from a retraction.
+// that reads its table. The operators above that still need some TTL, or they could not tell an expiry from a retraction.
 func (b *builder) hintedTTL(n node) (micros int64, hinted bool) {
 	if ttl := streamHint(n); ttl != nil && scanBelow(n, projects, filters) != nil {
 		return ttl.Microseconds(), true

@@ -1,10 +1,10 @@
 package plan
 
 // A deduplication that keeps the first row of each key is append-only, so it cannot take that row back when
-// its state expires. The key may then come again, and is unique only among rows that are let go as soon.
+// its state expires. The key may then come again, so it is unique only for a reader that forgets rows at least as soon.
 
-// dropRepeatingKeys stops a node from claiming a key that can repeat among the rows kept of it, which is for
-// so many microseconds, or for ever if that is 0. It returns the shortest life of such a key, or 0.
+// dropRepeatingKeys stops a node from claiming a key that can repeat while its rows are kept. They are kept for
+// keptFor microseconds, or for ever if that is 0. It returns the shortest life of such a key, or 0.
 func (b *builder) dropRepeatingKeys(n node, keptFor int64) (life int64) {
 	repeats := func(life int64) bool { return life > 0 && (keptFor == 0 || keptFor > life) }
 	switch n := n.(type) {
@@ -38,5 +38,5 @@ func (b *builder) keeps(n, input node, keptFor int64) int64 {
 			return b.ttlOf(input)
 		}
 	}
-	return 0
+	return 0 // for ever is the safe answer
 }

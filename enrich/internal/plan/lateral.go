@@ -43,7 +43,7 @@ func (p *planner) lateral(j *sql.Join, left relation, table *sql.DerivedTable) (
 	return p.joinWith(j, left, right, build)
 }
 
-// lateral gives the first columns of outer and then the values, over which on is too.
+// lateral gives the first columns of outer followed by the values. The condition on is over those same columns.
 func (s *subquery) lateral(j *sql.Join, leftWidth int, on *expr.Expr) (node, error) {
 	var wanted *expr.Expr
 	for _, part := range on.Conjuncts() {

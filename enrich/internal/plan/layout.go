@@ -21,7 +21,7 @@ const (
 	JoinState      StateKind = "join"      // of any kind
 	RankState      StateKind = "rank"
 	WindowState    StateKind = "window" // sessions, frames and sorting
-	RowState       StateKind = "rows"   // of Remember, Retain and Latest
+	RowState       StateKind = "rows"   // of Memo, Retain and Latest
 )
 
 // A Migration converts one entry of a map to the next version, by calling put for each entry that takes its place.

@@ -126,19 +126,25 @@ func columnOf(n node, i int) *expr.Expr { return expr.Column(i, n.columns()[i].T
 // narrow prunes a node to exactly the needed columns, for rows that are to be stored.
 func narrow(n node, need []bool) (node, moves) { return pick(n, sequence(0, len(need))).prune(need) }
 
-// pruneInput prunes the input of a step. One that is remembered must still tell its rows apart.
-func pruneInput(input node, need []bool, remembered bool) (node, moves) {
-	if !remembered {
+// needing returns a copy of need in which some more columns are needed.
+func needing(need []bool, columns ...int) []bool {
+	need = slices.Clone(need)
+	for _, c := range columns {
+		need[c] = true
+	}
+	return need
+}
+
+// pruneInput prunes the input of a step. One that is memoized must still tell its rows apart.
+func pruneInput(input node, need []bool, memoized bool) (node, moves) {
+	if !memoized {
 		return input.prune(need)
 	}
 	keys := input.keys()
 	if len(keys) == 0 {
 		return narrow(input, everything(input))
 	}
-	for _, c := range keys[0] {
-		need[c] = true
-	}
-	return narrow(input, need)
+	return narrow(input, needing(need, keys[0]...))
 }
 
 func anyVolatile(exprs ...*expr.Expr) bool {

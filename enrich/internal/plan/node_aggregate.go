@@ -107,7 +107,7 @@ func (a *aggregate) describe() string {
 
 func (a *aggregate) prune(need []bool) (node, moves) {
 	next := &aggregate{out: slices.Clone(a.out[:len(a.key)]), clause: a.clause}
-	placed, inputNeed := moves(sequence(0, len(a.key))), make([]bool, len(a.input.columns()))
+	placed := moves(sequence(0, len(a.key)))
 	for i, call := range a.calls {
 		placed = append(placed, -1)
 		if need[len(a.key)+i] {
@@ -115,9 +115,7 @@ func (a *aggregate) prune(need []bool) (node, moves) {
 			next.calls, next.out = append(next.calls, call), append(next.out, a.out[len(a.key)+i])
 		}
 	}
-	for _, c := range slices.Concat(a.key, callInputs(next.calls)) {
-		inputNeed[c] = true
-	}
+	inputNeed := needing(make([]bool, len(a.input.columns())), slices.Concat(a.key, callInputs(next.calls))...)
 	input, moved := skipPicks(a.input.prune(inputNeed))
 	next.input, next.key, next.calls = input, moved.columns(a.key), moved.calls(next.calls)
 	return next, placed

@@ -63,7 +63,7 @@ func (f *filter) traits() traits {
 func (f *filter) prune(need []bool) (node, moves) {
 	need = slices.Clone(need)
 	use(need, f.condition)
-	input, moved := pruneInput(f.input, need, isRemembered(f))
+	input, moved := pruneInput(f.input, need, isMemoized(f))
 	return &filter{input, moved.expr(f.condition)}, moved
 }
 

@@ -125,10 +125,8 @@ func (j *intervalJoin) describe() string {
 func (j *intervalJoin) absorb(condition *expr.Expr) node { return j.join.absorb(condition) }
 
 func (j *intervalJoin) prune(need []bool) (node, moves) {
-	need = slices.Clone(need)
 	left, right := j.times[0], j.join.leftWidth()+j.times[1]
-	need[left], need[right] = true, true
-	pruned, moved := j.join.prune(need)
+	pruned, moved := j.join.prune(needing(need, left, right))
 	next := &intervalJoin{pruned.(*join), j.timeBounds}
 	next.times = [2]int{moved[left], moved[right] - next.join.leftWidth()}
 	return next, moved
@@ -150,12 +148,12 @@ func (j *intervalJoin) build(b *builder) built {
 	for side := 0; j.clock == WindowEnd && side < len(op.Sides); side++ {
 		own := &op.Sides[side]
 		own.Zone = windowZone(j.join.sides[side])
-		own.Input = &operator.Hold{Input: own.Input, In: own.In, Time: own.Time, Early: 1, Zone: own.Zone, Agenda: b.agenda("hold", marks[:]...), Late: &b.LateRows}
+		own.Input = &operator.TimeSort{Input: own.Input, In: own.In, Time: own.Time, Early: 1, Zone: own.Zone, Timers: b.timers("hold", marks[:]...), Late: &b.LateRows}
 		own.Reach, own.Keep = -1, -1
 	}
 	if j.clock != WindowEnd {
 		op.Late = &b.LateRows
 	}
-	op.Agenda = b.agenda("interval", marks[:]...)
-	return built{op: op, mark: op.Agenda.Output(max(j.upper, -j.lower, 0))}
+	op.Timers = b.timers("interval", marks[:]...)
+	return built{op: op, mark: op.Timers.Output(max(j.upper, -j.lower, 0))}
 }

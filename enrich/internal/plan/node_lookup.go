@@ -175,7 +175,7 @@ func (l *lookup) columns() []row.Column { return l.out }
 func (l *lookup) inputs() []node        { return []node{l.input} }
 func (l *lookup) traits() traits        { return traits{flow: extends, timing: untimed, joinKey: l.on} }
 func (l *lookup) updates() Updates      { return l.input.updates() }
-func (l *lookup) remembered() bool      { return !appendOnly(l) }
+func (l *lookup) memoized() bool        { return !appendOnly(l) }
 
 func (l *lookup) keys() [][]int {
 	left := pick(l.input, l.carried)
@@ -204,8 +204,8 @@ func (l *lookup) prune(need []bool) (node, moves) {
 	inputNeed, next := slices.Clone(need[:leftWidth]), *l
 	use(inputNeed, l.on.key(0)...)
 	var inputMoves, leftMoves, rightMoves moves
-	next.input, inputMoves = pruneInput(l.input, inputNeed, l.remembered())
-	if !l.remembered() {
+	next.input, inputMoves = pruneInput(l.input, inputNeed, l.memoized())
+	if !l.memoized() {
 		next.input, inputMoves = skipPicks(next.input, inputMoves)
 	}
 	next.carried = nil
@@ -245,7 +245,7 @@ func (l *lookup) build(b *builder) built {
 		b.read(l.table.ID, true)
 	}
 	earlier := len(b.remote)
-	made := b.perRow(l, l.remembered(), func(input operator.Operator) operator.Operator {
+	made := b.perRow(l, l.memoized(), func(input operator.Operator) operator.Operator {
 		step.Input = input
 		return step
 	})

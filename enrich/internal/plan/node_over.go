@@ -85,12 +85,9 @@ func (o *over) prune(need []bool) (node, moves) {
 	if merged := o.merged(); merged != nil {
 		return merged.prune(need)
 	}
-	inputNeed, next := slices.Clone(need[:o.width()]), *o
-	for _, c := range slices.Concat(o.partition, []int{o.time}, callInputs(o.calls)) {
-		inputNeed[c] = true
-	}
-	var moved moves
-	next.input, moved = narrow(o.input, inputNeed)
+	input, moved := narrow(o.input, needing(need[:o.width()], slices.Concat(o.partition, []int{o.time}, callInputs(o.calls))...))
+	next := *o
+	next.input = input
 	next.time, next.partition, next.calls = moved[o.time], moved.columns(o.partition), moved.calls(o.calls)
 	return &next, moved.then(sequence(0, len(o.calls)), next.width())
 }
@@ -107,6 +104,6 @@ func (o *over) build(b *builder) built {
 	op.Input, mark = b.timedInput(o.input, o.time, o.clock)
 	op.Calls, layout = buildCalls(b, o.calls, o.preceding == operator.Unbounded)
 	op.Key, op.Groups = o.partition, b.state(AggregateState, "partitions by %d %s", len(o.partition), layout)
-	op.Frames, op.Agenda = b.state(WindowState, "frames %d", o.width()), b.agenda("over", mark)
-	return built{op: op, mark: op.Agenda.Output(0)}
+	op.Frames, op.Timers = b.state(WindowState, "frames %d", o.width()), b.timers("over", mark)
+	return built{op: op, mark: op.Timers.Output(0)}
 }

@@ -106,14 +106,14 @@ func (p *project) prune(need []bool) (node, moves) {
 	}
 	inputNeed := make([]bool, len(p.input.columns()))
 	use(inputNeed, kept.exprs...)
-	input, moved := pruneInput(p.input, inputNeed, isRemembered(kept))
+	input, moved := pruneInput(p.input, inputNeed, isMemoized(kept))
 	kept.input, kept.exprs = input, moved.exprs(kept.exprs)
 	return kept.simplified(), placed
 }
 
 // simplified merges p with a projection below it where that repeats no work, and drops it if it changes nothing.
 func (p *project) simplified() node {
-	if inner, ok := p.input.(*project); ok && !isRemembered(p) && !isRemembered(inner) {
+	if inner, ok := p.input.(*project); ok && !isMemoized(p) && !isMemoized(inner) {
 		_, outerPicks := p.picks()
 		if _, innerPicks := inner.picks(); innerPicks || (outerPicks && !anyVolatile(inner.exprs...)) {
 			merged := &project{input: inner.input, out: p.out}

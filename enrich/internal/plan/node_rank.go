@@ -43,7 +43,7 @@ func (r *rank) traits() traits {
 	if r.end >= 0 {
 		t.timing = byWatermark
 	}
-	if _, sorted := below(r.input, projects).(*hold); r.deduplicates && len(r.order) == 0 && !sorted {
+	if _, sorted := below(r.input, projects).(*timeSort); r.deduplicates && len(r.order) == 0 && !sorted {
 		t.byArrival = r.function + " by processing time"
 	}
 	return t
@@ -109,10 +109,7 @@ func (r *rank) describe() string {
 }
 
 func (r *rank) prune(need []bool) (node, moves) {
-	inputNeed, next := slices.Clone(need[:r.width()]), *r
-	for _, c := range r.partition {
-		inputNeed[c] = true
-	}
+	inputNeed, next := needing(need[:r.width()], r.partition...), *r
 	for _, key := range r.order {
 		inputNeed[key.Column] = true
 	}
@@ -145,8 +142,8 @@ func (r *rank) build(b *builder) built {
 	}
 	op.Leaders = b.state(RankState, "%s leaders", purpose)
 	if r.end >= 0 {
-		op.Agenda, op.Zone = b.agenda("rank", b.watermarks(r.input)...), windowZone(r.input)
-		return built{op: op, mark: op.Agenda.Output(0)}
+		op.Timers, op.Zone = b.timers("rank", b.watermarks(r.input)...), windowZone(r.input)
+		return built{op: op, mark: op.Timers.Output(0)}
 	}
 	if ttl := b.ttlOf(r.input); ttl > 0 && len(r.partition) > 0 {
 		op.Idle = b.chain("idle", operator.IdleFor(ttl))
@@ -154,42 +151,40 @@ func (r *rank) build(b *builder) built {
 	return built{op: op}
 }
 
-// hold gives rows in order of event time, as the watermark reaches them.
-type hold struct {
+// timeSort gives rows in order of event time, as the watermark reaches them.
+type timeSort struct {
 	input node
 	time  int
 	// Flink's deduplication drops a row before the watermark, and its sort one that is not after the last given.
 	deduplicating bool
 }
 
-func newHold(input node, time int, deduplicating bool) *hold {
+func newTimeSort(input node, time int, deduplicating bool) *timeSort {
 	inlineViews(input)
-	return &hold{input, time, deduplicating}
+	return &timeSort{input, time, deduplicating}
 }
 
-func (h *hold) columns() []row.Column { return h.input.columns() }
-func (h *hold) inputs() []node        { return []node{h.input} }
-func (h *hold) traits() traits        { return traits{flow: holdsState, timing: byWatermark} }
-func (h *hold) keys() [][]int         { return h.input.keys() }
-func (h *hold) updates() Updates      { return Updates{} }
-func (h *hold) role(column int) Role  { return roleOf(h.input, column) }
-func (h *hold) describe() string      { return "Sort time=" + row.Names(h.columns())[h.time] }
+func (h *timeSort) columns() []row.Column { return h.input.columns() }
+func (h *timeSort) inputs() []node        { return []node{h.input} }
+func (h *timeSort) traits() traits        { return traits{flow: holdsState, timing: byWatermark} }
+func (h *timeSort) keys() [][]int         { return h.input.keys() }
+func (h *timeSort) updates() Updates      { return Updates{} }
+func (h *timeSort) role(column int) Role  { return roleOf(h.input, column) }
+func (h *timeSort) describe() string      { return "Sort time=" + row.Names(h.columns())[h.time] }
 
-func (h *hold) prune(need []bool) (node, moves) {
-	need = slices.Clone(need)
-	need[h.time] = true
-	input, moved := narrow(h.input, need)
-	return &hold{input, moved[h.time], h.deduplicating}, moved
+func (h *timeSort) prune(need []bool) (node, moves) {
+	input, moved := narrow(h.input, needing(need, h.time))
+	return &timeSort{input, moved[h.time], h.deduplicating}, moved
 }
 
-func (h *hold) build(b *builder) built {
+func (h *timeSort) build(b *builder) built {
 	input, mark := b.timedInput(h.input, h.time, EventTime)
-	op := &operator.Hold{
+	op := &operator.TimeSort{
 		Input: input, In: operator.NewShape(h.columns()), Time: h.time, Lenient: h.deduplicating,
-		Agenda: b.agenda(fmt.Sprintf("sort %d", len(h.columns())), mark), Late: &b.LateRows,
+		Timers: b.timers(fmt.Sprintf("sort %d", len(h.columns())), mark), Late: &b.LateRows,
 	}
 	if !h.deduplicating {
 		op.Given = b.state(WindowState, "sorted up to")
 	}
-	return built{op: op, mark: op.Agenda.Output(0)}
+	return built{op: op, mark: op.Timers.Output(0)}
 }

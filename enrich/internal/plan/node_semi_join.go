@@ -92,16 +92,11 @@ func (s *semiJoin) absorb(condition *expr.Expr) node {
 
 func (s *semiJoin) prune(need []bool) (node, moves) {
 	need = append(slices.Clone(need[:s.leftWidth()]), make([]bool, len(s.sides[1].columns()))...)
-	use(need, s.condition)
-	next, moved := *s, [2]moves{}
-	for side, sideNeed := range [2][]bool{need[:s.leftWidth()], need[s.leftWidth():]} {
-		use(sideNeed, s.on.key(side)...)
-		next.sides[side], moved[side] = narrow(s.sides[side], sideNeed)
-		next.on = next.on.moved(side, moved[side])
-	}
+	pruned, moved := (&join{sides: s.sides, on: s.on, condition: s.condition}).prune(need)
+	j, next := pruned.(*join), *s
+	next.sides, next.on, next.condition = j.sides, j.on, j.condition
 	next.out = markedColumns(next.sides[0])
-	next.condition = moved[0].then(moved[1], next.leftWidth()).expr(s.condition)
-	return &next, moved[0].then(moves{0}, next.leftWidth())
+	return &next, append(moved[:s.leftWidth()], next.leftWidth())
 }
 
 func (s *semiJoin) buildByWindow(b *builder) built {
@@ -124,8 +119,8 @@ func (s *semiJoin) build(b *builder) built {
 	for side, n := range s.sides {
 		own, purpose := &op.Sides[side], fmt.Sprintf("semi join %d by %d", len(n.columns()), len(s.on))
 		own.Input, own.In, own.Key = b.input(n), operator.NewShape(n.columns()), operator.NewKey(s.on.key(side))
-		// A bag holds equal rows once, so the right side has one unless its rows expire. They must not while
-		// an append-only output's left rows stay.
+		// The right side prefers a bag, which stores equal rows once but cannot expire them. Its rows must not
+		// expire anyway if the output is append-only and the left rows are kept for ever.
 		if side == 0 || (b.ttlOf(n) > 0 && (!op.AppendOnly || b.ttlOf(s.sides[0]) > 0)) {
 			own.Rows = b.rows(purpose, n)
 		} else {

@@ -110,8 +110,8 @@ func (t *temporalJoin) build(b *builder) built {
 	}
 	op := &operator.TemporalJoin{
 		Events: sides[0], Table: sides[1], Outer: t.join.outer[0], Condition: compile(t.join.condition), Out: operator.NewShape(t.join.out),
-		Versions: b.state(JoinState, "versions %d by %d", sides[1].In.Width, len(t.join.on)), Agenda: b.agenda(fmt.Sprintf("temporal %d", sides[0].In.Width), marks[:]...),
+		Versions: b.state(JoinState, "versions %d by %d", sides[1].In.Width, len(t.join.on)), Timers: b.timers(fmt.Sprintf("temporal %d", sides[0].In.Width), marks[:]...),
 	}
 	op.Late = &b.LateRows
-	return built{op: op, mark: op.Agenda.Output(0)}
+	return built{op: op, mark: op.Timers.Output(0)}
 }

@@ -59,7 +59,7 @@ func (u *union) build(b *builder) built {
 		}
 		// A stateful operator above lists its own rows, but still has to be told of those that expire.
 		if ttl := b.ttlOf(branch); updates && appendOnly(branch) && (b.feeding == 0 || ttl > 0) {
-			input = &operator.Keep{Input: input, Width: len(u.out), Kept: b.chain(fmt.Sprintf("union %d", len(u.out)), ttl)}
+			input = &operator.Materialize{Input: input, Width: len(u.out), Kept: b.chain(fmt.Sprintf("union %d", len(u.out)), ttl)}
 		}
 		op.Branches = append(op.Branches, input)
 	}

@@ -87,8 +87,8 @@ func (u *unnest) prune(need []bool) (node, moves) {
 		}
 	}
 	use(inputNeed, u.collection)
-	next.input, moved = pruneInput(u.input, inputNeed, isRemembered(u))
-	if !isRemembered(u) {
+	next.input, moved = pruneInput(u.input, inputNeed, isMemoized(u))
+	if !isMemoized(u) {
 		next.input, moved = skipPicks(next.input, moved)
 	}
 	placed = placed.then(sequence(0, len(u.added)), len(next.carried))

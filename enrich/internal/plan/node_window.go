@@ -81,12 +81,9 @@ func (w *window) absorb(condition *expr.Expr) node {
 }
 
 func (w *window) prune(need []bool) (node, moves) {
-	inputNeed, next := slices.Clone(need[:w.width()]), *w
-	for _, c := range append([]int{w.time}, w.partition...) {
-		inputNeed[c] = true
-	}
-	var moved moves
-	next.input, moved = narrow(w.input, inputNeed)
+	input, moved := narrow(w.input, needing(need[:w.width()], append([]int{w.time}, w.partition...)...))
+	next := *w
+	next.input = input
 	next.time, next.partition = moved[w.time], moved.columns(w.partition)
 	return &next, moved.then(sequence(0, len(w.added)), next.width())
 }
@@ -102,8 +99,8 @@ func (w *window) build(b *builder) built {
 		return built{op: &operator.Pipe{Input: input, Step: step}, mark: mark}
 	}
 	op := &operator.Sessions{
-		Input: input, In: in, Time: w.time, Partition: w.partition, Gap: w.size, Zone: w.zone, Agenda: b.agenda("session", mark), Late: &b.LateRows,
-		Bounds: b.state(WindowState, "sessions by %d", len(w.partition)), Waiting: operator.Lists{Pages: b.state(WindowState, "session rows %d", in.Width)},
+		Input: input, In: in, Time: w.time, Partition: w.partition, Gap: w.size, Zone: w.zone, Timers: b.timers("session", mark), Late: &b.LateRows,
+		Bounds: b.state(WindowState, "sessions by %d", len(w.partition)), Waiting: operator.ListState{Pages: b.state(WindowState, "session rows %d", in.Width)},
 	}
-	return built{op: op, mark: op.Agenda.Output(0)}
+	return built{op: op, mark: op.Timers.Output(0)}
 }

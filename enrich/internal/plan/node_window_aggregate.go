@@ -129,9 +129,9 @@ func (w *windowAggregate) build(b *builder) built {
 	op.Input, op.Key, op.KeyShape = b.input(a.input), a.key, operator.NewShape(a.out[:len(a.key)])
 	var layout []string
 	op.Calls, layout = buildCalls(b, a.calls, appendOnly(a.input))
-	op.Groups, op.Agenda = b.state(AggregateState, "windows by %d %s", len(a.key), layout), b.agenda("window", b.watermarks(a.input)...)
+	op.Groups, op.Timers = b.state(AggregateState, "windows by %d %s", len(a.key), layout), b.timers("window", b.watermarks(a.input)...)
 	if w.layer != overSlices {
 		op.Late = &b.LateRows
 	}
-	return built{op: op, mark: op.Agenda.Output(0)}
+	return built{op: op, mark: op.Timers.Output(0)}
 }

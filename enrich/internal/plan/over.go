@@ -19,18 +19,7 @@ const maxLag = 10_000
 // overCalls adds a column to a relation for each call with OVER in a select list.
 func (p *planner) overCalls(s *sql.Select, from relation) (_ relation, err error) {
 	from.computed = maps.Clone(from.computed)
-	for _, item := range s.Items {
-		sql.Walk(item.Expr, func(e sql.Expr) bool {
-			if call, ok := e.(*sql.Call); ok && call.Over != nil && err == nil {
-				var w *sql.Window
-				if w, err = resolveWindow(call.Over, s.Windows); err == nil {
-					err = p.overCall(call, w, &from)
-				}
-				return false
-			}
-			return true
-		})
-	}
+	err = eachOver(s, func(call *sql.Call, w *sql.Window) error { return p.overCall(call, w, &from) })
 	return from, err
 }
 
@@ -177,7 +166,7 @@ func (p *planner) lag(call *sql.Call, bind func(sql.Expr) (*expr.Expr, error), a
 		}
 	}
 	if err != nil {
-		return bound, result, placed(call.Pos, err)
+		return bound, result, call.Place(err)
 	}
 	bound.filter, bound.name, bound.fold = -1, fmt.Sprintf("LAG[%d]", offset), simply(operator.Lag{Offset: int(offset)})
 	bound.args = []int{arguments.place(value), arguments.place(fallback)}

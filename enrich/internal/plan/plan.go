@@ -4,7 +4,6 @@ package plan
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -138,20 +137,9 @@ func OneOff(query *sql.Query, catalog Catalog, functions *Functions) (*Query, er
 		return nil, err
 	}
 	q := p.finish(result)
-	numberRepeats(q.Schema.Columns)
+	q.Schema.Columns = operator.DistinctlyNamed(q.Schema.Columns)
 	q.Order, q.Limit, q.Offset = order, query.Limit, query.Offset
 	return q, nil
-}
-
-// numberRepeats renames each column that has an earlier one's name, as Flink does: a, a0, a1.
-func numberRepeats(columns []row.Column) {
-	taken := map[string]bool{}
-	for i, column := range columns {
-		for number := 0; taken[columns[i].Name]; number++ {
-			columns[i].Name = column.Name + strconv.Itoa(number)
-		}
-		taken[columns[i].Name] = true
-	}
 }
 
 func (p *planner) finish(result relation) *Query {

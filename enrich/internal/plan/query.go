@@ -144,7 +144,7 @@ func (v *values) unify(scalar *expr.Registry, i int, column *row.Column, widen b
 	}
 	for r, exprs := range v.rows {
 		if exprs[i], err = scalar.Assign(exprs[i], column.Type); err != nil {
-			return placed(written.Rows[r][i].Position(), fmt.Errorf("column %s: %s", column.Name, problem.From(err, problem.BadSQL).Detail))
+			return written.Rows[r][i].Position().Place(fmt.Errorf("column %s: %s", column.Name, problem.From(err, problem.BadSQL).Detail))
 		}
 		if c := new(expr.Context); exprs[i].CanFail() && !exprs[i].Volatile() {
 			exprs[i].Compile()(c, nil)

@@ -41,7 +41,7 @@ func (p *planner) ranking(call *sql.Call, w *sql.Window, from relation) (node, e
 		o := &over{input: arguments, partition: r.partition, time: first.Column, clock: clock, byRows: true, preceding: operator.Unbounded, ranked: r}
 		o.calls, o.results = []aggregateCall{{name: name, filter: -1, fold: simply(operator.Count{})}}, r.columns()[r.width():]
 		if name != "ROW_NUMBER" {
-			o.calls[0].args, o.calls[0].fold = []int{o.time}, simply(operator.Place{Dense: name == "DENSE_RANK"})
+			o.calls[0].args, o.calls[0].fold = []int{o.time}, simply(operator.RunningRank{Dense: name == "DENSE_RANK"})
 		}
 		inlineViews(o)
 		return o, nil
@@ -68,11 +68,12 @@ func (r *rank) limited(limit int64) *rank {
 	if len(r.order) > 1 || (next.limit != 1 && clock != ProcessingTime) {
 		return &next
 	}
-	switch next.deduplicates = clock.isTime(); {
+	next.deduplicates = clock.isTime()
+	switch {
 	case clock == ProcessingTime:
 		next.order, next.lastWins = nil, first.Descending
 	case clock == EventTime && !first.Descending && next.end < 0:
-		next.input, next.order = newHold(r.input, first.Column, true), nil
+		next.input, next.order = newTimeSort(r.input, first.Column, true), nil
 	case clock == EventTime || (next.end >= 0 && first.Type.Kind.IsTimestamp()):
 		next.lastWins = first.Descending
 	}
@@ -133,7 +134,7 @@ var mirrored = map[string]string{"=": "=", "<": ">", "<=": ">=", ">": "<", ">=":
 func limit(n node, order operator.Order, q *sql.Query) node {
 	if q.Limit == nil && q.Offset == 0 {
 		if len(order) == 1 && !order[0].Descending && roleOf(n, order[0].Column) == EventTime && appendOnly(n) {
-			return newHold(n, order[0].Column, false)
+			return newTimeSort(n, order[0].Column, false)
 		}
 		return n
 	}

@@ -141,19 +141,10 @@ func selectFields(at sql.Pos, e *expr.Expr, fields []string) (*expr.Expr, error)
 	for _, field := range fields {
 		var err error
 		if e, err = expr.Field(e, field); err != nil {
-			return nil, placed(at, err)
+			return nil, at.Place(err)
 		}
 	}
 	return e, nil
-}
-
-// placed gives an error a position, unless it has one.
-func placed(at sql.Pos, err error) error {
-	known := problem.From(err, problem.BadSQL)
-	if known.Line > 0 {
-		return known
-	}
-	return known.At(at.Line, at.Column)
 }
 
 // role returns the time attribute that an expression is, if any.

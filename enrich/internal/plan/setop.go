@@ -14,7 +14,7 @@ import (
 func (p *planner) setOperation(op *sql.SetOp) (relation, error) {
 	var branches []relation
 	for _, body := range operands(op) {
-		if err := p.spend(body.Position(), 1); err != nil {
+		if err := p.countItems(body.Position(), 1); err != nil {
 			return relation{}, err
 		}
 		branch, err := p.body(body)
@@ -84,7 +84,7 @@ func (p *planner) newUnion(op *sql.SetOp, branches []relation) (*union, error) {
 		for i, c := range u.out {
 			e, err := p.functions.Scalar.Assign(columnOf(branch.node, i), c.Type)
 			if err != nil {
-				return nil, placed(op.Pos, err)
+				return nil, op.Place(err)
 			}
 			converted.add(c.Name, e)
 		}

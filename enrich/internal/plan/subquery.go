@@ -5,14 +5,13 @@ import (
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
-	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
-// A subquery gives each outer row the rows that match it by on and condition, which like values is over the
-// columns of outer and then those of rows.
+// A subquery gives each outer row the rows that match it by on and condition. Both condition and values are
+// expressions over the columns of outer followed by those of rows.
 type subquery struct {
 	outer node
 	// rows is nil for an aggregate of all the matches, which outer then holds. It gives one row if condition is true.
@@ -36,7 +35,7 @@ func subqueryOf(outer node, r relation, carried int) *subquery {
 
 func (s *subquery) width() int { return len(s.outer.columns()) }
 
-// subqueriesIn lists those that stand in some expressions, each after any on its left side.
+// subqueriesIn lists the subqueries in some expressions. One on the left side of an IN comes before that IN.
 func subqueriesIn(exprs ...sql.Expr) (found []*sql.Subquery) {
 	for _, e := range exprs {
 		sql.Walk(e, func(e sql.Expr) bool {
@@ -80,7 +79,8 @@ func (p *planner) restrict(r relation, written sql.Expr) (relation, error) {
 	if found := subqueriesIn(written); len(found) > 0 {
 		var later []sql.Expr
 		for _, part := range conjuncts(written) {
-			// A part goes first, so that fewer rows are stored, unless a subquery may be there to keep it from failing.
+			// A plain condition is applied before the subqueries, so that fewer rows are stored. One that can fail
+			// keeps its place, since an earlier subquery may guard it.
 			if bound, err := bindCondition(part, "WHERE", bind); err == nil && (later == nil || !bound.CanFail()) {
 				r.node = where(r.node, bound)
 			} else {
@@ -97,8 +97,8 @@ func (p *planner) restrict(r relation, written sql.Expr) (relation, error) {
 	return r, err
 }
 
-// attach joins subqueries to a relation, which then has each as computed. For those that are among
-// the filters, NULL is as good as false.
+// attach joins subqueries to a relation, and notes the column of each in its computed. A subquery that is itself
+// one of the filters need not tell NULL from false.
 func (p *planner) attach(r *relation, found []*sql.Subquery, filters []sql.Expr, bind func(sql.Expr) (*expr.Expr, error)) error {
 	if len(found) == 0 {
 		return nil
@@ -120,7 +120,7 @@ func (p *planner) attach(r *relation, found []*sql.Subquery, filters []sql.Expr,
 			result, err = p.scalar(s, written)
 		}
 		if err != nil {
-			return placed(written.Pos, err)
+			return written.Place(err)
 		}
 		r.node = s.outer
 		r.compute(written, result)
@@ -139,7 +139,7 @@ func (p *planner) subquery(written *sql.Subquery, outer relation, base *reusable
 	return subqueryOf(outer.node, r, 0), nil
 }
 
-// matching returns the key and the rest of the condition, with more added. What reads only rows filters them.
+// matching adds more to the condition, and splits that into a filter on rows, a key, and the rest.
 func (s *subquery) matching(more *expr.Expr) (rows node, on equalities, condition *expr.Expr) {
 	rows, on = s.rows, slices.Clone(s.on)
 	for _, part := range expr.And(s.condition, more).Conjuncts() {
@@ -171,7 +171,7 @@ func errVolatileMatch(at sql.Pos) error {
 	return at.Errorf(problem.Unsupported, "how a subquery matches the outer row cannot depend on the time or on chance; compute that part in a subquery in FROM")
 }
 
-// in is true if a row is equal, or else NULL if one might be.
+// in plans IN, which is true if some row is equal, and otherwise NULL if a comparison with some row is unknown.
 func (p *planner) in(s *subquery, written *sql.Subquery, keepsNull bool, bind func(sql.Expr) (*expr.Expr, error)) (*expr.Expr, error) {
 	sought := []sql.Expr{written.Left}
 	if call, ok := written.Left.(*sql.Call); ok && call.Name == "ROW" && len(s.values) > 1 {
@@ -199,28 +199,28 @@ func (p *planner) in(s *subquery, written *sql.Subquery, keepsNull bool, bind fu
 	if !keepsNull || !mayBeNull {
 		return s.exists(written, equal)
 	}
-	if err := p.spend(written.Pos, weigh(s.rows)); err != nil {
+	if err := p.countItems(written.Pos, countSources(s.rows)); err != nil {
 		return nil, err
 	}
 	// The second join's right side lies one column further on, after the first one's mark.
-	doubts, width := *s, s.width()
-	doubt, further := doubts.doubt(left, equal), moves(sequence(0, width)).then(unmoved(doubts.rows), width+1)
+	unknowns, width := *s, s.width()
+	unknownMatch, further := unknowns.unknownMatch(left, equal), moves(sequence(0, width)).then(unmoved(unknowns.rows), width+1)
 	found, err := s.exists(written, equal)
 	if err != nil {
 		return nil, err
 	}
-	doubts.outer, doubts.condition = s.outer, further.expr(doubts.condition)
-	unsure, err := doubts.exists(written, further.expr(doubt))
+	unknowns.outer, unknowns.condition = s.outer, further.expr(unknowns.condition)
+	unsure, err := unknowns.exists(written, further.expr(unknownMatch))
 	if err != nil {
 		return nil, err
 	}
-	s.outer = doubts.outer
+	s.outer = unknowns.outer
 	return apply("OR", found, expr.And(unsure, expr.Constant(row.Null, row.BooleanType))), nil
 }
 
-// doubt returns the condition that an equality with the values is unknown. For one value, it adds whether that is
+// unknownMatch returns the condition that an equality with the values is unknown. For one value, it adds whether that is
 // NULL to rows, so that a join stores at most two rows for a key.
-func (s *subquery) doubt(left, equal *expr.Expr) *expr.Expr {
+func (s *subquery) unknownMatch(left, equal *expr.Expr) *expr.Expr {
 	if len(s.values) > 1 || sidesRead(s.values[0], s.width())&readsLeft != 0 {
 		return apply("IS NULL", equal)
 	}
@@ -234,14 +234,14 @@ func (s *subquery) doubt(left, equal *expr.Expr) *expr.Expr {
 	return apply("OR", apply("IS NULL", left), isNull)
 }
 
-// weigh counts the tables and joins under a node, for one that is to be built twice.
-func weigh(n node) int {
+// countSources counts the tables and joins under a node, for one that is to be built twice.
+func countSources(n node) int {
 	weight := 1
 	if inputs := n.inputs(); len(inputs) == 1 {
 		weight = 0
 	}
 	for _, input := range n.inputs() {
-		weight += weigh(input)
+		weight += countSources(input)
 	}
 	return weight
 }
@@ -278,13 +278,7 @@ func (s *subquery) scalar(written *sql.Subquery) (*expr.Expr, error) {
 	}
 	t, key := s.values[0].Type().Nullable(), pick(s.rows, s.carried)
 	groups := &aggregate{input: s.rows, key: s.carried, out: append(key.out, row.Column{Name: s.names[0], Type: t}), clause: "a subquery that is used as a value"}
-	groups.calls = []aggregateCall{{name: "ANY_VALUE", args: []int{0}, filter: -1, fold: func(b *builder, appendOnly bool) operator.Fold {
-		fold := &operator.Extreme{Type: t, Sign: 1}
-		if !appendOnly {
-			fold.Values = b.bag("values")
-		}
-		return fold
-	}}}
+	groups.calls = []aggregateCall{{name: "ANY_VALUE", args: []int{0}, filter: -1, fold: extreme(t, 1)}}
 	several := apply(">", groups.countRows("rows", -1), bigint(1))
 	rows := pick(groups, sequence(0, len(s.carried)+1))
 	rows.add("several", several)

@@ -213,14 +213,14 @@ func (b *builder) timedInput(n node, column int, clock Role) (operator.Operator,
 	if clock != ProcessingTime {
 		return input, operator.Slowest(b.watermarks(n))
 	}
-	stamp := &operator.Stamp{Input: input, Column: column, State: b.state(ClockState, "processing time")}
+	stamp := &operator.ProcTime{Input: input, Column: column, State: b.state(ClockState, "processing time")}
 	b.Ticks = true
 	return stamp, stamp.Watermark
 }
 
-func (b *builder) agenda(purpose string, marks ...operator.Watermark) *operator.Agenda {
-	a := &operator.Agenda{Input: operator.Slowest(marks), Entries: operator.Lists{Pages: b.state(TimerState, "%s timers", purpose)}, Spans: b.state(TimerState, "%s spans", purpose)}
-	b.timeline().Agendas = append(b.timeline().Agendas, a)
+func (b *builder) timers(purpose string, marks ...operator.Watermark) *operator.TimerQueue {
+	a := &operator.TimerQueue{Input: operator.Slowest(marks), Entries: operator.ListState{Pages: b.state(TimerState, "%s timers", purpose)}, Spans: b.state(TimerState, "%s spans", purpose)}
+	b.timeline().Queues = append(b.timeline().Queues, a)
 	return a
 }
 

@@ -81,5 +81,5 @@ func anyNode(n node, wanted func(node) bool) bool {
 
 func isVolatile(n node) bool { return n.traits().volatile }
 
-// isRemembered reports whether a step must store its outcomes, since a retraction could not work them out again.
-func isRemembered(n node) bool { return isVolatile(n) && !appendOnly(n) }
+// isMemoized reports whether a step must store its outcomes, since a retraction could not work them out again.
+func isMemoized(n node) bool { return isVolatile(n) && !appendOnly(n) }

@@ -22,6 +22,15 @@ func (p Pos) Errorf(code problem.Code, format string, args ...any) *problem.Erro
 	return err
 }
 
+// Place points an error at p, unless it has a place already.
+func (p Pos) Place(err error) *problem.Error {
+	known := problem.From(err, problem.BadSQL)
+	if known.Line > 0 {
+		return known
+	}
+	return known.At(p.Line, p.Column)
+}
+
 // Ident is one identifier, unquoted, in the case it was written in. An absent one has no Name.
 type Ident struct {
 	Pos

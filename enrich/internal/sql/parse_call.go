@@ -146,7 +146,7 @@ func (p *parser) window() *Window {
 	if pos, mode := p.pos(), p.acceptOneOf("ROWS", "RANGE"); mode != "" {
 		w.Frame = p.frame(pos, mode == "ROWS")
 	}
-	p.refuseSequence("EXCLUDE")
+	p.refusePhrases("", "EXCLUDE")
 	p.expect(")")
 	return w
 }

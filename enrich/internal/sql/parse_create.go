@@ -113,7 +113,7 @@ func (p *parser) primaryKey() bool {
 	if named {
 		p.ident()
 	}
-	p.refuseSequence("UNIQUE")
+	p.refusePhrases("", "UNIQUE")
 	found := p.clause("PRIMARY", "KEY")
 	if named && !found {
 		p.expected("PRIMARY KEY")

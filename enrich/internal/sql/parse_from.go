@@ -28,8 +28,8 @@ func (p *parser) joins() FromItem {
 
 // joinKind returns "" where no join follows.
 func (p *parser) joinKind() JoinKind {
-	p.refuseSequence("CROSS", "APPLY")
-	p.refuseSequence("OUTER", "APPLY")
+	p.refusePhrases("", "CROSS APPLY")
+	p.refusePhrases("", "OUTER APPLY")
 	switch word := p.acceptOneOf(",", "JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "FULL"); word {
 	case "":
 		return ""
@@ -128,7 +128,7 @@ func (p *parser) tableArg() TableArg {
 		if p.clause("PARTITION", "BY") {
 			arg.PartitionBy = p.groupingExprs().Exprs
 		}
-		p.refuseSequence("ORDER", "BY")
+		p.refusePhrases("", "ORDER BY")
 	default:
 		arg.Expr = p.expr()
 	}

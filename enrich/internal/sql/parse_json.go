@@ -118,8 +118,8 @@ func (p *parser) jsonPair() []Expr {
 
 func (p *parser) jsonElement() []Expr {
 	value := p.expr()
-	p.refuseSequence("FORMAT", "JSON")
-	p.refuseSequence("ORDER", "BY")
+	p.refusePhrases("", "FORMAT JSON")
+	p.refusePhrases("", "ORDER BY")
 	return []Expr{value}
 }
 

@@ -12,7 +12,7 @@ func (p *parser) query() *Query {
 		q.With = list(p, p.commonTable)
 	}
 	q.Body = p.setOps(func() QueryBody { return p.setOps(p.queryTerm, "INTERSECT") }, "UNION", "EXCEPT")
-	p.refuseSequence("MINUS")
+	p.refusePhrases("", "MINUS")
 	q.OrderBy = p.orderBy()
 	p.rowLimits(q)
 	return q

@@ -41,7 +41,7 @@ func recorded[S Statement](p *parser, rule func() S) S {
 }
 
 func (p *parser) statement() Statement {
-	p.refusePhrases("", unsupportedStatements)
+	p.refusePhrases("", unsupportedStatements...)
 	switch p.acceptOneOf("CREATE", "REPLACE", "DROP", "ALTER", "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "SET", "RESET", "USE", "BEGIN") {
 	case "CREATE":
 		return p.create()
@@ -77,7 +77,7 @@ func (p *parser) statement() Statement {
 
 // job parses the statements that move rows, which are those that can be explained.
 func (p *parser) job() Statement {
-	p.refuseSequence("EXECUTE", "PLAN")
+	p.refusePhrases("", "EXECUTE PLAN")
 	p.accept("EXECUTE")
 	switch {
 	case p.clause("STATEMENT", "SET", "BEGIN"):
@@ -132,7 +132,7 @@ func (p *parser) nameBeforeAs() string {
 }
 
 func (p *parser) objectKind(verb string) ObjectKind {
-	if fault := p.attempt(func() { p.refusePhrases(verb+" ", unsupportedObjects) }); fault != nil {
+	if fault := p.attempt(func() { p.refusePhrases(verb+" ", unsupportedObjects...) }); fault != nil {
 		if p.at("FUNCTION") || p.at("SYSTEM", "FUNCTION") {
 			fault.Reason = problem.Reason{Kind: problem.FunctionDeclaration, Name: p.nameBeforeAs()}
 		}
@@ -181,14 +181,14 @@ func (p *parser) alter() *Alter {
 func (p *parser) addedColumns() []ColumnDef {
 	column := func() ColumnDef {
 		if p.atTableConstraint() || p.at("PARTITION", "(") || p.at("DISTRIBUTION", "BY") || p.at("DISTRIBUTION", "INTO") {
-			p.refusePhrases("ALTER TABLE … ADD ", []string{"PRIMARY KEY"})
+			p.refusePhrases("ALTER TABLE … ADD ", "PRIMARY KEY")
 			unsupported(p.pos(), "ALTER TABLE … ADD "+p.peek().keyword())
 		}
 		def := p.columnDef(func(pos Pos, _ []Ident) { unsupported(pos, "ALTER TABLE … ADD PRIMARY KEY") })
 		p.refuse("ALTER TABLE … ADD … ", words("FIRST AFTER"))
 		return def
 	}
-	p.refusePhrases("ALTER TABLE … ADD ", []string{"IF NOT EXISTS PARTITION"})
+	p.refusePhrases("ALTER TABLE … ADD ", "IF NOT EXISTS PARTITION")
 	p.accept("COLUMN")
 	if p.at("(") {
 		return parenthesised(p, column)
@@ -197,7 +197,7 @@ func (p *parser) addedColumns() []ColumnDef {
 }
 
 func (p *parser) show() Statement {
-	p.refusePhrases("SHOW ", unsupportedListings)
+	p.refusePhrases("SHOW ", unsupportedListings...)
 	switch what := p.expectOneOf("TABLES", "VIEWS", "SINKS", "MONITORS", "FUNCTIONS", "JOBS", "CATALOGS", "DATABASES", "CURRENT", "COLUMNS", "CREATE"); what {
 	case "CURRENT":
 		return &Show{What: what + " " + p.expectOneOf("CATALOG", "DATABASE")}
@@ -229,7 +229,7 @@ func (p *parser) namePattern() (pattern *string, negated bool) {
 
 func (p *parser) describe() *Describe {
 	if second := p.peekAt(1); second.isName() || second.kind == tokenString {
-		p.refusePhrases("DESCRIBE ", unsupportedDescribes)
+		p.refusePhrases("DESCRIBE ", unsupportedDescribes...)
 		p.acceptOneOf("TABLE", "VIEW", "MONITOR")
 	}
 	return &Describe{Name: p.objectName()}

@@ -104,18 +104,15 @@ func parse[T any](source string, rule func(*parser) T) (result T, err error) {
 	p := &parser{source: source, bareAlias: -1}
 	p.tokens, p.lexErr = lex(source)
 	p.markQueries()
-	defer func() {
-		switch failure := recover().(type) {
-		case nil:
-		case *problem.Error:
-			err = failure
-		default:
-			panic(failure)
+	var parsed T
+	fault := p.attempt(func() {
+		parsed = rule(p)
+		if p.peek().kind != tokenEnd || p.lexErr != nil {
+			p.expected("the end of the text")
 		}
-	}()
-	parsed := rule(p)
-	if p.peek().kind != tokenEnd || p.lexErr != nil {
-		p.expected("the end of the text")
+	})
+	if fault != nil {
+		return result, fault
 	}
 	return parsed, nil
 }
@@ -356,18 +353,11 @@ func (p *parser) refuse(prefix string, features wordSet) {
 }
 
 // refusePhrases fails if the words of one of the phrases come next, naming it after the prefix.
-func (p *parser) refusePhrases(prefix string, phrases []string) {
+func (p *parser) refusePhrases(prefix string, phrases ...string) {
 	for _, phrase := range phrases {
 		if p.at(strings.Fields(phrase)...) {
 			unsupported(p.pos(), prefix+phrase)
 		}
-	}
-}
-
-// refuseSequence fails if the keywords come next.
-func (p *parser) refuseSequence(sequence ...string) {
-	if p.at(sequence...) {
-		unsupported(p.pos(), strings.Join(sequence, " "))
 	}
 }
 

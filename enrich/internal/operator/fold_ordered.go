@@ -2,9 +2,26 @@ package operator
 
 import "github.com/joinery/joinery/row"
 
+// Pick is FIRST_VALUE or LAST_VALUE over rows that are never retracted. Slot: the result.
+type Pick struct {
+	resultInSlot
+	Last bool
+}
+
+// Slots implements Fold.
+func (*Pick) Slots() int { return 1 }
+
+// Add implements Fold.
+func (p *Pick) Add(env *Env, _ Group, slots, args []row.Value, _ int64) {
+	if !args[0].IsNull() && (p.Last || slots[0].IsNull()) {
+		slots[0] = env.Arena.Clone(args[0])
+	}
+}
+
 // Lag is LAG(value, offset, default), over rows that are never retracted.
 // Slots: the result, and a list of the last Offset values.
 type Lag struct {
+	resultInSlot
 	Offset int
 	recent []row.Value
 }
@@ -23,18 +40,18 @@ func (l *Lag) Add(env *Env, _ Group, slots, args []row.Value, _ int64) {
 	slots[1] = env.Arena.Keep(row.AppendValues(env.Arena.Buffer(), kept))
 }
 
-// Result implements Fold.
-func (*Lag) Result(slots []row.Value) (row.Value, error) { return slots[0], nil }
-
-// Place is RANK or DENSE_RANK over rows that come in order of their argument and are never retracted.
+// RunningRank is RANK or DENSE_RANK over rows that come in order of their argument and are never retracted.
 // Slots: the result, the count of rows, and the last argument.
-type Place struct{ Dense bool }
+type RunningRank struct {
+	resultInSlot
+	Dense bool
+}
 
 // Slots implements Fold.
-func (*Place) Slots() int { return 3 }
+func (*RunningRank) Slots() int { return 3 }
 
 // Add implements Fold.
-func (p *Place) Add(_ *Env, _ Group, slots, args []row.Value, _ int64) {
+func (p *RunningRank) Add(_ *Env, _ Group, slots, args []row.Value, _ int64) {
 	bump(&slots[1], 1)
 	if args[0].Same(slots[2]) {
 		return
@@ -46,6 +63,3 @@ func (p *Place) Add(_ *Env, _ Group, slots, args []row.Value, _ int64) {
 		slots[0] = slots[1]
 	}
 }
-
-// Result implements Fold.
-func (*Place) Result(slots []row.Value) (row.Value, error) { return slots[0], nil }

@@ -7,7 +7,7 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// Remember runs a step whose answer depends on when it is asked, such as a
+// Memo runs a step whose answer depends on when it is asked, such as a
 // lookup or PROCTIME(), over updating input.
 //
 // Delta rule: an insertion runs the step and records the outcome; a retraction
@@ -16,7 +16,7 @@ import (
 // State: for each input row, a stack of outcomes, freed as it is retracted.
 // The stack is bag entries whose weight counts equal outcomes in a row. An
 // outcome is entries too: output rows, and failures with their weights negated.
-type Remember struct {
+type Memo struct {
 	Input Operator
 	// Step has no state, and has Current as its input.
 	Step     Operator
@@ -27,14 +27,14 @@ type Remember struct {
 	key, outcome, stack, encoded []byte
 }
 
-// OneRow emits the row that a Remember is inserting.
+// OneRow emits the row that a Memo is inserting.
 type OneRow struct{ batch *row.Batch }
 
 // Apply implements Operator.
 func (o *OneRow) Apply(_ *ApplyContext, emit Emit) { emit(o.batch) }
 
 // Apply implements Operator.
-func (r *Remember) Apply(tx *ApplyContext, emit Emit) {
+func (r *Memo) Apply(tx *ApplyContext, emit Emit) {
 	out := tx.Batch(r.Width)
 	r.Input.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
@@ -50,7 +50,7 @@ func (r *Remember) Apply(tx *ApplyContext, emit Emit) {
 	tx.Release(out)
 }
 
-func (r *Remember) run(tx *ApplyContext, values []row.Value) {
+func (r *Memo) run(tx *ApplyContext, values []row.Value) {
 	one, fail := tx.Batch(len(values)), tx.Fail
 	one.Append(values, 1)
 	r.outcome = r.outcome[:0]
@@ -78,7 +78,7 @@ func top(stack []byte) (below, outcome []byte, count int64) {
 	return below, outcome, count
 }
 
-func (r *Remember) push(tx *ApplyContext, values []row.Value, copies int64, out *row.Batch, emit Emit) {
+func (r *Memo) push(tx *ApplyContext, values []row.Value, copies int64, out *row.Batch, emit Emit) {
 	r.run(tx, values)
 	entry := r.Outcomes.Entry(r.key)
 	if below, latest, count := top(entry.Value()); count > 0 && bytes.Equal(latest, r.outcome) {
@@ -91,7 +91,7 @@ func (r *Remember) push(tx *ApplyContext, values []row.Value, copies int64, out 
 	replay(&tx.Env, tx.Arena.Copy(r.outcome).Bytes(), copies, out, emit)
 }
 
-func (r *Remember) pop(env *Env, copies int64, out *row.Batch, emit Emit) {
+func (r *Memo) pop(env *Env, copies int64, out *row.Batch, emit Emit) {
 	for copies > 0 {
 		entry := r.Outcomes.Entry(r.key)
 		below, latest, count := top(entry.Value())
@@ -129,7 +129,7 @@ func replay(env *Env, outcome []byte, copies int64, out *row.Batch, emit Emit) {
 }
 
 // Rows implements Lister.
-func (r *Remember) Rows(rd *ReadContext, emit Emit) {
+func (r *Memo) Rows(rd *ReadContext, emit Emit) {
 	out := rd.Batch(r.Width)
 	rd.scan(r.Outcomes, func(_, stack []byte) {
 		for len(stack) > 0 {

@@ -5,11 +5,11 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// Stamp sets a column to the processing time. Requests read the clock before they queue for the
+// ProcTime sets a column to the processing time. Requests read the clock before they queue for the
 // committer, so the time is taken again here, where it cannot go back.
 //
 // State: the last time given.
-type Stamp struct {
+type ProcTime struct {
 	Input  Operator
 	Column int
 	State  *store.Map
@@ -17,15 +17,15 @@ type Stamp struct {
 	last int64
 }
 
-// Watermark is a Watermark.
-func (s *Stamp) Watermark(tx *ApplyContext) (time int64, idle bool) {
+// Watermark returns the millisecond before the present, since rows may still come in this one.
+func (s *ProcTime) Watermark(tx *ApplyContext) (time int64, idle bool) {
 	if tx.Phase == Finishing {
 		return EndOfTime, false
 	}
 	return s.now(tx) - 1, false
 }
 
-func (s *Stamp) now(tx *ApplyContext) int64 {
+func (s *ProcTime) now(tx *ApplyContext) int64 {
 	if s.last == 0 {
 		if stored := s.State.Get(nil); stored != nil {
 			s.last = int64(le.Uint64(stored))
@@ -40,7 +40,7 @@ func (s *Stamp) now(tx *ApplyContext) int64 {
 }
 
 // Apply implements Operator.
-func (s *Stamp) Apply(tx *ApplyContext, emit Emit) {
+func (s *ProcTime) Apply(tx *ApplyContext, emit Emit) {
 	s.Input.Apply(tx, func(in *row.Batch) {
 		s.last = max(s.now(tx), millis(tx.Now))
 		s.State.Put(nil, le.AppendUint64(nil, uint64(s.last)))

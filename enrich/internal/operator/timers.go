@@ -9,17 +9,17 @@ import (
 	"github.com/joinery/joinery/internal/store"
 )
 
-// Lists holds bag entries under each key, in order of arrival, to be taken all at once.
+// ListState holds bag entries under each key, in order of arrival, to be taken all at once.
 //
 // A key's value is a 4-byte count of its full pages, and the entries after those. No key may start with another.
-type Lists struct {
+type ListState struct {
 	Pages *store.Map
 
 	pageKey, value []byte
 }
 
 // add appends whole entries, and reports whether the key had none.
-func (l *Lists) add(key, entries []byte) (first bool) {
+func (l *ListState) add(key, entries []byte) (first bool) {
 	head := l.Pages.Entry(key)
 	held := head.Value()
 	switch {
@@ -39,7 +39,7 @@ func (l *Lists) add(key, entries []byte) (first bool) {
 }
 
 // take removes a key's entries and visits them. Their memory stays valid, and visit may add to any other key.
-func (l *Lists) take(env *Env, key []byte, visit func(encoded []byte, weight int64)) {
+func (l *ListState) take(env *Env, key []byte, visit func(encoded []byte, weight int64)) {
 	remove := func(key []byte) []byte {
 		entry := l.Pages.Entry(key)
 		if entry.Value() == nil {
@@ -67,13 +67,13 @@ func (l *Lists) take(env *Env, key []byte, visit func(encoded []byte, weight int
 	}
 }
 
-// Agenda holds an operator's timers, each an entry that is handed back once the watermark reaches its time.
+// TimerQueue holds an operator's timers. Each is an entry that is handed back once the watermark reaches its time.
 //
 // State: the entries of each millisecond; a bitmap of the milliseconds in use for each span of 1,024; and the
 // operator's watermark. Only the numbers of the spans are always in memory.
-type Agenda struct {
+type TimerQueue struct {
 	Input   Watermark
-	Entries Lists
+	Entries ListState
 	Spans   *store.Map
 
 	loaded bool
@@ -101,107 +101,107 @@ func (h *spanHeap) Pop() any {
 }
 
 // timeKey sorts as the time does.
-func (a *Agenda) timeKey(time int64) []byte {
-	a.key = binary.BigEndian.AppendUint64(a.key[:0], uint64(time)^1<<63)
-	return a.key
+func (q *TimerQueue) timeKey(time int64) []byte {
+	q.key = binary.BigEndian.AppendUint64(q.key[:0], uint64(time)^1<<63)
+	return q.key
 }
 
-func (a *Agenda) load() {
-	if a.loaded {
+func (q *TimerQueue) load() {
+	if q.loaded {
 		return
 	}
-	a.loaded, a.mark = true, BeginningOfTime
-	stored := a.Spans.View()
+	q.loaded, q.mark = true, BeginningOfTime
+	stored := q.Spans.View()
 	defer stored.Close()
 	stored.Scan(nil, func(key, value []byte) bool {
 		if len(key) == 0 {
-			a.mark = int64(le.Uint64(value))
+			q.mark = int64(le.Uint64(value))
 		} else {
-			a.spans = append(a.spans, int64(binary.BigEndian.Uint64(key)^1<<63)) // sorted, so a heap
+			q.spans = append(q.spans, int64(binary.BigEndian.Uint64(key)^1<<63)) // sorted, so a heap
 		}
 		return true
 	})
 }
 
-// reached returns the operator's watermark, which never goes back.
-func (a *Agenda) reached() int64 {
-	a.load()
-	return a.mark
+// watermark returns the operator's watermark, which never goes back.
+func (q *TimerQueue) watermark() int64 {
+	q.load()
+	return q.mark
 }
 
 // Output returns the watermark of the operator's rows, which may be delay older than its input's.
-func (a *Agenda) Output(delay int64) Watermark {
+func (q *TimerQueue) Output(delay int64) Watermark {
 	return func(tx *ApplyContext) (int64, bool) {
-		mark, idle := a.Input(tx)
-		return max(mark, a.reached()) - delay, idle
+		mark, idle := q.Input(tx)
+		return max(mark, q.watermark()) - delay, idle
 	}
 }
 
-func (a *Agenda) add(time int64, encoded []byte, weight int64) {
-	if time != a.pendingTime || len(a.pending) >= blockBytes {
-		a.settle()
+func (q *TimerQueue) add(time int64, encoded []byte, weight int64) {
+	if time != q.pendingTime || len(q.pending) >= blockBytes {
+		q.flush()
 	}
-	a.pendingTime, a.pending = time, appendEntry(a.pending, encoded, weight)
+	q.pendingTime, q.pending = time, appendEntry(q.pending, encoded, weight)
 }
 
-func (a *Agenda) settle() {
-	a.load()
-	if len(a.pending) == 0 {
+func (q *TimerQueue) flush() {
+	q.load()
+	if len(q.pending) == 0 {
 		return
 	}
-	if a.Entries.add(a.timeKey(a.pendingTime), a.pending) {
-		a.setBit(a.pendingTime, true)
+	if q.Entries.add(q.timeKey(q.pendingTime), q.pending) {
+		q.setBit(q.pendingTime, true)
 	}
-	a.pending = a.pending[:0]
+	q.pending = q.pending[:0]
 }
 
 // setBit marks a time as in use or not. Only the earliest is ever cleared.
-func (a *Agenda) setBit(time int64, used bool) {
-	span := a.Spans.Entry(a.timeKey(time >> spanBits))
-	a.bitmap = append(a.bitmap[:0], span.Value()...)
-	if len(a.bitmap) == 0 {
-		a.bitmap = append(a.bitmap, make([]byte, 1<<spanBits/8)...)
-		heap.Push(&a.spans, time>>spanBits)
+func (q *TimerQueue) setBit(time int64, used bool) {
+	span := q.Spans.Entry(q.timeKey(time >> spanBits))
+	q.bitmap = append(q.bitmap[:0], span.Value()...)
+	if len(q.bitmap) == 0 {
+		q.bitmap = append(q.bitmap, make([]byte, 1<<spanBits/8)...)
+		heap.Push(&q.spans, time>>spanBits)
 	}
 	place := time & (1<<spanBits - 1)
-	a.bitmap[place/8] ^= 1 << (place % 8)
-	if used || slices.Max(a.bitmap) > 0 {
-		span.Put(a.bitmap)
+	q.bitmap[place/8] ^= 1 << (place % 8)
+	if used || slices.Max(q.bitmap) > 0 {
+		span.Put(q.bitmap)
 	} else {
 		span.Delete()
-		heap.Pop(&a.spans)
+		heap.Pop(&q.spans)
 	}
 }
 
 // next returns the earliest time that has an entry.
-func (a *Agenda) next() (time int64, pending bool) {
-	a.settle()
-	if len(a.spans) == 0 {
+func (q *TimerQueue) next() (time int64, pending bool) {
+	q.flush()
+	if len(q.spans) == 0 {
 		return 0, false
 	}
-	bitmap := a.Spans.Get(a.timeKey(a.spans[0]))
+	bitmap := q.Spans.Get(q.timeKey(q.spans[0]))
 	i := slices.IndexFunc(bitmap, func(b byte) bool { return b != 0 })
-	return a.spans[0]<<spanBits + int64(8*i+bits.TrailingZeros8(bitmap[i])), true
+	return q.spans[0]<<spanBits + int64(8*i+bits.TrailingZeros8(bitmap[i])), true
 }
 
 // advance moves to the input's watermark and fires what is due, in order of time and then of arrival. It calls done, if
 // set, after the last entry of each time. Either may add entries for later times.
-func (a *Agenda) advance(tx *ApplyContext, fire func(time int64, encoded []byte, weight int64), done func(time int64)) {
+func (q *TimerQueue) advance(tx *ApplyContext, fire func(time int64, encoded []byte, weight int64), done func(time int64)) {
 	if tx.Forgetting {
 		return
 	}
-	mark, _ := a.Input(tx)
-	a.settle()
-	if mark <= a.mark { // as in Flink, an entry for a time already passed waits for the next move
+	mark, _ := q.Input(tx)
+	q.flush()
+	if mark <= q.mark { // as in Flink, an entry for a time already passed waits for the next move
 		return
 	}
-	a.mark, a.bitmap = mark, le.AppendUint64(a.bitmap[:0], uint64(mark))
-	a.Spans.Put(nil, a.bitmap)
+	q.mark, q.bitmap = mark, le.AppendUint64(q.bitmap[:0], uint64(mark))
+	q.Spans.Put(nil, q.bitmap)
 	var key [8]byte
-	for time, pending := a.next(); pending && time <= a.mark; time, pending = a.next() {
-		a.setBit(time, false)
-		copy(key[:], a.timeKey(time))
-		a.Entries.take(&tx.Env, key[:], func(encoded []byte, weight int64) { fire(time, encoded, weight) })
+	for time, pending := q.next(); pending && time <= q.mark; time, pending = q.next() {
+		q.setBit(time, false)
+		copy(key[:], q.timeKey(time))
+		q.Entries.take(&tx.Env, key[:], func(encoded []byte, weight int64) { fire(time, encoded, weight) })
 		if done != nil {
 			done(time)
 		}
