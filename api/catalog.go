@@ -40,29 +40,17 @@ func (s *server) GetSink(w http.ResponseWriter, r *http.Request, name string) {
 }
 
 func (s *server) RefreshTable(w http.ResponseWriter, r *http.Request, name string, params spec.RefreshTableParams) {
-	if err := refreshQuery.check(r); err != nil {
-		s.fail(w, r, err)
-		return
-	}
-	seq, err := s.engine.Refresh(r.Context(), name, params.Force)
-	if err != nil {
-		s.fail(w, r, err)
-		return
-	}
-	s.replyValue(w, http.StatusOK, jsonType, spec.RefreshReply{Seq: seq})
+	s.act(w, r, refreshQuery, func() (any, error) {
+		seq, err := s.engine.Refresh(r.Context(), name, params.Force)
+		return spec.RefreshReply{Seq: seq}, err
+	})
 }
 
 func (s *server) SkipChange(w http.ResponseWriter, r *http.Request, name string) {
-	if err := noQuery.check(r); err != nil {
-		s.fail(w, r, err)
-		return
-	}
-	skipped, err := s.engine.Skip(r.Context(), name)
-	if err != nil {
-		s.fail(w, r, err)
-		return
-	}
-	s.replyValue(w, http.StatusOK, jsonType, spec.SkipReply{Seq: skipped.Seq, Index: skipped.Index, Detail: skipped.Detail})
+	s.act(w, r, noQuery, func() (any, error) {
+		skipped, err := s.engine.Skip(r.Context(), name)
+		return spec.SkipReply{Seq: skipped.Seq, Index: skipped.Index, Detail: skipped.Detail}, err
+	})
 }
 
 func (s *server) describe(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string) {
@@ -76,7 +64,17 @@ func (s *server) describe(w http.ResponseWriter, r *http.Request, kind enrich.Ki
 
 // answer replies to a read that takes no parameters.
 func (s *server) answer(w http.ResponseWriter, r *http.Request, model any) {
-	if err := noQuery.check(r); err != nil {
+	s.act(w, r, noQuery, func() (any, error) { return model, nil })
+}
+
+// act checks a request's query, runs its action, and replies with the result as JSON.
+func (s *server) act(w http.ResponseWriter, r *http.Request, allowed query, action func() (any, error)) {
+	var model any
+	err := allowed.check(r)
+	if err == nil {
+		model, err = action()
+	}
+	if err != nil {
 		s.fail(w, r, err)
 		return
 	}

@@ -178,19 +178,17 @@ func (l *topicLog) read(ctx context.Context, limit int) error {
 
 func (l *topicLog) Snapshot(ctx context.Context, emit func(*changelog.Part) error) (uint64, error) {
 	l.part.Seq = l.reader.Seq()
-	for !l.reader.CaughtUp() {
-		if err := l.read(ctx, topicPartRows); err != nil {
-			return 0, err
+	for {
+		if !l.reader.CaughtUp() {
+			if err := l.read(ctx, topicPartRows); err != nil {
+				return 0, err
+			}
 		}
-		if l.reader.CaughtUp() {
-			break
-		}
-		l.part.More = true
-		if err := emit(&l.part); err != nil {
-			return 0, err
+		l.part.More = !l.reader.CaughtUp()
+		if err := emit(&l.part); err != nil || !l.part.More {
+			return l.part.Seq, err
 		}
 	}
-	return l.part.Seq, emit(&l.part)
 }
 
 // Next gives no part straight after giving one. The caller then sends what it has before the next wait for Kafka,

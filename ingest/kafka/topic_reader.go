@@ -49,15 +49,15 @@ func (m member) OpenReader(ctx context.Context, schema *row.Schema, from replica
 	for _, column := range schema.Columns {
 		t.columns += fmt.Sprintf("%q %s;", column.Name, column.Type)
 	}
-	if err = patiently(ctx, func() error { return t.open(ctx, from) }); err != nil {
+	if err = withRetries(ctx, func() error { return t.open(ctx, from) }); err != nil {
 		client.Close()
 		return nil, err
 	}
 	return t, nil
 }
 
-// patiently tries again while the broker says "not now".
-func patiently(ctx context.Context, try func() error) error {
+// withRetries calls try again, a few times, while the broker's error is retriable.
+func withRetries(ctx context.Context, try func() error) error {
 	for failures := 0; ; failures++ {
 		if err := try(); !kerr.IsRetriable(err) || failures >= quietRetries || retry.Sleep(ctx, retryPause) != nil {
 			return err
@@ -101,14 +101,16 @@ func (t *topicReader) discover(ctx context.Context) error {
 	for _, p := range found {
 		switch known := t.partitions[p.partitionID]; {
 		case known == nil:
-			t.partitions[p.partitionID], fresh = p, append(fresh, p)
+			t.partitions[p.partitionID] = p
+			fresh = append(fresh, p)
 		case known.topicID != p.topicID:
 			return fmt.Errorf("the topic '%s' was deleted and created again", p.topic)
 		default:
 			known.leader = p.leader
 		}
 	}
-	t.described, t.ordered = time.Now(), slices.SortedFunc(maps.Values(t.partitions), func(a, b *partition) int {
+	t.described = time.Now()
+	t.ordered = slices.SortedFunc(maps.Values(t.partitions), func(a, b *partition) int {
 		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.number, b.number))
 	})
 	return t.moveTo(ctx, &bound{mode: earliestOffset}, fresh)
@@ -117,7 +119,7 @@ func (t *topicReader) discover(ctx context.Context) error {
 func (t *topicReader) Next(ctx context.Context, limit int) ([][]row.Value, error) {
 	// Records are given in the order of their timestamps, for which each partition's first must be at hand.
 	if len(t.queue) == 0 || slices.ContainsFunc(t.ordered, t.isBehind) {
-		if err := patiently(ctx, func() error { return t.refill(ctx) }); err != nil {
+		if err := withRetries(ctx, func() error { return t.refill(ctx) }); err != nil {
 			return nil, err
 		}
 	}
@@ -128,7 +130,10 @@ func (t *topicReader) Next(ctx context.Context, limit int) ([][]row.Value, error
 		if len(p.waiting) > 0 {
 			t.decodeHead(p)
 			heap.Fix(&t.queue, 0)
-		} else if heap.Pop(&t.queue); t.isBehind(p) {
+			continue
+		}
+		heap.Pop(&t.queue)
+		if t.isBehind(p) {
 			break
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -110,27 +109,15 @@ func errNoRedis(ctx context.Context, err error) error {
 	return problem.New(problem.Unavailable, "nothing was applied, because replicas keep each Idempotency-Key in Redis, which cannot be used: %s", redisurl.Explain(err))
 }
 
+// keepAlive renews the claim until stopRenewing is called.
 func (c *claim) keepAlive() {
-	var (
-		mu    sync.Mutex
-		timer *time.Timer
-	)
-	mu.Lock()
-	defer mu.Unlock()
-	timer = time.AfterFunc(claimTerm/3, func() {
-		c.expireIn(claimTerm)
-		mu.Lock()
-		defer mu.Unlock()
-		if timer != nil {
-			timer.Reset(claimTerm / 3)
+	ctx, stop := context.WithCancel(context.Background())
+	c.stopRenewing = stop
+	go func() {
+		for retry.Sleep(ctx, claimTerm/3) == nil {
+			c.expireIn(claimTerm)
 		}
-	})
-	c.stopRenewing = func() {
-		mu.Lock()
-		defer mu.Unlock()
-		timer.Stop()
-		timer = nil
-	}
+	}()
 }
 
 // expireIn leaves alone a key that has a ticket. If it fails, the claim lapses.

@@ -63,7 +63,9 @@ func (s *logStream) nextRecord() (journal.Record, bool, error) {
 	return record, ok, err
 }
 
-// Encoded implements change.EncodedStream. It gives nil if the rows as stored lack computed columns.
+var _ change.EncodedStream = (*logStream)(nil)
+
+// Encoded gives nil if the rows as stored lack computed columns.
 func (s *logStream) Encoded() func() (change.Part, bool, error) {
 	if s.reader.output.Columns != nil {
 		return nil
