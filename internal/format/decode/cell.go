@@ -30,11 +30,12 @@ func (r *Reader) SetCell(values []row.Value, column int, text string) (ok bool) 
 	if f.unread {
 		return true
 	}
-	values[column], ok = r.cellOrNull(f, text)
-	if !ok {
-		r.inside("." + f.name)
+	values[column], ok = r.cell(f, text)
+	if ok || r.takesAsNull() {
+		return true
 	}
-	return ok
+	r.inside("." + f.name)
+	return false
 }
 
 // MayBeCell reports whether text looks like a value of a column, however ambiguous.
@@ -83,12 +84,6 @@ func (r *Reader) cell(f *field, text string) (row.Value, bool) {
 	return r.parseCell(f, text)
 }
 
-// cellOrNull is cell under NullBad.
-func (r *Reader) cellOrNull(f *field, text string) (row.Value, bool) {
-	v, ok := r.cell(f, text)
-	return v, ok || r.Settings.NullBad && r.mayPassOver()
-}
-
 func (r *Reader) parseCell(f *field, text string) (row.Value, bool) {
 	v, end := r.parse(f, text, 0)
 	return v, end != Failed
@@ -112,7 +107,7 @@ func (r *Reader) nestedCell(f *field, text string) (row.Value, bool) {
 			inner = &f.record.fields[count-1]
 			step = "." + inner.name
 		}
-		if v, ok := r.cellOrNull(inner, part); !ok || !r.push(inner, v) {
+		if v, ok := r.cell(inner, part); !ok && !r.takesAsNull() || !r.push(inner, v) {
 			r.inside(step)
 			return row.Null, false
 		}

@@ -123,10 +123,13 @@ func (r *Reader) pushNulls(count int) []row.Value {
 // mayPassOver reports whether the fault is in a value alone, so that reading can go on after it.
 func (r *Reader) mayPassOver() bool { return !r.Fault.Syntax && !r.Fault.encoding && r.budget >= 0 }
 
+// takesAsNull reports whether the value that has just failed is to be read as NULL.
+func (r *Reader) takesAsNull() bool { return r.Settings.NullBad && r.mayPassOver() }
+
 // part reads an ARRAY's element or a MAP's value.
 func (r *Reader) part(f *field, at, depth int) (row.Value, int) {
 	v, end := r.quickValue(f, r.Data, at, depth)
-	if end == Failed && r.Settings.NullBad && r.mayPassOver() {
+	if end == Failed && r.takesAsNull() {
 		return row.Null, r.skipValue(at, depth)
 	}
 	return v, end
