@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/row"
 )
@@ -119,4 +120,43 @@ func TestAQueryThatCannotBeRebuiltIsStoppedAndTheRestStarts(t *testing.T) {
 	h.must(h.post(Post{Table: "s"}, `{"k": 2}`))
 	h.equal("the rebuilt view", h.rows("counts", 1), []string{"2 | 2"})
 	h.equal("the topic", slices.Sorted(maps.Values(h.delivered("out").latest)), []string{"1 | 2", "2 | 2"})
+}
+
+func TestAQueryThatCanNoLongerBePlannedIsStoppedAndTheRestStarts(t *testing.T) {
+	const view, insert = "CREATE OR REPLACE VIEW copied AS SELECT k FROM s", "INSERT INTO out SELECT k FROM copied"
+	const force = "SET 'joinery.force-rebuild' = 'true'; "
+	h := newHarness(t)
+	h.sql(`CREATE TABLE s (k INT); CREATE TABLE out (k INT) WITH ('connector' = 'topic', 'mode' = 'retract');
+		CREATE VIEW other AS SELECT COUNT(*) FROM s; ` + view + "; CREATE VIEW total AS SELECT COUNT(*) FROM copied; " + insert)
+	h.must(h.post(Post{Table: "s"}, `{"k": 1}`))
+	h.delivered("out")
+	storeSQL := func(text string) {
+		h.storeEdited(func(r *catalog.Relation) {
+			if r.Name == "copied" {
+				r.Statement = new(*r.Statement)
+				r.Statement.SQL = text
+			}
+		})
+		h.restart()
+	}
+	// The second text is as if a later release could plan it again. It has missed events by then, and so stays stopped.
+	for _, text := range []string{"SELECT k FROM s WITH RETIRED SYNTAX", "SELECT k FROM s"} {
+		storeSQL(text)
+		h.must(h.post(Post{Table: "s"}, `{"k": 2}`))
+		h.crash(0, 0)
+		for _, name := range []string{"copied", "total", "out"} {
+			if got := h.lastError(name); !strings.Contains(got, name+" was stopped by an upgrade") {
+				t.Errorf("with %s, the status of %s is %q", text, name, got)
+			}
+		}
+		h.refuses("SELECT * FROM copied", "stopped")
+	}
+	h.equal("another view", h.rows("other", 1), []string{"3"})
+	storeSQL("SELECT k FROM s WITH RETIRED SYNTAX")
+	h.refuses(view, "cannot keep the rows")
+	h.sql(force + view + "; CREATE OR REPLACE VIEW total AS SELECT COUNT(*) FROM copied; " + insert)
+	h.restart()
+	h.equal("the view", h.rows("copied", 1), []string{"1", "2", "2"})
+	h.equal("its reader", h.rows("total", 1), []string{"3"})
+	h.equal("the topic", h.delivered("out").records, []string{"+I 1", "+I 1", "+I 2", "+I 2"})
 }

@@ -15,7 +15,7 @@ import (
 // PutQuery adds a planned view or INSERT to the next catalog. It goes on from the state of previous if it is the same
 // computation, and is otherwise built anew.
 func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
-	r.Outdated = false
+	r.Outdated, r.Unplanned = false, false
 	if r.IsStopped() {
 		return d.keepStopped(r, previous)
 	}

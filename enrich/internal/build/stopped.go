@@ -32,6 +32,8 @@ func (d *Draft) checkLossless(r, previous *catalog.Relation) error {
 		return d.CheckRetained(r)
 	case r.Kind == catalog.Sink && !previous.IsLogged():
 		loss = "cannot delete the rows that it sent before it was stopped"
+	case previous.Unplanned:
+		loss = "cannot keep the rows that it had before it was stopped"
 	default:
 		return nil
 	}

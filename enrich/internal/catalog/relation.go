@@ -33,6 +33,8 @@ type Relation struct {
 	ExpiredBefore int64
 	// Outdated says that its stored state does not fit its plan. It is rebuilt or stopped before the engine starts.
 	Outdated bool
+	// Unplanned says that its stored SQL could not be planned, so it is stopped and Query is only a stand-in.
+	Unplanned bool
 
 	Output  *Output
 	Runtime *Runtime
@@ -136,7 +138,7 @@ func (r *Relation) IsRewritten() bool {
 // KeepsRowsInLog reports whether old records are rows rather than history. An append-only INSERT's
 // are needed only by a sink that is rewritten, or has a key and may have to delete them.
 func (r *Relation) KeepsRowsInLog() bool {
-	return r.IsLogged() && (r.Kind != Sink || r.Stored.Keyed() || r.IsRewritten())
+	return r.Unplanned || r.IsLogged() && (r.Kind != Sink || r.Stored.Keyed() || r.IsRewritten())
 }
 
 // IsEndless reports whether r's source or monitor never ends.

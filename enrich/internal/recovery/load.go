@@ -11,6 +11,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/link"
 	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
@@ -109,20 +110,28 @@ func (l *loader) loadTable(r *catalog.Relation) error {
 	return l.bindStoredColumns(r)
 }
 
+// loadQuery stops a query that can no longer be planned. One that lacks a function fails the start instead, since
+// the program need only be given that function again.
 func (l *loader) loadQuery(r *catalog.Relation) error {
 	def := r.Statement
+	find := func(name sql.ObjectName) (*catalog.Relation, error) {
+		input, err := l.load(cmp.Or(def.Resolved(name.String()), name.String()))
+		if err == nil && input.Unplanned {
+			err = input.CheckRunning()
+		}
+		return input, err
+	}
 	parsed, err := sql.ParseQuery(def.SQL)
-	if err != nil {
-		return err
+	if err == nil {
+		err = l.planStoredQuery(r, parsed, catalog.Identifiers(def.Names), def, r.Sources(def.Visible, def.Scope.Finding(find)))
 	}
-	err = l.planStoredQuery(r, parsed, catalog.Identifiers(def.Names), def, r.Sources(def.Visible, def.Scope.Finding(func(name sql.ObjectName) (*catalog.Relation, error) {
-		return l.load(cmp.Or(def.Resolved(name.String()), name.String()))
-	})))
-	if err != nil {
-		return err
+	if err != nil && problem.From(err, "").Reason.Kind != problem.UnknownFunction {
+		err = l.stopUnplanned(r, err)
 	}
-	l.loadState(r)
-	return nil
+	if err == nil {
+		l.loadState(r)
+	}
+	return err
 }
 
 func (l *loader) loadCollations(def *catalog.Definition) error {

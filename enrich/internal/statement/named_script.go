@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,44 +21,30 @@ func (p *parsedScript) fingerprints() []string {
 	if p.prints != nil {
 		return p.prints
 	}
-	ttl, idle := "", ""
 	for i, statement := range p.Statements {
 		text := statement.Canonical()
 		if in := p.scopes[i]; in != (catalog.Scope{}) {
 			text += "\x00" + in.String()
 		}
 		switch stmt := statement.(type) {
-		case *sql.Set:
-			if stmt.Option != nil && stmt.Option.Key == catalog.StateTTLKey {
-				ttl = stmt.Option.Value
-			} else if stmt.Option != nil && stmt.Option.Key == catalog.IdleTimeoutKey {
-				idle = "\x00" + stmt.Option.Value
-			}
-		case *sql.Reset:
-			if stmt.Option == nil || stmt.Option.Key == catalog.StateTTLKey {
-				ttl = ""
-			}
-			if stmt.Option == nil || stmt.Option.Key == catalog.IdleTimeoutKey {
-				idle = ""
-			}
 		case *sql.CreateTable:
 			for _, option := range p.folded[stmt] {
 				text += "\x00'" + option.Key + "'" + option.Value
 			}
 			if stmt.Query != nil {
-				text += ttl + idle + p.zoneAt(i)
+				text += p.settingsAt(i).String()
 			}
 			if strings.Contains(text, "'path'") { // a moved script names other files
 				text += "\x00" + p.Script.Dir
 			}
 		case *sql.CreateView:
-			text += ttl + idle + p.zoneAt(i)
+			text += p.settingsAt(i).String()
 		case *sql.Insert:
 			for _, also := range stmt.Also {
 				text += "\x00" + also.Canonical()
 			}
 			if !IsValues(stmt) {
-				text += ttl + idle + p.zoneAt(i)
+				text += p.settingsAt(i).String()
 			}
 		}
 		sum := sha256.Sum256([]byte(text))
@@ -89,24 +76,32 @@ func (s *Session) meansSomethingNew(position int) bool {
 	if table == nil || table.Link == nil {
 		return false
 	}
-	return table.Link.Outdated && secret.Variable.MatchString(create.Canonical()) || table.Link.Traits.Zoned && zonePrint(table.Zone) != s.zoneAt(position)
+	return table.Link.Outdated && secret.Variable.MatchString(create.Canonical()) || table.Link.Traits.Zoned && zonePrint(table.Zone) != s.settingsAt(position).zone
 }
 
-// zoneAt returns the zonePrint of the zone that the statements before a position have set.
-func (p *parsedScript) zoneAt(position int) string {
-	if p.zones == nil {
-		zone := ""
+// printedSettings is what each setting that changes a query's meaning adds to its fingerprint.
+type printedSettings struct{ ttl, idle, zone string }
+
+func (p printedSettings) String() string { return p.ttl + p.idle + p.zone }
+
+// settingsAt returns what the statements before a position have set.
+func (p *parsedScript) settingsAt(position int) printedSettings {
+	if p.printed == nil {
+		set := map[string]string{}
 		for _, statement := range p.Statements {
-			p.zones = append(p.zones, zone)
-			if s, ok := statement.(*sql.Set); ok && s.Option != nil && s.Option.Key == catalog.TimeZoneKey {
-				zone = zonePrint(s.Option.Value)
+			printed := printedSettings{ttl: set[catalog.StateTTLKey], zone: zonePrint(set[catalog.TimeZoneKey])}
+			if idle, isSet := set[catalog.IdleTimeoutKey]; isSet {
+				printed.idle = "\x00" + idle
 			}
-			if s, ok := statement.(*sql.Reset); ok && (s.Option == nil || s.Option.Key == catalog.TimeZoneKey) {
-				zone = ""
+			p.printed = append(p.printed, printed)
+			if stmt, ok := statement.(*sql.Set); ok && stmt.Option != nil {
+				set[stmt.Option.Key] = stmt.Option.Value
+			} else if stmt, ok := statement.(*sql.Reset); ok {
+				maps.DeleteFunc(set, func(key, _ string) bool { return stmt.Option == nil || stmt.Option.Key == key })
 			}
 		}
 	}
-	return p.zones[position]
+	return p.printed[position]
 }
 
 // alreadyApplied reports whether the last run of this script had the statement, and its effect still stands.

@@ -21,7 +21,7 @@ type parsedScript struct {
 	folded map[*sql.CreateTable][]sql.Option
 	// applied holds the fingerprints of the script's last run, and prints those of this one.
 	applied, prints []string
-	zones           []string // the zonePrint at each statement
+	printed         []printedSettings // at each statement
 }
 
 // prepare makes each statement stand alone: its names complete, and a statement set taken apart.
