@@ -218,7 +218,7 @@ func (g *grant) censor(known *problem.Error) *problem.Error {
 	}
 	safe := *known
 	switch known.Code {
-	case problem.NotFound:
+	case problem.NotFound, problem.QueryFailed:
 		return known.WithoutHint()
 	case problem.LookupUnanswered:
 		safe.Detail = "a table that this request looks up is unreachable or too stale; try again"

@@ -33,7 +33,7 @@ const (
 type Error struct {
 	Code   Code
 	Detail string
-	Hint   Hint   // the part of Detail that offers other names, if any
+	Hint   Hint   // the part of Detail that names other things, if any
 	Reason Reason // set where a program must tell this error from others of its Code
 	Line   int    // from 1; 0 where it does not apply
 	Column int
@@ -80,7 +80,7 @@ func (e *Error) Within(format string, args ...any) *Error {
 	return &wrapped
 }
 
-// WithoutHint returns a copy that offers no other names.
+// WithoutHint returns a copy without the Hint.
 func (e *Error) WithoutHint() *Error {
 	bare := *e
 	bare.Detail, bare.Hint = strings.ReplaceAll(e.Detail, string(e.Hint), ""), ""

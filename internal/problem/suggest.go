@@ -2,7 +2,7 @@ package problem
 
 import "strings"
 
-// Hint is the end of a message that offers names in place of an unknown one, with its leading "; ". It may be empty.
+// Hint is the end of a message that names other things, as "; did you mean x?" does. Not every reader may be shown it.
 type Hint string
 
 // DidYouMean offers one name.

@@ -87,8 +87,7 @@ func (l *Link) SourceProblem(table string, err error, exists bool) *problem.Erro
 	case exists || cause.Code == problem.BadEvent:
 		cause.Code = problem.SourceFailed
 	}
-	cause.Detail = "reading " + table + ": " + cause.Detail
-	return cause
+	return cause.Within("reading %s: ", table)
 }
 
 func (l *Link) SecondTableHint() string {

@@ -67,7 +67,8 @@ func (r *Relation) CheckRunning() error {
 	if !r.IsStopped() {
 		return nil
 	}
-	return problem.New(problem.QueryFailed, "the %s %s was stopped by an upgrade, and must be defined again (%s)", r.Kind, r.Name, r.Statement.Stopped)
+	reason := problem.Hint(" (" + r.Statement.Stopped + ")") // it may name other relations
+	return problem.New(problem.QueryFailed, "the %s %s was stopped by an upgrade, and must be defined again%s", r.Kind, r.Name, reason)
 }
 
 // CheckInputs refuses a query that reads a stopped one.

@@ -140,7 +140,8 @@ func (s *Session) define(r, previous *catalog.Relation, def catalog.QueryDefinit
 func (s *Session) replan(r, previous *catalog.Relation) error {
 	err := s.define(r, previous, *previous.Statement)
 	if cause, ok := errors.AsType[*problem.Error](err); ok {
-		return s.causeOfChange(previous).Errorf(cause.Code, "the %s %s would no longer work: %s", r.Kind, r.Name, cause.Detail)
+		at := s.causeOfChange(previous)
+		return cause.Within("the %s %s would no longer work: ", r.Kind, r.Name).At(at.Line, at.Column)
 	}
 	return err
 }

@@ -62,8 +62,7 @@ func (s *Session) startConsuming(name sql.ObjectName, sink *catalog.Relation) (*
 	def.Consumed = true
 	change := tableChange{Relation: &catalog.Relation{Definition: def}, previous: sink, result: &Result{}}
 	if err := s.defineTable(change); err != nil {
-		cause := problem.From(err, problem.BadSQL)
-		return nil, name.Errorf(cause.Code, "%s cannot be read: %s", sink.Name, cause.Detail)
+		return nil, problem.From(err, problem.BadSQL).Within("%s cannot be read: ", sink.Name).At(name.Line, name.Column)
 	}
 	for i, result := range s.Results {
 		if result.Statement == "CREATE TABLE" && strings.EqualFold(result.Name, sink.Name) {
