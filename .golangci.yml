@@ -109,6 +109,11 @@ linters:
             - { pkg: github.com/joinery/joinery/enrich, desc: connectors and formats know no engine }
             - { pkg: github.com/joinery/joinery/api, desc: connectors and formats know no engine }
             - { pkg: github.com/joinery/joinery/internal/fleet, desc: connectors and formats know no engine }
+        formats:
+          list-mode: lax
+          files: ["**/internal/format/**", "!**/internal/format/registry/**", "!$test"]
+          deny:
+            - { pkg: github.com/joinery/joinery/internal/format/registry, desc: a format does not know the others }
         api:
           list-mode: lax
           files: ["**/api/*.go", "!$test"]

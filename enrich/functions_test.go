@@ -37,3 +37,21 @@ func TestAFunctionCannotTakeABuiltInName(t *testing.T) {
 		t.Fatalf("got %v, want an error that names the function", err)
 	}
 }
+
+func TestAFolderDoesNotOpenWithoutAFunctionThatItsViewsCall(t *testing.T) {
+	h := newHarness(t, func(h *harness) {
+		same := func(args []row.Value) (row.Value, error) { return args[0], nil }
+		h.config.Functions = []Function{{Name: "same", Args: []row.Type{row.IntType}, Result: row.IntType, Call: same}}
+	})
+	h.sql("CREATE TABLE s (k INT); CREATE VIEW v AS SELECT same(k) AS k FROM s; CREATE VIEW n AS SELECT COUNT(*) FROM v")
+	h.must(h.Close())
+	functions := h.config.Functions
+	h.config.Functions = nil
+	if _, err := h.tryOpen(); err == nil || !strings.Contains(err.Error(), "same") {
+		t.Fatalf("got %v, want an error that names the function", err)
+	}
+	h.config.Functions = functions
+	h.open()
+	h.must(h.post(Post{Table: "s"}, `{"k": 1}`))
+	h.equal("the view", h.rows("n", 1), []string{"1"})
+}
