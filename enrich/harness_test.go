@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/internal/codec"
@@ -27,6 +28,7 @@ type harness struct {
 	t           testing.TB
 	config      Config
 	files       *vfs.MemFS
+	faults      errorfs.Injector // if set, fails operations on files
 	segmentSize int64
 	clock       atomic.Int64
 	timePassed  bool

@@ -12,6 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/consume"
@@ -34,7 +37,11 @@ const (
 )
 
 func (h *harness) tryOpen() (*Engine, error) {
-	parts, err := engine.LoadFrom(h.config, h.files, h.segmentSize)
+	files := vfs.FS(h.files)
+	if h.faults != nil {
+		files = errorfs.Wrap(files, h.faults)
+	}
+	parts, err := engine.LoadFrom(h.config, files, h.segmentSize)
 	if err != nil {
 		return nil, err
 	}
@@ -51,6 +58,15 @@ func (h *harness) logBytes() int      { return int(h.db().Journal.Bytes()) }
 func (h *harness) sinksBehind() error { return h.parts.AwaitSinks(context.Background(), 0) }
 func (h *harness) drainSinks()        { h.must(h.parts.AwaitSinks(context.Background(), 10*time.Second)) }
 func (h *harness) drainSources()      { h.must(consume.AwaitSources(context.Background(), h.db())) }
+
+// tryUpkeep checkpoints and trims as the engine's own goroutine does.
+func (h *harness) tryUpkeep() error {
+	return h.db().Use(func() error {
+		h.checkpoint()
+		h.trim(false)
+		return nil
+	})
+}
 
 func (h *harness) relation(name string) *catalog.Relation { return h.db().Catalog().ByName[name] }
 func (h *harness) relationID(name string) uint64          { return h.relation(name).ID }
