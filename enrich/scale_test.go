@@ -28,9 +28,8 @@ func (h *harness) refreshed(name string) {
 
 // The changes outgrow the netter's memory, and the groups the engine's.
 func TestAFanOutLargerThanMemoryIsOneNetTransaction(t *testing.T) {
-	testservices.NotShort(t)
-	const orders = 90_000
-	h := newHarness(t, func(h *harness) { h.config.Memory, h.segmentSize = 4<<20, 4<<20 })
+	orders, memory := testservices.Scale(90_000), testservices.Scale(4<<20)
+	h := newHarness(t, func(h *harness) { h.config.Memory, h.segmentSize = int64(memory), 4<<20 })
 	h.setSource("users", `{"id": 1, "city": "Oslo"}`)
 	h.sql(`CREATE TABLE users (id INT PRIMARY KEY, city STRING) WITH ('connector' = 'memory', 'refresh-interval' = 'manual');
 		CREATE TABLE orders (id INT, user_id INT);
