@@ -147,8 +147,8 @@ func ParseDecimal(text string, precision, scale int) (row.Value, error) {
 	return v, nil
 }
 
-// smallInteger reads plain digits with an optional sign, if there are few enough to be safe.
-func smallInteger(text string) (int64, bool) {
+// SmallInteger reads plain digits with an optional sign, if there are few enough to be safe.
+func SmallInteger(text string) (int64, bool) {
 	text, negative := cutSign(text)
 	if text == "" || len(text) > smallDigits {
 		return 0, false
@@ -169,7 +169,7 @@ func smallInteger(text string) (int64, bool) {
 
 // parseInteger takes any spelling of a whole number, such as 42.0 or 1e3.
 func parseInteger(text string, kind row.Kind) (row.Value, error) {
-	small, fits := smallInteger(text)
+	small, fits := SmallInteger(text)
 	v := row.Int(small)
 	if !fits {
 		var n numeral

@@ -108,7 +108,7 @@ func (s *scanner) bare(text string, start int) (cell string, end int) {
 		}
 		if int(c) == s.escape && end+1 < len(text) {
 			end, escaped = end+1, true
-		} else if c == '\n' || c == '\r' || strings.HasPrefix(text[end:], s.delimiter) {
+		} else if c == '\n' || c == '\r' || len(s.delimiter) == 1 && c == s.delimiter[0] || strings.HasPrefix(text[end:], s.delimiter) {
 			break
 		}
 	}

@@ -30,6 +30,13 @@ func (r *Reader) SetCell(values []row.Value, column int, text string) (ok bool) 
 	if f.unread {
 		return true
 	}
+	// Plain integers are the commonest cells, and need none of the checks for other spellings.
+	if f.max != 0 && r.Settings.Null == nil {
+		if n, plain := codec.SmallInteger(text); plain && n <= f.max && n >= ^f.max {
+			values[column] = row.Int(n)
+			return true
+		}
+	}
 	values[column], ok = r.cell(f, text)
 	if ok || r.takesAsNull() {
 		return true
