@@ -33,7 +33,7 @@ func (b *bench) subscribers(ctx context.Context) error {
 		}
 	}
 	encodings := -s.metric("joinery_sse_encodings_total")
-	last, err := postAll(s, ordersPath, bodies[:fanOutPosts], 1)
+	last, err := postAll(s, ordersPath, bodies[:fanOutPosts])
 	for _, sub := range subs {
 		if err == nil {
 			_, err = sub.wait(ctx, last)
@@ -71,7 +71,7 @@ func (b *bench) kafka(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
-	last, err := postAll(s, ordersPath, bodies, 1)
+	last, err := postAll(s, ordersPath, bodies)
 	if err == nil {
 		err = awaitSink(s, last)
 	}

@@ -32,7 +32,7 @@ func (b *bench) latency(ctx context.Context) error {
 		err = s.sql("CREATE VIEW live AS SELECT o.*, u.city FROM orders o JOIN users u ON o.user_id = u.id")
 	}
 	if err == nil {
-		_, err = postAll(s, ordersPath, bulk[:min(preloadedPosts, len(bulk))], 1)
+		_, err = postAll(s, ordersPath, bulk[:min(preloadedPosts, len(bulk))])
 	}
 	if err != nil {
 		return err

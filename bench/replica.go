@@ -65,7 +65,7 @@ func (b *bench) runReplica(ctx context.Context, engine, broker, redis string, bo
 	s.keyed = true
 	began, sent := time.Now(), loopbackBytes()
 	own, client, all := s.cpuTime(), cpuTime(os.Getpid()), machineCPUTime()
-	last, err := postAll(s, ordersPath, bodies, 1)
+	last, err := postAll(s, ordersPath, bodies)
 	if err == nil && engine == "embedded" {
 		err = awaitSink(s, last)
 	}

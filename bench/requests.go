@@ -3,10 +3,9 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"path/filepath"
+	"strconv"
 	"sync/atomic"
 	"time"
 )
@@ -37,20 +36,17 @@ func (b *bench) idle(ctx context.Context) error {
 				return err
 			}
 			time.Sleep(time.Second)
-			memory, errNow := server.memory("VmRSS")
-			peak, errPeak := server.memory("VmHWM")
+			memory, err := server.memory("VmRSS")
 			server.stop()
-			if errNow != nil || errPeak != nil {
-				return errors.Join(errNow, errPeak)
+			if err != nil {
+				return err
 			}
 			s.add(state, memory*(1<<20)/1e6)
-			s.add(state+" peak", peak*(1<<20)/1e6)
 			s.add(state+" ready", server.startup.Seconds()*1000)
 		}
 	}
 	for _, state := range []string{"read", "written"} {
-		fmt.Printf("idle        %.1f MB after a peak of %.1f MB, and ready in %.0f ms, with the binary just %s\n",
-			s.median(state), s.median(state+" peak"), s.median(state+" ready"), state)
+		fmt.Printf("idle        %.1f MB, and ready in %.0f ms, with the binary just %s\n", s.median(state), s.median(state+" ready"), state)
 	}
 	return nil
 }
@@ -64,16 +60,11 @@ func (b *bench) single(ctx context.Context) error {
 			return err
 		}
 		s.add("joinery", rate)
-		lines, err := command(ctx, "go", "run", "./bench/ceiling", b.data).Output()
-		if err != nil {
-			return err
-		}
-		for line := range bytes.Lines(lines) {
-			var ceiling map[string]float64
-			if err := json.Unmarshal(line, &ceiling); err != nil {
+		for _, events := range []int{eventsPerPost, 1} {
+			if rate, err = b.ceiling(events); err != nil {
 				return err
 			}
-			s.add(fmt.Sprint(ceiling["events_per_body"]), ceiling["events_per_second"])
+			s.add(strconv.Itoa(events), rate)
 		}
 	}
 	fmt.Printf("single      Joinery %.0f requests/s, %.0f%% of the ceiling's %.0f; with 1,000 events a post the ceiling is %.0f events/s\n",
@@ -87,21 +78,27 @@ func (b *bench) singleRate(ctx context.Context) (float64, error) {
 		return 0, err
 	}
 	defer s.stop()
+	posts, elapsed, err := repeat(s.address, func(p *poster, number int) error {
+		event := bodies[number%len(bodies)]
+		reply, err := p.post(ordersPath+"?return=result", event)
+		// The enriched row starts with the event's own fields.
+		if _, after, _ := bytes.Cut(reply, event[:len(event)-len("}\n")]); err == nil && !bytes.HasPrefix(after, []byte(`,"user_name":`)) {
+			return fmt.Errorf("the reply to %s is %s", event, reply)
+		}
+		return err
+	})
+	return float64(posts) / elapsed.Seconds(), err
+}
+
+// repeat makes one post after another on each of singleConnections, for singleDuration.
+func repeat(address string, post func(p *poster, number int) error) (posts int, elapsed time.Duration, err error) {
 	var sent atomic.Int64
 	began := time.Now()
-	err = onConnections(s.address, singleConnections, func(p *poster, _ int) error {
-		for time.Since(began) < singleDuration {
-			event := bodies[int(sent.Add(1))%len(bodies)]
-			reply, err := p.post("/v1/tables/orders/events?return=result", event)
-			if err != nil {
-				return err
-			}
-			// The enriched row starts with the event's own fields.
-			if _, after, found := bytes.Cut(reply, event[:len(event)-len("}\n")]); !found || !bytes.HasPrefix(after, []byte(`,"user_name":`)) {
-				return fmt.Errorf("the reply to %s is %s", event, reply)
-			}
+	err = onConnections(address, singleConnections, func(p *poster, _ int) (err error) {
+		for err == nil && time.Since(began) < singleDuration {
+			err = post(p, int(sent.Add(1)))
 		}
-		return nil
+		return err
 	})
-	return float64(sent.Load()) / time.Since(began).Seconds(), err
+	return int(sent.Load()), time.Since(began), err
 }

@@ -120,7 +120,7 @@ func (c *passCost) add(ctx context.Context, s *server, w workload, bodies [][]by
 		began = s.defined
 	}
 	serverCPU, clientCPU := s.cpuTime(), cpuTime(os.Getpid())
-	last, err := postAll(s, "/v1/tables/"+w.stream+"/events", bodies, 1)
+	last, err := postAll(s, "/v1/tables/"+w.stream+"/events", bodies)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func (b *bench) warmUp(ctx context.Context, s *server, w workload, bodies [][]by
 	if err != nil {
 		return err
 	}
-	last, err := postAll(s, "/v1/tables/"+w.stream+"/events", bodies, 1)
+	last, err := postAll(s, "/v1/tables/"+w.stream+"/events", bodies)
 	if err == nil {
 		_, err = sub.wait(ctx, last)
 	}
@@ -157,16 +157,16 @@ func (b *bench) define(s *server, w workload) error {
 	return s.sql(script)
 }
 
-// postAll sends every body so many times, and returns the last transaction.
-func postAll(s *server, path string, bodies [][]byte, passes int) (uint64, error) {
+// postAll sends every body, and returns the last transaction.
+func postAll(s *server, path string, bodies [][]byte) (uint64, error) {
 	var next atomic.Int64
 	last := make([]uint64, s.connections)
 	err := onConnections(s.address, s.connections, func(p *poster, c int) error {
-		for i := next.Add(1) - 1; i < int64(passes*len(bodies)); i = next.Add(1) - 1 {
+		for i := next.Add(1) - 1; i < int64(len(bodies)); i = next.Add(1) - 1 {
 			if s.keyed {
 				p.key = fmt.Sprint(i)
 			}
-			reply, err := p.post(path, bodies[int(i)%len(bodies)])
+			reply, err := p.post(path, bodies[i])
 			if err != nil {
 				return err
 			}
