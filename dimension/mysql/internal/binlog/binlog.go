@@ -49,16 +49,10 @@ type Handler interface {
 	Rows(rows *Rows)
 	// Statement is given whatever is logged as text, and reports whether that concerns the table.
 	Statement(statement *Statement) bool
-	// Commit ends a transaction that concerned the table.
-	Commit(commit Commit)
+	// Commit ends a transaction that concerned the table, and that can be read again from start.
+	Commit(start Position)
 	// Gap says that changes may have been missed.
 	Gap()
-}
-
-// Commit describes the end of a transaction.
-type Commit struct {
-	// Start is the position from which the transaction can be read again.
-	Start Position
 }
 
 // Rows is the changes that one statement made to one table, or some of them.

@@ -302,7 +302,7 @@ func (c *session) decide(xid string, committed bool) {
 func (c *session) commit() {
 	for f := range c.touched {
 		if c.stream.followers[f] {
-			f.handler.Commit(Commit{Start: c.stream.at})
+			f.handler.Commit(c.stream.at)
 		}
 	}
 	clear(c.touched)

@@ -27,30 +27,20 @@ type foreignKey struct {
 	onDelete, onUpdate  string
 }
 
-// storedAs returns a table's type and engine, which are empty if the account cannot see it.
-func storedAs(ctx context.Context, conn *mysqlconn.Conn, name tableName) (kind, engine string, err error) {
-	records, err := conn.Query(ctx,
-		"SELECT TABLE_TYPE, ENGINE FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", name[0], name[1])
-	if len(records) == 0 {
-		return "", "", err
-	}
-	return records[0][0], records[0][1], err
-}
-
 // unloggedEngines show rows that are kept in other tables, files or servers.
 var unloggedEngines = []string{"MRG_MYISAM", "FEDERATED", "SPIDER", "CONNECT", "SPHINX", "OQGRAPH", "PERFORMANCE_SCHEMA"}
 
 // checkLogged refuses a table whose rows change without the binlog naming it.
 func checkLogged(ctx context.Context, conn *mysqlconn.Conn, t *table.Source) (versioned bool, err error) {
 	const advice = "which the binlog says nothing of; use 'connector' = 'jdbc'"
-	kind, engine, err := storedAs(ctx, conn, tableName{t.Database, t.Name})
+	status, err := table.ReadStatus(ctx, conn, t.Database, t.Name)
 	switch {
-	case strings.Contains(kind, "VIEW"):
+	case strings.Contains(status.Type, "VIEW"):
 		return false, problem.New(problem.BadSQL, "%s is a view, %s", t.Label, advice)
-	case slices.Contains(unloggedEngines, strings.ToUpper(engine)):
-		return false, problem.New(problem.BadSQL, "%s has the engine %s, and so rows that are kept elsewhere, %s", t.Label, engine, advice)
+	case slices.Contains(unloggedEngines, strings.ToUpper(status.Engine)):
+		return false, problem.New(problem.BadSQL, "%s has the engine %s, and so rows that are kept elsewhere, %s", t.Label, status.Engine, advice)
 	}
-	return kind == table.SystemVersioned, err
+	return status.Type == table.SystemVersioned, err
 }
 
 // readDefinition prefers SHOW CREATE TABLE, since MariaDB's information_schema hides a foreign key's rules from a reader.
@@ -74,8 +64,8 @@ func readDefinition(ctx context.Context, conn *mysqlconn.Conn, name tableName) (
 	for _, column := range columns {
 		found.columns = append(found.columns, strings.ToLower(column[0]))
 	}
-	kind, _, err := storedAs(ctx, conn, name)
-	found.versioned = kind == table.SystemVersioned
+	status, err := table.ReadStatus(ctx, conn, name[0], name[1])
+	found.versioned = status.Type == table.SystemVersioned
 	return found, err
 }
 
@@ -89,8 +79,8 @@ func readRestricted(ctx context.Context, conn *mysqlconn.Conn, name tableName) (
 	if isMariaDB(version[0][0]) {
 		return &definition{hidden: true, versioned: true}, nil
 	}
-	kind, _, err := storedAs(ctx, conn, name)
-	if err != nil || kind == "" {
+	status, err := table.ReadStatus(ctx, conn, name[0], name[1])
+	if err != nil || status.Type == "" {
 		return &definition{hidden: true}, err
 	}
 	records, err := conn.Query(ctx, "SELECT UNIQUE_CONSTRAINT_SCHEMA, REFERENCED_TABLE_NAME, DELETE_RULE, UPDATE_RULE "+

@@ -339,5 +339,5 @@ type noTables struct{}
 func (noTables) Wants(_, _ string) bool           { return false }
 func (noTables) Rows(*binlog.Rows)                {}
 func (noTables) Statement(*binlog.Statement) bool { return false }
-func (noTables) Commit(binlog.Commit)             {}
+func (noTables) Commit(binlog.Position)           {}
 func (noTables) Gap()                             {}

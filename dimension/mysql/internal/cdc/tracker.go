@@ -215,7 +215,7 @@ func (k *tracker) isNamedIn(statement *binlog.Statement) bool {
 	return false
 }
 
-func (k *tracker) Commit(commit binlog.Commit) {
+func (k *tracker) Commit(start binlog.Position) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	now := time.Now()
@@ -223,7 +223,7 @@ func (k *tracker) Commit(commit binlog.Commit) {
 		k.lose(now)
 	} else {
 		for key, change := range k.staged {
-			change.start, change.seen = commit.Start, now
+			change.start, change.seen = start, now
 			k.pending[key] = change
 		}
 	}

@@ -74,7 +74,7 @@ func (p *pass) newComparer(ctx context.Context) (*checksum.Comparer, error) {
 	if history.rows < checksumFrom {
 		return nil, nil
 	}
-	if stored, err := table.StorageOf(ctx, p.conn, p.shards); err != nil || !stored.InnoDB {
+	if _, innoDB, err := table.StorageOf(ctx, p.conn, p.shards); err != nil || !innoDB {
 		return nil, err
 	}
 	if works, err := checksum.HashWorks(ctx, p.conn); err != nil || !works {

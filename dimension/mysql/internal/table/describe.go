@@ -27,8 +27,9 @@ type Layout struct {
 // Description is what the server says of a Source. Its Layout is that of the first shard.
 type Description struct {
 	Layout
-	Storage
 	Shards []*Source
+	Rows   uint64 // an estimate
+	InnoDB bool
 }
 
 // Describe completes the declared schema. accept may refuse the source first, by what the server says of it.
@@ -57,7 +58,7 @@ func (t *Source) inspect(ctx context.Context, conn *mysqlconn.Conn) (d Descripti
 		return d, err
 	}
 	d.Key = d.Shards[0].KeyAmongShards(d.Key)
-	d.Storage, err = StorageOf(ctx, conn, d.Shards)
+	d.Rows, d.InnoDB, err = StorageOf(ctx, conn, d.Shards)
 	return d, err
 }
 
@@ -221,28 +222,38 @@ func KeyAmong(read, key []string) (indexes []int) {
 	return indexes
 }
 
-// Storage is what the server says of how some tables are kept.
-type Storage struct {
-	Rows   uint64 // an estimate
-	InnoDB bool   // so one snapshot holds for several statements
+// Status is what information_schema says of a table. It is empty if the account cannot see the table.
+type Status struct {
+	Type, Engine string
+	Rows         uint64 // an estimate
 }
 
-// StorageOf asks how the tables are kept.
-func StorageOf(ctx context.Context, conn *mysqlconn.Conn, tables []*Source) (Storage, error) {
-	all := Storage{InnoDB: true}
+// ReadStatus asks for one table's.
+func ReadStatus(ctx context.Context, conn *mysqlconn.Conn, database, name string) (Status, error) {
+	records, err := conn.Query(ctx,
+		"SELECT TABLE_TYPE, ENGINE, TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", database, name)
+	if len(records) == 0 {
+		return Status{}, err
+	}
+	rows, _ := strconv.ParseUint(records[0][2], 10, 64) // a view has none
+	return Status{records[0][0], records[0][1], rows}, err
+}
+
+// StorageOf estimates the rows of some tables. If they are all of InnoDB, one snapshot holds for several statements.
+func StorageOf(ctx context.Context, conn *mysqlconn.Conn, tables []*Source) (rows uint64, innoDB bool, err error) {
+	innoDB = true
 	for _, t := range tables {
 		if t.Name == "" {
-			return Storage{}, nil
+			return 0, false, nil
 		}
-		records, err := conn.Query(ctx,
-			"SELECT TABLE_ROWS, ENGINE FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", t.Database, t.Name)
-		if err != nil || len(records) == 0 {
-			return Storage{}, err
+		status, err := ReadStatus(ctx, conn, t.Database, t.Name)
+		if err != nil || status.Type == "" {
+			return 0, false, err
 		}
-		rows, _ := strconv.ParseUint(records[0][0], 10, 64) // a view has none
-		all = Storage{all.Rows + rows, all.InnoDB && records[0][1] == "InnoDB"}
+		rows += status.Rows
+		innoDB = innoDB && status.Engine == "InnoDB"
 	}
-	return all, nil
+	return rows, innoDB, nil
 }
 
 // suggestTable improves the error for a table that is not there. The server reports that as a denial
