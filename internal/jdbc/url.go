@@ -97,12 +97,6 @@ func Parse(text string) (at Endpoint, ignored []string, err error) {
 	return at, append(ignored, fixed...), cmp.Or(given.err, err)
 }
 
-// Dialect returns the kind of database that a JDBC URL names, such as "postgresql".
-func Dialect(text string) string {
-	dialect, _, _ := strings.Cut(strings.TrimPrefix(text, "jdbc:"), ":")
-	return dialect
-}
-
 // ReadOptions reads the options 'url', 'username' and 'password' of a table.
 func ReadOptions(options *connector.Options) Endpoint {
 	at, ignored, err := Parse(options.Required("url"))
