@@ -108,7 +108,9 @@ func (s *Stream) add(whole *Transaction, data []byte) (more bool) {
 	if whole.Messages > 0 && (message.Reset || message.Seq != whole.Seq) {
 		s.t.Fatalf("transaction %d was left unfinished by %.300s", whole.Seq, data)
 	}
-	whole.Seq, whole.Reset, whole.Messages = message.Seq, whole.Reset || message.Reset, whole.Messages+1
+	whole.Seq = message.Seq
+	whole.Reset = whole.Reset || message.Reset
+	whole.Messages++
 	for _, change := range message.Changes {
 		whole.Changes = append(whole.Changes, change.Op+" "+string(change.Row))
 	}

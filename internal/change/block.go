@@ -76,7 +76,8 @@ type Decoder struct {
 
 // Reset starts afresh with rows of the given width.
 func (d *Decoder) Reset(width int) {
-	d.Changes, d.values, d.width = d.Changes[:0], d.values[:0], width
+	d.Changes, d.values = d.Changes[:0], d.values[:0]
+	d.width = width
 }
 
 // NewDecoder returns one with room for so many changes.

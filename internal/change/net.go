@@ -18,7 +18,7 @@ type Netter struct {
 	key     []int // nil where the whole row is the key
 
 	keys    keyset.Set
-	first   []int32 // by key, its latest entry
+	latest  []int32 // by key, its latest entry
 	entries []entry
 	rows    []byte
 	buffer  []byte
@@ -87,10 +87,10 @@ func (n *Netter) Add(values []row.Value, weight int64) {
 	}
 	k, isNew := n.keys.Add(n.buffer)
 	if isNew {
-		n.first = append(n.first, -1)
+		n.latest = append(n.latest, -1)
 	}
 	// Only versions that still count stay in the chain, so it is as short as the key is unique.
-	for link := &n.first[k]; *link >= 0; link = &n.entries[*link].previous {
+	for link := &n.latest[k]; *link >= 0; link = &n.entries[*link].previous {
 		if e := &n.entries[*link]; bytes.Equal(n.rows[e.start:e.end], n.rows[start:]) {
 			e.weight += weight
 			if e.weight == 0 {
@@ -100,8 +100,8 @@ func (n *Netter) Add(values []row.Value, weight int64) {
 			return
 		}
 	}
-	n.entries = append(n.entries, entry{uint32(start), uint32(len(n.rows)), n.first[k], weight})
-	n.first[k] = int32(len(n.entries) - 1)
+	n.entries = append(n.entries, entry{uint32(start), uint32(len(n.rows)), n.latest[k], weight})
+	n.latest[k] = int32(len(n.entries) - 1)
 	if len(n.rows)+n.keys.Size()+entryCost*len(n.entries) > maxHeld {
 		n.spillRun()
 	}
@@ -109,7 +109,7 @@ func (n *Netter) Add(values []row.Value, weight int64) {
 
 // held visits each key in memory with its versions.
 func (n *Netter) held(visit func(key []byte, versions []version)) {
-	for k, i := range n.first {
+	for k, i := range n.latest {
 		n.group = n.group[:0]
 		for ; i >= 0; i = n.entries[i].previous {
 			e := &n.entries[i]
@@ -121,7 +121,7 @@ func (n *Netter) held(visit func(key []byte, versions []version)) {
 
 func (n *Netter) clear() {
 	n.keys.Reset()
-	n.first, n.entries, n.rows = n.first[:0], n.entries[:0], n.rows[:0]
+	n.latest, n.entries, n.rows = n.latest[:0], n.entries[:0], n.rows[:0]
 }
 
 // spillRun writes each key under its own bytes and the run's number, so that no write needs a read.
@@ -156,7 +156,8 @@ func (n *Netter) merged(visit func(key []byte, versions []version)) {
 		stored = stored[:len(stored)-runSuffix]
 		if !bytes.Equal(stored, key) {
 			visit(key, n.group)
-			key, rows, n.group = append(key[:0], stored...), rows[:0], n.group[:0]
+			key = append(key[:0], stored...)
+			rows, n.group = rows[:0], n.group[:0]
 		}
 		for len(value) > 0 {
 			weight, a := binary.Varint(value)

@@ -32,7 +32,8 @@ func (p *Pairer) AddBatch(b *row.Batch) {
 		}
 		p.Finish()
 		if i+1 == b.Len() {
-			p.holding, p.held, p.heldKey = true, row.AppendRow(p.held[:0], values), row.AppendKey(p.heldKey[:0], values, p.key)
+			p.holding = true
+			p.held, p.heldKey = row.AppendRow(p.held[:0], values), row.AppendKey(p.heldKey[:0], values, p.key)
 		} else if next := b.Row(i + 1); b.Weights[i+1] < 0 || !p.sameKey(values, next) {
 			p.out.Add(changelog.Delete, values)
 		} else {
@@ -68,7 +69,8 @@ func (p *Pairer) insert(values []row.Value) {
 	if p.holding {
 		p.scratch = row.AppendKey(p.scratch[:0], values, p.key)
 		if bytes.Equal(p.scratch, p.heldKey) {
-			p.holding, p.scratch = false, row.AppendRow(p.scratch[:0], values)
+			p.holding = false
+			p.scratch = row.AppendRow(p.scratch[:0], values)
 			if !bytes.Equal(p.scratch, p.held) {
 				p.out.AddEncoded(changelog.UpdateBefore, p.held)
 				p.out.AddEncoded(changelog.UpdateAfter, p.scratch)

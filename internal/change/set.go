@@ -83,10 +83,12 @@ func (s *Set) Insert(b *row.Batch) {
 	open, values := s.open, b.Values
 	for _, weight := range b.Weights {
 		kept := values[:b.Width]
-		for values = values[b.Width:]; len(kept) > 0 && kept[len(kept)-1].IsNull(); { // as AppendRow does, with a call fewer
+		values = values[b.Width:]
+		for len(kept) > 0 && kept[len(kept)-1].IsNull() { // drops trailing NULLs as AppendRow does, to save a call for each row
 			kept = kept[:len(kept)-1]
 		}
-		for s.count += int(weight); weight > 0; weight-- {
+		s.count += int(weight)
+		for range weight {
 			start := len(open) + headSize
 			open = row.AppendValues(append(open, byte(changelog.Insert), 0), kept)
 			if len(open)-start < 0x80 {

@@ -34,7 +34,8 @@ func (c *Cursor) Close() {
 	if c.in.file != nil {
 		closeRead(c.in.file)
 	}
-	c.segment, c.limit, c.in = nil, 0, scanner{window: c.in.window[:0]}
+	c.segment, c.limit = nil, 0
+	c.in = scanner{window: c.in.window[:0]}
 }
 
 // Next returns the next record, whose payload is valid until the next call, or false if there is none yet.
@@ -134,4 +135,29 @@ func (j *Journal) Bytes() (total int64) {
 		total += s.Size
 	}
 	return total
+}
+
+// Watch returns a channel that is closed when the given one next has durable records, at Wake, or when the latch trips.
+// Take it before reading, because Cursor.Next is what reports a failure.
+func (j *Journal) Watch(channel uint64) <-chan struct{} {
+	j.index.Lock()
+	defer j.index.Unlock()
+	if j.watchers[channel] == nil {
+		j.watchers[channel] = make(chan struct{})
+	}
+	return j.watchers[channel]
+}
+
+// Wake closes the channel that Watch returned.
+func (j *Journal) Wake(channel uint64) {
+	j.index.Lock()
+	defer j.index.Unlock()
+	j.wake(channel)
+}
+
+func (j *Journal) wake(channel uint64) {
+	if watcher := j.watchers[channel]; watcher != nil {
+		close(watcher)
+		delete(j.watchers, channel)
+	}
 }

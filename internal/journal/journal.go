@@ -28,7 +28,8 @@ const (
 	// cachedSegments is how many full files are left in the system's cache. Readers are seldom further behind, and the rest
 	// would crowd out the state.
 	cachedSegments = 1
-	maxYields      = 8
+	// maxYields is how many times the syncer lets other goroutines add commits before it syncs.
+	maxYields = 8
 	// A commit that lingers is synced once this much is waiting, or after this long.
 	lingerBytes = 1 << 20
 	lingerTime  = 4 * time.Millisecond
@@ -60,9 +61,9 @@ type Journal struct {
 	trimming sync.Mutex
 
 	// These belong to the syncing goroutine.
-	file    vfs.File
-	written int64
-	unnoted []noted // written, but not yet part of a synced commit
+	file        vfs.File
+	written     int64
+	unpublished []sizedRecord // written, but not yet part of a synced commit
 }
 
 // A round is the records that share one write and sync.
@@ -77,7 +78,7 @@ type round struct {
 	done      chan struct{}
 }
 
-type noted struct {
+type sizedRecord struct {
 	Record
 	size int64
 }
@@ -111,8 +112,8 @@ func (j *Journal) Commit(seq uint64) {
 	j.makeDue(j.commit(seq))
 }
 
-// CommitLingering is Commit for a caller who knows that more are about to follow. It lets them share the sync, which
-// on a fast disk costs more processor time than it takes to wait for.
+// CommitLingering is Commit for a caller who knows that more are about to follow. It delays the sync a little so that
+// they share it, because on a fast disk the main cost of a sync is processor time.
 func (j *Journal) CommitLingering(seq uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -211,7 +212,7 @@ func (j *Journal) syncLoop() {
 			j.syncs.Add(1)
 			j.publish(r.commitSeq)
 		}
-		if len(j.unnoted) == 0 && j.written > 0 && (r.rotate || j.written >= j.segmentSize) {
+		if len(j.unpublished) == 0 && j.written > 0 && (r.rotate || j.written >= j.segmentSize) {
 			j.latch.Must(j.startSegment())
 		}
 		j.write(r.buffer[r.commitEnd:])
@@ -261,7 +262,8 @@ func (j *Journal) write(records []byte) {
 	}
 	for rest := records; len(rest) > 0; {
 		size := headerSize + header(rest).length()
-		j.unnoted, rest = append(j.unnoted, noted{header(rest).record(), int64(size)}), rest[size:]
+		j.unpublished = append(j.unpublished, sizedRecord{header(rest).record(), int64(size)})
+		rest = rest[size:]
 	}
 	_, err := j.file.WriteAt(records, j.written)
 	j.latch.Must(err)
@@ -273,11 +275,11 @@ func (j *Journal) publish(seq uint64) {
 	j.index.Lock()
 	defer j.index.Unlock()
 	active := j.segments[len(j.segments)-1]
-	for _, r := range j.unnoted {
+	for _, r := range j.unpublished {
 		active.note(r.Record, r.size)
 		j.wake(r.Channel)
 	}
-	j.unnoted = j.unnoted[:0]
+	j.unpublished = j.unpublished[:0]
 	j.synced.Store(seq)
 }
 
@@ -303,31 +305,7 @@ func (j *Journal) startSegment() error {
 	}
 	j.index.Lock()
 	defer j.index.Unlock()
-	j.file, j.written, j.segments = file, 0, append(j.segments, next)
+	j.file, j.written = file, 0
+	j.segments = append(j.segments, next)
 	return err
-}
-
-// Watch returns a channel that is closed when the given one next has durable records, at Wake, or when the latch trips.
-// Take it before reading, because Cursor.Next is what reports a failure.
-func (j *Journal) Watch(channel uint64) <-chan struct{} {
-	j.index.Lock()
-	defer j.index.Unlock()
-	if j.watchers[channel] == nil {
-		j.watchers[channel] = make(chan struct{})
-	}
-	return j.watchers[channel]
-}
-
-// Wake closes the channel that Watch returned.
-func (j *Journal) Wake(channel uint64) {
-	j.index.Lock()
-	defer j.index.Unlock()
-	j.wake(channel)
-}
-
-func (j *Journal) wake(channel uint64) {
-	if watcher := j.watchers[channel]; watcher != nil {
-		close(watcher)
-		delete(j.watchers, channel)
-	}
 }

@@ -146,9 +146,9 @@ func (j *Journal) indexCommits(s *segment, file vfs.File) (int64, error) {
 	}
 	j.synced.Store(s.first - 1)
 	in := scanner{file: file}
-	var open []noted
+	var open []sizedRecord
 	err = in.each(info.Size(), func(r Record, raw []byte) error {
-		open = append(open, noted{r, int64(len(raw))})
+		open = append(open, sizedRecord{r, int64(len(raw))})
 		if r.Commit {
 			for _, n := range open {
 				s.note(n.Record, n.size)

@@ -64,7 +64,7 @@ type arena struct {
 	oldest  []*chunk // in order of creation
 	freeIDs []uint16
 	bytes   int
-	// lastSize is that of the newest record, as a guess at the others'.
+	// lastSize is the size of the newest record. Prefetch takes it as a guess at the size of the others.
 	lastSize int
 }
 
@@ -99,15 +99,20 @@ func (a *arena) addChunk(size int) *chunk {
 		if len(a.byID) > 0xffff {
 			panic("store: one map holds more memory than its addresses reach")
 		}
-		c.id, a.byID, a.bases = uint16(len(a.byID)), append(a.byID, nil), append(a.bases, nil)
+		c.id = uint16(len(a.byID))
+		a.byID, a.bases = append(a.byID, nil), append(a.bases, nil)
 	}
-	a.byID[c.id], a.bases[c.id], a.oldest, a.bytes = c, c.data[:size], append(a.oldest, c), a.bytes+size
+	a.byID[c.id], a.bases[c.id] = c, c.data[:size]
+	a.oldest = append(a.oldest, c)
+	a.bytes += size
 	return c
 }
 
 func (a *arena) removeChunk(c *chunk) {
 	a.oldest = slices.DeleteFunc(a.oldest, func(other *chunk) bool { return other == c })
-	a.byID[c.id], a.bases[c.id], a.freeIDs, a.bytes = nil, nil, append(a.freeIDs, c.id), a.bytes-cap(c.data)
+	a.byID[c.id], a.bases[c.id] = nil, nil
+	a.freeIDs = append(a.freeIDs, c.id)
+	a.bytes -= cap(c.data)
 }
 
 func (c *chunk) isFlushed() bool { return int(c.flushed.Load()) == len(c.data) }

@@ -27,7 +27,8 @@ func (g *Group) beginFlush() flush {
 	job := flush{spans: map[uint64][]span{}, maps: map[uint64]*Map{}}
 	for id, m := range g.maps {
 		if spans := m.arena.seal(); len(spans) > 0 {
-			job.spans[id], job.maps[id], m.stored = spans, m, true
+			job.spans[id], job.maps[id] = spans, m
+			m.stored = true
 			m.bookmark.release(g.store) // it would not see this write
 		}
 	}
@@ -63,7 +64,7 @@ func (s *Store) write(job flush) {
 	}
 }
 
-// tableFile is Pebble's own Writable but for the size of its buffer, which there is one block.
+// tableFile is a table being written. Pebble's own type for this buffers only one block, which costs many small writes.
 type tableFile struct {
 	file   vfs.File
 	buffer *bufio.Writer
@@ -154,7 +155,7 @@ type sortedChanges struct {
 }
 
 type changeRef struct {
-	prefix       uint64 // of the key; it settles most comparisons
+	prefix       uint64 // of the key; it decides most comparisons
 	span, offset uint32
 }
 

@@ -7,7 +7,7 @@ type Group struct {
 	live      *Live // set on the live group alone
 	maps      map[uint64]*Map
 	unflushed int64 // bytes of records written since the last flush began
-	pressed   bool  // it has grown since memory was last checked
+	grew      bool  // it has grown since memory was last checked
 }
 
 // NewGroup returns an empty private group.
@@ -62,33 +62,33 @@ func (g *Group) Discard() { g.Keep(nil) }
 // Flush writes a private group to disk, durably.
 func (g *Group) Flush() { g.store.write(g.beginFlush()) }
 
-// relieve brings memory back within the budget. It runs between two operations on the group's maps.
-func (g *Group) relieve() {
-	g.pressed = false
+// enforceBudget brings memory back within the budget. It runs between two operations on the group's maps.
+func (g *Group) enforceBudget() {
+	g.grew = false
 	if g.live != nil {
-		g.live.relieve()
+		g.live.enforceBudget()
 		return
 	}
 	if g.unflushed > g.store.budget/4 {
 		g.Flush()
 	}
-	g.tidy(g.store.budget / 4)
+	g.reclaim(g.store.budget / 4)
 }
 
-// tidyChunks bounds the records that one tidy moves, and so how long it holds up the owner.
-const tidyChunks = 4
+// maxMovedChunks bounds the records that one reclaim moves, and so how long it holds up the owner.
+const maxMovedChunks = 4
 
-// tidy reclaims chunks that are mostly garbage, then evicts while the store is over its budget and the group above floor.
-func (g *Group) tidy(floor int64) {
+// reclaim reclaims chunks that are mostly garbage, then evicts while the store is over its budget and the group above floor.
+func (g *Group) reclaim(floor int64) {
 	moved, held := 0, int64(0)
 	for _, m := range g.maps {
 		for i := 0; i < len(m.arena.oldest)-1; i++ {
 			c := m.arena.oldest[i]
-			if !c.isFlushed() || c.live > cap(c.data)/2 || (c.live > 0 && moved >= tidyChunks) {
+			if !c.isFlushed() || c.live > cap(c.data)/2 || (c.live > 0 && moved >= maxMovedChunks) {
 				continue
 			}
 			moved += min(c.live, 1)
-			m.retire(c, true)
+			m.freeChunk(c, true)
 			i--
 		}
 		held += m.Resident()
@@ -99,7 +99,7 @@ func (g *Group) tidy(floor int64) {
 			return
 		}
 		held -= int64(cap(c.data))
-		m.retire(c, false)
+		m.freeChunk(c, false)
 	}
 }
 

@@ -24,7 +24,7 @@ type Live struct {
 	logged       int64 // bytes of deltas since the last checkpoint began
 	running      chan struct{}
 	spilled      bool // Pebble holds part of the open transaction
-	untidy       atomic.Bool
+	reclaimDue   atomic.Bool
 	checkpointed atomic.Uint64
 	checkpoints  atomic.Int64
 }
@@ -57,7 +57,7 @@ func (l *Live) Adopt(g *Group) {
 		m.moving.Unlock()
 	}
 	clear(g.maps)
-	l.untidy.Store(true)
+	l.reclaimDue.Store(true)
 }
 
 // Checkpointed returns the last transaction that Pebble holds.
@@ -126,9 +126,9 @@ func (l *Live) Committed(seq uint64, durable func(seq uint64)) {
 	if (l.unflushed > l.store.budget/3 || l.logged > maxReplay) && l.idle() {
 		l.Checkpoint(seq, durable)
 	}
-	if l.untidy.Load() {
-		l.untidy.Store(false)
-		l.tidy(0)
+	if l.reclaimDue.Load() {
+		l.reclaimDue.Store(false)
+		l.reclaim(0)
 	}
 }
 
@@ -158,7 +158,7 @@ func (l *Live) Checkpoint(seq uint64, durable func(seq uint64)) {
 		s.write(job)
 		l.checkpointed.Store(seq)
 		l.checkpoints.Add(1)
-		l.untidy.Store(true)
+		l.reclaimDue.Store(true)
 	}()
 }
 
@@ -185,9 +185,9 @@ func (l *Live) idle() bool {
 	return l.running == nil
 }
 
-// relieve runs inside a transaction. If that outgrows memory it spills into Pebble, once a copy
-// made of hard links is there for recovery to go back to.
-func (l *Live) relieve() {
+// enforceBudget runs inside a transaction, and spills it into Pebble if it outgrows memory. Before the first spill it
+// copies Pebble with hard links, so that recovery can undo a transaction that never completes.
+func (l *Live) enforceBudget() {
 	s := l.store
 	if l.unflushed > s.budget/2 {
 		l.await()
@@ -202,7 +202,7 @@ func (l *Live) relieve() {
 		}
 		l.Flush()
 	}
-	l.tidy(0)
+	l.reclaim(0)
 }
 
 // Warm reads whole maps into memory, smallest first, for as long as they fit.
@@ -232,7 +232,7 @@ func (l *Live) warm(m *Map) {
 	iter := s.iterate(s.db, m.id)
 	firstNew := len(m.arena.oldest)
 	for iter.First(); iter.Valid() && s.Resident() < s.budget; iter.Next() {
-		l.pressed = false // an eviction now would undo the work
+		l.grew = false // an eviction now would undo the work
 		key := iter.Key()[idSize:]
 		var e Entry
 		m.locate(&e, keyhash.Of(key), key)

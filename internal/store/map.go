@@ -16,11 +16,11 @@ type Map struct {
 	arena arena
 	index index
 
-	complete bool // memory holds every key, so a miss needs no read from Pebble
-	stored   bool // Pebble may hold some of it
-	shared   bool
-	retired  uint32 // counts the chunks freed, whose addresses may be used again
-	resident atomic.Int64
+	complete    bool // memory holds every key, so a miss needs no read from Pebble
+	stored      bool // Pebble may hold some of it
+	shared      bool
+	freedChunks uint32 // counts the chunks freed, whose addresses may be used again
+	resident    atomic.Int64
 	// highest is no lower than any key that Pebble holds of it, or nil if that is not known.
 	highest atomic.Pointer[[]byte]
 	// bookmark is nil unless the map is InOrder.
@@ -77,7 +77,7 @@ func (m *Map) readStored(key []byte, from *bookmark) ([]byte, bool) {
 	return m.group.store.read(m.group.store.db, m.id, key)
 }
 
-// mayBeStored spares keys that only rise, as ids and times do, a read that would find nothing.
+// mayBeStored reports whether Pebble may hold a key. Keys that only rise, as ids and times do, then never cost a read.
 func (m *Map) mayBeStored(key []byte) bool {
 	if m.complete {
 		return false
@@ -86,7 +86,7 @@ func (m *Map) mayBeStored(key []byte) bool {
 	return highest == nil || bytes.Compare(key, *highest) <= 0
 }
 
-// noteStored must come before the key can leave memory.
+// noteStored records that Pebble holds a key. It must be called before the key can leave memory.
 func (m *Map) noteStored(key []byte) {
 	if highest := m.highest.Load(); highest != nil && bytes.Compare(key, *highest) > 0 {
 		m.highest.Store(new(bytes.Clone(key)))
@@ -94,8 +94,8 @@ func (m *Map) noteStored(key []byte) {
 }
 
 func (m *Map) locate(e *Entry, hash uint32, key []byte) {
-	if m.group.pressed {
-		m.group.relieve()
+	if m.group.grew {
+		m.group.enforceBudget()
 	}
 	if m.index.crowded() {
 		m.account(m.index.resize(2 * len(m.index.slots)))
@@ -104,24 +104,25 @@ func (m *Map) locate(e *Entry, hash uint32, key []byte) {
 	e.slot, e.record = m.index.find(&m.arena, hash, key)
 }
 
-// Place is where an Entry was, by which it is found again with no search if nothing has moved it.
+// Place remembers an Entry's slot, so that PutAt needs no search unless the record has moved since.
 type Place struct {
-	content       uint64
-	slot, retired uint32
+	content           uint64
+	slot, freedChunks uint32
 }
 
 // Place returns where the entry is now.
-func (e *Entry) Place() Place { return Place{e.m.index.slots[e.slot], e.slot, e.m.retired} }
+func (e *Entry) Place() Place { return Place{e.m.index.slots[e.slot], e.slot, e.m.freedChunks} }
 
 // PutAt is PutHashed for a key that was at a place.
 func (m *Map) PutAt(at Place, hash uint32, key, value []byte) {
 	slots := m.index.slots
-	if at.content == 0 || at.retired != m.retired || m.group.pressed || int(at.slot) >= len(slots) || slots[at.slot] != at.content {
+	if at.content == 0 || at.freedChunks != m.freedChunks || m.group.grew || int(at.slot) >= len(slots) || slots[at.slot] != at.content {
 		m.PutHashed(hash, key, value)
 		return
 	}
 	var e Entry
-	e.m, e.key, e.record, e.hash, e.slot = m, key, m.arena.record(address(at.content)), hash, at.slot
+	e.m, e.key, e.hash = m, key, hash
+	e.slot, e.record = at.slot, m.arena.record(address(at.content))
 	e.Put(value)
 }
 
@@ -236,7 +237,7 @@ func (e *Entry) relocate(head, tail []byte, spare int, flags byte) {
 	m.group.unflushed += int64(len(r))
 	if grown > 0 {
 		m.account(grown)
-		m.group.pressed = true
+		m.group.grew = true
 	}
 }
 
@@ -245,9 +246,9 @@ func (m *Map) account(bytes int) {
 	m.group.store.resident.Add(int64(bytes))
 }
 
-// retire frees a flushed chunk. Its records move to the newest, which it must then not be, if keep is set;
-// otherwise they stay in Pebble alone.
-func (m *Map) retire(c *chunk, keep bool) {
+// freeChunk frees a flushed chunk. If keep is set, its live records move to the newest chunk, so it must not be that one.
+// Otherwise they are evicted, and only Pebble has them.
+func (m *Map) freeChunk(c *chunk, keep bool) {
 	m.moving.Lock()
 	defer m.moving.Unlock()
 	for offset := 0; offset < len(c.data) && c.live > 0; {
@@ -269,7 +270,7 @@ func (m *Map) retire(c *chunk, keep bool) {
 		m.complete = m.complete && r.has(flagDeleted)
 	}
 	m.arena.removeChunk(c)
-	m.retired++
+	m.freedChunks++
 	m.account(-cap(c.data))
 	if m.index.sparse() {
 		m.account(m.index.resize(len(m.index.slots) / 2))

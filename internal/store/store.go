@@ -25,7 +25,7 @@ const (
 	undoDir    = "state.undo" // Pebble as it was before a transaction too large for memory spilled into it
 	stagingDir = "state.staging"
 
-	// FirstID is the lowest number that NewID gives out. Those from 1 up to it are the caller's to fix.
+	// FirstID is the lowest number that NewID gives out. The caller may use those below it, from 1, for its own maps.
 	FirstID = 16
 	idSize  = 8
 )

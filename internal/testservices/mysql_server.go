@@ -41,20 +41,16 @@ func findMySQL(name, variable string) (databaseCommands, error) {
 	}, err
 }
 
-func startMariaDB() (string, error) { return startDatabase("mariadb") }
-
-func startMySQL() (string, error) { return startDatabase("mysql") }
-
-func startMySQL9() (string, error) { return startDatabase("mysql9") }
-
-// startDatabase returns root's DSN.
-func startDatabase(flavor string, flags ...string) (string, error) {
-	r, rootDSN, err := databaseRecipe(flavor, flags...)
-	if err != nil {
-		return "", err
+// databaseStarter returns a function that starts a server and returns root's DSN.
+func databaseStarter(flavor string, flags ...string) func() (string, error) {
+	return func() (string, error) {
+		r, rootDSN, err := databaseRecipe(flavor, flags...)
+		if err != nil {
+			return "", err
+		}
+		addr, _, err := r.start()
+		return rootDSN(addr), err
 	}
-	addr, _, err := r.start()
-	return rootDSN(addr), err
 }
 
 func databaseRecipe(flavor string, flags ...string) (_ recipe, rootDSN func(addr string) string, err error) {

@@ -11,9 +11,7 @@ func EachSecureMySQL(t *testing.T, test func(t *testing.T, db *Database, ca, wro
 	for flavor := range databaseFlavors {
 		t.Run(flavor, func(t *testing.T) {
 			t.Parallel()
-			server := &shared{start: func() (string, error) {
-				return startDatabase(flavor, "--ssl-cert="+leaf.certificateFile, "--ssl-key="+leaf.keyFile)
-			}}
+			server := &shared{start: databaseStarter(flavor, "--ssl-cert="+leaf.certificateFile, "--ssl-key="+leaf.keyFile)}
 			test(t, testDatabase(t, flavor, server), ca.certificateFile, wrong.certificateFile)
 		})
 	}

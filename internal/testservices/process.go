@@ -48,7 +48,7 @@ var errExited = errors.New("exited while starting")
 
 // process is a running server.
 type process struct {
-	leash  io.Closer
+	stdin  io.Closer // of its supervisor; closing it kills the server
 	exited chan struct{}
 }
 
@@ -75,7 +75,7 @@ func StopAll() {
 }
 
 func (p *process) stop() {
-	_ = p.leash.Close()
+	_ = p.stdin.Close()
 	<-p.exited
 }
 
@@ -128,19 +128,20 @@ func (r recipe) startOn(addr string) (*process, error) {
 	return p, nil
 }
 
-func supervise(folder string, command []string, log *os.File) (*process, error) {
+func supervise(folder string, command []string, log io.Writer) (*process, error) {
 	cmd := exec.Command("sh", append([]string{"-c", supervisor, "sh", folder}, command...)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = folder, log, log
+	cmd.Dir = folder
+	cmd.Stdout, cmd.Stderr = log, log
 	// In a group of its own, the server is spared the Ctrl-C meant for its clients.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	leash, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &process{leash: leash, exited: make(chan struct{})}
+	p := &process{stdin: stdin, exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
 		close(p.exited)

@@ -34,17 +34,12 @@ func (r *Restartable) Start(t testing.TB) {
 	must(t, r.start())
 }
 
-// keptFolder makes a folder that outlasts its servers. It goes when the keeper is stopped, or this process ends.
+// keptFolder makes a folder that outlasts its servers. It is removed when the keeper process is stopped, or this process ends.
 func keptFolder(name string) (folder string, keeper *process, err error) {
 	if folder, err = os.MkdirTemp("", "joinery-"+name+"-"); err != nil {
 		return "", nil, err
 	}
-	nowhere, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
-	if err != nil {
-		return "", nil, err
-	}
-	defer nowhere.Close()
-	keeper, err = supervise(folder, []string{"sleep", "1000000"}, nowhere)
+	keeper, err = supervise(folder, []string{"sleep", "1000000"}, nil)
 	return folder, keeper, err
 }
 

@@ -28,9 +28,9 @@ func (s *shared) locate() (string, error) {
 }
 
 var (
-	sharedMariaDB = &shared{variable: "JOINERY_TEST_MARIADB_DSN", start: startMariaDB}
-	sharedMySQL   = &shared{variable: "JOINERY_TEST_MYSQL_DSN", start: startMySQL}
-	sharedMySQL9  = &shared{variable: "JOINERY_TEST_MYSQL9_DSN", start: startMySQL9}
+	sharedMariaDB = &shared{variable: "JOINERY_TEST_MARIADB_DSN", start: databaseStarter("mariadb")}
+	sharedMySQL   = &shared{variable: "JOINERY_TEST_MYSQL_DSN", start: databaseStarter("mysql")}
+	sharedMySQL9  = &shared{variable: "JOINERY_TEST_MYSQL9_DSN", start: databaseStarter("mysql9")}
 	sharedRedis   = &shared{variable: "JOINERY_TEST_REDIS_ADDR", start: startSharedRedis}
 	sharedKafka   = &shared{variable: "JOINERY_TEST_KAFKA_ADDR", start: startKafka}
 	sharedFlink   = &shared{variable: "JOINERY_TEST_FLINK_URL", start: startSharedFlink}

@@ -1,15 +1,16 @@
 package testservices
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const readTimeout = 30 * time.Second
@@ -76,37 +77,20 @@ func ReadCompacted(t testing.TB, addr, topic string) map[string]string {
 
 // endOffsets returns the end of each partition that has records.
 func endOffsets(ctx context.Context, client *kgo.Client, topic string) (map[int32]int64, error) {
-	describe := kmsg.NewPtrMetadataRequest()
-	describe.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	metadata, err := describe.RequestWith(ctx, client)
-	if err != nil {
-		return nil, err
+	list := kadm.NewClient(client).ListEndOffsets
+	const readCommitted int8 = 1
+	if client.OptValue(kgo.FetchIsolationLevel) == readCommitted {
+		list = kadm.NewClient(client).ListCommittedOffsets
 	}
-	if err := kerr.ErrorForCode(metadata.Topics[0].ErrorCode); errors.Is(err, kerr.UnknownTopicOrPartition) {
+	listed, err := list(ctx, topic)
+	if err = cmp.Or(err, listed.Error()); errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	list := kmsg.NewPtrListOffsetsRequest()
-	list.IsolationLevel, _ = client.OptValue(kgo.FetchIsolationLevel).(int8)
-	list.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
-	for _, p := range metadata.Topics[0].Partitions {
-		latest := kmsg.NewListOffsetsRequestTopicPartition()
-		latest.Partition, latest.Timestamp = p.Partition, -1
-		list.Topics[0].Partitions = append(list.Topics[0].Partitions, latest)
-	}
-	offsets, err := list.RequestWith(ctx, client)
-	if err != nil {
-		return nil, err
 	}
 	ends := map[int32]int64{}
-	for _, p := range offsets.Topics[0].Partitions {
-		if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-			return nil, err
-		}
-		if p.Offset > 0 {
-			ends[p.Partition] = p.Offset
+	for partition, end := range listed[topic] {
+		if end.Offset > 0 {
+			ends[partition] = end.Offset
 		}
 	}
-	return ends, nil
+	return ends, err
 }

@@ -24,10 +24,10 @@ type Caught struct {
 	runs           bool
 	client, server net.Conn
 	held           []byte
-	sprung         chan struct{}
+	reached         chan struct{}
 }
 
-// NewTrap stands before the database until the test ends.
+// NewTrap relays to the database until the test ends.
 func NewTrap(t testing.TB, db *Database) *Trap {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -57,11 +57,11 @@ func (p *Trap) Options() string {
 func (p *Trap) Catch(t testing.TB, statement string, runs bool, provoke func()) *Caught {
 	t.Helper()
 	const queryCommand = "\x03"
-	c := &Caught{statement: []byte(queryCommand + statement), runs: runs, sprung: make(chan struct{})}
+	c := &Caught{statement: []byte(queryCommand + statement), runs: runs, reached: make(chan struct{})}
 	p.armed.Store(c)
 	provoke()
 	select {
-	case <-c.sprung:
+	case <-c.reached:
 	case <-time.After(time.Minute):
 		t.Fatalf("no client sent %s", statement)
 	}
@@ -103,12 +103,13 @@ func (p *Trap) serve(client net.Conn) {
 			continue
 		}
 		stopped.Store(true)
-		c.client, c.server, c.held = client, server, packet
+		c.client, c.server = client, server
+		c.held = packet
 		if c.runs {
 			c.Deliver()
 			<-answered
 		}
-		close(c.sprung)
+		close(c.reached)
 		return
 	}
 }
