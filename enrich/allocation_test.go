@@ -7,12 +7,17 @@ import (
 
 	"github.com/joinery/joinery/internal/format/decode"
 	jsonformat "github.com/joinery/joinery/internal/format/json"
+	"github.com/joinery/joinery/internal/testservices"
 	"github.com/joinery/joinery/row"
 )
 
 // A post may allocate a little, but nothing for each event.
 func TestTheHotPathDoesNotAllocatePerEvent(t *testing.T) {
-	const events, allowed = 1000, 60
+	const events = 1000
+	allowed := 60.0
+	if testservices.Race() { // sync.Pool then drops a quarter of what is put back
+		allowed = events / 4
+	}
 	body := []byte(lines(events, func(i int) string {
 		return fmt.Sprintf(`{"id": %d, "user_id": %d, "amount": %d.25, "product": "item-%d"}`, i, i%700, i, i%300)
 	}))
