@@ -122,7 +122,8 @@ func (e *Engine) describe(r *catalog.Relation) read.Info {
 		info.Connector, info.UpdatedBy = catalog.HTTPConnector, "the pushed table "+r.Name
 	}
 	if onFlink {
-		info.Inputs, info.UpdatedBy, info.AppendOnly = remote.Inputs, remote.UpdatedBy, remote.AppendOnly
+		info.Inputs = remote.Inputs
+		info.UpdatedBy, info.AppendOnly = remote.UpdatedBy, remote.UpdatedBy == ""
 		info.Async, info.Schema = true, cmp.Or(remote.Schema, info.Schema)
 	}
 	if transport := e.role.Transport; info.Status.LastError == "" && (onFlink || split.Topics[r.Name] != nil) {

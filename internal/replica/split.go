@@ -33,9 +33,9 @@ type Split struct {
 
 // Remote describes a query that Flink runs.
 type Remote struct {
-	Inputs     []string
-	AppendOnly bool
-	UpdatedBy  string
+	Inputs []string
+	// UpdatedBy is empty for an append-only query. Stored splits have no other record of that.
+	UpdatedBy string
 	// Result names the table whose topic has a view's rows, and Schema describes them as the script does.
 	Result string
 	Schema *row.Schema

@@ -28,8 +28,11 @@ func (def *Definition) TableLines(schema *row.Schema, comments map[string]string
 
 // ColumnLines declares a table's computed columns, and those of its stored columns that a schema has.
 func (def *Definition) ColumnLines(schema *row.Schema, comments map[string]string) (lines []string) {
-	names := row.Names(schema.Columns)
-	for _, column := range def.Columns {
+	names, columns := row.Names(schema.Columns), def.Columns
+	if columns == nil { // no statement declared it, as with joinery_errors
+		columns = StoredDefinitions(schema.Columns)
+	}
+	for _, column := range columns {
 		line := row.QuoteName(column.Name)
 		if column.Expr != "" {
 			line += " AS " + column.Expr

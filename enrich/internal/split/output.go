@@ -64,7 +64,7 @@ func (s *splitter) moveView(view *catalog.Relation) error {
 	remote.Result, remote.Schema = name, new(catalog.Declaration(*view.Stored))
 	s.OnFlink[view.Name] = remote
 	s.Generated[name] = true
-	lines := (&catalog.Definition{Columns: catalog.StoredDefinitions(schema.Columns)}).TableLines(&schema, nil)
+	lines := new(catalog.Definition).TableLines(&schema, nil)
 	s.mirrors = append(s.mirrors, catalog.TableHead("CREATE TABLE", name, lines)+withClause(options),
 		fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", row.QuoteName(view.Name), catalog.QuoteAll(names), mirror))
 	s.writeInJob(name, lines, s.kafkaSinkOptions(name, keepOrder(view, ownOptions(topic)), schema.Keyed()), true)

@@ -267,7 +267,7 @@ func (s *splitter) shareSettings(query *catalog.Relation) error {
 }
 
 func remoteOf(r *catalog.Relation) replica.Remote {
-	remote := replica.Remote{AppendOnly: r.Updates().AppendOnly(), UpdatedBy: r.Updates().Cause}
+	remote := replica.Remote{UpdatedBy: r.Updates().Cause}
 	for _, input := range r.Inputs {
 		remote.Inputs = append(remote.Inputs, input.Name)
 	}
