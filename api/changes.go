@@ -59,14 +59,13 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind
 	}
 	// The start is fixed before the client sees the headers, so that it misses nothing posted after them.
 	cursor := cmp.Or(params.LastEventID, params.From)
-	from := enrich.Start{Cursor: cursor, Now: cursor == "now", Tail: params.Tail}
-	subscription, err := readable.Subscribe(sub.ctx, from)
+	subscription, err := readable.Subscribe(sub.ctx, enrich.Start{Cursor: cursor, Now: cursor == "now", Tail: params.Tail})
 	if err != nil {
 		sub.turnAway(r, err)
 		return
 	}
 	sub.writeHeader()
-	err = sub.serve(encoder, subscription, from.Now)
+	err = sub.serve(encoder, subscription)
 	for errors.Is(err, enrich.ErrReset) {
 		err = sub.restart()
 	}
@@ -127,24 +126,24 @@ func (sub *subscriber) send(data []byte) error {
 }
 
 // serve sends a subscription's changes, after a snapshot if it needs one, until an error.
-func (sub *subscriber) serve(encoder *encoder, subscription enrich.Subscription, fromNow bool) error {
+func (sub *subscriber) serve(encoder *encoder, subscription enrich.Subscription) error {
 	defer subscription.Unsubscribe()
 	encoder.log = subscription.Changelog
 	sub.encoder = encoder
-	if err := sub.begin(subscription, fromNow); err != nil {
+	if err := sub.begin(subscription); err != nil {
 		return err
 	}
 	return sub.follow()
 }
 
-func (sub *subscriber) begin(subscription enrich.Subscription, fromNow bool) error {
+func (sub *subscriber) begin(subscription enrich.Subscription) error {
 	if !subscription.Resumed {
 		sub.at = after(0)
 		return sub.sendSnapshot()
 	}
 	sub.at = after(subscription.Seq)
 	sub.lastID = sub.at
-	if fromNow {
+	if subscription.NewCursor {
 		// Without an id, a client that reconnects would ask for "now" again and miss what came between.
 		return sub.send(sub.encoder.appendCursor(nil, sub.at.seq))
 	}
@@ -172,7 +171,7 @@ func (sub *subscriber) restart() error {
 	if err != nil {
 		return err
 	}
-	return sub.serve(encoder, subscription, false)
+	return sub.serve(encoder, subscription)
 }
 
 // follow sends changes as they are committed, until an error.

@@ -117,7 +117,8 @@ func (t *topicTable) Subscribe(ctx context.Context, from read.Start) (read.Subsc
 	if err != nil {
 		return read.Subscription{}, err
 	}
-	return read.Subscription{Changelog: log, Resumed: log.reader.Resumed(), Seq: log.reader.Seq()}, nil
+	// Even the subscriber's own cursor may be out of date, since it lacks any partitions that were added since.
+	return read.Subscription{Changelog: log, Resumed: log.reader.Resumed(), Seq: log.reader.Seq(), NewCursor: true}, nil
 }
 
 // topicLog is one subscriber's read.Changelog, and its only Stream. It moves forward only, so the transaction

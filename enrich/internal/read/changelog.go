@@ -35,6 +35,8 @@ type Subscription struct {
 	// Resumed says that the subscriber goes on after transaction Seq. Otherwise it needs a snapshot first.
 	Resumed bool
 	Seq     uint64
+	// NewCursor says that a resumed subscriber may lack the cursor of Seq, and so must be sent it at once.
+	NewCursor bool
 }
 
 // Changelog gives a snapshot and the changes after it, as the methods of Reader describe. Subscriptions whose
@@ -60,7 +62,7 @@ type Stream interface {
 // Subscribe implements Readable. All subscribers share the reader as their Changelog.
 func (r Reader) Subscribe(_ context.Context, from Start) (Subscription, error) {
 	if from.Now {
-		return Subscription{Changelog: r, Resumed: true, Seq: r.Head()}, nil
+		return Subscription{Changelog: r, Resumed: true, Seq: r.Head(), NewCursor: true}, nil
 	}
 	seq, resumed := r.Resume(from.Cursor)
 	return Subscription{Changelog: r, Resumed: resumed, Seq: seq}, nil
