@@ -50,6 +50,14 @@ func (o *Options) Lookup(key string) (string, bool) {
 	return value, ok
 }
 
+// Given returns those of the keys that are set.
+func (o *Options) Given(keys ...string) []string {
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
+		_, set := o.Lookup(key)
+		return !set
+	})
+}
+
 // String returns an option, or fallback if it is not set.
 func (o *Options) String(key, fallback string) string {
 	if value, ok := o.Lookup(key); ok {
@@ -172,10 +180,8 @@ func (o *Options) Keys(prefix string) []string {
 
 // Ignore accepts Flink tuning options that cannot change a result, with a warning for each that is set.
 func (o *Options) Ignore(keys ...string) {
-	for _, key := range keys {
-		if _, ok := o.Lookup(key); ok {
-			o.NoEffect(key, "in Joinery")
-		}
+	for _, key := range o.Given(keys...) {
+		o.NoEffect(key, "in Joinery")
 	}
 }
 

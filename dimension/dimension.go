@@ -5,8 +5,10 @@ package dimension
 import (
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/problem"
 )
 
 // Cache is a tier that several servers share.
@@ -30,8 +32,12 @@ type Identity struct {
 var ErrUnreachable = errors.New("the source is unreachable")
 
 // Unreachable returns err with ErrUnreachable added to its chain.
-func Unreachable(err error) error { return unreachable{err} }
+func Unreachable(err error) error { return problem.Mark(err, ErrUnreachable) }
 
-type unreachable struct{ error }
-
-func (u unreachable) Unwrap() []error { return []error{u.error, ErrUnreachable} }
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -8,6 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/joinery/joinery/internal/disk"
 )
 
 var errNotAFile = errors.New("it is a folder or a device; 'path' must name one file, such as 'out/report.csv'")
@@ -40,7 +44,7 @@ func replace(path string, write func(io.Writer) error) error {
 		_ = os.Remove(temporary)
 		return err
 	}
-	return syncFolder(folder)
+	return disk.SyncDir(vfs.Default, folder)
 }
 
 // writeTemporary creates a file with the permissions of old or, if that is nil, those that the umask gives.
@@ -63,14 +67,6 @@ func writeTemporary(path string, old fs.FileInfo, write func(io.Writer) error) (
 		return err
 	}
 	return f.Sync()
-}
-
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(folder.Sync(), folder.Close())
 }
 
 func withoutPath(err error) error {

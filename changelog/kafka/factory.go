@@ -30,7 +30,7 @@ func factory(upsert bool) connector.Factory {
 	}
 }
 
-// The brokers are no part of the destination, since many lists lead to one cluster.
+// declare leaves the brokers out of the destination, since many lists lead to one cluster.
 func declare(def connector.Definition, upsert bool) connector.Traits {
 	return connector.Traits{
 		Sink: true, Kafka: true, Destination: def.Options.Identity("topic"), Keys: def.Options.Identity("key."),
@@ -104,10 +104,9 @@ func readDelivery(options *connector.Options) {
 
 // acceptReading lets one definition serve a source too. Its options are checked when it does.
 func acceptReading(options *connector.Options) {
-	for _, key := range append(options.Keys("scan."), "retention", "properties.group.id", "properties.auto.offset.reset",
-		"properties.isolation.level", "properties.commit.offsets.on.checkpoint") {
-		if _, ok := options.Lookup(key); ok {
-			options.NoEffect(key, "until a view or an INSERT reads the table")
-		}
+	keys := append(options.Keys("scan."), "retention", "properties.group.id", "properties.auto.offset.reset",
+		"properties.isolation.level", "properties.commit.offsets.on.checkpoint")
+	for _, key := range options.Given(keys...) {
+		options.NoEffect(key, "until a view or an INSERT reads the table")
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/problem"
 )
 
 // isRefusal reports whether the broker objects to the records themselves, and has stored none of them.
@@ -21,11 +22,6 @@ func isRefusal(err error) bool {
 func isTooLarge(err error) bool {
 	return errors.Is(err, kafkago.MessageSizeTooLarge) || errors.Is(err, kafkago.RecordListTooLarge)
 }
-
-// rejection marks the broker's refusal of one record, without adding to its words.
-type rejection struct{ error }
-
-func (r rejection) Unwrap() []error { return []error{r.error, connector.ErrRejected} }
 
 // refused explains the refusal of a record that was sent alone.
 func (p *producer) refused(rec *record, cause error) error {
@@ -48,5 +44,5 @@ func (p *producer) refused(rec *record, cause error) error {
 	case rec.nullKey:
 		fix = "its key is NULL, which a compacted topic does not take"
 	}
-	return fmt.Errorf("the broker refuses %s: %s: %w", which, fix, rejection{cause})
+	return fmt.Errorf("the broker refuses %s: %s: %w", which, fix, problem.Mark(cause, connector.ErrRejected))
 }

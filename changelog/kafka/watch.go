@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/joinery/joinery/internal/retry"
 )
 
 // watchInterval is the pause between two looks at the topics of a pool's sinks.
@@ -30,11 +32,9 @@ func (p *pool) unwatch(s *sink) {
 
 // watchTopics looks at all the topics in one request, again and again until ctx ends.
 func (p *pool) watchTopics(ctx context.Context) {
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
-	for {
+	for ticks := time.Tick(watchInterval); ; {
 		select {
-		case <-ticker.C:
+		case <-ticks:
 			p.wakeSinks(p.describeWatched(ctx))
 		case <-ctx.Done():
 			return
@@ -75,10 +75,7 @@ func (p *pool) wakeSinks(topics map[string]topicInfo) {
 		}
 		p.watched[s] = watched{id: last.id, missing: topic.isMissing()}
 		if (topic.isMissing() && last.missing) || (topic.err == nil && topic.id != last.id) {
-			select {
-			case s.wake <- struct{}{}:
-			default:
-			}
+			retry.Wake(s.wake)
 		}
 	}
 }

@@ -17,9 +17,9 @@ func declare(def connector.Definition) connector.Traits {
 }
 
 func open(def connector.Definition) (connector.Table, error) {
-	dimension, err := New(def)
+	reader, err := New(def)
 	if err != nil {
 		return connector.Table{}, err
 	}
-	return connector.Table{Dimension: dimension, Sink: filesink.New(def)}, nil
+	return connector.Table{Dimension: reader, Sink: filesink.New(def)}, nil
 }

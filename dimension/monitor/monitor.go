@@ -53,10 +53,8 @@ func sinkKeys(options *connector.Options) []string {
 		keys = append(keys, options.Keys(prefix)...)
 	}
 	// Asking for the common ones makes them suggestions for a misspelling.
-	for _, key := range append([]string{"properties.bootstrap.servers", "key.format", "value.format"}, keys...) {
-		options.Lookup(key)
-	}
-	return keys
+	options.Given("properties.bootstrap.servers", "key.format", "value.format")
+	return options.Given(keys...)
 }
 
 // monitor adds a sink to each table.

@@ -75,8 +75,7 @@ func readCDCOptions(options *connector.Options) (jdbc.Endpoint, cdc.ReplicaIDs) 
 	}
 	options.Ignore(cdcTuningOptions...)
 	for _, prefix := range []string{"debezium.", "scan.startup.", "scan.read-changelog-", "scan.parse.", "use.legacy."} {
-		for _, key := range options.Keys(prefix) {
-			options.Lookup(key)
+		for _, key := range options.Given(options.Keys(prefix)...) {
 			if key != "scan.startup.mode" && !slices.Contains(cdcTuningOptions, key) {
 				options.Unsupported(key, "is not supported, and ignoring it could change the rows; remove it")
 			}
@@ -91,10 +90,8 @@ func readCDCOptions(options *connector.Options) (jdbc.Endpoint, cdc.ReplicaIDs) 
 // readCDCEndpoint takes either a 'url', or Flink CDC's options, from which it makes one.
 func readCDCEndpoint(options *connector.Options) jdbc.Endpoint {
 	if _, set := options.Lookup("url"); set {
-		for _, key := range append(options.Keys(propertyPrefix), "hostname", "port") {
-			if _, set := options.Lookup(key); set {
-				options.Fail(key, "cannot be set together with 'url'; remove one")
-			}
+		for _, key := range options.Given(append(options.Keys(propertyPrefix), "hostname", "port")...) {
+			options.Fail(key, "cannot be set together with 'url'; remove one")
 		}
 		return jdbc.ReadOptions(options)
 	}

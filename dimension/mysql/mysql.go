@@ -86,7 +86,10 @@ func openReader(def connector.Definition, at jdbc.Endpoint) (r reader, err error
 	if r.source.SpansDatabases() {
 		at.Database = "" // a pattern cannot be a connection's default
 	}
-	readTuning(def.Options)
+	for _, key := range def.Options.Given(partitionOptions...) {
+		def.Options.Unsupported(key, "is not supported; remove it, or limit the rows with a WHERE in 'query'")
+	}
+	def.Options.Ignore(tuningOptions...)
 	excluded := def.Options.String(table.ExcludeOption, "")
 	definition, err := json.Marshal([]any{at.Database, r.source.From, r.source.MayBeSharded(), def.Schema, def.Metadata, excluded})
 	if err != nil {
@@ -99,8 +102,10 @@ func openReader(def connector.Definition, at jdbc.Endpoint) (r reader, err error
 }
 
 func (r reader) newCopy(def connector.Definition, caching partial.Options, polling *scan.Polling) *scan.Table {
-	options := scan.Options{Refresh: caching.Schedule, Polling: polling, AnySize: caching.Chosen, Monitored: def.Monitored}
-	return &scan.Table{Client: r.client, Source: r.source, Options: options}
+	return &scan.Table{
+		Client: r.client, Source: r.source,
+		Refresh: caching.Schedule, Polling: polling, AnySize: caching.Chosen, Monitored: def.Monitored,
+	}
 }
 
 var (
@@ -111,12 +116,3 @@ var (
 	// Flink reads only the rows between the bounds, so ignoring these could change a result.
 	partitionOptions = []string{"scan.partition.column", "scan.partition.lower-bound", "scan.partition.upper-bound"}
 )
-
-func readTuning(options *connector.Options) {
-	for _, key := range partitionOptions {
-		if _, set := options.Lookup(key); set {
-			options.Unsupported(key, "is not supported; remove it, or limit the rows with a WHERE in 'query'")
-		}
-	}
-	options.Ignore(tuningOptions...)
-}

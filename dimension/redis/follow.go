@@ -37,7 +37,7 @@ func (s *scan) share(ctx context.Context) (connector.Version, error) {
 	}
 	// The same rows are as fresh as their latest read, whoever made it.
 	if p.Revision == s.from.revision {
-		next.asOf, tier = later(next.asOf, s.seen.asOf()), tierName
+		next.asOf, tier = dimension.Later(next.asOf, s.seen.asOf()), tierName
 	}
 	if s.leads() || time.Since(next.asOf) > s.maxCopyAge(p) {
 		return s.readSource(ctx)
@@ -67,13 +67,6 @@ func (t *table) maxCopyAge(p *pointer) time.Duration {
 	return limit
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
 // adopted returns what the engine will hold once it has the copy.
 func (s *scan) adopted(position []byte) heldRows {
 	p, next := s.seen.copy, s.from
@@ -82,7 +75,7 @@ func (s *scan) adopted(position []byte) heldRows {
 	}
 	next.position, next.led = position, false
 	next.stamp, next.pings = p.Stamp, p.Pings
-	next.asOf, next.proof = later(next.asOf, s.seen.asOf()), s.pinged.Load()+1
+	next.asOf, next.proof = dimension.Later(next.asOf, s.seen.asOf()), s.pinged.Load()+1
 	if p.ForcedAt != 0 {
 		next.forcedAt = s.seen.local(p.ForcedAt)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/dimension/internal/partial"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -71,21 +73,21 @@ type sharedKeys struct {
 	queuedBytes int
 	wake        chan struct{}
 
-	close func()
+	stop func()
 }
 
 // Share implements partial.Sharer.
 func (c *Cache) Share(id dimension.Identity, lifetime time.Duration, dropped func(time.Time), logger *slog.Logger) partial.Shared {
-	return c.share(id, lifetime, dropped, logger, "")
+	return notedCache{Cache: c}.Share(id, lifetime, dropped, logger)
 }
 
-func (c *Cache) share(id dimension.Identity, lifetime time.Duration, dropped func(time.Time), logger *slog.Logger, notes notes) partial.Shared {
-	if c == nil {
+func (c notedCache) Share(id dimension.Identity, lifetime time.Duration, dropped func(time.Time), logger *slog.Logger) partial.Shared {
+	if c.Cache == nil {
 		return nil
 	}
 	s := &sharedKeys{
 		member: &member{
-			client: c.client, table: c.tagFor(id, 12), notes: notes, dropped: dropped,
+			client: c.client, table: c.tagFor(id, 12), notes: c.notes, dropped: dropped,
 			logger: cmp.Or(logger, slog.Default()), firstHeartbeat: make(chan struct{}),
 		},
 		ttl: min(max(lifetime, time.Millisecond), maxAnswerTTL), wake: make(chan struct{}, 1),
@@ -95,7 +97,7 @@ func (c *Cache) share(id dimension.Identity, lifetime time.Duration, dropped fun
 	var workers sync.WaitGroup
 	workers.Go(func() { s.sendHeartbeats(ctx) })
 	workers.Go(func() { s.writeBehind(ctx) })
-	s.close = sync.OnceFunc(func() {
+	s.stop = sync.OnceFunc(func() {
 		cancel()
 		workers.Wait()
 		s.heartbeat(true)
@@ -103,7 +105,7 @@ func (c *Cache) share(id dimension.Identity, lifetime time.Duration, dropped fun
 	return s
 }
 
-func (s *sharedKeys) Close() { s.close() }
+func (s *sharedKeys) Close() { s.stop() }
 
 // slotted is the keys of a round trip that share a hash tag.
 type slotted struct {
@@ -209,13 +211,7 @@ func (s *sharedKeys) decode(v *heartbeatReply, e *partial.Entry, value string) {
 	}
 }
 
-func appendStamp(dst []byte, stamp int64) []byte {
-	start := len(dst)
-	for dst = strconv.AppendInt(dst, stamp, 10); len(dst)-start < stampDigits; {
-		dst = slices.Insert(dst, start, '0')
-	}
-	return dst
-}
+func appendStamp(dst []byte, stamp int64) []byte { return fmt.Appendf(dst, "%0*d", stampDigits, stamp) }
 
 func (s *sharedKeys) Put(entries []partial.Entry) {
 	s.queueMu.Lock()
@@ -225,10 +221,7 @@ func (s *sharedKeys) Put(entries []partial.Entry) {
 			s.queue, s.queuedBytes = append(s.queue, e), s.queuedBytes+size
 		}
 	}
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	retry.Wake(s.wake)
 }
 
 // writeBehind empties the queue whenever it is woken, and a last time when ctx ends.

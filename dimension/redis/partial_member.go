@@ -117,11 +117,9 @@ type member struct {
 func (a *member) sendHeartbeats(ctx context.Context) {
 	a.heartbeat(false)
 	close(a.firstHeartbeat)
-	ticker := time.NewTicker(heartbeatInterval)
-	defer ticker.Stop()
-	for {
+	for ticks := time.Tick(heartbeatInterval); ; {
 		select {
-		case <-ticker.C:
+		case <-ticks:
 			// A second heartbeat tells the server that waits for a drop that it has been applied.
 			if a.heartbeat(false) {
 				a.heartbeat(false)

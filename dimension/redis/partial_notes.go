@@ -4,13 +4,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
-	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/joinery/joinery/dimension"
-	"github.com/joinery/joinery/dimension/internal/partial"
+	"github.com/joinery/joinery/internal/disk"
 )
 
 // WithNotes returns the cache for a server that has a folder of its own, where it notes each invalidation that Redis
@@ -20,10 +20,6 @@ func (c *Cache) WithNotes(dir string) dimension.Cache { return notedCache{c, not
 type notedCache struct {
 	*Cache
 	notes notes
-}
-
-func (c notedCache) Share(id dimension.Identity, lifetime time.Duration, dropped func(time.Time), logger *slog.Logger) partial.Shared {
-	return c.share(id, lifetime, dropped, logger, c.notes)
 }
 
 // notes is a folder with a file for each table, which holds the server's name among that table's members. The file
@@ -56,11 +52,7 @@ func (n notes) markDirty(table string) error {
 	if err != nil {
 		return err
 	}
-	dir, err := os.Open(string(n))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.SyncDir(vfs.Default, string(n))
 }
 
 // markClean records that Redis lacks nothing. If that is lost, the next start only voids more than it had to.

@@ -45,22 +45,11 @@ func startPublisher(t *table, throttled bool) *publisher {
 			case <-time.After(closeGrace):
 			}
 		}
-		p.cancelReading(cancel)
+		cancel()
+		p.readingEngine.Lock() // waits for a read of the engine's rows to end
+		defer p.readingEngine.Unlock()
 	})
 	return p
-}
-
-func (p *publisher) cancelReading(cancel func()) {
-	cancel()
-	p.readingEngine.Lock()
-	defer p.readingEngine.Unlock()
-}
-
-func (p *publisher) signal() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (p *publisher) run(ctx context.Context, stopping <-chan struct{}) {
@@ -147,7 +136,8 @@ func (u *upload) run(ctx context.Context) (err error) {
 	return u.store.renew(ctx, u.seen.copy)
 }
 
-// isDue may compare times, since it decides only what is worth publishing. What is safe to take, each follower decides.
+// isDue reports whether the rows held are worth publishing. It may compare clocks, since each follower
+// checks for itself that a copy is newer than its own rows.
 func (u *upload) isDue() bool {
 	switch current := u.seen.copy; {
 	case u.of.stamp == stamp{}:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -184,7 +185,7 @@ func (s *scan) awaitCommit(settle func(committed bool)) func(bool) {
 func (s *scan) keep(next heldRows, step *change) {
 	s.scanCost.Store(int64(time.Since(s.started)))
 	s.advance(next, step, s.request.Reason == connector.Manual)
-	s.publisher.signal()
+	retry.Wake(s.publisher.wake)
 }
 
 // advance records what the engine now holds. step, if set, leads there from what it held.

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -117,10 +118,8 @@ func (s *store) expire(ctx context.Context, ids []blobID, ttl time.Duration) err
 	if _, err := pipeline.Exec(ctx); err != nil {
 		return err
 	}
-	for _, reply := range found {
-		if !reply.Val() {
-			return errNoCopy
-		}
+	if slices.ContainsFunc(found, func(reply *redis.BoolCmd) bool { return !reply.Val() }) {
+		return errNoCopy
 	}
 	return nil
 }

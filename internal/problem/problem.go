@@ -105,3 +105,13 @@ func (e *Error) Error() string {
 	}
 	return place + e.Detail
 }
+
+// Mark returns an error with err's text, in whose chain errors.Is also finds sentinel.
+func Mark(err, sentinel error) error { return marked{err, sentinel} }
+
+type marked struct {
+	error
+	sentinel error
+}
+
+func (m marked) Unwrap() []error { return []error{m.error, m.sentinel} }

@@ -1,4 +1,4 @@
-// Package retry holds the waits between attempts: a sleep that a context can end, and an exponential back-off.
+// Package retry holds the waits between attempts: a sleep that a context can end, a wake-up, and an exponential back-off.
 package retry
 
 import (
@@ -13,6 +13,14 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+// Wake signals a worker that waits on a buffered channel. It never blocks, since one pending signal is enough.
+func Wake(worker chan<- struct{}) {
+	select {
+	case worker <- struct{}{}:
+	default:
 	}
 }
 

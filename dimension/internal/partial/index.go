@@ -2,6 +2,7 @@ package partial
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -211,7 +212,7 @@ func (x *index) refreshAhead(s *search) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, i := range s.due[:min(len(s.due), maxRefreshKeys-len(x.due))] {
-		x.due = append(x.due, append([]byte(nil), s.Keys[i]...))
+		x.due = append(x.due, slices.Clone(s.Keys[i]))
 	}
 	if !x.refreshing && x.background.Err() == nil {
 		x.refreshing = true

@@ -43,13 +43,6 @@ var (
 	reloadOptions = []string{optionReloadStrategy, optionReloadInterval, optionReloadMode, optionReloadTime, optionReloadDays}
 )
 
-func setAmong(options *connector.Options, keys ...string) []string {
-	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
-		_, set := options.Lookup(key)
-		return !set
-	})
-}
-
 // Options are what a table's lookup.* options ask for.
 type Options struct {
 	// LookedUp says that the table is asked for keys under Policy. Otherwise it is copied whole under Schedule.
@@ -63,7 +56,7 @@ type Options struct {
 // ReadOptions reads every lookup.* option, as Flink names them. The table's own schedule gives the defaults.
 func ReadOptions(options *connector.Options, schedule connector.Schedule) Options {
 	mode := options.Choice("lookup.cache", "", "FULL", "PARTIAL", "NONE")
-	partials, reloads := setAmong(options, partialOptions...), setAmong(options, reloadOptions...)
+	partials, reloads := options.Given(partialOptions...), options.Given(reloadOptions...)
 	switch {
 	case mode != "":
 	case len(partials) > 0 && len(reloads) > 0:
@@ -81,7 +74,7 @@ func ReadOptions(options *connector.Options, schedule connector.Schedule) Option
 	case "NONE":
 	default:
 		readReload(options, &schedule)
-		unused = append(partials, setAmong(options, optionRetries)...)
+		unused = append(partials, options.Given(optionRetries)...)
 	}
 	for _, key := range unused {
 		options.NoEffect(key, "with this table's 'lookup.cache'")
@@ -128,13 +121,13 @@ func readReload(options *connector.Options, schedule *connector.Schedule) {
 	if options.Choice(optionReloadStrategy, "PERIODIC", "PERIODIC", "TIMED") == "TIMED" {
 		options.Unsupported(optionReloadStrategy, timed)
 	}
-	for _, key := range setAmong(options, optionReloadTime, optionReloadDays) {
+	for _, key := range options.Given(optionReloadTime, optionReloadDays) {
 		options.Unsupported(key, timed)
 	}
 	if options.Choice(optionReloadMode, "FIXED_DELAY", "FIXED_DELAY", "FIXED_RATE") == "FIXED_RATE" {
 		options.Fail(optionReloadMode, "is 'FIXED_RATE', but Joinery pauses from the end of one scan to the start of the next; use 'FIXED_DELAY'")
 	}
-	switch set := setAmong(options, optionReloadInterval, "refresh-interval"); {
+	switch set := options.Given(optionReloadInterval, "refresh-interval"); {
 	case len(set) == 2:
 		options.Fail(optionReloadInterval, "means the same as 'refresh-interval'; remove one")
 	case slices.Contains(set, optionReloadInterval):

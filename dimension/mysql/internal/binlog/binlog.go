@@ -3,7 +3,6 @@ package binlog
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -37,9 +36,6 @@ type Server struct {
 	// End is where the log ends now.
 	End Position
 }
-
-// Locate is called before each connection.
-type Locate func(ctx context.Context) (Server, error)
 
 // Handler receives one table's changes. Calls never overlap, must not block, and must not call the Stream.
 // A transaction that is cut short is given again from its start.

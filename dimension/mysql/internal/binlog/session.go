@@ -38,8 +38,6 @@ type session struct {
 }
 
 func (c *session) read(server Server, start Position) error {
-	c.touched = map[*Follower]bool{}
-	c.mariaDB = server.MariaDB
 	err := c.readOnce(server, start)
 	if server.TLSOptional && strings.Contains(err.Error(), "does not support TLS") {
 		server.TLS = nil

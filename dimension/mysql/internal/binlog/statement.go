@@ -1,7 +1,6 @@
 package binlog
 
 import (
-	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -76,10 +75,10 @@ func (s *Statement) has(name string) bool {
 	return false
 }
 
-// Words yields, in lower case, all that could be a name: each word, and each text between backticks.
-func (s *Statement) Words() iter.Seq[string] {
+// Words returns, in lower case, all that could be a name: each word, and each text between backticks.
+func (s *Statement) Words() []string {
 	words := strings.FieldsFunc(s.text, func(r rune) bool { return r < 0x80 && !inWord(r) })
-	return slices.Values(append(words, strings.Split(s.text, "`")...))
+	return append(words, strings.Split(s.text, "`")...)
 }
 
 func inWord(r rune) bool { return r >= 'a' && r <= 'z' || r >= '0' && r <= '9' || r == '_' || r == '$' }

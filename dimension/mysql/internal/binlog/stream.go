@@ -11,7 +11,7 @@ import (
 
 // Stream reads a log from the oldest position that any follower needs, and connects again whenever it must.
 type Stream struct {
-	locate Locate
+	locate func(context.Context) (Server, error)
 	ctx    context.Context
 	stop   context.CancelFunc
 	worker sync.WaitGroup
@@ -57,8 +57,8 @@ func (f *Follower) gap() {
 	f.handler.Gap()
 }
 
-// NewStream does no I/O until it has a follower.
-func NewStream(locate Locate) *Stream {
+// NewStream does no I/O until it has a follower. It calls locate before each connection.
+func NewStream(locate func(context.Context) (Server, error)) *Stream {
 	s := &Stream{locate: locate, followers: map[*Follower]bool{}, routes: map[tableName]*route{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s
@@ -120,8 +120,7 @@ func (f *Follower) Close() {
 // Await waits until the follower has had everything up to end, and returns its position.
 // If the timeout passes first, it returns that position with ErrBehind.
 func (f *Follower) Await(ctx context.Context, timeout time.Duration, end Position) (Position, error) {
-	s, timer := f.stream, time.NewTimer(timeout)
-	defer timer.Stop()
+	s, timedOut := f.stream, time.After(timeout)
 	for {
 		s.mu.Lock()
 		if s.moved == nil {
@@ -135,7 +134,7 @@ func (f *Follower) Await(ctx context.Context, timeout time.Duration, end Positio
 		}
 		select {
 		case <-moved:
-		case <-timer.C:
+		case <-timedOut:
 			return at, ErrBehind
 		case <-ctx.Done():
 			return at, ctx.Err()
@@ -249,7 +248,8 @@ func (s *Stream) attempt(ctx context.Context, pause time.Duration) error {
 	if err != nil {
 		return err
 	}
-	return (&session{stream: s, ctx: ctx}).read(server, start)
+	c := &session{stream: s, ctx: ctx, touched: map[*Follower]bool{}, mariaDB: server.MariaDB}
+	return c.read(server, start)
 }
 
 // begin chooses where a connection starts. A follower whose position is not in this log goes to its end.

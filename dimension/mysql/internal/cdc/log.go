@@ -91,13 +91,11 @@ func isMariaDB(version string) bool { return strings.Contains(version, "MariaDB"
 
 // readReplication finds out whether the server applies another's changes without logging them, as MariaDB does by default.
 func (s *logStatus) readReplication(ctx context.Context, conn *mysqlconn.Conn) error {
+	statement := "SHOW REPLICA STATUS"
 	if isMariaDB(s.version) {
-		records, err := conn.Query(ctx, "SHOW GLOBAL STATUS WHERE "+
-			"Variable_name = 'Slaves_running' AND Value > 0 OR Variable_name = 'wsrep_cluster_size' AND Value > 1")
-		s.appliesUnlogged = len(records) > 0
-		return err
+		statement = "SHOW GLOBAL STATUS WHERE Variable_name = 'Slaves_running' AND Value > 0 OR Variable_name = 'wsrep_cluster_size' AND Value > 1"
 	}
-	records, err := conn.Query(ctx, "SHOW REPLICA STATUS")
+	records, err := conn.Query(ctx, statement)
 	s.appliesUnlogged = len(records) > 0
 	return err
 }

@@ -119,17 +119,16 @@ func (g gatedIndex) Find(ctx context.Context, request connector.Request, found f
 }
 
 func (f *Lookup) follow() {
-	k, ticks := f.tracker, time.NewTicker(AgeInterval)
-	follower := f.log.stream.Follow(binlog.Position{}, k)
+	ticks := time.Tick(AgeInterval)
+	follower := f.log.stream.Follow(binlog.Position{}, f.tracker)
 	defer follower.Close()
-	defer ticks.Stop()
 	f.checkStream(follower)
 	f.invalidate()
 	close(f.ready)
 	for {
 		select {
 		case <-f.wake:
-		case <-ticks.C:
+		case <-ticks:
 			f.checkStream(follower)
 		case <-f.ctx.Done():
 			return

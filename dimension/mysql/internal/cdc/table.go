@@ -227,7 +227,7 @@ func (f *Table) rescan(ctx context.Context, at binlog.Position, scan connector.S
 	f.restUntil = time.Now().Add(rescanRest * time.Since(began))
 	version.Tier = binlogTier
 	mark := checkpoint{Format: checkpointFormat, Of: f.mark.Of, At: at, AsOf: version.AsOf, Rescanned: time.Now()}
-	if repeat := later(f.mark.Repeat, covered.at.Add(f.VisibilityTimeout)); began.Before(repeat) {
+	if repeat := dimension.Later(f.mark.Repeat, covered.at.Add(f.VisibilityTimeout)); began.Before(repeat) {
 		mark.Repeat = repeat
 	}
 	return f.withCheckpoint(version, mark, func() { k.clearLoss(covered) })
@@ -245,17 +245,10 @@ func (f *Table) withCheckpoint(version connector.Version, mark checkpoint, commi
 			f.mark = mark
 			committed()
 		} else {
-			f.restUntil = later(f.restUntil, time.Now().Add(AgeInterval))
+			f.restUntil = dimension.Later(f.restUntil, time.Now().Add(AgeInterval))
 		}
 	}
 	return version, nil
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 var errKeysLost = errors.New("the changed keys are not known")
@@ -266,7 +259,7 @@ func (f *Table) reach(ctx context.Context, s logStatus) (checkpoint, backlog, er
 	mark := f.mark
 	at, err := f.log.await(ctx, f.follower, lagTimeout, s.end)
 	if err == nil {
-		mark.AsOf = later(mark.AsOf, s.asOf)
+		mark.AsOf = dimension.Later(mark.AsOf, s.asOf)
 	} else if !errors.Is(err, binlog.ErrBehind) {
 		return mark, backlog{}, err
 	}

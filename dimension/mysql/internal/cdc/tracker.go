@@ -12,9 +12,11 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/joinery/joinery/dimension"
 	"github.com/joinery/joinery/dimension/mysql/internal/binlog"
 	"github.com/joinery/joinery/dimension/mysql/internal/mysqlconn"
 	"github.com/joinery/joinery/dimension/mysql/internal/table"
+	"github.com/joinery/joinery/internal/retry"
 	"github.com/joinery/joinery/row"
 )
 
@@ -89,15 +91,8 @@ func newTracker(client *mysqlconn.Client, t *table.Source, schema *row.Schema, k
 		values: make([]row.Value, len(schema.Columns)), pending: map[string]*pendingKey{}, staged: map[string]*pendingKey{},
 	}
 	k.ancestry.Store(newAncestry())
-	k.alarm = time.AfterFunc(0, k.signal)
+	k.alarm = time.AfterFunc(0, func() { retry.Wake(wake) })
 	return k
-}
-
-func (k *tracker) signal() {
-	select {
-	case k.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (k *tracker) Wants(database, name string) bool {
@@ -163,7 +158,8 @@ func (k *tracker) readImage(layout *logLayout, places []int, image []any) (key s
 	if image == nil {
 		return "", noRow, true
 	}
-	if layout.read(k.values, image, places, layout.readable) && k.keyIsReadable(layout) {
+	keyIsReadable := !slices.ContainsFunc(k.key, func(i int) bool { return !layout.columns[i].readable })
+	if keyIsReadable && layout.read(k.values, image, places, layout.readable) {
 		sum, k.encoded = layout.fingerprint(k.encoded, k.values)
 	} else if !layout.read(k.values, image, places, k.key) {
 		return "", unknownRow, false
@@ -172,10 +168,6 @@ func (k *tracker) readImage(layout *logLayout, places []int, image []any) (key s
 	// No row can be fetched by a NULL, and none is cached under one.
 	hasNull := slices.ContainsFunc(k.key, func(i int) bool { return k.values[i].IsNull() })
 	return string(k.encoded), sum, len(k.encoded) <= maxLoggedKey && (!hasNull || k.forCache)
-}
-
-func (k *tracker) keyIsReadable(layout *logLayout) bool {
-	return !slices.ContainsFunc(k.key, func(i int) bool { return !layout.columns[i].readable })
 }
 
 func (l *logLayout) fingerprint(scratch []byte, values []row.Value) (fingerprint, []byte) {
@@ -202,17 +194,8 @@ func (k *tracker) isNamedIn(statement *binlog.Statement) bool {
 	if !t.SpansDatabases() && !statement.Reaches(t.Database) {
 		return false
 	}
-	if statement.Names(t.Name) || statement.DropsDatabase() {
-		return true
-	}
-	if t.MayBeSharded() {
-		for word := range statement.Words() {
-			if t.PatternMatches(word) {
-				return true
-			}
-		}
-	}
-	return false
+	return statement.Names(t.Name) || statement.DropsDatabase() ||
+		t.MayBeSharded() && slices.ContainsFunc(statement.Words(), t.PatternMatches)
 }
 
 func (k *tracker) Commit(start binlog.Position) {
@@ -228,7 +211,7 @@ func (k *tracker) Commit(start binlog.Position) {
 		}
 	}
 	k.staged, k.stagedLoss = map[string]*pendingKey{}, false
-	k.signal()
+	retry.Wake(k.wake)
 }
 
 func (k *tracker) Gap() {
@@ -237,14 +220,12 @@ func (k *tracker) Gap() {
 	k.layouts = nil
 	k.alterations++
 	k.lose(time.Now())
-	k.signal()
+	retry.Wake(k.wake)
 }
 
 // lose drops the pending keys, since reading everything covers them.
 func (k *tracker) lose(at time.Time) {
-	if at.After(k.loss.at) {
-		k.loss.at = at
-	}
+	k.loss.at = dimension.Later(at, k.loss.at)
 	k.loss.count++
 	k.pending = map[string]*pendingKey{}
 }
@@ -263,7 +244,7 @@ func (k *tracker) rekey(key []int) {
 	defer k.mu.Unlock()
 	k.key, k.stagedLoss = key, k.stagedLoss || len(k.staged) > 0
 	k.lose(time.Now())
-	k.signal()
+	retry.Wake(k.wake)
 }
 
 // loadLayouts discards what it has read if the table was altered meanwhile. That counts as a loss, so it is called again.
@@ -397,5 +378,5 @@ func (k *tracker) clearLoss(l loss) {
 	if k.loss.count == l.count {
 		k.loss.at = time.Time{}
 	}
-	k.signal()
+	retry.Wake(k.wake)
 }

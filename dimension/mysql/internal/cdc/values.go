@@ -59,7 +59,7 @@ func readLogLayout(ctx context.Context, conn *mysqlconn.Conn, t *table.Source, s
 		if value, ok := t.Metadata(column.Name); ok {
 			c.fixed, c.readable = row.String(value), true
 		} else if at := row.Match(names, column.Name); at >= 0 {
-			*c = newLoggedColumn(at, records[at][0], records[at][1], records[at][2])
+			*c = newLoggedColumn(l.sources[at], at, records[at][1])
 			c.decoder, err = sqltype.NewDecoder(t.Label, l.sources[at:at+1], schema.Columns[i:i+1], t.Zone)
 			c.readable = c.readable && err == nil
 		}
@@ -70,9 +70,9 @@ func readLogLayout(ctx context.Context, conn *mysqlconn.Conn, t *table.Source, s
 	return l, nil
 }
 
-func newLoggedColumn(ordinal int, name, typ, collation string) loggedColumn {
-	c := loggedColumn{Column: sqltype.Parse(name, typ, collation), ordinal: ordinal, readable: true}
-	c.charset, _, _ = strings.Cut(collation, "_")
+func newLoggedColumn(source sqltype.Column, ordinal int, typ string) loggedColumn {
+	c := loggedColumn{Column: source, ordinal: ordinal, readable: true}
+	c.charset, _, _ = strings.Cut(source.Collation, "_")
 	switch c.TypeName {
 	case "JSON", "UUID", "INET4", "INET6":
 		c.readable = false

@@ -43,10 +43,11 @@ type Query struct {
 func NewQuery(source *table.Source, by *partial.Matcher, keys [][]byte, found func(key int, values []row.Value) error) (*Query, error) {
 	q := &Query{table: source, by: by, found: found, asked: make([]int, len(keys))}
 	width := len(q.by.Columns)
-	places, values := make([]int, 0, len(keys)), &row.Batch{Width: width, Values: make([]row.Value, 0, width*len(keys))}
+	q.placeOf = make([]int, 0, len(keys))
+	q.values = &row.Batch{Width: width, Values: make([]row.Value, 0, width*len(keys))}
 	var name []byte
 	for i, key := range keys {
-		parts := values.Add(1)
+		parts := q.values.Add(1)
 		row.DecodeRow(parts, key)
 		name = q.by.Append(name[:0], key)
 		skipped := q.wanted.Find(name) >= 0
@@ -55,16 +56,15 @@ func NewQuery(source *table.Source, by *partial.Matcher, keys [][]byte, found fu
 		}
 		switch {
 		case skipped:
-			values.Truncate(len(places))
+			q.values.Truncate(len(q.placeOf))
 		case len(key) > maxKeyBytes:
 			return nil, problem.New(problem.LookupUnanswered, "a key of %d bytes is too long to look up in %s; "+
 				"the most is 1 MiB, so filter such events out before the join", len(key), q.table.Label)
 		default:
 			q.wanted.Add(name)
-			places = append(places, i)
+			q.placeOf = append(q.placeOf, i)
 		}
 	}
-	q.placeOf, q.values = places, values
 	return q, nil
 }
 

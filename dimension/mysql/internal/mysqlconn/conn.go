@@ -77,17 +77,17 @@ func Query(ctx context.Context, conn *sql.Conn, query string, args ...any) (name
 	return names, records, rows.Err()
 }
 
-// ResultTypes returns the types of a query's columns.
-func (c *Conn) ResultTypes(ctx context.Context, query string) ([]*sql.ColumnType, error) {
-	rows, err := c.conn.QueryContext(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = rows.Close() }()
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return rows.ColumnTypes()
+// ResultColumns returns the columns of a query's result, without their collations.
+func (c *Conn) ResultColumns(ctx context.Context, query string) (columns sqltype.Columns, err error) {
+	err = c.conn.Raw(func(raw any) error {
+		rows, err := raw.(driver.QueryerContext).QueryContext(ctx, query, nil)
+		if err != nil {
+			return err
+		}
+		columns = sqltype.OfResult(rows)
+		return rows.Close()
+	})
+	return columns, err
 }
 
 // Stream hands read the driver's own rows, which spares a lock and a conversion for each value. The statement is

@@ -34,7 +34,7 @@ const (
 type pool struct {
 	Endpoint jdbc.Endpoint
 	db       *sql.DB
-	sockets  sync.Map // the *socket under each open driver.Conn
+	sessions *Connector
 
 	scans, slowScans     *semaphore.Weighted
 	lastScan, lastLookup atomic.Pointer[time.Time] // when one last succeeded
@@ -44,15 +44,14 @@ type pool struct {
 }
 
 func newPool(at jdbc.Endpoint, logger *slog.Logger) (*pool, error) {
-	p := &pool{
-		Endpoint: at, collations: map[string]*row.Collation{},
-		scans: semaphore.NewWeighted(maxScans), slowScans: semaphore.NewWeighted(maxSlowScans),
-	}
-	sessions, err := newConnector(at.Config(logger), at.ConnectTimeout, &p.sockets, readerSetup(at)...)
+	sessions, err := NewConnector(at.Config(logger), at.ConnectTimeout, readerSetup(at)...)
 	if err != nil {
 		return nil, err
 	}
-	p.db = sql.OpenDB(sessions)
+	p := &pool{
+		Endpoint: at, db: sql.OpenDB(sessions), sessions: sessions, collations: map[string]*row.Collation{},
+		scans: semaphore.NewWeighted(maxScans), slowScans: semaphore.NewWeighted(maxSlowScans),
+	}
 	p.db.SetMaxOpenConns(maxConnections)
 	p.db.SetMaxIdleConns(maxConnections)
 	p.db.SetConnMaxLifetime(connectionLifetime)

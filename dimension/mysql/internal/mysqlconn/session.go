@@ -32,15 +32,16 @@ func readerSetup(at jdbc.Endpoint) []string {
 	return []string{settings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", readOnly}
 }
 
-// sessionConnector bounds the whole handshake, where the driver bounds only the dial.
-type sessionConnector struct {
+// Connector bounds the whole handshake, where the driver bounds only the dial.
+type Connector struct {
 	driver.Connector
 	timeout time.Duration
-	sockets *sync.Map
+	sockets sync.Map // the *socket under each open driver.Conn
 	setup   []string
 }
 
-func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
+// Connect implements driver.Connector.
+func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	dialed := new(socket)
@@ -48,7 +49,8 @@ func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	dialed.register(c.sockets, conn)
+	c.sockets.Store(conn, dialed)
+	dialed.forget.Store(new(func() { c.sockets.Delete(conn) }))
 	for _, statement := range c.setup {
 		_, err := conn.(driver.ExecerContext).ExecContext(ctx, statement, nil)
 		if err != nil && (statement != readOnly || Code(err) != codeNotSupported) {
@@ -59,13 +61,9 @@ func (c sessionConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	return conn, nil
 }
 
-// NewConnector opens sessions outside any pool, each of which first runs the setup statement.
-func NewConnector(config *mysql.Config, timeout time.Duration, setup string) (driver.Connector, error) {
-	return newConnector(config, timeout, new(sync.Map), setup)
-}
-
-func newConnector(config *mysql.Config, timeout time.Duration, sockets *sync.Map, setup ...string) (driver.Connector, error) {
+// NewConnector opens sessions, each of which first runs the setup statements.
+func NewConnector(config *mysql.Config, timeout time.Duration, setup ...string) (*Connector, error) {
 	config.DialFunc = dialSocket
 	inner, err := mysql.NewConnector(config)
-	return sessionConnector{inner, timeout, sockets, setup}, err
+	return &Connector{Connector: inner, timeout: timeout, setup: setup}, err
 }

@@ -3,9 +3,7 @@ package mysqlconn
 import (
 	"bufio"
 	"context"
-	"database/sql/driver"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -19,7 +17,8 @@ type socket struct {
 	reader *bufio.Reader
 	// extraTimeout is added to the driver's read deadlines.
 	extraTimeout atomic.Int64
-	forget       atomic.Pointer[func()]
+	// forget takes it off its Connector's list.
+	forget atomic.Pointer[func()]
 }
 
 // socketKey marks, in a context, the socket that a dial is to fill in.
@@ -37,12 +36,6 @@ func dialSocket(ctx context.Context, network, address string) (net.Conn, error) 
 	}
 	s.TCPConn, s.reader = conn.(*net.TCPConn), bufio.NewReaderSize(conn, socketBuffer)
 	return s, nil
-}
-
-// register lists the socket under conn until it is closed.
-func (s *socket) register(sockets *sync.Map, conn driver.Conn) {
-	sockets.Store(conn, s)
-	s.forget.Store(new(func() { sockets.Delete(conn) }))
 }
 
 func (s *socket) Read(b []byte) (int, error) { return s.reader.Read(b) }
@@ -65,7 +58,7 @@ func (s *socket) Close() error {
 func (c *Conn) AllowSilence(extra time.Duration) (restore func()) {
 	restore = func() {}
 	_ = c.conn.Raw(func(raw any) error { // a closed connection fails its next statement
-		if found, open := c.pool.sockets.Load(raw); open {
+		if found, open := c.pool.sessions.sockets.Load(raw); open {
 			extraTimeout := &found.(*socket).extraTimeout
 			extraTimeout.Store(int64(extra))
 			restore = func() { extraTimeout.Store(0) }

@@ -49,10 +49,8 @@ func ReadPolling(options *connector.Options) *Polling {
 	if p.column != "" {
 		return p
 	}
-	for _, key := range []string{OverlapOption, ReconcileOption} {
-		if _, set := options.Lookup(key); set {
-			options.Fail(key, "applies only together with '%s'; set that, or remove this", ColumnOption)
-		}
+	for _, key := range options.Given(OverlapOption, ReconcileOption) {
+		options.Fail(key, "applies only together with '%s'; set that, or remove this", ColumnOption)
 	}
 	return nil
 }
@@ -125,7 +123,7 @@ func (p *pass) pollOrReconcile(ctx context.Context) error {
 		p.version.Partial = true
 		err = p.poll(ctx, " WHERE "+row.QuoteName(column.Name)+" >= "+markLiteral(column, last.From))
 	} else {
-		// Polls change the rows behind the back of any stored checksums, so a mark holds none.
+		// A poll changes rows without updating checksums, so a mark stores none.
 		mark.Reconciled = now
 		err = p.reconcile(ctx)
 	}

@@ -18,21 +18,16 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// Options say when and how a table is refreshed.
-type Options struct {
+// Table is a connector.Dimension. Closing it closes its Client.
+type Table struct {
+	Client  *mysqlconn.Client
+	Source  *table.Source
 	Refresh connector.Schedule
 	Polling *Polling // nil without a 'refresh-column'
 	// AnySize lifts the limit on the rows of a table that is copied.
 	AnySize bool
 	// Monitored says that a monitor follows the changes to the table's columns.
 	Monitored bool
-}
-
-// Table is a connector.Dimension. Closing it closes its Client.
-type Table struct {
-	Client *mysqlconn.Client
-	Source *table.Source
-	Options
 
 	// clustered says that the rows were last found stored in the order of the schema's key.
 	clustered bool

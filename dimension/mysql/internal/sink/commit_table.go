@@ -13,7 +13,7 @@ import (
 
 func (s *sink) commitTable() string { return row.QuoteName(s.Database) + "." + table.CommitTable }
 
-// openCommitTable fails unless the account may use the table. It creates one that is missing, if it is to.
+// openCommitTable fails unless the account may use the table. A missing one is no fault, and is created if create is set.
 func (s *sink) openCommitTable(ctx context.Context, conn *sql.Conn, create bool) error {
 	table := s.commitTable()
 	err := exec(ctx, conn, "INSERT INTO "+table+" (sink, batch) SELECT sink, batch FROM "+table+" WHERE FALSE",

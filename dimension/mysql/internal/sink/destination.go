@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/problem"
 )
 
 // A destinationState is what a sink with a key remembers of the table that has its rows, to tell when it must send them again.
@@ -66,20 +67,20 @@ func (s *sink) checkDestination(l *layout, seen tableStatus, writes bool) error 
 			return nil
 		}
 	case changed && last.Created != "" && !seen.hasRows:
-		cause = emptied{fmt.Errorf("MySQL table %s was made again, and is empty", now.Table)}
+		cause = fmt.Errorf("MySQL table %s was made again, and is empty", now.Table)
 	case changed && last.Created != "" && s.peerFoundEmpty(last.Created, now.Created):
-		cause = emptied{fmt.Errorf("MySQL table %s was made again, and another sink found it empty", now.Table)}
+		cause = fmt.Errorf("MySQL table %s was made again, and another sink found it empty", now.Table)
 	case last.Zone == now.Zone || !slices.ContainsFunc(l.written, l.isInstant):
 	case seen.hasRows && key >= 0:
 		return unfit("the TIMESTAMP key column %s of MySQL table %s was written in the zone %s, so in %s each key would get a second row; "+
 			"SET 'table.local-time-zone' = '%[3]s' for the sink's CREATE TABLE, or empty the MySQL table, which is then filled again",
 			l.name(l.schema.Key[key]), now.Table, last.Zone, now.Zone)
 	default:
-		cause = emptied{fmt.Errorf("the TIMESTAMP columns of MySQL table %s were written in the zone %s, not %s", now.Table, last.Zone, now.Zone)}
+		cause = fmt.Errorf("the TIMESTAMP columns of MySQL table %s were written in the zone %s, not %s", now.Table, last.Zone, now.Zone)
 	}
 	s.destination = now
 	if cause != nil {
-		return cause
+		return problem.Mark(cause, connector.ErrEmptied)
 	}
 	return s.saveDestination()
 }

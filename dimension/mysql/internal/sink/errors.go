@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/dimension/mysql/internal/mysqlconn"
+	"github.com/joinery/joinery/internal/problem"
 )
 
 // isDenied reports whether a statement failed for lack of a grant, or because the server has no such feature.
@@ -16,14 +16,11 @@ func isDenied(err error) bool {
 	return class == syntaxOrAccess || class == unsupported || errors.Is(err, errXAOnReplica)
 }
 
-// An unfitError says that the table, or the account, would leave the sink's rows wrong.
-type unfitError struct{ error }
+// errUnfit says that the table, or the account, would leave the sink's rows wrong.
+var errUnfit = errors.New("the table does not suit the sink")
 
-func unfit(format string, args ...any) error { return unfitError{fmt.Errorf(format, args...)} }
-
-func isUnfit(err error) bool {
-	_, ok := errors.AsType[unfitError](err)
-	return ok
+func unfit(format string, args ...any) error {
+	return problem.Mark(fmt.Errorf(format, args...), errUnfit)
 }
 
 // An unwritableError is a row that no statement can carry.
@@ -51,13 +48,3 @@ func blamesRow(err error) bool {
 	_, unwritable := errors.AsType[unwritableError](err)
 	return unwritable || class == dataException || class == constraintViolation || slices.Contains(rowErrors, mysqlconn.Code(err))
 }
-
-// A rejection is connector.ErrRejected in the server's words.
-type rejection struct{ error }
-
-func (rejection) Is(target error) bool { return target == connector.ErrRejected }
-
-// An emptied is connector.ErrEmptied in the sink's own words.
-type emptied struct{ error }
-
-func (emptied) Is(target error) bool { return target == connector.ErrEmptied }

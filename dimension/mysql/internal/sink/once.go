@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 
 // A sink with no key must not repeat an INSERT. Just before each commit it saves a checkpoint in the data folder that
 // names the batch and its last change. So only that batch can ever be in doubt, and the server can tell whether it was
-// committed: by a row that was committed with it (commit_table.go), or because it had been prepared (xa.go).
+// committed: by a row that was committed with it, or because it had been prepared (xa.go).
 
 // A position is that of a change in the log.
 type position struct {
@@ -107,7 +108,7 @@ func (s *sink) chooseProtocol(ctx context.Context, conn *sql.Conn) (protocol, er
 	if err == nil && s.protocol == nil {
 		s.protocol, err = s.findProtocol(ctx, conn)
 	}
-	if isUnfit(err) && s.folder.Legacy && s.guarantee == "" {
+	if errors.Is(err, errUnfit) && s.folder.Legacy && s.guarantee == "" {
 		s.logger.Warn("this sink may insert a row twice after a crash", "cause", err)
 		s.guarantee = atLeastOnce
 		return plainly, nil

@@ -129,7 +129,7 @@ func (s *sink) CheckTarget(ctx context.Context, check connector.TargetCheck) err
 		_, err := s.layout(ctx, conn, check.Schema, check.Schema.Key)
 		return err
 	})
-	if isUnfit(err) {
+	if errors.Is(err, errUnfit) {
 		return problem.New(problem.BadSQL, "%s", err)
 	}
 	return nil
@@ -176,13 +176,13 @@ func (s *sink) WriteColumns(ctx context.Context, schema *row.Schema, named []int
 		return written, nil
 	case ctx.Err() != nil:
 		return written, ctx.Err()
-	case worded, isUnfit(err), errors.Is(err, connector.ErrEmptied):
+	case worded, errors.Is(err, errUnfit), errors.Is(err, connector.ErrEmptied):
 		return written, err
 	case mysqlconn.Code(err) == mysqlconn.CodeDuplicate && s.keyed && written < len(changes):
-		return written, rejection{fmt.Errorf("MySQL table %s refuses a row: %w; the row of another key has that value, "+
-			"or one that the column's collation takes for the same", s.table(), err)}
+		return written, problem.Mark(fmt.Errorf("MySQL table %s refuses a row: %w; the row of another key has that value, "+
+			"or one that the column's collation takes for the same", s.table(), err), connector.ErrRejected)
 	case blamesRow(err) && written < len(changes):
-		return written, rejection{fmt.Errorf("MySQL table %s refuses a row: %w", s.table(), err)}
+		return written, problem.Mark(fmt.Errorf("MySQL table %s refuses a row: %w", s.table(), err), connector.ErrRejected)
 	}
 	return written, s.explain(err)
 }

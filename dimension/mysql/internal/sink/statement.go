@@ -167,5 +167,5 @@ func (s *statement) addNumber(t *row.Type, v row.Value, quoted bool) {
 func (s *statement) addArgument(value any, size int) {
 	s.text = append(s.text, '?')
 	s.args = append(s.args, value)
-	s.argBytes = s.argBytes + size
+	s.argBytes += size
 }

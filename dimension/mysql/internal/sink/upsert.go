@@ -199,10 +199,8 @@ func (u *upserter) unblock(ctx context.Context, blocked [][]row.Value) error {
 				return err
 			}
 		}
-		var (
-			left  [][]row.Value
-			cause error
-		)
+		var left [][]row.Value
+		var cause error
 		slices.Reverse(blocked)
 		err := eachRow(blocked, func(values []row.Value) error {
 			err := u.put(ctx, values)

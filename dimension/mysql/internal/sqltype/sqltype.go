@@ -77,21 +77,16 @@ func Parse(columnName, text, collation string) Column {
 	return column
 }
 
-// FromDriver reads a type as the driver reports it for a result.
-func FromDriver(name, typeName string, precision, scale int64) Column {
-	typeName, unsigned := strings.CutPrefix(typeName, "UNSIGNED ")
-	return Column{
-		Name: name, TypeName: typeName, Family: families[typeName], Unsigned: unsigned,
-		Precision: int(precision), Scale: int(scale),
-	}
-}
-
 // OfResult returns the columns of the driver's rows.
 func OfResult(rows driver.Rows) Columns {
 	columns := make(Columns, len(rows.Columns()))
 	for i, name := range rows.Columns() {
 		precision, scale, _ := rows.(driver.RowsColumnTypePrecisionScale).ColumnTypePrecisionScale(i)
-		columns[i] = FromDriver(name, rows.(driver.RowsColumnTypeDatabaseTypeName).ColumnTypeDatabaseTypeName(i), precision, scale)
+		typeName, unsigned := strings.CutPrefix(rows.(driver.RowsColumnTypeDatabaseTypeName).ColumnTypeDatabaseTypeName(i), "UNSIGNED ")
+		columns[i] = Column{
+			Name: name, TypeName: typeName, Family: families[typeName], Unsigned: unsigned,
+			Precision: int(precision), Scale: int(scale),
+		}
 	}
 	return columns
 }

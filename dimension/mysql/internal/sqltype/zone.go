@@ -28,20 +28,9 @@ func appendWallClock(dst, utc []byte, zone *time.Location) []byte {
 	return append(instant.In(zone).AppendFormat(dst, time.DateTime), utc[seconds:]...)
 }
 
-// instantsAt returns when the zone's clocks show wall: twice in the hour that is repeated, and never in one that is skipped.
-func instantsAt(wall time.Time, zone *time.Location) []time.Time {
-	first, last, skipped := codec.InZone(wall, zone)
-	switch {
-	case skipped:
-		return nil
-	case first.Equal(last):
-		return []time.Time{first}
-	}
-	return []time.Time{first, last}
-}
-
-// UTCTexts returns the server's text of each instant that is read as the given value.
-func UTCTexts(typ *row.Type, value row.Value, zone *time.Location) (texts []string) {
+// UTCTexts returns the server's text of each instant that is read as the given value: two in the hour that
+// the zone's clocks repeat, and none in one that they skip.
+func UTCTexts(typ *row.Type, value row.Value, zone *time.Location) []string {
 	var wall time.Time
 	var fraction string
 	switch {
@@ -60,8 +49,13 @@ func UTCTexts(typ *row.Type, value row.Value, zone *time.Location) (texts []stri
 		wall = value.Time()
 		fraction = wall.Format(".999999999")
 	}
-	for _, instant := range instantsAt(wall, zone) {
-		texts = append(texts, instant.UTC().Format(time.DateTime)+fraction)
+	first, last, skipped := codec.InZone(wall, zone)
+	if skipped {
+		return nil
+	}
+	texts := []string{first.UTC().Format(time.DateTime) + fraction}
+	if !last.Equal(first) {
+		texts = append(texts, last.UTC().Format(time.DateTime)+fraction)
 	}
 	return texts
 }

@@ -155,15 +155,13 @@ func (t *Source) Columns(ctx context.Context, conn *mysqlconn.Conn) (sqltype.Col
 
 // queryColumns describes a query without running it.
 func (t *Source) queryColumns(ctx context.Context, conn *mysqlconn.Conn) (sqltype.Columns, error) {
-	types, err := conn.ResultTypes(ctx, "SELECT * FROM "+t.From+" LIMIT 0")
+	columns, err := conn.ResultColumns(ctx, "SELECT * FROM "+t.From+" LIMIT 0")
 	if err != nil {
 		return nil, err
 	}
-	columns, asked := make(sqltype.Columns, len(types)), make([]string, len(types))
-	for i, typ := range types {
-		precision, scale, _ := typ.DecimalSize()
-		columns[i] = sqltype.FromDriver(typ.Name(), typ.DatabaseTypeName(), precision, scale)
-		asked[i] = "COLLATION(q." + row.QuoteName(typ.Name()) + ")"
+	asked := make([]string, len(columns))
+	for i, column := range columns {
+		asked[i] = "COLLATION(q." + row.QuoteName(column.Name) + ")"
 	}
 	// The outer join yields one row of NULLs that still have the columns' collations.
 	records, err := conn.Query(ctx, "SELECT "+strings.Join(asked, ", ")+
@@ -186,13 +184,13 @@ func (t *Source) queryColumns(ctx context.Context, conn *mysqlconn.Conn) (sqltyp
 
 // bitWidth finds the n of a query's BIT(n). The driver hides it, but the precision of a product shows it.
 func (t *Source) bitWidth(ctx context.Context, conn *mysqlconn.Conn, name string) (int, error) {
-	types, err := conn.ResultTypes(ctx, "SELECT "+row.QuoteName(name)+" * 1.0 FROM "+t.From+" LIMIT 0")
+	product, err := conn.ResultColumns(ctx, "SELECT "+row.QuoteName(name)+" * 1.0 FROM "+t.From+" LIMIT 0")
 	if err != nil {
 		return 0, err
 	}
 	const literalDigits, mostDigits = 2, 65
-	if precision, _, _ := types[0].DecimalSize(); precision < mostDigits {
-		return int(precision) - literalDigits, nil
+	if precision := product[0].Precision; precision < mostDigits {
+		return precision - literalDigits, nil
 	}
 	return 64, nil
 }

@@ -25,20 +25,7 @@ const (
 // MetadataKeys is what METADATA FROM may name.
 var MetadataKeys = []string{tableNameKey, databaseNameKey}
 
-// sharding holds the parts of a name that read as patterns; a part that does not is nil.
-type sharding struct {
-	databases, tables *regexp.Regexp
-}
-
-// newSharding takes the parts as they were written, and returns nil if neither can be a pattern.
-func newSharding(database, name string) *sharding {
-	s := sharding{namePattern(database), namePattern(name)}
-	if s.databases == nil && s.tables == nil {
-		return nil
-	}
-	return &s
-}
-
+// namePattern takes part of a name as it was written, and returns nil unless that reads as a pattern.
 func namePattern(text string) *regexp.Regexp {
 	if Unquote(text) != text || !strings.ContainsAny(text, `*+?|[({\`) {
 		return nil
@@ -48,33 +35,33 @@ func namePattern(text string) *regexp.Regexp {
 }
 
 // MayBeSharded reports whether the name reads as a pattern.
-func (t *Source) MayBeSharded() bool { return t.sharding != nil }
+func (t *Source) MayBeSharded() bool { return t.databases != nil || t.tables != nil }
 
 // IsShard reports whether t is one of the tables that a pattern has matched.
 func (t *Source) IsShard() bool { return t.isShard }
 
 // PatternMatches reports whether the table's name is a pattern that matches name.
 func (t *Source) PatternMatches(name string) bool {
-	return t.sharding != nil && t.sharding.tables != nil && t.sharding.tables.MatchString(name)
+	return t.tables != nil && t.tables.MatchString(name)
 }
 
 // SpansDatabases reports whether the database's name reads as a pattern.
-func (t *Source) SpansDatabases() bool { return t.sharding != nil && t.sharding.databases != nil }
+func (t *Source) SpansDatabases() bool { return t.databases != nil }
 
 // Matches reports whether a table is one that t's name or pattern covers.
 func (t *Source) Matches(database, name string) bool {
-	return (database == t.Database || t.SpansDatabases() && t.sharding.databases.MatchString(database)) &&
+	return (database == t.Database || t.SpansDatabases() && t.databases.MatchString(database)) &&
 		(name == t.Name || t.PatternMatches(name))
 }
 
 // Shards lists the tables to read, of which there is at least one. It gives t itself unless its name is a
 // pattern, which it is not if a table has exactly that name.
 func (t *Source) Shards(ctx context.Context, conn *mysqlconn.Conn) ([]*Source, error) {
-	if t.sharding == nil {
+	if !t.MayBeSharded() {
 		return []*Source{t}, nil
 	}
 	where, args := "TABLE_SCHEMA NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')", []any(nil)
-	if t.sharding.databases == nil {
+	if !t.SpansDatabases() {
 		where, args = "TABLE_SCHEMA = ?", []any{t.Database}
 	}
 	records, err := conn.Query(ctx, "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE FROM information_schema.TABLES WHERE "+where, args...)
@@ -112,7 +99,7 @@ func (t *Source) KeyAmongShards(primary []string) (key []string) {
 		return primary
 	}
 	needed := []string{tableNameKey}
-	if t.sharding.databases != nil {
+	if t.SpansDatabases() {
 		needed = []string{databaseNameKey, tableNameKey}
 	}
 	for _, part := range needed {

@@ -27,10 +27,10 @@ type Source struct {
 	declared row.Schema
 	// metadata gives the key of each declared column that is not read from the source.
 	metadata map[string]string
-	// sharding is set if the name may be a pattern. Statements then go to each of its Shards.
-	sharding *sharding
-	isShard  bool
-	excluded *regexp.Regexp // nil for none
+	// databases and tables are set for the parts of the name that read as patterns. Statements then go to each of its Shards.
+	databases, tables *regexp.Regexp
+	isShard           bool
+	excluded          *regexp.Regexp // nil for none
 	// mustExclude is false for a monitor's table, whose pattern may be meant for the monitor's other tables.
 	mustExclude bool
 }
@@ -73,7 +73,7 @@ func (t *Source) readName(options *connector.Options, defaultDatabase string) {
 	default:
 		database, name := splitTableName(name)
 		database = cmp.Or(database, defaultDatabase)
-		t.sharding = newSharding(database, name)
+		t.databases, t.tables = namePattern(database), namePattern(name)
 		t.locate(Unquote(database), Unquote(name))
 		if t.Database == "" {
 			options.Fail("url", "names no database; end it with /DATABASE, or write 'table-name' as DATABASE.TABLE")
