@@ -15,6 +15,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/joinery/joinery/changelog"
+	filesink "github.com/joinery/joinery/changelog/file"
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/internal/format"
 	"github.com/joinery/joinery/internal/format/decode"
@@ -37,6 +39,24 @@ var (
 	errBeingWritten = errors.New("the file is still being written")
 	errEmptied      = errors.New("the file has no rows, so it may be half-written; if that is meant, refresh the table by hand")
 )
+
+// Factory is the connector 'filesystem', whose tables can be read as a dimension or written as a sink.
+var Factory = connector.Factory{Declare: declare, Open: open}
+
+func declare(def connector.Definition) connector.Traits {
+	return connector.Traits{
+		Dimension: true, Rows: def.Options.RowsIdentity("sink."), Schedule: def.Options.Schedule(),
+		Sink: true, Destination: def.Options.Identity("path"), SinkMode: changelog.Retract, Rewrites: true,
+	}
+}
+
+func open(def connector.Definition) (connector.Table, error) {
+	reader, err := New(def)
+	if err != nil {
+		return connector.Table{}, err
+	}
+	return connector.Table{Dimension: reader, Sink: filesink.New(def)}, nil
+}
 
 type dimension struct {
 	name     string // the path as written: errors must not show where it leads
@@ -214,4 +234,32 @@ func (d *dimension) read(ctx context.Context, f *os.File, info fs.FileInfo, sche
 	}
 	version.hash = hash.Sum64()
 	return version, nil
+}
+
+// contents reads a file from its start, and no further than it went when it was opened.
+func contents(ctx context.Context, f *os.File, info fs.FileInfo) io.Reader {
+	return cancellable{ctx, io.NewSectionReader(f, 0, info.Size())}
+}
+
+type cancellable struct {
+	ctx    context.Context
+	source io.Reader
+}
+
+func (c cancellable) Read(b []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.source.Read(b)
+}
+
+// explain words a failure to read. A bad row loses its code, since it is the source's fault, not a request's.
+func explain(err error) error {
+	if _, ok := errors.AsType[*problem.Error](err); ok {
+		return errors.New(err.Error())
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("the gzip data is cut short")
+	}
+	return err
 }

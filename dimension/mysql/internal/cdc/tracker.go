@@ -2,7 +2,6 @@ package cdc
 
 import (
 	"context"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -290,93 +289,4 @@ func (k *tracker) databases() []string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return append(databases, k.shardDatabases...)
-}
-
-// backlog is what a tracker holds at one moment.
-type backlog struct {
-	loss    loss
-	key     []int
-	due     map[string]*pendingKey
-	layouts []*logLayout
-}
-
-func (b backlog) isLost() bool { return !b.loss.at.IsZero() }
-
-// backlog removes nothing from the tracker; acknowledge does that.
-func (k *tracker) backlog() backlog {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	b, now := backlog{loss: k.loss, key: k.key, due: map[string]*pendingKey{}}, time.Now()
-	for key, change := range k.pending {
-		if !change.due.After(now) || change.invisible.Load() {
-			b.due[key] = change
-		}
-	}
-	if len(b.due) > 0 && !k.forCache {
-		// Any recent transaction may become visible with this snapshot, which must then read all of its keys.
-		for key, change := range k.pending {
-			if now.Sub(change.seen) < commitGrace {
-				b.due[key] = change
-			}
-		}
-	}
-	if k.layouts == nil && !b.isLost() {
-		b.loss.at = now // the table is being altered, so no key can be read
-	} else if len(b.due) > 0 {
-		b.layouts = slices.Collect(maps.Values(k.layouts))
-	}
-	return b
-}
-
-// resumePoint returns at, or the start of an earlier transaction with a pending key that is not among done.
-func (k *tracker) resumePoint(at binlog.Position, done map[*pendingKey]bool) binlog.Position {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, change := range k.pending {
-		if !done[change] && change.start.Before(at) {
-			at = change.start
-		}
-	}
-	return at
-}
-
-// acknowledge removes the keys that are done, and puts off the others by the next of the pauses, while there is one.
-func (k *tracker) acknowledge(handled map[string]*pendingKey, done map[*pendingKey]bool, pauses []time.Duration) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	now := time.Now()
-	for key, change := range handled {
-		switch {
-		case k.pending[key] != change:
-		case done[change]:
-			delete(k.pending, key)
-		case change.due.After(now): // it was read early
-		case change.attempts == len(pauses):
-			delete(k.pending, key)
-		default:
-			change.due = now.Add(pauses[change.attempts])
-			change.attempts++
-		}
-	}
-	if len(k.pending) == 0 {
-		k.pending = map[string]*pendingKey{} // a map never shrinks
-		return
-	}
-	next := now.Add(pauses[len(pauses)-1])
-	for _, change := range k.pending {
-		if change.due.Before(next) {
-			next = change.due
-		}
-	}
-	k.alarm.Reset(max(next.Sub(now), 0))
-}
-
-// clearLoss records that everything has been read since a loss, unless there has been another.
-func (k *tracker) clearLoss(l loss) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.loss.count == l.count {
-		k.loss.at = time.Time{}
-	}
-	retry.Wake(k.wake)
 }

@@ -5,9 +5,12 @@ import (
 	"database/sql"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/row"
 )
@@ -168,4 +171,113 @@ func (s *statement) addArgument(value any, size int) {
 	s.text = append(s.text, '?')
 	s.args = append(s.args, value)
 	s.argBytes += size
+}
+
+// A MySQL TIMESTAMP is an instant. A value that has no zone is written to it as the wall clock of the sink's zone, as it
+// would be read. The sink converts to UTC itself, since many servers have no time zone tables.
+
+// isInstant reports whether a column's values are wall-clock times that the table stores as instants.
+func (l *layout) isInstant(c int) bool {
+	return l.schema.Columns[c].Type.Kind != row.KindTimestampLTZ && l.stored[c].kind == "timestamp"
+}
+
+// isZoned reports whether they need converting to UTC.
+func (l *layout) isZoned(c int) bool { return l.zone != nil && l.isInstant(c) }
+
+// ownOffset finds an offset or a Z after a time of day.
+var ownOffset = regexp.MustCompile(`:[\d.]+ ?[-+ZzUG]`)
+
+// inUTC returns the server's text for a value of a zoned column, and whether the zone's clocks skip that time.
+func (l *layout) inUTC(c int, v row.Value) (utc string, skipped bool, err error) {
+	const layout = time.DateTime + ".999999"
+	text := string(codec.AppendText(nil, &l.schema.Columns[c].Type, v))
+	wall, ok := parseClock(text)
+	switch {
+	case !ok && strings.HasPrefix(text, "0") && strings.Trim(text, "0-:. ") == "":
+		return text, false, nil // the zero date is in no zone
+	case !ok:
+		return "", false, unwritableError(fmt.Sprintf("column %s is '%.100s', which cannot be read as a time in %s; "+
+			"write it like 2024-01-31 08:30:00", l.stored[c].name, text, l.zone))
+	case ownOffset.MatchString(text):
+		return wall.Format(layout), false, nil
+	}
+	at, _, skipped := codec.InZone(wall, l.zone)
+	return at.Format(layout), skipped, nil
+}
+
+// parseClock reads what a CAST does, and MySQL's forms of only digits.
+func parseClock(text string) (time.Time, bool) {
+	if v, err := codec.ParseTimestamp(text, maxFractionDigits); err == nil {
+		return v.Time(), true
+	}
+	for _, layout := range [...]string{"20060102150405", "20060102"} {
+		if wall, err := time.Parse(layout, text); err == nil {
+			return wall, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// exec runs statements until one fails.
+func exec(ctx context.Context, conn *sql.Conn, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// transact commits what work does, or none of it.
+func transact(ctx context.Context, conn *sql.Conn, work func() error) error {
+	if err := exec(ctx, conn, "START TRANSACTION"); err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		return abandon(ctx, conn, err, "ROLLBACK")
+	}
+	return exec(ctx, conn, "COMMIT")
+}
+
+// abandon rolls back a transaction in which a row was refused, so that the session can go on with other rows.
+// After any other failure the session is closed.
+func abandon(ctx context.Context, conn *sql.Conn, cause error, rollback ...string) error {
+	if !blamesRow(cause) {
+		return cause
+	}
+	if err := exec(ctx, conn, rollback...); err != nil {
+		return err
+	}
+	return cause
+}
+
+// isolate commits the changes, and returns how many. If a row is refused, it halves them until all before that row are in.
+func isolate(changes []changelog.Change, commit func([]changelog.Change) error) (int, error) {
+	if len(changes) == 0 {
+		return 0, nil
+	}
+	err := commit(changes)
+	if err == nil {
+		return len(changes), nil
+	}
+	half := len(changes) / 2
+	if half > 0 && changes[half-1].Op == changelog.UpdateBefore {
+		half++
+	}
+	if !blamesRow(err) || half == 0 || half == len(changes) {
+		return 0, err
+	}
+	if written, err := isolate(changes[:half], commit); err != nil {
+		return written, err
+	}
+	written, err := isolate(changes[half:], commit)
+	return half + written, err
+}
+
+func rowsOf(changes []changelog.Change) [][]row.Value {
+	rows := make([][]row.Value, len(changes))
+	for i, c := range changes {
+		rows[i] = c.Row
+	}
+	return rows
 }
