@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -159,10 +160,8 @@ func (p *producer) sendOffsets(ctx context.Context, add *kmsg.AddOffsetsToTxnReq
 	}
 	for _, topic := range reply.Topics {
 		for _, answer := range topic.Partitions {
-			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-				return err
-			}
+			err = cmp.Or(err, kerr.ErrorForCode(answer.ErrorCode))
 		}
 	}
-	return nil
+	return err
 }

@@ -2,13 +2,20 @@ package fleet
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/enrich/replicated"
 	"github.com/joinery/joinery/internal/replica"
@@ -92,11 +99,9 @@ func adaptSecurity(options map[string]string) {
 	if config, ok := options[jaas]; ok {
 		options[jaas] = loginModule.ReplaceAllString(config, "org.apache.flink.kafka.shaded.org.apache.kafka.")
 	}
-	for _, key := range slices.Collect(maps.Keys(options)) {
-		for _, store := range []string{"properties.ssl.truststore.", "properties.ssl.keystore."} {
-			if strings.HasPrefix(key, store) {
-				options[store+"type"] = "PEM"
-			}
+	for _, store := range []string{"properties.ssl.truststore.", "properties.ssl.keystore."} {
+		if len(connector.NewOptions(options).Keys(store)) > 0 {
+			options[store+"type"] = "PEM"
 		}
 	}
 }
@@ -132,4 +137,57 @@ func Export(ctx context.Context, settings Settings, config enrich.Config, script
 	}
 	text, err := writeJob(name, &split.Job, kafka, nil)
 	return text.String(), split.Warnings, err
+}
+
+// With Flink, a data folder holds only copies: flink/HASH, for each version of the script, has that version's split
+// and the engine's folder. The split is kept so that a restart needs nothing from MySQL.
+
+// splitFormat is raised when a stored split must be made again.
+const splitFormat = 2
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:8])
+}
+
+// loadSplit returns the split of a script, and the folder for its engine.
+func loadSplit(ctx context.Context, config enrich.Config, script enrich.Script, fleet string) (string, *replica.Split, error) {
+	if _, err := os.Stat(filepath.Join(config.Dir, "joinery.json")); err == nil {
+		return "", nil, fmt.Errorf("%s holds a server's own events and state, which do not move to Flink; give --data a new folder", config.Dir)
+	}
+	version := filepath.Join(config.Dir, "flink", digest(fmt.Sprint(splitFormat), fleet, script.SQL))
+	path, folder := filepath.Join(version, "split.json"), filepath.Join(version, "engine")
+	var split *replica.Split
+	if stored, err := os.ReadFile(path); err == nil && json.Unmarshal(stored, &split) == nil && split != nil {
+		return folder, split, nil
+	}
+	split, err := replicated.Split(ctx, config, script, fleet)
+	if err != nil {
+		return "", nil, err
+	}
+	stored, err := json.Marshal(split)
+	if err == nil { // an engine whose split was lost in a crash may have other columns
+		err = os.RemoveAll(version)
+	}
+	if err == nil {
+		err = os.MkdirAll(version, 0o700)
+	}
+	if err == nil {
+		err = os.WriteFile(path, stored, 0o600)
+	}
+	return folder, split, err
+}
+
+func removeOtherSplits(engineFolder string, logger *slog.Logger) {
+	version := filepath.Dir(engineFolder)
+	entries, _ := os.ReadDir(filepath.Dir(version))
+	for _, entry := range entries {
+		other := filepath.Join(filepath.Dir(version), entry.Name())
+		if _, err := os.Stat(filepath.Join(other, "split.json")); err != nil || other == version {
+			continue
+		}
+		if err := os.RemoveAll(other); err != nil {
+			logger.Warn("cannot remove the copies made for an earlier script", "error", err)
+		}
+	}
 }

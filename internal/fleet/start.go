@@ -1,7 +1,5 @@
 package fleet
 
-// The job begins to read a user's topic at offsets that the replicas commit to a group, which has no other use.
-
 import (
 	"cmp"
 	"context"
@@ -20,6 +18,8 @@ import (
 	"github.com/joinery/joinery/internal/replica"
 	"github.com/joinery/joinery/internal/secret"
 )
+
+// The job begins to read a user's topic at offsets that the replicas commit to a group, which has no other use.
 
 // renewalInterval is well within the time for which a broker keeps the offsets of a group with no members.
 const renewalInterval = time.Hour
@@ -133,7 +133,7 @@ func (g *startGroup) findPartitions(ctx context.Context) error {
 		return err
 	}
 	names := strings.FieldsFunc(g.options["topic"], func(r rune) bool { return r == ';' || unicode.IsSpace(r) })
-	partitions, faults, err := g.broker.describe(ctx, names...)
+	partitions, faults, err := kafkaadmin.Describe(ctx, g.broker.admin, names...)
 	for topic, fault := range faults {
 		if pattern.MatchString(topic) {
 			return fault

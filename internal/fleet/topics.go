@@ -14,6 +14,7 @@ import (
 	"github.com/joinery/joinery/internal/kafkaadmin"
 	"github.com/joinery/joinery/internal/replica"
 	"github.com/joinery/joinery/internal/retry"
+	"github.com/joinery/joinery/internal/secret"
 )
 
 const (
@@ -23,32 +24,9 @@ const (
 	brokerDefault = -1
 )
 
-// describe returns the partitions of some topics, or of all if none is named, and the error of each that has one.
-func (b *broker) describe(ctx context.Context, names ...string) (kafkaadmin.Partitions, map[string]error, error) {
-	request := kmsg.NewPtrMetadataRequest()
-	for _, name := range names {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
-	}
-	reply, err := request.RequestWith(ctx, b.admin)
-	if err != nil {
-		return nil, nil, err
-	}
-	partitions, faults := kafkaadmin.Partitions{}, map[string]error{}
-	for _, topic := range reply.Topics {
-		name := *topic.Topic
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-			faults[name] = fmt.Errorf("topic '%s': %w", name, err)
-		}
-		for _, p := range topic.Partitions {
-			partitions[name] = append(partitions[name], p.Partition)
-		}
-	}
-	return partitions, faults, nil
-}
-
 // countPastZero counts the partitions of a topic whose earliest or latest offset is not 0. A missing topic has none.
 func (b *broker) countPastZero(ctx context.Context, name string, end int64) (count int, err error) {
-	partitions, _, err := b.describe(ctx, name)
+	partitions, _, err := kafkaadmin.Describe(ctx, b.admin, name)
 	if err != nil {
 		return 0, err
 	}
@@ -63,7 +41,7 @@ func (b *broker) countPastZero(ctx context.Context, name string, end int64) (cou
 
 // createMissing creates those of the fleet's topics that do not exist, and waits until the brokers know of them.
 func (b *broker) createMissing(ctx context.Context) error {
-	_, faults, err := b.describe(ctx, slices.Collect(maps.Keys(b.topics))...)
+	_, faults, err := kafkaadmin.Describe(ctx, b.admin, slices.Collect(maps.Keys(b.topics))...)
 	if err != nil {
 		return err
 	}
@@ -143,6 +121,88 @@ func (b *broker) deleteTopics(ctx context.Context, names ...string) error {
 	for _, topic := range reply.Topics {
 		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return fmt.Errorf("deleting the topic '%s': %w", *topic.Topic, err)
+		}
+	}
+	return nil
+}
+
+// empty deletes an upsert topic's keys, so that replicas retract them. Any other is made anew, so that cursors get a reset.
+func (b *broker) empty(ctx context.Context, topic *replica.Topic) error {
+	if topic.Schema.Keyed() {
+		return b.deleteKeys(ctx, topic.Name)
+	}
+	if err := b.deleteTopics(ctx, topic.Name); err != nil {
+		return err
+	}
+	if err := retry.Sleep(ctx, checkInterval); err != nil { // for the brokers to hear of it
+		return err
+	}
+	return b.createMissing(ctx)
+}
+
+func (b *broker) deleteKeys(ctx context.Context, topic string) error {
+	writer, err := b.takeOver(ctx, topic)
+	if err != nil {
+		return err
+	}
+	defer writer.close()
+	return writer.deleteRest(ctx)
+}
+
+// The job writes the script's own Kafka sinks, but Flink neither creates a topic nor empties one.
+
+// topicOf expands the name of a sink's topic. That cannot fail, since newJob has expanded it once.
+func topicOf(sink replica.Sink) string {
+	topic, _ := new(secret.Set).Expand("topic", sink.Topic, true)
+	return topic
+}
+
+// destination identifies a sink's topic in the job record. It is a digest, so that the record does not reveal the
+// value of a ${NAME}. It leaves out the brokers, since many lists of them lead to one cluster.
+func destination(sink replica.Sink) string { return digest(topicOf(sink)) }
+
+// createSinks creates the missing topics of some sinks, as one server's INSERT would.
+func (j *job) createSinks(ctx context.Context, sinks []replica.Sink) error {
+	for _, sink := range sinks {
+		if !sink.Creates {
+			continue
+		}
+		if err := j.broker.onCluster(sink.Cluster, func(b *broker) error { return b.createSink(ctx, sink) }); err != nil {
+			return fmt.Errorf("creating the topic of %s: %w", sink.Name, err)
+		}
+	}
+	return nil
+}
+
+// createSink looks first, since an account that may write to a topic need not be allowed to create it.
+func (b *broker) createSink(ctx context.Context, sink replica.Sink) error {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	topic := kmsg.CreateTopicsRequestTopic{Topic: topicOf(sink), NumPartitions: brokerDefault, ReplicationFactor: brokerDefault}
+	_, faults, err := kafkaadmin.Describe(ctx, b.admin, topic.Topic)
+	if !errors.Is(faults[topic.Topic], kerr.UnknownTopicOrPartition) {
+		return err
+	}
+	if sink.Upsert {
+		topic.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "cleanup.policy", Value: new("compact")}}
+	}
+	return b.create(ctx, topic)
+}
+
+// emptySinks deletes every key of each upsert sink that would keep stale ones. checkRebuild has seen that the script allows it.
+func (s *supervisor) emptySinks(ctx context.Context) error {
+	for _, sink := range s.spoiledSinks() {
+		if !sink.Upsert {
+			continue
+		}
+		err := s.broker.onCluster(sink.Cluster, func(b *broker) error {
+			if used, err := b.countPastZero(ctx, topicOf(sink), kafkaadmin.Latest); err != nil || used == 0 {
+				return err
+			}
+			return b.deleteKeys(ctx, topicOf(sink))
+		})
+		if err != nil {
+			return fmt.Errorf("emptying the sink %s: %w", sink.Name, err)
 		}
 	}
 	return nil

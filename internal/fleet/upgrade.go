@@ -16,7 +16,6 @@ import (
 
 	"github.com/joinery/joinery/internal/flink"
 	"github.com/joinery/joinery/internal/replica"
-	"github.com/joinery/joinery/internal/retry"
 )
 
 // unseenCheckpoints is how many checkpoints past the last that a leader saw are looked for.
@@ -61,13 +60,12 @@ func (s *supervisor) retire(ctx context.Context, old flink.Job) error {
 }
 
 // start submits the job when none is running.
-func (s *supervisor) start(ctx context.Context) error {
+func (s *supervisor) start(ctx context.Context) (err error) {
 	why := "the script changes what its state means"
 	if s.record.Ran != "" && s.keepsState() {
 		// A topic that has had rows was deleted if it is missing. One made in its place would silently lack them.
 		isFilled := func(sink replica.Sink) bool { _, known := s.record.History.Written[destination(sink)]; return known }
-		err := s.createSinks(ctx, slices.DeleteFunc(slices.Clone(s.Sinks), isFilled))
-		if err != nil {
+		if err := s.createSinks(ctx, slices.DeleteFunc(slices.Clone(s.Sinks), isFilled)); err != nil {
 			return err
 		}
 		why, err = s.restore(ctx)
@@ -131,42 +129,17 @@ func (s *supervisor) restore(ctx context.Context) (unfit string, err error) {
 	return "its last checkpoint cannot be found", nil
 }
 
+// emptyResults empties the topics of views that an earlier job has written.
 func (s *supervisor) emptyResults(ctx context.Context) error {
 	for name, topic := range s.broker.topics {
-		if topic.Writer != replica.Flink {
+		if topic.Writer != replica.Flink || !slices.Contains(s.record.Copies, name) {
 			continue
 		}
-		if err := s.empty(ctx, topic); err != nil {
+		if err := s.broker.empty(ctx, topic); err != nil {
 			return fmt.Errorf("emptying the topic '%s': %w", name, err)
 		}
 	}
 	return nil
-}
-
-// empty deletes an upsert topic's keys, so that replicas retract them. Any other is made anew, so that cursors get a reset.
-func (s *supervisor) empty(ctx context.Context, topic *replica.Topic) error {
-	if !slices.Contains(s.record.Copies, topic.Name) {
-		return nil // no job has written it
-	}
-	if !topic.Schema.Keyed() {
-		if err := s.broker.deleteTopics(ctx, topic.Name); err != nil {
-			return err
-		}
-		if err := retry.Sleep(ctx, checkInterval); err != nil { // for the brokers to hear of it
-			return err
-		}
-		return s.broker.createMissing(ctx)
-	}
-	return s.broker.deleteKeys(ctx, topic.Name)
-}
-
-func (b *broker) deleteKeys(ctx context.Context, topic string) error {
-	writer, err := b.takeOver(ctx, topic)
-	if err != nil {
-		return err
-	}
-	defer writer.close()
-	return writer.deleteRest(ctx)
 }
 
 // submit records the job's id first. So a leader that follows can tell this job from a stranger's.

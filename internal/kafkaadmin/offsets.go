@@ -1,4 +1,4 @@
-// Package kafkaadmin lists a topic's offsets, and fetches and commits a consumer group's, without joining the group.
+// Package kafkaadmin lists a topic's partitions and offsets, and fetches and commits a consumer group's, without joining the group.
 package kafkaadmin
 
 import (
@@ -32,6 +32,29 @@ type Partitions map[string][]int32
 
 // Offsets has an offset for each of some partitions.
 type Offsets map[Partition]int64
+
+// Describe returns the partitions of some topics, or of all if none is named, and the error of each that has one.
+func Describe(ctx context.Context, client kmsg.Requestor, names ...string) (Partitions, map[string]error, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	for _, name := range names {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	reply, err := request.RequestWith(ctx, client)
+	if err != nil {
+		return nil, nil, err
+	}
+	partitions, faults := Partitions{}, map[string]error{}
+	for _, topic := range reply.Topics {
+		name := *topic.Topic
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			faults[name] = fmt.Errorf("topic '%s': %w", name, err)
+		}
+		for _, p := range topic.Partitions {
+			partitions[name] = append(partitions[name], p.Partition)
+		}
+	}
+	return partitions, faults, nil
+}
 
 // ListOffsets finds each partition's first record at or after a time. It leaves out the partitions that have none.
 func ListOffsets(ctx context.Context, client kmsg.Requestor, partitions Partitions, millis int64, readCommitted bool) (Offsets, error) {

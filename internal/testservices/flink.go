@@ -1,7 +1,6 @@
 package testservices
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,9 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // FlinkCluster is a JobManager, TaskManagers and a SQL gateway, each a process of its own.
@@ -71,48 +71,48 @@ appender.console.type = CONSOLE
 func Flink(t testing.TB, taskManagers int) *FlinkCluster {
 	t.Helper()
 	NotShort(t)
-	cluster, stop, err := startFlink(taskManagers)
-	t.Cleanup(stop)
+	cluster, err := startFlink(taskManagers, t.Cleanup)
 	must(t, err)
 	return cluster
 }
 
 func startSharedFlink() (string, error) {
-	cluster, _, err := startFlink(2)
+	cluster, err := startFlink(2, func(func()) {}) // StopAll stops it
 	if err != nil {
 		return "", err
 	}
 	return cluster.GatewayURL, nil
 }
 
-func startFlink(taskManagers int) (c *FlinkCluster, stop func(), err error) {
-	const variable = "JOINERY_TEST_FLINK_LIBS"
-	libs := cmp.Or(os.Getenv(variable), cached("flink/libs"))
-	if _, err := os.Stat(libs); err != nil {
-		return nil, func() {}, notInstalled("flink", variable, libs)
+// startFlink passes to cleanup what stops the cluster, even if it fails.
+func startFlink(taskManagers int, cleanup func(func())) (*FlinkCluster, error) {
+	libs, err := findLibs("flink", "JOINERY_TEST_FLINK_LIBS")
+	if err != nil {
+		return nil, err
 	}
 	home, keeper, err := keptFolder("flink")
 	if err != nil {
-		return nil, func() {}, err
+		return nil, err
 	}
+	cleanup(keeper.stop)
 	var addrs [3]string
-	for i := 0; i < len(addrs) && err == nil; i++ {
-		addrs[i], err = freeAddr()
+	for i := range addrs {
+		if addrs[i], err = freeAddr(); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		config := fmt.Appendf(nil, flinkConfig, portOf(addrs[0]), portOf(addrs[1]), portOf(addrs[2]), home, taskManagers)
-		err = errors.Join(os.WriteFile(filepath.Join(home, "config.yaml"), config, 0o600), os.WriteFile(filepath.Join(home, "log4j2.properties"), []byte(flinkLogging), 0o600))
-	}
-	if err != nil {
-		return nil, keeper.stop, err
+	config := fmt.Appendf(nil, flinkConfig, portOf(addrs[0]), portOf(addrs[1]), portOf(addrs[2]), home, taskManagers)
+	logging := filepath.Join(home, "log4j2.properties")
+	if err := errors.Join(os.WriteFile(filepath.Join(home, "config.yaml"), config, 0o600), os.WriteFile(logging, []byte(flinkLogging), 0o600)); err != nil {
+		return nil, err
 	}
 	java := func(class string, args ...string) []string {
 		return slices.Concat([]string{"env", "FLINK_CONF_DIR=" + home, "FLINK_PLUGINS_DIR=" + filepath.Join(home, "plugins"), "java", "-Xmx1g", "-XX:+UseSerialGC",
 			"-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED",
-			"--add-exports=java.base/sun.net.util=ALL-UNNAMED", "-Djava.io.tmpdir=" + home, "-Dlog4j.configurationFile=" + filepath.Join(home, "log4j2.properties"),
-			"-cp", filepath.Join(libs, "*"), "org.apache.flink." + class}, args)
+			"--add-exports=java.base/sun.net.util=ALL-UNNAMED", "-Djava.io.tmpdir=" + home, "-Dlog4j.configurationFile=" + logging,
+			"-cp", libs, "org.apache.flink." + class}, args)
 	}
-	c = &FlinkCluster{JobManagerURL: "http://" + addrs[1], GatewayURL: "http://" + addrs[2]}
+	c := &FlinkCluster{JobManagerURL: "http://" + addrs[1], GatewayURL: "http://" + addrs[2]}
 	c.JobManager = &Restartable{name: "jobmanager", Addr: addrs[1], ready: dial, command: java("runtime.entrypoint.StandaloneSessionClusterEntrypoint", "--configDir", home)}
 	c.Gateway = &Restartable{name: "gateway", Addr: addrs[2], ready: dial, command: java("table.gateway.SqlGateway")}
 	for i := range taskManagers {
@@ -120,19 +120,12 @@ func startFlink(taskManagers int) (c *FlinkCluster, stop func(), err error) {
 		c.TaskManagers = append(c.TaskManagers, &Restartable{name: id, Addr: addrs[1], ready: hasTaskManager(id),
 			command: java("runtime.taskexecutor.TaskManagerRunner", "--configDir", home, "-D", "taskmanager.resource-id="+id)})
 	}
-	all := append([]*Restartable{c.JobManager, c.Gateway}, c.TaskManagers...)
-	errs := make([]error, len(all))
-	var starting sync.WaitGroup
-	for i, server := range all {
-		starting.Go(func() { errs[i] = server.start() })
+	var starting errgroup.Group
+	for _, server := range append([]*Restartable{c.JobManager, c.Gateway}, c.TaskManagers...) {
+		cleanup(server.Kill)
+		starting.Go(server.start)
 	}
-	starting.Wait()
-	return c, func() {
-		for _, server := range all {
-			server.Kill()
-		}
-		keeper.stop()
-	}, errors.Join(errs...)
+	return c, starting.Wait()
 }
 
 func hasTaskManager(id string) func(addr string) error {

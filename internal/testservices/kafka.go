@@ -1,7 +1,6 @@
 package testservices
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,10 +24,7 @@ const DefaultPartitions = 3
 // Relay cannot cut them off from it: stage faults with FakeKafka or a KafkaRelay.
 func Kafka(t testing.TB) string {
 	t.Helper()
-	NotShort(t)
-	addr, err := sharedKafka.locate()
-	must(t, err)
-	return addr
+	return locateShared(t, "kafka")
 }
 
 // ApacheKafka is Kafka for a test in which kfake cannot stand in.
@@ -36,6 +32,12 @@ func ApacheKafka(t testing.TB) string {
 	t.Helper()
 	needJava(t)
 	return Kafka(t)
+}
+
+// OwnKafka starts an Apache Kafka broker that lasts until the test ends, and that the test may kill.
+func OwnKafka(t testing.TB) *Restartable {
+	t.Helper()
+	return startRestartable(t, brokerExtras{}.recipe())
 }
 
 func needJava(t testing.TB) {
@@ -73,20 +75,19 @@ func startFake(options ...kfake.Opt) (*FakeBroker, error) {
 	return &FakeBroker{Cluster: cluster, Addr: cluster.ListenAddrs()[0]}, nil
 }
 
-func startKafka() (string, error) {
-	if _, err := exec.LookPath("java"); err != nil {
-		if os.Getenv("CI") != "" {
-			return "", errors.New("java was not found, and CI needs the real broker: run `scripts/install-services kafka`")
-		}
-		fmt.Fprintln(os.Stderr, "java was not found, so kfake stands in for Apache Kafka")
-		broker, err := startFake()
-		if err != nil {
-			return "", err
-		}
-		return broker.Addr, nil
+func startSharedKafka() (string, error) {
+	if _, err := exec.LookPath("java"); err == nil {
+		return brokerExtras{}.recipe().startShared()
 	}
-	addr, _, err := recipe{name: "kafka", prepare: brokerExtras{}.prepare, ready: kafkaReady}.start()
-	return addr, err
+	if os.Getenv("CI") != "" {
+		return "", errors.New("java was not found, and CI needs the real broker: run `scripts/install-services kafka`")
+	}
+	fmt.Fprintln(os.Stderr, "java was not found, so kfake stands in for Apache Kafka")
+	broker, err := startFake()
+	if err != nil {
+		return "", err
+	}
+	return broker.Addr, nil
 }
 
 const brokerProperties = `process.roles=broker,controller
@@ -114,11 +115,12 @@ type brokerExtras struct {
 	format                []string
 }
 
+func (extras brokerExtras) recipe() recipe { return recipe{"kafka", extras.prepare, kafkaReady} }
+
 func (extras brokerExtras) prepare(folder, addr string) ([]string, error) {
-	const variable = "JOINERY_TEST_KAFKA_LIBS"
-	libs := cmp.Or(os.Getenv(variable), cached("kafka/libs"))
-	if _, err := os.Stat(libs); err != nil {
-		return nil, notInstalled("kafka", variable, libs)
+	libs, err := findLibs("kafka", "JOINERY_TEST_KAFKA_LIBS")
+	if err != nil {
+		return nil, err
 	}
 	controller, err := freeAddr()
 	if err != nil {
@@ -129,7 +131,7 @@ func (extras brokerExtras) prepare(folder, addr string) ([]string, error) {
 	if err := os.WriteFile(config, append(properties, extras.properties...), 0o600); err != nil {
 		return nil, err
 	}
-	java := []string{"java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", filepath.Join(libs, "*")}
+	java := []string{"java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", libs}
 	format := []string{"kafka.tools.StorageTool", "format", "--cluster-id", "am9pbmVyeS10ZXN0LWlkMQ", "--config", config}
 	return append(java, "kafka.Kafka", config), run(slices.Concat(java, format, extras.format)...)
 }
@@ -150,4 +152,36 @@ func kafkaReady(addr string) error {
 		return errors.New("the broker has not registered yet")
 	}
 	return err
+}
+
+// SecureBroker is an Apache Kafka broker with a listener that needs TLS and SASL, and one that needs neither.
+type SecureBroker struct{ Secure, Plain, CAFile string }
+
+const secureProperties = `listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_%s="%s";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+ssl.keystore.type=PEM
+ssl.keystore.location=%s
+`
+
+// SecureKafka starts a broker that lasts until the test ends, and knows one account by PLAIN and both SCRAMs.
+func SecureKafka(t testing.TB, user, password string) SecureBroker {
+	t.Helper()
+	needJava(t)
+	pair := newKeyPair(t, nil)
+	broker := SecureBroker{Secure: FreeAddr(t), CAFile: pair.certificateFile}
+	certificate, err := os.ReadFile(pair.certificateFile)
+	must(t, err)
+	key, err := os.ReadFile(pair.keyFile)
+	must(t, err)
+	must(t, os.WriteFile(pair.keyFile, append(key, certificate...), 0o600))
+
+	extras := brokerExtras{listeners: ",SASL_SSL://" + broker.Secure, properties: fmt.Sprintf(secureProperties, user, password, pair.keyFile)}
+	for _, mechanism := range []string{"SCRAM-SHA-256", "SCRAM-SHA-512"} {
+		extras.format = append(extras.format, "--add-scram", fmt.Sprintf("%s=[name=%s,password=%s]", mechanism, user, password))
+	}
+	broker.Plain = extras.recipe().startFor(t).addr
+	return broker
 }

@@ -32,45 +32,35 @@ func EachMySQL(t *testing.T, test func(t *testing.T, db *Database)) {
 	t.Helper()
 	NotShort(t)
 	// These start while MariaDB is tested. Their own subtests report any error.
-	go func() { _, _ = sharedMySQL.locate() }()
-	go func() { _, _ = sharedMySQL9.locate() }()
-	t.Run("mariadb", func(t *testing.T) { test(t, MariaDB(t)) })
-	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t)) })
-	t.Run("mysql9", func(t *testing.T) { test(t, MySQL9(t)) })
+	go func() { _, _ = sharedServers["mysql"].locate() }()
+	go func() { _, _ = sharedServers["mysql9"].locate() }()
+	for _, flavor := range databaseFlavors {
+		t.Run(flavor, func(t *testing.T) { test(t, sharedDatabase(t, flavor)) })
+	}
 }
 
 // EachMySQLAtOnce is EachMySQL for a test that mostly waits. Its subtests run side by side, and have ended when it returns.
 func EachMySQLAtOnce(t *testing.T, test func(t *testing.T, db *Database)) {
 	t.Helper()
 	var subtests sync.WaitGroup
-	for name, create := range map[string]func(testing.TB) *Database{"mariadb": MariaDB, "mysql": MySQL, "mysql9": MySQL9} {
-		subtests.Go(func() { t.Run(name, func(t *testing.T) { test(t, create(t)) }) })
+	for _, flavor := range databaseFlavors {
+		subtests.Go(func() { t.Run(flavor, func(t *testing.T) { test(t, sharedDatabase(t, flavor)) }) })
 	}
 	subtests.Wait()
 }
 
 // MariaDB creates a database that lasts until the test ends.
-func MariaDB(t testing.TB) *Database {
-	t.Helper()
-	return testDatabase(t, "mariadb", sharedMariaDB)
-}
+func MariaDB(t testing.TB) *Database { return sharedDatabase(t, "mariadb") }
 
 // MySQL creates a database on MySQL 8.4 that lasts until the test ends.
-func MySQL(t testing.TB) *Database {
-	t.Helper()
-	return testDatabase(t, "mysql", sharedMySQL)
-}
+func MySQL(t testing.TB) *Database { return sharedDatabase(t, "mysql") }
 
 // MySQL9 creates a database on MySQL 9.6 that lasts until the test ends.
-func MySQL9(t testing.TB) *Database {
-	t.Helper()
-	return testDatabase(t, "mysql9", sharedMySQL9)
-}
+func MySQL9(t testing.TB) *Database { return sharedDatabase(t, "mysql9") }
 
-func testDatabase(t testing.TB, flavor string, server *shared) *Database {
+func sharedDatabase(t testing.TB, flavor string) *Database {
 	t.Helper()
-	NotShort(t)
-	db, err := createDatabase(flavor, server, uniqueName("test_"))
+	db, err := createDatabase(flavor, locateShared(t, flavor), uniqueName("test_"))
 	must(t, err)
 	t.Cleanup(func() {
 		// A transaction that the test left open must not hang the run; the server's folder goes in any case.
@@ -83,17 +73,17 @@ func testDatabase(t testing.TB, flavor string, server *shared) *Database {
 
 // NamedMariaDB creates a database that lasts as long as the server.
 func NamedMariaDB(name string) (*Database, error) {
-	return createDatabase("mariadb", sharedMariaDB, name)
-}
-
-func createDatabase(flavor string, server *shared, name string) (*Database, error) {
-	dsn, err := server.locate()
+	dsn, err := sharedServers["mariadb"].locate()
 	if err != nil {
 		return nil, err
 	}
-	config, err := mysql.ParseDSN(dsn)
+	return createDatabase("mariadb", dsn, name)
+}
+
+func createDatabase(flavor, rootDSN, name string) (*Database, error) {
+	config, err := mysql.ParseDSN(rootDSN)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", server.variable, err)
+		return nil, fmt.Errorf("the DSN of %s: %w", flavor, err)
 	}
 	config.MultiStatements = true
 	db := &Database{
@@ -145,4 +135,10 @@ func (d *Database) Through(relay *Relay) *Database {
 	relayed := *d
 	relayed.Addr = relay.Addr
 	return &relayed
+}
+
+// LimitWriter leaves the Writer only the given privileges on the database.
+func (d *Database) LimitWriter(t testing.TB, privileges string) {
+	t.Helper()
+	d.Exec(t, "REVOKE ALL ON "+d.Name+".* FROM "+d.Writer.Username+"; GRANT "+privileges+" ON "+d.Name+".* TO "+d.Writer.Username)
 }

@@ -1,18 +1,11 @@
-// Package testservices starts real, private servers for tests: MariaDB, MySQL, Redis, Kafka and Flink.
-//
-// Each listens on a free loopback port, keeps its data in a temporary folder, starts when it is first
-// asked for, and dies with the test binary. Under scripts/test the slow starters are shared by all
-// packages, so tests must not change a server's global settings, and must pick topics with Topic.
-//
-// A program is looked for in its JOINERY_TEST_ variable, then in the folder that
-// scripts/install-services fills, then on PATH.
 package testservices
 
 import (
-	"crypto/rand"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -48,6 +41,7 @@ var errExited = errors.New("exited while starting")
 
 // process is a running server.
 type process struct {
+	addr   string
 	stdin  io.Closer // of its supervisor; closing it kills the server
 	exited chan struct{}
 }
@@ -55,13 +49,6 @@ type process struct {
 var running struct {
 	sync.Mutex
 	processes []*process
-}
-
-// Main runs a package's tests, stops the servers that they started, and exits. Call it from TestMain.
-func Main(m *testing.M) {
-	code := m.Run()
-	StopAll()
-	os.Exit(code)
 }
 
 // StopAll stops every server that this process started.
@@ -87,20 +74,40 @@ type recipe struct {
 	ready   func(addr string) error
 }
 
-// start runs the server and returns its address once it answers.
-func (r recipe) start() (addr string, p *process, err error) {
+// start runs the server on a free port, and returns once it answers.
+func (r recipe) start() (p *process, err error) {
 	for range portAttempts {
-		if addr, err = freeAddr(); err != nil {
-			break
+		var addr string
+		if addr, err = freeAddr(); err == nil {
+			p, err = r.startOn(addr)
 		}
-		if p, err = r.startOn(addr); !errors.Is(err, errExited) {
+		if !errors.Is(err, errExited) {
 			break
 		}
 	}
 	if err != nil {
-		return "", nil, fmt.Errorf("starting %s: %w", r.name, err)
+		return nil, fmt.Errorf("starting %s: %w", r.name, err)
 	}
-	return addr, p, nil
+	return p, nil
+}
+
+// startFor starts a server that lasts until the test ends.
+func (r recipe) startFor(t testing.TB) *process {
+	t.Helper()
+	NotShort(t)
+	p, err := r.start()
+	must(t, err)
+	t.Cleanup(p.stop)
+	return p
+}
+
+// startShared returns the address of a server that lasts until StopAll.
+func (r recipe) startShared() (string, error) {
+	p, err := r.start()
+	if err != nil {
+		return "", err
+	}
+	return p.addr, nil
 }
 
 func (r recipe) startOn(addr string) (*process, error) {
@@ -121,6 +128,7 @@ func (r recipe) startOn(addr string) (*process, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(folder))
 	}
+	p.addr = addr
 	if err := p.await(func() error { return r.ready(addr) }); err != nil {
 		p.stop()
 		return nil, fmt.Errorf("%w; its log ends:\n%s", err, tail(log))
@@ -198,11 +206,7 @@ func dial(addr string) error {
 // cached returns a path within the folder that scripts/install-services fills.
 func cached(path string) string {
 	home, _ := os.UserHomeDir()
-	root := os.Getenv("XDG_CACHE_HOME")
-	if root == "" {
-		root = filepath.Join(home, ".cache")
-	}
-	return filepath.Join(root, "joinery", path)
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "joinery", path)
 }
 
 // findProgram returns the program that an environment variable names, or else the first of the candidates that exists.
@@ -218,15 +222,111 @@ func findProgram(service, variable string, candidates ...string) (string, error)
 	return "", notInstalled(service, variable, candidates[0])
 }
 
+// findLibs returns the class path of a Java service.
+func findLibs(service, variable string) (string, error) {
+	libs := cmp.Or(os.Getenv(variable), cached(service+"/libs"))
+	if _, err := os.Stat(libs); err != nil {
+		return "", notInstalled(service, variable, libs)
+	}
+	return filepath.Join(libs, "*"), nil
+}
+
 func notInstalled(service, variable, path string) error {
 	return fmt.Errorf("%s was not found: run `scripts/install-services %s`, or set %s to its path", path, service, variable)
 }
 
-func uniqueName(prefix string) string { return prefix + strings.ToLower(rand.Text()[:12]) }
+// These ports are below those that the kernel hands out, so no connection or listener on port 0 takes one.
+const (
+	firstPort  = 20000
+	portCount  = 12000
+	claimTries = 100
+)
 
-func must(t testing.TB, err error) {
+// claims holds the UDP port of each address given out, which keeps other test processes off its TCP twin.
+var claims sync.Map
+
+// FreeAddr returns a loopback address that stays free for a server that starts later, or restarts.
+func FreeAddr(t testing.TB) string {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+	addr, err := freeAddr()
+	must(t, err)
+	return addr
+}
+
+func freeAddr() (addr string, err error) {
+	for range claimTries {
+		addr = fmt.Sprintf("127.0.0.1:%d", firstPort+rand.IntN(portCount))
+		if err = claim(addr); err == nil {
+			return addr, nil
+		}
 	}
+	return "", fmt.Errorf("no free port: %w", err)
+}
+
+func claim(addr string) error {
+	held, err := net.ListenPacket("udp", addr)
+	if err != nil {
+		return err
+	}
+	claims.Store(addr, held)
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	return listener.Close()
+}
+
+// Restartable is a server that can be killed, and started again with the same address and data.
+type Restartable struct {
+	Addr string
+
+	name    string
+	command []string
+	ready   func(addr string) error
+	process *process
+}
+
+func (r *Restartable) start() (err error) {
+	r.process, err = recipe{r.name, func(_, _ string) ([]string, error) { return r.command, nil }, r.ready}.startOn(r.Addr)
+	return err
+}
+
+// Kill ends the server at once, if it is running.
+func (r *Restartable) Kill() {
+	if r.process != nil {
+		r.process.stop()
+		r.process = nil
+	}
+}
+
+// Start returns once the server answers again.
+func (r *Restartable) Start(t testing.TB) {
+	t.Helper()
+	must(t, r.start())
+}
+
+// keptFolder makes a folder that outlasts its servers. It is removed when the keeper process is stopped, or this process ends.
+func keptFolder(name string) (folder string, keeper *process, err error) {
+	if folder, err = os.MkdirTemp("", "joinery-"+name+"-"); err != nil {
+		return "", nil, err
+	}
+	keeper, err = supervise(folder, []string{"sleep", "1000000"}, nil)
+	return folder, keeper, err
+}
+
+// startRestartable starts a server that lasts until the test ends.
+func startRestartable(t testing.TB, r recipe) *Restartable {
+	t.Helper()
+	NotShort(t)
+	folder, keeper, err := keptFolder(r.name)
+	must(t, err)
+	t.Cleanup(keeper.stop)
+	server := &Restartable{name: r.name, ready: r.ready}
+	server.Addr, err = freeAddr()
+	must(t, err)
+	server.command, err = r.prepare(folder, server.Addr)
+	must(t, err)
+	t.Cleanup(server.Kill)
+	server.Start(t)
+	return server
 }

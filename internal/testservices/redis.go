@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,9 +30,7 @@ type RedisServer struct {
 // Redis starts a server that lasts until the test ends. Settings are added to its command line.
 func Redis(t testing.TB, settings ...string) *RedisServer {
 	t.Helper()
-	return startRedis(t, func(_, addr string) ([]string, error) {
-		return append([]string{"--port", portOf(addr)}, settings...), nil
-	})
+	return startRedis(t, onPort, settings...)
 }
 
 // Stop kills the server.
@@ -67,10 +66,9 @@ func RedisTLS(t testing.TB, settings ...string) (server *RedisServer, folder str
 	t.Helper()
 	pair := newKeyPair(t, nil)
 	cert, key := pair.certificateFile, pair.keyFile
-	server = startRedis(t, func(_, addr string) ([]string, error) {
-		return append([]string{"--port", "0", "--tls-port", portOf(addr),
-			"--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert}, settings...), nil
-	})
+	server = startRedis(t, func(port string) []string {
+		return []string{"--port", "0", "--tls-port", port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert}
+	}, settings...)
 	server.URL = "rediss://" + server.Addr
 	return server, filepath.Dir(cert)
 }
@@ -81,12 +79,11 @@ func RedisSentinel(t testing.TB) (sentinel, master, replica *RedisServer) {
 	master = Redis(t, "--repl-diskless-sync-delay", "0")
 	replica = Redis(t, "--replicaof", "127.0.0.1", portOf(master.Addr))
 	replica.await(t, "master_link_status:up", "INFO", "replication")
-	sentinel = startRedis(t, func(folder, addr string) ([]string, error) {
-		config := filepath.Join(folder, "sentinel.conf")
-		return []string{config, "--sentinel", "--port", portOf(addr)}, os.WriteFile(config, fmt.Appendf(nil,
-			"sentinel monitor %[1]s 127.0.0.1 %[2]s 1\nsentinel down-after-milliseconds %[1]s 500\nsentinel failover-timeout %[1]s 2000\n",
-			SentinelMaster, portOf(master.Addr)), 0o600)
-	})
+	config := filepath.Join(t.TempDir(), "sentinel.conf")
+	must(t, os.WriteFile(config, fmt.Appendf(nil,
+		"sentinel monitor %[1]s 127.0.0.1 %[2]s 1\nsentinel down-after-milliseconds %[1]s 500\nsentinel failover-timeout %[1]s 2000\n",
+		SentinelMaster, portOf(master.Addr)), 0o600))
+	sentinel = startRedis(t, func(port string) []string { return []string{config, "--sentinel", "--port", port} })
 	sentinel.await(t, "master-link-status ok", "SENTINEL", "REPLICAS", SentinelMaster)
 	sentinel.URL = "redis+sentinel://" + sentinel.Addr + "/" + SentinelMaster
 	return sentinel, master, replica
@@ -97,11 +94,8 @@ func RedisCluster(t testing.TB) (url string, nodes []*RedisServer) {
 	t.Helper()
 	var addrs []string
 	for i := range clusterNodes {
-		var bus string
-		node := startRedis(t, func(_, addr string) (settings []string, err error) {
-			bus, err = freeAddr()
-			return []string{"--port", portOf(addr), "--cluster-enabled", "yes", "--cluster-port", portOf(bus)}, err
-		})
+		bus := FreeAddr(t)
+		node := Redis(t, "--cluster-enabled", "yes", "--cluster-port", portOf(bus))
 		node.Do(t, "CLUSTER", "SET-CONFIG-EPOCH", i+1)
 		node.Do(t, "CLUSTER", "ADDSLOTSRANGE", i*clusterSlots/clusterNodes, (i+1)*clusterSlots/clusterNodes-1)
 		for _, other := range nodes {
@@ -115,33 +109,19 @@ func RedisCluster(t testing.TB) (url string, nodes []*RedisServer) {
 	return "redis+cluster://" + strings.Join(addrs, ","), nodes
 }
 
-func startRedis(t testing.TB, arguments func(folder, addr string) ([]string, error)) *RedisServer {
+func startRedis(t testing.TB, listen func(port string) []string, settings ...string) *RedisServer {
 	t.Helper()
-	NotShort(t)
-	addr, server, err := redisWith(arguments).start()
-	must(t, err)
-	t.Cleanup(server.stop)
-	return &RedisServer{Addr: addr, URL: "redis://" + addr, process: server}
+	server := redisRecipe(listen, settings...).startFor(t)
+	return &RedisServer{Addr: server.addr, URL: "redis://" + server.addr, process: server}
 }
 
-func startSharedRedis() (string, error) {
-	addr, _, err := redisRecipe.start()
-	return addr, err
-}
+func onPort(port string) []string { return []string{"--port", port} }
 
-var redisRecipe = redisWith(func(_, addr string) ([]string, error) { return []string{"--port", portOf(addr)}, nil })
-
-func redisWith(arguments func(folder, addr string) ([]string, error)) recipe {
-	return recipe{
-		name: "redis",
-		prepare: func(folder, addr string) ([]string, error) {
-			program, err := findProgram("redis", "JOINERY_TEST_REDIS_SERVER", "redis-server")
-			if err != nil {
-				return nil, err
-			}
-			first, err := arguments(folder, addr)
-			return append(append([]string{program}, first...), "--bind", "127.0.0.1", "--save", ""), err
-		},
-		ready: dial,
+// redisRecipe runs a server whose first arguments come from listen.
+func redisRecipe(listen func(port string) []string, settings ...string) recipe {
+	prepare := func(_, addr string) ([]string, error) {
+		program, err := findProgram("redis", "JOINERY_TEST_REDIS_SERVER", "redis-server")
+		return slices.Concat([]string{program}, listen(portOf(addr)), settings, []string{"--bind", "127.0.0.1", "--save", ""}), err
 	}
+	return recipe{"redis", prepare, dial}
 }

@@ -51,7 +51,7 @@ func TestMissingTopicReadsAsEmpty(t *testing.T) {
 
 func TestMissingProgramSaysWhatToRun(t *testing.T) {
 	t.Setenv("JOINERY_TEST_REDIS_SERVER", t.TempDir()+"/redis-server")
-	if _, _, err := redisRecipe.start(); err == nil || !strings.Contains(err.Error(), "scripts/install-services redis") {
+	if _, err := redisRecipe(onPort).start(); err == nil || !strings.Contains(err.Error(), "scripts/install-services redis") {
 		t.Errorf("got %v", err)
 	}
 }
