@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/row"
 )
 
@@ -151,24 +150,78 @@ type Schedule struct {
 	MaxStaleness time.Duration `json:"max_staleness,omitempty"`
 }
 
-// ErrRejected is in the chain of a Write's error if the first change not delivered can never be, as when it is
-// too large. The engine goes on trying, since the destination may be reconfigured, until someone skips that change.
-var ErrRejected = errors.New("the destination will never take this change")
-
-// Sink receives the changes of an INSERT INTO, in order and at least once.
-type Sink interface {
-	// Write delivers changes, and returns how many from the start are safely there. With an error, the engine
-	// pauses and sends the rest again. Calls never overlap or split an update, and must not keep the rows.
-	// A call may have no changes, as the first does: the sink then prepares its destination.
-	Write(ctx context.Context, schema *row.Schema, changes []changelog.Change) (int, error)
+// Lookup is a table that the engine does not hold: lookup joins ask it for keys as events arrive.
+// Its methods must be safe for concurrent use.
+type Lookup interface {
+	// Describe is as for a Dimension.
+	Describe(ctx context.Context) (row.Schema, error)
+	// Index prepares lookups by the given columns, with no I/O, or says why it cannot.
+	// The engine asks for the primary key, in its order, whenever a join gives all of that.
+	Index(schema *row.Schema, columns []int) (Index, error)
+	// Invalidate drops what every tier has cached.
+	Invalidate(ctx context.Context) error
+	// Tiers counts, by the name of each tier such as "memory", the keys that it has answered.
+	Tiers() map[string]int64
 	Close() error
 }
 
-// Rewriter is a Sink that holds a query's rows rather than its changes, as a file does. The engine calls
-// Rewrite after changes, and never Write.
-type Rewriter interface {
-	Sink
-	// Rewrite replaces the content, whole or not at all. rows emits the new content as inserts, which are
-	// valid only during each call of emit.
-	Rewrite(ctx context.Context, schema *row.Schema, rows func(emit func([]changelog.Change) error) error) error
+// Index finds rows by some of their columns. It must be safe for concurrent use.
+type Index interface {
+	// Find calls found, from the calling goroutine and in any order, for every row that matches a key. Text
+	// matches under its column's collation. The row is as row.AppendRow encodes it, and must never change.
+	// An error refuses the request: it must never be turned into a miss.
+	Find(ctx context.Context, request Request, found func(key int, encoded []byte)) error
+}
+
+// CachingIndex is an Index that can answer some keys at once. A post whose keys are all answered so runs only
+// once; otherwise it runs again after Find has answered the rest.
+type CachingIndex interface {
+	Index
+	// FindCached is Find for the keys that need no I/O. It appends the numbers of the others to missed.
+	// It must not wait, since the caller holds a lock.
+	FindCached(request Request, found func(key int, encoded []byte), missed []int) []int
+}
+
+// Request is one batch of keys, valid only during Find.
+type Request struct {
+	// Keys are distinct, and each is the index's columns as row.AppendValues encodes them, with no NULL.
+	// A value has its column's form, but may be out of its range, and then matches nothing.
+	Keys [][]byte
+	// Retry marks keys that missed a moment ago, for which cached absence does not count.
+	Retry bool
+}
+
+// MonitorFactory is to CREATE MONITOR what a Factory is to CREATE TABLE.
+type MonitorFactory func(def Definition) (Monitor, error)
+
+// Monitor finds tables to watch. The engine lists them at every interval, and keeps a dimension
+// and perhaps a sink defined for each, through the ordinary connectors.
+type Monitor interface {
+	// List returns every table that matches now. One that is missing is marked gone, so a partial list must be an error.
+	List(ctx context.Context) ([]Member, error)
+	Schedule() Schedule
+	Close() error
+}
+
+// Member is one of a monitor's tables.
+type Member struct {
+	// Name is the table's own, which the engine puts after the monitor's and a dot.
+	Name string
+	// Schema is what Describe would give, less any excluded columns.
+	Schema row.Schema
+	// Err says why this table cannot be followed. The others go on.
+	Err error
+	// Table gives the options of its dimension, and Sink, if not nil, those of an upsert sink for it.
+	Table Derived
+	Sink  *Derived
+	// Label, if set, names a first column and key part of the sink, which holds Name.
+	Label string
+}
+
+// Derived is a WITH clause made from a monitor's.
+type Derived struct {
+	// Inherit names options to copy, if they are set, with their ${NAME}s unexpanded.
+	Inherit []string
+	// Set gives options that are taken literally, and stored so. They must hold no secret.
+	Set map[string]string
 }

@@ -1,6 +1,9 @@
 package connector
 
-import "github.com/joinery/joinery/internal/problem"
+import (
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
 
 type (
 	// Error is a refusal with a code. The engine gives any other error the code that suits the call that failed.
@@ -47,3 +50,14 @@ const (
 	UnknownChoice                        // its value is none of those that it may have
 	UnsupportedOption                    // it is valid in Flink, but asks for what Joinery lacks
 )
+
+// Recollated is the error of a Scan or Find that finds the source's collations no longer those of its schema.
+// The engine then defines the table again with the new ones.
+type Recollated struct {
+	// Schema is the one asked for, with the collations as they are now.
+	Schema row.Schema
+	// Detail names the columns, and both collations of each.
+	Detail string
+}
+
+func (r *Recollated) Error() string { return r.Detail }

@@ -4,16 +4,10 @@ import (
 	"bytes"
 	"compress/flate"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"slices"
 	"strings"
-	"sync"
-	"unicode/utf8"
 )
 
 // Collation says how a MySQL column compares texts. It carries the
@@ -43,14 +37,9 @@ func NewCollation(name string, padSpace bool, levels []CollationLevel) (*Collati
 		plain = appendLevel(plain, level)
 	}
 	var packed bytes.Buffer
-	writer, err := flate.NewWriter(&packed, flate.BestCompression)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := writer.Write(plain); err != nil {
-		return nil, err
-	}
-	if err := writer.Close(); err != nil {
+	writer, _ := flate.NewWriter(&packed, flate.BestCompression) // it fails only for an unknown level
+	_, err := writer.Write(plain)
+	if err = errors.Join(err, writer.Close()); err != nil {
 		return nil, err
 	}
 	table, err := internTable(base64.StdEncoding.EncodeToString(packed.Bytes()))
@@ -127,266 +116,96 @@ func (c *Collation) UnmarshalJSON(data []byte) (err error) {
 	return nil
 }
 
-type weightTable struct {
-	packed string
-	levels []*weightLevel
-}
-
-const (
-	runeLimit      = utf8.MaxRune + 1
-	pageBits       = 7
-	maxContraction = 3 // characters
-)
-
-type weightLevel struct {
-	ascii        [utf8.RuneSelf]asciiWeight
-	runs         []weightRun
-	pages        [runeLimit>>pageBits + 1]int32 // the run that holds each page's first character
-	contractions map[string]string
-	starters     map[rune]bool // of contractions
-	padding      []byte
-}
-
-// asciiWeight is a weight of up to 4 bytes, little-endian. A negative size means that the runs must be searched.
-type asciiWeight struct {
-	bytes uint32
-	size  int32
-}
-
-// weightRun weighs the characters from first up to the next run.
-type weightRun struct {
-	first  rune
-	kind   runKind
-	weight string // of first
-}
-
-type runKind byte
-
-const (
-	runForeign runKind = iota // not in the character set
-	runLevel                  // all weigh the same
-	runRising                 // each weighs one more than the last
-)
-
-func (l *weightLevel) appendText(dst []byte, text string) ([]byte, bool) {
-	for i := 0; i < len(text); {
-		c := text[i]
-		if c < utf8.RuneSelf && (l.starters == nil || i+1 == len(text) || text[i+1] < utf8.RuneSelf) {
-			if w := l.ascii[c]; w.size >= 0 {
-				dst = binary.LittleEndian.AppendUint32(dst, w.bytes)[:len(dst)+int(w.size)]
-				i++
-				continue
-			}
-		}
-		r, size := utf8.DecodeRuneInString(text[i:])
-		if l.starters != nil && l.starters[r] {
-			if weight, length := l.contraction(text[i:]); length > 0 {
-				dst, i = append(dst, weight...), i+length
-				continue
-			}
-		}
-		var held bool
-		dst, held = l.appendRune(dst, r)
-		if !held {
-			return dst, false
-		}
-		i += size
+// Compare orders two texts as MySQL's < and = do under the collation.
+// A character that the column's character set cannot hold comes after all others.
+func (c *Collation) Compare(a, b string) int {
+	if c == nil || c.table == nil || a == b {
+		return strings.Compare(a, b)
 	}
-	return dst, true
-}
-
-// contraction finds the longest contraction at the start of text.
-func (l *weightLevel) contraction(text string) (weight string, length int) {
-	for end, n := 0, 0; end < len(text) && n < maxContraction; n++ {
-		_, size := utf8.DecodeRuneInString(text[end:])
-		end += size
-		if w, ok := l.contractions[text[:end]]; ok {
-			weight, length = w, end
+	var roomA, roomB [128]byte
+	for _, level := range c.table.levels {
+		x, heldA := level.appendText(roomA[:0], a)
+		y, heldB := level.appendText(roomB[:0], b)
+		if !heldA {
+			x = append(append(x, pastAllWeights...), a...)
 		}
-	}
-	return weight, length
-}
-
-func (l *weightLevel) appendRune(dst []byte, r rune) ([]byte, bool) {
-	low, high := l.pages[r>>pageBits], l.pages[r>>pageBits+1]
-	for low < high {
-		if middle := (low + high + 1) / 2; l.runs[middle].first <= r {
-			low = middle
-		} else {
-			high = middle - 1
+		if !heldB {
+			y = append(append(y, pastAllWeights...), b...)
 		}
-	}
-	run := &l.runs[low]
-	return run.appendWeight(dst, r), run.kind != runForeign
-}
-
-func (run *weightRun) appendWeight(dst []byte, r rune) []byte {
-	start := len(dst)
-	dst = append(dst, run.weight...)
-	if run.kind == runRising {
-		for i, carry := len(dst)-1, r-run.first; i >= start && carry > 0; i-- {
-			carry += rune(dst[i])
-			dst[i], carry = byte(carry), carry>>8
+		if order := comparePadded(x, y, level.padding); order != 0 {
+			return order
 		}
-	}
-	return dst
-}
-
-func findRuns(level CollationLevel) []weightRun {
-	var runs []weightRun
-	var weight, expected []byte
-	for r := range rune(runeLimit) {
-		var held bool
-		weight, held = level.Weight(weight[:0], r)
-		if n := len(runs); n > 0 && held == (runs[n-1].kind != runForeign) {
-			last := &runs[n-1]
-			if held && r == last.first+1 && string(weight) != last.weight {
-				last.kind = runRising
-			}
-			expected = last.appendWeight(expected[:0], r)
-			if !held || bytes.Equal(weight, expected) {
-				continue
-			}
-		}
-		if held {
-			runs = append(runs, weightRun{first: r, kind: runLevel, weight: string(weight)})
-		} else {
-			runs = append(runs, weightRun{first: r})
-		}
-	}
-	return runs
-}
-
-// appendLevel stores runs column by column, and each weight as its bytewise difference from the one before,
-// since both compress better.
-func appendLevel(dst []byte, level CollationLevel) []byte {
-	var gaps, shapes, differences []byte
-	var previous weightRun
-	for _, run := range findRuns(level) {
-		gaps = binary.AppendUvarint(gaps, uint64(run.first-previous.first))
-		shapes = binary.AppendUvarint(shapes, uint64(len(run.weight))<<2|uint64(run.kind))
-		for i := range len(run.weight) {
-			differences = append(differences, run.weight[i]-byteAt(previous.weight, i))
-		}
-		previous = run
-	}
-	var contractions []byte
-	for _, text := range slices.Sorted(maps.Keys(level.Contractions)) {
-		contractions = appendField(appendField(contractions, []byte(text)), []byte(level.Contractions[text]))
-	}
-	for _, field := range [][]byte{gaps, shapes, differences, contractions} {
-		dst = appendField(dst, field)
-	}
-	return dst
-}
-
-func byteAt(s string, i int) byte {
-	if i < len(s) {
-		return s[i]
 	}
 	return 0
 }
 
-func appendField(dst, field []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
+const pastAllWeights = "\xFF\xFF\xFF\xFF"
+
+// comparePadded compares as if the shorter were filled up with padding, so that 'a' comes after 'a\t'.
+func comparePadded(a, b, padding []byte) int {
+	if len(a) < len(b) {
+		return -comparePadded(b, a, padding)
+	}
+	if len(padding) == 0 {
+		return bytes.Compare(a, b)
+	}
+	if order := bytes.Compare(a[:len(b)], b); order != 0 {
+		return order
+	}
+	for rest := a[len(b):]; len(rest) > 0; rest = rest[len(padding):] {
+		if order := bytes.Compare(rest[:min(len(rest), len(padding))], padding); order != 0 {
+			return order
+		}
+	}
+	return 0
 }
 
-// fieldReader reads what appendLevel wrote, and yields zeros once it has met damage.
-type fieldReader struct {
-	rest    []byte
-	damaged *bool
+// SameCharacter reports whether MySQL's LIKE takes one character for another. Unlike Compare, it never takes one for two.
+func (c *Collation) SameCharacter(a, b rune) bool {
+	if c == nil || c.table == nil || a == b {
+		return a == b
+	}
+	// The oldest Unicode collations give all emojis one weight, but LIKE tells them apart, except under _general_.
+	const lastOfBasicPlane, sharedWeight = 0xFFFF, "\xFF\xFD"
+	var roomA, roomB [32]byte
+	for _, level := range c.table.levels {
+		x, heldA := level.appendRune(roomA[:0], a)
+		y, heldB := level.appendRune(roomB[:0], b)
+		if !heldA || !heldB || !bytes.Equal(x, y) {
+			return false
+		}
+		if max(a, b) > lastOfBasicPlane && string(x) == sharedWeight && !strings.Contains(c.Name, "_general_") {
+			return false
+		}
+	}
+	return true
 }
 
-func (f *fieldReader) number() uint64 {
-	n, size := binary.Uvarint(f.rest)
-	if size <= 0 || n > maxTableBytes {
-		f.rest, *f.damaged = nil, true
+// Prevailing returns the collation under which texts of two collations compare; nil is exact. As in MySQL, the wider
+// character set prevails, and then a binary collation. Where MySQL would refuse to mix the two, b does.
+func Prevailing(a, b *Collation) *Collation {
+	switch {
+	case a == nil:
+		return b
+	case b == nil, a.repertoire() > b.repertoire():
+		return a
+	case a.repertoire() == b.repertoire() && strings.HasSuffix(a.Name, "_bin"):
+		return a
+	default:
+		return b
+	}
+}
+
+// repertoire ranks character sets by how much of Unicode they hold.
+func (c *Collation) repertoire() int {
+	switch charset, _, _ := strings.Cut(c.Name, "_"); charset {
+	case "ascii":
 		return 0
+	case "utf8", "utf8mb3", "ucs2":
+		return 2
+	case "utf8mb4", "utf16", "utf16le", "utf32":
+		return 3
+	default:
+		return 1
 	}
-	f.rest = f.rest[size:]
-	return n
-}
-
-func (f *fieldReader) take(n uint64) (taken []byte) {
-	if n > uint64(len(f.rest)) {
-		f.rest, *f.damaged = nil, true
-		return nil
-	}
-	taken, f.rest = f.rest[:n], f.rest[n:]
-	return taken
-}
-
-func (f *fieldReader) field() *fieldReader { return &fieldReader{f.take(f.number()), f.damaged} }
-
-func readLevel(from *fieldReader) *weightLevel {
-	gaps, shapes, differences, contractions := from.field(), from.field(), from.field(), from.field()
-	level := &weightLevel{}
-	var previous weightRun
-	for len(gaps.rest) > 0 {
-		shape := shapes.number()
-		weight := differences.take(shape >> 2)
-		for i := range weight {
-			weight[i] += byteAt(previous.weight, i)
-		}
-		previous = weightRun{previous.first + rune(gaps.number()), runKind(shape & 3), string(weight)}
-		level.runs = append(level.runs, previous)
-	}
-	if len(contractions.rest) > 0 {
-		level.contractions, level.starters = map[string]string{}, map[rune]bool{}
-	}
-	for len(contractions.rest) > 0 {
-		text := string(contractions.field().rest)
-		starter, _ := utf8.DecodeRuneInString(text)
-		level.contractions[text], level.starters[starter] = string(contractions.field().rest), true
-	}
-	return level
-}
-
-func (l *weightLevel) index(padSpace bool) {
-	run := 0
-	for page := range l.pages {
-		for run+1 < len(l.runs) && l.runs[run+1].first <= rune(page<<pageBits) {
-			run++
-		}
-		l.pages[page] = int32(run)
-	}
-	for c := range l.ascii {
-		var word [4]byte
-		l.ascii[c].size = -1
-		if weight, held := l.appendRune(word[:0], rune(c)); held && len(weight) <= len(word) {
-			l.ascii[c] = asciiWeight{binary.LittleEndian.Uint32(word[:]), int32(len(weight))}
-		}
-	}
-	if padSpace {
-		l.padding, _ = l.appendRune(nil, ' ')
-	}
-}
-
-const maxTableBytes = 16 << 20
-
-var errDamagedWeights = errors.New("its stored weights are damaged")
-
-// weightTables holds each distinct table once. Servers have a few hundred collations at most.
-var weightTables sync.Map
-
-func internTable(packed string) (*weightTable, error) {
-	if table, ok := weightTables.Load(packed); ok {
-		return table.(*weightTable), nil
-	}
-	unpacked := flate.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))
-	plain, err := io.ReadAll(io.LimitReader(unpacked, maxTableBytes))
-	if err != nil || len(plain) < 2 {
-		return nil, errDamagedWeights
-	}
-	table, from := &weightTable{packed: packed}, &fieldReader{plain[2:], new(bool)}
-	for range plain[1] {
-		level := readLevel(from)
-		if *from.damaged || len(level.runs) == 0 {
-			return nil, errDamagedWeights
-		}
-		level.index(plain[0] == 1)
-		table.levels = append(table.levels, level)
-	}
-	interned, _ := weightTables.LoadOrStore(packed, table)
-	return interned.(*weightTable), nil
 }

@@ -144,3 +144,61 @@ func (t Type) Equal(u Type) bool {
 
 // QuoteName writes a name as a SQL identifier.
 func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+// Part returns the type of part i of a nested value's List.
+func (t *Type) Part(i int) *Type {
+	switch {
+	case t.Kind == KindRow:
+		return &t.Fields[i].Type
+	case t.Kind == KindMap && i%2 == 0:
+		return t.Key
+	case t.Kind == KindMultiset && i%2 == 1:
+		return &BigIntType
+	default:
+		return t.Elem
+	}
+}
+
+// Column is a named, typed part of a row.
+type Column struct {
+	Name string `json:"name"`
+	Type Type   `json:"type"`
+}
+
+// Schema describes the rows of a table, view or sink.
+type Schema struct {
+	Columns []Column `json:"columns"`
+	// Key lists the columns that identify a row. It is nil where there is no
+	// key, and empty but not nil where there is never more than one row.
+	Key []int `json:"key"`
+}
+
+// Keyed reports whether rows have a key.
+func (s *Schema) Keyed() bool { return s.Key != nil }
+
+// Names lists the names of the columns.
+func Names(columns []Column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.Name
+	}
+	return names
+}
+
+// Match finds name among names: exactly, or else ignoring case where only one
+// name fits. It returns -1 if there is none.
+func Match(names []string, name string) int {
+	found, fits := -1, 0
+	for i, candidate := range names {
+		if candidate == name {
+			return i
+		}
+		if strings.EqualFold(candidate, name) {
+			found, fits = i, fits+1
+		}
+	}
+	if fits != 1 {
+		return -1
+	}
+	return found
+}

@@ -103,14 +103,19 @@ func (s *subject) declare(edit Options) connector.Traits {
 	return s.factory.Declare(s.define(password, edit))
 }
 
-func (s *subject) open(edit Options) connector.Table {
-	s.t.Helper()
-	def := s.define(password, edit)
+// tryOpen opens a table until the test ends, and checks its options as the engine does.
+func (s *subject) tryOpen(def connector.Definition) (connector.Table, error) {
 	table, err := s.factory.Open(def)
 	s.t.Cleanup(func() { _ = table.Close() })
 	if err == nil {
 		_, err = def.Options.Check()
 	}
+	return table, err
+}
+
+func (s *subject) open(edit Options) connector.Table {
+	s.t.Helper()
+	table, err := s.tryOpen(s.define(password, edit))
 	if err != nil {
 		s.t.Fatalf("with %v: %v", edit, err)
 	}
@@ -197,25 +202,19 @@ func (s *subject) checkAddresses() {
 
 // checkBadOptions tries what the engine may pass on from a script: any text, a variable that is unset, and no columns.
 func (s *subject) checkBadOptions() {
-	try := func(def func() connector.Definition) error {
-		s.factory.Declare(def())
-		opened := def()
-		table, err := s.factory.Open(opened)
-		_ = table.Close()
-		if err == nil {
-			_, err = opened.Options.Check()
-		}
-		return err
-	}
 	for key := range s.Options {
 		for _, value := range []string{"", "${UNSET}", "-1", "`;\x00"} {
-			_ = try(func() connector.Definition { return s.define(password, Options{key: value}) })
+			s.declare(Options{key: value})
+			_, _ = s.tryOpen(s.define(password, Options{key: value}))
 		}
 	}
-	_ = try(func() connector.Definition {
-		return connector.Definition{Consumed: s.Consumed, Options: connector.NewOptions(nil), Logger: slog.New(slog.DiscardHandler)}
-	})
-	if try(func() connector.Definition { return s.define(password, Options{"no-such-option": "1"}) }) == nil {
+	bare := connector.Definition{Consumed: s.Consumed, Options: connector.NewOptions(nil), Logger: slog.New(slog.DiscardHandler)}
+	s.factory.Declare(bare)
+	bare.Options = connector.NewOptions(nil)
+	_, _ = s.tryOpen(bare)
+	unknown := Options{"no-such-option": "1"}
+	s.declare(unknown)
+	if _, err := s.tryOpen(s.define(password, unknown)); err == nil {
 		s.t.Error("an unknown option is accepted")
 	}
 }

@@ -276,33 +276,3 @@ func (m *Map) freeChunk(c *chunk, keep bool) {
 		m.account(m.index.resize(len(m.index.slots) / 2))
 	}
 }
-
-// Shared reads a Map from any goroutine. The caller sees to it that no key is written meanwhile.
-type Shared struct {
-	m    *Map
-	from *bookmark // nil but within a Cursor
-}
-
-// ReadShared calls read, during which the map's records stay where they are. It must not use the map's Group.
-func (m *Map) ReadShared(read func(Shared)) {
-	m.moving.RLock()
-	defer m.moving.RUnlock()
-	read(Shared{m: m})
-}
-
-// Get returns a key's value, or nil if it is absent.
-func (s Shared) Get(key []byte) []byte { return s.GetHashed(keyhash.Of(key), key) }
-
-// GetHashed is Get for a key whose keyhash is known.
-func (s Shared) GetHashed(hash uint32, key []byte) []byte {
-	m := s.m
-	_, r := m.index.find(&m.arena, hash, key)
-	switch {
-	case r == nil && m.mayBeStored(key):
-		value, _ := m.readStored(key, s.from)
-		return value
-	case r == nil || r.has(flagDeleted):
-		return nil
-	}
-	return r.value()
-}

@@ -1,10 +1,8 @@
 package dialect
 
-// On one server a row whose arithmetic fails goes to joinery_errors. A job has no such place, and Flink would wrap an
-// integer, or make a decimal NULL, silently. So an expression that can fail on ordinary data is refused, and an
-// overflow stops the job.
-
 import (
+	"slices"
+
 	"fmt"
 	"math"
 	"strconv"
@@ -13,6 +11,10 @@ import (
 	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/row"
 )
+
+// On one server a row whose arithmetic fails goes to joinery_errors. A job has no such place, and Flink would wrap an
+// integer, or make a decimal NULL, silently. So an expression that can fail on ordinary data is refused, and an
+// overflow stops the job.
 
 // mostRows bounds the rows of a group: a million a second for thirty years.
 const mostRows = 1e15
@@ -124,9 +126,7 @@ func (w *writer) arithmetic(c *sql.Call, name string) string {
 }
 
 func (w *writer) isNeverZero(e sql.Expr) bool {
-	if selected := w.notes.Aliases[e]; selected != nil {
-		e = selected
-	}
+	e = w.unaliased(e)
 	switch e := e.(type) {
 	case *sql.Cast:
 		if w.notes.Types[e.Expr].Kind.IsInteger() {
@@ -201,4 +201,42 @@ func (w *writer) cast(c *sql.Cast) string {
 		return w.checkOverflow(c, "CAST("+w.spell(c.Expr)+" AS DOUBLE)", w.inside(c))
 	}
 	return w.inside(c)
+}
+
+// workaround tells the user how to have Joinery compute something that Flink would get wrong. The replicas can
+// compute it only if it comes straight from events.
+func (w *writer) workaround(node any) string {
+	e, streamed := node.(sql.Expr)
+	sql.Walk(e, func(e sql.Expr) bool {
+		switch e := e.(type) {
+		case *sql.Subquery:
+			streamed = false
+		case *sql.Call:
+			streamed = streamed && e.Over == nil && !w.notes.IsAggregate(e)
+		case *sql.Name:
+			if r, known := w.notes.Names[e.Pos]; known && r.Cut == nil {
+				item, _ := w.find(r, w.selects)
+				streamed = streamed && w.isStreamed(item)
+			}
+		}
+		return streamed
+	})
+	if !streamed {
+		return "run this query on a server of its own"
+	}
+	for _, name := range w.notes.Tables {
+		if w.IsDirect(name) {
+			return "compute it in an INSERT with no state that copies the rows to another topic, and read that"
+		}
+	}
+	return "compute it in a view with no state, which the replicas run"
+}
+
+func (w *writer) isStreamed(item sql.FromItem) bool {
+	if source := w.sourceOf(item); source != nil {
+		return source.Streamed
+	}
+	query, _ := w.queryOf(windowed(item))
+	s := soleSelect(query)
+	return s != nil && len(w.aggregatesOf(s)) == 0 && !slices.ContainsFunc(fromItems(s.From), func(item sql.FromItem) bool { return !w.isStreamed(item) })
 }

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,6 +70,9 @@ func (w *writer) guardedBy(tests ...sql.Expr) (leave func()) {
 	w.conditions = append(slices.Clip(conditions), tests...)
 	return func() { w.conditions = conditions }
 }
+
+// unaliased returns the selected expression that e is an alias of, or else e.
+func (w *writer) unaliased(e sql.Expr) sql.Expr { return cmp.Or(w.notes.Aliases[e], e) }
 
 func (w *writer) isConstant(e sql.Expr) bool {
 	_, constant := w.notes.Constants[e]
@@ -242,7 +246,7 @@ func Watermark(text string, rename func(column string) string) (string, bool) {
 		}
 		column := rename(name.Parts[0])
 		complete = complete && column != ""
-		return quotePath(append([]string{column}, name.Parts[1:]...))
+		return quotePath(column, name.Parts[1:])
 	}
 	if complete {
 		text = outline.Written(spell)

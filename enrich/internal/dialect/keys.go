@@ -28,10 +28,6 @@ type keyPlan struct {
 	classes map[string]string
 }
 
-func newKeyPlan() keyPlan {
-	return keyPlan{operands: map[sql.Expr]*row.Collation{}, added: map[any][]string{}, classes: map[string]string{}}
-}
-
 func (k *keyPlan) add(after any, text string) {
 	if !slices.Contains(k.added[after], text) {
 		k.added[after] = append(k.added[after], text)
@@ -62,9 +58,7 @@ func (w *writer) key(e sql.Expr, collation *row.Collation, selects []*openSelect
 	if isBinary(collation) {
 		return w.expression(e)
 	}
-	if selected := w.notes.Aliases[e]; selected != nil {
-		e = selected
-	}
+	e = w.unaliased(e)
 	if value, constant := w.notes.Constants[e]; constant && value.IsNull() {
 		return "CAST(NULL AS STRING)"
 	} else if constant {
@@ -118,10 +112,7 @@ func (w *writer) need(table string, key Key) {
 func (w *writer) groupByKey(grouping sql.Grouping, r plan.Reference, key string) (ok bool) {
 	ok = true
 	sql.WalkGroupings([]sql.Grouping{grouping}, func(e sql.Expr) {
-		name, _ := e.(*sql.Name)
-		if selected := w.notes.Aliases[e]; selected != nil {
-			name, _ = selected.(*sql.Name)
-		}
+		name, _ := w.unaliased(e).(*sql.Name)
 		if name != nil && w.notes.Names[name.Pos].Table == r.Table && w.notes.Names[name.Pos].Column == r.Column {
 			w.keys.add(e, key)
 			ok = grouping.Kind == sql.GroupExprs

@@ -90,7 +90,8 @@ func Flink(in Input) (Output, error) {
 		return Output{}, err
 	}
 	w := &writer{
-		Input: in, outline: outline, output: Output{Keys: map[string][]Key{}}, keys: newKeyPlan(),
+		Input: in, outline: outline, output: Output{Keys: map[string][]Key{}},
+		keys:  keyPlan{operands: map[sql.Expr]*row.Collation{}, added: map[any][]string{}, classes: map[string]string{}},
 		parts: map[*plan.Cut]string{}, wrappers: map[any]string{},
 		sources: map[*sql.TableRef]sql.FromItem{}, negations: map[any]*sql.Call{},
 	}
@@ -153,30 +154,6 @@ func (w *writer) addPart(j *sql.Join, cut *plan.Cut, entries map[*sql.Query]stri
 		return fmt.Sprintf("%sSELECT %s %s\nFROM %s", with, hintText(cut.Hints, "LOOKUP"), list, w.outline.Inside(j, nil))
 	}
 	w.output.Parts = append(w.output.Parts, Part{name, selecting(strings.Join(items, ", ")), selecting(strings.Join(emptied, ", "))})
-}
-
-// unusedOrigin returns the table's column that a reference passes on unchanged, if the query never uses its value.
-func (w *writer) unusedOrigin(r plan.Reference, s *sql.Select) *plan.Column {
-	item, _ := w.find(r, []*openSelect{{Select: s}})
-	place := w.placeIn(item, r.Column)
-	if place < 0 {
-		return nil
-	}
-	if source := w.sourceOf(item); source != nil {
-		if slices.Contains(w.notes.Unused[source.Name], source.Columns[place].Name) {
-			return &source.Columns[place]
-		}
-		return nil
-	}
-	query, _ := w.queryOf(windowed(item))
-	columns := w.selectedBy(soleSelect(query))
-	if place >= len(columns) {
-		return nil
-	}
-	if name, ok := columns[place].expr.(*sql.Name); ok {
-		return w.unusedOrigin(w.notes.Names[name.Pos], soleSelect(query))
-	}
-	return w.unusedOrigin(columns[place].reference, soleSelect(query))
 }
 
 // spell returns the Flink SQL of a node.
@@ -255,19 +232,19 @@ func (w *writer) nameOf(r plan.Reference) (table, column string) {
 
 func (w *writer) column(r plan.Reference, qualified bool) string {
 	table, column := w.nameOf(r)
-	parts := append([]string{column}, r.Fields...)
+	text := quotePath(column, r.Fields)
 	if qualified && table != "" {
-		parts = slices.Insert(parts, 0, table)
+		return row.QuoteName(table) + "." + text
 	}
-	return quotePath(parts)
+	return text
 }
 
-func quotePath(parts []string) string {
-	quoted := make([]string, len(parts))
-	for i, part := range parts {
-		quoted[i] = row.QuoteName(part)
+func quotePath(column string, fields []string) string {
+	text := row.QuoteName(column)
+	for _, field := range fields {
+		text += "." + row.QuoteName(field)
 	}
-	return strings.Join(quoted, ".")
+	return text
 }
 
 // isRenamed reports whether a selected column needs an alias to keep its name.
@@ -357,28 +334,6 @@ func (w *writer) stateHints(hints []sql.Hint) string {
 		}
 	}
 	return hintText(hints, "STATE_TTL")
-}
-
-// namesTable reports whether a hint's option is for something that no stream feeds, which only Flink would expire.
-func (w *writer) namesTable(option sql.Option) bool {
-	for _, item := range fromItems(w.selects[len(w.selects)-1].From) {
-		if strings.EqualFold(w.qualifier(item), option.Key) {
-			return !w.readsStream(item)
-		}
-		if ref, ok := item.(*sql.TableRef); ok && strings.EqualFold(ref.Name.Parts[len(ref.Name.Parts)-1], option.Key) {
-			return !w.readsStream(item)
-		}
-	}
-	return false
-}
-
-func (w *writer) readsStream(item sql.FromItem) bool {
-	if ref, ok := item.(*sql.TableRef); ok && w.notes.Sources[ref] != nil {
-		return w.notes.Sources[ref].Endless
-	}
-	query, _ := w.queryOf(item)
-	s := soleSelect(query)
-	return s == nil || slices.ContainsFunc(fromItems(s.From), w.readsStream)
 }
 
 func hintText(hints []sql.Hint, name string) string {

@@ -3,6 +3,7 @@ package dialect
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/enrich/internal/sql"
@@ -132,4 +133,48 @@ func (w *writer) find(r plan.Reference, selects []*openSelect) (sql.FromItem, *o
 		}
 	}
 	return nil, nil
+}
+
+// namesTable reports whether a hint's option is for something that no stream feeds, which only Flink would expire.
+func (w *writer) namesTable(option sql.Option) bool {
+	for _, item := range fromItems(w.selects[len(w.selects)-1].From) {
+		ref, isTable := item.(*sql.TableRef)
+		if strings.EqualFold(w.qualifier(item), option.Key) || (isTable && strings.EqualFold(ref.Name.Parts[len(ref.Name.Parts)-1], option.Key)) {
+			return !w.readsStream(item)
+		}
+	}
+	return false
+}
+
+func (w *writer) readsStream(item sql.FromItem) bool {
+	if ref, ok := item.(*sql.TableRef); ok && w.notes.Sources[ref] != nil {
+		return w.notes.Sources[ref].Endless
+	}
+	query, _ := w.queryOf(item)
+	s := soleSelect(query)
+	return s == nil || slices.ContainsFunc(fromItems(s.From), w.readsStream)
+}
+
+// unusedOrigin returns the table's column that a reference passes on unchanged, if the query never uses its value.
+func (w *writer) unusedOrigin(r plan.Reference, s *sql.Select) *plan.Column {
+	item, _ := w.find(r, []*openSelect{{Select: s}})
+	place := w.placeIn(item, r.Column)
+	if place < 0 {
+		return nil
+	}
+	if source := w.sourceOf(item); source != nil {
+		if slices.Contains(w.notes.Unused[source.Name], source.Columns[place].Name) {
+			return &source.Columns[place]
+		}
+		return nil
+	}
+	query, _ := w.queryOf(windowed(item))
+	columns := w.selectedBy(soleSelect(query))
+	if place >= len(columns) {
+		return nil
+	}
+	if name, ok := columns[place].expr.(*sql.Name); ok {
+		return w.unusedOrigin(w.notes.Names[name.Pos], soleSelect(query))
+	}
+	return w.unusedOrigin(columns[place].reference, soleSelect(query))
 }
