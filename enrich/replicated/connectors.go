@@ -74,11 +74,9 @@ func (s groupSource) Run(ctx context.Context, schema *row.Schema, position []byt
 
 // sharesGroup returns a test of whether anything else reads under a table's group id just now.
 func (e *Engine) sharesGroup(table *catalog.Relation) func() bool {
-	var (
-		group   = e.consumerGroup(table)
-		checked *catalog.Catalog
-		shared  bool
-	)
+	group := e.consumerGroup(table)
+	var checked *catalog.Catalog
+	var shared bool
 	isRival := func(r *catalog.Relation) bool { return r.Name != table.Name && e.consumerGroup(r) == group }
 	return func() bool {
 		if c := e.DB.Catalog(); c != checked && group != "" {

@@ -12,8 +12,10 @@ import (
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/engine"
 	"github.com/joinery/joinery/enrich/internal/link"
+	"github.com/joinery/joinery/enrich/internal/post"
 	"github.com/joinery/joinery/enrich/internal/read"
 	"github.com/joinery/joinery/enrich/internal/split"
+	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/enrich/internal/statement"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/replica"
@@ -137,3 +139,66 @@ func (e *Engine) describe(r *catalog.Relation) read.Info {
 	}
 	return info
 }
+
+// sharedKeys claims an idempotency key on this replica, and then in the whole fleet.
+type sharedKeys struct {
+	local post.Keys
+	fleet replica.Keys
+}
+
+type sharedClaim struct {
+	local post.Claim
+	fleet replica.Claim
+}
+
+func (k sharedKeys) Claim(ctx context.Context, key string, digest [32]byte) (post.Claim, []byte, error) {
+	local, reply, err := k.local.Claim(ctx, key, digest)
+	if local == nil {
+		return nil, reply, err
+	}
+	fleet, reply, err := k.fleet.Claim(ctx, key, digest)
+	if fleet == nil {
+		local.Release()
+		return nil, reply, err
+	}
+	return sharedClaim{local, fleet}, nil, nil
+}
+
+func (c sharedClaim) Finish(reply []byte) {
+	c.fleet.Finish(reply)
+	c.local.Finish(reply)
+}
+
+func (c sharedClaim) Release() {
+	c.fleet.Release()
+	c.local.Release()
+}
+
+// policy refuses whatever would need all the events, since a replica sees only its share.
+type policy struct {
+	split   *replica.Split
+	onFlink bool
+}
+
+func (policy) AdmitStatements(script statement.Script, statements []sql.Statement) error {
+	return split.CheckStatements(script, statements)
+}
+
+// AdmitRelation looks only at trusted scripts, since no other may change the catalog.
+func (policy) AdmitRelation(script statement.Script, r *catalog.Relation) error {
+	if !script.Trusted {
+		return nil
+	}
+	return split.CheckReplicable(r)
+}
+
+func (p policy) AdmitSelect(input *catalog.Relation) error {
+	if p.onFlink && input.Source.Endless {
+		return problem.New(problem.Unsupported, "a replica does not hold the rows of %s, which are in Kafka; read its /rows, or put the query in a view", input.Name)
+	}
+	return nil
+}
+
+func (p policy) Hides(name string) bool { return p.split.Generated[name] }
+
+func (p policy) Consumes(table string) bool { return p.split.Consumed[table] }

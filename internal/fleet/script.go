@@ -2,8 +2,6 @@ package fleet
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -145,10 +143,7 @@ func Export(ctx context.Context, settings Settings, config enrich.Config, script
 // splitFormat is raised when a stored split must be made again.
 const splitFormat = 2
 
-func digest(parts ...string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:8])
-}
+func digest(parts ...string) string { return replica.Digest(parts...)[:16] }
 
 // loadSplit returns the split of a script, and the folder for its engine.
 func loadSplit(ctx context.Context, config enrich.Config, script enrich.Script, fleet string) (string, *replica.Split, error) {

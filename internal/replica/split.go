@@ -1,7 +1,10 @@
 package replica
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -177,4 +180,10 @@ func With(options map[string]string) string {
 // Setting spells 'key' = 'value'.
 func Setting(key, value string) string {
 	return "'" + strings.ReplaceAll(key, "'", "''") + "' = '" + strings.ReplaceAll(value, "'", "''") + "'"
+}
+
+// Digest returns 32 hex digits that identify a list of texts. Topic names and job records hold them.
+func Digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:16])
 }

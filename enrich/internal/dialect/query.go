@@ -40,7 +40,7 @@ type Output struct {
 	SQL string
 	// Parts are its lookups, as queries for Joinery. It reads their results as tables.
 	Parts []Part
-	// Reads names the other tables and views that it reads.
+	// Reads names the tables and views that it reads, and then its Parts.
 	Reads []string
 	// Keys gives, by the name of a Part, table or view, the collation keys that the query needs from it.
 	Keys map[string][]Key
@@ -104,6 +104,9 @@ func Flink(in Input) (Output, error) {
 	for w.keys.grown = true; w.keys.grown && w.refusal == nil; {
 		w.keys.grown = false
 		w.output.SQL = outline.Written(w.spell)
+	}
+	for _, part := range w.output.Parts {
+		w.output.Reads = append(w.output.Reads, part.Name)
 	}
 	return w.output, w.refusal
 }

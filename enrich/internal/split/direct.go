@@ -70,7 +70,7 @@ func (s *splitter) startFromGroup(table *catalog.Relation, options map[string]st
 		}
 		return nil
 	}
-	group := "joinery." + s.fleet + ".start." + digest(table.Name, options[mode], options[millis])[:8]
+	group := "joinery." + s.fleet + ".start." + replica.Digest(table.Name, options[mode], options[millis])[:8]
 	s.Job.Starts = append(s.Job.Starts, replica.StartGroup{Table: table.Name, Group: group, Options: maps.Clone(options), Cluster: cluster(table.Options)})
 	delete(options, millis)
 	options[mode], options[GroupOption] = "group-offsets", group
@@ -138,16 +138,9 @@ func (s *splitter) checkSpellings(table *catalog.Relation, options map[string]st
 
 // nestedFields lists some columns, and the fields of every ROW within them.
 func nestedFields(columns []row.Column) (fields []row.Column) {
-	var within func(t row.Type)
-	within = func(t row.Type) {
-		for _, part := range t.Fields {
-			if t.Kind == row.KindRow {
-				fields = append(fields, part)
-			}
-			within(part.Type)
-		}
+	for _, column := range columns {
+		fields = append(append(fields, column), nestedFields(column.Type.Fields)...)
 	}
-	within(row.Type{Kind: row.KindRow, Fields: columns})
 	return fields
 }
 

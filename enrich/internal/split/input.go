@@ -70,7 +70,7 @@ func (s *splitter) readInJob(r *catalog.Relation, resumes bool) error {
 	s.Job.Tables = append(s.Job.Tables, replica.Table{Options: options, Own: true})
 	s.logic = append(s.logic, topic.Name)
 	s.logicOf[r.Name] = topic.Name
-	if resumes || eventTime(r) == "" || !s.clocks.areNamedBy(r) {
+	if resumes || eventTime(r) == "" || !anyMarked(timedTables(r), s.clocks.named) {
 		return nil
 	}
 	topic.EventTime = eventTime(r)
@@ -102,7 +102,7 @@ func (s *splitter) finishInput(input *jobInput) error {
 		keys = append(keys, key.Name())
 	}
 	if keys != nil && topic.Writer == replica.Leader { // so that the job before this one keeps the keys that it needs
-		topic.Name += "." + digest(slices.Sorted(slices.Values(keys))...)[:8]
+		topic.Name += "." + replica.Digest(slices.Sorted(slices.Values(keys))...)[:8]
 		table.Options["topic"], table.Options["properties.group.id"] = topic.Name, topic.Name
 	}
 	for _, column := range topic.Checked {
@@ -140,15 +140,6 @@ func need(topic *replica.Topic, what string) {
 
 func describeComputed(name, text string) string {
 	return "the column " + name + " AS " + strings.Join(strings.Fields(text), " ")
-}
-
-func computedDescriptions(r *catalog.Relation) (descriptions []string) {
-	for _, c := range r.Columns {
-		if c.Expr != "" {
-			descriptions = append(descriptions, describeComputed(c.Name, c.Expr))
-		}
-	}
-	return descriptions
 }
 
 // streams lists the event streams that r is, or is worked out from.

@@ -4,8 +4,6 @@ package split
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -106,7 +104,7 @@ func divide(planned *statement.Session, fleet string, config engine.Config) (*re
 		}
 	}
 	s.ReplicaSQL = s.replicaScript(planned.Statements)
-	s.Job.Logic = digest(s.logic...) + "." + digest(needs...)
+	s.Job.Logic = replica.Digest(s.logic...) + "." + replica.Digest(needs...)
 	return &s.Split, nil
 }
 
@@ -126,7 +124,7 @@ func (s *splitter) readStatements(planned *statement.Session) error {
 	}
 	for _, result := range planned.Results {
 		for _, warning := range statement.AdviceOf(result) { // what has no effect here may have one in Flink
-			s.warn(result.Name, warning)
+			s.Warnings = append(s.Warnings, strings.TrimPrefix(result.Name+": "+warning, ": "))
 		}
 	}
 	return nil
@@ -143,10 +141,6 @@ func (s *splitter) takeSetting(key, value string) {
 	case statement.IsTuningSetting(key) && !statement.HasAnyPrefix(key, []string{"execution.runtime-mode", "execution.attached", "pipeline.name", "table.dml-sync", "sql-client."}):
 		s.Job.Settings[key] = value
 	}
-}
-
-func (s *splitter) warn(name, warning string) {
-	s.Warnings = append(s.Warnings, strings.TrimPrefix(name+": "+warning, ": "))
 }
 
 // place decides where a relation runs.
@@ -190,7 +184,7 @@ func (s *splitter) addTopic(name string, writer replica.Writer, schema *row.Sche
 	const longest = 150
 	label := outsideTopicNames.ReplaceAllString(name, "_")
 	if label != name || len(label) > longest {
-		label = label[:min(len(label), longest)] + "-" + digest(name)[:8]
+		label = label[:min(len(label), longest)] + "-" + replica.Digest(name)[:8]
 	}
 	var form []string
 	for i, column := range schema.Columns {
@@ -199,24 +193,23 @@ func (s *splitter) addTopic(name string, writer replica.Writer, schema *row.Sche
 		}
 	}
 	if writer != replica.EveryReplica {
-		label += "." + digest(form...)[:8]
+		label += "." + replica.Digest(form...)[:8]
 	}
 	topic := &replica.Topic{Name: "joinery." + s.fleet + "." + label, Writer: writer, Schema: catalog.Declaration(*schema), Retention: of.Retention}
 	topic.Collations = map[string]string{}
 	if writer == replica.EveryReplica {
 		topic.What = "the table " + name
-		topic.Provides = computedDescriptions(of)
+		for _, c := range of.Columns {
+			if c.Expr != "" {
+				topic.Provides = append(topic.Provides, describeComputed(c.Name, c.Expr))
+			}
+		}
 		for _, stream := range streams(of) {
 			topic.Streams = append(topic.Streams, stream.Name)
 		}
 	}
 	s.Topics[name] = topic
 	return topic
-}
-
-func digest(parts ...string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:16])
 }
 
 // generateView plans a view that the split needs, with the settings of the query that it is made from.

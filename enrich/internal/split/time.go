@@ -62,8 +62,6 @@ func anyMarked(tables []*catalog.Relation, marks map[string]bool) bool {
 	return slices.ContainsFunc(tables, func(table *catalog.Relation) bool { return marks[table.Name] })
 }
 
-func (c clocks) areNamedBy(r *catalog.Relation) bool { return anyMarked(timedTables(r), c.named) }
-
 // checkRelayed refuses to send several watermarks through one topic, where the rows of the slowest would be late.
 func (c clocks) checkRelayed(r *catalog.Relation) error {
 	tables := timedTables(r)

@@ -59,8 +59,7 @@ func (s *splitter) moveQuery(view *catalog.Relation, shownAs string) error {
 		}
 		s.keepOnReplicas(lookup)
 		s.Topics[part.Name].What = "a lookup of " + shownAs
-		need(s.Topics[part.Name], "the lookups of "+shownAs+" as they are now written ("+digest(canonical(part.Lookups))[:8]+")")
-		out.Reads = append(out.Reads, part.Name)
+		need(s.Topics[part.Name], "the lookups of "+shownAs+" as they are now written ("+replica.Digest(canonical(part.Lookups))[:8]+")")
 	}
 	var logic []string
 	for _, name := range out.Reads {
@@ -82,7 +81,7 @@ func (s *splitter) moveQuery(view *catalog.Relation, shownAs string) error {
 	s.views[view.Name], s.inJob[view.Name] = moved, true
 	s.Job.Views = append(s.Job.Views, statement)
 	s.logic = append(s.logic, meaning)
-	s.logicOf[view.Name] = digest(append(logic, meaning, def.Zone)...)
+	s.logicOf[view.Name] = replica.Digest(append(logic, meaning, def.Zone)...)
 	return s.supplyKeys(out)
 }
 
@@ -143,9 +142,6 @@ func (s *splitter) supplyKey(name string, key replica.CollationKey) error {
 		if err != nil {
 			return fmt.Errorf("in the view %s: %s", name, problem.From(err, problem.Unsupported).Detail)
 		}
-		for _, part := range out.Parts {
-			out.Reads = append(out.Reads, part.Name)
-		}
 		s.Job.Views[view.index] = view.statement(out.SQL)
 		return s.supplyKeys(out)
 	}
@@ -182,7 +178,7 @@ func (s *splitter) withoutFailures(table *catalog.Relation, columns []string) st
 	if failing == nil || s.readsDirectly(table) {
 		return table.Name
 	}
-	name := generatedPrefix + "valid_" + table.Name + "_" + digest(failing...)[:8]
+	name := generatedPrefix + "valid_" + table.Name + "_" + replica.Digest(failing...)[:8]
 	if !s.inJob[name] {
 		for i, column := range failing {
 			failing[i] = row.QuoteName(replica.FailureMark(column)) + " IS NULL"
@@ -244,4 +240,51 @@ func (s *splitter) keepInOrder(r *catalog.Relation) {
 			s.keepInOrder(s.relation(name))
 		}
 	}
+}
+
+// checkExpiry refuses a state TTL under which Flink would forget more than one server does, or take a key for unique that is not.
+func (s *splitter) checkExpiry(view *catalog.Relation) error {
+	if what := view.Query.ExpiredTooSoon(); what != "" {
+		advice := "take the STATE_TTL hint off that input"
+		if view.Statement.TTL > 0 {
+			advice = fmt.Sprintf("leave out '%s', and give the queries that can have a TTL a hint, as in SELECT /*+ STATE_TTL('orders' = '1 d') */", catalog.StateTTLKey)
+		}
+		return fmt.Errorf("under a state TTL, Flink would also forget %s; %s", what, advice)
+	}
+	keys := view.Query.ExpiringKeys()
+	if keys != nil && !keys.Last {
+		return expiringKeysFault(keys)
+	}
+	// The generated view of an INSERT is not shown, and its sink keeps the rows that expire, as it does on one server.
+	if !s.Generated[view.Name] {
+		if keys != nil {
+			return expiredRowsFault("within an INSERT into an 'upsert-kafka' sink with the same key")
+		}
+		if view.Query.LosesRows() {
+			return expiredRowsFault("within an INSERT, or as a subquery of an aggregate")
+		}
+	}
+	for _, ttl := range view.Query.Lifetimes() {
+		s.Job.ShortestTTL = min(cmp.Or(s.Job.ShortestTTL, ttl), ttl)
+	}
+	return nil
+}
+
+func expiredRowsFault(where string) error {
+	return fmt.Errorf("its rows expire under a state TTL, but Flink sends no word of that, so the replicas would show them for ever; "+
+		"take that TTL off, or write its query %s", where)
+}
+
+// checkExpiryInto refuses rows whose keys expire to a sink that would need word of a key's earlier row.
+func checkExpiryInto(sink, view *catalog.Relation, unique bool) error {
+	keys := view.Query.ExpiringKeys()
+	if keys == nil || !IsOnKafka(sink) || (isUpsertTopic(sink) && unique) || len(sink.Declared.Key) == 0 {
+		return nil
+	}
+	return expiringKeysFault(keys)
+}
+
+func expiringKeysFault(keys *plan.ExpiringKeys) error {
+	return fmt.Errorf("it reads the rows of a %s, whose keys expire under a state TTL, and Flink would go wrong when one comes back; "+
+		"take that TTL off, or INSERT those rows straight into an 'upsert-kafka' sink with the same key", keys.Clause)
 }
