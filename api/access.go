@@ -64,7 +64,7 @@ type grant struct {
 	digest [sha256.Size]byte
 	role   Role
 	names  []string
-	// keyPrefix keeps its idempotency keys apart, so that no token is replayed the reply to another.
+	// keyPrefix separates this token's idempotency keys, so that it never gets a stored reply to another token's request.
 	keyPrefix string
 }
 
@@ -148,9 +148,7 @@ func (g *grant) checkRoute(route string) error {
 		return problem.New(codeForbidden, "this route needs an admin token, not a %s token", g.role)
 	case g.role != needed:
 		return problem.New(codeForbidden, "this route needs a %s or admin token, not a %s token", needed, g.role)
-	case !g.isLimited():
-		return nil
-	case route == "/metrics":
+	case route == "/metrics" && g.isLimited():
 		return problem.New(codeForbidden, "the metrics name every table and view, so they need a read token that is not limited")
 	}
 	return nil

@@ -15,7 +15,10 @@ import (
 
 	"github.com/joinery/joinery/api/console"
 	"github.com/joinery/joinery/api/internal/spec"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/format/decode"
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
 )
 
 // Config says how to serve an engine.
@@ -44,14 +47,14 @@ type server struct {
 	engine  Backend
 	logger  *slog.Logger
 	limits  limits
-	anyHost bool
-	hosts   []string
-	cors    []string
+	config  Config
 	grants  []grant
 	origins *http.CrossOriginProtection
 	metrics *metrics
-	codecs  codecs
 	feeds   feeds
+
+	decoders cache[*row.Schema, *decode.Decoder]
+	writers  cache[writerKey, *codec.RowWriter]
 
 	bodyBytes   atomic.Int64 // held by the requests in progress
 	subscribers atomic.Int64
@@ -60,7 +63,7 @@ type server struct {
 
 	requests, writes gate
 	endStreams       func()
-	streamsEnding    <-chan struct{}
+	streaming        context.Context // done once the streams are to end
 }
 
 // New returns the API of engine. To stop, call Drain, shut the http.Server down, call Close, and then close the engine.
@@ -69,20 +72,16 @@ func New(engine Backend, config Config) *Handler {
 }
 
 func newHandler(engine Backend, config Config, limits limits) *Handler {
-	ending := make(chan struct{})
 	s := &server{
-		engine:        engine,
-		logger:        cmp.Or(config.Logger, slog.Default()),
-		limits:        limits,
-		anyHost:       config.AnyHost || len(config.Tokens) > 0,
-		hosts:         config.Hosts,
-		cors:          config.Origins,
-		grants:        grantsOf(config.Tokens),
-		origins:       http.NewCrossOriginProtection(),
-		endStreams:    sync.OnceFunc(func() { close(ending) }),
-		streamsEnding: ending,
+		engine:  engine,
+		logger:  cmp.Or(config.Logger, slog.Default()),
+		limits:  limits,
+		config:  config,
+		grants:  grantsOf(config.Tokens),
+		origins: http.NewCrossOriginProtection(),
+		feeds:   feeds{limits: limits, shared: map[shape]*feed{}},
 	}
-	s.feeds.limits = limits
+	s.streaming, s.endStreams = context.WithCancel(context.Background())
 	s.metrics = newMetrics(s, config.Metrics)
 
 	router := chi.NewRouter()

@@ -62,8 +62,10 @@ func (s *server) readAll(from io.Reader, expected, limit int) (*buffer, error) {
 			continue
 		case errors.Is(err, io.EOF):
 			return body, nil
+		case errors.As(err, new(*http.MaxBytesError)):
+			err = bodyTooLarge(limit)
 		default:
-			err = unreadableBody(err, limit)
+			err = problem.New(problem.BadRequest, "the body is cut short or damaged (%v); nothing was applied, so send it again", err)
 		}
 		s.freeBody(body)
 		return nil, err
@@ -79,13 +81,6 @@ func (b *buffer) grow(size int) {
 func (s *server) freeBody(body *buffer) {
 	s.bodyBytes.Add(-int64(len(body.bytes)))
 	body.free()
-}
-
-func unreadableBody(err error, limit int) error {
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return bodyTooLarge(limit)
-	}
-	return problem.New(problem.BadRequest, "the body is cut short or damaged (%v); nothing was applied, so send it again", err)
 }
 
 func bodyTooLarge(limit int) error {

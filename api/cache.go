@@ -31,21 +31,15 @@ func (c *cache[K, V]) get(key K, build func() V) V {
 	return value
 }
 
-// codecs holds the decoders and row writers compiled for each schema.
-type codecs struct {
-	decoders cache[*row.Schema, *decode.Decoder]
-	writers  cache[writerKey, *codec.RowWriter]
-}
-
 type writerKey struct {
 	schema *row.Schema
 	style  codec.Style
 }
 
-func (c *codecs) decoder(schema *row.Schema) *decode.Decoder {
-	return c.decoders.get(schema, func() *decode.Decoder { return decode.NewDecoder(schema) })
+func (s *server) decoder(schema *row.Schema) *decode.Decoder {
+	return s.decoders.get(schema, func() *decode.Decoder { return decode.NewDecoder(schema) })
 }
 
-func (c *codecs) writer(schema *row.Schema, style codec.Style) *codec.RowWriter {
-	return c.writers.get(writerKey{schema, style}, func() *codec.RowWriter { return codec.NewRowWriter(schema.Columns, style) })
+func (s *server) writer(schema *row.Schema, style codec.Style) *codec.RowWriter {
+	return s.writers.get(writerKey{schema, style}, func() *codec.RowWriter { return codec.NewRowWriter(schema.Columns, style) })
 }

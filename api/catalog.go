@@ -69,16 +69,13 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request, model any) {
 
 // act checks a request's query, runs its action, and replies with the result as JSON.
 func (s *server) act(w http.ResponseWriter, r *http.Request, allowed query, action func() (any, error)) {
-	var model any
-	err := allowed.check(r)
-	if err == nil {
-		model, err = action()
-	}
-	if err != nil {
+	if err := allowed.check(r); err != nil {
 		s.fail(w, r, err)
-		return
+	} else if model, err := action(); err != nil {
+		s.fail(w, r, err)
+	} else {
+		s.replyValue(w, http.StatusOK, jsonType, model)
 	}
-	s.replyValue(w, http.StatusOK, jsonType, model)
 }
 
 func (s *server) relations(r *http.Request, kind enrich.Kind) []spec.Relation {

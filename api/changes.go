@@ -19,11 +19,11 @@ const resetPause = 10 * time.Millisecond
 var errEnded = errors.New("the stream has ended")
 
 func (s *server) StreamTableChanges(w http.ResponseWriter, r *http.Request, name string, params spec.StreamTableChangesParams) {
-	s.stream(w, r, enrich.KindTable, name, spec.StreamViewChangesParams(params))
+	s.failIf(w, r, s.stream(w, r, enrich.KindTable, name, spec.StreamViewChangesParams(params)))
 }
 
 func (s *server) StreamViewChanges(w http.ResponseWriter, r *http.Request, name string, params spec.StreamViewChangesParams) {
-	s.stream(w, r, enrich.KindView, name, params)
+	s.failIf(w, r, s.stream(w, r, enrich.KindView, name, params))
 }
 
 // subscriber is one open stream of changes.
@@ -40,29 +40,26 @@ type subscriber struct {
 	lastID  position
 }
 
-func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.StreamViewChangesParams) {
+// stream returns an error only before it has begun to reply.
+func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.StreamViewChangesParams) error {
 	name = s.spelling(s.caller(r), name) // a stream looks its name up again after a rebuild
 	sub := &subscriber{server: s, w: w, ctx: r.Context(), kind: kind, name: name, params: params}
 	if err := cmp.Or(changesQuery.check(r), checkStream(&params)); err != nil {
-		s.fail(w, r, err)
-		return
+		return err
 	}
 	readable, encoder, err := sub.find()
 	if err != nil {
-		s.fail(w, r, err)
-		return
+		return err
 	}
 	defer s.subscribers.Add(-1)
 	if s.subscribers.Add(1) > s.limits.subscribers {
-		sub.turnAway(r, problem.New(problem.Overloaded, "the server has its limit of %d subscribers; close some, or try again", s.limits.subscribers))
-		return
+		return sub.refuse(problem.New(problem.Overloaded, "the server has its limit of %d subscribers; close some, or try again", s.limits.subscribers))
 	}
 	// The start is fixed before the client sees the headers, so that it misses nothing posted after them.
 	cursor := cmp.Or(params.LastEventID, params.From)
 	subscription, err := readable.Subscribe(sub.ctx, enrich.Start{Cursor: cursor, Now: cursor == "now", Tail: params.Tail})
 	if err != nil {
-		sub.turnAway(r, err)
-		return
+		return sub.refuse(err)
 	}
 	sub.writeHeader()
 	err = sub.serve(encoder, subscription)
@@ -74,6 +71,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind
 	}
 	// net/http has yet to write the end of the body.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.limits.writeTimeout))
+	return nil
 }
 
 func checkStream(params *spec.StreamViewChangesParams) error {
@@ -95,12 +93,11 @@ func (sub *subscriber) find() (enrich.Readable, *encoder, error) {
 	return readable, encoder, err
 }
 
-// turnAway refuses a subscriber for a reason that may pass. An EventSource never retries after an error status, so
+// refuse refuses a subscriber for a reason that may pass. An EventSource never retries after an error status, so
 // one that is reconnecting is told to wait instead.
-func (sub *subscriber) turnAway(r *http.Request, cause error) {
+func (sub *subscriber) refuse(cause error) error {
 	if sub.params.LastEventID == "" {
-		sub.server.fail(sub.w, r, cause)
-		return
+		return cause
 	}
 	message := ": the changes cannot be read\nretry: 2000\n\n"
 	if problem.From(cause, "").Code == problem.Overloaded {
@@ -108,6 +105,7 @@ func (sub *subscriber) turnAway(r *http.Request, cause error) {
 	}
 	sub.writeHeader()
 	_ = sub.send([]byte(message))
+	return nil
 }
 
 func (sub *subscriber) writeHeader() {
@@ -159,7 +157,7 @@ func (sub *subscriber) restart() error {
 	select {
 	case <-sub.ctx.Done():
 		return errEnded
-	case <-sub.server.streamsEnding:
+	case <-sub.server.streaming.Done():
 		return errEnded
 	case <-time.After(resetPause):
 	}
@@ -182,7 +180,7 @@ func (sub *subscriber) follow() error {
 	defer heartbeat.Stop()
 	for {
 		// Both are taken before the read, so that it covers all that was committed until then.
-		changed, ending := sub.encoder.log.Changed(), isClosed(sub.server.streamsEnding)
+		changed, ending := sub.encoder.log.Changed(), sub.server.streaming.Err() != nil
 		caughtUp, err := sub.sendNext(source)
 		switch {
 		case err != nil:
@@ -194,7 +192,7 @@ func (sub *subscriber) follow() error {
 		}
 		select {
 		case <-changed:
-		case <-sub.server.streamsEnding:
+		case <-sub.server.streaming.Done():
 		case <-sub.ctx.Done():
 			return errEnded
 		case <-heartbeat.C:
@@ -202,15 +200,6 @@ func (sub *subscriber) follow() error {
 				return err
 			}
 		}
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }
 
@@ -247,7 +236,7 @@ func (sub *subscriber) sendHeartbeat(source *source) error {
 	return sub.send(message)
 }
 
-// source is the shared feed or, while a subscriber is behind it, a private one.
+// source gives a subscriber its messages from the shared feed or, while it is behind that, from a private one.
 type source struct {
 	all             *feeds
 	shared, private *feed

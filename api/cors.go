@@ -9,7 +9,7 @@ import (
 func (s *server) shareWithOrigin(w http.ResponseWriter, r *http.Request) bool {
 	header, origin := w.Header(), r.Header.Get("Origin")
 	header.Add("Vary", "Origin")
-	if origin == "" || !slices.Contains(s.cors, origin) && !slices.Contains(s.cors, "*") {
+	if origin == "" || !slices.Contains(s.config.Origins, origin) && !slices.Contains(s.config.Origins, "*") {
 		return false
 	}
 	header.Set("Access-Control-Allow-Origin", origin)

@@ -50,7 +50,7 @@ func (s *server) newEncoder(info enrich.Info, params *spec.StreamViewChangesPara
 			style:  style,
 			terms:  fmt.Sprintf("%q", slices.Sorted(slices.Values(params.Filter))),
 		},
-		writer:  s.codecs.writer(info.Schema, style),
+		writer:  s.writer(info.Schema, style),
 		filter:  filter,
 		columns: info.Schema.Columns,
 	}, nil

@@ -22,7 +22,7 @@ import (
 
 const keyHeader = "Idempotency-Key"
 
-// posting is one post on its way through the engine. It is pooled with its callbacks, so that a post allocates neither.
+// posting is the state of one post. It is pooled together with its callbacks, so that a post allocates none of them.
 type posting struct {
 	server      *server
 	caller      *grant
@@ -58,9 +58,7 @@ func (p *posting) free() {
 }
 
 func (s *server) PostEvents(w http.ResponseWriter, r *http.Request, name string, params spec.PostEventsParams) {
-	if err := s.post(w, r, name, &params); err != nil {
-		s.fail(w, r, err)
-	}
+	s.failIf(w, r, s.post(w, r, name, &params))
 }
 
 func (s *server) post(w http.ResponseWriter, r *http.Request, table string, params *spec.PostEventsParams) error {
@@ -150,28 +148,27 @@ func (p *posting) decode(schema *row.Schema, into *row.Batch) error {
 		return err
 	}
 	p.settings.NewParser, p.columns = f.NewParser, schema.Columns
-	p.report, err = p.server.codecs.decoder(schema).Decode(p.body, p.settings, into)
+	p.report, err = p.server.decoder(schema).Decode(p.body, p.settings, into)
 	return err
 }
 
 // readSettings takes the settings from the Content-Type and then from the query, which overrides it.
 func (p *posting) readSettings() (mediaType string, err error) {
-	set := func(setting *decode.Setting, value string) {
-		if bad := p.settings.Set(setting, value); bad != nil && err == nil {
-			err = badValue(setting.Parameter, "%s %v", setting.Parameter, bad)
-		}
-	}
 	mediaType, _, hasParameters := strings.Cut(p.contentType, ";")
 	if hasParameters {
 		_, parameters, _ := mime.ParseMediaType(p.contentType) // malformed ones are as good as none
-		set(decode.Charset, parameters["charset"])
+		if err := p.settings.Set(decode.Charset, parameters["charset"]); err != nil {
+			return "", badValue("charset", "charset %v", err)
+		}
 	}
 	for _, setting := range decode.Parameters {
 		if values, ok := p.query[setting.Parameter]; ok {
-			set(setting, values[0])
+			if err := p.settings.Set(setting, values[0]); err != nil {
+				return "", badValue(setting.Parameter, "%s %v", setting.Parameter, err)
+			}
 		}
 	}
-	return strings.ToLower(strings.TrimSpace(mediaType)), err
+	return strings.ToLower(strings.TrimSpace(mediaType)), nil
 }
 
 func (p *posting) render(outcome *enrich.Outcome) []byte {
@@ -185,7 +182,7 @@ func (p *posting) render(outcome *enrich.Outcome) []byte {
 		out = strconv.AppendInt(append(out, `,"duplicates":`...), int64(outcome.Duplicates), 10)
 	}
 	if outcome.Schema != nil {
-		out = appendChanges(out, p.server.codecs.writer(outcome.Schema, p.style), outcome.Changes)
+		out = appendChanges(out, p.server.writer(outcome.Schema, p.style), outcome.Changes)
 	}
 	if outcome.Truncated {
 		out = append(out, `,"truncated":true`...)

@@ -108,9 +108,6 @@ func (all *feeds) join(e *encoder, at position) *feed {
 	defer all.mu.Unlock()
 	f := all.shared[e.shape]
 	if f == nil {
-		if all.shared == nil {
-			all.shared = map[shape]*feed{}
-		}
 		f = all.private(e, at)
 		all.shared[e.shape] = f
 	}

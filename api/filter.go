@@ -63,18 +63,10 @@ func parseTerm(schema *row.Schema, term string) (column int, value row.Value, er
 
 func (f filter) keeps(values []row.Value) bool {
 	for i := range f {
-		if !f[i].holds(values[f[i].column]) {
+		c, value := &f[i], values[f[i].column]
+		if !slices.ContainsFunc(c.values, func(wanted row.Value) bool { return row.Compare(c.of, value, wanted) == 0 }) {
 			return false
 		}
 	}
 	return true
-}
-
-func (c *condition) holds(value row.Value) bool {
-	for _, wanted := range c.values {
-		if row.Compare(c.of, value, wanted) == 0 {
-			return true
-		}
-	}
-	return false
 }

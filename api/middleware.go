@@ -41,7 +41,7 @@ func (s *server) observe(next http.Handler) http.Handler {
 		start := time.Now()
 		w := recorders.Get().(*recorder)
 		*w = recorder{ResponseWriter: inner}
-		s.admit(w, r, next)
+		s.failIf(w, r, s.admit(w, r, next))
 
 		route, took := routeOf(r), time.Since(start)
 		s.metrics.record(route, w.status, took)
@@ -53,38 +53,36 @@ func (s *server) observe(next http.Handler) http.Handler {
 	})
 }
 
-func (s *server) admit(w *recorder, r *http.Request, next http.Handler) {
+// admit passes a request to next, or returns why it is refused.
+func (s *server) admit(w *recorder, r *http.Request, next http.Handler) error {
 	if !s.requests.enter() {
-		s.fail(w, r, errShuttingDown)
-		return
+		return errShuttingDown
 	}
 	defer s.requests.leave()
 	defer s.recoverPanic(w, r)
-	shared := s.cors != nil && s.shareWithOrigin(w, r)
+	shared := s.config.Origins != nil && s.shareWithOrigin(w, r)
 	if err := s.checkCaller(r, shared); err != nil {
-		s.fail(w, r, err)
-		return
+		return err
 	}
 	if shared && r.Method == http.MethodOptions {
 		answerPreflight(w)
-		return
+		return nil
 	}
 	if s.grants != nil && !isOpen(r.URL.Path) {
 		caller, err := s.authenticate(w, r)
 		if err != nil {
-			s.fail(w, r, err)
-			return
+			return err
 		}
 		r = r.WithContext(context.WithValue(r.Context(), grantKey{}, caller))
 	}
 	if r.Method == http.MethodPost {
 		if !s.writes.enter() {
-			s.fail(w, r, errShuttingDown)
-			return
+			return errShuttingDown
 		}
 		defer s.writes.leave()
 	}
 	next.ServeHTTP(w, r)
+	return nil
 }
 
 func (s *server) recoverPanic(w *recorder, r *http.Request) {
@@ -105,7 +103,7 @@ func (s *server) recoverPanic(w *recorder, r *http.Request) {
 }
 
 func (s *server) checkCaller(r *http.Request, shared bool) error {
-	if !s.anyHost && !s.isKnownHost(r.Host) {
+	if !s.config.AnyHost && s.grants == nil && !s.isKnownHost(r.Host) {
 		return problem.New(codeForbidden, "the Host header %s is not a loopback name; "+
 			"use localhost or 127.0.0.1, or start the server with a token, --allow-host or --insecure", codec.Quote(r.Host))
 	}
@@ -127,7 +125,7 @@ func (s *server) isKnownHost(host string) bool {
 	if address, err := netip.ParseAddr(host); err == nil && address.IsLoopback() {
 		return true
 	}
-	return slices.ContainsFunc(s.hosts, func(allowed string) bool { return strings.EqualFold(allowed, host) })
+	return slices.ContainsFunc(s.config.Hosts, func(allowed string) bool { return strings.EqualFold(allowed, host) })
 }
 
 // routeOf names the route by its pattern, so that a metric's labels stay few.

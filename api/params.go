@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"net/url"
@@ -15,11 +16,13 @@ import (
 
 // The query parameters of each operation, taken from the generated types so that they follow openapi.yaml.
 var (
-	eventsQuery  = queryOf[spec.PostEventsParams]()
-	refreshQuery = queryOf[spec.RefreshTableParams]()
-	rowsQuery    = queryOf[spec.GetViewRowsParams]()
-	changesQuery = queryOf[spec.StreamViewChangesParams]()
-	noQuery      query
+	eventsQuery    = queryOf[spec.PostEventsParams]()
+	refreshQuery   = queryOf[spec.RefreshTableParams]()
+	rowsQuery      = queryOf[spec.GetViewRowsParams]()
+	changesQuery   = queryOf[spec.StreamViewChangesParams]()
+	typedQuery     = queryOf[spec.GetTypedOpenAPIParams]()
+	returningQuery = queryOf[spec.PostEventsReturningParams]()
+	noQuery        query
 )
 
 type query struct {
@@ -58,13 +61,7 @@ func (q query) parse(r *http.Request) (url.Values, error) {
 		if slices.Contains(q.names, name) || name == tokenParameter && r.Method == http.MethodGet {
 			continue
 		}
-		hint := problem.Suggest(name, q.names)
-		switch {
-		case len(q.names) == 0:
-			hint = "; this route takes none"
-		case hint == "":
-			hint = problem.Hint("; this route takes " + strings.Join(q.names, ", "))
-		}
+		hint := problem.Suggest(name, q.names).Or("; this route takes " + cmp.Or(strings.Join(q.names, ", "), "none"))
 		return nil, badValue(name, "unknown query parameter %s%s", codec.Quote(name), hint)
 	}
 	return values, nil

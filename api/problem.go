@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -45,13 +46,17 @@ var statuses = map[problem.Code]int{
 // retryAfter gives the seconds to wait after each status that may pass.
 var retryAfter = map[int]int{http.StatusServiceUnavailable: 1, http.StatusInsufficientStorage: 10}
 
+// failIf ends a handler, which has replied already unless there is an error.
+func (s *server) failIf(w http.ResponseWriter, r *http.Request, err error) {
+	if err != nil {
+		s.fail(w, r, err)
+	}
+}
+
 // fail replies with err as problem+json.
 func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	known := s.caller(r).censor(s.explain(r, err))
-	status, listed := statuses[known.Code]
-	if !listed {
-		status = http.StatusBadRequest
-	}
+	status := cmp.Or(statuses[known.Code], http.StatusBadRequest)
 	if seconds := retryAfter[status]; seconds > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(seconds))
 	}

@@ -89,7 +89,11 @@ func appendSeq(dst []byte, seq uint64) []byte {
 
 // appendList appends ,"name":[…] to an object that already has a member.
 func appendList[T any](dst []byte, name string, items []T, appendItem func([]byte, T) []byte) []byte {
-	dst = append(append(append(dst, `,"`...), name...), `":[`...)
+	return appendArray(append(append(append(dst, `,"`...), name...), `":`...), items, appendItem)
+}
+
+func appendArray[T any](dst []byte, items []T, appendItem func([]byte, T) []byte) []byte {
+	dst = append(dst, '[')
 	for i, item := range items {
 		if i > 0 {
 			dst = append(dst, ',')

@@ -10,15 +10,11 @@ import (
 )
 
 func (s *server) GetTableRows(w http.ResponseWriter, r *http.Request, name string, params spec.GetTableRowsParams) {
-	if err := s.sendPage(w, r, enrich.KindTable, name, spec.GetViewRowsParams(params)); err != nil {
-		s.fail(w, r, err)
-	}
+	s.failIf(w, r, s.sendPage(w, r, enrich.KindTable, name, spec.GetViewRowsParams(params)))
 }
 
 func (s *server) GetViewRows(w http.ResponseWriter, r *http.Request, name string, params spec.GetViewRowsParams) {
-	if err := s.sendPage(w, r, enrich.KindView, name, params); err != nil {
-		s.fail(w, r, err)
-	}
+	s.failIf(w, r, s.sendPage(w, r, enrich.KindView, name, params))
 }
 
 func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.GetViewRowsParams) error {
@@ -38,10 +34,7 @@ func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Ki
 	if filter != nil {
 		keep = filter.keeps
 	}
-	limit := defaultPageRows
-	if params.Limit != nil {
-		limit = *params.Limit
-	}
+	limit := *cmp.Or(params.Limit, new(defaultPageRows))
 	page, err := readable.Page(r.Context(), params.After, limit, keep)
 	if err != nil {
 		return err
@@ -49,7 +42,7 @@ func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Ki
 
 	reply := newBuffer()
 	defer reply.free()
-	writer := s.codecs.writer(schema, styleOf(params.Numbers))
+	writer := s.writer(schema, styleOf(params.Numbers))
 	reply.bytes = appendList(appendSeq(reply.bytes, page.Seq), "rows", page.Rows, writer.Append)
 	reply.bytes = append(appendMember(reply.bytes, "next", page.Next), "}\n"...)
 	s.reply(w, http.StatusOK, jsonType, reply.bytes)

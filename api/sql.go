@@ -13,25 +13,19 @@ import (
 	"github.com/joinery/joinery/internal/problem"
 )
 
-func (s *server) RunSQL(w http.ResponseWriter, r *http.Request) {
+func (s *server) RunSQL(w http.ResponseWriter, r *http.Request) { s.failIf(w, r, s.runSQL(w, r)) }
+
+func (s *server) runSQL(w http.ResponseWriter, r *http.Request) error {
 	script, err := s.readScript(w, r)
 	if err != nil {
-		s.fail(w, r, err)
-		return
+		return err
 	}
 	results, err := s.engine.Exec(r.Context(), enrich.Script{SQL: script})
 	if err != nil {
-		s.fail(w, r, err)
-		return
+		return err
 	}
-	reply := []byte(`{"results":[`)
-	for i, result := range results {
-		if i > 0 {
-			reply = append(reply, ',')
-		}
-		reply = appendResult(reply, result)
-	}
-	s.reply(w, http.StatusOK, jsonType, append(reply, "]}\n"...))
+	s.reply(w, http.StatusOK, jsonType, append(appendArray([]byte(`{"results":`), results, appendResult), "}\n"...))
+	return nil
 }
 
 // readScript goes by the body rather than its type, which curl gets wrong: no SQL starts with a brace.

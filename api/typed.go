@@ -15,11 +15,6 @@ import (
 
 const typedRoute = "/v1/openapi.json"
 
-var (
-	typedQuery     = queryOf[spec.GetTypedOpenAPIParams]()
-	returningQuery = queryOf[spec.PostEventsReturningParams]()
-)
-
 func (s *server) GetTypedOpenAPI(w http.ResponseWriter, r *http.Request, params spec.GetTypedOpenAPIParams) {
 	if err := cmp.Or(typedQuery.check(r), checkNumbers(params.Numbers)); err != nil {
 		s.fail(w, r, err)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -159,9 +160,9 @@ func (s *subscriber) run(ctx context.Context) error {
 
 // follow reads one connection.
 func (s *subscriber) follow(ctx context.Context) error {
-	ctx, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
-	watchdog := time.AfterFunc(maxSilence, func() { hangUp(errSilent) })
+	ctx, disconnect := context.WithCancelCause(ctx)
+	defer disconnect(nil)
+	watchdog := time.AfterFunc(maxSilence, func() { disconnect(errSilent) })
 	defer watchdog.Stop()
 	response, err := s.open(ctx)
 	if err != nil {
@@ -169,10 +170,11 @@ func (s *subscriber) follow(ctx context.Context) error {
 	}
 	defer response.Body.Close()
 
-	stream := newEventStream(watchedReader{response.Body, watchdog}, s.maxBytes())
+	lines := bufio.NewScanner(watchedReader{response.Body, watchdog})
+	lines.Buffer(nil, s.maxBytes())
 	for first := true; ; first = false {
-		message, err := stream.next()
-		if errors.Is(err, errEventTooLong) {
+		message, err := nextEvent(lines, s.maxBytes())
+		if errors.Is(err, bufio.ErrTooLong) {
 			return permanent{s.tooLarge()}
 		} else if err != nil {
 			return cmp.Or(context.Cause(ctx), err)

@@ -3,9 +3,9 @@
 package console
 
 import (
+	"bytes"
 	"embed"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"path"
@@ -75,24 +75,17 @@ func locate(urlPath string) (files fs.FS, name, policy string) {
 
 func serveFile(w http.ResponseWriter, r *http.Request) (found bool) {
 	files, name, policy := locate(r.URL.Path)
-	file, err := files.Open(name)
+	content, err := fs.ReadFile(files, name)
 	if err != nil {
 		return false
 	}
-	defer file.Close()
-	content, seekable := file.(io.ReadSeeker)
-	if !seekable {
-		return false
-	}
-	digest := xxhash.New()
-	_, _ = io.Copy(digest, content) // an embedded file cannot fail, and ServeContent rewinds it
 	header := w.Header()
 	header.Set("Content-Type", contentTypes[path.Ext(name)])
 	header.Set("Content-Security-Policy", policy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "no-cache")
-	header.Set("ETag", fmt.Sprintf(`"%x"`, digest.Sum64()))
-	http.ServeContent(w, r, "", time.Time{}, content)
+	header.Set("ETag", fmt.Sprintf(`"%x"`, xxhash.Sum64(content)))
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
 	return true
 }

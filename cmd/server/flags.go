@@ -1,8 +1,5 @@
 package main
 
-// The flags are declared with cobra because a library that calls methods by reflection keeps
-// the linker from dropping unused ones, which makes the binary a third larger.
-
 import (
 	"fmt"
 	"log/slog"
@@ -18,6 +15,9 @@ import (
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/cli"
 )
+
+// The flags are declared with cobra because a library that calls methods by reflection keeps
+// the linker from dropping unused ones, which makes the binary a third larger.
 
 const defaultMemory = 256 << 20
 
@@ -38,12 +38,6 @@ func readEnvironment(command *cobra.Command) {
 			}
 		})
 		return err
-	}
-}
-
-func require(command *cobra.Command, names ...string) {
-	for _, name := range names {
-		cobra.CheckErr(command.MarkFlagRequired(name))
 	}
 }
 

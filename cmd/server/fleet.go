@@ -3,13 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/joinery/joinery/internal/cli"
 	"github.com/joinery/joinery/internal/fleet"
 )
 
@@ -52,21 +48,4 @@ func (f *fleetFlags) settings(redis string, scripts int) (*fleet.Settings, error
 		return nil, errors.New("replicas run one script, which each must have; give --sql FILE once")
 	}
 	return &f.Settings, nil
-}
-
-func exportCommand() *cobra.Command {
-	var topics fleetFlags
-	command := &cobra.Command{
-		Use: "export --flink FILE", Short: "Print the Flink job that --engine flink makes of a script", Args: arguments(1, 1),
-		Example: "  joinery export --flink shop.sql > job.sql\n  joinery export --flink --kafka kafka:9092 --fleet shop shop.sql",
-	}
-	command.Flags().BoolVar(&topics.Flink, "flink", false, "print it as Flink SQL, which is the only form")
-	topics.declareTopics(command.Flags())
-	command.RunE = func(command *cobra.Command, args []string) error {
-		if !topics.Flink {
-			return errors.New("say what to export: joinery export --flink FILE")
-		}
-		return cli.Export(command.Context(), topics.Settings, wired(nil, cli.NewLogger(os.Stderr, slog.LevelWarn, "text")), args[0], os.Stdout, os.Stderr)
-	}
-	return command
 }

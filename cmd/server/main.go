@@ -2,7 +2,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -131,6 +133,23 @@ func checkCommand() *cobra.Command {
 	return command
 }
 
+func exportCommand() *cobra.Command {
+	var topics fleetFlags
+	command := &cobra.Command{
+		Use: "export --flink FILE", Short: "Print the Flink job that --engine flink makes of a script", Args: arguments(1, 1),
+		Example: "  joinery export --flink shop.sql > job.sql\n  joinery export --flink --kafka kafka:9092 --fleet shop shop.sql",
+	}
+	command.Flags().BoolVar(&topics.Flink, "flink", false, "print it as Flink SQL, which is the only form")
+	topics.declareTopics(command.Flags())
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if !topics.Flink {
+			return errors.New("say what to export: joinery export --flink FILE")
+		}
+		return cli.Export(command.Context(), topics.Settings, wired(nil, cli.NewLogger(os.Stderr, slog.LevelWarn, "text")), args[0], os.Stdout, os.Stderr)
+	}
+	return command
+}
+
 func migrateCommand() *cobra.Command {
 	var migration cli.Migration
 	command := &cobra.Command{
@@ -143,13 +162,13 @@ func migrateCommand() *cobra.Command {
 	flags.StringVar(&migration.Username, "username", "", "an `account` that may create tables")
 	flags.StringVar(&migration.Password, "password", "", "its `password`")
 	flags.StringVar(&migration.Dir, "dir", "", "a `folder` of goose migrations to apply instead of the sample")
-	require(command, "url", "username")
+	cobra.CheckErr(cmp.Or(command.MarkFlagRequired("url"), command.MarkFlagRequired("username")))
 	return command
 }
 
 func backupCommand() *cobra.Command {
 	var (
-		backup     cli.Backup
+		remote     cli.Remote
 		adminToken string
 		tokenGiven bool
 	)
@@ -160,12 +179,12 @@ func backupCommand() *cobra.Command {
 		PersistentPreRun: func(command *cobra.Command, _ []string) { tokenGiven = command.Flags().Changed("token") },
 		RunE: func(command *cobra.Command, args []string) error {
 			if adminToken != "" && !tokenGiven {
-				backup.Token = adminToken
+				remote.Token = adminToken
 			}
-			return backup.Save(command.Context(), args[0], os.Stdout)
+			return cli.Backup(command.Context(), remote, args[0], os.Stdout)
 		},
 	}
-	remoteFlags(command.Flags(), &backup.Remote, "an admin")
+	remoteFlags(command.Flags(), &remote, "an admin")
 	command.Flags().StringVar(&adminToken, "admin-token", "", "the same `token`, under the server's name for it")
 	return command
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/joinery/joinery/internal/format/decode"
 )
 
-func standardStreams() cli.Streams { return cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr} }
+var standardStreams = cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
 
 func remoteFlags(flags *pflag.FlagSet, remote *cli.Remote, role string) {
 	flags.StringVar(&remote.URL, "url", "http://"+cli.DefaultAddress, "the server's `URL`")
@@ -31,7 +31,7 @@ func arguments(fewest, most int) cobra.PositionalArgs {
 }
 
 func sqlCommand() *cobra.Command {
-	sql := cli.SQL{Streams: standardStreams()}
+	sql := cli.SQL{Streams: standardStreams}
 	command := &cobra.Command{
 		Use: "sql", Short: "Run SQL on a running server: in a shell, from -e, or from standard input", Args: arguments(0, 0),
 		Example: `  joinery sql
@@ -49,7 +49,7 @@ func sqlCommand() *cobra.Command {
 }
 
 func tailCommand() *cobra.Command {
-	tail := cli.Tail{Streams: standardStreams()}
+	tail := cli.Tail{Streams: standardStreams}
 	command := &cobra.Command{
 		Use: "tail VIEW", Short: "Print the rows of a view or table, and then its changes as they happen", Args: arguments(1, 1),
 		Example: `  joinery tail by_city
@@ -73,7 +73,7 @@ func tailCommand() *cobra.Command {
 }
 
 func postCommand() *cobra.Command {
-	post := cli.Post{Streams: standardStreams(), Settings: map[*decode.Setting]string{}}
+	post := cli.Post{Streams: standardStreams, Settings: map[*decode.Setting]string{}}
 	command := &cobra.Command{
 		Use: "post TABLE [FILE]", Short: "Send a file of events, or standard input, to a table in batches", Args: arguments(1, 2),
 		Example: `  joinery post orders orders.csv

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,19 +24,15 @@ func (r *reading) findBacklog(ctx context.Context, stored *position, found []*pa
 }
 
 func (r *reading) hasReadBacklog() bool {
-	for _, p := range r.partitions {
-		if !p.hasReached(p.backlogEnd) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(r.ordered, func(p *partition) bool { return !p.hasReached(p.backlogEnd) })
 }
 
-// emptyFetchesToCheck is how many fetches in a row may bring nothing of a backlog before it is asked for alone.
+// emptyFetchesToCheck is how many fetches in a row may return none of a partition's backlog before it is fetched alone.
 const emptyFetchesToCheck = 3
 
 // findEmptyTails finds the partitions whose last records compaction has removed, so that no fetch will reach their end.
-// A reply that is shared may have had no room for them, and a topic that is not compacted may be in slow, remote storage.
+// An empty fetch does not prove that: a reply shared with other partitions may have been full, and a topic that is not
+// compacted may be in slow, remote storage.
 func (r *reading) findEmptyTails(ctx context.Context) error {
 	for _, p := range r.partitions {
 		if p.emptyFetches < emptyFetchesToCheck {
@@ -70,11 +67,7 @@ func (r *reading) fetchAlone(ctx context.Context, p *partition) (records []*kgo.
 	if err != nil || len(reply.Topics) == 0 || len(reply.Topics[0].Partitions) == 0 {
 		return nil, p.fetched, noEnd, err
 	}
-	fetched, next, available := r.unpack(p, &reply.Topics[0].Partitions[0])
-	if fetched.Err != nil {
-		err = fmt.Errorf("%s, offset %d: %w", p, p.fetched, fetched.Err)
-	}
-	return fetched.Records, next, available, err
+	return r.unpack(p, &reply.Topics[0].Partitions[0])
 }
 
 func (r *reading) isCompacted(ctx context.Context, topic string) (bool, error) {

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"strconv"
@@ -28,14 +29,6 @@ type bound struct {
 	offsets map[int32]int64
 	// option, byDefault and usual are for errors.
 	option, byDefault, usual string
-}
-
-func readStart(options *connector.Options, upsert bool) bound {
-	fallback := groupOffsets
-	if upsert {
-		fallback = earliestOffset
-	}
-	return readBound(options, "scan.startup.", fallback, earliestOffset)
 }
 
 func readEnd(options *connector.Options) bound {
@@ -88,7 +81,7 @@ func (r *reading) locate(ctx context.Context, b *bound, partitions []*partition,
 	case latestOffset:
 		return r.listOffsets(ctx, partitions, latestTime)
 	case atTimestamp:
-		// The ends are taken first, so that a record which arrives between the two questions is not passed over.
+		// The ends are taken first, so that a record which arrives between the two requests is not passed over.
 		return r.withFallback(ctx, partitions, latestTime, func() (map[*partition]int64, error) { return r.listOffsets(ctx, partitions, b.millis) })
 	case specificOffsets:
 		return r.withFallback(ctx, partitions, earliestTime, func() (map[*partition]int64, error) { return r.specified(ctx, b, partitions) })
@@ -114,9 +107,7 @@ func (r *reading) withFallback(ctx context.Context, partitions []*partition, fal
 		return nil, err
 	}
 	found, err := find()
-	for p, offset := range found {
-		offsets[p] = offset
-	}
+	maps.Copy(offsets, found)
 	return offsets, err
 }
 

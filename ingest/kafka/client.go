@@ -13,13 +13,6 @@ import (
 
 const earliestTime, latestTime = kafkaadmin.Earliest, kafkaadmin.Latest
 
-func (s *source) isolationLevel() int8 {
-	if s.readCommitted {
-		return 1
-	}
-	return 0
-}
-
 func groupBy[K comparable](partitions []*partition, key func(*partition) K) map[K][]*partition {
 	groups := map[K][]*partition{}
 	for _, p := range partitions {

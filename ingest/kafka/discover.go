@@ -59,7 +59,7 @@ func (r *reading) begin(ctx context.Context, stored *position) error {
 	if err != nil {
 		return err
 	}
-	// The latest offset of a topic that is yet to be made is its first, so that much can be settled now.
+	// The latest offset of a topic that is yet to be made is its first, so reading can start without it.
 	if missing != nil && (stored != nil || r.start.mode != latestOffset || r.isBounded()) {
 		return missing
 	}
@@ -99,7 +99,7 @@ func (s *source) resetTime() int64 {
 	return map[string]int64{"earliest": earliestTime, "latest": latestTime}[s.reset]
 }
 
-// resume reads a partition that it has not met from its start, since all of that is new.
+// resume goes on from a stored position. A partition that the position lacks is new, and is read from its start.
 func (r *reading) resume(ctx context.Context, stored *position, found []*partition) error {
 	var fresh []*partition
 	for name, members := range byTopic(found) {

@@ -69,7 +69,11 @@ func newTable(def connector.Definition, upsert bool) (connector.Table, error) {
 	if shared && s.group == "" {
 		s.group = "joinery." + def.Fleet + "." + def.Name
 	}
-	s.start, s.end = readStart(options, upsert), readEnd(options)
+	defaultStart := groupOffsets
+	if upsert {
+		defaultStart = earliestOffset
+	}
+	s.start, s.end = readBound(options, "scan.startup.", defaultStart, earliestOffset), readEnd(options)
 	for _, b := range []bound{s.start, s.end} {
 		if b.mode == groupOffsets && s.group == "" {
 			options.Fail(b.option, "is 'group-offsets'%s, which needs '%s'; set that, or choose another mode, such as '%s'", b.byDefault, groupOption, b.usual)

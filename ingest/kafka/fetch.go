@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"cmp"
+	"container/heap"
 	"context"
 	"errors"
 	"fmt"
@@ -106,7 +107,10 @@ func (r *reading) fetchRequest(partitions []*partition, wait time.Duration) *kms
 	request := kmsg.NewPtrFetchRequest()
 	request.MaxWaitMillis = int32(wait.Milliseconds())
 	request.MinBytes, request.MaxBytes = 1, bufferBytes
-	request.IsolationLevel, request.SessionEpoch = r.isolationLevel(), -1
+	request.SessionEpoch = -1
+	if r.readCommitted {
+		request.IsolationLevel = 1
+	}
 	share := int32(min(max(bufferBytes/len(r.partitions), leastFetch), mostFetch))
 	for topic, members := range byTopic(partitions) {
 		asked := kmsg.FetchRequestTopic{Topic: topic, TopicID: members[0].topicID}
@@ -122,37 +126,41 @@ func (r *reading) fetchRequest(partitions []*partition, wait time.Duration) *kms
 }
 
 // unpack returns an answer's records, the offset after them, and how far the broker has records for this reader.
-func (r *reading) unpack(p *partition, answer *kmsg.FetchResponseTopicPartition) (fetched kgo.FetchPartition, next, available int64) {
+func (r *reading) unpack(p *partition, answer *kmsg.FetchResponseTopicPartition) (records []*kgo.Record, next, available int64, err error) {
 	how := kgo.ProcessFetchPartitionOpts{Offset: p.fetched, Topic: p.topic, Partition: p.number, IsolationLevel: kgo.ReadUncommitted()}
 	available = answer.HighWatermark
 	if r.readCommitted {
 		how.IsolationLevel, available = kgo.ReadCommitted(), answer.LastStableOffset
 	}
-	fetched, next = kgo.ProcessFetchPartition(how, answer, decompressor, nil)
-	return fetched, max(next, p.fetched), available
+	fetched, next := kgo.ProcessFetchPartition(how, answer, decompressor, nil)
+	if fetched.Err != nil {
+		err = fmt.Errorf("%s, offset %d: %w", p, p.fetched, fetched.Err)
+	}
+	return fetched.Records, max(next, p.fetched), available, err
 }
 
 func (r *reading) receive(ctx context.Context, p *partition, answer *kmsg.FetchResponseTopicPartition) error {
-	fetched, next, available := r.unpack(p, answer)
-	if errors.Is(fetched.Err, kerr.OffsetOutOfRange) {
+	records, next, available, err := r.unpack(p, answer)
+	if errors.Is(err, kerr.OffsetOutOfRange) {
 		return r.skipGap(ctx, p)
 	}
-	if fetched.Err != nil {
-		return fmt.Errorf("%s, offset %d: %w", p, p.fetched, fetched.Err)
+	if err != nil {
+		return err
 	}
 	if next > p.fetched || available <= max(p.fetched, p.emptyTo) {
 		p.emptyFetches = 0
 	} else {
 		p.emptyFetches++
 	}
-	if next-p.fetched > int64(len(fetched.Records)) && hasHoles(answer.RecordBatches, max(p.fetched, p.firstEnd), min(next, p.end)) {
+	if next-p.fetched > int64(len(records)) && hasHoles(answer.RecordBatches, max(p.fetched, p.firstEnd), min(next, p.end)) {
 		r.noteHoles(p, available)
 	}
-	p.waiting = slices.DeleteFunc(fetched.Records, func(record *kgo.Record) bool { return record.Offset >= p.end })
+	p.waiting = slices.DeleteFunc(records, func(record *kgo.Record) bool { return record.Offset >= p.end })
 	p.fetched, p.available = min(next, p.end), available
 	p.uncommitted = available < answer.HighWatermark
 	if len(p.waiting) > 0 {
-		r.enqueue(p)
+		r.decodeHead(p)
+		heap.Push(&r.queue, p)
 	}
 	return nil
 }

@@ -21,8 +21,8 @@ import (
 const (
 	// sessionTimeout is how long a dead member keeps its partitions.
 	sessionTimeout = 10 * time.Second
-	// quietPoll is how long a member waits for records before it checks that the broker is there.
-	quietPoll = 2 * time.Second
+	// pollTimeout is how long a member waits for records before it checks that the broker is there.
+	pollTimeout = 2 * time.Second
 )
 
 // member is a source on a replica. It joins the table's consumer group, and reads the partitions that it is given.
@@ -136,7 +136,7 @@ func (m member) groupOptions() []kgo.Opt {
 var internalTopics = regexp.MustCompile(`^__`)
 
 func (m member) poll(ctx context.Context, client *kgo.Client, watch *ownerWatch, decoder *decoder, emit func(connector.Events) error) error {
-	waiting, cancel := context.WithTimeout(ctx, quietPoll)
+	waiting, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	fetches := client.PollRecords(waiting, maxEvents)
 	for _, fault := range fetches.Errors() {

@@ -31,7 +31,7 @@ func (m member) prepareGroup(ctx context.Context, shared bool, last *replica.Gro
 		named.partitions[p.partitionID] = p
 	}
 	// Asked before the offsets, since a replica remembers a group only after it has given it some.
-	before, forgotten := m.lastMembership(ctx)
+	before, redisErr := m.lastMembership(ctx)
 	g, err := m.chooseGroup(ctx, named, shared, found)
 	if err != nil {
 		return none, err
@@ -47,8 +47,8 @@ func (m member) prepareGroup(ctx context.Context, shared bool, last *replica.Gro
 	} else if before.Group == last.Group {
 		before.Topics = slices.AppendSeq(before.Topics, maps.Keys(last.Next))
 	}
-	if before.Group == "" && len(g.next) == 0 && forgotten != nil {
-		return none, fmt.Errorf("the group '%s' has no offsets, and only Redis can tell whether the fleet has read this table before: %w", g.group, forgotten)
+	if before.Group == "" && len(g.next) == 0 && redisErr != nil {
+		return none, fmt.Errorf("the group '%s' has no offsets, and only Redis can tell whether the fleet has read this table before: %w", g.group, redisErr)
 	}
 	if before.Group == "" && len(g.next) == 0 {
 		before.Group = m.group // which has the offsets if the table has only now come to share it

@@ -23,15 +23,10 @@ type marks map[partitionID]string
 // rivalOf returns a topic that belongs to another fleet, and that fleet's mark. The first marked partition decides,
 // so that two fleets which have both left marks agree on which of them stops.
 func (m marks) rivalOf(own string) (topic, mark string) {
-	first := map[string]partitionID{}
-	for id := range m {
-		if other, ok := first[id.topic]; !ok || id.number < other.number {
-			first[id.topic] = id
-		}
-	}
-	for _, topic := range slices.Sorted(maps.Keys(first)) {
-		if mark := m[first[topic]]; mark != own {
-			return topic, mark
+	sameTopic := func(a, b partitionID) bool { return a.topic == b.topic }
+	for _, first := range slices.CompactFunc(slices.SortedFunc(maps.Keys(m), partitionID.compare), sameTopic) {
+		if m[first] != own {
+			return first.topic, m[first]
 		}
 	}
 	return "", ""
@@ -79,10 +74,10 @@ type ownerWatch struct {
 	checked    time.Time
 }
 
-// check looks at the marks after each rebalance, and every quietPoll.
+// check looks at the marks after each rebalance, and every pollTimeout.
 func (w *ownerWatch) check(ctx context.Context) error {
 	_, generation := w.client.GroupMetadata()
-	if generation == w.generation && time.Since(w.checked) < quietPoll {
+	if generation == w.generation && time.Since(w.checked) < pollTimeout {
 		return nil
 	}
 	w.generation, w.checked = generation, time.Now()

@@ -4,11 +4,12 @@ import (
 	"container/heap"
 	"fmt"
 	"math"
-	"strings"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/internal/format/decode"
 	"github.com/joinery/joinery/internal/problem"
 )
 
@@ -16,11 +17,8 @@ import (
 // is read without one partition running far ahead and filling the state with open windows. That needs every partition's
 // first record, so the merge stops for a fetch whenever a partition that may have more runs out.
 
-const (
-	// maxEvents bounds the rows of one commit, give or take a record's, and maxRejected its bad records.
-	maxEvents, maxRejected = 8192, 1000
-	maxRejectedBytes       = 1 << 10
-)
+// maxEvents bounds the rows of one commit, give or take a record's, and maxRejected its bad records.
+const maxEvents, maxRejected = 8192, 1000
 
 // queue is a heap of the partitions that have records waiting, earliest first.
 type queue []*partition
@@ -34,11 +32,6 @@ func (q *queue) Pop() any {
 	last := (*q)[len(*q)-1]
 	*q = (*q)[:len(*q)-1]
 	return last
-}
-
-func (r *reading) enqueue(p *partition) {
-	r.decodeHead(p)
-	heap.Push(&r.queue, p)
 }
 
 // decodeHead goes by event time if the table has one. A record without any cannot move the watermark, and goes first.
@@ -65,21 +58,12 @@ func (r *reading) mayHaveMore(p *partition) bool {
 
 // merge takes waiting records for as long as their order is certain.
 func (r *reading) merge() error {
-	for _, p := range r.partitions {
-		if r.mayHaveMore(p) {
-			return nil
-		}
+	if slices.ContainsFunc(r.ordered, r.mayHaveMore) {
+		return nil
 	}
 	for len(r.queue) > 0 {
-		p := r.queue[0]
-		r.take(p)
+		p := r.takeEarliest()
 		r.noteRows(p)
-		if len(p.waiting) > 0 {
-			r.decodeHead(p)
-			heap.Fix(&r.queue, 0)
-		} else {
-			heap.Pop(&r.queue)
-		}
 		if r.mayHaveMore(p) || r.pendingTruncate() != nil {
 			return nil
 		}
@@ -90,6 +74,19 @@ func (r *reading) merge() error {
 		}
 	}
 	return nil
+}
+
+// takeEarliest takes the next record of the merge, and returns its partition.
+func (r *reading) takeEarliest() *partition {
+	p := r.queue[0]
+	r.take(p)
+	if len(p.waiting) > 0 {
+		r.decodeHead(p)
+		heap.Fix(&r.queue, 0)
+	} else {
+		heap.Pop(&r.queue)
+	}
+	return p
 }
 
 func (r *reading) take(p *partition) {
@@ -109,26 +106,22 @@ func (r *reading) take(p *partition) {
 	for i, part := range p.change.Parts {
 		if part.Fault != nil {
 			detail := fmt.Sprintf("%s, row %d: %s", placeOf(record), i+1, problem.From(part.Fault, problem.BadEvent).Detail)
-			r.rejected = append(r.rejected, connector.Rejection{Detail: detail, Input: excerpt([]byte(part.Input))})
+			r.rejected = append(r.rejected, connector.Rejection{Detail: detail, Input: decode.Excerpt([]byte(part.Input))})
 		}
 	}
 	r.rows.Values, r.rows.Weights = append(r.rows.Values, p.head.Values...), append(r.rows.Weights, p.head.Weights...)
 	if len(p.change.Unchanged) > 0 && p.head.Len() > 0 {
 		// A change of key has two rows, of which the first names the old key.
 		r.unchanged = append(r.unchanged, connector.Unchanged{
-			Row: r.rows.Len() - 1, From: r.rows.Len() - p.head.Len(), Columns: p.change.Unchanged, Place: placeOf(record), Input: excerpt(record.Value),
+			Row: r.rows.Len() - 1, From: r.rows.Len() - p.head.Len(), Columns: p.change.Unchanged, Place: placeOf(record), Input: decode.Excerpt(record.Value),
 		})
 	}
 }
 
 func rejection(record *kgo.Record, fault error) connector.Rejection {
-	return connector.Rejection{Detail: placeOf(record) + ": " + problem.From(fault, problem.BadEvent).Detail, Input: excerpt(record.Value)}
+	return connector.Rejection{Detail: placeOf(record) + ": " + problem.From(fault, problem.BadEvent).Detail, Input: decode.Excerpt(record.Value)}
 }
 
 func placeOf(record *kgo.Record) string {
 	return fmt.Sprintf("%s, offset %d", partitionID{record.Topic, record.Partition}, record.Offset)
-}
-
-func excerpt(input []byte) string {
-	return strings.ToValidUTF8(string(input[:min(len(input), maxRejectedBytes)]), "\uFFFD")
 }

@@ -1,10 +1,12 @@
 package kafka
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -56,6 +58,10 @@ func (id partitionID) String() string {
 	return fmt.Sprintf("topic '%s', partition %d", id.topic, id.number)
 }
 
+func (id partitionID) compare(other partitionID) int {
+	return cmp.Or(cmp.Compare(id.topic, other.topic), cmp.Compare(id.number, other.number))
+}
+
 // noEnd is the end of a partition of an unbounded source.
 const noEnd = math.MaxInt64
 
@@ -99,6 +105,10 @@ func (p *partition) hasBacklog() bool { return max(p.fetched, p.emptyTo) < p.ava
 // hasReached reports whether every record before an offset has been taken.
 func (p *partition) hasReached(offset int64) bool {
 	return p.next() >= offset || (len(p.waiting) == 0 && p.emptyTo >= offset)
+}
+
+func (r *reading) sortPartitions() {
+	r.ordered = slices.SortedFunc(maps.Values(r.partitions), func(a, b *partition) int { return a.compare(b.partitionID) })
 }
 
 func (r *reading) position() *position {

@@ -1,10 +1,7 @@
 package kafka
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/joinery/joinery/connector"
@@ -13,25 +10,21 @@ import (
 // progress gathers what the engine needs to keep a watermark for each partition.
 type progress struct {
 	report connector.Partitions
-	// ordered holds the partitions in the order of the report's names.
-	ordered []*partition
 	// answered is when the last round of fetches ended.
 	answered time.Time
 }
 
 // numberPartitions fixes each partition's place in the reports of this reading.
 func (r *reading) numberPartitions() {
-	g := &r.progress
-	g.ordered = slices.SortedFunc(maps.Values(r.partitions), func(a, b *partition) int {
-		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.number, b.number))
-	})
-	for i, p := range g.ordered {
+	r.sortPartitions()
+	report := &r.progress.report
+	for i, p := range r.ordered {
 		p.place = int32(i)
-		g.report.Names = append(g.report.Names, fmt.Sprintf("%s/%d/%s", p.topic, p.number, p.topicID))
+		report.Names = append(report.Names, fmt.Sprintf("%s/%d/%s", p.topic, p.number, p.topicID))
 	}
 	// A table whose topics are yet to be made waits for them as it would for an empty partition.
-	if len(g.ordered) == 0 {
-		g.report.Names = []string{"no topic"}
+	if len(r.ordered) == 0 {
+		report.Names = []string{"no topic"}
 	}
 }
 
@@ -57,7 +50,7 @@ func (r *reading) noteRows(p *partition) {
 func (r *reading) emitWithProgress(events connector.Events) error {
 	report := &r.progress.report
 	report.Busy, report.Ended = report.Busy[:0], report.Ended[:0]
-	for _, p := range r.progress.ordered {
+	for _, p := range r.ordered {
 		switch {
 		case p.hasReached(p.end):
 			report.Ended = append(report.Ended, p.place)

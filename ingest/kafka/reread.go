@@ -96,7 +96,7 @@ func (r *reading) reread(ctx context.Context, p *partition, from, to int64, visi
 
 func isBad(part format.Part) bool { return part.Fault != nil }
 
-// awaitRecords follows a fetch that brought nothing of a backlog. It reports whether compaction has left nothing to bring.
+// awaitRecords pauses after a fetch that returned none of a backlog, unless compaction has removed it, which it reports.
 func (r *reading) awaitRecords(ctx context.Context, p *partition, available int64) (ended bool, err error) {
 	if available != noEnd {
 		if ended, err = r.isCompacted(ctx, p.topic); ended || err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,7 +23,7 @@ import (
 )
 
 const (
-	// The group is told the position every groupInterval, and given lastCommitTimeout to hear the last.
+	// Offsets are committed to the group every groupInterval. The commit at shutdown may take lastCommitTimeout.
 	groupInterval, lastCommitTimeout = time.Second, time.Second
 	// A retriable error, as after a change of leader, is retried this many times before it is reported.
 	quietRetries, retryPause = 8, 250 * time.Millisecond
@@ -85,12 +86,13 @@ type session struct {
 type reading struct {
 	*session
 	partitions map[partitionID]*partition
+	ordered    []*partition // by topic and number
 	// absent keeps the offsets of the pattern's topics that are gone, in case they are only hidden for a while.
 	absent map[string]topicPosition
 	queue  queue
 	round  uint64
-	// fetches says that a round has succeeded.
-	fetches bool
+	// hasFetched says that a round has succeeded.
+	hasFetched bool
 
 	history
 	refill refill
@@ -131,7 +133,7 @@ func (s *source) run(ctx context.Context, schema *row.Schema, run *session) erro
 	for failures := 0; ; failures++ {
 		r := &reading{session: run, partitions: map[partitionID]*partition{}, rows: row.Batch{Width: len(schema.Columns)}}
 		err := r.read(ctx)
-		if r.fetches {
+		if r.hasFetched {
 			failures = 0
 		}
 		if errors.Is(err, errRepartitioned) {
@@ -196,10 +198,10 @@ func (r *reading) step(ctx context.Context) error {
 	}
 	// A sweep that is put off for a topic being filled again does not hold up lookups.
 	catchesUp := !r.caughtUp && r.hasReadBacklog()
-	if r.fetches && !catchesUp {
+	if r.hasFetched && !catchesUp {
 		return nil
 	}
-	r.fetches, r.caughtUp = true, r.caughtUp || catchesUp
+	r.hasFetched, r.caughtUp = true, r.caughtUp || catchesUp
 	r.uncommittedPosition.Store(r.position())            // a crash may have come before the group heard of it
 	return r.emit(connector.Events{CaughtUp: catchesUp}) // clears the table's last error
 }
@@ -208,15 +210,10 @@ func (r *reading) isFinished() bool {
 	if r.loading && r.caughtUp {
 		return true
 	}
-	for _, p := range r.partitions {
-		if !p.hasReached(p.end) {
-			return false
-		}
-	}
-	return r.isBounded()
+	return r.isBounded() && !slices.ContainsFunc(r.ordered, func(p *partition) bool { return !p.hasReached(p.end) })
 }
 
-// flush commits what has been taken with the position after it, if either is news.
+// flush commits what has been taken with the position after it, if either is new.
 func (r *reading) flush() error {
 	at := r.position()
 	encoded, err := json.Marshal(at)

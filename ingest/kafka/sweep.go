@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -48,9 +49,7 @@ func (r *reading) noteHoles(p *partition, end int64) {
 	if !r.layout.hasDeletes() {
 		return
 	}
-	if r.Sweep == nil {
-		r.Sweep = &sweep{}
-	}
+	r.Sweep = cmp.Or(r.Sweep, &sweep{})
 	if p.hasReached(p.backlogEnd) {
 		p.backlogEnd = min(end, p.end)
 	}
@@ -61,9 +60,7 @@ func (r *reading) forgetTopic(name string, recreated bool) {
 	if !r.holdsRows {
 		return
 	}
-	if r.Sweep == nil {
-		r.Sweep = &sweep{}
-	}
+	r.Sweep = cmp.Or(r.Sweep, &sweep{})
 	r.Sweep.Replaced, r.Sweep.Recreated = true, r.Sweep.Recreated || recreated
 	r.Truncates = slices.DeleteFunc(r.Truncates, func(t truncate) bool { return t.Topic == name })
 	r.Origins, r.KnowsOrigins = nil, false
@@ -107,7 +104,7 @@ func (f *refill) isOver(partitions map[partitionID]*partition, topics []string) 
 }
 
 func (r *reading) applySweep(ctx context.Context) error {
-	first, err := r.listOffsets(ctx, r.progress.ordered, earliestTime)
+	first, err := r.listOffsets(ctx, r.ordered, earliestTime)
 	if err != nil {
 		return err
 	}
@@ -125,7 +122,7 @@ func (r *reading) applySweep(ctx context.Context) error {
 	r.logger.Info("reading the topics again, to drop the rows that they no longer have")
 	return r.keepOnly(func(list func(*row.Batch)) error {
 		visit := visitor{rows: func(_ *kgo.Record, rows *row.Batch) { list(rows) }, keys: func(_ origin, keys *row.Batch) { list(keys) }}
-		for _, p := range r.progress.ordered {
+		for _, p := range r.ordered {
 			// A key's record may be compacted away meanwhile for a newer one, so keys are listed up to the very end.
 			to := int64(noEnd)
 			if !r.decoder.schema.Keyed() {
@@ -142,7 +139,7 @@ func (r *reading) applySweep(ctx context.Context) error {
 // findExpired names a topic that may have lost the only records of rows which still exist. A compacted topic
 // stands for the whole table, whereas any other holds only its recent changes.
 func (r *reading) findExpired(ctx context.Context, first map[*partition]int64, except []string) (string, error) {
-	for topic, members := range byTopic(r.progress.ordered) {
+	for topic, members := range byTopic(r.ordered) {
 		if slices.Contains(except, topic) || !slices.ContainsFunc(members, func(p *partition) bool { return first[p] > 0 }) {
 			continue
 		}

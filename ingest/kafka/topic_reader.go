@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"cmp"
-	"container/heap"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
@@ -25,7 +24,6 @@ import (
 type topicReader struct {
 	*reading
 	columns   string
-	ordered   []*partition
 	ends      map[*partition]int64
 	resumed   bool
 	described time.Time
@@ -110,9 +108,7 @@ func (t *topicReader) discover(ctx context.Context) error {
 		}
 	}
 	t.described = time.Now()
-	t.ordered = slices.SortedFunc(maps.Values(t.partitions), func(a, b *partition) int {
-		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.number, b.number))
-	})
+	t.sortPartitions()
 	return t.moveTo(ctx, &bound{mode: earliestOffset}, fresh)
 }
 
@@ -125,14 +121,7 @@ func (t *topicReader) Next(ctx context.Context, limit int) ([][]row.Value, error
 	}
 	t.rows.Truncate(0)
 	for len(t.queue) > 0 && t.rows.Len() < limit {
-		p := t.queue[0]
-		t.take(p)
-		if len(p.waiting) > 0 {
-			t.decodeHead(p)
-			heap.Fix(&t.queue, 0)
-			continue
-		}
-		heap.Pop(&t.queue)
+		p := t.takeEarliest()
 		if t.isBehind(p) {
 			break
 		}

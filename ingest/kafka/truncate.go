@@ -106,7 +106,7 @@ func (r *reading) pendingTruncate() *truncate {
 }
 
 func (r *reading) applyTruncate(ctx context.Context, t *truncate) error {
-	from, err := r.listOffsets(ctx, r.progress.ordered, earliestTime)
+	from, err := r.listOffsets(ctx, r.ordered, earliestTime)
 	if err == nil && !r.KnowsOrigins {
 		err = r.findOrigins(ctx, from)
 	}
@@ -146,7 +146,7 @@ func (r *reading) applyTruncate(ctx context.Context, t *truncate) error {
 
 // findLaterChanges returns offsets from which the truncate's other partitions may have changes that came after it.
 func (r *reading) findLaterChanges(ctx context.Context, t *truncate) (map[*partition]int64, error) {
-	others := slices.DeleteFunc(slices.Clone(r.progress.ordered), func(p *partition) bool { return p.topic != t.Topic || p.number == t.Partition })
+	others := slices.DeleteFunc(slices.Clone(r.ordered), func(p *partition) bool { return p.topic != t.Topic || p.number == t.Partition })
 	return r.listOffsets(ctx, others, max(t.Millis-sendingSkew.Milliseconds(), 0))
 }
 

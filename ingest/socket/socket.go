@@ -2,6 +2,7 @@
 package socket
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -61,7 +62,7 @@ func (s *source) Run(ctx context.Context, schema *row.Schema, _ []byte, emit fun
 	dialer := net.Dialer{Timeout: dialTimeout}
 	conn, err := dialer.DialContext(ctx, "tcp", s.address)
 	if err != nil {
-		return unlessEnded(ctx, fmt.Errorf("waiting for a line server at %s: %w", s.address, err))
+		return cmp.Or(ctx.Err(), fmt.Errorf("waiting for a line server at %s: %w", s.address, err))
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
@@ -72,14 +73,7 @@ func (s *source) Run(ctx context.Context, schema *row.Schema, _ []byte, emit fun
 		return emit(connector.Events{Rows: rows, Each: true, Rejected: rejected})
 	})
 	if err != nil {
-		return unlessEnded(ctx, fmt.Errorf("reading from the line server at %s: %w", s.address, err))
+		return cmp.Or(ctx.Err(), fmt.Errorf("reading from the line server at %s: %w", s.address, err))
 	}
 	return fmt.Errorf("the line server at %s closed the connection", s.address)
-}
-
-func unlessEnded(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return err
 }

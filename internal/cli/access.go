@@ -76,7 +76,7 @@ func parseToken(role api.Role, written string) (api.Token, error) {
 	switch {
 	case secret == "":
 		return token, errors.New("a token is empty; make one with: openssl rand -hex 24")
-	case strings.ContainsFunc(secret, func(c rune) bool { return c <= ' ' || c > '~' || c == ',' }):
+	case !isVisibleASCII(secret) || strings.Contains(secret, ","):
 		return token, errors.New("a token must be ASCII with no space or comma; put ; between several")
 	case !limited:
 		return token, nil

@@ -10,41 +10,34 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/disk"
 )
 
-// Backup is the backup command.
-type Backup struct{ Remote }
-
-// Save replaces the file at path only with a backup that is whole and on disk.
-func (b Backup) Save(ctx context.Context, path string, out io.Writer) error {
+// Backup is the backup command. It replaces the file at path only with a backup that is whole and on disk.
+func Backup(ctx context.Context, remote Remote, path string, out io.Writer) error {
 	partial, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".partial-*")
 	if err != nil {
 		return fmt.Errorf("cannot write the backup: %w", err)
 	}
 	defer os.Remove(partial.Name())
-	seq, err := b.download(ctx, partial)
+	seq, err := downloadBackup(ctx, remote, partial)
 	if err = errors.Join(err, partial.Sync(), partial.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(partial.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(folder.Sync(), folder.Close()); err != nil {
+	if err := disk.Rename(vfs.Default, partial.Name(), path); err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "saved %s, as of transaction %d\n", path, seq)
 	return nil
 }
 
-func (b Backup) download(ctx context.Context, file *os.File) (uint64, error) {
+func downloadBackup(ctx context.Context, remote Remote, file *os.File) (uint64, error) {
 	// The variable may be the server's own, which can list several.
-	b.Token, _, _ = strings.Cut(b.Token, tokenSeparator)
-	server, err := b.connect(nil)
+	remote.Token, _, _ = strings.Cut(remote.Token, tokenSeparator)
+	server, err := remote.connect(nil)
 	if err != nil {
 		return 0, err
 	}

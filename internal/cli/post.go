@@ -51,7 +51,7 @@ type upload struct {
 	query       url.Values
 
 	reached bool // the server has answered
-	doubt   bool // it may have taken the batch in hand
+	inDoubt bool // it may have taken the current batch
 	batch   batch
 	totals  totals
 }
@@ -77,14 +77,15 @@ func (p Post) Run(ctx context.Context, table, path string) error {
 		source = file
 	}
 	size := regularSize(source)
-	u.progress = newProgress(p.Err, size, !isTerminal(source))
+	u.progress = &progress{source: source, out: p.Err, enabled: !isTerminal(source) && obeysEscapes(p.Err), size: size, started: time.Now()}
 	if size == 0 {
-		// A named key promises the same batches each time, which a clock would not give.
-		source, u.live = interruptible(ctx, source), p.Key == ""
+		// With --key, every run must cut the same batches, so none may be sent early by a timer.
+		u.live = p.Key == ""
+		u.progress.source = interruptible(ctx, source)
 	}
 	u.Key = cmp.Or(p.Key, rand.Text())
 
-	err := u.send(ctx, u.progress.counting(source), path)
+	err := u.send(ctx, u.progress, path)
 	u.progress.clear()
 	if err != nil {
 		return u.explain(ctx, err)

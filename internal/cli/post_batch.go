@@ -23,7 +23,7 @@ const (
 	maxBatchBytes, maxPostReplyBytes = 1 << 20, 64 << 20
 	batchTimeout                     = 2 * time.Minute
 	firstPause, longestPause         = 250 * time.Millisecond, 5 * time.Second
-	// interruptGrace is how long Ctrl-C waits for a reply, which settles whether the batch was taken.
+	// interruptGrace is how long to wait for a reply after Ctrl-C, since only that shows whether the batch was taken.
 	interruptGrace = 5 * time.Second
 )
 
@@ -123,14 +123,14 @@ func (u *upload) request(ctx context.Context, params client.PostEventsParams, co
 		u.reached = u.reached || answered || err == nil
 		switch {
 		case err == nil:
-			u.doubt = false
+			u.inDoubt = false
 			return reply, nil
 		case answered && refusal.Code == string(problem.BadEvent):
-			u.doubt = false
+			u.inDoubt = false
 			return reply, u.locate(orZero(refusal.Line), refusal.Detail)
 		}
-		u.doubt = u.doubt || params.DryRun == nil && mayBeApplied(err)
-		if !mayPass(err, u.reached) || ctx.Err() != nil {
+		u.inDoubt = u.inDoubt || params.DryRun == nil && mayBeApplied(err)
+		if !isRetriable(err, u.reached) || ctx.Err() != nil {
 			return reply, err
 		}
 		pause := backoff.Next()
@@ -153,7 +153,7 @@ func (u *upload) request(ctx context.Context, params client.PostEventsParams, co
 }
 
 func (u *upload) attempt(ctx context.Context, params *client.PostEventsParams, contentType string, body []byte) (reply client.PostReply, err error) {
-	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), batchTimeout)
+	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), batchTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, cancel) })()
 	addSettings := func(_ context.Context, request *http.Request) error {
@@ -162,12 +162,9 @@ func (u *upload) attempt(ctx context.Context, params *client.PostEventsParams, c
 		request.URL.RawQuery = query.Encode()
 		return nil
 	}
-	response, err := u.server.PostEventsWithBody(patient, u.table, params, contentType, bytes.NewReader(body), addSettings)
-	if err != nil {
-		return reply, u.server.explain(err)
-	}
+	response, err := u.server.PostEventsWithBody(detached, u.table, params, contentType, bytes.NewReader(body), addSettings)
 	reply.Accepted = -1 // every reply of Joinery's sets it
-	if err = u.server.readJSON(response, &reply, maxPostReplyBytes); err == nil && reply.Accepted < 0 {
+	if err = u.server.readJSON(response, err, &reply, maxPostReplyBytes); err == nil && reply.Accepted < 0 {
 		err = errNotJoinery
 	}
 	return reply, err

@@ -16,6 +16,7 @@ const (
 
 // progress is a bar on a terminal's last line. Elsewhere it prints nothing.
 type progress struct {
+	source         io.Reader
 	out            io.Writer
 	enabled, shown bool
 	size           int64 // 0 if unknown
@@ -23,20 +24,10 @@ type progress struct {
 	started, drawn time.Time
 }
 
-func newProgress(out io.Writer, size int64, wanted bool) *progress {
-	return &progress{out: out, enabled: wanted && obeysEscapes(out), size: size, started: time.Now()}
-}
-
-func (p *progress) counting(source io.Reader) io.Reader { return countingReader{source, &p.read} }
-
-type countingReader struct {
-	source io.Reader
-	count  *atomic.Int64
-}
-
-func (c countingReader) Read(into []byte) (int, error) {
-	n, err := c.source.Read(into)
-	c.count.Add(int64(n))
+// Read counts the bytes that are read from the source.
+func (p *progress) Read(into []byte) (int, error) {
+	n, err := p.source.Read(into)
+	p.read.Add(int64(n))
 	return n, err
 }
 

@@ -137,11 +137,11 @@ func (u *upload) explain(ctx context.Context, err error) error {
 	lines := []string{cause, "Nothing was taken."}
 	if u.totals.line > 0 {
 		lines[1] = fmt.Sprintf("Taken: %s, up to line %d.", counted(u.totals.accepted, "event"), u.totals.line)
-	} else if u.doubt {
+	} else if u.inDoubt {
 		lines = lines[:1]
 	}
 	switch {
-	case u.doubt:
+	case u.inDoubt:
 		lines = append(lines, fmt.Sprintf("Lines %d to %d may have been taken.", u.batch.firstLine, u.batch.lastLine),
 			fmt.Sprintf("%s within 24 hours with --skip %d --key %s, which takes them only once.", advice, u.totals.records, shellWord(u.Key)))
 	case u.totals.records > 0 && u.batch.records+u.totals.line > 0:

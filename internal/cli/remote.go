@@ -106,8 +106,11 @@ func (c *connection) reword(problem client.Problem) *client.Problem {
 	return &problem
 }
 
-// readJSON reads a reply of up to limit bytes into answer.
-func (c *connection) readJSON(reply *http.Response, answer any, limit int64) error {
+// readJSON takes the results of a request, and reads a reply of up to limit bytes into answer.
+func (c *connection) readJSON(reply *http.Response, err error, answer any, limit int64) error {
+	if err != nil {
+		return c.explain(err)
+	}
 	defer reply.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(reply.Body, limit+1))
 	switch {
@@ -121,9 +124,9 @@ func (c *connection) readJSON(reply *http.Response, answer any, limit int64) err
 	return nil
 }
 
-// mayPass reports whether a failure is worth another attempt. Until a server has been reached, finding none is taken
+// isRetriable reports whether a failure is worth another attempt. Until a server has been reached, finding none is taken
 // for a wrong URL.
-func mayPass(err error, reached bool) bool {
+func isRetriable(err error, reached bool) bool {
 	if cut, ok := errors.AsType[*unanswered](err); ok {
 		return reached || !cut.unsent()
 	}

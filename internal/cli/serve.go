@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -62,10 +61,18 @@ func (s Server) Run(ctx context.Context) (err error) {
 	logger := s.Engine.Logger
 	url := localURL(listener.Addr().String(), secure != nil)
 	startup := &startupHandler{origins: config.Origins}
-	server := newHTTPServer(startup, logger)
+	server := &http.Server{
+		Handler:           startup,
+		TLSConfig:         secure,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
 	defer server.Close()
 	failed := make(chan error, 1)
-	go func() { failed <- serve(server, listener, secure) }()
+	go func() { failed <- serve(server, listener) }()
 	logger.Info("starting", "url", url)
 
 	var member *fleet.Member
@@ -119,22 +126,10 @@ func (s Server) Run(ctx context.Context) (err error) {
 	}
 }
 
-func newHTTPServer(handler http.Handler, logger *slog.Logger) *http.Server {
-	return &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: headerTimeout,
-		ReadTimeout:       requestTimeout,
-		IdleTimeout:       idleTimeout,
-		MaxHeaderBytes:    maxHeaderBytes,
-		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-	}
-}
-
-func serve(server *http.Server, listener net.Listener, secure *tls.Config) error {
-	if secure == nil {
+func serve(server *http.Server, listener net.Listener) error {
+	if server.TLSConfig == nil {
 		return server.Serve(listener)
 	}
-	server.TLSConfig = secure
 	return server.ServeTLS(listener, "", "")
 }
 

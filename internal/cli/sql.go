@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/rivo/uniseg"
@@ -41,15 +42,13 @@ type sqlResult struct {
 }
 
 // Run runs the scripts, or else standard input, or else a shell.
-func (s SQL) Run(ctx context.Context) error {
+func (s SQL) Run(ctx context.Context) (err error) {
 	if err := checkChoice("output", s.Output, "table", "json"); err != nil {
 		return err
 	}
-	server, err := s.connect(nil)
-	if err != nil {
+	if s.server, err = s.connect(nil); err != nil {
 		return err
 	}
-	s.server = server
 	switch {
 	case len(s.Scripts) > 0:
 		return s.execute(ctx, nil, joinScripts(s.Scripts), false)
@@ -86,17 +85,13 @@ func (s SQL) execute(ctx context.Context, settings []string, script string, inSh
 		return errors.New("there is no SQL to run; give it with -e, or on standard input")
 	}
 	var reply struct{ Results []sqlResult }
-	body := strings.Join(append(settings[:len(settings):len(settings)], script), ";\n")
+	body := strings.Join(append(slices.Clip(settings), script), ";\n")
 	if inShell {
-		// The server warns of a SET that ends its script, but the shell keeps that for the next. So the script ends otherwise.
+		// The server warns of a SET at the end of a script. The shell keeps such a SET for later, so a RESET avoids the warning.
 		body += "RESET"
 	}
 	response, err := s.server.RunSQLWithTextBody(ctx, body)
-	if err == nil {
-		err = s.server.readJSON(response, &reply, maxResultBytes)
-	} else {
-		err = s.server.explain(err)
-	}
+	err = s.server.readJSON(response, err, &reply, maxResultBytes)
 	if problem, ok := errors.AsType[refused](err); ok && orZero(problem.Line) > len(settings) {
 		return pointAt(script, *problem.Line-len(settings), max(orZero(problem.Column), 1), problem.Detail)
 	} else if cut, ok := errors.AsType[*unanswered](err); ok && !cut.unsent() {

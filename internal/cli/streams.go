@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
@@ -63,11 +65,26 @@ func openText(source io.Reader, settings *decode.Settings) (*bufio.Reader, error
 	return settings.Text(inflated)
 }
 
+// printable escapes what would make a terminal move its cursor, obey a command or reorder the line.
+func printable(text string) string {
+	var shown strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == utf8.RuneError && size == 1 || isTerminalControl(r) {
+			shown.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
+		} else {
+			shown.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return shown.String()
+}
+
 // printableJSON is printable for compact JSON, whose meaning it keeps.
 func printableJSON(text string) string {
 	var shown strings.Builder
 	for _, r := range text {
-		if commandsTerminal(r) {
+		if isTerminalControl(r) {
 			fmt.Fprintf(&shown, `\u%04x`, r)
 		} else {
 			shown.WriteRune(r)
@@ -76,7 +93,7 @@ func printableJSON(text string) string {
 	return shown.String()
 }
 
-func commandsTerminal(r rune) bool {
+func isTerminalControl(r rune) bool {
 	return (r < ' ' || r > '~') && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
 }
 

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"io"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
 
@@ -20,7 +18,12 @@ const (
 
 func printTable(out io.Writer, columns []row.Column, rows [][]row.Value) error {
 	cells := make([]string, len(columns))
-	return drawTable(out, columns, len(rows), func(r int) []string { return formatCells(cells, columns, rows[r]) })
+	return drawTable(out, columns, len(rows), func(r int) []string {
+		for c, value := range rows[r] {
+			cells[c] = printable(string(codec.AppendText(nil, &columns[c].Type, value)))
+		}
+		return cells
+	})
 }
 
 // drawTable draws rows of printable cells in a box. It writes whole lines, since a print sink may be using out too.
@@ -56,16 +59,6 @@ func drawTable(out io.Writer, columns []row.Column, rows int, cellsOf func(int) 
 	return err
 }
 
-func formatCells(cells []string, columns []row.Column, values []row.Value) []string {
-	for c, value := range values {
-		cells[c] = "NULL"
-		if !value.IsNull() {
-			cells[c] = printable(string(codec.AppendText(nil, &columns[c].Type, value)))
-		}
-	}
-	return cells
-}
-
 func widen(widths []int, cells []string) {
 	for c, cell := range cells {
 		widths[c] = max(widths[c], min(uniseg.StringWidth(cell), maxColumnWidth))
@@ -81,19 +74,4 @@ func appendLine(dst []byte, columns []row.Column, widths []int, cells []string) 
 		dst = append(append(append(append(dst, "| "...), left...), right...), ' ')
 	}
 	return append(dst, "|\n"...)
-}
-
-// printable escapes what would make a terminal move its cursor, obey a command or reorder the line.
-func printable(text string) string {
-	var shown strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		if r == utf8.RuneError && size == 1 || commandsTerminal(r) {
-			shown.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
-		} else {
-			shown.WriteString(text[:size])
-		}
-		text = text[size:]
-	}
-	return shown.String()
 }

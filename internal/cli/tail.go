@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/joinery/joinery/api/client"
@@ -31,7 +32,8 @@ func (t Tail) Run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	f := follower{server: server, printer: newChangePrinter(t.Streams, t.Output == "json")}
+	colour := obeysEscapes(t.Out) && os.Getenv("NO_COLOR") == ""
+	f := follower{server: server, printer: &changePrinter{Streams: t.Streams, json: t.Output == "json", colour: colour}}
 	defer f.printer.discard()
 	subscription := client.Subscription{View: name, From: t.From, Filter: t.Filters, Mode: client.Mode(t.Mode)}
 	if t.Last != nil {
@@ -70,7 +72,7 @@ func (f *follower) follow(ctx context.Context, subscription client.Subscription)
 	defer giveUp(nil)
 	subscription.OnRetry = func(cause error) {
 		cause = f.server.explain(cause)
-		if !mayPass(cause, f.reached) {
+		if !isRetriable(cause, f.reached) {
 			giveUp(cause)
 		} else if !f.lost {
 			fmt.Fprintf(f.printer.Err, "%v; reconnecting\n", cause)

@@ -25,10 +25,6 @@ type changePrinter struct {
 	spilled      *os.File
 }
 
-func newChangePrinter(streams Streams, json bool) *changePrinter {
-	return &changePrinter{Streams: streams, json: json, colour: obeysEscapes(streams.Out) && os.Getenv("NO_COLOR") == ""}
-}
-
 // take prints a transaction only at its last message, since one that is cut short is sent again whole.
 func (p *changePrinter) take(message client.Message) error {
 	if message.First {

@@ -3,6 +3,7 @@ package codec
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/joinery/joinery/row"
@@ -31,10 +32,8 @@ func (u EpochUnit) String() string { return unitNames[u][0] }
 // ParseEpochUnit reads a unit's name or symbol.
 func ParseEpochUnit(text string) (EpochUnit, bool) {
 	for unit, names := range unitNames {
-		for _, name := range names {
-			if strings.EqualFold(name, text) {
-				return EpochUnit(unit), true
-			}
+		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, text) }) {
+			return EpochUnit(unit), true
 		}
 	}
 	return AnyUnit, false

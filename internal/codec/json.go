@@ -43,10 +43,7 @@ func AppendJSON(dst []byte, t *row.Type, v row.Value, s Style) []byte {
 		}
 		return appendDecimal(dst, v, t.Scale)
 	case row.KindBoolean:
-		if v.Bool() {
-			return append(dst, "true"...)
-		}
-		return append(dst, "false"...)
+		return strconv.AppendBool(dst, v.Bool())
 	case row.KindFloat, row.KindDouble:
 		if f := v.Float(); math.IsNaN(f) || math.IsInf(f, 0) {
 			return append(appendFloat(append(dst, '"'), f, t.Kind), '"')

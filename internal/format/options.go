@@ -108,11 +108,10 @@ func ReadPattern(options *connector.Options, key string) *regexp.Regexp {
 	if !ok {
 		return nil
 	}
-	if _, err := regexp.Compile(text); err != nil {
-		options.Fail(key, "is not a regular expression: %v", err)
-		return nil
+	pattern, err := regexp.Compile(text) // alone first, so that it cannot close the group below
+	if err == nil {
+		pattern, err = regexp.Compile("^(?:" + text + ")$")
 	}
-	pattern, err := regexp.Compile("^(?:" + text + ")$")
 	if err != nil {
 		options.Fail(key, "is not a regular expression: %v", err)
 	}

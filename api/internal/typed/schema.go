@@ -46,7 +46,11 @@ func (b *builder) value(name string, t *row.Type) object {
 	case row.KindMultiset:
 		schema = object{{"type", "object"}, {"additionalProperties", scalar("integer", "int32")}}
 	default:
-		schema = b.scalarOf(t).with(t.String(), "description")
+		schema = scalars[t.Kind]
+		if schema == nil || b.QuoteNumbers && (t.Kind == row.KindBigInt || t.Kind == row.KindDecimal) {
+			schema = object{{"type", "string"}}
+		}
+		schema = schema.with(t.String(), "description")
 	}
 	if !t.NotNull {
 		schema = append(schema, member{"nullable", true})
@@ -54,36 +58,20 @@ func (b *builder) value(name string, t *row.Type) object {
 	return schema
 }
 
-func (b *builder) scalarOf(t *row.Type) object {
-	if b.QuoteNumbers && (t.Kind == row.KindBigInt || t.Kind == row.KindDecimal) {
-		return object{{"type", "string"}}
-	}
-	switch t.Kind {
-	case row.KindBoolean:
-		return object{{"type", "boolean"}}
-	case row.KindTinyInt:
-		return append(scalar("integer", "int32"), member{"minimum", math.MinInt8}, member{"maximum", math.MaxInt8})
-	case row.KindSmallInt:
-		return append(scalar("integer", "int32"), member{"minimum", math.MinInt16}, member{"maximum", math.MaxInt16})
-	case row.KindInt:
-		return scalar("integer", "int32")
-	case row.KindBigInt:
-		return scalar("integer", "int64")
-	case row.KindFloat:
-		return scalar("number", "float")
-	case row.KindDouble:
-		return scalar("number", "double")
-	case row.KindDecimal:
-		return object{{"type", "number"}, {"x-go-type", "json.Number"}} // or oapi-codegen would take a float32
-	case row.KindBinary, row.KindVarbinary:
-		return scalar("string", "byte")
-	case row.KindDate:
-		return scalar("string", "date")
-	case row.KindTimestampLTZ:
-		return scalar("string", "date-time")
-	default:
-		return object{{"type", "string"}}
-	}
+// scalars describes each kind of scalar that is more than a plain string.
+var scalars = map[row.Kind]object{
+	row.KindBoolean:      {{"type", "boolean"}},
+	row.KindTinyInt:      append(scalar("integer", "int32"), member{"minimum", math.MinInt8}, member{"maximum", math.MaxInt8}),
+	row.KindSmallInt:     append(scalar("integer", "int32"), member{"minimum", math.MinInt16}, member{"maximum", math.MaxInt16}),
+	row.KindInt:          scalar("integer", "int32"),
+	row.KindBigInt:       scalar("integer", "int64"),
+	row.KindFloat:        scalar("number", "float"),
+	row.KindDouble:       scalar("number", "double"),
+	row.KindDecimal:      {{"type", "number"}, {"x-go-type", "json.Number"}}, // or oapi-codegen would take a float32
+	row.KindBinary:       scalar("string", "byte"),
+	row.KindVarbinary:    scalar("string", "byte"),
+	row.KindDate:         scalar("string", "date"),
+	row.KindTimestampLTZ: scalar("string", "date-time"),
 }
 
 func scalar(kind, format string) object { return object{{"type", kind}, {"format", format}} }

@@ -2,6 +2,7 @@
 package debezium
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -165,7 +166,8 @@ func (d *reader) read(written gjson.Result) error {
 	}
 	d.Change.Table, d.Change.Order = e.table, e.order
 	d.values.connector = e.connector
-	schema := d.values.schemas.parse(e.schema).rowSchema()
+	whole := d.values.schemas.parse(e.schema)
+	schema := cmp.Or(whole.part("after"), whole.part("before")) // the two rows share one
 	switch {
 	case e.op == "m", written.Raw == "null": // a message from the database's log, or a tombstone that is written out
 		return nil

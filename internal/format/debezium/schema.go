@@ -46,14 +46,6 @@ func (s *connectSchema) part(name string) *connectSchema {
 	return s.fields[name]
 }
 
-// rowSchema returns the schema that an envelope's two rows share.
-func (s *connectSchema) rowSchema() *connectSchema {
-	if after := s.part("after"); after != nil {
-		return after
-	}
-	return s.part("before")
-}
-
 // maxCachedSchemas bounds a schemaCache, which is emptied when it is full.
 const maxCachedSchemas = 64
 

@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"time"
@@ -65,8 +66,8 @@ func (c *converter) plainTime(value gjson.Result, t *row.Type, schema *connectSc
 	if value.Type == gjson.String && t.Kind == row.KindTime {
 		return timeInUTC(value.Str), nil
 	}
-	n, isInteger := integerOf(value)
-	if !isInteger {
+	n, err := strconv.ParseInt(value.Raw, 10, 64)
+	if err != nil {
 		return "", nil
 	}
 	if schema != nil {
@@ -83,14 +84,6 @@ func (c *converter) plainTime(value gjson.Result, t *row.Type, schema *connectSc
 		return c.timestampByType(n, t.Precision)
 	}
 	return "", nil
-}
-
-func integerOf(value gjson.Result) (int64, bool) {
-	if value.Type != gjson.Number {
-		return 0, false
-	}
-	n, err := strconv.ParseInt(value.Raw, 10, 64)
-	return n, err == nil
 }
 
 // timeInUTC is empty unless text is a time of day with a zone.
@@ -158,10 +151,7 @@ func (c *converter) timestampByType(n int64, precision int) (string, error) {
 		return "", fmt.Errorf("%d is %s in units of %s, but %s in units of %s; set '%sepoch-unit', or have the records include their schema%s", n,
 			asDeclared.Format(time.DateOnly), declared, sinceEpoch(n, rival).Format(time.DateOnly), rival, c.prefix, rereadAdvice)
 	}
-	if usual != 0 {
-		declared = usual
-	}
-	return timeForm{row.KindTimestamp, declared}.spell(n)
+	return timeForm{row.KindTimestamp, cmp.Or(usual, declared)}.spell(n)
 }
 
 // isUsual is true of a number in at most one unit.

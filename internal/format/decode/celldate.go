@@ -84,14 +84,11 @@ func twentyFourHours(text string) string {
 	if m == nil {
 		return text
 	}
-	hour, minutes := number(m[1])%12, m[2]
+	hour := number(m[1]) % 12
 	if strings.EqualFold(m[3], "p") {
 		hour += 12
 	}
-	if minutes == "" {
-		minutes = ":00"
-	}
-	return strconv.Itoa(hour) + minutes + m[4]
+	return strconv.Itoa(hour) + cmp.Or(m[2], ":00") + m[4]
 }
 
 func (d dateParts) String() string {

@@ -3,6 +3,7 @@ package decode
 import (
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/row"
@@ -45,11 +46,7 @@ func (r *Reader) likelyMark(f *field, text string) byte {
 		return 0
 	case c.comma:
 		return ','
-	case c.point:
-		return '.'
-	case c.Semicolons:
-		return 0
-	case strings.Contains(text, ".") || f.kind.IsInteger():
+	case c.point, !c.Semicolons && (strings.Contains(text, ".") || f.kind.IsInteger()):
 		return '.'
 	default:
 		return 0
@@ -88,15 +85,9 @@ func plainNumber(text string, mark byte) (string, bool) {
 
 // ungroup returns the digits of 1,234,567 or 12,34,567, whichever separator is between the groups.
 func ungroup(text string, mark byte) (string, bool) {
-	separator := rune(0)
-	for _, c := range text {
-		if c < '0' || c > '9' {
-			separator = c
-			break
-		}
-	}
-	if separator == 0 {
-		return text, allDigits(text)
+	separator, size := utf8.DecodeRuneInString(strings.TrimLeft(text, "0123456789"))
+	if size == 0 {
+		return text, true
 	}
 	if separator == rune(mark) || !strings.ContainsRune(".,'’", separator) && !unicode.IsSpace(separator) {
 		return "", false

@@ -7,6 +7,7 @@ package decode
 
 import (
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/joinery/joinery/row"
@@ -53,7 +54,7 @@ type Decoder struct {
 func NewDecoder(schema *row.Schema) *Decoder {
 	d := &Decoder{columns: schema.Columns}
 	d.all = d.compileRecord(schema.Columns, "")
-	d.all.require(schema.Key)
+	d.all.required = slices.Compact(slices.Sorted(slices.Values(append(d.all.required, schema.Key...))))
 	d.keys = d.all.only(schema.Key)
 	d.readers.New = func() any { return &Reader{slots: make([]slot, d.slots)} }
 	return d

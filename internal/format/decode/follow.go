@@ -101,8 +101,12 @@ func (f *follower) takeLine(line []byte) {
 }
 
 func (f *follower) rejectLine(line []byte, detail string) {
-	input := strings.ToValidUTF8(string(line[:min(len(line), maxRejectedBytes)]), "\uFFFD")
-	f.rejected = append(f.rejected, connector.Rejection{Detail: detail, Input: input})
+	f.rejected = append(f.rejected, connector.Rejection{Detail: detail, Input: Excerpt(line)})
+}
+
+// Excerpt returns the start of a bad line or record, for a connector.Rejection.
+func Excerpt(input []byte) string {
+	return strings.ToValidUTF8(string(input[:min(len(input), maxRejectedBytes)]), "\uFFFD")
 }
 
 func (f *follower) flush() error {

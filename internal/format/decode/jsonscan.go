@@ -242,6 +242,7 @@ func unescape(b []byte) (rune, int) {
 	}
 	switch unit := escapedUnit(b); {
 	case unit < 0:
+		return 0, 0
 	case !utf16.IsSurrogate(unit):
 		return unit, 6
 	default:
@@ -250,7 +251,6 @@ func unescape(b []byte) (rune, int) {
 		}
 		return utf8.RuneError, 6
 	}
-	return 0, 0
 }
 
 // escapedUnit returns the code unit of the \uXXXX that b starts with, or -1.

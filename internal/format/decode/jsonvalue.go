@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -61,20 +62,12 @@ func (r *Reader) parse(f *field, text string, end int) (row.Value, int) {
 	return v, end
 }
 
+// jsonSorts names the sorts of JSON value, other than a number, by their first byte.
+var jsonSorts = map[byte]string{'{': "an object", '[': "an array", '"': "a string", 't': "a boolean", 'f': "a boolean"}
+
 // mismatch fails for a JSON value, which starts with c, of the wrong sort.
 func (r *Reader) mismatch(f *field, c byte) int {
-	found := "a number"
-	switch c {
-	case '{':
-		found = "an object"
-	case '[':
-		found = "an array"
-	case '"':
-		found = "a string"
-	case 't', 'f':
-		found = "a boolean"
-	}
-	return r.Fail("%s cannot be read as %s", found, f.typ)
+	return r.Fail("%s cannot be read as %s", cmp.Or(jsonSorts[c], "a number"), f.typ)
 }
 
 // nested reads an ARRAY, ROW, MAP or MULTISET, whose parts wait on the stack until they are encoded.

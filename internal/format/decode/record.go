@@ -71,12 +71,6 @@ func (d *Decoder) compileField(name string, t *row.Type, path string) *field {
 	return f
 }
 
-func (rec *record) require(columns []int) {
-	rec.required = append(rec.required, columns...)
-	slices.Sort(rec.required)
-	rec.required = slices.Compact(rec.required)
-}
-
 // only returns a record that knows the same names, but reads just the given columns.
 func (rec *record) only(columns []int) *record {
 	narrow := *rec
