@@ -3,9 +3,13 @@ package api
 import (
 	"cmp"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/joinery/joinery/api/internal/spec"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
@@ -47,4 +51,66 @@ func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Ki
 	reply.bytes = append(appendMember(reply.bytes, "next", page.Next), "}\n"...)
 	s.reply(w, http.StatusOK, jsonType, reply.bytes)
 	return nil
+}
+
+// filter keeps the rows that meet all its conditions.
+type filter []condition
+
+// condition asks that a column hold any one of some values.
+type condition struct {
+	column int
+	of     *row.Type
+	values []row.Value
+}
+
+// parseFilter reads COLUMN=VALUE terms.
+func parseFilter(schema *row.Schema, terms []string) (filter, error) {
+	if len(terms) > maxFilters {
+		return nil, badValue("filter", "%d filters are over the limit of %d; define a view instead", len(terms), maxFilters)
+	}
+	var parsed filter
+	for _, term := range terms {
+		column, value, err := parseTerm(schema, term)
+		if err != nil {
+			return nil, err
+		}
+		at := slices.IndexFunc(parsed, func(c condition) bool { return c.column == column })
+		if at < 0 {
+			at = len(parsed)
+			parsed = append(parsed, condition{column: column, of: &schema.Columns[column].Type})
+		}
+		parsed[at].values = append(parsed[at].values, value)
+	}
+	return parsed, nil
+}
+
+func parseTerm(schema *row.Schema, term string) (column int, value row.Value, err error) {
+	name, text, found := strings.Cut(term, "=")
+	if !found {
+		return 0, row.Null, badValue("filter", "the filter %s has no value; write filter=COLUMN=VALUE", codec.Quote(term))
+	}
+	names := row.Names(schema.Columns)
+	column = row.Match(names, name)
+	if column < 0 {
+		advice := problem.Suggest(name, names).Or("; the columns are " + strings.Join(names, ", "))
+		return 0, row.Null, badValue("filter", "there is no column %s to filter on%s", codec.Quote(name), advice)
+	}
+	of := &schema.Columns[column].Type
+	if of.Kind.IsNested() {
+		return 0, row.Null, badValue("filter", "cannot filter on %s, which is %s; select the part you want in a view", name, of)
+	}
+	if value, err = codec.Parse(of, text); err != nil {
+		return 0, row.Null, badValue("filter", "cannot filter on %s: %v", name, err)
+	}
+	return column, value, nil
+}
+
+func (f filter) keeps(values []row.Value) bool {
+	for i := range f {
+		c, value := &f[i], values[f[i].column]
+		if !slices.ContainsFunc(c.values, func(wanted row.Value) bool { return row.Compare(c.of, value, wanted) == 0 }) {
+			return false
+		}
+	}
+	return true
 }

@@ -2,10 +2,20 @@
 package csv
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/internal/format"
 	"github.com/joinery/joinery/internal/format/decode"
+	"github.com/joinery/joinery/row"
 )
 
 // Format is 'csv'.
@@ -50,4 +60,162 @@ func output(o format.Options) format.Output {
 		out.Header = w.header
 	}
 	return out
+}
+
+const (
+	// longestUnquoted is the length, in UTF-16 units, past which Flink quotes a cell without looking at it.
+	longestUnquoted = 24
+	// formulaStarts make a spreadsheet run a cell. Some take the full-width forms too.
+	formulaStarts = "=+-@\t\r＝＋－＠"
+)
+
+// writer writes rows. In a Kafka record it gives the same bytes as Flink, since a key's bytes choose its partition.
+// In a file it writes what reads back as the same values, and what is safe to open in a spreadsheet.
+type writer struct {
+	inFile                    bool
+	delimiter, arrayDelimiter string
+	quote, escape             string // empty for none
+	null                      string
+	scientific, decimalComma  bool
+}
+
+func (w *writer) header(columns []row.Column) ([]byte, error) {
+	var headings []row.Column
+	var names []row.Value
+	for _, c := range columns {
+		headings = append(headings, row.Column{Name: c.Name, Type: row.StringType})
+		names = append(names, row.String(c.Name))
+	}
+	return w.encoder(headings)(nil, changelog.Insert, nil, names)
+}
+
+func (w *writer) newEncoder(columns []row.Column) (format.Encoder, error) {
+	for _, c := range columns {
+		if !w.inFile && !fitsCell(&c.Type) {
+			return nil, fmt.Errorf("csv cannot hold column %s of type %s; use json", row.QuoteName(c.Name), c.Type)
+		}
+	}
+	return w.encoder(columns), nil
+}
+
+// fitsCell reports whether t is a scalar, or an array or row of scalars.
+func fitsCell(t *row.Type) bool {
+	switch t.Kind {
+	case row.KindArray:
+		return !t.Elem.Kind.IsNested()
+	case row.KindRow:
+		return !slices.ContainsFunc(t.Fields, func(f row.Column) bool { return f.Type.Kind.IsNested() })
+	default:
+		return !t.Kind.IsNested()
+	}
+}
+
+func (w *writer) encoder(columns []row.Column) format.Encoder {
+	// A bare cell cannot hold a breaking character. In a file, those at which another reader might split are quoted too.
+	breaking := "\r\n" + w.delimiter + w.quote + w.escape
+	risky := breaking + ",;\t|#"
+	var cell []byte
+	return func(dst []byte, _ changelog.Op, _, values []row.Value) ([]byte, error) {
+		for i := range columns {
+			if i > 0 {
+				dst = append(dst, w.delimiter...)
+			}
+			t, v := &columns[i].Type, values[i]
+			cell = w.appendText(cell[:0], t, v)
+			if w.inFile && !v.IsNull() && !t.Kind.IsNumeric() && isFormula(cell) {
+				cell = slices.Insert(cell, 0, '\'')
+			}
+			switch text := row.Bytes(cell).Text(); {
+			case w.quote == "" && strings.ContainsAny(text, breaking):
+				return dst, fmt.Errorf("%s in column %s cannot be written without quotes; remove 'csv.disable-quote-character'",
+					codec.Quote(text), row.QuoteName(columns[i].Name))
+			case w.inFile && w.quote != "" && (strings.ContainsAny(text, risky) || text == "" && len(columns) == 1),
+				!w.inFile && !v.IsNull() && w.flinkQuotes(t, text):
+				dst = w.appendQuoted(dst, text)
+			default:
+				dst = append(dst, text...)
+			}
+		}
+		return dst, nil
+	}
+}
+
+// appendText appends a value as its cell has it, before any quotes.
+func (w *writer) appendText(dst []byte, t *row.Type, v row.Value) []byte {
+	switch {
+	case v.IsNull():
+		return append(dst, w.null...)
+	case t.Kind.IsText():
+		return append(dst, v.Text()...)
+	case t.Kind == row.KindDecimal && w.scientific:
+		return codec.AppendScientific(dst, t, v)
+	case t.Kind.IsNested() && !w.inFile:
+		for i, rest := 0, v.Bytes(); len(rest) > 0; i++ {
+			if i > 0 {
+				dst = append(dst, w.arrayDelimiter...)
+			}
+			part, size := row.DecodeValue(rest)
+			dst, rest = w.appendText(dst, t.Part(i), part), rest[size:]
+		}
+		return dst
+	}
+	// The other scalars are spelled as in JSON, where they need no escapes. In a file, a nested value is JSON too.
+	start := len(dst)
+	dst = codec.AppendJSON(dst, t, v, codec.Style{Timestamps: codec.FlinkSQL})
+	if dst[start] == '"' {
+		dst = append(dst[:start], dst[start+1:len(dst)-1]...)
+	}
+	if w.decimalComma && t.Kind.IsNumeric() {
+		if point := bytes.IndexByte(dst[start:], '.'); point >= 0 {
+			dst[start+point] = ','
+		}
+	}
+	return dst
+}
+
+// isFormula reports whether a spreadsheet would run a cell.
+func isFormula(cell []byte) bool {
+	for _, r := range row.Bytes(cell).Text() {
+		if strings.ContainsRune(formulaStarts, r) {
+			return true
+		}
+		if !unicode.IsSpace(r) && !unicode.IsControl(r) && r != '\uFEFF' {
+			break
+		}
+	}
+	return false
+}
+
+// flinkQuotes reports whether Flink would quote a cell, which it does more often than it must.
+func (w *writer) flinkQuotes(t *row.Type, cell string) bool {
+	delimiter, escape := runeOf(w.delimiter), runeOf(w.escape)
+	bareType := t.Kind.IsNumeric() || t.Kind == row.KindBoolean
+	highestUnsafe, length := max(delimiter, runeOf(w.quote), '\r'), 0
+	for _, r := range cell {
+		length += utf16.RuneLen(r)
+		if r == delimiter || !bareType && (r <= highestUnsafe || r == escape || r == '\\' || length > longestUnquoted) {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *writer) appendQuoted(dst []byte, cell string) []byte {
+	quote, escape := runeOf(w.quote), runeOf(w.escape)
+	dst = append(dst, w.quote...)
+	for _, r := range cell {
+		if r == quote || r == escape {
+			dst = utf8.AppendRune(dst, r)
+		}
+		dst = utf8.AppendRune(dst, r)
+	}
+	return append(dst, w.quote...)
+}
+
+// runeOf returns the character of a setting, or -1 if it has none.
+func runeOf(setting string) rune {
+	for _, r := range setting {
+		return r
+	}
+	return -1
 }
