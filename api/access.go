@@ -226,3 +226,11 @@ func (g *grant) censor(known *problem.Error) *problem.Error {
 	}
 	return &safe
 }
+
+// censorInfo keeps from a limited token what makes a relation update, since that may name another table.
+func (g *grant) censorInfo(info enrich.Info) enrich.Info {
+	if g.isLimited() {
+		info.UpdatedBy = ""
+	}
+	return info
+}

@@ -107,12 +107,14 @@ func TestEveryRouteWithEveryToken(t *testing.T) {
 
 func TestALimitedTokenLearnsNoOtherName(t *testing.T) {
 	f := startWith(t, Config{Tokens: []Token{
-		{Secret: "read", Role: RoleRead, Names: []string{"COUNTS", "word", "users", "a/b c%"}},
-	}}, wordCount+"CREATE TABLE users (id INT); CREATE TABLE `a/b c%` (id INT);")
+		{Secret: "read", Role: RoleRead, Names: []string{"COUNTS", "word", "users", "a/b c%", "joined"}},
+	}}, wordCount+"CREATE TABLE users (id INT); CREATE TABLE `a/b c%` (id INT); CREATE TABLE keywords (id INT PRIMARY KEY);"+
+		"CREATE VIEW joined AS SELECT u.id FROM users u JOIN keywords k ON u.id = k.id")
 	reader := f.As("read")
 	for path, status := range map[string]int{
 		"/v1/tables": 200, "/v1/views": 200, "/v1/views/counts": 200, "/v1/views/Counts/rows": 200, "/v1/tables/USERS": 200,
 		"/v1/tables/a%2Fb%20c%25/rows": 200, "/v1/tables/word": 404, "/v1/tables/wordz": 403, "/v1/tables/WORDS": 403, "/v1/tables/%57ORDS": 403,
+		"/v1/views/joined": 200, "/v1/views/joined/changes?mode=append": 400,
 	} {
 		if body := reader.Get(path).Is(status).Body; strings.Contains(body, "words") {
 			t.Errorf("%s names another table: %s", path, body)

@@ -95,7 +95,7 @@ func (s *server) relationFor(caller *grant, info enrich.Info) spec.Relation {
 		Connector:   info.Connector,
 		Columns:     make([]spec.Column, len(info.Schema.Columns)),
 		AppendOnly:  info.AppendOnly,
-		UpdatedBy:   info.UpdatedBy,
+		UpdatedBy:   caller.censorInfo(info).UpdatedBy,
 		Refreshable: info.Refreshable,
 		Inputs:      slices.DeleteFunc(append([]string{}, info.Inputs...), func(input string) bool { return !s.reaches(caller, input) }),
 		Status:      statusOf(info.Status),

@@ -34,6 +34,7 @@ type subscriber struct {
 	kind   enrich.Kind
 	name   string
 	params spec.StreamViewChangesParams
+	caller *grant
 
 	encoder *encoder
 	at      position // everything up to here has been sent
@@ -43,7 +44,7 @@ type subscriber struct {
 // stream returns an error only before it has begun to reply.
 func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.StreamViewChangesParams) error {
 	name = s.spelling(s.caller(r), name) // a stream looks its name up again after a rebuild
-	sub := &subscriber{server: s, w: w, ctx: r.Context(), kind: kind, name: name, params: params}
+	sub := &subscriber{caller: s.caller(r), server: s, w: w, ctx: r.Context(), kind: kind, name: name, params: params}
 	if err := cmp.Or(changesQuery.check(r), checkStream(&params)); err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (sub *subscriber) find() (enrich.Readable, *encoder, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	encoder, err := sub.server.newEncoder(readable.Info(), &sub.params)
+	encoder, err := sub.server.newEncoder(sub.caller.censorInfo(readable.Info()), &sub.params)
 	return readable, encoder, err
 }
 

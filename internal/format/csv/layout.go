@@ -102,7 +102,7 @@ func (p *parser) delimiters() (int, []string) {
 	line, _, _ := strings.Cut(p.text()[:min(len(p.Data), len(`"sep=;"`)+utf8.UTFMax)], "\n")
 	line, _, _ = strings.Cut(line, "\r")
 	if named, ok := strings.CutPrefix(strings.ToLower(strings.Trim(line, `"`)), "sep="); ok && utf8.RuneCountInString(named) == 1 {
-		at, delimiter = len(line), cmp.Or(delimiter, named)
+		at, delimiter = len(line), cmp.Or(delimiter, strings.Clone(named)) // the text is a view of a buffer that is reused
 	}
 	if delimiter != "" {
 		return at, []string{delimiter}
@@ -203,6 +203,9 @@ func (p *parser) useHeader(l layout) error {
 		return !strings.HasPrefix(cell, " ")
 	})
 	for _, cell := range l.header {
+		if l.scanner.padded {
+			cell = strings.Trim(cell, " ") // as a repeat of it will be read
+		}
 		p.header = append(p.header, strings.Clone(cell))
 	}
 	p.scanner = l.scanner

@@ -1,6 +1,7 @@
 package decode_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/joinery/joinery/row"
@@ -24,6 +25,7 @@ func TestUntidyCSVGivesTheCleanResult(t *testing.T) {
 		{"charset=windows-1252", "shop_name|price|day|ok\nTroms\xF8|1'234.5|20240131|T", want},
 		{"header=none", "Tromsø,1234.5,2024/01/31,on", want},
 		{"", clean + clean, want + " " + want},
+		{"", strings.Repeat(strings.ReplaceAll(clean, ",", ", "), 2), want + " " + want},
 	})
 }
 

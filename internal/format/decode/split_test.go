@@ -48,6 +48,7 @@ func TestSplitIsTheSameHoweverTheInputArrives(t *testing.T) {
 		{"a\r\n\r\nb\nc", asLines, []string{"1:a", "3:b", "4:c"}},
 		{"Report, final\nname\nID;Name\r\nx;5\" nail\n;\n1; \"a\r\n\"\"b\"\n2", asCSV,
 			[]string{"header 3:ID;Name", `4:x;5" nail`, "6:1; \"a\r\n\"\"b\"", "8:2!"}},
+		{"sep=:\nid:name\n1:a\n2:bbbbbb", asCSV, []string{"header 2:id:name", "3:1:a", "4:2:bbbbbb"}},
 		{"1,a\n2,name\n3,c\n", asCSV, []string{"line 1: the CSV has no header that names any of the table's columns, which are id, name; " +
 			"add one, or use ?header=none to read the cells by position"}},
 		{"# it's\n1§'b\\'\nc'\n2§d\\\ne\n", escaping, []string{"2:1§'b\\'\nc'", "4:2§d\\\ne"}},

@@ -100,7 +100,8 @@ func (s *Settings) checkIsText(start []byte) error {
 	case first == "PK\x03\x04", first == "\xD0\xCF\x11\xE0":
 		detail = "this is not text but a spreadsheet or a ZIP archive; save it as CSV"
 	case strings.Contains(first, "\x00"):
-		detail = "the text starts with NUL characters, so it is in another encoding; " + s.charsetAdvice("utf-16le")
+		detail = "the text starts with NUL characters, so it is in another encoding; " + s.charsetAdvice("utf-16le") +
+			" (UTF-16 with no byte order mark is either utf-16le or utf-16be, and UTF-32 cannot be read)"
 	default:
 		return nil
 	}
@@ -117,7 +118,7 @@ func (s *Settings) charsetAdvice(example string) string {
 // FailEncoding sets the fault for text that is not valid UTF-8.
 func (r *Reader) FailEncoding() {
 	if r.Settings.Charset == nil {
-		r.Fail("the text is not valid UTF-8; %s", r.Settings.charsetAdvice("windows-1252"))
+		r.Fail("the text is not valid UTF-8, or not in the encoding of its byte order mark; %s", r.Settings.charsetAdvice("windows-1252"))
 	} else {
 		r.Fail("the text is not valid in its encoding; name the right one, as in %s", r.Spell(Charset, "utf-8"))
 	}

@@ -32,6 +32,7 @@ func TestTextGoesByItsMarkOrItsCharset(t *testing.T) {
 		{"charset=big5", "a\xFD\xFFb", "!?charset="},
 		{"skip", "\xFF\xFE\xFD\xFF\n\x00\xFD\xFF\x00\xD8\n\x00a\x00", "(\uFFFD) (a) rejected:2:s"},
 		{"", "a\x00b\x00\n\x00", "!?charset=utf-16le"},
+		{"", "\x00a\x00b\x00\n", "!utf-16be"},
 		{"", "\xFF\xFE\x00\x00a\x00\x00\x00", "!save it as UTF-8"},
 	})
 }

@@ -85,7 +85,7 @@ func ByOption(options *connector.Options, key string, use Use, fallback *format.
 func OfFile(options *connector.Options) *format.Format {
 	implied := ByExtension(options.String("path", ""))
 	if _, named := options.Lookup("format"); !named && implied == nil {
-		options.Fail("format", "is required, as %s, since the path's extension does not tell", strings.Join(Names(files), " or "))
+		options.Fail("format", "is required, as one of %s, since the path's extension does not tell", strings.Join(Names(files), ", "))
 	}
 	return ByOption(options, "format", files, implied)
 }
@@ -102,7 +102,7 @@ func OfPost(mediaType string, body []byte, s *decode.Settings, columns int) (*fo
 		for _, name := range Names(Text) {
 			usual = append(usual, Named(name).MediaTypes[0])
 		}
-		return nil, problem.New(problem.BadRequest, "events cannot be read from %s; send %s", codec.Quote(mediaType), strings.Join(usual, " or "))
+		return nil, problem.New(problem.BadRequest, "events cannot be read from %s; send one of %s", codec.Quote(mediaType), strings.Join(usual, ", "))
 	}
 	text, err := s.BodyText(body)
 	switch start := decode.SkipSpace(text, 0); {
