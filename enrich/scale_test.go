@@ -28,8 +28,11 @@ func (h *harness) refreshed(name string) {
 
 // The changes outgrow the netter's memory, and the groups the engine's.
 func TestAFanOutLargerThanMemoryIsOneNetTransaction(t *testing.T) {
-	orders, memory := testservices.Scale(90_000), testservices.Scale(4<<20)
-	h := newHarness(t, func(h *harness) { h.config.Memory, h.segmentSize = int64(memory), 4<<20 })
+	orders, memory := 90_000, int64(4<<20)
+	if testing.Short() || testservices.Race() { // only the groups then outgrow memory
+		orders, memory = 3000, 256<<10
+	}
+	h := newHarness(t, func(h *harness) { h.config.Memory, h.segmentSize = memory, 4<<20 })
 	h.setSource("users", `{"id": 1, "city": "Oslo"}`)
 	h.sql(`CREATE TABLE users (id INT PRIMARY KEY, city STRING) WITH ('connector' = 'memory', 'refresh-interval' = 'manual');
 		CREATE TABLE orders (id INT, user_id INT);
