@@ -219,13 +219,17 @@ func TestForcingAMassDeleteOnOneServerReachesTheOthersOnce(t *testing.T) {
 
 func TestASmallChangeToALargeTableTravelsAsADelta(t *testing.T) {
 	s := newSite(t)
-	s.db.Exec(t, "INSERT INTO users SELECT seq, -CAST(RAND(1) * 1e18 AS SIGNED) FROM seq_1201_to_50000")
+	rows := int64(50_000)
+	if testservices.Race() {
+		rows = 12_000
+	}
+	s.db.Exec(t, fmt.Sprint("INSERT INTO users SELECT seq, -CAST(RAND(1) * 1e18 AS SIGNED) FROM seq_1201_to_", rows))
 	a := s.start(often)
 	waitUntil(t, "a checksummed copy is published", func() bool {
 		return slices.ContainsFunc(s.pointers(), func(p *pointer) bool { return p.Position != "" })
 	})
 	b := s.start(often)
-	if status := b.status("users"); status.Tier != "redis" || status.Rows != 50_000 {
+	if status := b.status("users"); status.Tier != "redis" || status.Rows != rows {
 		t.Errorf("the new server loaded %d rows from %s", status.Rows, status.Tier)
 	}
 	s.awaitSharing(a, b)
@@ -235,7 +239,7 @@ func TestASmallChangeToALargeTableTravelsAsADelta(t *testing.T) {
 	if len(large) != 1 || len(large[0].Deltas) == 0 || slices.ContainsFunc(large[0].Deltas, func(d delta) bool { return d.Rows > 1000 }) {
 		t.Errorf("the pointer is %+v", s.pointers()[0])
 	}
-	if rowsA, rowsB := a.status("users").Rows, b.status("users").Rows; rowsA != 49_999 || rowsB != 49_999 {
+	if rowsA, rowsB := a.status("users").Rows, b.status("users").Rows; rowsA != rows-1 || rowsB != rows-1 {
 		t.Errorf("the servers have %d and %d rows", rowsA, rowsB)
 	}
 }
