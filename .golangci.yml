@@ -129,7 +129,7 @@ linters:
         - { pattern: '[sS]tore\.Live$', msg: reach the live state through a ReadTx or a WriteTx }
   exclusions:
     rules:
-      - { linters: [forbidigo], text: main package, path: '(main|_test)\.go$|^internal/testservices/' }
+      - { linters: [forbidigo], text: main package, path: '^cmd/|(main|_test)\.go$|^internal/testservices/' }
       - { linters: [forbidigo], text: live state, path: '^(enrich/internal/commit|internal/store)/|_test\.go$' }
     presets:
       - std-error-handling
