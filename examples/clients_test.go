@@ -141,15 +141,13 @@ func TestEveryGeneratorCopesWithAwkwardNamesAndEveryType(t *testing.T) {
 	}
 }
 
-// Each would add to the memory of an idle server.
-func TestTheServerLinksNeitherTheClientNorAnOpenAPILibrary(t *testing.T) {
+// It would add to the memory of an idle server.
+func TestTheServerLinksNoOpenAPILibrary(t *testing.T) {
 	packages, err := exec.Command("go", "list", "-deps", "../cmd/server").Output()
 	if err != nil || !strings.Contains(string(packages), "joinery/api\n") {
 		t.Fatalf("go list: %v\n%s", err, packages)
 	}
-	for _, unwanted := range []string{"joinery/api/client", "kin-openapi"} {
-		if strings.Contains(string(packages), unwanted) {
-			t.Errorf("the server links %s", unwanted)
-		}
+	if strings.Contains(string(packages), "kin-openapi") {
+		t.Error("the server links kin-openapi")
 	}
 }

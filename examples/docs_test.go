@@ -17,7 +17,7 @@ func TestTheREADMERunsAsWritten(t *testing.T) {
 	for _, b := range codeBlocks(strings.ReplaceAll(page, "127.0.0.1:8080", address)) {
 		switch b.fence {
 		case "sh ci": // it is running this test
-			if !strings.Contains(readFile(t, "../.ci/run"), strings.TrimSpace(b.text)+" ") {
+			if !strings.Contains(readFile(t, "../.ci/run"), "tests "+strings.TrimSpace(b.text)+"\n") {
 				t.Errorf(".ci/run does not run %s", b.text)
 			}
 		case "sql":

@@ -92,7 +92,7 @@ func workingCopy(t *testing.T, name string) string {
 	if err := os.CopyFS(root, os.DirFS(".")); err != nil {
 		t.Fatal(err)
 	}
-	for _, part := range []string{"go.mod", "go.sum", "api"} { // what a program that imports api/client needs
+	for _, part := range []string{"go.mod", "go.sum", "api", "internal"} { // what a program that imports api/client needs
 		target, _ := filepath.Abs(filepath.Join("..", part))
 		if err := os.Symlink(target, filepath.Join(root, part)); err != nil {
 			t.Fatal(err)

@@ -33,9 +33,6 @@ func Report(r *catalog.Relation, work string, err error) {
 // Backoff returns the pauses between tries of work that fails on a link.
 func Backoff() retry.Backoff { return retry.Backoff{First: FirstRetry, Max: SlowestRetry} }
 
-// A table that a connector.Loader feeds is not whole until its backlog has been read, and a lookup keeps its first
-// answer for good. So whatever would send rows to a lookup in such a table waits until it is loaded.
-
 const (
 	// A request waits BacklogPatience for a table to load, but only failingPatience once its source is failing.
 	BacklogPatience, failingPatience = 5 * time.Second, time.Second
