@@ -85,6 +85,10 @@ func (s Scope) QualifyStatement(statement sql.Statement) {
 		t.Name = s.Qualify(t.Name)
 	case *sql.Alter:
 		t.Name = s.qualifyObject(t.Kind, t.Name)
+	case *sql.Rebuild:
+		t.Name = s.Qualify(t.Name)
+	case *sql.Erase:
+		t.Table = s.Qualify(t.Table)
 	case *sql.Drop:
 		t.Name = s.qualifyObject(t.Kind, t.Name)
 	case *sql.ShowCreate:

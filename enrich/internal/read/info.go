@@ -47,6 +47,8 @@ type Status struct {
 	Rows int64
 	// StateBytes is the state that it holds in memory.
 	StateBytes int64
+	// HistoryBytes is what the log holds of a table's past versions or, if the engine does not hold the table, of its answers.
+	HistoryBytes int64
 	// FailedRows counts the rows that a view left out.
 	FailedRows int64
 	// LateRows counts the rows that came too late for a view: it dropped them, or may have given them an incomplete result.

@@ -228,6 +228,22 @@ type Alter struct {
 	Add      []ColumnDef
 }
 
+// Rebuild is ALTER VIEW … REBUILD, or ALTER TABLE … REBUILD for a sink's INSERT.
+type Rebuild struct {
+	Text
+	Kind        ObjectKind
+	Name        ObjectName
+	IfExists    bool
+	CurrentRows bool
+}
+
+// Erase is ERASE FROM … WHERE.
+type Erase struct {
+	Text
+	Table ObjectName
+	Where Expr
+}
+
 // Show lists objects.
 type Show struct {
 	Text

@@ -42,7 +42,7 @@ func recorded[S Statement](p *parser, rule func() S) S {
 
 func (p *parser) statement() Statement {
 	p.refusePhrases("", unsupportedStatements...)
-	switch p.acceptOneOf("CREATE", "REPLACE", "DROP", "ALTER", "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "SET", "RESET", "USE", "BEGIN") {
+	switch p.acceptOneOf("CREATE", "REPLACE", "DROP", "ALTER", "ERASE", "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "SET", "RESET", "USE", "BEGIN") {
 	case "CREATE":
 		return p.create()
 	case "REPLACE":
@@ -52,6 +52,8 @@ func (p *parser) statement() Statement {
 		return p.drop()
 	case "ALTER":
 		return p.alter()
+	case "ERASE":
+		return p.erase()
 	case "SHOW":
 		return p.show()
 	case "DESCRIBE", "DESC":
@@ -156,18 +158,23 @@ func (p *parser) drop() *Drop {
 	return s
 }
 
-func (p *parser) alter() *Alter {
+func (p *parser) alter() Statement {
 	p.accept("TEMPORARY")
-	p.refuse("ALTER ", words("VIEW"))
 	s := &Alter{Kind: p.objectKind("ALTER")}
 	s.IfExists = p.clause("IF", "EXISTS")
 	s.Name = p.objectName()
 	actions := []string{"SET", "RESET"}
+	if s.Kind == KindView {
+		p.refuse("ALTER VIEW … ", words("AS RENAME"))
+		actions = []string{"REBUILD"}
+	}
 	if s.Kind == KindTable {
 		p.refuse("ALTER TABLE … ", words("DROP MODIFY RENAME PARTITION"))
-		actions = append(actions, "ADD")
+		actions = append(actions, "ADD", "REBUILD")
 	}
 	switch p.expectOneOf(actions...) {
+	case "REBUILD":
+		return &Rebuild{Kind: s.Kind, Name: s.Name, IfExists: s.IfExists, CurrentRows: p.clause("WITH", "CURRENT", "ROWS")}
 	case "SET":
 		s.Set = p.optionList(p.option)
 	case "RESET":
@@ -194,6 +201,14 @@ func (p *parser) addedColumns() []ColumnDef {
 		return parenthesised(p, column)
 	}
 	return []ColumnDef{column()}
+}
+
+func (p *parser) erase() *Erase {
+	p.expect("FROM")
+	s := &Erase{Table: p.objectName()}
+	p.expect("WHERE")
+	s.Where = p.expr()
+	return s
 }
 
 func (p *parser) show() Statement {

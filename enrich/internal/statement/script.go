@@ -43,7 +43,7 @@ func (s *Session) prepare() {
 func ChangesAnything(statement sql.Statement) bool {
 	switch statement.(type) {
 	case *sql.CreateTable, *sql.CreateView, *sql.CreateMonitor, *sql.Insert, *sql.Drop, *sql.Alter,
-		*sql.StatementSet, *sql.CreateNamespace:
+		*sql.Rebuild, *sql.Erase, *sql.StatementSet, *sql.CreateNamespace:
 		return true
 	}
 	return false
