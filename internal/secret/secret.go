@@ -1,10 +1,8 @@
-// Package secret expands ${NAME} in options, and keeps passwords out of replies and logs.
+// Package secret expands ${NAME} and ${NAME:-default} in options, and keeps passwords out of replies and logs.
 package secret
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,8 +17,6 @@ const (
 )
 
 var (
-	// Variable matches a ${NAME}, and captures the name.
-	Variable   = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
 	secretName = regexp.MustCompile(`(?i)passw|pwd|secret|token|jaas|credential|keystore\.key`)
 	// urlSecret finds a password inside a URL, before the host or as a parameter.
 	urlSecret  = regexp.MustCompile(`(?i)://[^/:@]*:([^/]+)@|[?&;]\w*(?:password|pwd)=([^&;]+)`)
@@ -30,24 +26,10 @@ var (
 // Set lists text that must not reach a reply or a log. The zero value is an empty set.
 type Set []string
 
-// Expand replaces each ${NAME} in an option's value from the environment, and adds the value's secrets to the set.
+// Expand replaces each variable in an option's value, and adds the value's secrets to the set.
 // A variable that is at fault stays as written. The error's text follows the words "option 'KEY' ".
 func (s *Set) Expand(key, written string, trusted bool) (value string, err error) {
-	value = Variable.ReplaceAllStringFunc(written, func(reference string) string {
-		name := reference[2 : len(reference)-1]
-		text, isSet := os.LookupEnv(name)
-		switch {
-		case !trusted && !strings.HasPrefix(name, PublicPrefix):
-			err = fmt.Errorf("uses %s, but SQL sent over HTTP may use only variables that start with %s", reference, PublicPrefix)
-			return reference
-		case !isSet:
-			err = fmt.Errorf("uses %s, which is not set in the server's environment", reference)
-			return reference
-		case secretName.MatchString(name):
-			s.add(text)
-		}
-		return text
-	})
+	value, err = s.substitute(written, trusted)
 	if secretName.MatchString(key) {
 		s.add(value)
 		for _, quoted := range quotedText.FindAllStringSubmatch(value, -1) { // the account in a JAAS line
@@ -90,18 +72,43 @@ func (s Set) HideError(err error) error {
 // FoundIn reports whether text holds a secret.
 func (s Set) FoundIn(text string) bool { return s.Hide(text) != text }
 
-// Shown returns an option's unexpanded value with its passwords masked. A ${NAME} gives nothing away, so it stays.
+// Shown returns an option's unexpanded value with its passwords masked. A variable's name gives nothing away, so it stays.
 func Shown(key, written string) string {
-	isReference := func(text string) bool { return Variable.ReplaceAllString(text, "") == "" }
-	if secretName.MatchString(key) && !isReference(written) {
+	// text is written without the syntax of its variables, and has the same offsets.
+	text, isSecret := []byte(written), make([]bool, len(written))
+	mark := func(from, to int) {
+		for i := from; i < to; i++ {
+			isSecret[i] = true
+		}
+	}
+	literal := len(written)
+	for _, ref := range references(written) {
+		literal -= ref.end - ref.start
+	}
+	if secretName.MatchString(key) && literal > 0 {
 		return masked
 	}
-	return urlSecret.ReplaceAllStringFunc(written, func(found string) string {
-		parts := urlSecret.FindStringSubmatch(found)
-		if secret := parts[1] + parts[2]; !isReference(secret) {
-			at := strings.LastIndex(found, secret)
-			return found[:at] + masked + found[at+len(secret):]
+	for _, at := range Variable.FindAllStringIndex(written, -1) {
+		if ref, closed := referenceAt(written, at[0]); closed {
+			clear(text[at[0]:at[1]])
+			text[ref.end-1] = 0
+			if secretName.MatchString(key) || secretName.MatchString(ref.name) {
+				mark(ref.start, ref.end)
+			}
 		}
-		return found
-	})
+	}
+	for _, at := range urlSecret.FindAllSubmatchIndex(text, -1) {
+		mark(at[2], at[3])
+		mark(at[4], at[5])
+	}
+	var shown strings.Builder
+	hides := func(i int) bool { return i >= 0 && isSecret[i] && text[i] != 0 }
+	for i := range len(written) {
+		if !hides(i) {
+			shown.WriteByte(written[i])
+		} else if !hides(i - 1) {
+			shown.WriteString(masked)
+		}
+	}
+	return shown.String()
 }
