@@ -35,11 +35,26 @@ func (e *Engine) Exec(ctx context.Context, script Script) ([]Result, error) {
 	return e.parts.Exec(ctx, script)
 }
 
+// Apply makes every object of the named scripts as they say, in one transaction, and returns the plan that it carried out.
+func (e *Engine) Apply(ctx context.Context, scripts ...Script) (Preview, error) {
+	return e.parts.Apply(ctx, scripts...)
+}
+
+// Check works out what Apply would do, without loading or writing anything. It does ask sources for their columns.
+func (e *Engine) Check(ctx context.Context, scripts ...Script) Preview {
+	return e.parts.Check(ctx, scripts...)
+}
+
 // Run executes a script and then waits until its sources have ended and its sinks have everything. With a source
 // that never ends, that is until ctx does. It calls report with each statement's result, in order, except that a
 // SELECT over a source is run and reported last, once the source has ended.
 func (e *Engine) Run(ctx context.Context, script Script, report func(Result)) error {
-	return e.parts.Run(ctx, script, report)
+	return e.RunAll(ctx, report, script)
+}
+
+// RunAll is Run for several scripts, which are one transaction.
+func (e *Engine) RunAll(ctx context.Context, report func(Result), scripts ...Script) error {
+	return e.parts.RunAll(ctx, report, scripts...)
 }
 
 // FollowVariables defines again each table that a variable has changed since the last start. One that cannot take the

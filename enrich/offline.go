@@ -10,9 +10,9 @@ import (
 	"github.com/joinery/joinery/enrich/internal/folder"
 )
 
-// Check validates a script without loading or writing anything, though it does ask sources for their columns.
-// If config.Dir is set, the script is checked against what that folder holds, which a server may be using.
-func Check(ctx context.Context, config Config, script Script) (preview Preview, err error) {
+// Check validates scripts without loading or writing anything, though it does ask sources for their columns.
+// If config.Dir is set, they are checked against what that folder holds, which a server may be using.
+func Check(ctx context.Context, config Config, scripts ...Script) (preview Preview, err error) {
 	if config.Dir != "" {
 		if config.Dir, err = folder.Shadow(config.Dir); err != nil {
 			return Preview{}, err
@@ -23,11 +23,8 @@ func Check(ctx context.Context, config Config, script Script) (preview Preview, 
 	if err != nil {
 		return Preview{}, err
 	}
-	err = parts.DB.Use(func() error {
-		preview = parts.Check(ctx, script)
-		return ctx.Err()
-	})
-	return preview, errors.Join(err, parts.Unload())
+	preview = parts.Check(ctx, scripts...)
+	return preview, errors.Join(ctx.Err(), parts.Unload())
 }
 
 // VerifyBackup reads a backup to its end, and returns its transaction if it is whole.

@@ -35,6 +35,7 @@ type Error struct {
 	Detail string
 	Hint   Hint   // the part of Detail that names other things, if any
 	Reason Reason // set where a program must tell this error from others of its Code
+	File   string // the name of the script that Line is in, if it has one
 	Line   int    // from 1; 0 where it does not apply
 	Column int
 	Field  string

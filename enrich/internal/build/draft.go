@@ -48,6 +48,7 @@ type Draft struct {
 
 	pending
 	Published bool
+	notes     map[string][]string // sentences for Effects, by relation
 }
 
 // A snapshot is the published state as of one transaction.

@@ -1,8 +1,10 @@
 package build
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/row"
@@ -16,13 +18,24 @@ type Effect struct {
 	Change string
 }
 
+// Note adds a clause, such as "the new column n covers only retained events", to what Effects says of a relation.
+func (d *Draft) Note(name, sentence string) {
+	if d.notes == nil {
+		d.notes = map[string][]string{}
+	}
+	if !slices.Contains(d.notes[name], sentence) {
+		d.notes[name] = append(d.notes[name], sentence)
+	}
+}
+
 // Effects compares the next catalog with the last.
 func (d *Draft) Effects() (effects []Effect) {
 	all := maps.Clone(d.Base.ByName)
 	maps.Copy(all, d.Relations)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if change := d.effectOn(d.Base.ByName[name], d.Relations[name]); change != "" {
-			effects = append(effects, Effect{all[name].Kind.Class(), name, change})
+		if change := d.effectOn(d.Base.ByName[name], d.Relations[name]); change != "" || len(d.notes[name]) > 0 {
+			clauses := append([]string{cmp.Or(change, "is changed in place")}, d.notes[name]...)
+			effects = append(effects, Effect{all[name].Kind.Class(), name, strings.Join(clauses, "; ")})
 		}
 	}
 	return effects

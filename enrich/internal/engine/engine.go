@@ -227,8 +227,8 @@ func (e *Engine) Readable(class catalog.Class, name string) (read.Readable, erro
 	return reader, nil
 }
 
-func (e *Engine) Run(ctx context.Context, script statement.Script, report func(statement.Result)) error {
-	if err := e.DB.UseUntilClosed(ctx, func(ctx context.Context) error { return e.RunToEnd(ctx, script, report) }); err != nil {
+func (e *Engine) RunAll(ctx context.Context, report func(statement.Result), scripts ...statement.Script) error {
+	if err := e.DB.UseUntilClosed(ctx, func(ctx context.Context) error { return e.RunToEnd(ctx, report, scripts...) }); err != nil {
 		return err
 	}
 	return e.AwaitSinks(ctx, runPatience)

@@ -21,8 +21,22 @@ type Preview struct {
 	Problems []*problem.Error
 }
 
-// Check works out what a script would do, without loading or writing anything. It does ask sources for their columns.
-func (x *Executor) Check(ctx context.Context, script Script) Preview {
+// Check works out what Apply would do, without loading or writing anything. It does ask sources for their columns.
+func (x *Executor) Check(ctx context.Context, scripts ...Script) (all Preview) {
+	err := x.DB.UseUntilClosed(ctx, func(ctx context.Context) error {
+		for _, script := range scripts {
+			one := x.check(ctx, script)
+			all = Preview{append(all.Results, one.Results...), append(all.Effects, one.Effects...), append(all.Problems, one.Problems...)}
+		}
+		return nil
+	})
+	if err != nil {
+		all.Problems = append(all.Problems, problem.From(err, problem.Unavailable))
+	}
+	return all
+}
+
+func (x *Executor) check(ctx context.Context, script Script) Preview {
 	s := x.newSession(script)
 	var problems []*problem.Error
 	s.Statements, problems = sql.ParseEach(script.SQL)

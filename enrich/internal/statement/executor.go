@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/joinery/joinery/enrich/internal/build"
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/link"
@@ -21,8 +22,10 @@ type Script struct {
 	Trusted bool
 	// Dir is where a trusted script's relative paths start.
 	Dir string
-	// Name, if set, marks a script that is applied at every start, so that what it has already done is not done again.
+	// Name, if set, makes the script a description of its objects, which can be applied again and again.
 	Name string
+	// ForceRebuild consents, for this once, to the loss of rows that rebuilding the script's objects would cause.
+	ForceRebuild bool
 }
 
 // Result is the outcome of one statement.
@@ -34,6 +37,10 @@ type Result struct {
 	Columns  []row.Column
 	Rows     [][]row.Value
 	Warnings []string
+	// File is the name of the script that the statement is in, if it has one.
+	File string
+	// Effects says what the statement did to the objects that were there before it, and to those downstream.
+	Effects []build.Effect
 
 	advice []string
 }
@@ -90,18 +97,35 @@ func (Unrestricted) Hides(string) bool                             { return fals
 func (Unrestricted) Consumes(string) bool                          { return false }
 
 // Exec runs a script, whole or not at all, and returns a result for each statement that it ran.
-func (x *Executor) Exec(ctx context.Context, script Script) (results []Result, err error) {
+func (x *Executor) Exec(ctx context.Context, script Script) ([]Result, error) {
+	done, err := x.execute(ctx, script)
+	return done.Results, err
+}
+
+// Apply makes every object of the named scripts as they say, and returns the plan that it carried out.
+func (x *Executor) Apply(ctx context.Context, scripts ...Script) (all Preview, err error) {
+	for _, script := range scripts {
+		done, err := x.execute(ctx, script)
+		if err != nil {
+			return Preview{}, err
+		}
+		all.Results, all.Effects = append(all.Results, done.Results...), append(all.Effects, done.Effects...)
+	}
+	return all, nil
+}
+
+func (x *Executor) execute(ctx context.Context, script Script) (done Preview, err error) {
 	err = link.Recollator(x.Recollate).Following(func() error {
 		s := x.newSession(script)
 		err := s.exec(ctx)
 		if err == nil {
-			results = s.Results
+			done = Preview{Results: s.Results, Effects: s.Draft.Effects()}
 		} else if s.Draft != nil && errors.As(s.Draft.Refusal, new(*link.Recollation)) {
 			return s.Draft.Refusal
 		}
 		return err
 	})
-	return results, err
+	return done, err
 }
 
 // redefine makes a change that no statement has asked for, if work says that there is one.

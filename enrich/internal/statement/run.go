@@ -14,8 +14,12 @@ import (
 
 // RunToEnd executes a script and then waits until its sources have ended, or until ctx does. It calls report with each
 // statement's result, in order, except that a SELECT over a source is run and reported last.
-func (x *Executor) RunToEnd(ctx context.Context, script Script, report func(Result)) error {
-	s := x.newSession(script)
+func (x *Executor) RunToEnd(ctx context.Context, report func(Result), scripts ...Script) error {
+	last := len(scripts) - 1
+	if _, err := x.Apply(ctx, scripts[:last]...); err != nil {
+		return err
+	}
+	s := x.newSession(scripts[last])
 	s.batch = true
 	if err := s.exec(ctx); err != nil {
 		return err
