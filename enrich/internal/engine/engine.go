@@ -40,6 +40,9 @@ type Engine struct {
 	DB *commit.DB
 	*post.Poster
 	*statement.Executor
+	// Manual, if it is set before Start, leaves timers and upkeep to the caller.
+	Manual bool
+
 	refresher  *refresh.Refresher
 	consumer   *consume.Consumer
 	deliverer  *deliver.Deliverer
@@ -107,8 +110,10 @@ func (e *Engine) Start() error {
 		if !e.config.ScriptsFollow {
 			e.FollowVariables(db.Context())
 		}
-		db.Go(func() { upkeep.Run(db.Context(), db) })
-		db.Go(func() { upkeep.RunTimers(db.Context(), db) })
+		if !e.Manual {
+			db.Go(func() { upkeep.Run(db.Context(), db) })
+			db.Go(func() { upkeep.RunTimers(db.Context(), db) })
+		}
 		return nil
 	})
 	if err != nil {

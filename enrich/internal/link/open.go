@@ -27,13 +27,15 @@ type Opener struct {
 	// Origin names the data folder.
 	Origin string
 	Logger *slog.Logger
+	// Substitute, if set, takes the place of the environment.
+	Substitute Substitution
 
 	pools connector.Pools
 }
 
 // Connect checks a definition's options, sets its traits and prepares its link, with no I/O. It returns warnings too.
 func (o *Opener) Connect(def *catalog.Definition) (*catalog.Link, []problem.Warning, error) {
-	values, hidden, err := Expand(def.Options)
+	values, hidden, err := o.Expand(def.Options)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -40,7 +40,7 @@ func (o *Opener) Reconnect(def *catalog.Definition) (*catalog.Link, error) {
 // declareUnopened finds the traits of a table that has none stored, and cannot be opened. Where a variable is unset
 // its identities are not the true ones, so they are not stored.
 func (o *Opener) declareUnopened(def *catalog.Definition) *catalog.Traits {
-	values, hidden, _ := Expand(def.Options)
+	values, hidden, _ := o.Expand(def.Options)
 	return new(o.declare(def, values, hidden, o.optionsOf(def, values)))
 }
 
