@@ -12,10 +12,14 @@ var ErrTrimmed = errors.New("the log no longer holds these changes")
 type Cursor struct {
 	// SkipTrimmed makes the cursor pass over trimmed records instead of failing.
 	SkipTrimmed bool
+	// Patches are applied for this cursor alone, after the journal's overlay.
+	Patches Patches
 
 	journal *Journal
 	channel uint64
 	seq     uint64 // every transaction through this one has been read whole
+	place   Place
+	overlay Patches // as it was when the segment was looked at, so that it fits the open file
 	segment *segment
 	in      scanner
 	limit   int64 // how far the segment was last known to reach
@@ -28,6 +32,9 @@ func (j *Journal) Read(channel, seq uint64) *Cursor {
 
 // Seq returns the transaction through which the channel has been read whole.
 func (c *Cursor) Seq() uint64 { return c.seq }
+
+// Place returns where the record is that Next last returned.
+func (c *Cursor) Place() Place { return c.place }
 
 // Close releases the cursor's file.
 func (c *Cursor) Close() {
@@ -60,7 +67,8 @@ func (c *Cursor) Next() (Record, bool, error) {
 		}
 		c.in.offset += size
 		if wanted {
-			r.Payload = raw[headerSize:]
+			c.place = c.place.next(r)
+			r.Payload = c.Patches.apply(c.place, c.overlay.apply(c.place, raw[headerSize:]))
 			if !r.More {
 				c.seq = r.Seq
 			}
@@ -77,6 +85,7 @@ func (c *Cursor) advance() (bool, error) {
 	if j.floors[c.channel] > c.seq && !c.SkipTrimmed {
 		return false, ErrTrimmed
 	}
+	c.overlay = j.overlay
 	from := max(sort.Search(len(j.segments), func(i int) bool { return j.segments[i].first > c.seq })-1, 0)
 	for _, s := range j.segments[from:] {
 		extent := s.Channels[c.channel]

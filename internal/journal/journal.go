@@ -57,6 +57,7 @@ type Journal struct {
 	segments []*segment
 	floors   map[uint64]uint64 // by channel, the last transaction trimmed
 	watchers map[uint64]chan struct{}
+	overlay  Patches
 
 	trimming sync.Mutex
 

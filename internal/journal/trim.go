@@ -59,26 +59,34 @@ func (p Policy) waste(s *segment) (bytes int64, worthwhile bool) {
 }
 
 func (j *Journal) trim(s *segment, policy Policy) error {
+	cuts := map[uint64]uint64{}
+	for channel, extent := range s.Channels {
+		if !policy.Needed(channel, *extent) {
+			cuts[channel] = extent.LastSeq
+		}
+	}
+	return j.rewrite(s, cuts, nil, policy.Exists)
+}
+
+// rewrite replaces a full segment by a patched copy. Cuts gives, by channel, the last transaction that is left out.
+func (j *Journal) rewrite(s *segment, cuts map[uint64]uint64, patches Patches, exists func(uint64) bool) error {
 	j.index.RLock()
 	floors := maps.Clone(j.floors)
 	j.index.RUnlock()
-	kept := map[uint64]bool{}
+	keepsAny := false
 	for channel, extent := range s.Channels {
-		if policy.Needed(channel, *extent) {
-			kept[channel] = true
-		} else {
-			floors[channel] = max(floors[channel], extent.LastSeq)
-		}
+		keepsAny = keepsAny || extent.LastSeq > cuts[channel]
+		floors[channel] = max(floors[channel], cuts[channel])
 	}
-	maps.DeleteFunc(floors, func(channel, _ uint64) bool { return !policy.Exists(channel) })
+	maps.DeleteFunc(floors, func(channel, floor uint64) bool { return floor == 0 || !exists(channel) })
 	// The floors go to disk first: after a crash, a reader may be reset needlessly but never misses a gap.
 	err := disk.Replace(j.fs, j.fs.PathJoin(j.dir, floorsFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(floors) })
 	if err != nil {
 		return err
 	}
 	var smaller *segment
-	if len(kept) > 0 {
-		if smaller, err = j.copyChannels(s, kept); err != nil {
+	if keepsAny {
+		if smaller, err = j.copyRecords(s, cuts, patches); err != nil {
 			return err
 		}
 	}
@@ -88,24 +96,33 @@ func (j *Journal) trim(s *segment, policy Policy) error {
 	if err := disk.SyncDir(j.fs, j.dir); err != nil {
 		return err
 	}
-	if err := j.swap(s, smaller, floors); err != nil || smaller == nil {
+	if err := j.swap(s, smaller, floors); err != nil {
 		return err
 	}
-	if err := disk.SyncDir(j.fs, j.dir); err != nil {
+	if err := disk.SyncDir(j.fs, j.dir); err != nil || smaller == nil {
 		return err
 	}
 	return j.saveIndex(smaller)
 }
 
-func (j *Journal) copyChannels(s *segment, channels map[uint64]bool) (*segment, error) {
-	smaller := newSegment(s.first)
+func (j *Journal) copyRecords(s *segment, cuts map[uint64]uint64, patches Patches) (*segment, error) {
+	smaller, places := newSegment(s.first), map[uint64]Place{}
 	return smaller, disk.WriteSynced(j.fs, j.path(s, segmentSuffix+disk.TempSuffix), func(w io.Writer) error {
 		out := bufio.NewWriterSize(w, 256<<10)
-		err := j.scan(s, 0, s.Size, func(r Record, raw []byte) (err error) {
-			if channels[r.Channel] {
-				smaller.note(r, int64(len(raw)))
-				_, err = out.Write(raw)
+		err := j.scan(s, 0, s.Size, func(r Record, raw []byte) error {
+			if r.Seq <= cuts[r.Channel] {
+				return nil
 			}
+			places[r.Channel] = places[r.Channel].next(r)
+			if patched := patches.apply(places[r.Channel], r.Payload); len(patched) != len(r.Payload) {
+				r.Payload = patched
+				raw = appendRecord(nil, r, header(raw).synced())
+				if r.Commit {
+					header(raw).setFlags(flagCommit)
+				}
+			}
+			smaller.note(r, int64(len(raw)))
+			_, err := out.Write(raw)
 			return err
 		})
 		return errors.Join(err, out.Flush())

@@ -31,12 +31,13 @@ func (s *Store) openPebble(cacheSize int64, logger *slog.Logger) error {
 		return err
 	}
 	s.options = &pebble.Options{
-		FS:                 pebbleFS{s.fs, s.latch},
-		FormatMajorVersion: pebble.FormatTableFormatV6,
-		DisableWAL:         true,
-		CacheSize:          cacheSize,
-		MemTableSize:       256 << 10,
-		Logger:             pebbleLogger{logger, s.latch},
+		FS:                  pebbleFS{s.fs, s.latch},
+		FormatMajorVersion:  pebble.FormatTableFormatV6,
+		DisableWAL:          true,
+		CacheSize:           cacheSize,
+		MemTableSize:        256 << 10,
+		MaxManifestFileSize: manifestSize,
+		Logger:              pebbleLogger{logger, s.latch},
 		EventListener: &pebble.EventListener{BackgroundError: func(err error) {
 			s.latch.Trip(err)
 			time.Sleep(retryPause)

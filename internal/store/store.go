@@ -45,6 +45,7 @@ type Store struct {
 	resident atomic.Int64
 	lastID   atomic.Uint64
 	tables   atomic.Uint64 // names staged tables
+	views    sync.Map      // holds each open *View that has a snapshot of Pebble
 
 	mu      sync.Mutex
 	dropped []uint64 // maps to delete from Pebble with the next checkpoint
@@ -98,7 +99,7 @@ func (s *Store) prepareFolders() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(s.fs.RemoveAll(s.path(stagingDir)), s.fs.MkdirAll(s.path(stagingDir), 0o700))
+	return errors.Join(s.fs.RemoveAll(s.path(undoDir+disk.TempSuffix)), s.fs.RemoveAll(s.path(stagingDir)), s.fs.MkdirAll(s.path(stagingDir), 0o700))
 }
 
 // Close waits for a running checkpoint and closes Pebble. Every View must be closed first.

@@ -19,6 +19,7 @@ type View struct {
 func (m *Map) View() *View {
 	v := &View{store: m.group.store, id: m.id, spans: m.arena.seal()}
 	if m.stored {
+		v.store.views.Store(v, nil)
 		v.stored = v.store.db.NewSnapshot()
 	}
 	return v
@@ -28,6 +29,7 @@ func (m *Map) View() *View {
 func (v *View) Close() {
 	if v.stored != nil {
 		v.store.latch.Trip(v.stored.Close())
+		v.store.views.Delete(v)
 	}
 }
 
