@@ -79,10 +79,16 @@ func (db *DB) Trim(tight bool) {
 	}
 }
 
+// backupPrefix starts the name of the scratch folder in which a backup has its links.
+const backupPrefix = "backup-"
+
 // Backup writes the data folder as of one transaction, which it returns, while posts go on.
 func (db *DB) Backup(ctx context.Context, w io.Writer) (seq uint64, err error) {
 	err = db.UseUntilClosed(ctx, func(ctx context.Context) (err error) {
-		dir := filepath.Join(db.Folder.Path(folder.ScratchDir), "backup-"+rand.Text())
+		if err := db.checkErased(ctx); err != nil {
+			return err
+		}
+		dir := filepath.Join(db.Folder.Path(folder.ScratchDir), backupPrefix+rand.Text())
 		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 		var sizes map[string]int64
 		if seq, sizes, err = db.linkFiles(dir); err != nil {

@@ -65,12 +65,15 @@ type DB struct {
 	space     space
 	pins      sync.Map // holds a *uint64 for each transaction after which the log must be kept
 	delivered sync.Map // by a sink's channel, its *atomic.Uint64
+
+	erasures atomic.Pointer[[]Erasure] // those that are not finished, in order
+	purging  *semaphore.Weighted       // held by the one purge that may run
 }
 
 // Open opens or creates a data folder, and brings its state from the last checkpoint to the end of the log.
 // The caller must then load the catalog.
 func Open(options Options) (_ *DB, err error) {
-	db := &DB{options: options, Logger: options.Logger, Defining: semaphore.NewWeighted(1)}
+	db := &DB{options: options, Logger: options.Logger, Defining: semaphore.NewWeighted(1), purging: semaphore.NewWeighted(1)}
 	db.tx.db = db
 	db.Latch = disk.NewLatch(db.Logger, options.OnFatal)
 	db.ctx, db.stop = context.WithCancel(db.Latch.Context())
@@ -91,6 +94,9 @@ func Open(options Options) (_ *DB, err error) {
 	}
 	db.scratch = &change.Scratch{Dir: db.Folder.Path(folder.ScratchDir), Store: db.store, Latch: db.Latch}
 	if err = db.replay(); err != nil {
+		return nil, err
+	}
+	if err = db.loadErasures(); err != nil {
 		return nil, err
 	}
 	return db, nil

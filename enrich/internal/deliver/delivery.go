@@ -239,6 +239,9 @@ func (d *delivery) backOff(changes []changelog.Change, err error, wait time.Dura
 
 func (d *delivery) recordSkip(c changelog.Change, detail string) {
 	input := codec.NewRowWriter(d.schema.Columns, codec.Style{}).Append(nil, c.Row)
+	if d.db.MayBeErased(d.channel, c.Seq) {
+		input, detail = nil, "a change that may hold erased values"
+	}
 	d.save(position{c.Seq - 1, c.Index + 1})
 	d.sink.Runtime.FailedRows.Add(1)
 	d.db.RecordRejections(d.sink, connector.Rejection{Detail: "skipped: " + detail, Input: string(input)})

@@ -2,7 +2,6 @@ package post
 
 import (
 	"context"
-	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
@@ -53,6 +52,7 @@ func (Log) Commit(w *Write) Confirm {
 
 func (w *Write) writeToLog(tx *commit.WriteTx) {
 	w.endTurn() // the next post is then decoded on another core, and not on this one between two commits
+	first := tx.Open()
 	if w.Source != nil {
 		tx.SavePosition(w.Target, w.Source)
 		w.Reject(w.Target, w.Source.Rejected)
@@ -76,7 +76,7 @@ func (w *Write) writeToLog(tx *commit.WriteTx) {
 	w.Outcome.Failures = w.Failures.Reported
 	if w.IdempotencyKey != "" {
 		w.Outcome.Seq = tx.Open()
-		tx.Put(catalog.RepliesMap, []byte(w.IdempotencyKey), slices.Concat(commit.IDKey(uint64(w.Time)), w.Digest[:], w.render()))
+		tx.Put(catalog.RepliesMap, []byte(w.IdempotencyKey), w.storedReply(first))
 	}
 }
 

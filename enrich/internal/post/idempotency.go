@@ -1,8 +1,8 @@
 package post
 
 import (
-	"bytes"
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -24,8 +24,28 @@ type Claim interface {
 	Release()
 }
 
-// The Log stores a reply with the events that it answers, as: the time (8 bytes), the request's digest (32), the reply.
-const replyHeader = 8 + 32
+// An erasedReply is the error by which Claim says that a request was applied, but that ERASE has removed its reply.
+type erasedReply struct{ commit.Reply }
+
+func (erasedReply) Error() string { return "the request was applied, and its reply has been erased" }
+
+// storedReply returns what the Log stores with the events that it answers, which start in transaction first.
+func (w *Write) storedReply(first uint64) []byte {
+	r := commit.Reply{
+		Time: w.Time, Digest: w.Digest, Table: w.Target.ID, First: first, Seq: w.Outcome.Seq,
+		Duplicates: uint64(w.Outcome.Duplicates), Body: w.render(),
+	}
+	show := func(shown *catalog.Relation) {
+		if shown != nil && !slices.Contains(r.Shows, shown.ID) {
+			r.Shows, r.Stateful = append(r.Shows, shown.ID), r.Stateful || !shown.Source.Streamed
+		}
+	}
+	show(w.Returned)
+	for _, failure := range w.Outcome.Failures {
+		show(w.Catalog.ByName[failure.View])
+	}
+	return r.Encode()
+}
 
 // storedKeys finds the replies that the Log has stored.
 type storedKeys struct {
@@ -52,13 +72,17 @@ func (k *storedKeys) Claim(ctx context.Context, key string, digest [32]byte) (cl
 		}
 	}()
 	stored := k.db.Get(catalog.RepliesMap, []byte(key))
-	switch {
-	case stored == nil || k.db.IsExpired(stored):
+	if stored == nil || k.db.IsExpired(stored) {
 		return storedClaim(free), nil, nil
-	case !bytes.Equal(stored[8:replyHeader], digest[:]):
-		return nil, nil, problem.New(problem.KeyReused, "this Idempotency-Key was used in the last 24 hours for a different request; give each request a key of its own")
 	}
-	return nil, stored[replyHeader:], nil
+	first := commit.DecodeReply(stored)
+	switch {
+	case first.Digest != digest:
+		return nil, nil, problem.New(problem.KeyReused, "this Idempotency-Key was used in the last 24 hours for a different request; give each request a key of its own")
+	case first.Erased:
+		return nil, nil, erasedReply{first}
+	}
+	return nil, first.Body, nil
 }
 
 func (k *storedKeys) lock(ctx context.Context, key string) (unlock func(), err error) {

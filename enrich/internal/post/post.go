@@ -3,7 +3,9 @@
 package post
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"runtime"
 	"sync/atomic"
 
@@ -52,7 +54,7 @@ func (ps *Poster) Post(ctx context.Context, p Post) (reply []byte, err error) {
 	err = ps.DB.Use(func() (err error) {
 		switch {
 		case p.DryRun:
-			reply, err = ps.dryRun(&p)
+			reply, err = ps.dryRun(&p, commit.Reply{})
 		case p.IdempotencyKey != "":
 			reply, err = ps.postOnce(ctx, &p)
 		default:
@@ -88,8 +90,8 @@ func (ps *Poster) EventSchema(table string) (*row.Schema, error) {
 	return r.Stored, nil
 }
 
-// dryRun decodes a post and runs no query.
-func (ps *Poster) dryRun(p *Post) ([]byte, error) {
+// dryRun decodes a post and runs no query. That also makes an erased reply again, without its rows.
+func (ps *Poster) dryRun(p *Post, first commit.Reply) ([]byte, error) {
 	w := Write{Flow: ps.DB.NewFlow(), Post: p, poster: ps}
 	defer w.Close()
 	if err := w.resolve(ps.DB.Catalog()); err != nil {
@@ -99,13 +101,22 @@ func (ps *Poster) dryRun(p *Post) ([]byte, error) {
 	if err := p.Decode(w.Target.Stored, events); err != nil {
 		return nil, err
 	}
-	w.Outcome = Outcome{Seq: ps.DB.Journal.Synced(), Accepted: events.Len()}
+	w.Outcome = Outcome{
+		Seq: cmp.Or(first.Seq, ps.DB.Journal.Synced()), Accepted: events.Len() - int(first.Duplicates), Duplicates: int(first.Duplicates),
+		Truncated: first.Erased && w.Returned != nil,
+	}
+	if w.Returned != nil {
+		w.ReturnedChanges.Reset(len(w.Returned.Stored.Columns))
+	}
 	return w.render(), nil
 }
 
 // postOnce applies a post unless one with its idempotency key has been applied.
 func (ps *Poster) postOnce(ctx context.Context, p *Post) ([]byte, error) {
 	claim, reply, err := ps.Keys.Claim(ctx, p.IdempotencyKey, p.Digest)
+	if erased, ok := errors.AsType[erasedReply](err); ok {
+		return ps.dryRun(p, erased.Reply)
+	}
 	if claim == nil {
 		return reply, err
 	}

@@ -29,7 +29,7 @@ type Post struct {
 	IdempotencyKey string
 	Digest         [32]byte
 	// Reply, if set, renders the outcome, which is valid only during the call. Post returns what it makes.
-	// It is not called for a repeat. It must be quick, and must not call the engine.
+	// It is not called for a repeat, unless ERASE has removed the first reply. It must be quick, and must not call the engine.
 	Reply func(*Outcome) []byte
 }
 
@@ -42,7 +42,7 @@ type Outcome struct {
 	// Schema and Changes are those of Post.Return.
 	Schema  *row.Schema
 	Changes []changelog.Change
-	// Truncated says that Changes stops short, at 100,000 or twice the events, whichever is more.
+	// Truncated says that Changes stops short, at 100,000 or twice the events, whichever is more, or that they have been erased.
 	Truncated bool
 	// Failures lists the first 100 rows that views left out.
 	Failures []commit.Failure

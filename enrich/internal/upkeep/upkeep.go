@@ -29,6 +29,7 @@ func Run(ctx context.Context, db *commit.DB) {
 		*last = now
 		return true
 	}
+	db.Go(func() { finishErasures(ctx, db) })
 	checkpointed, trimmed, swept := db.Clock(), db.Clock(), db.Clock().Add(time.Minute-sweepInterval)
 	for retry.Sleep(ctx, upkeepInterval) == nil {
 		if due(&swept, sweepInterval) {
