@@ -2,6 +2,7 @@ package change
 
 import (
 	"encoding/binary"
+	"iter"
 	"os"
 
 	"github.com/joinery/joinery/changelog"
@@ -27,6 +28,7 @@ type Set struct {
 	scratch *Scratch
 	open    Block
 	time    int64
+	origin  uint64
 	closed  []closedBlock
 	count   int
 	file    *os.File
@@ -38,6 +40,7 @@ type closedBlock struct {
 	offset int64
 	size   int
 	time   int64
+	origin uint64
 }
 
 // NewSet returns an empty set.
@@ -51,6 +54,40 @@ func (s *Set) At(time int64) {
 	if time != s.time {
 		s.closeBlock()
 		s.time = time
+	}
+}
+
+// From says which transaction the changes that follow stand for, in a set that is logged later than that.
+func (s *Set) From(origin uint64) {
+	if origin != s.origin {
+		s.closeBlock()
+		s.origin = origin
+	}
+}
+
+// Origins gives the origin and the time of each block, in order.
+func (s *Set) Origins() iter.Seq2[uint64, int64] {
+	return func(yield func(uint64, int64) bool) {
+		for _, block := range s.closed {
+			if !yield(block.origin, block.time) {
+				return
+			}
+		}
+		if len(s.open) > 0 {
+			yield(s.origin, s.time)
+		}
+	}
+}
+
+// AddWeighted appends an insert or a delete for each copy of each row of a batch.
+func (s *Set) AddWeighted(b *row.Batch) {
+	for i, weight := range b.Weights {
+		for range weight {
+			s.Add(changelog.Insert, b.Row(i))
+		}
+		for range -weight {
+			s.Add(changelog.Delete, b.Row(i))
+		}
 	}
 }
 
@@ -117,7 +154,7 @@ func (s *Set) closeBlock() {
 	if len(s.open) == 0 {
 		return
 	}
-	block := closedBlock{size: len(s.open), time: s.time, offset: s.spooled}
+	block := closedBlock{size: len(s.open), time: s.time, origin: s.origin, offset: s.spooled}
 	if len(s.closed) < maxHeldBlocks {
 		block.held = append(Block(nil), s.open...)
 	} else {

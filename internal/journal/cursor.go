@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"math"
 	"sort"
 )
 
@@ -134,6 +135,19 @@ func (j *Journal) Extent(channel uint64) (total Extent) {
 		}
 	}
 	return total
+}
+
+// FirstSince returns a transaction that none of a channel's records from a time on comes before. If there is no
+// such record, that is the highest number.
+func (j *Journal) FirstSince(channel uint64, time int64) uint64 {
+	j.index.RLock()
+	defer j.index.RUnlock()
+	for _, s := range j.segments {
+		if e := s.Channels[channel]; e != nil && e.Newest >= time {
+			return e.FirstSeq
+		}
+	}
+	return math.MaxUint64
 }
 
 // Bytes returns the size of the log.

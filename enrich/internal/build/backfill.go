@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -8,15 +9,16 @@ import (
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
-	"github.com/joinery/joinery/enrich/internal/read"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
 // pinLookups runs one step of q's build, during which the tables that are looked up cannot change.
 // Its events are in the past, so there is no row to wait for, and RetryAfter is not heeded.
-func (d *Draft) pinLookups(q *catalog.Relation, step func()) {
-	flow, gate := d.flow, &d.db.Gate
+func (d *Draft) pinLookups(q *catalog.Relation, step func()) { d.pinLookupsOf(d.flow, q, step) }
+
+func (d *Draft) pinLookupsOf(flow *commit.Flow, q *catalog.Relation, step func()) {
+	gate := &d.db.Gate
 	flow.Remote.Refusal = d.Refusal
 	if !d.exclusive && flow.Pinned == nil {
 		// A step changes state and cannot be run again, so its keys are found and fetched first.
@@ -33,8 +35,7 @@ func (d *Draft) pinLookups(q *catalog.Relation, step func()) {
 	flow.Remote.Reset()
 }
 
-// backfill takes a new query through all the rows of its inputs, until stop, if set, says that it has enough.
-// An event keeps the time at which it arrived.
+// backfill takes a new query through the past of its inputs, until stop, if set, says that it has enough.
 func (d *Draft) backfill(q *catalog.Relation, emit operator.Emit, stop func() bool) error {
 	if d.Dry {
 		return nil
@@ -42,70 +43,9 @@ func (d *Draft) backfill(q *catalog.Relation, emit operator.Emit, stop func() bo
 	if err := d.loadLookedUp(q, q); err != nil {
 		return err
 	}
-	flow, last := d.flow, operator.Live
-	flow.Phase = operator.Replaying
-	if q.Kind == catalog.OneOff {
-		flow.Phase, last = operator.Gathering, operator.Finishing
-	}
-	defer func() { flow.Phase = operator.Live }()
-	step := func(input *catalog.Relation, rows *row.Batch, time int64) {
-		flow.At(time)
-		if input != nil {
-			flow.Feed(input, rows)
-		}
-		d.pinLookups(q, func() { flow.ApplyQuery(q, emit) })
-		flow.Clear()
-	}
-	now := d.db.Now()
-	// Constant rows come after the indexes that they may be looked up in, and before anything is aggregated.
-	first := func() {
-		flow.First = true
-		step(nil, nil, now)
-	}
-	indexed := q.Program.Indexed()
-	for i, id := range q.Program.Reads {
-		if i == indexed {
-			first()
-		}
-		input := q.InputByID(id)
-		if err := d.replayInput(q, input, now, step, stop); err != nil {
-			return err
-		}
-	}
-	if indexed == len(q.Program.Reads) {
-		first()
-	}
-	flow.Phase = last
-	if q.Program.Timeline != nil {
-		step(nil, nil, now)
-	}
-	flow.At(now)
-	return d.Refusal
-}
-
-func (d *Draft) feed(input *catalog.Relation, now int64, step func(*catalog.Relation, *row.Batch, int64), stop func() bool) error {
-	rd := d.reading(input)
-	defer rd.Close()
-	var rows read.Collector
-	rows.Batch.Reset(len(input.Stored.Columns))
-	err := rd.Read(input, func(b *row.Batch) {
-		if input.IsLogged() {
-			step(input, b, rd.Time)
-		} else {
-			for i, weight := range b.Weights {
-				rows.Add(b.Row(i), weight)
-			}
-		}
-		if rows.Batch.Len() >= operator.BatchRows {
-			step(input, &rows.Batch, now)
-			rows.Batch.Truncate(0)
-		}
-		rd.Stopped = d.Refusal != nil || (stop != nil && stop())
-	})
-	if err == nil && rows.Batch.Len() > 0 {
-		step(input, &rows.Batch, now)
-	}
-	return err
+	defer d.db.PinHistory()()
+	d.replay(d.flow, q, emit, stop)
+	return cmp.Or(d.Refusal, d.past.Err, d.Context.Err())
 }
 
 // Evaluate runs a query once over the rows as they are, with state of its own. It stops early once enough is true,

@@ -172,9 +172,12 @@ func (d *Draft) takeEvents(b *build, events connector.Events) error {
 			return err
 		}
 		flow.ApplyNet(table, changes)
+		if b.versions != nil {
+			changes.Each(b.versions.AddEncoded)
+		}
 	case events.Rows == nil:
 	case table.Stored.Keyed():
-		flow.Upsert(table, events.Rows, false)
+		d.upsert(b, events.Rows)
 	default:
 		flow.AddWeighted(table, events.Rows, &b.failures)
 	}

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
-	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/enrich/internal/history"
+	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/row"
 )
 
@@ -24,85 +24,60 @@ func (d *Draft) advance() {
 			d.pinLookups(q, func() { flow.ApplyQuery(q, func(*row.Batch) {}) })
 		} else {
 			d.pinLookups(q, func() { flow.RunQuery(q) })
-			b.collect(flow.ChangesOf(q.ID).Set, flow.Time)
+			b.collect(flow)
 		}
 		b.failures, flow.Failures = flow.Failures, commit.FailureList{}
 	}
 	flow.Clear()
 }
 
-func (b *build) collect(changes *change.Set, time int64) {
+func (b *build) collect(flow *commit.Flow) {
 	if b.rows != nil && b.relation.IsLogged() {
-		b.rows.At(time)
-		changes.Each(func(op changelog.Op, encoded []byte) { b.rows.AddEncoded(op, encoded) })
+		b.dateRows(flow)
+		flow.ChangesOf(b.relation.ID).Set.Each(b.rows.AddEncoded)
 	}
 }
 
-// catchUp takes the builds through what was committed since they last looked, and returns how many bytes that was.
-func (d *Draft) catchUp(to uint64) (size int, err error) {
-	var tables, timed, others []*catalog.Relation
+// dateRows gives the rows that follow the time and the transaction of what a flow is taking in.
+func (b *build) dateRows(flow *commit.Flow) {
+	b.rows.At(flow.Time)
+	b.rows.From(flow.Origin)
+}
+
+// catchUp takes the builds through what was committed since they last looked, and returns how many rows that was.
+func (d *Draft) catchUp(to uint64) (rows int, err error) {
+	if to == d.seq {
+		return 0, d.Refusal
+	}
+	lookups, flow := d.past.NewLookups(to), d.flow
+	defer lookups.Close()
+	var inputs []*catalog.Relation
+	var changes []history.Steps
 	for _, b := range d.builds {
 		for _, input := range b.relation.Inputs {
-			switch {
-			case !d.IsPublished(input) || !slices.Contains(b.relation.Program.Reads, input.ID):
-			case slices.Contains(tables, input) || slices.Contains(timed, input) || slices.Contains(others, input):
-			case input.Watermark != nil:
-				timed = append(timed, input)
-			case input.Rows != nil:
-				tables = append(tables, input)
-			default:
-				others = append(others, input)
+			if !d.IsPublished(input) {
+				continue
+			}
+			lookups.Add(input, d.seq)
+			if slices.Contains(b.relation.Program.Reads, input.ID) && !slices.Contains(inputs, input) {
+				inputs, changes = append(inputs, input), append(changes, d.past.Changes(input, d.seq, to))
 			}
 		}
 	}
-	for _, input := range append(tables, others...) {
-		if err := d.follow(d.loggedChanges(input, to, &size)); err != nil {
-			return size, err
+	flow.Past = lookups
+	defer func() { flow.Run, flow.Origin = operator.Run{}, d.past.Now() }()
+	for step := range history.Merge(changes...) {
+		if step.Rows.Len() > 0 {
+			err = d.checkNotAwaiting(step.Of)
 		}
-	}
-	var merged []replay
-	for _, table := range timed {
-		merged = append(merged, d.withProgress(table, d.seq, to, d.loggedChanges(table, to, &size)))
-	}
-	if err := d.follow(merged...); err != nil {
-		return size, err
+		if err = cmp.Or(err, d.Context.Err()); err != nil {
+			return rows, err
+		}
+		lookups.Seq, flow.Origin = step.Seq, step.Seq
+		feed(flow, step)
+		d.advance()
+		rows += step.Rows.Len()
 	}
 	d.seq = to
-	return size, d.Refusal
-}
-
-// follow takes the builds through some replays, merged in commit order.
-func (d *Draft) follow(replays ...replay) error {
-	err := inCommitOrder(replays, func(past replayed) bool {
-		d.flow.At(past.time)
-		d.flow.Feed(past.table, past.rows)
-		d.flow.Progress = past.progress
-		d.advance()
-		d.flow.Progress = nil
-		return d.Context.Err() == nil
-	})
-	return cmp.Or(err, d.Context.Err())
-}
-
-// loggedChanges replays what a table has committed since the builds last looked, and adds its bytes to size.
-func (d *Draft) loggedChanges(table *catalog.Relation, to uint64, size *int) replay {
-	return func(visit func(replayed) bool) error {
-		cursor := d.db.Journal.Read(table.ID, d.seq)
-		defer cursor.Close()
-		batch := &row.Batch{Width: len(table.Stored.Columns)}
-		for more := true; more; {
-			record, ok, err := cursor.Next()
-			if !ok || record.Seq > to {
-				return err
-			}
-			if err := d.checkNotAwaiting(table); err != nil {
-				return err
-			}
-			*size += len(record.Payload)
-			commit.EmitBlock(record.Payload, batch, func(rows *row.Batch) {
-				more = more && visit(replayed{table: table, seq: record.Seq, time: record.Time, rows: rows})
-			})
-		}
-		return nil
-	}
+	return rows, cmp.Or(d.Refusal, d.past.Err)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/history"
 	"github.com/joinery/joinery/enrich/internal/link"
 	"github.com/joinery/joinery/enrich/internal/read"
 	"github.com/joinery/joinery/internal/change"
@@ -32,14 +33,22 @@ type Draft struct {
 	// InsertsLater reports whether a statement that is still to come writes to a table.
 	InsertsLater func(table string) bool
 
+	// AsksForCurrentRows reports whether a statement that is still to come rebuilds a query with current rows.
+	AsksForCurrentRows func(name string) bool
+
 	snapshot
+	past *history.Past
+	// began is when the script did, and hadEvents says that a stream may have retained events then.
+	began     int64
+	hadEvents bool
 	// seq is how far the builds have followed the log.
 	seq       uint64
 	group     *store.Group
 	builds    []*build
 	flow      *commit.Flow
-	exclusive bool  // it holds the gate
-	Refusal   error // why a remote lookup failed
+	rebuild   string // the query that a REBUILD is defining
+	exclusive bool   // it holds the gate
+	Refusal   error  // why a remote lookup failed
 
 	// unloaded gives, for an input that had no rows to look up, the table that the draft therefore did not load.
 	unloaded map[uint64]*catalog.Relation
@@ -88,6 +97,8 @@ func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, also func(*c
 	})
 	db.Journal.Await(d.pinned)
 	d.seq, d.Edit = d.pinned, d.Base.Edit()
+	d.past = &history.Past{DB: db, Seq: d.pinned, Lineage: d.lineageOf, Reading: d.reading, Unlogged: d.unlogged}
+	d.flow.Origin, d.began, d.hadEvents = d.past.Now(), d.flow.Time, db.HasEvents()
 	return d
 }
 
@@ -98,6 +109,7 @@ func (d *Draft) End() {
 	d.cursors.Close()
 	d.group.Discard()
 	d.flow.Close()
+	d.past.Close()
 	for _, b := range d.builds {
 		b.discard()
 	}
@@ -116,18 +128,24 @@ type build struct {
 	relation *catalog.Relation
 	// rows collects what is to be logged for it when it is published. It is nil if nothing is.
 	rows *change.Set
+	// versions collects every row that is written to a keyed table with a watermark.
+	versions *change.Set
 	// continues marks a query that takes over a published channel, so that its output until then is not used.
 	continues bool
 	// replaces says that the rows of the relation which it redefines are no part of its past.
 	replaces bool
+	// rebuilt says that this is so because of a REBUILD, of it or of something that it reads.
+	rebuilt  bool
 	failures commit.FailureList
 	// position is how far the script has read a table's source.
 	position []byte
 }
 
 func (b *build) discard() {
-	if b.rows != nil {
-		b.rows.Reset()
+	for _, set := range []*change.Set{b.rows, b.versions} {
+		if set != nil {
+			set.Reset()
+		}
 	}
 }
 

@@ -58,22 +58,30 @@ func (d *Draft) isReplacement(r *catalog.Relation) bool {
 
 // outdatedBy says why the rows that a query has given no longer follow from its inputs, or returns "".
 func (d *Draft) outdatedBy(r, previous *catalog.Relation) string {
-	if previous == nil || previous.Query == nil || !d.IsPublished(previous) {
+	if d.rebuilding(r) {
+		return "it is rebuilt"
+	}
+	if previous == nil || previous.Query == nil {
 		return ""
 	}
 	for _, input := range r.Inputs {
-		if d.isReplacement(input) && slices.Contains(r.Query.Origins(), input.ID) {
+		// What the script has built from the input's new rows already is not outdated by them.
+		if d.isReplacement(input) && slices.Contains(r.Query.Origins(), input.ID) && (d.IsPublished(previous) || !hasInput(previous, input)) {
 			if old := d.Base.ByName[input.Name]; input.Kind.IsTable() && input.Link.Traits.Zoned && old.Zone != input.Zone {
 				return input.Name + " is now read in another time zone, which a SET below its CREATE TABLE would avoid"
 			}
 			return input.Name + " now has other rows"
 		}
 		old := d.Base.ByID[input.ID]
-		if old != nil && old.Link != nil && old.Link.Traits.Bounded && !slices.Equal(old.Options, input.Options) && d.hasEnded(previous, old) {
+		if d.IsPublished(previous) && old != nil && old.Link != nil && old.Link.Traits.Bounded && !slices.Equal(old.Options, input.Options) && d.hasEnded(previous, old) {
 			return "the end of " + input.Name + " has closed all its windows, so that any further event would be late"
 		}
 	}
 	return ""
+}
+
+func hasInput(query, input *catalog.Relation) bool {
+	return slices.ContainsFunc(query.Inputs, func(other *catalog.Relation) bool { return other.ID == input.ID })
 }
 
 // hasEnded reports whether a query takes event time from a table, and has reached the end of time.
@@ -85,14 +93,18 @@ func (d *Draft) hasEnded(query, table *catalog.Relation) (ended bool) {
 }
 
 // startOver prepares an outdated append-only sink for all the rows of its query. Only a file, or a sink that
-// deletes by key, can give up its old ones.
-func (d *Draft) startOver(sink, previous *catalog.Relation, cause string) error {
+// deletes by key, can give up its old ones. After a REBUILD any other keeps them, and changes from now on.
+func (d *Draft) startOver(b *build, sink, previous *catalog.Relation, cause string) error {
 	canGiveUp := sink.KeepsRowsInLog() && sink.Link.Traits.SinkMode != changelog.Append
-	switch {
+	switch published := d.Base.ByName[sink.Name]; {
 	case !previous.IsLogged() || !sink.IsLogged() || !catalog.SameDestination(previous, sink):
-	case canGiveUp && sink.ID == previous.ID:
+	case published == nil || published.Query == nil: // it has been sent nothing yet
+	case sink.IsRewritten() && sink.ID == previous.ID:
 		d.Reopen(sink)
-	case !canGiveUp && !d.ForceRebuild:
+	case canGiveUp:
+	case b.rebuilt:
+		b.replaces = false
+	case !d.ForceRebuild:
 		return problem.New(problem.BadSQL, "%s cannot go on from the rows that it has been sent, because %s; to send it all the rows of its "+
 			"query on top of those, put SET '%s' = 'true'; before this statement", sink.Name, cause, catalog.ForceRebuildKey)
 	}

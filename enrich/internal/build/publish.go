@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// A draft holds up posts for its last stretch of the log once that is this short, or after so many rounds.
-	lastStretch      = 256 << 10
+	// A draft holds up posts for its last stretch of the log once that has so few rows, or after so many rounds.
+	lastStretch      = 4096
 	maxCatchUpRounds = 20
 )
 
@@ -78,6 +78,8 @@ func (d *Draft) write(tx *commit.WriteTx, next *catalog.Catalog) {
 			lists.Set(db, tx, r, tx.Open(), r.QueryColumns())
 		}
 	}
+	d.saveLineages(tx, next)
+	d.past.Save(tx, next)
 	for _, name := range d.Dropped {
 		flow.RetractFailures(tx, name)
 	}
@@ -103,10 +105,13 @@ func (d *Draft) writeBuild(tx *commit.WriteTx, b *build) {
 	if b.position != nil {
 		tx.Map(catalog.CursorsMap).Put(commit.IDKey(r.ID), b.position)
 	}
+	if b.versions != nil && int64(b.versions.Len()) > r.Runtime.RowCount.Load() {
+		tx.LogHistory(r.ID, b.versions)
+	}
 	if b.continues {
 		return
 	}
-	if previous := d.Base.ByName[r.Name]; previous != nil && (!previous.IsLogged() || !r.IsLogged()) {
+	if previous := d.Base.ByName[r.Name]; previous != nil && (b.replaces || !previous.IsLogged() || !r.IsLogged()) {
 		flow.RetractFailures(tx, r.Name)
 	}
 	for _, f := range b.failures.Take() {
@@ -116,6 +121,7 @@ func (d *Draft) writeBuild(tx *commit.WriteTx, b *build) {
 		db.Latch.Must(d.resend(tx, b))
 	} else if b.rows != nil {
 		tx.LogChanges(r, b.rows)
+		tx.LogOrigins(r, b.rows)
 	}
 }
 

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
-	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
@@ -25,10 +23,14 @@ func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 		return err
 	}
 	cause := d.outdatedBy(r, previous)
+	b := &build{replaces: cause != "" || (previous != nil && d.isReplacement(previous)), rebuilt: d.followsRebuild(r, previous)}
 	if cause != "" && r.Kind == catalog.Sink {
-		if err := d.startOver(r, previous, cause); err != nil {
+		if err := d.startOver(b, r, previous, cause); err != nil {
 			return err
 		}
+	}
+	if previous != nil && previous.Statement != nil && !d.rebuilding(r) {
+		r.Statement.CurrentAsOf = previous.Statement.CurrentAsOf
 	}
 	if cause == "" && previous != nil && previous.Query != nil && r.RunsLike(previous) {
 		r.ID, r.Runtime, r.Statement.State = previous.ID, previous.Runtime, previous.Statement.State
@@ -40,14 +42,14 @@ func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 			return err
 		}
 	}
-	return d.buildQuery(r, previous, &build{replaces: cause != "" || (previous != nil && d.isReplacement(previous))})
+	return d.buildQuery(r, previous, b)
 }
 
 // buildQuery gives a query new state, and takes it through the rows of its inputs.
 func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	db := d.db
 	// An append-only query keeps the rows that it has given, and changes from now on.
-	fromNowOn := previous != nil && previous.Query != nil && previous.IsLogged() && r.IsLogged() && d.IsPublished(previous) &&
+	fromNowOn := previous != nil && previous.Query != nil && previous.IsLogged() && r.IsLogged() && d.hasGivenRows(previous) &&
 		!b.replaces && (r.Kind == catalog.View || catalog.SameDestination(previous, r))
 	if r.Kind == catalog.Sink && previous.Query != nil && r.ID == previous.ID && previous.IsLogged() != r.IsLogged() {
 		d.Reopen(r) // an append-only channel is read as rows, so it must hold nothing else
@@ -72,8 +74,15 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	if err := d.add(r, b); err != nil {
 		return err
 	}
-	if previous != nil && previous.Query != nil && !fromNowOn {
+	// A query that only filters, projects and looks up has lost its rows along with their events.
+	expiresAlike := b.replaces && previous.IsLogged() && r.Program.Stateless != 0 && !r.IsRewritten()
+	if previous != nil && previous.Query != nil && !fromNowOn && !expiresAlike {
 		if err := cmp.Or(d.CheckRetained(r), d.checkForgotten(r, previous)); err != nil {
+			return err
+		}
+	}
+	if !fromNowOn {
+		if err := d.checkHistory(r, previous); err != nil {
 			return err
 		}
 	}
@@ -87,7 +96,7 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	}
 	err := d.backfill(r, func(rows *row.Batch) {
 		if b.rows != nil && !fromNowOn {
-			b.rows.At(d.flow.Time)
+			b.dateRows(d.flow)
 			b.rows.Insert(rows)
 		}
 	}, nil)
@@ -101,46 +110,55 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	return err
 }
 
+// hasGivenRows reports whether a query is the published one, or a sink that the script has had go on from that.
+func (d *Draft) hasGivenRows(query *catalog.Relation) bool {
+	b := d.buildOf(query)
+	if query.Kind == catalog.Sink && b != nil {
+		return b.continues
+	}
+	return d.IsPublished(query)
+}
+
 // CheckRetained refuses a rebuild that would silently leave out events which the query had taken in.
 func (d *Draft) CheckRetained(r *catalog.Relation) error {
 	for _, input := range r.Inputs {
-		extent := d.db.Journal.Extent(input.ID)
-		expired := d.db.Journal.Floor(input.ID) > 0 || (extent.Bytes > 0 && extent.Oldest < d.db.Expiry(input))
-		if input.IsLogged() && expired && !d.ForceRebuild {
+		if stream := d.expiredStream(input); stream != nil && !d.ForceRebuild {
 			return problem.New(problem.BadSQL, "rebuilding %s needs events of %s that have expired; to rebuild it from those that remain, put SET '%s' = 'true'; before this statement",
-				r.Name, input.Name, catalog.ForceRebuildKey)
+				r.Name, stream.Name, catalog.ForceRebuildKey)
+		}
+	}
+	return nil
+}
+
+// expiredStream returns an append-only relation that has lost rows to its retention: r, or one that r's rows come from.
+// A view that was rebuilt since then shows no loss of its own.
+func (d *Draft) expiredStream(r *catalog.Relation) *catalog.Relation {
+	if !r.IsLogged() || r.Kind == catalog.Remote {
+		return nil
+	}
+	if extent := d.db.Journal.Extent(r.ID); d.db.Journal.Floor(r.ID) > 0 || (extent.Bytes > 0 && extent.Oldest < d.db.Expiry(r)) {
+		return r
+	}
+	for _, input := range r.Inputs {
+		if stream := d.expiredStream(input); stream != nil {
+			return stream
 		}
 	}
 	return nil
 }
 
 // carryOver copies an append-only view's rows into its successor, matching columns by name.
-// A column that is new, or whose value does not convert, is NULL.
 func (d *Draft) carryOver(previous *catalog.Relation, b *build) error {
-	columns := b.relation.Stored.Columns
-	converters, converted := make([]expr.Func, len(columns)), make([]row.Value, len(columns))
-	for i, column := range columns {
-		convert := expr.Constant(row.Null, column.Type.Nullable())
-		if from := row.Match(row.Names(previous.Stored.Columns), column.Name); from >= 0 {
-			if cast, err := expr.Cast(catalog.StoredColumn(previous.Stored, from).Expr, column.Type.Nullable()); err == nil {
-				convert = cast
-			}
+	convert := newConverter(previous.Stored, b.relation.Stored)
+	for step := range d.past.ChangesAfter(previous, 0) {
+		b.rows.At(step.Time)
+		b.rows.From(step.Seq)
+		b.rows.Insert(convert.rows(step.Rows))
+		if err := d.Context.Err(); err != nil {
+			return err
 		}
-		converters[i] = convert.Compile()
 	}
-	rd := d.reading(previous)
-	defer rd.Close()
-	copyRow := commit.EachRow(func(values []row.Value, _ int64) {
-		for i, convert := range converters {
-			converted[i] = convert(&rd.Context, values)
-			if rd.Err != nil {
-				converted[i], rd.Err = row.Null, nil
-			}
-		}
-		b.rows.At(rd.Time)
-		b.rows.Add(changelog.Insert, converted)
-	})
-	return rd.Read(previous, copyRow)
+	return d.past.Err
 }
 
 // keepStopped puts a stopped query, planned against the next catalog, in the place of previous. It keeps the state of that.

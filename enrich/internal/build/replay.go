@@ -1,198 +1,242 @@
 package build
 
 import (
-	"cmp"
-	"encoding/binary"
-	"iter"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/history"
 	"github.com/joinery/joinery/enrich/internal/operator"
-	"github.com/joinery/joinery/internal/journal"
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/row"
 )
 
-// Which rows are late depends on the order in which a query's tables moved their watermarks. So a new query takes
-// in the tables that have one in the order of their transactions, each with what was logged about its partitions.
-
-// A replayed is a batch of a table's changes in one transaction, its progress in that, or both.
-type replayed struct {
-	table    *catalog.Relation
-	seq      uint64
-	time     int64
-	rows     *row.Batch
-	progress *operator.Progress
+// A replay takes a new query through the past of its inputs, merged in commit order and at their original times, with
+// lookups that see tables as they were. The query then has the rows that it would have had if it had always existed.
+//
+// A one-off query looks up current rows, as a batch job would.
+type replay struct {
+	d       *Draft
+	past    *history.Past
+	flow    *commit.Flow
+	query   *catalog.Relation
+	lookups *history.Lookups
+	emit    operator.Emit
+	// afterRun, if set, is called after each run, and reports whether to stop.
+	afterRun func() (stop bool)
+	now      int64
+	stopped  bool
 }
 
-// A replay gives a table's past to visit, in order, until that returns false.
-type replay func(visit func(replayed) bool) error
+func (d *Draft) replay(flow *commit.Flow, q *catalog.Relation, emit operator.Emit, afterRun func() (stop bool)) {
+	r := replay{d: d, past: d.past, flow: flow, query: q, lookups: d.past.NewLookups(0), emit: emit, afterRun: afterRun, now: d.db.Now()}
+	defer r.lookups.Close()
+	defer func() {
+		flow.Run, flow.Origin = operator.Run{Pinned: flow.Pinned}, d.past.Now()
+		flow.At(r.now)
+	}()
+	last := operator.Finishing
+	flow.Phase = operator.Gathering
+	if q.Kind != catalog.OneOff {
+		flow.Phase, flow.Past, last = operator.Replaying, r.lookups, operator.Live
+	}
+	r.follow(r.takeFirstRows())
+	for _, table := range r.clockedTables() {
+		if _, isFirst := r.past.Oldest(table); table.Rows != nil && !isFirst && q.Kind != catalog.OneOff {
+			r.run(history.Step{Of: table, Seq: r.past.Now(), Time: r.now, Rows: &row.Batch{}, Progress: d.storedProgress(table), Partial: true})
+		}
+	}
+	if q.Program.Timeline != nil {
+		flow.Phase = last
+		r.run(history.Step{Seq: r.past.Now(), Time: r.now})
+	}
+}
 
-// replayInput takes a new query through one of its inputs, which may mean through several at once.
-func (d *Draft) replayInput(q, input *catalog.Relation, now int64, step func(*catalog.Relation, *row.Batch, int64), stop func() bool) error {
-	flow := d.flow
-	defer func() { flow.Progress = nil }()
-	isTimed := func(r *catalog.Relation) bool {
-		return flow.Phase == operator.Replaying && q.Program.Timeline.ClockOf(r.ID) != nil && d.IsPublished(r)
+// takeFirstRows takes in all that comes before any event, and returns what each input did later.
+func (r *replay) takeFirstRows() (later []history.Steps) {
+	q, indexed := r.query, r.query.Program.Indexed()
+	var events []history.Steps
+	for _, join := range q.Query.Consulted() {
+		if table := q.InputByID(join.Table); !join.Temporal {
+			r.lookups.Add(table, r.earliest(table))
+			// A timer that fires between two changes of the table must see the first and not the second.
+			if q.Program.Ticks && table.Rows != nil && !slices.Contains(q.Program.Reads, table.ID) {
+				later = append(later, r.past.ChangesAfter(table, max(r.earliest(table), r.past.KnownFrom(table))))
+			}
+		}
 	}
-	if !isTimed(input) {
-		return d.feed(input, now, step, stop)
+	// Constant rows come after the indexes that they may be looked up in, and before anything is aggregated.
+	for i, id := range q.Program.Reads {
+		if i == indexed {
+			r.takeConstants()
+		}
+		switch input := q.InputByID(id); {
+		case input.IsLogged():
+			events = append(events, r.past.ChangesAfter(input, 0))
+		case !r.needsChanges(input):
+			r.takeEarly(r.past.CurrentRows(input, r.now))
+		case input.Kind == catalog.View:
+			events = append(events, r.rederive(input))
+		default:
+			later = append(later, r.takeOldestRows(input)...)
+		}
 	}
-	if input.Kind != catalog.Stream {
-		flow.Progress = d.storedProgress(input)
-		step(input, &row.Batch{Width: len(input.Stored.Columns)}, now)
-		flow.Progress = &operator.Progress{Relation: input.ID, Continued: true, Arrival: d.firstFuture(input)}
-		return d.feed(input, now, step, stop)
+	if indexed == len(q.Program.Reads) {
+		r.takeConstants()
 	}
-	var replays []replay
-	for _, id := range q.Program.Reads {
-		r := q.InputByID(id)
-		if !isTimed(r) || r.Kind != catalog.Stream {
+	return append(later, events...) // a row sees the changes of its own transaction
+}
+
+func (r *replay) takeConstants() {
+	r.flow.First = true
+	r.run(history.Step{Time: r.now, Partial: true})
+}
+
+// takeEarly takes in steps as if they had come before any event.
+func (r *replay) takeEarly(steps history.Steps) {
+	for step := range steps {
+		step.Seq, step.Partial = 0, true
+		if !r.run(step) {
+			return
+		}
+	}
+}
+
+// needsChanges reports whether the query needs more of a table or an updating view than its current rows.
+func (r *replay) needsChanges(input *catalog.Relation) bool {
+	q := r.query
+	switch {
+	case input.Source.Static && q.Query.Scans(input.ID): // the rows that it had before are no part of its past
+		return false
+	case q.Kind == catalog.OneOff:
+		return q.Program.Timeline.ClockOf(input.ID) != nil
+	}
+	return r.isConsulted(input) || q.Query.NeedsChanges(input.ID)
+}
+
+func (r *replay) isConsulted(table *catalog.Relation) bool {
+	return slices.ContainsFunc(r.query.Query.Consulted(), func(join plan.Lookup) bool { return join.Table == table.ID })
+}
+
+// earliest returns the transaction as of which the oldest rows see a table that the query consults.
+func (r *replay) earliest(table *catalog.Relation) (seq uint64) {
+	q := r.query
+	if q.Kind == catalog.OneOff {
+		return 0
+	}
+	for _, join := range q.Query.Consulted() {
+		if join.Table != table.ID || join.Temporal || table.Kind == catalog.Remote {
 			continue
 		}
-		if len(replays) == 0 && r.ID != input.ID {
-			return nil // it was replayed along with r
-		}
-		replays = append(replays, d.withProgress(r, 0, d.pinned, d.storedEvents(r)))
-	}
-	return inCommitOrder(replays, func(past replayed) bool {
-		flow.Progress = past.progress
-		step(past.table, past.rows, past.time)
-		return d.Refusal == nil && (stop == nil || !stop())
-	})
-}
-
-// storedProgress returns how far the partitions of a keyed table had got when the script began.
-func (d *Draft) storedProgress(table *catalog.Relation) *operator.Progress {
-	cursors := d.cursors
-	names := commit.PartitionNames(cursors.Get(commit.CursorKey(table.ID, commit.PartitionsSuffix)))
-	if !table.Source.Watermark.Partitioned {
-		names = nil
-	}
-	p := &operator.Progress{Relation: table.ID, Count: len(names)}
-	for i, name := range append(names, "") {
-		if stored := cursors.Get(commit.CursorKey(table.ID, commit.NewestSuffix+name)); stored != nil {
-			p.Newest = append(p.Newest, operator.NewestRow{Partition: int32(i), Encoded: slices.Clone(stored[8:])})
-		}
-	}
-	return p
-}
-
-// firstFuture returns when a keyed table first got a row from the future, or 0. Every such row is too far ahead of
-// that moment as well, and the table's stored progress makes up for the sound rows that have come since.
-func (d *Draft) firstFuture(table *catalog.Relation) int64 {
-	if stored := d.cursors.Get(commit.CursorKey(table.ID, commit.FirstFutureSuffix)); stored != nil {
-		return int64(binary.BigEndian.Uint64(stored))
-	}
-	return 0
-}
-
-// storedEvents replays a stream as of the script's start.
-func (d *Draft) storedEvents(stream *catalog.Relation) replay {
-	return func(visit func(replayed) bool) error {
-		rd := d.reading(stream)
-		defer rd.Close()
-		return rd.Read(stream, func(rows *row.Batch) {
-			rd.Stopped = !visit(replayed{table: stream, seq: binary.BigEndian.Uint64(rd.Position), time: rd.Time, rows: rows})
-		})
-	}
-}
-
-// withProgress adds to a table's changes the progress of the transactions after one, up to another.
-// A keyed table's comes after its rows, so that no watermark passes a version before that is known.
-func (d *Draft) withProgress(table *catalog.Relation, after, to uint64, changes replay) replay {
-	return func(visit func(replayed) bool) error {
-		log := progressLog{table: table, to: to, cursor: d.db.Journal.Read(commit.ProgressChannel(table.ID), after)}
-		log.cursor.SkipTrimmed = true
-		defer log.cursor.Close()
-		log.advance()
-		var rest replayed // the progress for the next batch of the same transaction
-		more := true
-		err := changes(func(past replayed) bool {
-			more = log.visitBefore(past.seq, visit)
-			if table.Kind == catalog.Stream && log.next.progress != nil && log.next.seq == past.seq {
-				rest = log.next
-				log.advance()
+		// A table that is read once gives its rows before all else, but they are no older than it is.
+		arrived := r.past.Now()
+		for _, id := range join.Inputs {
+			if input := q.InputByID(id); input.Source.Static {
+				arrived = min(arrived, r.past.FirstLoad(input))
+			} else {
+				arrived = 0
 			}
-			if p := rest.progress; p != nil && rest.seq == past.seq {
-				past.progress = p
-				rest.progress = &operator.Progress{Relation: table.ID, Continued: true, OfRow: p.OfRow[min(past.rows.Len(), len(p.OfRow)):]}
-			}
-			more = more && log.err == nil && visit(past)
-			return more
-		})
-		if err != nil {
-			return err
 		}
-		if more {
-			log.visitBefore(to+1, visit)
-		}
-		return log.err
+		seq = max(r.past.FirstLoad(table), arrived)
 	}
+	return max(seq, q.Statement.CurrentAsOf)
 }
 
-// A progressLog reads a table's progress channel, one record ahead.
-type progressLog struct {
-	table  *catalog.Relation
-	cursor *journal.Cursor
-	to     uint64
-	// next has no progress once there is no more.
-	next replayed
-	err  error
-}
-
-func (l *progressLog) advance() {
-	record, ok, err := l.cursor.Next()
-	l.next, l.err = replayed{}, err
-	if ok && record.Seq <= l.to {
-		none := &row.Batch{Width: len(l.table.Stored.Columns)}
-		l.next = replayed{l.table, record.Seq, record.Time, none, operator.DecodeProgress(l.table.ID, record.Payload)}
+// takeOldestRows takes in a table's first load if events that are older must see it, and returns what is left.
+func (r *replay) takeOldestRows(table *catalog.Relation) []history.Steps {
+	oldest, isFirst := r.past.Oldest(table)
+	rows, isClocked := r.past.OldestRows(table, r.now), r.query.Program.Timeline.ClockOf(table.ID) != nil
+	if !isClocked && !r.isConsulted(table) {
+		return []history.Steps{rows, r.past.ChangesAfter(table, oldest)}
 	}
-}
-
-func (l *progressLog) visitBefore(seq uint64, visit func(replayed) bool) bool {
-	for ; l.next.progress != nil && l.next.seq < seq; l.advance() {
-		if !visit(l.next) {
-			return false
+	for step := range rows {
+		if isClocked && !isFirst {
+			step.Progress = &operator.Progress{Relation: table.ID, Continued: true, Arrival: r.d.firstFuture(table)}
 		}
-	}
-	return true
-}
-
-// inCommitOrder merges replays by transaction.
-func inCommitOrder(replays []replay, visit func(replayed) bool) error {
-	if len(replays) == 1 {
-		return replays[0](visit)
-	}
-	type input struct {
-		head replayed
-		next func() (replayed, bool)
-	}
-	var (
-		inputs []*input
-		failed error
-	)
-	for _, run := range replays {
-		next, stop := iter.Pull(func(yield func(replayed) bool) {
-			if err := run(yield); err != nil {
-				failed = err
-			}
-		})
-		defer stop()
-		if head, ok := next(); ok {
-			inputs = append(inputs, &input{head, next})
-		}
-	}
-	for len(inputs) > 0 && failed == nil {
-		first := slices.MinFunc(inputs, func(a, b *input) int { return cmp.Compare(a.head.seq, b.head.seq) })
-		if !visit(first.head) {
+		step.Seq = 0
+		if !r.run(step) {
 			break
 		}
-		var ok bool
-		first.head, ok = first.next()
-		if !ok {
-			inputs = slices.DeleteFunc(inputs, func(in *input) bool { return in == first })
+	}
+	earliest := max(oldest, r.earliest(table))
+	r.takeEarly(r.past.ChangesBetween(table, oldest, earliest))
+	return []history.Steps{r.past.ChangesAfter(table, earliest)}
+}
+
+// follow takes in what the inputs did, in commit order, and fires the timers that came due in between.
+func (r *replay) follow(inputs []history.Steps) {
+	ticks := r.query.Program.Ticks && r.query.Kind != catalog.OneOff
+	if ticks {
+		inputs = append(inputs, r.past.Uptime())
+		r.listen(0)
+	}
+	last, upgraded := history.Step{}, uint64(0)
+	for _, table := range r.clockedTables() {
+		upgraded = max(upgraded, r.past.Lineage(table).Upgraded)
+	}
+	for step := range history.Merge(inputs...) {
+		switch isStart := step.Of == nil && step.Partial; {
+		case !ticks || step.Seq == last.Seq || step.Undated:
+		case isStart || step.Seq < upgraded: // downtime is not silence, and an older release did not log it
+			r.listen(step.Time)
+		default:
+			r.tick(last.Seq, step.Time)
+		}
+		last = step
+		if step.Of != nil && slices.Contains(r.query.Program.Reads, step.Of.ID) && !r.run(step) {
+			return
 		}
 	}
-	return failed
+}
+
+func (r *replay) tick(seq uint64, time int64) {
+	r.flow.At(time)
+	if r.query.Program.Timeline.Due(&r.flow.ApplyContext) {
+		r.run(history.Step{Seq: seq, Time: time})
+	}
+}
+
+func (r *replay) clockedTables() []*catalog.Relation {
+	return slices.DeleteFunc(slices.Clone(r.query.Inputs), func(input *catalog.Relation) bool { return r.query.Program.Timeline.ClockOf(input.ID) == nil })
+}
+
+// listen counts each table's silence from a time on, but not from before its events are known.
+func (r *replay) listen(from int64) {
+	for _, table := range r.clockedTables() {
+		known := max(r.past.Lineage(table).CreatedAt, r.d.db.Expiry(table))
+		if _, isFirst := r.past.Oldest(table); table.Rows != nil && !isFirst {
+			known = r.now
+		}
+		r.query.Program.Timeline.ClockOf(table.ID).Listen(&r.flow.Env, max(from, known))
+	}
+}
+
+// run takes the query through one step, and reports whether to go on.
+func (r *replay) run(step history.Step) bool {
+	if r.stopped {
+		return false
+	}
+	flow := r.flow
+	r.lookups.Seq, flow.Origin = step.Seq, step.Seq
+	if !r.query.Source.Endless && r.query.IsLogged() {
+		flow.Origin = r.past.Now() // rows that no event brings count as new
+	}
+	feed(flow, step)
+	r.d.pinLookupsOf(flow, r.query, func() { flow.ApplyQuery(r.query, r.emit) })
+	flow.Clear()
+	r.stopped = r.d.Refusal != nil || r.past.Err != nil || r.d.Context.Err() != nil || (r.afterRun != nil && r.afterRun())
+	flow.Partial, flow.Progress = false, nil
+	return !r.stopped
+}
+
+// feed gives a flow what a step holds.
+func feed(flow *commit.Flow, step history.Step) {
+	flow.At(step.Time)
+	flow.Partial, flow.Progress = step.Partial, step.Progress
+	if step.Of != nil {
+		flow.Feed(step.Of, step.Rows)
+	}
+	if step.Versions != nil {
+		flow.Versions = operator.RowVersions{Relation: step.Of.ID, Rows: step.Versions}
+	}
 }

@@ -36,6 +36,9 @@ func (d *Draft) resend(tx *commit.WriteTx, b *build) error {
 		tx.LogChanges(sink, out)
 		return nil
 	}
+	if old != nil && old.ID == sink.ID {
+		return d.sendDifference(tx, old, b)
+	}
 	if old != nil {
 		if err := d.retractOld(tx, old, b); err != nil {
 			return err
@@ -68,7 +71,7 @@ func (d *Draft) retractOld(tx *commit.WriteTx, old *catalog.Relation, b *build) 
 			return err
 		}
 	}
-	err := d.rowsNow(tx, old, nil, func(values []row.Value, weight int64) {
+	err := d.heldRows(tx, old, func(values []row.Value, weight int64) {
 		if staying.Get(row.AppendKey(nil, values, old.Stored.Key)) == nil {
 			remove(values, weight)
 		}

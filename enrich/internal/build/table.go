@@ -20,6 +20,10 @@ func (d *Draft) PutEmpty(table *catalog.Relation) error {
 	if table.Kind == catalog.Updating {
 		table.Rows = d.group.NewMap().Share()
 		table.RowsMap = table.Rows.ID()
+		if table.Watermark != nil && table.Stored.Keyed() {
+			b.versions = d.db.NewSet(d.flow.Time)
+			b.versions.From(d.past.Now())
+		}
 	} else {
 		b.rows = d.db.NewSet(d.flow.Time)
 	}
@@ -34,7 +38,19 @@ func (d *Draft) PutLoaded(table *catalog.Relation) error {
 	if err != nil {
 		return err
 	}
-	return d.add(table, &build{replaces: replaces})
+	b := &build{replaces: replaces}
+	if err := d.add(table, b); err != nil {
+		return err
+	}
+	return d.inheritPast(b)
+}
+
+// upsert writes rows to a keyed table that is not yet published.
+func (d *Draft) upsert(b *build, rows *row.Batch) {
+	d.flow.Upsert(b.relation, rows, false)
+	if b.versions != nil {
+		d.flow.AddVersions(b.versions)
+	}
 }
 
 // Load fills a new dimension's map, which no other goroutine can see yet.

@@ -25,9 +25,9 @@ func (d *Draft) Insert(target *catalog.Relation, rows *row.Batch, named []int) {
 	d.dropRepeats(target, rows)
 	if flow := d.flow; target.Kind == catalog.Stream {
 		flow.AppendEvents(target, rows)
-		d.buildOf(target).collect(flow.ChangesOf(target.ID).Set, flow.Time)
+		d.buildOf(target).collect(flow)
 	} else {
-		flow.Upsert(target, rows, false)
+		d.upsert(d.buildOf(target), rows)
 	}
 	d.advance()
 }

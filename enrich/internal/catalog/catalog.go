@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -142,6 +143,13 @@ func (c *Catalog) Named(name string) (found *Relation) {
 func (c *Catalog) HasChannel(id uint64) bool {
 	return c.ByID[id] != nil || slices.ContainsFunc(c.Ordered, func(r *Relation) bool {
 		return len(r.Earlier) > 0 && slices.Contains(r.Channels(), id)
+	})
+}
+
+// LooksUp reports whether any query has a lookup join or a temporal join to a table.
+func (c *Catalog) LooksUp(table *Relation) bool {
+	return slices.ContainsFunc(c.Ordered, func(r *Relation) bool {
+		return r.Query != nil && slices.ContainsFunc(r.Query.Consulted(), func(l plan.Lookup) bool { return l.Table == table.ID })
 	})
 }
 

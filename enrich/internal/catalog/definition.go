@@ -94,6 +94,8 @@ type QueryDefinition struct {
 	Idle time.Duration `json:"idle,omitempty"`
 	// Zone is 'table.local-time-zone', likewise, and empty for UTC.
 	Zone string `json:"zone,omitempty"`
+	// CurrentAsOf is the transaction of its last REBUILD WITH CURRENT ROWS. Older events see tables as they were then.
+	CurrentAsOf uint64 `json:"current_as_of,omitempty"`
 	// State numbers the maps that Layout describes.
 	State  []uint64 `json:"state,omitempty"`
 	Layout []string `json:"layout,omitempty"`

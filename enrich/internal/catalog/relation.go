@@ -131,6 +131,11 @@ func (r *Relation) HoldsOnlyCopy() bool {
 	return r.Kind == Stream || r.Kind == Updating || r.Kind == System
 }
 
+// HasHistory reports whether r is a table that can be looked up, and whose past is therefore kept.
+func (r *Relation) HasHistory() bool {
+	return r.Kind == Updating || r.Kind == Dimension || r.Kind == Remote
+}
+
 // IsRewritten reports whether r is a sink that is given all its rows again after each change, as a file is.
 func (r *Relation) IsRewritten() bool {
 	return r.Kind == Sink && r.Link.Traits.Rewrites

@@ -14,8 +14,8 @@ import (
 	"github.com/joinery/joinery/internal/journal"
 )
 
-// history is how long a subscriber can be away and still resume, disk allowing.
-const history = 24 * time.Hour
+// resumeWindow is how long a subscriber can be away and still resume, disk allowing.
+const resumeWindow = 24 * time.Hour
 
 // RequestCheckpoint asks for a checkpoint sooner than the next regular one.
 func (db *DB) RequestCheckpoint() { db.space.wantCheckpoint.Store(true) }
@@ -45,7 +45,7 @@ func (db *DB) Checkpoint() {
 	}
 }
 
-// Trim removes from the log what nothing needs. When space is tight, that includes subscribers' history.
+// Trim removes from the log what nothing needs. When space is tight, that includes the history of tables, and what subscribers resume from.
 func (db *DB) Trim(tight bool) {
 	// A dropped channel may go only once its DROP is durable. Channels made after that commit are kept, since c lacks them.
 	var c *catalog.Catalog
@@ -55,7 +55,7 @@ func (db *DB) Trim(tight bool) {
 	for pin := range db.pins.Range {
 		pinned = min(pinned, *pin.(*uint64))
 	}
-	checkpointed, historyStart := db.store.Live.Checkpointed(), db.Now()-history.Microseconds()
+	checkpointed, resumeFrom, horizon := db.store.Live.Checkpointed(), db.Now()-resumeWindow.Microseconds(), db.horizonOf(c)
 	needed := func(channel uint64, extent journal.Extent) bool {
 		r := c.ByID[ownerOf(channel)]
 		switch {
@@ -63,18 +63,23 @@ func (db *DB) Trim(tight bool) {
 			return true
 		case channel == catalog.DeltasChannel:
 			return extent.LastSeq > checkpointed
+		case channel == UptimeChannel:
+			return extent.Newest >= min(horizon.expiry, resumeFrom)
 		case r == nil:
 			return c.HasChannel(channel) && extent.LastSeq > db.DeliveredMark(channel).Load()
 		case r.Kind == catalog.Sink && extent.LastSeq > db.DeliveredMark(channel).Load():
 			return true
+		case r.HasHistory():
+			return !tight && (extent.Newest >= resumeFrom || horizon.reaches(r, extent))
 		case r.KeepsRowsInLog():
 			return extent.Newest >= db.Expiry(r)
 		case r.IsLogged() && r.Kind == catalog.Sink && r.Link.Traits.Kafka: // a deleted topic is filled again from these
 			return !tight && extent.Newest >= db.Expiry(r)
 		}
-		return r.Kind != catalog.Sink && !tight && extent.Newest >= historyStart
+		return r.Kind != catalog.Sink && !tight && extent.Newest >= resumeFrom
 	}
-	if err := db.Journal.Trim(journal.Policy{Needed: needed, Exists: c.HasChannel, Eager: tight}); err != nil {
+	exists := func(channel uint64) bool { return c.HasChannel(ownerOf(channel)) }
+	if err := db.Journal.Trim(journal.Policy{Needed: needed, Exists: exists, Eager: tight}); err != nil {
 		db.Logger.Error("trimming the log", "error", err)
 	}
 }

@@ -63,8 +63,9 @@ type DB struct {
 	current   atomic.Pointer[catalog.Catalog]
 	flows     sync.Pool
 	space     space
-	pins      sync.Map // holds a *uint64 for each transaction after which the log must be kept
-	delivered sync.Map // by a sink's channel, its *atomic.Uint64
+	pins      sync.Map     // holds a *uint64 for each transaction after which the log must be kept
+	delivered sync.Map     // by a sink's channel, its *atomic.Uint64
+	replays   atomic.Int64 // counts the scripts that are reading history
 
 	erasures atomic.Pointer[[]Erasure] // those that are not finished, in order
 	purging  *semaphore.Weighted       // held by the one purge that may run

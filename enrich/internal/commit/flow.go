@@ -16,8 +16,10 @@ import (
 // that need the live state take a WriteTx. The others may also run ahead of the commit, or on state that is built aside.
 type Flow struct {
 	operator.ApplyContext
-	DB       *DB
-	Time     int64
+	DB   *DB
+	Time int64
+	// Origin is the transaction that a script's work stands for.
+	Origin   uint64
 	Changed  []Changes
 	Netter   *change.Netter
 	output   operator.Output
@@ -70,7 +72,7 @@ func (flow *Flow) Clear() {
 func (flow *Flow) Close() {
 	flow.Clear()
 	flow.Remote.Reset()
-	flow.Failures, flow.Pinned, flow.running = FailureList{}, nil, nil
+	flow.Failures, flow.Run, flow.running = FailureList{}, operator.Run{}, nil
 	flow.DB.flows.Put(flow)
 }
 

@@ -23,6 +23,8 @@ const (
 	CheckpointSuffix = "c"
 	// ColumnListsSuffix leads to the lists of columns that a sink's INSERTs have named.
 	ColumnListsSuffix = "l"
+	// lineageSuffix leads to a table's Lineage.
+	lineageSuffix = "h"
 	// expirySuffix, in the status map, leads to what a relation has lost for good.
 	expirySuffix = "e"
 )
@@ -44,7 +46,7 @@ func (tx *WriteTx) deleteRetired(before, next *catalog.Catalog) {
 			for _, name := range append(PartitionNames(cursors.Get(CursorKey(id, PartitionsSuffix))), "") {
 				cursors.Delete(CursorKey(id, NewestSuffix+name))
 			}
-			for _, suffix := range []string{"", PartitionsSuffix, FirstFutureSuffix, UnreadSuffix, ColumnListsSuffix} {
+			for _, suffix := range []string{"", PartitionsSuffix, FirstFutureSuffix, UnreadSuffix, ColumnListsSuffix, lineageSuffix} {
 				cursors.Delete(CursorKey(id, suffix))
 			}
 			if id != r.ID { // a running sink needs its checkpoint to finish, and then deletes it

@@ -14,14 +14,6 @@ import (
 // Each query keeps a watermark for every partition of a source. This file turns what the source reports into an
 // operator.Progress for them, and logs that in a channel beside the table's own.
 
-// progressBit sets a table's progress channel apart from every id.
-const progressBit = 1 << 62
-
-func ProgressChannel(table uint64) uint64 { return table | progressBit }
-
-// ownerOf returns the id that a channel belongs to. A table's progress is kept for as long as its rows are.
-func ownerOf(channel uint64) uint64 { return channel &^ progressBit }
-
 // RecordProgress logs a report on a table's partitions, and gives it to the queries of the open transaction.
 // A stream's is logged even with no WATERMARK, which it may be given later.
 func (flow *Flow) RecordProgress(tx *WriteTx, table *catalog.Relation, events *row.Batch, report *connector.Partitions) {

@@ -22,7 +22,13 @@ func (flow *Flow) WriteTable(tx *WriteTx, table *catalog.Relation, events *row.B
 		flow.AddWeighted(table, events, &flow.Failures)
 		flow.SaveTableStatus(tx, table)
 	} else if table.Kind != catalog.Stream {
-		flow.Upsert(table, events, remove)
+		tx.noteFirstPost(table)
+		if overwrote := flow.Upsert(table, events, remove); overwrote && table.Watermark != nil {
+			versions := flow.NewSet()
+			flow.AddVersions(versions)
+			tx.LogHistory(table.ID, versions)
+			flow.Recycle(versions)
+		}
 		flow.SaveTableStatus(tx, table)
 	} else if flow.ChangesOf(table.ID) == nil {
 		flow.AppendEvents(table, events)
@@ -32,12 +38,14 @@ func (flow *Flow) WriteTable(tx *WriteTx, table *catalog.Relation, events *row.B
 	} else if table.Watermark != nil && table.Kind != catalog.Stream && !remove {
 		flow.noteFutureRows(tx, table, events)
 	}
+	flow.logAnswers(tx)
 	flow.Finish(tx, table)
 }
 
 // Upsert writes rows to a keyed table, or deletes their keys, and adds the net changes to the flow.
-func (flow *Flow) Upsert(table *catalog.Relation, rows *row.Batch, removeAll bool) {
-	key, before := table.Stored.Key, flow.Batch(rows.Width)
+// It reports whether those hide any write, because its key was written again.
+func (flow *Flow) Upsert(table *catalog.Relation, rows *row.Batch, removeAll bool) (overwrote bool) {
+	key, before, changes := table.Stored.Key, flow.Batch(rows.Width), 0
 	before.Add(-1)
 	flow.Netter.Begin(key)
 	versioned := table.Watermark != nil
@@ -55,11 +63,13 @@ func (flow *Flow) Upsert(table *catalog.Relation, rows *row.Batch, removeAll boo
 			entry.Put(flow.row)
 			flow.Netter.Add(rows.Row(i), 1)
 			table.Runtime.RowCount.Add(1)
+			changes++
 		}
 		if old != nil {
 			row.DecodeRow(before.Values, old)
 			flow.Netter.Add(before.Values, -1)
 			table.Runtime.RowCount.Add(-1)
+			changes++
 		}
 		if versioned && remove {
 			flow.versions.Append(before.Values, -1)
@@ -71,11 +81,15 @@ func (flow *Flow) Upsert(table *catalog.Relation, rows *row.Batch, removeAll boo
 		flow.Versions.Relation, flow.Versions.Rows = table.ID, &flow.versions
 	}
 	flow.Release(before)
-	flow.Netter.Finish(flow.OutputOf(table))
+	net := flow.OutputOf(table)
+	flow.Netter.Finish(net)
+	return net.Len() < changes
 }
 
-const unmatchedRetraction = "a delete or an update names an old row that equals none of the table's, so no row is taken away; " +
+// AddVersions adds to a set every row that the last Upsert wrote to a table with a watermark, or deleted from it.
+func (flow *Flow) AddVersions(set *change.Set) { set.AddWeighted(&flow.versions) }
 
+const unmatchedRetraction = "a delete or an update names an old row that equals none of the table's, so no row is taken away; " +
 	"declare the table's PRIMARY KEY, so that rows are found by that"
 
 // AddWeighted writes weighted rows to a table with no key. A retraction of a row that is not there is a failure.
@@ -166,6 +180,7 @@ func (tx *WriteTx) SavePosition(table *catalog.Relation, events *connector.Event
 	switch {
 	case events.CaughtUp:
 		cursors.Delete(CursorKey(table.ID, UnreadSuffix))
+		tx.noteLoaded(table)
 	case events.Position != nil && table.CatchesUp() && cursors.Get(IDKey(table.ID)) == nil:
 		cursors.Put(CursorKey(table.ID, UnreadSuffix), []byte{1})
 	}

@@ -147,15 +147,19 @@ func (tx *WriteTx) log(channel uint64, time int64, payload []byte, more bool) {
 	tx.db.Journal.Append(journal.Record{Seq: tx.seq, Channel: channel, Time: time, More: more, Payload: payload})
 }
 
+func (tx *WriteTx) logSet(channel uint64, set *change.Set) {
+	set.Blocks(func(b change.Block, time int64, last bool) bool {
+		tx.log(channel, time, b, !last)
+		return true
+	})
+}
+
 // LogChanges appends all of a relation's changes to the open transaction.
 func (tx *WriteTx) LogChanges(r *catalog.Relation, set *change.Set) {
 	if set.Len() == 0 {
 		return
 	}
-	set.Blocks(func(b change.Block, time int64, last bool) bool {
-		tx.log(r.ID, time, b, !last)
-		return true
-	})
+	tx.logSet(r.ID, set)
 	r.Runtime.LastChange.Store(tx.seq)
 	if r.Kind != catalog.Sink {
 		r.Runtime.Changes.Add(int64(set.Len()))

@@ -23,7 +23,7 @@ func (x *indexes) finder(table *catalog.Relation, columns []int) (operator.Finde
 	if err != nil {
 		return nil, table.Link.SafeError(err, problem.BadSQL)
 	}
-	known, _ := x.known.LoadOrStore(fmt.Sprint(columns), &operator.Remote{Index: remoteIndex{index, table}})
+	known, _ := x.known.LoadOrStore(fmt.Sprint(columns), &operator.Remote{Index: remoteIndex{index, table}, Table: table.ID, Columns: fmt.Sprint(columns)})
 	return known.(operator.Finder), nil
 }
 

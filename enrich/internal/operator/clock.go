@@ -200,15 +200,20 @@ func (c *Clock) IsAffectedBy(env *Env, progress *Progress) bool {
 func (c *Clock) Watermark(tx *ApplyContext) (time int64, idle bool) {
 	c.load(&tx.Env)
 	switch {
-	case tx.Phase == Gathering, tx.Phase == Replaying && !c.Ordered:
+	case tx.Phase == Gathering, tx.Partial && !c.Ordered:
 		return BeginningOfTime, false
 	case tx.Phase == Finishing, c.Static, tx.Phase == Ticking && c.Ended != nil && c.Ended():
 		return EndOfTime, false
 	case c.Partitioned || len(c.partitions) > 0:
 		return c.mark, c.allIdle
 	}
-	// A replay cannot tell a table's silence from the time that the server was down.
-	return c.mark, c.Idle > 0 && tx.Phase != Replaying && tx.Now.Int()-c.lastEvent >= c.Idle
+	return c.mark, c.Idle > 0 && !tx.Partial && tx.Now.Int()-c.lastEvent >= c.Idle
+}
+
+// Listen counts the table's silence from a time on, as a start of the engine does.
+func (c *Clock) Listen(env *Env, from int64) {
+	c.load(env)
+	c.lastEvent = from
 }
 
 // ProcTime sets a column to the processing time. Requests read the clock before they queue for the
@@ -237,8 +242,8 @@ func (s *ProcTime) now(tx *ApplyContext) int64 {
 			s.last = int64(le.Uint64(stored))
 		}
 	}
-	// Replayed events are older than the run that creates the query, so a run with no rows must not move the clock.
-	if tx.Phase == Replaying || tx.Phase == Gathering {
+	// Replayed events are older than the runs that create the query, so those must not move the clock.
+	if tx.Partial || tx.Phase == Gathering {
 		return s.last
 	}
 	s.last = max(s.last, millis(tx.Now))

@@ -46,8 +46,18 @@ type Run struct {
 	Versions RowVersions
 	// Progress is set if the transaction reports on a table's partitions.
 	Progress *Progress
+	// Partial marks a run of a replay that has only some of a table's transaction, or of its first rows. Time stands still in it.
+	Partial bool
 	// Pinned, if it has a table's map, is the version that lookups see.
 	Pinned store.Snapshot
+	// Past is set in a replay.
+	Past PastLookups
+}
+
+// PastLookups has lookups answered as they were at the transaction that is being replayed.
+type PastLookups interface {
+	// Finder returns what stands in for one of a table's finders, which may be that finder itself.
+	Finder(table uint64, live Finder) Finder
 }
 
 // ChangeSource supplies what a transaction has done to the tables and views that a query reads.

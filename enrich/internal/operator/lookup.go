@@ -19,6 +19,8 @@ type Lookup struct {
 	In    Shape
 	Key   Key
 	Table Finder
+	// Historic is the table's ID, unless a replay must see its current rows.
+	Historic uint64
 	// Carried copies the input's columns that are passed on.
 	Carried Outputs
 	// Stored describes the table's rows, and Columns computes from one the columns that are joined on.
@@ -152,7 +154,11 @@ func (l *Lookup) probe(tx *ApplyContext, p *Probe, in *row.Batch, start, end int
 		}
 	}
 	p.keys, p.inputs = keyRun{bytes, ends}, inputs
-	l.Table.Find(tx, p)
+	if tx.Past != nil {
+		tx.Past.Finder(l.Historic, l.Table).Find(tx, p)
+	} else {
+		l.Table.Find(tx, p)
+	}
 }
 
 // joinOneEach is joinAny for the usual batch, in which every row has a key with at most one match and nothing can fail.

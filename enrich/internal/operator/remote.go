@@ -13,6 +13,9 @@ import (
 type Remote struct {
 	// Index's errors must be ready to be shown.
 	Index connector.CachingIndex
+	// Table and Columns tell it from other indexes, in the log of answers.
+	Table   uint64
+	Columns string
 }
 
 // RemoteLookups is the state of a request's lookups that outlasts one run through the operators.
@@ -36,6 +39,7 @@ type RemoteLookups struct {
 	counts     []heldCounts
 
 	answers, spare []*answers
+	taken          bool // TakeAsked has listed them
 }
 
 type lookupMode uint8
@@ -107,6 +111,30 @@ func (r *RemoteLookups) Block(ctx context.Context, run func()) {
 func (r *RemoteLookups) Retry() {
 	r.retries++
 	r.fetches, r.RetryAfter = 0, 0
+}
+
+// TakeAsked lists the indexes that have been asked. It does so only once for a request.
+func (r *RemoteLookups) TakeAsked() (asked []*Remote) {
+	for i := 0; i < len(r.answers) && !r.taken; i++ {
+		asked = append(asked, r.answers[i].remote)
+	}
+	r.taken = true
+	return asked
+}
+
+// EachAnswer visits each key that an index has answered, with the rows found under it.
+func (r *RemoteLookups) EachAnswer(remote *Remote, visit func(key []byte, rows [][]byte)) {
+	known := r.answersOf(remote)
+	var rows [][]byte
+	for k, c := range known.chains {
+		rows = rows[:0]
+		for at := c.first; at >= 0; at = known.rows[at].next {
+			rows = append(rows, known.rows[at].encoded)
+		}
+		if c.retries >= 0 && !c.wanted {
+			visit(known.keys.Key(k), rows)
+		}
+	}
 }
 
 // Reset drops the answers, for another request.

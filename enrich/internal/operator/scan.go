@@ -29,7 +29,9 @@ func (s Scan) Apply(tx *ApplyContext, emit Emit) {
 
 func (s Scan) changes(tx *ApplyContext, emit Emit) {
 	if s.Versions && tx.Versions.Relation == s.Relation {
-		emit(tx.Versions.Rows)
+		if tx.Versions.Rows.Len() > 0 {
+			emit(tx.Versions.Rows)
+		}
 	} else {
 		tx.Inputs.Changes(s.Relation, emit)
 	}

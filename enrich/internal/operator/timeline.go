@@ -54,7 +54,7 @@ type Phase uint8
 // The phases.
 const (
 	Live      Phase = iota
-	Replaying       // a new query takes in what its tables hold
+	Replaying       // a new query takes in the past of its tables
 	Gathering       // a one-off query takes in what its tables hold, and no row is late
 	Ticking         // no input: clocks move, and sources that have ended count as such
 	Finishing       // no input, and none to come

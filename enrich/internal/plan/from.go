@@ -170,6 +170,7 @@ func (p *planner) joinWith(j *sql.Join, left, right relation, build func(on *exp
 func liveJoin(sides [2]node, table *Source, outer [2]bool, on *expr.Expr) node {
 	if table != nil && table.Static && !outer[1] && appendOnly(sides[0]) {
 		if l := newLookup(sides[0], table, sides[1].(*project), outer[0], on); l != nil {
+			l.live = true
 			return l
 		}
 	}

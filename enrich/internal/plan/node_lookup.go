@@ -19,7 +19,9 @@ type lookup struct {
 	// right computes the joined columns from the table's stored ones, over which the right of on is too.
 	right *project
 	outer bool
-	on    equalities
+	// live marks a live join to a table that never changes, which has no use for the table's past.
+	live bool `plan:"-"`
+	on   equalities
 	// finder is nil where the lookup keeps an index of its own.
 	finder    operator.Finder `plan:"-"`
 	retry     operator.Retry  `plan:"-"`
@@ -234,6 +236,9 @@ func (l *lookup) build(b *builder) built {
 		In: operator.NewShape(l.input.columns()), Key: operator.NewKey(l.on.key(0)), Table: l.finder, Retry: l.retry,
 		Carried: operator.NewOutputs(pick(l.input, l.carried).exprs), Stored: stored, Columns: operator.NewOutputs(l.right.exprs),
 		Condition: compile(l.condition), Out: operator.NewShape(l.out), Outer: l.outer, Counts: l.table.Counts,
+	}
+	if l.isHistoric() {
+		step.Historic = l.table.ID
 	}
 	b.Waits = b.Waits || l.waits()
 	if l.finder == nil {

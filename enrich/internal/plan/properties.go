@@ -1,24 +1,20 @@
 package plan
 
-import (
-	"slices"
-)
+import "slices"
 
 // A Lookup is one of a query's lookup joins.
 type Lookup struct {
 	// Table is the relation that is looked up, and Inputs lists those that the rows which look it up come from.
 	Table  uint64
 	Inputs []uint64
+	// Temporal marks a join by event time, which only Consulted lists.
+	Temporal bool
 }
 
 // Lookups lists the query's lookup joins.
 func (q *Query) Lookups() (lookups []Lookup) {
 	for _, l := range all[*lookup](q.root) {
-		found := Lookup{Table: l.table.ID}
-		for _, s := range all[*scan](l.input) {
-			found.Inputs = append(found.Inputs, s.source.ID)
-		}
-		lookups = append(lookups, found)
+		lookups = append(lookups, Lookup{Table: l.table.ID, Inputs: scanned(l.input)})
 	}
 	return lookups
 }

@@ -133,7 +133,7 @@ func StatusOf(db *commit.DB, r *catalog.Relation) Status {
 	for _, m := range r.Maps() {
 		status.StateBytes += m.Resident()
 	}
-	status.LastError = r.LastError()
+	status.LastError, status.HistoryBytes = r.LastError(), db.HistoryBytes(r)
 	if version := s.Freshness.Version.Load(); version != nil {
 		status.RefreshedAt, status.Tier = version.AsOf, version.Tier
 	}

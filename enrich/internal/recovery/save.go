@@ -45,6 +45,7 @@ func storeCollations(tx *commit.WriteTx, def catalog.Definition) catalog.Definit
 // SaveLoaded stores what loading the catalog has changed, before anything can come to depend on it.
 func SaveLoaded(db *commit.DB) {
 	db.Journal.Await(db.Write(func(tx *commit.WriteTx) {
+		tx.BeginLineages()
 		for _, r := range db.Catalog().Ordered {
 			tx.SaveExpiryStatus(r)
 			if r.Traits != nil { // the next start compares its traits with these

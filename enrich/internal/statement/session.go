@@ -51,7 +51,7 @@ func (s *Session) begin(ctx context.Context) {
 		s.databases.load(tx)
 		s.loadApplied(tx)
 	})
-	s.Draft.InsertsLater = s.insertsLater
+	s.Draft.InsertsLater, s.Draft.AsksForCurrentRows = s.insertsLater, s.asksForCurrentRows
 }
 
 func (s *Session) exec(ctx context.Context) error {
@@ -178,6 +178,8 @@ func (s *Session) dispatch(statement sql.Statement, result *Result) error {
 		return s.insert(stmt, result)
 	case *sql.Alter:
 		return s.alter(stmt, result)
+	case *sql.Rebuild:
+		return s.rebuild(stmt, result)
 	case *sql.Drop:
 		return s.drop(stmt, result)
 	case *sql.QueryStatement:

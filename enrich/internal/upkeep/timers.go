@@ -22,6 +22,7 @@ func RunTimers(ctx context.Context, db *commit.DB) {
 	for retry.Sleep(ctx, tickInterval) == nil {
 		FireTimers(db, operator.Ticking)
 	}
+	db.LogUptime(commit.EngineStopped)
 }
 
 // FireTimers runs the queries whose timers have come due with no event.
@@ -61,6 +62,7 @@ func ExpireState(ctx context.Context, db *commit.DB) {
 // ResumeWatermarks prepares the watermarks at a start, before any event is taken.
 func ResumeWatermarks(db *commit.DB) {
 	c := db.Catalog()
+	db.LogUptime(commit.EngineStarted)
 	for _, q := range c.Timed {
 		rewindWatermarks(db, c, q)
 	}

@@ -1,0 +1,43 @@
+package build
+
+import (
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/row"
+)
+
+// A converter gives rows other columns, matching those by name. A column that is new, or whose value does not convert, is NULL.
+type converter struct {
+	columns []expr.Func
+	context expr.Context
+	out     row.Batch
+}
+
+func newConverter(from, to *row.Schema) *converter {
+	c := &converter{}
+	for _, column := range to.Columns {
+		convert := expr.Constant(row.Null, column.Type.Nullable())
+		if i := row.Match(row.Names(from.Columns), column.Name); i >= 0 {
+			if cast, err := expr.Cast(catalog.StoredColumn(from, i).Expr, column.Type.Nullable()); err == nil {
+				convert = cast
+			}
+		}
+		c.columns = append(c.columns, convert.Compile())
+	}
+	return c
+}
+
+// rows returns a batch that is valid until the next call.
+func (c *converter) rows(in *row.Batch) *row.Batch {
+	c.out.Reset(len(c.columns))
+	for i, weight := range in.Weights {
+		converted := c.out.Add(weight)
+		for j, convert := range c.columns {
+			converted[j] = convert(&c.context, in.Row(i))
+			if c.context.Err != nil {
+				converted[j], c.context.Err = row.Null, nil
+			}
+		}
+	}
+	return &c.out
+}

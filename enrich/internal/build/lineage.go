@@ -1,0 +1,97 @@
+package build
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/history"
+	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/row"
+)
+
+// A table that a script has to load again, because its columns have changed, gets a new channel. It takes over the past
+// of the table that it replaces, so that the queries which are rebuilt on it keep their answers.
+
+// lineageOf gives that of a published table, or the one that a new table will have.
+func (d *Draft) lineageOf(table *catalog.Relation) commit.Lineage {
+	if d.IsPublished(table) {
+		return commit.DecodeLineage(d.cursors.Get(commit.LineageKey(table.ID)))
+	}
+	old := d.predecessor(table)
+	if old != nil && canInherit(table, old) {
+		inherited := d.lineageOf(old)
+		inherited.Since = d.past.KnownFrom(old)
+		return inherited
+	}
+	b := d.buildOf(table)
+	l := commit.Lineage{Created: d.past.Now(), CreatedAt: d.began, Loading: table.Rows != nil && table.CatchesUp() && (b == nil || b.position == nil)}
+	if old != nil && d.Base.LooksUp(old) {
+		l.Since = d.past.Now()
+	}
+	return l
+}
+
+// predecessor returns the published table that a new one replaces, if anything could ask for its past.
+func (d *Draft) predecessor(table *catalog.Relation) *catalog.Relation {
+	old := d.Base.ByName[table.Name]
+	if old == nil || !old.HasHistory() || slices.Contains(d.Dropped, table.Name) || (!d.hadEvents && !d.Base.LooksUp(old)) {
+		return nil
+	}
+	return old
+}
+
+// canInherit reports whether a table's old rows can stand in its successor. Under another key they might not be unique.
+func canInherit(table, old *catalog.Relation) bool {
+	sameKey := slices.Equal(catalog.KeyNames(table.Stored), catalog.KeyNames(old.Stored))
+	return table.Kind == catalog.Dimension && old.Kind == catalog.Dimension && (sameKey || !table.Stored.Keyed())
+}
+
+// inheritPast gives a dimension that has just been loaded the changes of its predecessor, and then those that lead to its own rows.
+func (d *Draft) inheritPast(b *build) error {
+	table, old := b.relation, d.predecessor(b.relation)
+	if d.Dry || old == nil || !canInherit(table, old) {
+		return nil
+	}
+	convert, had := newConverter(old.Stored, table.Stored), d.past.NewTally()
+	defer had.Close()
+	b.rows = d.db.NewSet(d.began)
+	add := func(step history.Step, rows *row.Batch) {
+		b.rows.At(step.Time)
+		b.rows.From(step.Seq)
+		b.rows.AddWeighted(rows)
+	}
+	oldest, _ := d.past.Oldest(old)
+	for step := range d.past.ChangesAfter(old, oldest) {
+		add(step, convert.rows(step.Rows))
+	}
+	for step := range d.past.CurrentRows(old, d.began) {
+		had.Add(convert.rows(step.Rows), -1)
+	}
+	for step := range had.Remainder(table, d.began) {
+		add(step, step.Rows)
+	}
+	return d.past.Err
+}
+
+// saveLineages stores those of the tables that are new in a catalog.
+func (d *Draft) saveLineages(tx *commit.WriteTx, next *catalog.Catalog) {
+	for _, table := range next.Ordered {
+		if !table.Kind.IsTable() || d.IsPublished(table) {
+			continue
+		}
+		l := d.lineageOf(table)
+		if l.Created == d.past.Now() {
+			l.Created = tx.Open()
+		}
+		tx.SaveLineage(table.ID, l)
+	}
+}
+
+// unlogged implements history.Past.Unlogged.
+func (d *Draft) unlogged(r *catalog.Relation) (changes, versions *change.Set, isNew bool) {
+	if b := d.buildOf(r); b != nil && !d.IsPublished(r) {
+		return b.rows, b.versions, true
+	}
+	return nil, nil, false
+}

@@ -1,0 +1,59 @@
+package commit
+
+import (
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/row"
+)
+
+// An Answer is what a remote table had under one key. It has no rows if the key missed.
+type Answer struct {
+	// Replayed says that a script fetched it for the transaction Origin. Otherwise it is for the one that logged it.
+	Replayed bool
+	Origin   uint64
+	// Columns names the index, as in operator.Remote.
+	Columns string
+	Key     []byte
+	Rows    [][]byte
+}
+
+// Append encodes the answer as one row of values.
+func (a Answer) Append(dst []byte) []byte {
+	head := [...]row.Value{row.Null, row.String(a.Columns), row.Bytes(a.Key)}
+	if a.Replayed {
+		head[0] = row.Int(int64(a.Origin))
+	}
+	dst = row.AppendValues(dst, head[:])
+	for _, found := range a.Rows {
+		dst = row.AppendValue(dst, row.Bytes(found))
+	}
+	return dst
+}
+
+// AddTo adds the answer to a set that is meant for a HistoryChannel.
+func (a Answer) AddTo(set *change.Set) { set.End(a.Append(set.Begin(changelog.Insert))) }
+
+// DecodeAnswer reads what Append wrote. The answer aliases those bytes.
+func DecodeAnswer(encoded []byte) Answer {
+	next := func() row.Value {
+		value, size := row.DecodeValue(encoded)
+		encoded = encoded[size:]
+		return value
+	}
+	origin := next()
+	a := Answer{Replayed: !origin.IsNull(), Origin: uint64(origin.Int()), Columns: next().Text(), Key: next().Bytes()}
+	for len(encoded) > 0 {
+		a.Rows = append(a.Rows, next().Bytes())
+	}
+	return a
+}
+
+// logAnswers logs the answers that the flow's remote lookups have been given, unless it has done so already.
+func (flow *Flow) logAnswers(tx *WriteTx) {
+	for _, remote := range flow.Remote.TakeAsked() {
+		set := flow.NewSet()
+		flow.Remote.EachAnswer(remote, func(key []byte, rows [][]byte) { Answer{Columns: remote.Columns, Key: key, Rows: rows}.AddTo(set) })
+		tx.LogHistory(remote.Table, set)
+		flow.Recycle(set)
+	}
+}

@@ -1,0 +1,81 @@
+package commit
+
+import (
+	"encoding/json"
+
+	"github.com/joinery/joinery/enrich/internal/catalog"
+)
+
+// A Lineage says where a table's past begins.
+type Lineage struct {
+	// Created is the transaction that defined the table, and CreatedAt its time.
+	Created   uint64 `json:"created,omitempty"`
+	CreatedAt int64  `json:"created_at,omitempty"`
+	// Upgraded stands in for those in a table that an older release defined: it is the transaction that first opened it here.
+	Upgraded uint64 `json:"upgraded,omitempty"`
+	// Loading says that its source has yet to read its first backlog, and Loaded is the transaction that ended that.
+	Loading bool   `json:"loading,omitempty"`
+	Loaded  uint64 `json:"loaded,omitempty"`
+	// FirstPost is the transaction that gave a pushed table its first rows, unless a query had looked it up empty.
+	FirstPost uint64 `json:"first_post,omitempty"`
+	// Since, if set, is the transaction before which the table's past is not known, whatever the log holds.
+	Since uint64 `json:"since,omitempty"`
+}
+
+// DecodeLineage reads what is stored under LineageKey, which may be nil.
+func DecodeLineage(stored []byte) (l Lineage) {
+	if stored != nil {
+		if err := json.Unmarshal(stored, &l); err != nil {
+			panic(err) // the engine wrote it
+		}
+	}
+	return l
+}
+
+// LineageKey is where a table's lineage is in the cursors' map.
+func LineageKey(table uint64) []byte { return CursorKey(table, lineageSuffix) }
+
+// SaveLineage stores a table's lineage.
+func (tx *WriteTx) SaveLineage(table uint64, l Lineage) {
+	tx.Put(catalog.CursorsMap, LineageKey(table), catalog.MustMarshal(l))
+}
+
+func (tx *WriteTx) lineage(table uint64) Lineage {
+	return DecodeLineage(tx.Map(catalog.CursorsMap).Get(LineageKey(table)))
+}
+
+// noteLoaded ends a table's first load with the open transaction.
+func (tx *WriteTx) noteLoaded(table *catalog.Relation) {
+	if l := tx.lineage(table.ID); l.Loading {
+		l.Loading, l.Loaded = false, tx.open
+		tx.SaveLineage(table.ID, l)
+	}
+}
+
+// noteFirstPost is called before a write to a pushed table. If that is its first, it stands in for a first load.
+func (tx *WriteTx) noteFirstPost(table *catalog.Relation) {
+	if table.Runtime.LastChange.Load() > 0 || table.Runtime.RowCount.Load() > 0 || table.Link.Source != nil {
+		return
+	}
+	if l := tx.lineage(table.ID); l.Created > 0 && tx.db.Journal.Floor(table.ID) == 0 && !tx.db.Catalog().LooksUp(table) {
+		l.FirstPost = tx.open
+		tx.SaveLineage(table.ID, l)
+	}
+}
+
+// BeginLineages gives one to each table that an older release defined. That release kept neither the answers of a
+// remote table, nor the versions that a transaction overwrote.
+func (tx *WriteTx) BeginLineages() {
+	c := tx.db.Catalog()
+	for _, r := range c.Ordered {
+		if !r.Kind.IsTable() || r.Kind == catalog.System || tx.Get(catalog.CursorsMap, LineageKey(r.ID)) != nil {
+			continue
+		}
+		l := Lineage{Upgraded: tx.open}
+		lacksVersions := r.Kind == catalog.Updating && r.Watermark != nil && r.Runtime.LastChange.Load() > 0
+		if lacksVersions || (r.Kind == catalog.Remote && c.LooksUp(r)) {
+			l.Since = tx.open
+		}
+		tx.SaveLineage(r.ID, l)
+	}
+}
