@@ -351,7 +351,7 @@ func (p *pipeline) join(depth int) naiveQuery {
 	return p.selectFrom(naiveQuery{sql: sql, rows: rows, joins: left.joins + 1}, columns)
 }
 
-// lookup answers each row when the model first sees it, which is in the step that brought it.
+// lookup answers each row as the tables were in the step that brought it, which may have been before the view existed.
 func (p *pipeline) lookup(int) naiveQuery {
 	left, kind := p.table(pick(p, "events", "pushed")), pick(p, "INNER", "LEFT")
 	right := p.table(pick(p, "dim", "bag", map[string]string{"events": "pushed", "pushed": "fixed"}[left.sql]))
@@ -360,7 +360,7 @@ func (p *pipeline) lookup(int) naiveQuery {
 	columns := slices.Concat(leftColumns, rightColumns)
 	on, answered := p.on(columns), map[*naiveRow][]naiveRow{}
 	sql := fmt.Sprintf("%s %s %s JOIN %s FOR SYSTEM_TIME AS OF PROCTIME() %s ON %s", left.sql, leftName, kind, right.sql, rightName, on.sql)
-	return p.selectFrom(naiveQuery{sql: sql, joins: 1, rows: func() (rows []naiveRow) {
+	rows := func() (rows []naiveRow) {
 		for _, r := range p.tables[left.sql] {
 			if _, seen := answered[r]; !seen {
 				answered[r] = naiveJoin([]naiveRow{*r}, right.rows(), on, kind)
@@ -368,5 +368,12 @@ func (p *pipeline) lookup(int) naiveQuery {
 			rows = append(rows, answered[r]...)
 		}
 		return rows
-	}}, columns)
+	}
+	now := p.tables
+	for _, then := range p.past {
+		p.tables = then
+		rows()
+	}
+	p.tables = now
+	return p.selectFrom(naiveQuery{sql: sql, joins: 1, rows: rows}, columns)
 }

@@ -26,8 +26,11 @@ type pipeline struct {
 	*trial
 	h *harness
 	// palette holds the kinds that tables' columns have. If it is empty, all are INTs.
-	palette    []naiveKind
-	tables     map[string][]*naiveRow
+	palette []naiveKind
+	tables  map[string][]*naiveRow
+	// past holds the tables after each step. It is empty once a lack of space has cost them their history.
+	past       []map[string][]*naiveRow
+	lostPast   bool
 	tableKinds map[string][3]naiveKind
 	views      []naiveView
 	aliases    int
@@ -144,7 +147,7 @@ func (p *pipeline) changeSource(name string) {
 		if isKeyed(name) {
 			rows = p.upsert(name, rows, p.randomRow(name), p.oneIn(4))
 		} else if len(rows) > 0 && p.oneIn(3) {
-			rows = pick(p, rows[1:], append(rows, rows[0]))
+			rows = pick(p, rows[1:], append(slices.Clip(rows), rows[0]))
 		} else {
 			rows = append(rows, p.randomRow(name))
 		}
@@ -182,7 +185,13 @@ func (p *pipeline) step() {
 	default:
 		p.do("checkpoint and trim")
 		p.h.checkpoint()
-		p.h.trim(p.oneIn(2))
+		tight := p.oneIn(4)
+		p.h.trim(tight)
+		p.lostPast = p.lostPast || tight
+	}
+	p.past = append(p.past, maps.Clone(p.tables))
+	if p.lostPast {
+		p.past = nil
 	}
 }
 
@@ -211,7 +220,11 @@ func (p *pipeline) createView() {
 	} else {
 		v.query = p.query(1 + p.IntN(3))
 	}
-	p.h.sql(p.do("%s CREATE VIEW %s AS %s;", p.settings, v.name, v.query.sql))
+	script := fmt.Sprintf("%s CREATE VIEW %s AS %s;", p.settings, v.name, v.query.sql)
+	if p.lostPast {
+		script += " ALTER VIEW " + v.name + " REBUILD WITH CURRENT ROWS;"
+	}
+	p.h.sql(p.do("%s", script))
 	if schema := p.h.reader(v.name).Schema(); len(schema.Key) > 0 {
 		v.hasKey = true
 		var key []string

@@ -107,6 +107,10 @@ func (r *scriptRun) run(c command) {
 		r.restart()
 	case "crash":
 		r.crash(0, 0)
+	case "trim":
+		r.rotateLog()
+		r.checkpoint()
+		r.trim(has("tight"))
 	case "wait":
 		d, err := time.ParseDuration(name)
 		r.must(err)
