@@ -44,6 +44,17 @@ func (m *Manual) Tick(ctx context.Context) error {
 	return m.parts.AwaitSinks(ctx, 0)
 }
 
+// StoredSchema describes an existing table or sink as its connector sees it, with no computed columns.
+func (m *Manual) StoredSchema(name string) *row.Schema {
+	return m.parts.DB.Catalog().Named(name).Stored
+}
+
+// IsElsewhere reports whether the rows of an existing relation are in another system, as those of a sink or a remote table are.
+func (m *Manual) IsElsewhere(name string) bool {
+	kind := m.parts.DB.Catalog().Named(name).Kind
+	return kind == catalog.Sink || kind == catalog.Remote
+}
+
 // ParseColumns reads stored columns and their key, as they are written between the parentheses of a CREATE TABLE.
 func ParseColumns(list string) (row.Schema, error) {
 	statements, err := sql.Parse("CREATE TABLE t (" + list + "\n)")

@@ -23,8 +23,11 @@ import (
 const labelColumn = "_table"
 
 // Factory is a connector.MonitorFactory. Its members need the connectors 'upsert-kafka' and 'jdbc' or 'mysql-cdc'.
-func Factory(def connector.Definition) (connector.Monitor, error) {
-	tables, err := mysql.Monitor(def)
+func Factory(def connector.Definition) (connector.Monitor, error) { return Over(mysql.Monitor, def) }
+
+// Over is Factory for the tables that another monitor finds.
+func Over(find connector.MonitorFactory, def connector.Definition) (connector.Monitor, error) {
+	tables, err := find(def)
 	if err != nil {
 		return nil, err
 	}

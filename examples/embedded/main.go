@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"log"
@@ -45,12 +46,18 @@ var weightedMean = enrich.Aggregate{
 	},
 }
 
+// With no Dir, the state is in a temporary folder that Close removes.
+var config = enrich.Config{
+	Functions:  []enrich.Function{domainOf},
+	Aggregates: []enrich.Aggregate{weightedMean},
+	Logger:     slog.New(slog.DiscardHandler),
+}
+
+//go:embed ratings.sql
+var pipeline string
+
 const (
-	define = `
-		CREATE TABLE ratings (email STRING, stars INT, orders INT, PRIMARY KEY (email) NOT ENFORCED);
-		CREATE VIEW by_domain AS
-		SELECT domain_of(email) AS site, weighted_mean(stars, orders) AS stars FROM ratings GROUP BY domain_of(email);
-		INSERT INTO ratings VALUES ('a@example.com', 5, 3), ('b@EXAMPLE.com', 1, 1), ('c@example.org', 2, 4)`
+	rate   = `INSERT INTO ratings VALUES ('a@example.com', 5, 3), ('b@EXAMPLE.com', 1, 1), ('c@example.org', 2, 4)`
 	revise = `INSERT INTO ratings VALUES ('b@EXAMPLE.com', 3, 1)`
 	query  = `SELECT site, stars FROM by_domain ORDER BY site`
 )
@@ -62,18 +69,13 @@ func main() {
 }
 
 func run(ctx context.Context) (err error) {
-	// With no Dir, the state is in a temporary folder that Close removes.
-	engine, err := enrich.Open(enrich.Config{
-		Functions:  []enrich.Function{domainOf},
-		Aggregates: []enrich.Aggregate{weightedMean},
-		Logger:     slog.New(slog.DiscardHandler),
-	})
+	engine, err := enrich.Open(config)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, engine.Close()) }()
 
-	for step, script := range []string{define, revise} {
+	for step, script := range []string{pipeline + rate, revise} {
 		if _, err := engine.Exec(ctx, enrich.Script{SQL: script}); err != nil {
 			return err
 		}
