@@ -30,7 +30,7 @@ func main() {
 		return fmt.Errorf("%w\n%s --help lists the flags", err, command.CommandPath())
 	})
 	root.AddCommand(serveCommand(), demoCommand(), sqlCommand(), tailCommand(), postCommand(),
-		runCommand(), checkCommand(), exportCommand(), migrateCommand(), backupCommand(), restoreCommand(), healthCommand(), versionCommand())
+		runCommand(), checkCommand(), testCommand(), exportCommand(), migrateCommand(), backupCommand(), restoreCommand(), healthCommand(), versionCommand())
 	for _, command := range append(root.Commands(), root) {
 		readEnvironment(command)
 	}
