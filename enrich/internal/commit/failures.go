@@ -14,7 +14,7 @@ import (
 type Failure struct {
 	View   string
 	Detail string
-	// Input is the row, as a JSON object.
+	// Input is a JSON object: the event, or the row that failed if that comes from no single event.
 	Input string
 }
 
@@ -61,6 +61,15 @@ func (l *FailureList) Merge(f failure) {
 		}
 		l.index[key], l.List = len(l.List), append(l.List, f)
 	}
+}
+
+// weightOf returns the net weight of a failure, whatever its own.
+func (l *FailureList) weightOf(f failure) int64 {
+	f.Weight = 0
+	if i, known := l.index[f]; known {
+		return l.List[i].Weight
+	}
+	return 0
 }
 
 func (l *FailureList) Take() []failure {

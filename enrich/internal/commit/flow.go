@@ -25,6 +25,7 @@ type Flow struct {
 	output   operator.Output
 	Failures FailureList
 	running  *catalog.Relation
+	raised   FailureList // by the running query
 
 	spare           []*change.Set
 	ReturnedChanges change.Decoder
@@ -48,7 +49,7 @@ func (db *DB) NewFlow() *Flow {
 	if flow == nil {
 		flow = &Flow{DB: db, Netter: db.scratch.NewNetter()}
 		flow.Inputs, flow.output.Netter = flow, flow.Netter
-		flow.Fail = func(f operator.Failure) { flow.Failures.Add(flow.running, f) }
+		flow.Fail = func(f operator.Failure) { flow.raised.Add(flow.running, f) }
 	}
 	flow.At(db.Now())
 	return flow
@@ -72,7 +73,8 @@ func (flow *Flow) Clear() {
 func (flow *Flow) Close() {
 	flow.Clear()
 	flow.Remote.Reset()
-	flow.Failures, flow.Run, flow.running = FailureList{}, operator.Run{}, nil
+	flow.Failures, flow.raised = FailureList{}, FailureList{}
+	flow.Run, flow.running = operator.Run{}, nil
 	flow.DB.flows.Put(flow)
 }
 
@@ -187,6 +189,7 @@ func (flow *Flow) RunQuery(q *catalog.Relation) {
 	if !flow.Expiring {
 		flow.running = q
 		q.Program.Collect(&flow.ApplyContext, &flow.output, out)
+		flow.keepFailures()
 	}
 	if forgotten != nil {
 		flow.addForgotten(flow.ChangesOf(q.ID), forgotten)
@@ -197,6 +200,7 @@ func (flow *Flow) RunQuery(q *catalog.Relation) {
 func (flow *Flow) ApplyQuery(q *catalog.Relation, emit operator.Emit) {
 	flow.running = q
 	q.Program.Apply(&flow.ApplyContext, emit)
+	flow.keepFailures()
 }
 
 // Finish takes a table's changes through every query, records the rows that failed, and logs it all.

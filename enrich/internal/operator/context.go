@@ -50,6 +50,8 @@ type Run struct {
 	Partial bool
 	// Pinned, if it has a table's map, is the version that lookups see.
 	Pinned store.Snapshot
+	// Tracing marks a run that is made again to find which events failed, and must count nothing.
+	Tracing bool
 	// Past is set in a replay.
 	Past PastLookups
 }

@@ -121,7 +121,9 @@ func (l *Lookup) join(tx *ApplyContext, in *row.Batch, emit Emit) {
 		}
 		flush(out, emit)
 	}
-	tx.Remote.count(l.Counts, hits, in.Len()-hits)
+	if !tx.Tracing {
+		tx.Remote.count(l.Counts, hits, in.Len()-hits)
+	}
 	tx.probes = append(tx.probes, p)
 	tx.Release(out)
 	tx.Release(stored)

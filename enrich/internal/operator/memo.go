@@ -123,7 +123,7 @@ func replay(env *Env, outcome []byte, copies int64, out *row.Batch, emit Emit) {
 		} else if env.Fail != nil {
 			var failure [2]row.Value
 			row.DecodeRow(failure[:], encoded)
-			env.Fail(Failure{failure[0].Clone().Text(), failure[1].Clone().Text(), -weight * copies})
+			env.Fail(Failure{Detail: failure[0].Clone().Text(), Input: failure[1].Clone().Text(), Weight: -weight * copies})
 		}
 	}
 }

@@ -47,6 +47,8 @@ type Failure struct {
 	Detail string
 	Input  string
 	Weight int64
+	// Row is the encoded row, where an operator with state has refused it as it came in.
+	Row string
 }
 
 // flush emits a batch unless it is empty, and empties it.
@@ -92,9 +94,13 @@ func DistinctlyNamed(columns []row.Column) []row.Column {
 // fail records tx.Err against a row, and clears it.
 func (s *Shape) fail(env *Env, values []row.Value, weight int64) {
 	if env.Fail != nil {
-		env.Fail(Failure{Clip(env.Err.Error()), Clip(string(s.writer().Append(nil, values[:s.Width]))), weight})
+		env.Fail(s.failure(env.Err, values, weight))
 	}
 	env.Err = nil
+}
+
+func (s *Shape) failure(err error, values []row.Value, weight int64) Failure {
+	return Failure{Detail: Clip(err.Error()), Input: Clip(string(s.writer().Append(nil, values[:s.Width]))), Weight: weight}
 }
 
 // Clip cuts text to the length that is recorded about a failed row.

@@ -13,12 +13,15 @@ var errNoTime = errors.New("the row's time is NULL")
 
 // timeOf returns a row's time, or reports the row.
 func (s *Shape) timeOf(env *Env, values []row.Value, column int, weight int64) (int64, bool) {
-	if values[column].IsNull() {
-		env.Err = errNoTime
-		s.fail(env, values, weight)
-		return 0, false
+	if !values[column].IsNull() {
+		return millis(values[column]), true
 	}
-	return millis(values[column]), true
+	if env.Fail != nil {
+		failure := s.failure(errNoTime, values, weight)
+		failure.Row = string(row.AppendRow(nil, values[:s.Width]))
+		env.Fail(failure)
+	}
+	return 0, false
 }
 
 // WindowColumns is how many columns a window adds to a row: its start, its end and its last millisecond.
