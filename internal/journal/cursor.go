@@ -13,8 +13,8 @@ var ErrTrimmed = errors.New("the log no longer holds these changes")
 type Cursor struct {
 	// SkipTrimmed makes the cursor pass over trimmed records instead of failing.
 	SkipTrimmed bool
-	// Patches are applied for this cursor alone, after the journal's overlay.
-	Patches Patches
+	// Edit, if set, gives each payload as this cursor alone is to see it.
+	Edit func(Place, []byte) []byte
 
 	journal *Journal
 	channel uint64
@@ -69,7 +69,10 @@ func (c *Cursor) Next() (Record, bool, error) {
 		c.in.offset += size
 		if wanted {
 			c.place = c.place.next(r)
-			r.Payload = c.Patches.apply(c.place, c.overlay.apply(c.place, raw[headerSize:]))
+			r.Payload = c.overlay.Apply(c.place, raw[headerSize:])
+			if c.Edit != nil {
+				r.Payload = c.Edit(c.place, r.Payload)
+			}
 			if !r.More {
 				c.seq = r.Seq
 			}

@@ -68,7 +68,8 @@ func (p Patches) With(later Patches) Patches {
 	return both
 }
 
-func (p Patches) apply(place Place, payload []byte) []byte {
+// Apply returns a record's payload with its patches applied.
+func (p Patches) Apply(place Place, payload []byte) []byte {
 	for _, patch := range p[place] {
 		payload = patch.apply(payload)
 	}

@@ -114,7 +114,7 @@ func (j *Journal) copyRecords(s *segment, cuts map[uint64]uint64, patches Patche
 				return nil
 			}
 			places[r.Channel] = places[r.Channel].next(r)
-			if patched := patches.apply(places[r.Channel], r.Payload); len(patched) != len(r.Payload) {
+			if patched := patches.Apply(places[r.Channel], r.Payload); len(patched) != len(r.Payload) {
 				r.Payload = patched
 				raw = appendRecord(nil, r, header(raw).synced())
 				if r.Commit {

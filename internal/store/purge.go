@@ -57,7 +57,7 @@ func (s *Store) Purge(ctx context.Context) (remain func() bool, err error) {
 		present, live := s.listState("", ".sst"), s.liveTables()
 		left = slices.DeleteFunc(left, func(name string) bool { return !slices.Contains(present, name) || slices.Contains(live, name) })
 		if len(left) == 0 {
-			s.must(disk.SyncDir(s.fs, s.path(stateDir)))
+			s.must(errors.Join(disk.SyncDir(s.fs, s.path(stateDir)), disk.SyncDir(s.fs, s.path(stagingDir))))
 		}
 		return len(left) > 0
 	}, nil

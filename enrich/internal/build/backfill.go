@@ -20,6 +20,10 @@ func (d *Draft) pinLookups(q *catalog.Relation, step func()) { d.pinLookupsOf(d.
 func (d *Draft) pinLookupsOf(flow *commit.Flow, q *catalog.Relation, step func()) {
 	gate := &d.db.Gate
 	flow.Remote.Refusal = d.Refusal
+	if len(d.erasure.erasers) > 0 {
+		flow.Erased = d.isErased
+		defer func() { flow.Erased = nil }()
+	}
 	if !d.exclusive && flow.Pinned == nil {
 		// A step changes state and cannot be run again, so its keys are found and fetched first.
 		gate.RLock()

@@ -55,6 +55,8 @@ type Draft struct {
 	// blockedBy is a table whose backlog the draft must wait for, before it starts again.
 	blockedBy *catalog.Relation
 
+	erasure erasure
+
 	pending
 	Published bool
 	notes     map[string][]string // sentences for Effects, by relation
@@ -173,6 +175,7 @@ func (d *Draft) add(r *catalog.Relation, b *build) error {
 		earlier.relation = r
 	}
 	d.keepExpired(r)
+	keepFormerSources(r, previous, b)
 	d.Relations[r.Name] = r
 	return nil
 }
@@ -208,6 +211,7 @@ func (d *Draft) Attempt(step func() error) error {
 // reading starts a reading of a relation of the next catalog.
 func (d *Draft) reading(r *catalog.Relation) *read.Reading {
 	rd := read.Aside(d.Context, d.db, d.views, d.pinned, r)
+	d.hideErased(rd)
 	rd.Unlogged = func(r *catalog.Relation) *change.Set {
 		if b := d.buildOf(r); b != nil && !d.IsPublished(r) {
 			return b.rows

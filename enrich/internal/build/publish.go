@@ -19,6 +19,9 @@ func (d *Draft) Publish(also func(*commit.WriteTx)) error {
 	if err := d.loadBeforePublishing(); err != nil {
 		return err
 	}
+	if err := d.eraseUnusedAnswers(); err != nil {
+		return err
+	}
 	if len(d.builds)+len(d.deferred) > 0 {
 		if err := db.CheckSpace(); err != nil {
 			return err
@@ -50,6 +53,9 @@ func (d *Draft) switchOver(also func(*commit.WriteTx)) (uint64, error) {
 		}
 	}
 	if _, err := d.catchUp(last); err != nil {
+		return 0, err
+	}
+	if err := d.findLaterErased(last); err != nil {
 		return 0, err
 	}
 	if err := d.answerDeferred(next); err != nil {
@@ -89,10 +95,12 @@ func (d *Draft) write(tx *commit.WriteTx, next *catalog.Catalog) {
 	for _, b := range d.builds {
 		d.writeBuild(tx, b)
 	}
+	tx.Hide(d.erasure.patches) // before the erased tables' readers start again
 	tx.Publish(next)
 	d.Published = true
 	tx.Next()
 	flow.Finish(tx, next.ByID[catalog.FailuresMap])
+	d.writeErasure(tx, next)
 	d.writeDeferred(tx, next, lists)
 	lists.Save(tx)
 }

@@ -85,6 +85,9 @@ func (d *Draft) retractOld(tx *commit.WriteTx, old *catalog.Relation, b *build) 
 func (d *Draft) rowsNow(tx *commit.WriteTx, r *catalog.Relation, unlogged *change.Set, visit func([]row.Value, int64)) error {
 	rd := read.Current(context.Background(), d.db, &tx.ReadTx, d.seq, r)
 	defer rd.Close()
+	if r != d.Base.ByName[r.Name] {
+		d.hideErased(rd)
+	}
 	rd.Unlogged = func(*catalog.Relation) *change.Set { return unlogged }
 	return rd.Read(r, commit.EachRow(visit))
 }

@@ -109,6 +109,9 @@ func (r *Relation) Complete(previous *Relation) {
 	if r.IsRewritten() {
 		r.Retention = 0 // its file is written from its log, and must not lose what it has had
 	}
+	if previous != nil && previous.ID == r.ID {
+		r.Erasures = max(r.Erasures, previous.Erasures)
+	}
 	r.Output = newOutput(r)
 	if previous != nil && previous.Output.Token == r.Output.Token && previous.Output.Schema.Keyed() == r.Output.Schema.Keyed() {
 		r.Output = previous.Output

@@ -35,6 +35,10 @@ type Definition struct {
 	Traits *Traits `json:"traits,omitempty"`
 	// RowsMap is the map that holds a pushed table or a dimension.
 	RowsMap uint64 `json:"rows,omitempty"`
+	// Erasures counts those that have changed a table's past, each of which resets its readers.
+	Erasures int `json:"erasures,omitempty"`
+	// FormerSources names the tables that a query no longer reads, but whose rows may still be in its channel.
+	FormerSources []string `json:"former_sources,omitempty"`
 
 	// Consumed marks a table that is a source although its connector could make it a sink.
 	Consumed bool `json:"consumed,omitempty"`

@@ -51,6 +51,9 @@ func newOutput(r *Relation) *Output {
 	if r.Kind == View && r.Source.KeyLife > 0 {
 		out.Schema = &row.Schema{Columns: out.Schema.Columns}
 	}
+	if r.Erasures > 0 {
+		signature = fmt.Append(signature, r.Erasures)
+	}
 	out.Token = fmt.Sprintf("%d-%08x", r.ID, crc32.ChecksumIEEE(signature))
 	return out
 }

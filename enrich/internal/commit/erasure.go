@@ -21,6 +21,8 @@ type Erasure struct {
 	Lookups bool
 	// Changelogs lists the channels that lose all their records, and Sinks those that do once they are delivered.
 	Changelogs, Sinks []uint64
+	// Folds lists the sinks' channels that must keep the rows which stand, and lose the others once they are delivered.
+	Folds []uint64
 	// Purged says that only the sinks' channels are left.
 	Purged bool
 }
@@ -28,8 +30,14 @@ type Erasure struct {
 // erasuresKey is where the status map has the erasures that are not finished.
 var erasuresKey = []byte("unfinished erasures")
 
-// AddErasure hides what an erasure removes from every reader of the log, and leaves the rest to Purge. It must come
-// after all else that the commit logs.
+// Hide has every reader of the log apply the patches of an erasure that this commit will add.
+func (tx *WriteTx) Hide(patches journal.Patches) {
+	if len(patches) > 0 {
+		tx.db.Journal.Overlay(patchesOf(tx.db.unfinished()).With(patches))
+	}
+}
+
+// AddErasure stores an erasure for Purge. It must come after all that the commit logs of the erased rows.
 func (tx *WriteTx) AddErasure(e Erasure) {
 	e.Seq = tx.open
 	tx.setErasures(append(slices.Clone(tx.db.unfinished()), e))
@@ -76,5 +84,9 @@ func (db *DB) IsErasing() bool { return len(db.unfinished()) > 0 }
 
 // MayBeErased reports whether a change that a sink is owed may hold erased values.
 func (db *DB) MayBeErased(channel, seq uint64) bool {
-	return slices.ContainsFunc(db.unfinished(), func(e Erasure) bool { return seq <= e.Seq && slices.Contains(e.Sinks, channel) })
+	return slices.ContainsFunc(db.unfinished(), func(e Erasure) bool { return seq <= e.Seq && e.awaits(channel) })
+}
+
+func (e *Erasure) awaits(channel uint64) bool {
+	return slices.Contains(e.Sinks, channel) || slices.Contains(e.Folds, channel)
 }

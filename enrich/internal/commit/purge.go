@@ -12,6 +12,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/folder"
+	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/journal"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/retry"
@@ -51,11 +52,13 @@ func (db *DB) purge(ctx context.Context, always bool) error {
 	list = slices.DeleteFunc(slices.Clone(db.unfinished()), func(e Erasure) bool { return len(list) == 0 || e.Seq > list[len(list)-1].Seq })
 	var behind []*catalog.Relation
 	var delivered []uint64
-	for _, e := range list {
-		if sinks := db.sinksBehind(e); len(sinks) > 0 {
+	for i := range list {
+		if sinks := db.sinksBehind(list[i]); len(sinks) > 0 {
 			behind = append(behind, sinks...)
+		} else if err := db.foldSinks(ctx, &list[i]); err != nil {
+			return err
 		} else {
-			delivered = append(delivered, e.Seq)
+			delivered = append(delivered, list[i].Seq)
 		}
 	}
 	if isNew := slices.ContainsFunc(list, func(e Erasure) bool { return !e.Purged }); isNew || always || len(delivered) > 0 {
@@ -74,7 +77,7 @@ func (db *DB) purge(ctx context.Context, always bool) error {
 func (db *DB) sinksBehind(e Erasure) (behind []*catalog.Relation) {
 	for _, r := range db.Catalog().Ordered {
 		isOwed := func(channel uint64) bool {
-			return slices.Contains(e.Sinks, channel) && (db.DeliveredMark(channel).Load() < min(e.Seq, db.Journal.Extent(channel).LastSeq) ||
+			return e.awaits(channel) && (db.DeliveredMark(channel).Load() < min(e.Seq, db.Journal.Extent(channel).LastSeq) ||
 				(r.IsRewritten() && !r.Link.Prepared.Load()))
 		}
 		if r.Kind == catalog.Sink && slices.ContainsFunc(r.Channels(), isOwed) {
@@ -127,7 +130,7 @@ func (db *DB) purgeFiles(ctx context.Context, list []Erasure, state bool) error 
 		}
 		db.Checkpoint()
 	}
-	db.Journal.Await(known)
+	db.Sync() // the sinks' positions must outlast the changes that they have passed
 	exists := func(channel uint64) bool {
 		return db.Catalog().HasChannel(ownerOf(channel)) || c.HasChannel(ownerOf(channel))
 	}
@@ -138,8 +141,11 @@ func (db *DB) purgeFiles(ctx context.Context, list []Erasure, state bool) error 
 	if err != nil {
 		return err
 	}
-	defer db.MeasureSpace()
-	return awaitEnd(ctx, "a backup that began earlier is still using the files that hold them", db.presentCopies())
+	if err := awaitEnd(ctx, "a backup that began earlier is still using the files that hold them", db.presentCopies()); err != nil {
+		return err
+	}
+	db.MeasureSpace()
+	return disk.SyncDir(db.Folder.FS, db.Folder.Dir) // or a power loss could bring a large transaction's links back
 }
 
 func (db *DB) purgeState(ctx context.Context, cause string) error {
@@ -211,7 +217,7 @@ func (db *DB) notePurged(purged []Erasure, finished []uint64) {
 	db.Journal.Await(db.Write(func(tx *WriteTx) {
 		list := slices.Clone(db.unfinished())
 		for i, e := range purged {
-			list[i] = Erasure{Seq: e.Seq, Sinks: e.Sinks, Purged: true}
+			list[i] = Erasure{Seq: e.Seq, Sinks: e.Sinks, Folds: e.Folds, Purged: true}
 		}
 		tx.setErasures(slices.DeleteFunc(list, func(e Erasure) bool { return slices.Contains(finished, e.Seq) }))
 	}))

@@ -110,7 +110,8 @@ func (d *delivery) sendNext() bool {
 		link.Report(d.sink, "delivery", err)
 		return retry.Sleep(d.ctx, link.SlowestRetry) == nil
 	}
-	if len(changes) > 0 && d.send(changes) {
+	isErased := len(changes) == 0 && d.next.seq > d.saved.seq // the records were empty
+	if isErased || (len(changes) > 0 && d.send(changes)) {
 		d.save(d.next)
 	}
 	return more && d.ctx.Err() == nil

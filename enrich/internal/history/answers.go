@@ -97,6 +97,12 @@ func (a *answers) FindCached(request connector.Request, found func(int, []byte),
 	})
 	for i, key := range request.Keys {
 		answer := a.recall(key)
+		if asked := a.lookups.past.Asked; asked != nil {
+			asked(a.live, key)
+			if answer == nil {
+				continue
+			}
+		}
 		if answer == nil {
 			missed = append(missed, i)
 			continue

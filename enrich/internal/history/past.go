@@ -12,6 +12,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/enrich/internal/read"
 	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/journal"
@@ -30,6 +31,10 @@ type Past struct {
 	// Unlogged gives what the script will log for a relation that it has created: its changes, and its versions.
 	// Either may be nil.
 	Unlogged func(r *catalog.Relation) (changes, versions *change.Set, isNew bool)
+	// Edit, if set, takes what the script has erased out of each record.
+	Edit func(journal.Place, []byte) []byte
+	// Asked, if set, is told each key that a replay looks up in a remote table. One with no stored answer then misses.
+	Asked func(index *operator.Remote, key []byte)
 
 	// Err is the first failure to read. Every sequence ends early once it is set.
 	Err error
@@ -93,7 +98,7 @@ func (p *Past) records(channel, after, to uint64) iter.Seq[record] {
 func (p *Past) read(channel, after, to uint64, skipTrimmed bool) iter.Seq[record] {
 	return func(yield func(record) bool) {
 		cursor := p.DB.Journal.Read(channel, after)
-		cursor.SkipTrimmed = skipTrimmed
+		cursor.SkipTrimmed, cursor.Edit = skipTrimmed, p.Edit
 		defer cursor.Close()
 		for p.Err == nil {
 			next, ok, err := cursor.Next()

@@ -24,6 +24,8 @@ type ApplyContext struct {
 	Run
 	Inputs ChangeSource
 	Remote RemoteLookups
+	// Erased, if set, tells the rows of a table's map that a script has erased, which lookups must miss.
+	Erased func(rows *store.Map, encoded []byte) bool
 
 	// output is set while the run's changes go to an Output.
 	output  *Output

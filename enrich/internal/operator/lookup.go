@@ -161,6 +161,19 @@ func (l *Lookup) probe(tx *ApplyContext, p *Probe, in *row.Batch, start, end int
 	} else {
 		l.Table.Find(tx, p)
 	}
+	if index, ok := l.Table.(PrimaryIndex); ok && tx.Erased != nil {
+		p.drop(func(encoded []byte) bool { return tx.Erased(index.Rows, encoded) })
+	}
+}
+
+// drop takes some of the rows that were found out of the answers.
+func (p *Probe) drop(isDropped func(encoded []byte) bool) {
+	found, start := p.rows, 0
+	p.rows = p.rows[:0]
+	for k := 1; k < len(p.rowEnds); k++ {
+		p.rows = append(p.rows, slices.DeleteFunc(found[start:p.rowEnds[k]], isDropped)...)
+		start, p.rowEnds[k] = p.rowEnds[k], len(p.rows)
+	}
 }
 
 // joinOneEach is joinAny for the usual batch, in which every row has a key with at most one match and nothing can fail.

@@ -9,6 +9,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/internal/journal"
 	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
@@ -23,6 +24,9 @@ type Reading struct {
 	borrowed  store.Snapshot
 	// Unlogged holds the rows of relations that are yet to be published.
 	Unlogged func(*catalog.Relation) *change.Set
+	// Edit and Erased, if set, hide what a script has erased from the log and from a table's map.
+	Edit   func(journal.Place, []byte) []byte
+	Erased func(rows *store.Map, encoded []byte) bool
 	// Time is when the rows being emitted arrived, if they come from the log.
 	Time    int64
 	Failure error
@@ -106,6 +110,9 @@ func (rd *Reading) rowsOf(r *catalog.Relation, emit operator.Emit) {
 	case r.Rows != nil:
 		rd.Snapshot[r.Rows].Scan(rd.From, func(key, value []byte) bool {
 			encoded, count := catalog.StoredRow(r, key, value)
+			if rd.Erased != nil && rd.Erased(r.Rows, encoded) {
+				return true
+			}
 			batch.Truncate(0)
 			row.DecodeRow(batch.Add(count), encoded)
 			rd.Position = append(rd.Position[:0], key...)
@@ -134,7 +141,7 @@ func (rd *Reading) loggedRows(r *catalog.Relation, batch *row.Batch, emit operat
 		fromSeq, fromPart = max(binary.BigEndian.Uint64(rd.From), 1), binary.BigEndian.Uint32(rd.From[8:])
 	}
 	cursor := rd.db.Journal.Read(r.ID, fromSeq-1)
-	cursor.SkipTrimmed = true
+	cursor.SkipTrimmed, cursor.Edit = true, rd.Edit
 	defer cursor.Close()
 	for part := uint32(0); !rd.Stopped; {
 		record, ok, err := cursor.Next()

@@ -91,6 +91,8 @@ func CheckStatements(script statement.Script, statements []sql.Statement) error 
 			if statement.IsValues(s) {
 				return s.Errorf(problem.Unsupported, "replicas take no VALUES, which each would write again; post the rows instead, or read them from a file")
 			}
+		case *sql.Erase:
+			return s.Errorf(problem.Unsupported, "replicas cannot ERASE, since their rows are also in Kafka, Redis and Flink; erase them there, and start the replicas on new data folders")
 		case *sql.CreateMonitor:
 			if slices.ContainsFunc(s.Options, func(o sql.Option) bool { return o.Key == "topic" }) {
 				return s.Errorf(problem.Unsupported, "every replica would write this monitor's topics; run it on a server of its own")

@@ -180,6 +180,8 @@ func (s *Session) dispatch(statement sql.Statement, result *Result) error {
 		return s.alter(stmt, result)
 	case *sql.Rebuild:
 		return s.rebuild(stmt, result)
+	case *sql.Erase:
+		return s.erase(stmt, result)
 	case *sql.Drop:
 		return s.drop(stmt, result)
 	case *sql.QueryStatement:

@@ -1,0 +1,162 @@
+package build
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/plan"
+	"github.com/joinery/joinery/internal/journal"
+	"github.com/joinery/joinery/row"
+)
+
+// eraseUnusedAnswers removes the stored answers of remote tables whose keys no remaining row asks for. A key is a
+// value of the row that looked it up, and nothing else tells which row that was.
+func (d *Draft) eraseUnusedAnswers() error {
+	var tables []*catalog.Relation
+	for _, table := range d.Relations {
+		if table.Kind == catalog.Remote && d.db.Journal.Extent(commit.HistoryChannel(table.ID)).Bytes > 0 {
+			tables = append(tables, table)
+		}
+	}
+	if len(d.erasure.erasers) == 0 || len(tables) == 0 || d.Dry {
+		return nil
+	}
+	used := d.erasure.scratch.NewMap()
+	keyOf := func(table uint64, columns string, key []byte) []byte {
+		return slices.Concat(commit.IDKey(table), []byte(columns), key)
+	}
+	d.past.Asked = func(index *operator.Remote, key []byte) { used.Put(keyOf(index.Table, index.Columns, key), nil) }
+	defer func() { d.past.Asked = nil }()
+	isRemote := func(join plan.Lookup) bool {
+		return slices.ContainsFunc(tables, func(table *catalog.Relation) bool { return table.ID == join.Table })
+	}
+	for _, q := range d.Relations {
+		if q.Query != nil && !q.IsStopped() && slices.ContainsFunc(q.Query.Consulted(), isRemote) {
+			d.replayAside(q)
+		}
+	}
+	err := cmp.Or(d.Refusal, d.past.Err)
+	for i := 0; err == nil && i < len(tables); i++ {
+		err = d.patchChannel(commit.HistoryChannel(tables[i].ID), 0, d.pinned, func(_ journal.Place, payload []byte) journal.Patch {
+			return editAnswers(payload, func(a *commit.Answer) bool { return used.Get(keyOf(tables[i].ID, a.Columns, a.Key)) != nil })
+		})
+	}
+	return err
+}
+
+// replayAside replays a query with state of its own, and keeps nothing.
+func (d *Draft) replayAside(q *catalog.Relation) {
+	scratch, flow, twin := d.db.NewGroup(), d.db.NewFlow(), *q
+	defer scratch.Discard()
+	defer flow.Close()
+	defer d.db.PinHistory()()
+	twin.Runtime, twin.Program = catalog.NewRuntime(), q.Query.Build(scratch.NewMap)
+	d.replay(flow, &twin, func(*row.Batch) {}, nil)
+}
+
+// findLaterErased looks at all that the tables which lose rows have been written while the script ran.
+func (d *Draft) findLaterErased(last uint64) (err error) {
+	for _, e := range d.erasure.erasers {
+		for _, channel := range pastChannels(e.table) {
+			if err == nil && e.deletes {
+				err = d.patchChannel(channel, d.pinned, last, func(_ journal.Place, payload []byte) journal.Patch {
+					return e.patchPast(channel, payload, true, func(changelog.Op) {})
+				})
+			}
+		}
+		err = cmp.Or(err, e.check())
+	}
+	return err
+}
+
+// writeErasure removes the erased rows from the state, and leaves the files to commit.DB.Purge. The next catalog is in place.
+func (d *Draft) writeErasure(tx *commit.WriteTx, next *catalog.Catalog) {
+	if len(d.erasure.erasers) == 0 {
+		return
+	}
+	record := commit.Erasure{Patches: d.erasure.patches, Changelogs: []uint64{catalog.FailuresMap}}
+	sources := []string{catalog.FailuresName}
+	for _, key := range d.erasure.dedupKeys {
+		tx.Map(catalog.DedupKeysMap).Delete(key)
+	}
+	for _, e := range d.erasure.erasers {
+		sources, record.Tables = append(sources, e.table.Name), append(record.Tables, e.table.ID)
+		record.Lookups = record.Lookups || e.table.Kind != catalog.Stream
+		cursors := tx.Map(catalog.CursorsMap)
+		for _, key := range d.erasedNewest(e, cursors.Get) {
+			stored := slices.Clone(cursors.Get(key))
+			cursors.Put(key, append(stored[:8], e.timeOnly(stored[8:])...))
+		}
+		if table := next.ByID[e.table.ID]; table != nil && e.deletes {
+			d.deleteErased(tx, next, e, table)
+		}
+	}
+	d.flow.Clear()
+	tx.Next()
+	for _, r := range next.Ordered {
+		isReached := slices.ContainsFunc(sources, func(name string) bool { return r.DependsOn(name) || slices.Contains(r.FormerSources, name) })
+		addChannels(&record, r, isReached)
+		// The condition cannot be tried on a record that a table could not read, or on a change that a sink has skipped.
+		b := d.buildOf(r)
+		if slices.Contains(record.Tables, r.ID) || (isReached && r.Kind == catalog.Sink && (b == nil || b.continues)) {
+			d.flow.RetractFailures(tx, r.Name)
+		}
+	}
+	d.flow.Finish(tx, next.ByID[catalog.FailuresMap])
+	tx.AddErasure(record)
+}
+
+// addChannels notes the channels of a relation that may hold erased rows, and that no patch covers.
+func addChannels(record *commit.Erasure, r *catalog.Relation, isReached bool) {
+	for _, earlier := range r.Earlier { // what they read is not known
+		record.Sinks = append(record.Sinks, earlier.ID)
+	}
+	switch {
+	case !isReached:
+	case r.Kind == catalog.View && !r.IsLogged():
+		record.Changelogs = append(record.Changelogs, r.ID)
+	case r.Kind == catalog.Sink && !holdsSentRows(r):
+		record.Sinks = append(record.Sinks, r.ID)
+	case r.Kind == catalog.Sink && !r.IsRewritten():
+		record.Folds = append(record.Folds, r.ID)
+	}
+}
+
+// deleteErased deletes a table's erased rows, and sends that to the queries that are not rebuilt. The table's own
+// channel gets nothing, since it no longer has those rows.
+func (d *Draft) deleteErased(tx *commit.WriteTx, next *catalog.Catalog, e *eraser, table *catalog.Relation) {
+	flow, keys := d.flow, e.current.View()
+	defer keys.Close()
+	queries := slices.DeleteFunc(slices.Clone(next.Routes[table.ID].Queries), func(q *catalog.Relation) bool { return d.buildOf(q) != nil })
+	rows := row.Batch{Width: len(table.Stored.Columns)}
+	send := func() {
+		flow.Clear()
+		tx.Next()
+		flow.OutputOf(table)
+		flow.ChangesOf(table.ID).Batch = &rows
+		flow.Propagate(queries)
+		flow.ChangesOf(table.ID).Batch = nil // the queries that also read joinery_errors are rebuilt
+		flow.SaveTableStatus(tx, table)
+		flow.FinishWith(tx, nil)
+		rows.Truncate(0)
+	}
+	keys.Scan(nil, func(key, _ []byte) bool {
+		key = slices.Clone(key)
+		if stored := table.Rows.Get(key); stored != nil {
+			if encoded, copies := catalog.StoredRow(table, key, stored); e.matches(encoded) {
+				row.DecodeRow(rows.Add(-copies), encoded)
+				table.Rows.Delete(key)
+				table.Runtime.RowCount.Add(-copies)
+			}
+		}
+		if rows.Len() == operator.BatchRows {
+			send()
+		}
+		return true
+	})
+	send()
+}

@@ -1,0 +1,154 @@
+package build
+
+import (
+	"slices"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/plan"
+	"github.com/joinery/joinery/internal/problem"
+)
+
+// RebuildErased has define make anew each query that may hold something of what the last Erase has removed.
+// Alone says that the script does nothing else, so a query that holds only current rows can simply be sent their deletion.
+func (d *Draft) RebuildErased(found Erased, alone bool, define func(next, previous *catalog.Relation) error) error {
+	e := d.erasure.erasers[len(d.erasure.erasers)-1]
+	touched, err := d.touchedBy(e, found.Rows > 0 && (!alone || !e.deletes), found.Rows+found.Versions > 0)
+	if err != nil {
+		return err
+	}
+	var rebuild func(name string) error
+	rebuild = func(name string) error {
+		if !touched[name] {
+			return nil
+		}
+		delete(touched, name)
+		previous := d.Relations[name]
+		for _, input := range previous.Inputs {
+			if err := rebuild(input.Name); err != nil {
+				return err
+			}
+		}
+		return d.rebuildErased(previous, define)
+	}
+	for _, name := range d.Names() {
+		if err := rebuild(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Draft) rebuildErased(previous *catalog.Relation, define func(next, previous *catalog.Relation) error) error {
+	d.rebuild = previous.Name
+	defer func() { d.rebuild = "" }()
+	next := *previous
+	if err := define(&next, previous); err != nil {
+		return err
+	}
+	// An append-only sink is sent nothing old, but its state would still lose what expired events have put there.
+	if b := d.buildOf(&next); b != nil && b.continues && next.Program.Stateless == 0 {
+		return d.CheckRetained(&next)
+	}
+	return nil
+}
+
+// touchedBy names the queries to rebuild: all that read the table, or else those that depend on its past, if that changes.
+func (d *Draft) touchedBy(e *eraser, all, past bool) (map[string]bool, error) {
+	table, touched := e.table.Name, map[string]bool{}
+	reaches := func(r *catalog.Relation) bool { return r.Name == table || r.DependsOn(table) }
+	for _, name := range d.Names() {
+		q := d.Relations[name]
+		isFormer := slices.Contains(q.FormerSources, table) && q.Query != nil && (q.Kind == catalog.View || holdsSentRows(q))
+		switch {
+		case !past || (!isFormer && !q.DependsOn(table)):
+		case q.IsStopped():
+			return nil, q.CheckRunning()
+		case isFormer && !d.ForceRebuild:
+			return nil, problem.New(problem.BadSQL, "%s keeps rows that an earlier definition made from %s, and which of them to erase cannot be told; "+
+				"to rebuild it without any of them, put SET '%s' = 'true'; before this statement", name, table, catalog.ForceRebuildKey)
+		default:
+			touched[name] = all || isFormer || q.Expires() || q.DependsOn(catalog.FailuresName) || slices.ContainsFunc(q.Inputs, func(input *catalog.Relation) bool {
+				return reaches(input) && remembers(q, input)
+			})
+		}
+	}
+	// A rebuilt query must not be built from a view that is sent the deletion only afterwards.
+	for grew := true; grew; {
+		grew = false
+		for name, q := range d.Relations {
+			for _, input := range q.Inputs {
+				if touched[name] != touched[input.Name] && (touched[input.Name] || (e.deletes && input.DependsOn(table))) {
+					touched[name], touched[input.Name], grew = true, true, true
+				}
+			}
+		}
+	}
+	return touched, nil
+}
+
+// remembers reports whether a query may hold something of the rows that an input no longer has.
+func remembers(q, input *catalog.Relation) bool {
+	isToInput := func(join plan.Lookup) bool { return join.Table == input.ID }
+	return q.IsLogged() || q.Query.NeedsChanges(input.ID) || slices.ContainsFunc(append(q.Query.Consulted(), q.Query.Lookups()...), isToInput)
+}
+
+// holdsSentRows reports whether a sink's channel is the only record of the rows that it can be told to delete.
+func holdsSentRows(sink *catalog.Relation) bool {
+	return sink.Query != nil && sink.KeepsRowsInLog() && (sink.IsRewritten() || sink.Link.Traits.SinkMode != changelog.Append)
+}
+
+// keepFormerSources notes the tables that a query no longer reads, but whose rows may still be in its channel.
+func keepFormerSources(r, previous *catalog.Relation, b *build) {
+	r.FormerSources = nil
+	if previous == nil {
+		return
+	}
+	keepsRows := previous.IsLogged() && r.IsLogged() && (b == nil || !b.replaces)
+	if !keepsRows && (r.Kind != catalog.Sink || holdsSentRows(r)) {
+		return
+	}
+	sources := slices.Clone(previous.FormerSources)
+	for _, table := range previous.Upstream() {
+		if table.Kind.IsTable() && !slices.Contains(sources, table.Name) {
+			sources = append(sources, table.Name)
+		}
+	}
+	r.FormerSources = slices.DeleteFunc(sources, r.DependsOn)
+}
+
+// Unreached names the queries in which an ERASE from a table cannot reach everything.
+type Unreached struct {
+	// Appended lists the sinks that take no deletes.
+	Appended []string
+	// Outlived lists the other sinks that may have rows which Joinery has let go of.
+	Outlived []string
+	// Absorbed lists the queries that may hold something of rows which the log no longer has.
+	Absorbed []string
+}
+
+// UnreachedFrom finds what an ERASE from a table leaves. It must be called before any query is rebuilt.
+func (d *Draft) UnreachedFrom(table *catalog.Relation) (u Unreached) {
+	oldest := d.db.Journal.Extent(table.ID)
+	for _, name := range d.Names() {
+		q := d.Relations[name]
+		if !q.DependsOn(table.Name) && !slices.Contains(q.FormerSources, table.Name) {
+			continue
+		}
+		all := append(q.Upstream(), q)
+		hasExpired := slices.ContainsFunc(q.Upstream(), func(r *catalog.Relation) bool { return d.expiredStream(r) != nil })
+		switch {
+		case q.Kind != catalog.Sink || q.IsRewritten():
+		case q.Link.Traits.SinkMode == changelog.Append || (q.IsLogged() && !q.Stored.Keyed()):
+			u.Appended = append(u.Appended, name)
+		case !q.DependsOn(table.Name) || (q.IsLogged() && hasExpired) || slices.ContainsFunc(all, (*catalog.Relation).HasForgotten):
+			u.Outlived = append(u.Outlived, name)
+		}
+		own := d.db.Journal.Extent(q.ID)
+		hasOlderRows := q.IsLogged() && own.Bytes > 0 && (oldest.Bytes == 0 || own.Oldest < oldest.Oldest)
+		if q.Program != nil && d.past.KnownFrom(table) > 0 && (hasOlderRows || (q.Program.Stateless == 0 && hasExpired)) {
+			u.Absorbed = append(u.Absorbed, name)
+		}
+	}
+	return u
+}
