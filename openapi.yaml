@@ -54,6 +54,52 @@ paths:
               schema: {$ref: "#/components/schemas/ScriptReply"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/apply:
+    post:
+      operationId: applyScripts
+      tags: [sql]
+      summary: Make the pipeline as its scripts say
+      description: |
+        Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+        any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+        A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+      parameters:
+        - name: name
+          in: query
+          description: The file's name, where the body is one script. Give that of its `--sql` file, without the folder.
+          schema: {type: string, default: apply.sql}
+        - name: dry_run
+          in: query
+          description: Gives the plan, or every problem, and changes nothing.
+          schema: {type: boolean, default: false}
+        - name: force_rebuild
+          in: query
+          description: Consents, for this apply alone, to a rebuild that loses rows.
+          schema: {type: boolean, default: false}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Scripts"}
+          text/plain:
+            schema: {type: string}
+            example: CREATE TABLE words (word STRING);
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                file:
+                  type: array
+                  description: The scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
+                  items: {type: string, format: binary}
+      responses:
+        "200":
+          description: What was done or, in a dry run, would be.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ApplyReply"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/tables:
     get:
       operationId: listTables
@@ -371,6 +417,28 @@ paths:
               schema: {$ref: "#/components/schemas/SkipReply"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sinks/{name}/resync:
+    post:
+      operationId: resyncSink
+      tags: [sinks]
+      summary: Send a sink its query's rows again
+      description: |
+        Replies once the rows are on disk. They follow what the sink has yet to deliver, and its `lag` shows when they have arrived.
+        Nothing is deleted, so a destination with no key that still has the rows gets them twice. A replica refuses it.
+      parameters:
+        - $ref: "#/components/parameters/Name"
+        - name: force
+          in: query
+          description: Runs an append-only query again even if, for want of expired events or history, that may give other rows than it did.
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: The rows will be delivered.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ResyncReply"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/backup:
     post:
       operationId: takeBackup
@@ -671,6 +739,43 @@ components:
         results:
           type: array
           items: {$ref: "#/components/schemas/StatementResult"}
+    Scripts:
+      type: object
+      description: Either `files`, or `sql` for one script.
+      additionalProperties: false
+      properties:
+        files:
+          type: array
+          maxItems: 1000
+          items: {$ref: "#/components/schemas/ScriptFile"}
+        sql: {type: string}
+    ScriptFile:
+      type: object
+      required: [name, sql]
+      additionalProperties: false
+      properties:
+        name: {type: string, description: "The file's name, of which only the last part counts.", example: shop.sql}
+        sql: {type: string, example: CREATE TABLE words (word STRING)}
+    ApplyReply:
+      type: object
+      required: [plan, results]
+      properties:
+        plan:
+          type: array
+          description: What becomes of each table, view and sink that changes. It is empty if all is as the scripts say.
+          items: {$ref: "#/components/schemas/Effect"}
+        results:
+          type: array
+          description: The statements that did something, or have something to show.
+          items: {$ref: "#/components/schemas/StatementResult"}
+        dry_run: {type: boolean, description: Says that nothing was changed.}
+    Effect:
+      type: object
+      required: [kind, name, change]
+      properties:
+        kind: {type: string, description: "`table`, `view` or `sink`.", example: view}
+        name: {type: string, example: by_city}
+        change: {type: string, description: "What is kept, rebuilt, resent or lost, in words that follow the name.", example: is created}
     StatementResult:
       type: object
       required: [statement]
@@ -687,6 +792,11 @@ components:
         warnings:
           type: array
           items: {type: string}
+        file: {type: string, description: "In an apply, the statement's file."}
+        plan:
+          type: array
+          description: What the statement did to the tables, views and sinks that were there before it.
+          items: {$ref: "#/components/schemas/Effect"}
     PostReply:
       type: object
       required: [seq, accepted]
@@ -750,6 +860,14 @@ components:
         seq: {$ref: "#/components/schemas/Seq"}
         index: {type: integer, description: The change's place in its transaction.}
         detail: {type: string, description: Why the sink could not take it.}
+    ResyncReply:
+      type: object
+      required: [seq, rows, complete, detail]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        rows: {type: integer, format: int64, description: How many rows are sent.}
+        complete: {type: boolean, description: "False if some rows that the query once gave can no longer be sent, as when they have expired."}
+        detail: {type: string, description: "What is sent, and what is not."}
     RefreshReply:
       type: object
       required: [seq]
@@ -829,6 +947,7 @@ components:
         changes: {type: integer, format: int64, description: "Changes emitted or, by a sink, delivered."}
         rows: {type: integer, format: int64, description: The size of a keyed table or a dimension.}
         state_bytes: {type: integer, format: int64, description: State held in memory.}
+        history_bytes: {type: integer, format: int64, description: "The disk that a table's past versions, or the answers to its lookups, take up."}
         failed_rows: {type: integer, format: int64, description: "Rows that a query left out, or records that a source set aside. `joinery_errors` has the latest."}
         late_rows: {type: integer, format: int64, description: Rows that reached a query behind its watermark.}
         future_rows: {type: integer, format: int64, description: Events too far ahead of their arrival to move a query's watermark.}
@@ -850,6 +969,14 @@ components:
         lag: {type: integer, format: int64, x-go-type: uint64, description: "How many transactions a sink is behind, at most."}
         stuck: {type: boolean, description: "Marks a sink whose destination refuses its next change, which can be skipped."}
         last_error: {type: string, description: Why the latest refresh or delivery failed. A success clears it.}
+    ScriptProblem:
+      type: object
+      required: [detail]
+      properties:
+        detail: {type: string}
+        file: {type: string}
+        line: {type: integer}
+        column: {type: integer}
     Probe:
       type: object
       required: [status]
@@ -874,6 +1001,11 @@ components:
         detail: {type: string, description: The cause and the fix.}
         hint: {type: string, description: "The part of `detail` that offers other names in place of an unknown one.", example: "did you mean orders?"}
         retry_after: {type: integer, description: "The seconds to wait before trying again, as in `Retry-After`."}
+        file: {type: string, description: "In an apply, the name of the file at fault."}
+        others:
+          type: array
+          description: In a dry run of an apply, the next 100 problems.
+          items: {$ref: "#/components/schemas/ScriptProblem"}
         line: {type: integer, description: "The line of the script or body, or the position in an array, from 1."}
         column: {type: integer, description: "The column in that line of a script, from 1."}
         field: {type: string, description: The event's field or the parameter at fault., example: "items[2].sku"}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"net/http"
@@ -66,29 +67,53 @@ type grant struct {
 	names  []string
 	// keyPrefix separates this token's idempotency keys, so that it never gets a stored reply to another token's request.
 	keyPrefix string
+	// valid ends when the token is withdrawn.
+	valid  context.Context
+	revoke context.CancelFunc
 }
 
 type grantKey struct{}
 
 // anonymous is the caller where no token is asked for.
-var anonymous grant
+var anonymous = grant{valid: context.Background()}
 
-func grantsOf(tokens []Token) (grants []grant) {
+// isGuarded reports whether tokens are asked for, which never changes.
+func (s *server) isGuarded() bool { return len(s.config.Tokens) > 0 }
+
+func (s *server) setTokens(tokens []Token) {
+	var old, grants []*grant
+	if held := s.grants.Load(); held != nil {
+		old = *held
+	}
 	for _, token := range tokens {
-		g := grant{digest: sha256.Sum256([]byte(token.Secret)), role: token.Role}
+		g := &grant{digest: sha256.Sum256([]byte(token.Secret)), role: token.Role}
 		g.keyPrefix = "\x00" + string(g.digest[:8])
 		if token.Role != RoleAdmin {
 			g.names = slices.Clone(token.Names)
 		}
+		if i := slices.IndexFunc(old, g.equals); i >= 0 {
+			g = old[i]
+		} else {
+			g.valid, g.revoke = context.WithCancel(context.Background())
+		}
 		grants = append(grants, g)
 	}
-	return grants
+	s.grants.Store(&grants)
+	for _, g := range old {
+		if !slices.Contains(grants, g) {
+			g.revoke()
+		}
+	}
+}
+
+func (g *grant) equals(other *grant) bool {
+	return g.digest == other.digest && g.role == other.role && slices.Equal(g.names, other.names)
 }
 
 func (g *grant) isLimited() bool { return len(g.names) > 0 }
 
 func (s *server) caller(r *http.Request) *grant {
-	if s.grants != nil {
+	if s.isGuarded() {
 		if g, ok := r.Context().Value(grantKey{}).(*grant); ok {
 			return g
 		}
@@ -113,9 +138,9 @@ func (s *server) authenticate(w http.ResponseWriter, r *http.Request) (*grant, e
 	// Comparing digests, and all of them, takes the same time whatever a token's length, content and place.
 	var found *grant
 	digest := sha256.Sum256([]byte(secret))
-	for i := range s.grants {
-		if subtle.ConstantTimeCompare(digest[:], s.grants[i].digest[:]) == 1 {
-			found = &s.grants[i]
+	for _, g := range *s.grants.Load() {
+		if subtle.ConstantTimeCompare(digest[:], g.digest[:]) == 1 {
+			found = g
 		}
 	}
 	switch {

@@ -46,6 +46,8 @@ func TestEveryRouteWithEveryToken(t *testing.T) {
 		"GET /openapi.yaml":              anyone,
 		"GET /metrics":                   "admin read",
 		"POST /v1/sql":                   "admin",
+		"POST /v1/apply":                 "admin",
+		"POST /v1/sinks/{name}/resync":   "admin",
 		"POST /v1/backup":                "admin",
 		"POST /v1/sinks/{name}/skip":     "admin",
 		"POST /v1/tables/{name}/refresh": "admin",

@@ -33,6 +33,8 @@ type Config struct {
 	Hosts   []string
 	// Origins lists the other origins whose pages may call the API, as browsers spell them, or "*" for all.
 	Origins []string
+	// Replica refuses an apply, of which the other servers would not hear.
+	Replica bool
 	// Metrics are served at /metrics beside those of the API and the engine.
 	Metrics []prometheus.Collector
 	Logger  *slog.Logger
@@ -50,7 +52,7 @@ type server struct {
 	logger  *slog.Logger
 	limits  limits
 	config  Config
-	grants  []grant
+	grants  atomic.Pointer[[]*grant]
 	origins *http.CrossOriginProtection
 	metrics *metrics
 	feeds   feeds
@@ -79,11 +81,11 @@ func newHandler(engine Backend, config Config, limits limits) *Handler {
 		logger:  cmp.Or(config.Logger, slog.Default()),
 		limits:  limits,
 		config:  config,
-		grants:  grantsOf(config.Tokens),
 		origins: http.NewCrossOriginProtection(),
 		feeds:   feeds{limits: limits, shared: map[shape]*feed{}},
 	}
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
+	s.setTokens(config.Tokens)
 	s.metrics = newMetrics(s, config.Metrics)
 
 	router := chi.NewRouter()
@@ -92,7 +94,7 @@ func newHandler(engine Backend, config Config, limits limits) *Handler {
 	router.MethodNotAllowed(s.wrongMethod(router))
 	console.Mount(router, s.noRoute)
 	options := spec.ChiServerOptions{BaseRouter: router, ErrorHandlerFunc: s.badParameter}
-	if s.grants != nil {
+	if s.isGuarded() {
 		options.Middlewares = []spec.MiddlewareFunc{s.authorize}
 	}
 	spec.HandlerWithOptions(s, options)
@@ -100,6 +102,10 @@ func newHandler(engine Backend, config Config, limits limits) *Handler {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.router.ServeHTTP(w, r) }
+
+// SetTokens replaces the tokens of a handler that was made with some, and ends the streams of those that are gone
+// or have other rights. Calls must not overlap.
+func (h *Handler) SetTokens(tokens []Token) { h.server.setTokens(tokens) }
 
 // Drain turns /readyz to 503, refuses new writes, and waits for those in progress or for ctx. Then it tells
 // every stream to end once it has sent what is committed.
@@ -148,9 +154,12 @@ func (g *gate) close(ctx context.Context) error {
 // Backend is what the API serves: an *enrich.Engine, which documents these methods, or a wrapper of one.
 type Backend interface {
 	Exec(ctx context.Context, script enrich.Script) ([]enrich.Result, error)
+	Apply(ctx context.Context, scripts ...enrich.Script) (enrich.Preview, error)
+	Check(ctx context.Context, scripts ...enrich.Script) enrich.Preview
 	Post(ctx context.Context, post enrich.Post) ([]byte, error)
 	Refresh(ctx context.Context, name string, force bool) (uint64, error)
 	Skip(ctx context.Context, name string) (enrich.Skipped, error)
+	Resync(ctx context.Context, name string, force bool) (enrich.Resynced, error)
 
 	Readable(kind enrich.Kind, name string) (enrich.Readable, error)
 	Backup(ctx context.Context, w io.Writer) (uint64, error)

@@ -53,6 +53,13 @@ func (s *server) SkipChange(w http.ResponseWriter, r *http.Request, name string)
 	})
 }
 
+func (s *server) ResyncSink(w http.ResponseWriter, r *http.Request, name string, params spec.ResyncSinkParams) {
+	s.act(w, r, resyncQuery, func() (any, error) {
+		sent, err := s.engine.Resync(r.Context(), name, params.Force)
+		return spec.ResyncReply{Seq: sent.Seq, Rows: sent.Rows, Complete: sent.Complete, Detail: sent.Detail}, err
+	})
+}
+
 func (s *server) describe(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string) {
 	info, err := s.engine.Info(kind, name)
 	if err != nil {
@@ -118,6 +125,7 @@ func statusOf(from enrich.Status) spec.Status {
 		Changes:         from.Changes,
 		Rows:            from.Rows,
 		StateBytes:      from.StateBytes,
+		HistoryBytes:    from.HistoryBytes,
 		FailedRows:      from.FailedRows,
 		LateRows:        from.LateRows,
 		FutureRows:      from.FutureRows,

@@ -44,7 +44,10 @@ type subscriber struct {
 // stream returns an error only before it has begun to reply.
 func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.StreamViewChangesParams) error {
 	name = s.spelling(s.caller(r), name) // a stream looks its name up again after a rebuild
-	sub := &subscriber{caller: s.caller(r), server: s, w: w, ctx: r.Context(), kind: kind, name: name, params: params}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(s.caller(r).valid, cancel)()
+	sub := &subscriber{caller: s.caller(r), server: s, w: w, ctx: ctx, kind: kind, name: name, params: params}
 	if err := cmp.Or(changesQuery.check(r), checkStream(&params)); err != nil {
 		return err
 	}

@@ -125,6 +125,8 @@ var (
 	kindReadings = map[enrich.Kind][]reading[enrich.Status]{
 		enrich.KindTable: {
 			read("rows", "Rows in a keyed table or dimension.", byName, func(s enrich.Status) int64 { return s.Rows }),
+			read("history_bytes", "Disk taken by a table's past versions, or by the answers to its lookups.", byName,
+				func(s enrich.Status) int64 { return s.HistoryBytes }),
 			read("lookup_hits_total", "Lookups that found a row.", byName, func(s enrich.Status) int64 { return s.LookupHits }),
 			read("lookup_misses_total", "Lookups that found none.", byName, func(s enrich.Status) int64 { return s.LookupMisses }),
 			read("refreshes_total", "Scans of a dimension.", byName, func(s enrich.Status) int64 { return s.Refreshes }),

@@ -68,7 +68,7 @@ func (s *server) admit(w *recorder, r *http.Request, next http.Handler) error {
 		answerPreflight(w)
 		return nil
 	}
-	if s.grants != nil && !isOpen(r.URL.Path) {
+	if s.isGuarded() && !isOpen(r.URL.Path) {
 		caller, err := s.authenticate(w, r)
 		if err != nil {
 			return err
@@ -103,7 +103,7 @@ func (s *server) recoverPanic(w *recorder, r *http.Request) {
 }
 
 func (s *server) checkCaller(r *http.Request, shared bool) error {
-	if !s.config.AnyHost && s.grants == nil && !s.isKnownHost(r.Host) {
+	if !s.config.AnyHost && !s.isGuarded() && !s.isKnownHost(r.Host) {
 		return problem.New(codeForbidden, "the Host header %s is not a loopback name; "+
 			"use localhost or 127.0.0.1, or start the server with a token, --allow-host or --insecure", codec.Quote(r.Host))
 	}

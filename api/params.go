@@ -18,6 +18,8 @@ import (
 var (
 	eventsQuery    = queryOf[spec.PostEventsParams]()
 	refreshQuery   = queryOf[spec.RefreshTableParams]()
+	applyQuery     = queryOf[spec.ApplyScriptsParams]()
+	resyncQuery    = queryOf[spec.ResyncSinkParams]()
 	rowsQuery      = queryOf[spec.GetViewRowsParams]()
 	changesQuery   = queryOf[spec.StreamViewChangesParams]()
 	typedQuery     = queryOf[spec.GetTypedOpenAPIParams]()
@@ -85,7 +87,7 @@ func unbound(name string, values []string) error {
 		return badValue(name, "the parameter %s is repeated; give it once", name)
 	}
 	wanted := "a whole number"
-	for _, q := range []query{eventsQuery, refreshQuery, rowsQuery, changesQuery} {
+	for _, q := range []query{eventsQuery, refreshQuery, applyQuery, rowsQuery, changesQuery} {
 		if i := slices.Index(q.names, name); i >= 0 && q.kinds[i] == reflect.Bool {
 			wanted = "true or false"
 		}

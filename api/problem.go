@@ -54,7 +54,7 @@ func (s *server) failIf(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 // fail replies with err as problem+json.
-func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
+func (s *server) fail(w http.ResponseWriter, r *http.Request, err error, others ...spec.ScriptProblem) {
 	known := s.caller(r).censor(s.explain(r, err))
 	status := cmp.Or(statuses[known.Code], http.StatusBadRequest)
 	if seconds := retryAfter[status]; seconds > 0 {
@@ -66,10 +66,12 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		Status: status,
 		Code:   string(known.Code),
 		Detail: known.Detail,
+		File:   known.File,
 		Line:   known.Line,
 		Column: known.Column,
 		Field:  known.Field,
 
+		Others:     others,
 		Hint:       strings.TrimPrefix(string(known.Hint), "; "),
 		RetryAfter: retryAfter[status],
 	})

@@ -16,7 +16,15 @@ import (
 func (s *server) RunSQL(w http.ResponseWriter, r *http.Request) { s.failIf(w, r, s.runSQL(w, r)) }
 
 func (s *server) runSQL(w http.ResponseWriter, r *http.Request) error {
-	script, err := s.readScript(w, r)
+	if err := noQuery.check(r); err != nil {
+		return err
+	}
+	body, err := s.readBody(w, r, s.limits.scriptBytes)
+	if err != nil {
+		return err
+	}
+	script, err := scriptIn(body.bytes)
+	s.freeBody(body)
 	if err != nil {
 		return err
 	}
@@ -28,22 +36,24 @@ func (s *server) runSQL(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// readScript goes by the body rather than its type, which curl gets wrong: no SQL starts with a brace.
-func (s *server) readScript(w http.ResponseWriter, r *http.Request) (string, error) {
-	if err := noQuery.check(r); err != nil {
-		return "", err
+// scriptText returns a body or a file as text, without its byte order mark.
+func scriptText(body []byte) ([]byte, error) {
+	if !utf8.Valid(body) {
+		return nil, problem.New(problem.BadRequest, "the script is not UTF-8; save it in that encoding")
 	}
-	body, err := s.readBody(w, r, s.limits.scriptBytes)
+	return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
+}
+
+// isJSON goes by the body rather than its type, which curl gets wrong: no SQL starts with a brace.
+func isJSON(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) }
+
+func scriptIn(body []byte) (string, error) {
+	text, err := scriptText(body)
 	if err != nil {
 		return "", err
 	}
-	defer s.freeBody(body)
-	text := bytes.TrimPrefix(body.bytes, []byte("\uFEFF"))
-	if !utf8.Valid(text) {
-		return "", problem.New(problem.BadRequest, "the script is not UTF-8; save it in that encoding")
-	}
 	var script spec.Script
-	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+	if !isJSON(text) {
 		script.SQL = string(text)
 	} else if err := decodeStrictly(text, &script); err != nil {
 		return "", problem.New(problem.BadRequest, `the body must be SQL, or JSON of the form {"sql": "…"}: %v`, err)
@@ -76,5 +86,13 @@ func appendResult(dst []byte, result enrich.Result) []byte {
 	if len(result.Warnings) > 0 {
 		dst = appendList(dst, "warnings", result.Warnings, codec.AppendString)
 	}
-	return append(dst, '}')
+	if len(result.Effects) > 0 {
+		dst = appendList(dst, "plan", result.Effects, appendEffect)
+	}
+	return append(appendMember(dst, "file", result.File), '}')
+}
+
+func appendEffect(dst []byte, effect enrich.Effect) []byte {
+	dst = codec.AppendString(append(dst, `{"kind":`...), string(effect.Kind))
+	return append(appendMember(appendMember(dst, "name", effect.Name), "change", effect.Change), '}')
 }

@@ -31,7 +31,7 @@ func (s *server) GetTypedOpenAPI(w http.ResponseWriter, r *http.Request, params 
 func (s *server) typedDocument(caller *grant, quoteNumbers bool) ([]byte, error) {
 	s.describing.Lock()
 	defer s.describing.Unlock()
-	allows := func(route string) bool { return s.grants == nil || caller.checkRoute(route) == nil }
+	allows := func(route string) bool { return !s.isGuarded() || caller.checkRoute(route) == nil }
 	relations, err := s.usable(caller, allows("/v1/tables/{name}/events"), allows("/v1/views/{name}/rows"))
 	if err != nil {
 		return nil, err

@@ -119,3 +119,10 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses {{ $value | humanizePercentage }} of posts"
           runbook: docs/operations.md#posts-are-refused
+
+      - alert: JoineryReloadFailed
+        expr: joinery_reload_failing == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a reload, so its next start may fail too"
+          runbook: docs/operations.md#a-reload-was-refused

@@ -182,3 +182,15 @@ tests:
             exp_annotations: {summary: rising has had events dated far ahead, runbook: "docs/operations.md#rows-are-late"}
           - exp_labels: {severity: warning, name: new}
             exp_annotations: {summary: new has had events dated far ahead, runbook: "docs/operations.md#rows-are-late"}
+
+  - name: a refused reload counts until one succeeds
+    interval: 1m
+    input_series:
+      - {series: 'joinery_reload_failing{instance="shop"}', values: 0x5 1+0x25}
+      - {series: 'joinery_reload_failing{instance="mended"}', values: 1+0x25 0x5}
+    alert_rule_test:
+      - alertname: JoineryReloadFailed
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: shop}
+            exp_annotations: {summary: "shop refused a reload, so its next start may fail too", runbook: "docs/operations.md#a-reload-was-refused"}

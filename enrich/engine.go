@@ -40,6 +40,11 @@ func (e *Engine) Apply(ctx context.Context, scripts ...Script) (Preview, error) 
 	return e.parts.Apply(ctx, scripts...)
 }
 
+// Reload is Apply, and also reconnects each table whose variables now have other values, as when a secret's file has changed.
+func (e *Engine) Reload(ctx context.Context, scripts ...Script) (Preview, error) {
+	return e.parts.Reload(ctx, scripts...)
+}
+
 // Check works out what Apply would do, without loading or writing anything. It does ask sources for their columns.
 func (e *Engine) Check(ctx context.Context, scripts ...Script) Preview {
 	return e.parts.Check(ctx, scripts...)
@@ -58,7 +63,8 @@ func (e *Engine) RunAll(ctx context.Context, report func(Result), scripts ...Scr
 }
 
 // FollowVariables defines again each table that a variable has changed since the last start. One that cannot take the
-// change stays unconnected, and its status says why. Open does this itself, unless Config.ScriptsFollow is set.
+// change stays unconnected, and its status says why. Then, in a folder that was just restored, it resyncs the sinks that
+// have keys. Open does this itself, unless Config.ScriptsFollow is set.
 func (e *Engine) FollowVariables(ctx context.Context) { e.parts.FollowVariables(ctx) }
 
 // Post writes events to a stream or a pushed table, whole or not at all. When it returns without an error,
@@ -79,6 +85,12 @@ func (e *Engine) Refresh(ctx context.Context, name string, force bool) (uint64, 
 // A sink that is merely unreachable is not stuck, so nothing can be lost to an outage this way.
 func (e *Engine) Skip(ctx context.Context, name string) (Skipped, error) {
 	return e.parts.Skip(ctx, name)
+}
+
+// Resync has a sink sent its query's rows again, which are on disk when it returns. Unless forced, it refuses to run an
+// append-only query again where that could give other rows than it did.
+func (e *Engine) Resync(ctx context.Context, name string, force bool) (Resynced, error) {
+	return e.parts.Resync(ctx, name, force)
 }
 
 // Reader returns the reader of a table or view. It is the same one until that is rebuilt or its columns change.

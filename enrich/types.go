@@ -52,6 +52,8 @@ type (
 	Stats = commit.Stats
 	// Skipped identifies a change that a sink has passed over.
 	Skipped = catalog.Skipped
+	// Resynced says what a sink is sent again.
+	Resynced = build.Resynced
 
 	// Reader reads one build of a table or view.
 	Reader = read.Reader

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/oapi-codegen/runtime"
+	openapi_types "github.com/oapi-codegen/runtime/types"
 )
 
 // Defines values for ChangeOp.
@@ -154,6 +155,18 @@ func (e WriteOp) Valid() bool {
 	}
 }
 
+// ApplyReply defines model for ApplyReply.
+type ApplyReply struct {
+	// DryRun Says that nothing was changed.
+	DryRun *bool `json:"dry_run,omitempty"`
+
+	// Plan What becomes of each table, view and sink that changes. It is empty if all is as the scripts say.
+	Plan []Effect `json:"plan"`
+
+	// Results The statements that did something, or have something to show.
+	Results []StatementResult `json:"results"`
+}
+
 // Change defines model for Change.
 type Change struct {
 	// Op An insert, the row before an update, the row after it, or a delete.
@@ -177,6 +190,22 @@ type Column struct {
 	//
 	// Example: DECIMAL(10, 2)
 	Type string `json:"type"`
+}
+
+// Effect defines model for Effect.
+type Effect struct {
+	// Change What is kept, rebuilt, resent or lost, in words that follow the name.
+	//
+	// Example: is created
+	Change string `json:"change"`
+
+	// Kind `table`, `view` or `sink`.
+	//
+	// Example: view
+	Kind string `json:"kind"`
+
+	// Name Example: by_city
+	Name string `json:"name"`
 }
 
 // FailedRow defines model for FailedRow.
@@ -300,6 +329,9 @@ type Problem struct {
 	// Example: items[2].sku
 	Field *string `json:"field,omitempty"`
 
+	// File In an apply, the name of the file at fault.
+	File *string `json:"file,omitempty"`
+
 	// Hint The part of `detail` that offers other names in place of an unknown one.
 	//
 	// Example: did you mean orders?
@@ -307,6 +339,9 @@ type Problem struct {
 
 	// Line The line of the script or body, or the position in an array, from 1.
 	Line *int `json:"line,omitempty"`
+
+	// Others In a dry run of an apply, the next 100 problems.
+	Others *[]ScriptProblem `json:"others,omitempty"`
 
 	// RetryAfter The seconds to wait before trying again, as in `Retry-After`.
 	RetryAfter *int `json:"retry_after,omitempty"`
@@ -376,15 +411,57 @@ type Relation struct {
 // RelationKind defines model for Relation.Kind.
 type RelationKind string
 
+// ResyncReply defines model for ResyncReply.
+type ResyncReply struct {
+	// Complete False if some rows that the query once gave can no longer be sent, as when they have expired.
+	Complete bool `json:"complete"`
+
+	// Detail What is sent, and what is not.
+	Detail string `json:"detail"`
+
+	// Rows How many rows are sent.
+	Rows int64 `json:"rows"`
+
+	// Seq The number of a transaction. It only ever rises.
+	//
+	// Example: 42
+	Seq Seq `json:"seq"`
+}
+
 // Script defines model for Script.
 type Script struct {
 	// SQL Example: SELECT * FROM by_city
 	SQL string `json:"sql"`
 }
 
+// ScriptFile defines model for ScriptFile.
+type ScriptFile struct {
+	// Name The file's name, of which only the last part counts.
+	//
+	// Example: shop.sql
+	Name string `json:"name"`
+
+	// SQL Example: CREATE TABLE words (word STRING)
+	SQL string `json:"sql"`
+}
+
+// ScriptProblem defines model for ScriptProblem.
+type ScriptProblem struct {
+	Column *int    `json:"column,omitempty"`
+	Detail string  `json:"detail"`
+	File   *string `json:"file,omitempty"`
+	Line   *int    `json:"line,omitempty"`
+}
+
 // ScriptReply defines model for ScriptReply.
 type ScriptReply struct {
 	Results []StatementResult `json:"results"`
+}
+
+// Scripts Either `files`, or `sql` for one script.
+type Scripts struct {
+	Files *[]ScriptFile `json:"files,omitempty"`
+	SQL   *string       `json:"sql,omitempty"`
 }
 
 // Seq The number of a transaction. It only ever rises.
@@ -416,9 +493,15 @@ type StatementResult struct {
 	// Columns The columns of `rows`, or of what was created.
 	Columns *[]Column `json:"columns,omitempty"`
 
+	// File In an apply, the statement's file.
+	File *string `json:"file,omitempty"`
+
 	// Name What the statement acted on.
 	Name *string `json:"name,omitempty"`
-	Rows *[]Row  `json:"rows,omitempty"`
+
+	// Plan What the statement did to the tables, views and sinks that were there before it.
+	Plan *[]Effect `json:"plan,omitempty"`
+	Rows *[]Row    `json:"rows,omitempty"`
 
 	// Statement Example: CREATE VIEW
 	Statement string    `json:"statement"`
@@ -441,6 +524,9 @@ type Status struct {
 
 	// Gone Marks a monitor's table that was dropped or no longer matches. It keeps its rows.
 	Gone *bool `json:"gone,omitempty"`
+
+	// HistoryBytes The disk that a table's past versions, or the answers to its lookups, take up.
+	HistoryBytes *int64 `json:"history_bytes,omitempty"`
 
 	// Lag How many transactions a sink is behind, at most.
 	Lag uint64 `json:"lag"`
@@ -548,9 +634,36 @@ type Op = WriteOp
 // Tail defines model for Tail.
 type Tail = int
 
+// ApplyScriptsMultipartBody defines body for ApplyScripts for multipart/form-data ContentType.
+type ApplyScriptsMultipartBody struct {
+	// File The scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
+	File *[]openapi_types.File `json:"file,omitempty"`
+}
+
+// ApplyScriptsTextBody defines body for ApplyScripts for text/plain ContentType.
+type ApplyScriptsTextBody = string
+
+// ApplyScriptsParams defines parameters for ApplyScripts.
+type ApplyScriptsParams struct {
+	// Name The file's name, where the body is one script. Give that of its `--sql` file, without the folder.
+	Name *string `form:"name,omitempty" json:"name,omitempty"`
+
+	// DryRun Gives the plan, or every problem, and changes nothing.
+	DryRun *bool `form:"dry_run,omitempty" json:"dry_run,omitempty"`
+
+	// ForceRebuild Consents, for this apply alone, to a rebuild that loses rows.
+	ForceRebuild *bool `form:"force_rebuild,omitempty" json:"force_rebuild,omitempty"`
+}
+
 // GetTypedOpenAPIParams defines parameters for GetTypedOpenAPI.
 type GetTypedOpenAPIParams struct {
 	Numbers *Numbers `form:"numbers,omitempty" json:"numbers,omitempty"`
+}
+
+// ResyncSinkParams defines parameters for ResyncSink.
+type ResyncSinkParams struct {
+	// Force Runs an append-only query again even if, for want of expired events or history, that may give other rows than it did.
+	Force *bool `form:"force,omitempty" json:"force,omitempty"`
 }
 
 // RunSQLTextBody defines body for RunSQL for text/plain ContentType.
@@ -702,6 +815,15 @@ type GetViewRowsParams struct {
 	Numbers *Numbers `form:"numbers,omitempty" json:"numbers,omitempty"`
 }
 
+// ApplyScriptsJSONRequestBody defines body for ApplyScripts for application/json ContentType.
+type ApplyScriptsJSONRequestBody = Scripts
+
+// ApplyScriptsMultipartRequestBody defines body for ApplyScripts for multipart/form-data ContentType.
+type ApplyScriptsMultipartRequestBody ApplyScriptsMultipartBody
+
+// ApplyScriptsTextRequestBody defines body for ApplyScripts for text/plain ContentType.
+type ApplyScriptsTextRequestBody = ApplyScriptsTextBody
+
 // RunSQLJSONRequestBody defines body for RunSQL for application/json ContentType.
 type RunSQLJSONRequestBody = Script
 
@@ -808,6 +930,39 @@ type ClientInterface interface {
 	// Corresponds with GET /readyz (the `GetReadiness` operationId).
 	GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ApplyScriptsWithBody Make the pipeline as its scripts say
+	//
+	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+	ApplyScriptsWithBody(ctx context.Context, params *ApplyScriptsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ApplyScripts Make the pipeline as its scripts say
+	//
+	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+	ApplyScripts(ctx context.Context, params *ApplyScriptsParams, body ApplyScriptsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ApplyScriptsWithTextBody Make the pipeline as its scripts say
+	//
+	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	//
+	// Takes a body of the `text/plain` content type.
+	//
+	// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+	ApplyScriptsWithTextBody(ctx context.Context, params *ApplyScriptsParams, body ApplyScriptsTextRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// TakeBackup Download a backup
 	//
 	// Copies the data folder as of one transaction, while posts go on. If it fails partway, the connection is cut.
@@ -831,6 +986,14 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/sinks/{name} (the `GetSink` operationId).
 	GetSink(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ResyncSink Send a sink its query's rows again
+	//
+	// Replies once the rows are on disk. They follow what the sink has yet to deliver, and its `lag` shows when they have arrived.
+	// Nothing is deleted, so a destination with no key that still has the rows gets them twice. A replica refuses it.
+	//
+	// Corresponds with POST /v1/sinks/{name}/resync (the `ResyncSink` operationId).
+	ResyncSink(ctx context.Context, name Name, params *ResyncSinkParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// SkipChange Pass over the change that a sink is stuck on
 	//
@@ -1013,6 +1176,69 @@ func (c *Client) GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn
 	return c.Client.Do(req)
 }
 
+// ApplyScriptsWithBody Make the pipeline as its scripts say
+//
+// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+func (c *Client) ApplyScriptsWithBody(ctx context.Context, params *ApplyScriptsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewApplyScriptsRequestWithBody(c.Server, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ApplyScripts Make the pipeline as its scripts say
+//
+// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+func (c *Client) ApplyScripts(ctx context.Context, params *ApplyScriptsParams, body ApplyScriptsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewApplyScriptsRequest(c.Server, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ApplyScriptsWithTextBody Make the pipeline as its scripts say
+//
+// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+//
+// Takes a body of the `text/plain` content type.
+//
+// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+func (c *Client) ApplyScriptsWithTextBody(ctx context.Context, params *ApplyScriptsParams, body ApplyScriptsTextRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewApplyScriptsRequestWithTextBody(c.Server, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // TakeBackup Download a backup
 //
 // Copies the data folder as of one transaction, while posts go on. If it fails partway, the connection is cut.
@@ -1067,6 +1293,24 @@ func (c *Client) ListSinks(ctx context.Context, reqEditors ...RequestEditorFn) (
 // Corresponds with GET /v1/sinks/{name} (the `GetSink` operationId).
 func (c *Client) GetSink(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewGetSinkRequest(c.Server, name)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ResyncSink Send a sink its query's rows again
+//
+// Replies once the rows are on disk. They follow what the sink has yet to deliver, and its `lag` shows when they have arrived.
+// Nothing is deleted, so a destination with no key that still has the rows gets them twice. A replica refuses it.
+//
+// Corresponds with POST /v1/sinks/{name}/resync (the `ResyncSink` operationId).
+func (c *Client) ResyncSink(ctx context.Context, name Name, params *ResyncSinkParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewResyncSinkRequest(c.Server, name, params)
 	if err != nil {
 		return nil, err
 	}
@@ -1471,6 +1715,108 @@ func NewGetReadinessRequest(server string) (*http.Request, error) {
 	return req, nil
 }
 
+// NewApplyScriptsRequest calls the generic ApplyScripts builder with application/json body
+func NewApplyScriptsRequest(server string, params *ApplyScriptsParams, body ApplyScriptsJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewApplyScriptsRequestWithBody(server, params, "application/json", bodyReader)
+}
+
+// NewApplyScriptsRequestWithTextBody calls the generic ApplyScripts builder with text/plain body
+func NewApplyScriptsRequestWithTextBody(server string, params *ApplyScriptsParams, body ApplyScriptsTextRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	if stringer, ok := any(body).(fmt.Stringer); ok {
+		bodyReader = strings.NewReader(stringer.String())
+	} else {
+		bodyReader = strings.NewReader(fmt.Sprint(body))
+	}
+	return NewApplyScriptsRequestWithBody(server, params, "text/plain", bodyReader)
+}
+
+// NewApplyScriptsRequestWithBody constructs an http.Request for the ApplyScripts method, with any body, and a specified content type
+func NewApplyScriptsRequestWithBody(server string, params *ApplyScriptsParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/apply"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Name != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "name", *params.Name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.DryRun != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "dry_run", *params.DryRun, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.ForceRebuild != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "force_rebuild", *params.ForceRebuild, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
 // NewTakeBackupRequest constructs an http.Request for the TakeBackup method
 func NewTakeBackupRequest(server string) (*http.Request, error) {
 	var err error
@@ -1606,6 +1952,67 @@ func NewGetSinkRequest(server string, name Name) (*http.Request, error) {
 	}
 
 	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewResyncSinkRequest constructs an http.Request for the ResyncSink method
+func NewResyncSinkRequest(server string, name Name, params *ResyncSinkParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/sinks/" + pathParam0 + "/resync"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Force != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "force", *params.Force, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -2850,6 +3257,39 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /readyz (the `GetReadiness` operationId).
 	GetReadinessWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*GetReadinessResponse, error)
 
+	// ApplyScriptsWithBodyWithResponse Make the pipeline as its scripts say
+	//
+	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+	ApplyScriptsWithBodyWithResponse(ctx context.Context, params *ApplyScriptsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ApplyScriptsResponse, error)
+
+	// ApplyScriptsWithResponse Make the pipeline as its scripts say
+	//
+	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+	ApplyScriptsWithResponse(ctx context.Context, params *ApplyScriptsParams, body ApplyScriptsJSONRequestBody, reqEditors ...RequestEditorFn) (*ApplyScriptsResponse, error)
+
+	// ApplyScriptsWithTextBodyWithResponse Make the pipeline as its scripts say
+	//
+	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	//
+	// Takes a body of the `text/plain` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+	ApplyScriptsWithTextBodyWithResponse(ctx context.Context, params *ApplyScriptsParams, body ApplyScriptsTextRequestBody, reqEditors ...RequestEditorFn) (*ApplyScriptsResponse, error)
+
 	// TakeBackupWithResponse Download a backup
 	//
 	// Copies the data folder as of one transaction, while posts go on. If it fails partway, the connection is cut.
@@ -2881,6 +3321,16 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/sinks/{name} (the `GetSink` operationId).
 	GetSinkWithResponse(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*GetSinkResponse, error)
+
+	// ResyncSinkWithResponse Send a sink its query's rows again
+	//
+	// Replies once the rows are on disk. They follow what the sink has yet to deliver, and its `lag` shows when they have arrived.
+	// Nothing is deleted, so a destination with no key that still has the rows gets them twice. A replica refuses it.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/sinks/{name}/resync (the `ResyncSink` operationId).
+	ResyncSinkWithResponse(ctx context.Context, name Name, params *ResyncSinkParams, reqEditors ...RequestEditorFn) (*ResyncSinkResponse, error)
 
 	// SkipChangeWithResponse Pass over the change that a sink is stuck on
 	//
@@ -3197,6 +3647,62 @@ func (r GetReadinessResponse) ContentType() string {
 	return ""
 }
 
+// ApplyScriptsResponseDefaultHeaders the declared response headers of an HTTP default response for ApplyScripts
+type ApplyScriptsResponseDefaultHeaders struct {
+	RetryAfter      *int
+	WWWAuthenticate *string
+}
+
+type ApplyScriptsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *ApplyReply
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Problem
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ApplyScriptsResponseDefaultHeaders
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ApplyScriptsResponse) GetJSON200() *ApplyReply {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSONDefault returns the response for an HTTP default `application/problem+json` response
+func (r ApplyScriptsResponse) GetApplicationProblemJSONDefault() *Problem {
+	return r.ApplicationProblemJSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ApplyScriptsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ApplyScriptsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ApplyScriptsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ApplyScriptsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // TakeBackupResponseDefaultHeaders the declared response headers of an HTTP default response for TakeBackup
 type TakeBackupResponseDefaultHeaders struct {
 	RetryAfter      *int
@@ -3408,6 +3914,62 @@ func (r GetSinkResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r GetSinkResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ResyncSinkResponseDefaultHeaders the declared response headers of an HTTP default response for ResyncSink
+type ResyncSinkResponseDefaultHeaders struct {
+	RetryAfter      *int
+	WWWAuthenticate *string
+}
+
+type ResyncSinkResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *ResyncReply
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Problem
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ResyncSinkResponseDefaultHeaders
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ResyncSinkResponse) GetJSON200() *ResyncReply {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSONDefault returns the response for an HTTP default `application/problem+json` response
+func (r ResyncSinkResponse) GetApplicationProblemJSONDefault() *Problem {
+	return r.ApplicationProblemJSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ResyncSinkResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ResyncSinkResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ResyncSinkResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ResyncSinkResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -4169,6 +4731,57 @@ func (c *ClientWithResponses) GetReadinessWithResponse(ctx context.Context, reqE
 	return ParseGetReadinessResponse(rsp)
 }
 
+// ApplyScriptsWithBodyWithResponse Make the pipeline as its scripts say
+//
+// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+func (c *ClientWithResponses) ApplyScriptsWithBodyWithResponse(ctx context.Context, params *ApplyScriptsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ApplyScriptsResponse, error) {
+	rsp, err := c.ApplyScriptsWithBody(ctx, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseApplyScriptsResponse(rsp)
+}
+
+// ApplyScriptsWithResponse Make the pipeline as its scripts say
+//
+// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+func (c *ClientWithResponses) ApplyScriptsWithResponse(ctx context.Context, params *ApplyScriptsParams, body ApplyScriptsJSONRequestBody, reqEditors ...RequestEditorFn) (*ApplyScriptsResponse, error) {
+	rsp, err := c.ApplyScripts(ctx, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseApplyScriptsResponse(rsp)
+}
+
+// ApplyScriptsWithTextBodyWithResponse Make the pipeline as its scripts say
+//
+// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
+// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
+// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+//
+// Takes a body of the `text/plain` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/apply (the `ApplyScripts` operationId).
+func (c *ClientWithResponses) ApplyScriptsWithTextBodyWithResponse(ctx context.Context, params *ApplyScriptsParams, body ApplyScriptsTextRequestBody, reqEditors ...RequestEditorFn) (*ApplyScriptsResponse, error) {
+	rsp, err := c.ApplyScriptsWithTextBody(ctx, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseApplyScriptsResponse(rsp)
+}
+
 // TakeBackupWithResponse Download a backup
 //
 // Copies the data folder as of one transaction, while posts go on. If it fails partway, the connection is cut.
@@ -4223,6 +4836,22 @@ func (c *ClientWithResponses) GetSinkWithResponse(ctx context.Context, name Name
 		return nil, err
 	}
 	return ParseGetSinkResponse(rsp)
+}
+
+// ResyncSinkWithResponse Send a sink its query's rows again
+//
+// Replies once the rows are on disk. They follow what the sink has yet to deliver, and its `lag` shows when they have arrived.
+// Nothing is deleted, so a destination with no key that still has the rows gets them twice. A replica refuses it.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/sinks/{name}/resync (the `ResyncSink` operationId).
+func (c *ClientWithResponses) ResyncSinkWithResponse(ctx context.Context, name Name, params *ResyncSinkParams, reqEditors ...RequestEditorFn) (*ResyncSinkResponse, error) {
+	rsp, err := c.ResyncSink(ctx, name, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseResyncSinkResponse(rsp)
 }
 
 // SkipChangeWithResponse Pass over the change that a sink is stuck on
@@ -4638,6 +5267,59 @@ func ParseGetReadinessResponse(rsp *http.Response) (*GetReadinessResponse, error
 	return response, nil
 }
 
+// ParseApplyScriptsResponse parses an HTTP response from a ApplyScriptsWithResponse call
+func ParseApplyScriptsResponse(rsp *http.Response) (*ApplyScriptsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ApplyScriptsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest ApplyReply
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Problem
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ApplyScriptsResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = &value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
 // ParseTakeBackupResponse parses an HTTP response from a TakeBackupWithResponse call
 func ParseTakeBackupResponse(rsp *http.Response) (*TakeBackupResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -4823,6 +5505,59 @@ func ParseGetSinkResponse(rsp *http.Response) (*GetSinkResponse, error) {
 	switch {
 	case true:
 		var headers GetSinkResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = &value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseResyncSinkResponse parses an HTTP response from a ResyncSinkWithResponse call
+func ParseResyncSinkResponse(rsp *http.Response) (*ResyncSinkResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ResyncSinkResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest ResyncReply
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Problem
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ResyncSinkResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

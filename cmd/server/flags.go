@@ -21,7 +21,11 @@ import (
 // The flags are declared with cobra because a library that calls methods by reflection keeps
 // the linker from dropping unused ones, which makes the binary a third larger.
 
-const defaultMemory = 256 << 20
+const (
+	defaultMemory = 256 << 20
+	// forceRebuild is the one flag with no variable, which would stay set and consent to every later loss too.
+	forceRebuild = "force-rebuild"
+)
 
 // readEnvironment lets JOINERY_<FLAG> stand for each of a command's flags that is not given.
 func readEnvironment(command *cobra.Command) {
@@ -30,9 +34,16 @@ func readEnvironment(command *cobra.Command) {
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.VisitAll(func(flag *pflag.Flag) { flag.Usage += " ($" + variable(flag) + ")" })
-	command.PreRunE = func(*cobra.Command, []string) (err error) {
+	each := func(visit func(*pflag.Flag)) {
 		flags.VisitAll(func(flag *pflag.Flag) {
+			if flag.Name != forceRebuild {
+				visit(flag)
+			}
+		})
+	}
+	each(func(flag *pflag.Flag) { flag.Usage += " ($" + variable(flag) + ")" })
+	command.PreRunE = func(*cobra.Command, []string) (err error) {
+		each(func(flag *pflag.Flag) {
 			if value := os.Getenv(variable(flag)); value != "" && !flag.Changed && err == nil {
 				if err = flags.Set(flag.Name, value); err != nil {
 					err = fmt.Errorf("$%s: %w", variable(flag), err)
@@ -47,12 +58,19 @@ func listenFlag(flags *pflag.FlagSet, address *string) {
 	flags.StringVar(address, "listen", cli.DefaultAddress, "the server's `address`")
 }
 
+func forceRebuildFlag(flags *pflag.FlagSet, force *bool) {
+	flags.BoolVar(force, forceRebuild, false, "consent, this once, to a rebuild that loses rows")
+}
+
 // accessFlags takes tokens as plain text, to be checked later, because a flag's own error quotes its value.
 func accessFlags(flags *pflag.FlagSet, access *cli.Access) {
 	const limited = "; TOKEN:name,name limits it; repeat it, or put ; between several"
 	flags.StringArrayVar(&access.AdminTokens, "admin-token", nil, "a bearer `token` that may do everything")
 	flags.StringArrayVar(&access.WriteTokens, "write-token", nil, "a `token` that may post events"+limited)
 	flags.StringArrayVar(&access.ReadTokens, "read-token", nil, "a `token` that may read"+limited)
+	flags.StringVar(&access.AdminTokenFile, "admin-token-file", "", "a `file` of admin tokens, one to a line, which SIGHUP reads again")
+	flags.StringVar(&access.WriteTokenFile, "write-token-file", "", "a `file` of write tokens, likewise")
+	flags.StringVar(&access.ReadTokenFile, "read-token-file", "", "a `file` of read tokens, likewise")
 	flags.StringVar(&access.TLSCert, "tls-cert", "", "a PEM `file` of the certificate chain with which to serve HTTPS")
 	flags.StringVar(&access.TLSKey, "tls-key", "", "a PEM `file` of its private key")
 	flags.StringSliceVar(&access.Origins, "cors-origin", nil, "an `origin` whose web pages may call the API; repeat it for several")

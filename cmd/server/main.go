@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 	"os/signal"
 	"syscall"
@@ -29,7 +30,7 @@ func main() {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w\n%s --help lists the flags", err, command.CommandPath())
 	})
-	root.AddCommand(serveCommand(), demoCommand(), sqlCommand(), tailCommand(), postCommand(),
+	root.AddCommand(serveCommand(), demoCommand(), sqlCommand(), applyCommand(), tailCommand(), postCommand(),
 		runCommand(), checkCommand(), testCommand(), exportCommand(), migrateCommand(), backupCommand(), restoreCommand(), healthCommand(), versionCommand())
 	for _, command := range append(root.Commands(), root) {
 		readEnvironment(command)
@@ -58,7 +59,7 @@ func serveCommand() *cobra.Command {
 	flags := command.Flags()
 	listenFlag(flags, &server.Listen)
 	flags.StringVar(&data, "data", "./data", "the `folder` that holds all state")
-	flags.StringSliceVar(&server.Scripts, "sql", nil, "a script `file` to apply at every start; repeat it for several")
+	flags.StringSliceVar(&server.Scripts, "sql", nil, "a script `file` to apply at every start and SIGHUP; repeat it for several")
 	flags.StringVar(&files, "files", "", "the `folder` whose files SQL sent over HTTP may name")
 	flags.Var(&maxDisk, "max-disk", "the most that the data folder may hold, such as 10GB")
 	accessFlags(flags, &server.Access)
@@ -66,6 +67,10 @@ func serveCommand() *cobra.Command {
 	engine.declare(flags, slog.LevelInfo)
 	fleet.declare(flags)
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		// This comes first and is never undone, so that a SIGHUP ends neither a start nor a drain.
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		server.Reload = hangups
 		if server.Fleet, err = fleet.settings(engine.redis, len(server.Scripts)); err != nil {
 			return err
 		}
@@ -107,11 +112,11 @@ func demoCommand() *cobra.Command {
 func runCommand() *cobra.Command {
 	var engine engineFlags
 	command := &cobra.Command{
-		Use: "run FILE", Short: "Run a script to its end, print its results, and keep nothing", Args: arguments(1, 1),
+		Use: "run FILE...", Short: "Run scripts to their end, print their results, and keep nothing", Args: arguments(1, math.MaxInt),
 		Example: "  joinery run report.sql",
 		RunE: func(command *cobra.Command, args []string) error {
 			return engine.with("", func(config enrich.Config) error {
-				return cli.Run(command.Context(), config, args[0], os.Stdout, os.Stderr)
+				return cli.Run(command.Context(), config, args, os.Stdout, os.Stderr)
 			})
 		},
 	}
@@ -121,14 +126,16 @@ func runCommand() *cobra.Command {
 
 func checkCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "check FILE", Short: "List a script's problems and what it would change, without running it", Args: arguments(1, 1),
-		Example: "  joinery check shop.sql\n  joinery check --data ./data shop.sql",
+		Use: "check FILE...", Short: "List the problems of scripts and what they would change, without running them", Args: arguments(1, math.MaxInt),
+		Example: "  joinery check shop.sql\n  joinery check --data ./data tables.sql views.sql",
 	}
-	data := command.Flags().String("data", "", "a data `folder` to check it against, which a server may be using")
+	data := command.Flags().String("data", "", "a data `folder` to check them against, which a server may be using")
+	var force bool
+	forceRebuildFlag(command.Flags(), &force)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		config := wired(nil, cli.NewLogger(os.Stderr, slog.LevelWarn, "text"))
 		config.Dir = *data
-		return cli.Check(command.Context(), config, args[0], os.Stdout, os.Stderr)
+		return cli.Check(command.Context(), config, args, force, os.Stdout, os.Stderr)
 	}
 	return command
 }

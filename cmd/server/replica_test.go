@@ -63,6 +63,9 @@ func TestReplicasRefuseWhatNeedsEveryEvent(t *testing.T) {
 	server := newFleet(t, redis, "CREATE TABLE t (id INT)", "--replica").start()
 	server.Do(http.MethodPost, "/v1/sql", "CREATE VIEW v AS SELECT * FROM t").Is(400, "unsupported", "--sql file", "--engine flink")
 	server.Do(http.MethodPost, "/v1/sql", "DROP TABLE t").Is(400, "unsupported")
+	server.Do(http.MethodPost, "/v1/apply?dry_run=true", "CREATE TABLE t (id INT)").Is(400, "unsupported", "replicas")
+	server.Do(http.MethodPost, "/v1/sinks/any/resync", "").Is(400, "unsupported", "replicas")
+	server.mustReload("reloaded")
 	server.SQL("SHOW TABLES").Is(200, `"t"`)
 }
 

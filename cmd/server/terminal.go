@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -45,6 +46,20 @@ func sqlCommand() *cobra.Command {
 	flags.StringVarP(&sql.Output, "output", "o", "table", "the `form` of results: table, or json for an object a line")
 	flags.StringVar(&sql.History, "history", "", "the shell's history `file`, or none; by default ~/.joinery_history")
 	remoteFlags(flags, &sql.Remote, "an admin")
+	return command
+}
+
+func applyCommand() *cobra.Command {
+	apply := cli.Apply{Streams: standardStreams}
+	command := &cobra.Command{
+		Use: "apply FILE...", Short: "Make a running server's pipeline as the scripts say, and print the plan", Args: arguments(1, math.MaxInt),
+		Example: "  joinery apply shop.sql --dry-run\n  joinery apply tables.sql views.sql",
+		RunE:    func(command *cobra.Command, args []string) error { return apply.Run(command.Context(), args) },
+	}
+	flags := command.Flags()
+	flags.BoolVar(&apply.DryRun, "dry-run", false, "print the plan, or every problem, and change nothing")
+	forceRebuildFlag(flags, &apply.ForceRebuild)
+	remoteFlags(flags, &apply.Remote, "an admin")
 	return command
 }
 

@@ -28,7 +28,7 @@ func pipe(t *testing.T, input string, succeeds bool, args []string, fragments ..
 }
 
 func TestEveryHelpHasExamples(t *testing.T) {
-	for _, name := range strings.Fields("serve demo sql tail post run check migrate backup restore health version") {
+	for _, name := range strings.Fields("serve demo sql apply tail post run check migrate backup restore health version") {
 		run(t, true, "Examples:\n  joinery ", name, "--help")
 	}
 	run(t, true, "Examples:\n  joinery demo", "--help")

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/joinery/joinery/api"
+	"github.com/joinery/joinery/internal/secret"
 )
 
 // tokenSeparator lets one environment variable hold several tokens.
@@ -17,10 +18,11 @@ const tokenSeparator = ";"
 
 // Access holds the flags that say who may call the server, as they were written.
 type Access struct {
-	AdminTokens, WriteTokens, ReadTokens []string
-	TLSCert, TLSKey                      string
-	Origins, Hosts                       []string
-	Insecure                             bool
+	AdminTokens, WriteTokens, ReadTokens          []string
+	AdminTokenFile, WriteTokenFile, ReadTokenFile string
+	TLSCert, TLSKey                               string
+	Origins, Hosts                                []string
+	Insecure                                      bool
 }
 
 func (a Access) config() (config api.Config, err error) {
@@ -52,7 +54,15 @@ func (a Access) config() (config api.Config, err error) {
 
 // tokens never quotes what it was given, since any part of it may be a secret.
 func (a Access) tokens() (tokens []api.Token, err error) {
+	files := map[api.Role]string{api.RoleAdmin: a.AdminTokenFile, api.RoleWrite: a.WriteTokenFile, api.RoleRead: a.ReadTokenFile}
 	for role, values := range map[api.Role][]string{api.RoleAdmin: a.AdminTokens, api.RoleWrite: a.WriteTokens, api.RoleRead: a.ReadTokens} {
+		if path := files[role]; path != "" {
+			listed, err := readTokens(path)
+			if err != nil {
+				return nil, fmt.Errorf("--%s-token-file: %w", role, err)
+			}
+			values = slices.Concat(values, listed)
+		}
 		if len(values) == 0 {
 			continue
 		}
@@ -70,13 +80,31 @@ func (a Access) tokens() (tokens []api.Token, err error) {
 	return tokens, nil
 }
 
+// readTokens returns a file's lines, without blank ones and comments. It refuses an empty file, which would leave the server open.
+func readTokens(path string) (written []string, _ error) {
+	text, err := secret.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("the file cannot be read: %w", err)
+	}
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.HasPrefix(line, "#") {
+			written = append(written, line)
+		}
+	}
+	if written == nil {
+		return nil, errors.New("the file has no token; write one to a line")
+	}
+	return written, nil
+}
+
 func parseToken(role api.Role, written string) (api.Token, error) {
-	secret, names, limited := strings.Cut(strings.TrimSpace(written), ":")
-	token := api.Token{Secret: secret, Role: role}
+	text, names, limited := strings.Cut(strings.TrimSpace(written), ":")
+	token := api.Token{Secret: text, Role: role}
 	switch {
-	case secret == "":
+	case text == "":
 		return token, errors.New("a token is empty; make one with: openssl rand -hex 24")
-	case !isVisibleASCII(secret) || strings.Contains(secret, ","):
+	case !isVisibleASCII(text) || strings.Contains(text, ","):
 		return token, errors.New("a token must be ASCII with no space or comma; put ; between several")
 	case !limited:
 		return token, nil
@@ -106,8 +134,8 @@ func parseOrigin(written string) (string, error) {
 	return strings.TrimSuffix(origin, map[string]string{"http": ":80", "https": ":443"}[parsed.Scheme]), nil
 }
 
-// tlsConfig returns nil for plain HTTP.
-func (a Access) tlsConfig() (*tls.Config, error) {
+// certificate returns nil for plain HTTP.
+func (a Access) certificate() (*tls.Certificate, error) {
 	if a.TLSCert == "" && a.TLSKey == "" {
 		return nil, nil
 	}
@@ -121,5 +149,5 @@ func (a Access) tlsConfig() (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert and --tls-key must be PEM files of a certificate and its key: %w", err)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, nil
+	return &pair, nil
 }

@@ -67,5 +67,6 @@ func Restore(path, dir string, out io.Writer) error {
 		return fmt.Errorf("cannot restore %s: %w", path, err)
 	}
 	fmt.Fprintf(out, "restored %s, as of transaction %d\n", dir, seq)
+	fmt.Fprintln(out, "its first start sends each keyed sink its rows again; keys that a sink was first sent after the backup stay there")
 	return nil
 }

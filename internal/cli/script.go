@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -34,21 +35,68 @@ func readScript(path string) (scriptFile, error) {
 	return scriptFile{enrich.Script{SQL: string(text), Trusted: true, Dir: dir, Name: filepath.Base(path)}, path, false}, err
 }
 
-func readScripts(paths []string) ([]scriptFile, error) {
-	var files []scriptFile
-	pathOf := map[string]string{}
+// scriptFiles are the scripts of one transaction.
+type scriptFiles []scriptFile
+
+func readScripts(paths []string) (files scriptFiles, _ error) {
 	for _, path := range paths {
 		file, err := readScript(path)
 		if err != nil {
 			return nil, err
 		}
-		if other, taken := pathOf[file.Name]; taken {
-			return nil, fmt.Errorf("--sql %s and --sql %s have the same file name, by which the data folder "+
-				"remembers what a script has done; rename one of them", other, path)
+		if i := files.index(file.Name); i >= 0 {
+			return nil, fmt.Errorf("%s and %s have the same file name, by which the data folder "+
+				"remembers what a script has done; rename one of them", files[i].path, path)
 		}
-		pathOf[file.Name], files = path, append(files, file)
+		files = append(files, file)
 	}
 	return files, nil
+}
+
+func (files scriptFiles) index(name string) int {
+	return slices.IndexFunc(files, func(f scriptFile) bool { return f.Name == name })
+}
+
+// named returns the file that a result or a problem names. If it names none, one that stands for them all is returned.
+func (files scriptFiles) named(name string) scriptFile {
+	if i := files.index(name); i >= 0 {
+		return files[i]
+	} else if len(files) == 1 {
+		return files[0]
+	}
+	return scriptFile{path: files.String()}
+}
+
+func (files scriptFiles) String() string {
+	paths := make([]string, len(files))
+	for i, file := range files {
+		paths[i] = file.path
+	}
+	return strings.Join(paths, ", ")
+}
+
+func (files scriptFiles) scripts(forceRebuild bool) []enrich.Script {
+	scripts := make([]enrich.Script, len(files))
+	for i, file := range files {
+		scripts[i] = file.Script
+		scripts[i].ForceRebuild = forceRebuild
+	}
+	return scripts
+}
+
+func (files scriptFiles) locate(err error) error {
+	if len(files) == 0 {
+		return err
+	}
+	return files.named(problem.From(err, "").File).locate(err)
+}
+
+// refusal ends a list of problems.
+func (files scriptFiles) refusal(problems int) error {
+	if len(files) > 1 {
+		return fmt.Errorf("%s have %s, so none of them would be applied", files, counted(problems, "problem"))
+	}
+	return fmt.Errorf("%s has %s, so none of it would be applied", files, counted(problems, "problem"))
 }
 
 // locate words an error as file:line:column, which editors can follow.
@@ -80,27 +128,27 @@ func counted(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// Check is the check command. It lists a script's problems and effects on out, and fails if it has a problem.
-func Check(ctx context.Context, config enrich.Config, path string, out, warnings io.Writer) error {
-	file, err := readScript(path)
+// Check is the check command. It lists the scripts' problems and effects on out, and fails if they have a problem.
+func Check(ctx context.Context, config enrich.Config, paths []string, forceRebuild bool, out, warnings io.Writer) error {
+	files, err := readScripts(paths)
 	if err != nil {
 		return err
 	}
-	preview, err := enrich.Check(ctx, config, file.Script)
+	preview, err := enrich.Check(ctx, config, files.scripts(forceRebuild)...)
 	if err != nil {
-		return fmt.Errorf("cannot check %s: %w", path, err)
+		return fmt.Errorf("cannot check %s: %w", files, err)
 	}
 	for _, result := range preview.Results {
-		file.printWarnings(warnings, result)
+		files.named(result.File).printWarnings(warnings, result)
 	}
 	for _, problem := range preview.Problems {
-		fmt.Fprintln(out, printable(file.locate(problem).Error()))
+		fmt.Fprintln(out, printable(files.locate(problem).Error()))
 	}
 	for _, effect := range preview.Effects {
-		fmt.Fprintln(out, effect.Kind, printable(effect.Name), effect.Change)
+		fmt.Fprintln(out, effect.Kind, printable(effect.Name), printable(effect.Change))
 	}
 	if len(preview.Problems) > 0 {
-		return fmt.Errorf("%s has %s, so none of it would be applied", path, counted(len(preview.Problems), "problem"))
+		return files.refusal(len(preview.Problems))
 	}
 	if len(preview.Effects) == 0 {
 		fmt.Fprintln(out, "no table, view or sink would be created, redefined or dropped")
@@ -125,10 +173,10 @@ func Export(ctx context.Context, settings fleet.Settings, config enrich.Config, 
 
 const shownFailures = 5
 
-// Run is the run command: it takes a script to its end in a temporary data folder, and prints its results on out.
+// Run is the run command: it takes scripts to their end in a temporary data folder, and prints their results on out.
 // Cancelling ctx is the normal end of an endless script, and a failure of any other.
-func Run(ctx context.Context, config enrich.Config, path string, out, warnings io.Writer) (err error) {
-	file, err := readScript(path)
+func Run(ctx context.Context, config enrich.Config, paths []string, out, warnings io.Writer) (err error) {
+	files, err := readScripts(paths)
 	if err != nil {
 		return err
 	}
@@ -140,19 +188,19 @@ func Run(ctx context.Context, config enrich.Config, path string, out, warnings i
 	defer func() { err = errors.Join(err, engine.Close()) }()
 
 	var unprinted error
-	err = engine.Run(ctx, file.Script, func(result enrich.Result) {
-		file.printWarnings(warnings, result)
+	err = engine.RunAll(ctx, func(result enrich.Result) {
+		files.named(result.File).printWarnings(warnings, result)
 		if result.Rows != nil && unprinted == nil {
 			unprinted = printTable(out, result.Columns, result.Rows)
 		}
-	})
+	}, files.scripts(false)...)
 	switch {
 	case err == nil, ctx.Err() != nil && endless.Load():
-		return errors.Join(unprinted, failedRows(context.WithoutCancel(ctx), engine, file))
+		return errors.Join(unprinted, failedRows(context.WithoutCancel(ctx), engine, files))
 	case ctx.Err() != nil:
-		return fmt.Errorf("%s was interrupted before its end, so its output is incomplete", path)
+		return fmt.Errorf("%s was interrupted before its end, so its output is incomplete", files)
 	default:
-		return file.locate(err)
+		return files.locate(err)
 	}
 }
 
@@ -181,7 +229,7 @@ func watchForEndless(config *enrich.Config) *atomic.Bool {
 }
 
 // failedRows makes an error of the rows in joinery_errors, which would otherwise vanish with the data folder.
-func failedRows(ctx context.Context, engine *enrich.Engine, file scriptFile) error {
+func failedRows(ctx context.Context, engine *enrich.Engine, files scriptFiles) error {
 	results, err := engine.Exec(ctx, enrich.Script{SQL: "SELECT view_name, detail, `input` FROM joinery_errors ORDER BY failed_at, `input`"})
 	if err != nil {
 		return fmt.Errorf("cannot read joinery_errors: %w", err)
@@ -190,7 +238,7 @@ func failedRows(ctx context.Context, engine *enrich.Engine, file scriptFile) err
 	if len(rows) == 0 {
 		return nil
 	}
-	lines := []string{fmt.Sprintf("%s left out input that failed; joinery_errors has %s:", file.path, counted(len(rows), "row"))}
+	lines := []string{fmt.Sprintf("%s left out input that failed; joinery_errors has %s:", files, counted(len(rows), "row"))}
 	for _, failure := range rows[:min(len(rows), shownFailures)] {
 		lines = append(lines, printable(fmt.Sprintf("  %s: %s; input: %s", failure[0].Text(), failure[1].Text(), failure[2].Text())))
 	}

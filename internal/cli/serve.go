@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -38,6 +39,7 @@ type Server struct {
 	Engine  enrich.Config    // its Logger must be set
 	Fleet   *fleet.Settings  // if set, it is a replica, and has one script
 	Hints   io.Writer        // for the commands to try
+	Reload  <-chan os.Signal // each signal has the files read again, once the server is ready
 	Ready   func(url string) // if set, is called once requests are answered
 }
 
@@ -47,7 +49,7 @@ func (s Server) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	secure, err := s.Access.tlsConfig()
+	certificate, err := s.Access.certificate()
 	if err != nil {
 		return err
 	}
@@ -55,17 +57,18 @@ func (s Server) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	reloads := newReloader(s, slices.Clone(files), certificate)
 	// Listening comes first, so that a port in use is reported, and probes are answered, during a long recovery or load.
 	listener, err := listen(s.Listen, config.AnyHost || config.Tokens != nil)
 	if err != nil {
 		return err
 	}
 	logger := s.Engine.Logger
-	url := localURL(listener.Addr().String(), secure != nil)
+	url := localURL(listener.Addr().String(), certificate != nil)
 	startup := &startupHandler{origins: config.Origins}
 	server := &http.Server{
 		Handler:           startup,
-		TLSConfig:         secure,
+		TLSConfig:         reloads.tlsConfig(),
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
 		IdleTimeout:       idleTimeout,
@@ -96,20 +99,22 @@ func (s Server) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, engine.Close()) }()
-	for _, file := range files {
-		if err := apply(ctx, engine, file, logger); ctx.Err() != nil {
+	if len(files) > 0 {
+		done, err := engine.Apply(ctx, files.scripts(false)...)
+		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {
-			return err
+			return files.locate(err)
 		}
+		logApplied(logger, files, done)
 	}
 	engine.FollowVariables(ctx)
 	if member != nil {
 		member.Start(ctx)
 		defer member.Stop()
 	}
-	config.Logger = logger
-	config.Metrics = append(config.Metrics, fleet.LateRowsMetric(member))
+	config.Logger, config.Replica = logger, member != nil
+	config.Metrics = append(config.Metrics, fleet.LateRowsMetric(member), reloads.failing, reloads.count)
 	handler := api.New(engine, config)
 	startup.api.Store(handler)
 	defer drain(server, handler, logger)
@@ -120,11 +125,15 @@ func (s Server) Run(ctx context.Context) (err error) {
 	if s.Ready != nil {
 		s.Ready(url)
 	}
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-		return nil
+	for {
+		select {
+		case <-s.Reload:
+			reloads.run(ctx, engine, handler)
+		case err := <-failed:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
 	}
 }
 
@@ -181,16 +190,13 @@ func localURL(address string, secure bool) string {
 	return "http://" + address
 }
 
-// apply runs what is new in a script, and logs each such statement.
-func apply(ctx context.Context, engine api.Backend, file scriptFile, logger *slog.Logger) error {
-	results, err := engine.Exec(ctx, file.Script)
-	if err != nil {
-		return file.locate(err)
+// logApplied logs each statement that did something, and the plan that was carried out.
+func logApplied(logger *slog.Logger, files scriptFiles, done enrich.Preview) {
+	if len(files) > 0 && len(done.Results)+len(done.Effects) == 0 {
+		logger.Info("nothing new to apply", "file", files.String())
 	}
-	if len(results) == 0 {
-		logger.Info("nothing new to apply", "file", file.path)
-	}
-	for _, result := range results {
+	for _, result := range done.Results {
+		file := files.named(result.File)
 		if result.Rows == nil && !file.derived {
 			logger.Info("applied", "file", file.path, "statement", result.Statement, "name", result.Name)
 		}
@@ -198,13 +204,18 @@ func apply(ctx context.Context, engine api.Backend, file scriptFile, logger *slo
 			logger.Warn(warning, "file", file.path, "name", result.Name)
 		}
 	}
-	return nil
+	if !files.named("").derived {
+		for _, effect := range done.Effects {
+			logger.Info("plan", string(effect.Kind), effect.Name, "change", effect.Change)
+		}
+	}
 }
 
 // servedEngine is an engine that runs alone, or a replica.
 type servedEngine interface {
 	api.Backend
 	FollowVariables(ctx context.Context)
+	Reload(ctx context.Context, scripts ...enrich.Script) (enrich.Preview, error)
 	Close() error
 }
 

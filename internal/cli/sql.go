@@ -13,6 +13,7 @@ import (
 	"github.com/rivo/uniseg"
 	"github.com/tidwall/gjson"
 
+	"github.com/joinery/joinery/api/client"
 	"github.com/joinery/joinery/internal/format"
 	"github.com/joinery/joinery/internal/format/decode"
 	"github.com/joinery/joinery/row"
@@ -40,6 +41,8 @@ type sqlResult struct {
 	Columns         []struct{ Name, Type string }
 	Rows            []json.RawMessage
 	Warnings        []string
+	File            string
+	Plan            []client.Effect
 }
 
 // Run runs the scripts, or else standard input, or else a shell.
@@ -143,11 +146,13 @@ func (s SQL) print(result sqlResult) error {
 	var lines strings.Builder
 	switch {
 	case s.Output == "json":
+		printPlan(s.Err, "", result.Plan)
 		for _, object := range result.Rows {
 			lines.WriteString(printableJSON(string(object)) + "\n")
 		}
 	case result.Columns == nil || result.Rows == nil:
 		lines.WriteString(printable(strings.TrimSpace(result.Statement+" "+result.Name)) + "\n")
+		printPlan(&lines, "  ", result.Plan)
 	case len(result.Columns) == 1 && (strings.HasPrefix(result.Statement, "EXPLAIN") || strings.HasPrefix(result.Statement, "SHOW CREATE")):
 		for _, object := range result.Rows {
 			for line := range strings.Lines(gjson.GetBytes(object, "*").Str) {

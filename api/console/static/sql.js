@@ -11,7 +11,7 @@ import { Grid } from "./grid.js";
 /** @import { Column, Row } from "./api.js" */
 /** @import { Catalog } from "./catalog.js" */
 /** @import { Page } from "./main.js" */
-/** @typedef {{statement: string, name?: string, columns?: Column[], rows?: Row[], warnings?: string[]}} Result */
+/** @typedef {{statement: string, name?: string, columns?: Column[], rows?: Row[], warnings?: string[], plan?: {kind: string, name: string, change: string}[]}} Result */
 
 const MAX_REPLY_BYTES = 32 << 20;
 const MAX_RESULT_ROWS = 200_000;
@@ -41,8 +41,9 @@ export function sqlPage(catalog, poll) {
   }
 
   /** @param {Result} result */
-  function present({ statement, name = "", columns, rows = [], warnings = [] }) {
+  function present({ statement, name = "", columns, rows = [], warnings = [], plan = [] }) {
     const notes = warnings.map((warning) => el("p", { class: "notice" }, warning));
+    notes.push(...plan.map((effect) => el("p", { class: "notice" }, `${effect.kind} ${effect.name} ${effect.change}`)));
     if (!columns || /^(CREATE|ALTER|INSERT|DROP)/.test(statement)) {
       const made = catalog.relations.get(name);
       return panel("result", statement, [made ? el("a", { href: linkTo(made) }, name) : name, el("span", { class: "state", "data-state": "live" }, "done")], ...notes);

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 	"github.com/oapi-codegen/runtime"
+	openapi_types "github.com/oapi-codegen/runtime/types"
 )
 
 // Defines values for ChangeOp.
@@ -152,6 +153,18 @@ func (e WriteOp) Valid() bool {
 	}
 }
 
+// ApplyReply defines model for ApplyReply.
+type ApplyReply struct {
+	// DryRun Says that nothing was changed.
+	DryRun bool `json:"dry_run,omitempty,omitzero"`
+
+	// Plan What becomes of each table, view and sink that changes. It is empty if all is as the scripts say.
+	Plan []Effect `json:"plan"`
+
+	// Results The statements that did something, or have something to show.
+	Results []StatementResult `json:"results"`
+}
+
 // Change defines model for Change.
 type Change struct {
 	// Op An insert, the row before an update, the row after it, or a delete.
@@ -175,6 +188,22 @@ type Column struct {
 	//
 	// Example: DECIMAL(10, 2)
 	Type string `json:"type"`
+}
+
+// Effect defines model for Effect.
+type Effect struct {
+	// Change What is kept, rebuilt, resent or lost, in words that follow the name.
+	//
+	// Example: is created
+	Change string `json:"change"`
+
+	// Kind `table`, `view` or `sink`.
+	//
+	// Example: view
+	Kind string `json:"kind"`
+
+	// Name Example: by_city
+	Name string `json:"name"`
 }
 
 // Events One event, or an array of them.
@@ -306,6 +335,9 @@ type Problem struct {
 	// Example: items[2].sku
 	Field string `json:"field,omitempty,omitzero"`
 
+	// File In an apply, the name of the file at fault.
+	File string `json:"file,omitempty,omitzero"`
+
 	// Hint The part of `detail` that offers other names in place of an unknown one.
 	//
 	// Example: did you mean orders?
@@ -313,6 +345,9 @@ type Problem struct {
 
 	// Line The line of the script or body, or the position in an array, from 1.
 	Line int `json:"line,omitempty,omitzero"`
+
+	// Others In a dry run of an apply, the next 100 problems.
+	Others []ScriptProblem `json:"others,omitempty,omitzero"`
 
 	// RetryAfter The seconds to wait before trying again, as in `Retry-After`.
 	RetryAfter int `json:"retry_after,omitempty,omitzero"`
@@ -382,6 +417,23 @@ type Relation struct {
 // RelationKind defines model for Relation.Kind.
 type RelationKind string
 
+// ResyncReply defines model for ResyncReply.
+type ResyncReply struct {
+	// Complete False if some rows that the query once gave can no longer be sent, as when they have expired.
+	Complete bool `json:"complete"`
+
+	// Detail What is sent, and what is not.
+	Detail string `json:"detail"`
+
+	// Rows How many rows are sent.
+	Rows int64 `json:"rows"`
+
+	// Seq The number of a transaction. It only ever rises.
+	//
+	// Example: 42
+	Seq Seq `json:"seq"`
+}
+
 // Row A value for each column, by name.
 //
 // Example: {"amount":12.5,"order_id":1,"user_id":1}
@@ -393,9 +445,34 @@ type Script struct {
 	SQL string `json:"sql"`
 }
 
+// ScriptFile defines model for ScriptFile.
+type ScriptFile struct {
+	// Name The file's name, of which only the last part counts.
+	//
+	// Example: shop.sql
+	Name string `json:"name"`
+
+	// SQL Example: CREATE TABLE words (word STRING)
+	SQL string `json:"sql"`
+}
+
+// ScriptProblem defines model for ScriptProblem.
+type ScriptProblem struct {
+	Column int    `json:"column,omitempty,omitzero"`
+	Detail string `json:"detail"`
+	File   string `json:"file,omitempty,omitzero"`
+	Line   int    `json:"line,omitempty,omitzero"`
+}
+
 // ScriptReply defines model for ScriptReply.
 type ScriptReply struct {
 	Results []StatementResult `json:"results"`
+}
+
+// Scripts Either `files`, or `sql` for one script.
+type Scripts struct {
+	Files []ScriptFile `json:"files,omitempty,omitzero"`
+	SQL   string       `json:"sql,omitempty,omitzero"`
 }
 
 // Seq The number of a transaction. It only ever rises.
@@ -427,9 +504,15 @@ type StatementResult struct {
 	// Columns The columns of `rows`, or of what was created.
 	Columns []Column `json:"columns,omitempty,omitzero"`
 
+	// File In an apply, the statement's file.
+	File string `json:"file,omitempty,omitzero"`
+
 	// Name What the statement acted on.
 	Name string `json:"name,omitempty,omitzero"`
-	Rows []Row  `json:"rows,omitempty,omitzero"`
+
+	// Plan What the statement did to the tables, views and sinks that were there before it.
+	Plan []Effect `json:"plan,omitempty,omitzero"`
+	Rows []Row    `json:"rows,omitempty,omitzero"`
 
 	// Statement Example: CREATE VIEW
 	Statement string   `json:"statement"`
@@ -452,6 +535,9 @@ type Status struct {
 
 	// Gone Marks a monitor's table that was dropped or no longer matches. It keeps its rows.
 	Gone bool `json:"gone,omitempty,omitzero"`
+
+	// HistoryBytes The disk that a table's past versions, or the answers to its lookups, take up.
+	HistoryBytes int64 `json:"history_bytes,omitempty,omitzero"`
 
 	// Lag How many transactions a sink is behind, at most.
 	Lag uint64 `json:"lag"`
@@ -559,9 +645,36 @@ type Op = WriteOp
 // Tail defines model for Tail.
 type Tail = int
 
+// ApplyScriptsMultipartBody defines body for ApplyScripts for multipart/form-data ContentType.
+type ApplyScriptsMultipartBody struct {
+	// File The scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
+	File []openapi_types.File `json:"file,omitempty,omitzero"`
+}
+
+// ApplyScriptsTextBody defines body for ApplyScripts for text/plain ContentType.
+type ApplyScriptsTextBody = string
+
+// ApplyScriptsParams defines parameters for ApplyScripts.
+type ApplyScriptsParams struct {
+	// Name The file's name, where the body is one script. Give that of its `--sql` file, without the folder.
+	Name string `form:"name,omitempty" json:"name,omitempty,omitzero"`
+
+	// DryRun Gives the plan, or every problem, and changes nothing.
+	DryRun bool `form:"dry_run,omitempty" json:"dry_run,omitempty,omitzero"`
+
+	// ForceRebuild Consents, for this apply alone, to a rebuild that loses rows.
+	ForceRebuild bool `form:"force_rebuild,omitempty" json:"force_rebuild,omitempty,omitzero"`
+}
+
 // GetTypedOpenAPIParams defines parameters for GetTypedOpenAPI.
 type GetTypedOpenAPIParams struct {
 	Numbers Numbers `form:"numbers,omitempty" json:"numbers,omitempty,omitzero"`
+}
+
+// ResyncSinkParams defines parameters for ResyncSink.
+type ResyncSinkParams struct {
+	// Force Runs an append-only query again even if, for want of expired events or history, that may give other rows than it did.
+	Force bool `form:"force,omitempty" json:"force,omitempty,omitzero"`
 }
 
 // RunSQLTextBody defines body for RunSQL for text/plain ContentType.
@@ -713,6 +826,15 @@ type GetViewRowsParams struct {
 	Numbers Numbers `form:"numbers,omitempty" json:"numbers,omitempty,omitzero"`
 }
 
+// ApplyScriptsJSONRequestBody defines body for ApplyScripts for application/json ContentType.
+type ApplyScriptsJSONRequestBody = Scripts
+
+// ApplyScriptsMultipartRequestBody defines body for ApplyScripts for multipart/form-data ContentType.
+type ApplyScriptsMultipartRequestBody ApplyScriptsMultipartBody
+
+// ApplyScriptsTextRequestBody defines body for ApplyScripts for text/plain ContentType.
+type ApplyScriptsTextRequestBody = ApplyScriptsTextBody
+
 // RunSQLJSONRequestBody defines body for RunSQL for application/json ContentType.
 type RunSQLJSONRequestBody = Script
 
@@ -804,6 +926,9 @@ type ServerInterface interface {
 	// GetReadiness Check that the server takes requests
 	// (GET /readyz)
 	GetReadiness(w http.ResponseWriter, r *http.Request)
+	// ApplyScripts Make the pipeline as its scripts say
+	// (POST /v1/apply)
+	ApplyScripts(w http.ResponseWriter, r *http.Request, params ApplyScriptsParams)
 	// TakeBackup Download a backup
 	// (POST /v1/backup)
 	TakeBackup(w http.ResponseWriter, r *http.Request)
@@ -816,6 +941,9 @@ type ServerInterface interface {
 	// GetSink Describe a sink
 	// (GET /v1/sinks/{name})
 	GetSink(w http.ResponseWriter, r *http.Request, name Name)
+	// ResyncSink Send a sink its query's rows again
+	// (POST /v1/sinks/{name}/resync)
+	ResyncSink(w http.ResponseWriter, r *http.Request, name Name, params ResyncSinkParams)
 	// SkipChange Pass over the change that a sink is stuck on
 	// (POST /v1/sinks/{name}/skip)
 	SkipChange(w http.ResponseWriter, r *http.Request, name Name)
@@ -884,6 +1012,12 @@ func (_ Unimplemented) GetReadiness(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// ApplyScripts Make the pipeline as its scripts say
+// (POST /v1/apply)
+func (_ Unimplemented) ApplyScripts(w http.ResponseWriter, r *http.Request, params ApplyScriptsParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // TakeBackup Download a backup
 // (POST /v1/backup)
 func (_ Unimplemented) TakeBackup(w http.ResponseWriter, r *http.Request) {
@@ -905,6 +1039,12 @@ func (_ Unimplemented) ListSinks(w http.ResponseWriter, r *http.Request) {
 // GetSink Describe a sink
 // (GET /v1/sinks/{name})
 func (_ Unimplemented) GetSink(w http.ResponseWriter, r *http.Request, name Name) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ResyncSink Send a sink its query's rows again
+// (POST /v1/sinks/{name}/resync)
+func (_ Unimplemented) ResyncSink(w http.ResponseWriter, r *http.Request, name Name, params ResyncSinkParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -1051,6 +1191,65 @@ func (siw *ServerInterfaceWrapper) GetReadiness(w http.ResponseWriter, r *http.R
 	handler.ServeHTTP(w, r)
 }
 
+// ApplyScripts operation middleware
+func (siw *ServerInterfaceWrapper) ApplyScripts(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ApplyScriptsParams
+
+	// ------------- Optional query parameter "name" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "name", r.URL.Query(), &params.Name, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "name"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "dry_run" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "dry_run", r.URL.Query(), &params.DryRun, runtime.BindQueryParameterOptions{Type: "boolean", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "dry_run"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "dry_run", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "force_rebuild" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "force_rebuild", r.URL.Query(), &params.ForceRebuild, runtime.BindQueryParameterOptions{Type: "boolean", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "force_rebuild"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "force_rebuild", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ApplyScripts(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // TakeBackup operation middleware
 func (siw *ServerInterfaceWrapper) TakeBackup(w http.ResponseWriter, r *http.Request) {
 
@@ -1129,6 +1328,48 @@ func (siw *ServerInterfaceWrapper) GetSink(w http.ResponseWriter, r *http.Reques
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.GetSink(w, r, name)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ResyncSink operation middleware
+func (siw *ServerInterfaceWrapper) ResyncSink(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name Name
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ResyncSinkParams
+
+	// ------------- Optional query parameter "force" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "force", r.URL.Query(), &params.Force, runtime.BindQueryParameterOptions{Type: "boolean", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "force"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "force", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ResyncSink(w, r, name, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2231,6 +2472,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Post(options.BaseURL+"/v1/sql", wrapper.RunSQL)
 	})
 	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/apply", wrapper.ApplyScripts)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/tables", wrapper.ListTables)
 	})
 	r.Group(func(r chi.Router) {
@@ -2271,6 +2515,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/sinks/{name}/skip", wrapper.SkipChange)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/sinks/{name}/resync", wrapper.ResyncSink)
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/backup", wrapper.TakeBackup)

@@ -24,7 +24,9 @@ type Link struct {
 	Traits    Traits
 	Schedule  connector.Schedule
 	Secrets   secret.Set
-	Logger    *slog.Logger
+	// ValuesDigest is that of the options as they were expanded, and shows whether a secret's file has changed since.
+	ValuesDigest [32]byte
+	Logger       *slog.Logger
 
 	// Failure is why a stand-in cannot be used, and Outdated says that this is because a variable has changed.
 	Failure  atomic.Pointer[error]

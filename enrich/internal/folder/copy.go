@@ -141,7 +141,9 @@ func Restore(r io.Reader, dir string) (seq uint64, err error) {
 	}
 	if err == nil {
 		// This comes last: without it the folder does not open.
-		return seq, newIdentity().write(files, dir)
+		restored := newIdentity()
+		restored.Restored = true
+		return seq, restored.write(files, dir)
 	}
 	entries, _ := os.ReadDir(dir) // what cannot be listed cannot be removed either
 	for _, entry := range entries {

@@ -32,6 +32,8 @@ type identity struct {
 	Format int `json:"format"`
 	// Origin tells this folder's cursors and Kafka records from those of any other.
 	Origin string `json:"origin"`
+	// Restored says that the folder was made from a backup, and that its sinks are yet to be sent their rows again.
+	Restored bool `json:"restored,omitempty"`
 }
 
 // A Folder is a data folder, locked against other processes.
@@ -97,10 +99,16 @@ func checkFormat(what string, format int) error {
 	return nil
 }
 
-func newIdentity() identity { return identity{FormatVersion, strings.ToLower(rand.Text()[:16])} }
+func newIdentity() identity { return identity{Format: FormatVersion, Origin: strings.ToLower(rand.Text()[:16])} }
 
 func (i identity) write(files vfs.FS, dir string) error {
 	return disk.Replace(files, filepath.Join(dir, identityFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(i) })
+}
+
+// FinishRestore notes that the sinks have been seen to.
+func (f *Folder) FinishRestore() error {
+	f.Restored = false
+	return f.write(f.FS, f.Dir)
 }
 
 // Path returns the place of a file or folder within the data folder.

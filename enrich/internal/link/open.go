@@ -41,7 +41,7 @@ func (o *Opener) Connect(def *catalog.Definition) (*catalog.Link, []problem.Warn
 	}
 	opts := o.optionsOf(def, values)
 	l := o.newLink(opts.String("connector", catalog.HTTPConnector), o.declare(def, values, hidden, opts))
-	l.Secrets = hidden
+	l.Secrets, l.ValuesDigest = hidden, digestOf(values)
 	if factory, known := o.Connectors[l.Connector]; def.Kind == catalog.Monitor && o.Monitor == nil {
 		return nil, nil, problem.New(problem.Unsupported, "this program has no connector for CREATE MONITOR")
 	} else if def.Kind == catalog.Monitor {

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,6 +31,19 @@ func Expand(o catalog.Options) (values map[string]string, hidden secret.Set, fai
 		}
 	}
 	return values, hidden, failure
+}
+
+func digestOf(values map[string]string) [sha256.Size]byte {
+	return sha256.Sum256(fmt.Appendf(nil, "%q", values))
+}
+
+// HasNewValues reports whether a relation's variables now give other options than its link was opened with.
+func HasNewValues(r *catalog.Relation) bool {
+	if r.Link == nil || !r.Options.UseVariables() {
+		return false
+	}
+	values, _, _ := Expand(r.Options) // a variable that is now at fault stays as written, and so differs
+	return digestOf(values) != r.Link.ValuesDigest
 }
 
 func OptionError(key, format string, args ...any) error {

@@ -70,6 +70,8 @@ func (discarding) Write(_ context.Context, _ *row.Schema, changes []changelog.Ch
 // BrokenLink stands in for the link of a stored table that cannot be opened. It has the table's traits, and every call fails.
 func (o *Opener) BrokenLink(def *catalog.Definition, cause error) *catalog.Link {
 	l := o.newLink(cmp.Or(def.Options.Get("connector"), catalog.HTTPConnector), *cmp.Or(def.Traits, &catalog.Traits{}))
+	values, _, _ := Expand(def.Options) // any fault in them is the cause
+	l.ValuesDigest = digestOf(values)
 	l.Failure.Store(&cause)
 	switch stub := (broken{l}); {
 	case def.Kind == catalog.Sink && l.Traits.Rewrites:

@@ -196,6 +196,9 @@ func (s *Session) connectInRole(c tableChange) (err error) {
 
 // connect gives a table its link, and the statement the connector's warnings.
 func (s *Session) connect(c tableChange) error {
+	if err := s.keepRights(&c.Definition); err != nil {
+		return err
+	}
 	l, warnings, err := s.Executor.Links.Connect(&c.Definition)
 	c.Link = l
 	c.result.warn(warnings...)

@@ -1,0 +1,198 @@
+package build
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
+	"github.com/joinery/joinery/enrich/internal/link"
+	"github.com/joinery/joinery/internal/change"
+	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/row"
+)
+
+// A resync gives a sink a new channel that starts with all the rows of its query, whose state it leaves alone. So an
+// append-only channel still holds each row once, and no destination takes the rows for repeats that it may drop.
+
+// maxWaitingChannels bounds the copies of its rows that resyncs can pile up for a sink that is down.
+const maxWaitingChannels = 10
+
+// Resynced says what a sink is sent again.
+type Resynced struct {
+	// Seq is the transaction that holds the rows.
+	Seq  uint64
+	Rows int64
+	// Complete is false if some rows that the query once gave can no longer be sent.
+	Complete bool
+	Detail   string
+}
+
+// A Rerun says when a resync runs an append-only query again, rather than copy what the log retains of its output.
+type Rerun int
+
+const (
+	// RerunIfFaithful runs it if that gives the rows that it gave, and RerunAlways even if not.
+	RerunIfFaithful Rerun = iota
+	RerunAlways
+	RerunNever
+)
+
+// Resync has a sink sent its query's rows again, after all that it is still owed. They are on disk when it returns.
+func Resync(ctx context.Context, db *commit.DB, opener *link.Opener, name string, rerun Rerun) (sent Resynced, err error) {
+	if err := db.Defining.Acquire(ctx, 1); err != nil {
+		return sent, err
+	}
+	defer db.Defining.Release(1)
+	d := Begin(ctx, db, opener, func(*commit.ReadTx) {})
+	defer d.End()
+	old, err := d.Base.Find(catalog.ClassSink, name)
+	if err != nil {
+		return sent, err
+	}
+	sink, err := d.reopenForResync(old)
+	if err != nil {
+		return sent, err
+	}
+	rows := db.NewSet(db.Now())
+	defer rows.Reset()
+	if !old.IsLogged() {
+		sent.Detail, sent.Complete = "its query's current rows, as inserts", !old.Expires()
+		if !sent.Complete {
+			sent.Detail += "; any that a state TTL has expired cannot be sent"
+		}
+	} else if sent, err = d.gatherLogged(old, rows, rerun); err != nil {
+		return sent, err
+	}
+	err = d.Publish(func(tx *commit.WriteTx) {
+		if old.IsLogged() {
+			db.Latch.Must(d.copyChannel(old, d.pinned, d.seq, rows))
+		} else {
+			db.Latch.Must(d.rowsNow(tx, old, nil, commit.AddCopies(rows, changelog.Insert)))
+		}
+		sink.Runtime.Forgetful.CompareAndSwap(old.ID, sink.ID) // it names the state by its channel
+		tx.LogChanges(sink, rows)
+		sent.Seq, sent.Rows = tx.Open(), int64(rows.Len())
+	})
+	sent.Detail = sink.Name + " is sent " + sent.Detail
+	return sent, err
+}
+
+// reopenForResync puts a sink in the next catalog with a new channel.
+func (d *Draft) reopenForResync(old *catalog.Relation) (*catalog.Relation, error) {
+	if old.Query == nil {
+		return nil, problem.New(problem.BadRequest, "%s has no INSERT … SELECT, so it has no rows to be sent again", old.Name)
+	}
+	if err := cmp.Or(old.CheckRunning(), d.db.CheckSpace()); err != nil {
+		return nil, err
+	}
+	sink := *old
+	d.Reopen(&sink)
+	switch waiting := slices.DeleteFunc(old.Channels(), d.db.IsDelivered); {
+	case len(waiting) >= maxWaitingChannels:
+		return nil, problem.New(problem.BadRequest, "%s has yet to deliver %d resyncs or earlier definitions; see its status, and try again once it has caught up", old.Name, len(waiting))
+	case !sink.Link.Traits.SameTable(&old.Link.Traits):
+		return nil, problem.New(problem.BadRequest, "a variable now gives %s another destination; restore the variable, or apply the change first", old.Name)
+	}
+	return &sink, d.Put(&sink, nil)
+}
+
+// gatherLogged collects the rows that an append-only query has given up to the draft's snapshot. A file's are always
+// those of its channel. Any other sink's channel may lack some, or predate a rebuild, so its query is run again if it can be.
+func (d *Draft) gatherLogged(sink *catalog.Relation, rows *change.Set, rerun Rerun) (Resynced, error) {
+	if sink.IsRewritten() {
+		return Resynced{Complete: true, Detail: "all the rows of its file"}, d.copyChannel(sink, 0, d.pinned, rows)
+	}
+	var loss, doubt string
+	lost, unknown := d.lostInput(sink), d.lacksHistory(sink, true)
+	if lost != nil {
+		loss = "; those that came from expired rows of " + lost.Name + " cannot be sent"
+	}
+	if unknown != nil {
+		doubt = "the history of " + unknown.Name + " is not kept"
+	} else if lost != nil && !sink.Query.Stateless() {
+		doubt = "it keeps state, and some rows of " + lost.Name + " have expired"
+	}
+	sent := Resynced{Complete: lost == nil, Detail: "the rows that its query gives for the retained events"}
+	switch {
+	case rerun == RerunAlways:
+	case rerun == RerunNever, sink.KeepsRowsInLog() && (doubt != "" || sink.Query.IsVolatile()):
+		sent.Detail = "the rows that it has been sent since its columns last changed" + loss
+		return sent, d.copyHeld(sink, rows)
+	case doubt != "":
+		return sent, problem.New(problem.BadRequest, "running the query of %s again could give other rows than it did, because %s; "+
+			"to send those all the same, add ?force=true", sink.Name, doubt)
+	}
+	if unknown != nil {
+		sent.Detail += ", joined to the current rows of " + unknown.Name
+	}
+	sent.Detail += loss
+	return sent, d.rerun(sink, rows, unknown != nil)
+}
+
+// lostInput returns a relation that lacks some of the rows which a query has taken in, or nil.
+func (d *Draft) lostInput(query *catalog.Relation) *catalog.Relation {
+	for _, input := range query.Inputs {
+		if input.HasForgotten() {
+			return input
+		} else if stream := d.expiredStream(input); stream != nil {
+			return stream
+		}
+	}
+	return nil
+}
+
+// rerun takes a copy of a query through its inputs, with state of its own. Its failed rows are in joinery_errors already.
+func (d *Draft) rerun(sink *catalog.Relation, rows *change.Set, currentRows bool) error {
+	scratch, query := d.db.NewGroup(), *sink
+	defer scratch.Discard()
+	query.Runtime, query.Program, query.Statement = catalog.NewRuntime(), sink.Query.Build(scratch.NewMap), new(*sink.Statement)
+	if currentRows {
+		query.Statement.CurrentAsOf = d.past.Now()
+	}
+	err := d.backfill(&query, func(given *row.Batch) {
+		rows.At(d.flow.Time)
+		rows.Insert(given)
+	}, nil)
+	d.flow.Failures = commit.FailureList{}
+	return err
+}
+
+// copyHeld adds what a keyed sink's channel leaves it with, so that no key goes back to a value that a rebuild has replaced.
+func (d *Draft) copyHeld(sink *catalog.Relation, rows *change.Set) error {
+	h := &holding{sink: sink, scratch: d.db.NewGroup()}
+	defer h.close()
+	if !h.upserts() {
+		return d.copyChannel(sink, 0, d.pinned, rows)
+	}
+	h.rows = h.scratch.NewMap()
+	rd := d.reading(sink)
+	defer rd.Close()
+	err := rd.Read(sink, commit.EachRow(func(values []row.Value, weight int64) { h.add(values, weight, rd.Time) }))
+	h.each(func(_ []byte, held heldRow) {
+		rows.At(held.time)
+		rows.AddEncoded(changelog.Insert, held.encoded)
+	})
+	return err
+}
+
+// copyChannel adds the retained changes of a sink's transactions after from, as far as to.
+func (d *Draft) copyChannel(sink *catalog.Relation, from, to uint64, rows *change.Set) error {
+	cursor, expiry := d.db.Journal.Read(sink.ID, from), d.db.Expiry(sink)
+	cursor.SkipTrimmed = true
+	defer cursor.Close()
+	for {
+		record, ok, err := cursor.Next()
+		if !ok || record.Seq > to {
+			return err
+		}
+		for block := change.Block(record.Payload); len(block) > 0 && record.Time >= expiry; {
+			op, encoded, rest := block.Next()
+			rows.At(record.Time)
+			rows.AddEncoded(op, encoded)
+			block = rest
+		}
+	}
+}
