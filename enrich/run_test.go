@@ -52,7 +52,9 @@ func TestCheckListsEveryFaultAndPreviewsAgainstAFolderInUse(t *testing.T) {
 	}
 	h.equal("the preview", check(`CREATE TABLE s (n INT, m INT); INSERT INTO s VALUES (1);
 		CREATE VIEW a AS SELECT n + 1 AS n FROM s; CREATE VIEW b AS SELECT SUM(n) FROM a; CREATE VIEW c AS SELECT MIN(n) FROM s`),
-		[]string{"a changes from now on, and keeps the rows that it has given", "c is rebuilt from the rows that its inputs hold; its readers get a reset", "s is changed in place"})
+		[]string{"a changes from now on, and keeps the rows that it has given", "b is kept, with its rows",
+			"c is rebuilt from the rows that its inputs hold; its readers get a reset", "s is changed in place; it keeps its rows; it gains the column m",
+			"star is kept, with its rows", "star is no longer in job, but is kept; to remove it, run DROP VIEW star"})
 	h.equal("the faults", check(`CREATE TABLE s (m INT);
 		UPDATE s SET n = 2;
 		CREATE VIEW x AS SELECT nope FROM s;

@@ -75,6 +75,7 @@ type scriptRun struct {
 	place   string
 	brokers *brokers
 	results []Result
+	plan    []Effect // of the last sql or apply
 	late    []string // of the last post
 	err     error
 }
@@ -89,6 +90,12 @@ func (r *scriptRun) run(c command) {
 	switch c.words[0] {
 	case "sql":
 		r.results, r.err = r.Exec(ctx, Script{SQL: body, Name: name, Trusted: name != ""})
+		r.plan = nil
+		for _, result := range r.results {
+			r.plan = append(r.plan, result.Effects...)
+		}
+	case "apply":
+		r.applyFiles(c)
 	case "post":
 		r.late, r.err = r.postForLate(Post{Table: name, Delete: has("delete"), Each: has("each")}, body)
 	case "partitions", "produce", "silence", "outage":
@@ -129,6 +136,8 @@ func (r *scriptRun) check(c command, name string) {
 			r.t.Fatalf("%s: got the error %v, want one with %q", r.place, r.err, want)
 		}
 		r.err = nil
+	case "plan":
+		r.equal(r.place, planLines(r.plan, r.results), c.body)
 	case "rows":
 		r.equal(r.place, r.rows(name, 2), sorted(c.body))
 	case "changes":

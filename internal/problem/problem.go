@@ -74,6 +74,15 @@ func (e *Error) At(line, column int) *Error {
 	return &placed
 }
 
+// In returns a copy that is placed in a script, unless it is in one already.
+func (e *Error) In(file string) *Error {
+	placed := *e
+	if placed.File == "" {
+		placed.File = file
+	}
+	return &placed
+}
+
 // Within returns a copy whose detail starts with the formatted context.
 func (e *Error) Within(format string, args ...any) *Error {
 	wrapped := *e

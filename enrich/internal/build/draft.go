@@ -28,6 +28,8 @@ type Draft struct {
 	Dry bool
 	// ForceRebuild allows a rebuild that loses rows.
 	ForceRebuild bool
+	// ConsentSpent says that a script has the setting for that, but that an earlier apply has used it up.
+	ConsentSpent bool
 	// Unattended marks the rebuilding of outdated queries at start, which must give the rows that they had.
 	Unattended bool
 	// InsertsLater reports whether a statement that is still to come writes to a table.

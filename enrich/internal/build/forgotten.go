@@ -9,15 +9,11 @@ import (
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/enrich/internal/read"
-	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
 // checkForgotten refuses a rebuild that would go wrong for want of rows that a TTL has taken.
 func (d *Draft) checkForgotten(r, previous *catalog.Relation) error {
-	if d.ForceRebuild {
-		return nil
-	}
 	for _, input := range r.Inputs {
 		// A total has such rows only as part of itself, and an upsert sink only at its destination.
 		needed := func(old *catalog.Relation) bool {
@@ -25,13 +21,13 @@ func (d *Draft) checkForgotten(r, previous *catalog.Relation) error {
 			return old.Name == input.Name && old.HasForgotten() && (leftBehind || slices.Contains(previous.Program.Absorbed, old.ID))
 		}
 		if slices.ContainsFunc(previous.Inputs, needed) && d.lacksRows(input) {
-			return problem.New(problem.BadSQL, "rebuilding %s needs rows that %s has lost to its state TTL; "+
-				"to rebuild it from those that remain, put SET '%s' = 'true'; before this statement", r.Name, input.Name, catalog.ForceRebuildKey)
+			return d.needsConsent(r, "it loses what it had from the rows that "+input.Name+" has lost to its state TTL",
+				"rebuilding %s needs rows that %s has lost to its state TTL; to rebuild it from those that remain", r.Name, input.Name)
 		}
 	}
 	if d.wouldSendAgain(r, previous) {
-		return problem.New(problem.BadSQL, "rebuilding %s would send it again the rows that have outlived a state TTL, and it has no key "+
-			"by which to replace them; to do that anyway, put SET '%s' = 'true'; before this statement", r.Name, catalog.ForceRebuildKey)
+		return d.needsConsent(r, "it is sent again the rows that have outlived a state TTL",
+			"rebuilding %s would send it again the rows that have outlived a state TTL, and it has no key by which to replace them; to do that anyway", r.Name)
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
-	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
@@ -64,6 +63,9 @@ func (d *Draft) outdatedBy(r, previous *catalog.Relation) string {
 	if previous == nil || previous.Query == nil {
 		return ""
 	}
+	if d.isReconnected(previous) {
+		return "what it reads was dropped"
+	}
 	for _, input := range r.Inputs {
 		// What the script has built from the input's new rows already is not outdated by them.
 		if d.isReplacement(input) && slices.Contains(r.Query.Origins(), input.ID) && (d.IsPublished(previous) || !hasInput(previous, input)) {
@@ -78,6 +80,12 @@ func (d *Draft) outdatedBy(r, previous *catalog.Relation) string {
 		}
 	}
 	return ""
+}
+
+// isReconnected reports whether a query is the published INSERT of a sink that a CASCADE has just cut off.
+// Dropping a view and creating it again runs its events again, so for the sink that is a REBUILD.
+func (d *Draft) isReconnected(previous *catalog.Relation) bool {
+	return previous.Kind == catalog.Sink && previous == d.Base.ByName[previous.Name] && slices.Contains(d.Dropped, previous.Name)
 }
 
 func hasInput(query, input *catalog.Relation) bool {
@@ -104,9 +112,9 @@ func (d *Draft) startOver(b *build, sink, previous *catalog.Relation, cause stri
 	case canGiveUp:
 	case b.rebuilt:
 		b.replaces = false
-	case !d.ForceRebuild:
-		return problem.New(problem.BadSQL, "%s cannot go on from the rows that it has been sent, because %s; to send it all the rows of its "+
-			"query on top of those, put SET '%s' = 'true'; before this statement", sink.Name, cause, catalog.ForceRebuildKey)
+	default:
+		return d.needsConsent(sink, "it keeps the rows that it was sent before too",
+			"%s cannot go on from the rows that it has been sent, because %s; to send it all the rows of its query on top of those", sink.Name, cause)
 	}
 	return nil
 }

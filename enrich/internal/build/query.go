@@ -122,9 +122,8 @@ func (d *Draft) hasGivenRows(query *catalog.Relation) bool {
 // CheckRetained refuses a rebuild that would silently leave out events which the query had taken in.
 func (d *Draft) CheckRetained(r *catalog.Relation) error {
 	for _, input := range r.Inputs {
-		if stream := d.expiredStream(input); stream != nil && !d.ForceRebuild {
-			return problem.New(problem.BadSQL, "rebuilding %s needs events of %s that have expired; to rebuild it from those that remain, put SET '%s' = 'true'; before this statement",
-				r.Name, stream.Name, catalog.ForceRebuildKey)
+		if stream := d.expiredStream(input); stream != nil {
+			return d.needsConsent(r, lostTo(stream), "rebuilding %s needs events of %s that have expired; to rebuild it from those that remain", r.Name, stream.Name)
 		}
 	}
 	return nil
@@ -175,7 +174,7 @@ func (d *Draft) checkLossless(r, previous *catalog.Relation) error {
 	forgot := slices.IndexFunc(r.Inputs, (*catalog.Relation).HasForgotten)
 	var loss string
 	switch {
-	case d.ForceRebuild || (!d.Unattended && !previous.IsStopped()):
+	case !d.Unattended && !previous.IsStopped():
 		return nil
 	case forgot >= 0:
 		loss = fmt.Sprintf("needs rows that %s has lost to its state TTL", r.Inputs[forgot].Name)
@@ -190,5 +189,5 @@ func (d *Draft) checkLossless(r, previous *catalog.Relation) error {
 	default:
 		return nil
 	}
-	return problem.New(problem.BadSQL, "rebuilding %s %s; to rebuild it anyway, put SET '%s' = 'true'; before this statement", r.Name, loss, catalog.ForceRebuildKey)
+	return d.needsConsent(r, "it "+loss, "rebuilding %s %s; to rebuild it anyway", r.Name, loss)
 }

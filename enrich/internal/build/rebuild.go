@@ -29,7 +29,7 @@ func (d *Draft) followsRebuild(r, previous *catalog.Relation) bool {
 		b := d.buildOf(r)
 		return b != nil && b.rebuilt
 	}
-	return d.rebuilding(r) || slices.ContainsFunc(r.Inputs, isRebuilt) || (previous != nil && isRebuilt(previous))
+	return d.rebuilding(r) || slices.ContainsFunc(r.Inputs, isRebuilt) || (previous != nil && (isRebuilt(previous) || d.isReconnected(previous)))
 }
 
 // checkHistory refuses a build that would look old rows up anew, unless the script asks for that.

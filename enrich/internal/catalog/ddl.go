@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/row"
@@ -74,4 +75,11 @@ func CommentClause(comment string) string {
 		return ""
 	}
 	return " COMMENT " + sql.Quote(comment)
+}
+
+// DurationText spells a duration in the largest unit that keeps it exact.
+func DurationText(d time.Duration) string {
+	units := []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second, time.Millisecond, time.Microsecond, time.Nanosecond}
+	i := slices.IndexFunc(units, func(unit time.Duration) bool { return d%unit == 0 })
+	return fmt.Sprintf("%d %s", d/units[i], []string{"d", "h", "min", "s", "ms", "us", "ns"}[i])
 }

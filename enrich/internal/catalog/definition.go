@@ -28,6 +28,8 @@ type Definition struct {
 	Watermark *WatermarkDefinition `json:"watermark,omitempty"`
 	// Zone is 'table.local-time-zone' as it was set for a table's CREATE, and empty for UTC.
 	Zone string `json:"zone,omitempty"`
+	// SecretZone is that setting as it was written, if it came from a secret variable.
+	SecretZone string `json:"secret_zone,omitempty"`
 	// Comment is the statement's COMMENT, and Comments those of its columns.
 	Comment  string            `json:"comment,omitempty"`
 	Comments map[string]string `json:"comments,omitempty"`
@@ -61,7 +63,7 @@ type Definition struct {
 func (def *Definition) AsWritten() Definition {
 	return Definition{
 		Name: def.Name, Kind: NewTable, Declared: def.Declared, Columns: slices.Clone(def.Columns), Options: def.Options,
-		Watermark: def.Watermark, Zone: def.Zone, Comment: def.Comment, Comments: maps.Clone(def.Comments), Monitor: def.Monitor,
+		Watermark: def.Watermark, Zone: def.Zone, SecretZone: def.SecretZone, Comment: def.Comment, Comments: maps.Clone(def.Comments), Monitor: def.Monitor,
 	}
 }
 
@@ -100,6 +102,8 @@ type QueryDefinition struct {
 	Zone string `json:"zone,omitempty"`
 	// CurrentAsOf is the transaction of its last REBUILD WITH CURRENT ROWS. Older events see tables as they were then.
 	CurrentAsOf uint64 `json:"current_as_of,omitempty"`
+	// Secrets gives, as they were written, those of the settings that came from secret variables.
+	Secrets map[string]string `json:"secrets,omitempty"`
 	// State numbers the maps that Layout describes.
 	State  []uint64 `json:"state,omitempty"`
 	Layout []string `json:"layout,omitempty"`

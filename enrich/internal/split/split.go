@@ -17,6 +17,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/statement"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/replica"
+	"github.com/joinery/joinery/internal/secret"
 	"github.com/joinery/joinery/row"
 )
 
@@ -117,7 +118,9 @@ func (s *splitter) readStatements(planned *statement.Session) error {
 		case *sql.Alter:
 			return t.Errorf(problem.Unsupported, "with Flink the script is the whole definition, so it takes no ALTER; edit the CREATE TABLE")
 		case *sql.Set:
-			if t.Option != nil {
+			if t.Option != nil && secret.Variable.MatchString(t.Option.Value) {
+				return t.Option.Errorf(problem.Unsupported, "with Flink a setting takes no variable, since the replicas know their job by the script's text; write its value out")
+			} else if t.Option != nil {
 				s.takeSetting(t.Option.Key, t.Option.Value)
 			}
 		}

@@ -1,19 +1,19 @@
 package statement
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"github.com/joinery/joinery/enrich/internal/build"
-	"github.com/joinery/joinery/enrich/internal/catalog"
-	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/internal/problem"
 )
 
-// Preview is what a script would do.
+// Preview is what scripts would do, or have done.
 type Preview struct {
-	// Results has one entry for each statement that would run without a fault. A SELECT has columns but no rows.
+	// Results has one entry for each statement that would run without a fault. In a check, a SELECT has columns but no rows.
+	// A statement of a named script that has nothing to do has no entry, or one with only a warning.
 	Results []Result
 	// Effects says, by name, what would become of each table, view and sink that the script touches.
 	Effects []build.Effect
@@ -22,37 +22,29 @@ type Preview struct {
 }
 
 // Check works out what Apply would do, without loading or writing anything. It does ask sources for their columns.
-func (x *Executor) Check(ctx context.Context, scripts ...Script) (all Preview) {
-	err := x.DB.UseUntilClosed(ctx, func(ctx context.Context) error {
-		for _, script := range scripts {
-			one := x.check(ctx, script)
-			all = Preview{append(all.Results, one.Results...), append(all.Effects, one.Effects...), append(all.Problems, one.Problems...)}
-		}
-		return nil
-	})
-	if err != nil {
-		all.Problems = append(all.Problems, problem.From(err, problem.Unavailable))
+func (x *Executor) Check(ctx context.Context, scripts ...Script) (preview Preview) {
+	err := checkNames(scripts)
+	if err == nil {
+		err = x.DB.UseUntilClosed(ctx, func(ctx context.Context) error {
+			preview = bestAttempt(ctx, func(in *inference) attempt { return x.check(ctx, scripts, in) }).Preview
+			return nil
+		})
 	}
-	return all
-}
-
-func (x *Executor) check(ctx context.Context, script Script) Preview {
-	s := x.newSession(script)
-	var problems []*problem.Error
-	s.Statements, problems = sql.ParseEach(script.SQL)
-	s.begin(ctx)
-	defer s.Draft.End()
-	s.Draft.Dry = true
-	preview := s.preview(problems)
-	slices.SortStableFunc(preview.Problems, func(a, b *problem.Error) int { return a.Line - b.Line })
+	if err != nil {
+		preview.Problems = append(preview.Problems, problem.From(err, problem.Unavailable))
+	}
+	fileOf := func(p *problem.Error) int {
+		return slices.IndexFunc(scripts, func(script Script) bool { return script.Name == p.File })
+	}
+	slices.SortStableFunc(preview.Problems, func(a, b *problem.Error) int { return cmp.Or(fileOf(a)-fileOf(b), a.Line-b.Line) })
 	return preview
 }
 
 // Plan runs a script as Check does, stopping at the first fault, and hands the session to use.
-func (x *Executor) Plan(ctx context.Context, script Script, use func(*Session) error) (err error) {
+func (x *Executor) Plan(ctx context.Context, script Script, use func(*Session) error) error {
 	s := x.newSession(script)
-	if s.Statements, err = sql.Parse(script.SQL); err != nil {
-		return err
+	if faults := s.parse(); len(faults) > 0 {
+		return faults[0]
 	}
 	s.begin(ctx)
 	defer s.Draft.End()
@@ -60,40 +52,49 @@ func (x *Executor) Plan(ctx context.Context, script Script, use func(*Session) e
 	if _, err := s.runStatements(); err != nil {
 		return err
 	}
-	if err := s.replanStale(); err != nil {
-		return err
-	}
 	return use(s)
 }
 
-func (s *Session) preview(problems []*problem.Error) Preview {
-	s.prepare()
-	if len(problems) == 0 && s.isUnchanged() {
-		return Preview{Effects: s.missingObjects()}
-	}
+// check is one attempt of a Check. It goes on past each statement that fails.
+func (x *Executor) check(ctx context.Context, scripts []Script, in *inference) (done attempt) {
+	s := x.newSession(scripts...)
+	s.inference = in
+	problems := s.parse()
 	unparsed, failed := len(problems) > 0, []string(nil)
-	for i, statement := range s.Statements {
-		s.position = i
-		if s.alreadyApplied(i) {
-			continue
+	report := func(err error) {
+		if done.err == nil {
+			done.err, done.reached = err, s.position
 		}
-		s.Results = append(s.Results, Result{})
-		result := &s.Results[len(s.Results)-1]
-		err := s.Draft.Attempt(func() error { return s.run(statement, result) })
+		problems = append(problems, problem.From(in.explain(err), problem.BadSQL))
+	}
+	s.begin(ctx)
+	defer s.Draft.End()
+	s.Draft.Dry = true
+	if err := s.prepare(); err != nil {
+		report(err)
+	}
+	for position, statement := range s.Statements {
+		err := s.Draft.Attempt(func() error { return s.runAt(position) })
 		if err == nil {
 			continue
 		}
 		// A statement that fails only for want of what an earlier one should have created is not a fault of its own.
 		follows := s.missing != "" && slices.ContainsFunc(failed, func(name string) bool { return strings.EqualFold(name, s.missing) })
 		if !follows && !declaresFunction(problems, err) && (s.missing == "" || !unparsed) {
-			problems = append(problems, problem.From(Placed(statement.Position(), err), problem.BadSQL))
+			report(s.placeAt(statement, problem.From(err, problem.BadSQL)))
 		}
-		failed, s.missing, s.Results = append(failed, result.Name), "", s.Results[:len(s.Results)-1]
+		last := len(s.Results) - 1
+		failed, s.missing, s.Results = append(failed, s.Results[last].Name), "", s.Results[:last]
 	}
-	if err := s.replanStale(); err != nil {
-		problems = append(problems, problem.From(err, problem.BadSQL))
+	if err := s.finish(); err != nil {
+		report(err)
 	}
-	return Preview{s.Results, append(s.Draft.Effects(), s.written...), problems}
+	if unparsed {
+		s.leftBehind = nil // the statements that define those may be the ones at fault
+	}
+	done.Preview = s.outcome()
+	done.Problems = problems
+	return done
 }
 
 // declaresFunction reports whether a fault is the want of a function whose CREATE FUNCTION has been refused.
@@ -102,24 +103,4 @@ func declaresFunction(refused []*problem.Error, err error) bool {
 	return reason.Kind == problem.UnknownFunction && slices.ContainsFunc(refused, func(other *problem.Error) bool {
 		return other.Reason.Kind == problem.FunctionDeclaration && strings.EqualFold(other.Reason.Name, reason.Name)
 	})
-}
-
-// missingObjects lists what an unchanged script has created, but is gone.
-func (s *Session) missingObjects() (effects []build.Effect) {
-	for _, statement := range s.Statements {
-		var effect build.Effect
-		switch stmt := statement.(type) {
-		case *sql.CreateTable:
-			effect = build.Effect{Kind: catalog.ClassTable, Name: stmt.Name.String()}
-		case *sql.CreateView:
-			effect = build.Effect{Kind: catalog.ClassView, Name: stmt.Name.String()}
-		case *sql.Drop:
-			effects = slices.DeleteFunc(effects, func(e build.Effect) bool { return strings.EqualFold(e.Name, stmt.Name.String()) })
-		}
-		if effect.Name != "" && s.Draft.Match(effect.Name) == nil {
-			effect.Change = "was dropped, and stays so while the script is unchanged"
-			effects = append(effects, effect)
-		}
-	}
-	return effects
 }

@@ -24,7 +24,11 @@ func (s *Session) createMonitor(stmt *sql.CreateMonitor, result *Result) error {
 		def.Name = previous.Name
 	}
 	s.created[def.Name] = true
-	return s.defineMonitor(tableChange{Relation: &catalog.Relation{Definition: def}, previous: previous, options: stmt.Options, result: result})
+	c := tableChange{Relation: &catalog.Relation{Definition: def}, previous: previous, options: stmt.Options, result: result}
+	if s.isDeclarative() {
+		return s.applyMonitor(c, s.step().alters)
+	}
+	return s.defineMonitor(c)
 }
 
 func (s *Session) defineMonitor(c tableChange) (err error) {
@@ -38,7 +42,7 @@ func (s *Session) defineMonitor(c tableChange) (err error) {
 		return err
 	}
 	members, err := c.Link.Monitor.List(s.Draft.Context)
-	if err != nil && c.previous != nil && s.Script.Name != "" {
+	if err != nil && c.previous != nil && s.isDeclarative() {
 		return nil // a stored pipeline starts with its source down
 	} else if err != nil {
 		return c.Link.SourceProblem(c.Name, err, false)

@@ -129,7 +129,7 @@ func (s *Session) createNamespace(stmt *sql.CreateNamespace, result *Result) err
 	result.Statement, result.Name = "CREATE "+string(stmt.Kind), stmt.Name.Parts[len(stmt.Name.Parts)-1]
 	exists := s.databases.has(stmt.Kind, stmt.Name.Parts)
 	switch {
-	case exists && (stmt.IfNotExists || s.Script.Name != ""):
+	case exists && stmt.IfNotExists:
 		return nil
 	case exists:
 		return stmt.Name.Errorf(problem.BadSQL, "the %s %s exists already; use CREATE %s IF NOT EXISTS", strings.ToLower(string(stmt.Kind)), result.Name, stmt.Kind)

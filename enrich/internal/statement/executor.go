@@ -4,6 +4,8 @@ package statement
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/build"
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -43,6 +45,14 @@ type Result struct {
 	Effects []build.Effect
 
 	advice []string
+	// kept marks a statement of a named script that had nothing to do. It is reported only if it has a note.
+	kept, hasNote bool
+}
+
+// note says why a statement of a named script does less than it seems to.
+func (r *Result) note(name, format string, args ...any) {
+	r.Name, r.hasNote = name, true
+	r.advise(fmt.Sprintf(format, args...))
 }
 
 func (r *Result) warn(warnings ...problem.Warning) {
@@ -96,41 +106,70 @@ func (Unrestricted) AdmitSelect(*catalog.Relation) error           { return nil 
 func (Unrestricted) Hides(string) bool                             { return false }
 func (Unrestricted) Consumes(string) bool                          { return false }
 
-// Exec runs a script, whole or not at all, and returns a result for each statement that it ran.
+// Exec runs a script, whole or not at all, and returns a result for each statement that it ran. A named one is applied.
 func (x *Executor) Exec(ctx context.Context, script Script) ([]Result, error) {
-	done, err := x.execute(ctx, script)
+	done, err := x.execute(ctx, []Script{script}, nil)
 	return done.Results, err
 }
 
-// Apply makes every object of the named scripts as they say, and returns the plan that it carried out.
-func (x *Executor) Apply(ctx context.Context, scripts ...Script) (all Preview, err error) {
-	for _, script := range scripts {
-		done, err := x.execute(ctx, script)
-		if err != nil {
-			return Preview{}, err
-		}
-		all.Results, all.Effects = append(all.Results, done.Results...), append(all.Effects, done.Effects...)
+// Apply makes every object of the named scripts as they say, in one transaction, and returns the plan that it carried out.
+func (x *Executor) Apply(ctx context.Context, scripts ...Script) (Preview, error) {
+	if slices.ContainsFunc(scripts, func(script Script) bool { return script.Name == "" }) {
+		return Preview{}, problem.New(problem.BadRequest, "a script needs a name to be applied, by which the data folder remembers it")
 	}
-	return all, nil
+	return x.execute(ctx, scripts, nil)
 }
 
-func (x *Executor) execute(ctx context.Context, script Script) (done Preview, err error) {
-	err = link.Recollator(x.Recollate).Following(func() error {
-		s := x.newSession(script)
-		err := s.exec(ctx)
-		if err == nil {
-			done = Preview{Results: s.Results, Effects: s.Draft.Effects()}
-		} else if s.Draft != nil && errors.As(s.Draft.Refusal, new(*link.Recollation)) {
-			return s.Draft.Refusal
-		}
-		return err
-	})
+// execute runs scripts. then, if set, runs after their statements in the same transaction.
+func (x *Executor) execute(ctx context.Context, scripts []Script, then func(*Session) (changed bool, err error)) (Preview, error) {
+	_, done, err := x.executeAs(ctx, scripts, func(s *Session) { s.then = then })
 	return done, err
+}
+
+// executeAs runs scripts in sessions that adjust has set up, and returns the last of those.
+func (x *Executor) executeAs(ctx context.Context, scripts []Script, adjust func(*Session)) (s *Session, _ Preview, _ error) {
+	if err := checkNames(scripts); err != nil {
+		return nil, Preview{}, err
+	}
+	done := bestAttempt(ctx, func(in *inference) attempt {
+		err := link.Recollator(x.Recollate).Following(func() error {
+			s = x.newSession(scripts...)
+			s.inference = in
+			adjust(s)
+			err := s.exec(ctx)
+			if err != nil && s.Draft != nil && errors.As(s.Draft.Refusal, new(*link.Recollation)) {
+				return s.Draft.Refusal
+			}
+			return err
+		})
+		if err != nil {
+			return attempt{err: in.explain(err), reached: s.position}
+		}
+		return attempt{Preview: s.outcome()}
+	})
+	return s, done.Preview, done.err
+}
+
+// checkNames refuses scripts that the data folder could not tell apart.
+func checkNames(scripts []Script) error {
+	seen := map[string]bool{}
+	for _, script := range scripts {
+		switch name := script.Name; {
+		case (name == "") != (scripts[0].Name == ""):
+			return problem.New(problem.BadRequest, "scripts with and without names cannot run together")
+		case name == databasesKey:
+			return problem.New(problem.BadRequest, "a script cannot be named %s", name)
+		case name != "" && seen[name]:
+			return problem.New(problem.BadRequest, "two scripts are named %s, by which the data folder remembers what each has run; rename one of them", name).In(name)
+		}
+		seen[script.Name] = true
+	}
+	return nil
 }
 
 // redefine makes a change that no statement has asked for, if work says that there is one.
 func (x *Executor) redefine(ctx context.Context, work func(*Session) (changed bool, err error)) (*Session, error) {
-	s := x.newSession(Script{})
+	s := x.newSession()
 	return s, s.retryAfterBacklogs(ctx, func() error {
 		return s.transact(ctx, true, func() (bool, error) { return work(s) })
 	})

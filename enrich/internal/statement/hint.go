@@ -47,17 +47,16 @@ func tablesOf(statement sql.Statement) (refs []*sql.TableRef) {
 	return refs
 }
 
-// foldOptionHints finds, for each CREATE TABLE, the hinted options that all its uses agree on.
-func (p *parsedScript) foldOptionHints() {
-	p.folded = map[*sql.CreateTable][]sql.Option{}
+// foldOptionHints finds, for each CREATE TABLE of one script, the hinted options that all its uses there agree on.
+func (p *parsedScript) foldOptionHints(statements []sql.Statement) {
 	creates := map[string]*sql.CreateTable{}
-	for i, statement := range p.Statements {
+	for _, statement := range statements {
 		refs := tablesOf(statement)
 		if create, ok := statement.(*sql.CreateTable); ok && create.Like != nil {
 			refs = append(refs, &sql.TableRef{Name: sql.ObjectName{Parts: append([]string{catalog.DefaultCatalog, catalog.DefaultDatabase}, create.Like.Table.String())}})
 		}
 		for _, ref := range refs {
-			create, hinted := creates[strings.ToLower(p.scopes[i].Qualify(ref.Name).String())], hintedOptions(ref)
+			create, hinted := creates[strings.ToLower(p.steps[statement].scope.Qualify(ref.Name).String())], hintedOptions(ref)
 			if agreed, used := p.folded[create]; used {
 				hinted = slices.DeleteFunc(agreed, func(a sql.Option) bool {
 					return !slices.ContainsFunc(hinted, func(b sql.Option) bool { return a.Key == b.Key && a.Value == b.Value })

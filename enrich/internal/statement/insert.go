@@ -34,6 +34,10 @@ func (s *Session) insert(stmt *sql.Insert, result *Result) error {
 		return err
 	}
 	s.inserted[target.Name] = len(s.Draft.Dropped)
+	result.kept = s.keepsQuery(target, s.newQuery(stmt.QuerySource, stmt.Columns))
+	if result.kept {
+		return nil
+	}
 	return s.defineInsert(stmt, target)
 }
 
@@ -65,7 +69,7 @@ func (s *Session) insertTarget(stmt *sql.Insert) (*catalog.Relation, error) {
 		return target, nil
 	case target.Link.Sink != nil || target.Consumed:
 		def := target.AsWritten()
-		if len(def.Declared.Columns) == len(def.MetadataKeys()) {
+		if infersColumns(&def) {
 			def.Declared = catalog.Declaration(target.Schema)
 		}
 		change := tableChange{Relation: &catalog.Relation{Definition: def}, previous: target, result: &Result{}}
@@ -77,10 +81,20 @@ func (s *Session) insertTarget(stmt *sql.Insert) (*catalog.Relation, error) {
 	return target, nil
 }
 
+// valuesColumns names the columns that a VALUES with no list fills. It may leave out those that an ALTER adds below it.
+func (s *Session) valuesColumns(stmt *sql.Insert, target *catalog.Relation) []string {
+	all := target.StoredInDeclaredOrder()
+	soFar, isAddedTo := s.columnsSoFar()[target.Name]
+	if !isAddedTo || len(stmt.Query.Body.(*sql.Values).Rows[0]) == len(all) {
+		return all
+	}
+	return slices.DeleteFunc(all, func(name string) bool { return !slices.Contains(soFar, name) })
+}
+
 func (s *Session) insertValues(stmt *sql.Insert, target *catalog.Relation) error {
 	names := stmt.Columns
 	if len(names) == 0 {
-		names = catalog.Identifiers(target.StoredInDeclaredOrder())
+		names = catalog.Identifiers(s.valuesColumns(stmt, target))
 	}
 	noTables := func(name sql.ObjectName) (*plan.Source, error) {
 		return nil, name.Errorf(problem.Unsupported, "INSERT … VALUES cannot read a table such as %s; write INSERT … SELECT", name)
@@ -95,8 +109,12 @@ func (s *Session) insertValues(stmt *sql.Insert, target *catalog.Relation) error
 	if err != nil {
 		return err
 	}
+	count := "1 row"
+	if n := len(stmt.Query.Body.(*sql.Values).Rows); n > 1 {
+		count = fmt.Sprint(n, " rows")
+	}
+	s.written = append(s.written, build.Effect{Kind: target.Kind.Class(), Name: target.Name, Change: "is written to, with the " + count + " of a VALUES"})
 	if s.Draft.Dry {
-		s.written = append(s.written, build.Effect{Kind: target.Kind.Class(), Name: target.Name, Change: fmt.Sprintf("is written to, with the %d rows of a VALUES", len(stmt.Query.Body.(*sql.Values).Rows))})
 		return nil
 	}
 	var rows read.Collector

@@ -50,7 +50,7 @@ func errClash(at sql.Pos, base *catalog.Relation, what, feature string) error {
 
 // mergeLike completes a definition with the columns of its statement and all that LIKE takes from another table.
 func (s *Session) mergeLike(stmt *sql.CreateTable, def *catalog.Definition) error {
-	base, err := s.find(stmt.Like.Table)
+	base, err := s.likeBase(stmt.Like.Table)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s *Session) mergeLike(stmt *sql.CreateTable, def *catalog.Definition) erro
 		return err
 	}
 	declared := base.Declared
-	if len(declared.Columns) == len(base.MetadataKeys()) { // the others were inferred
+	if infersColumns(&base.Definition) && len(base.Schema.Columns) > 0 {
 		declared = catalog.Declaration(base.Schema)
 	}
 	columns, err := mergeColumns(base, declared, stmt.Columns, strategies)
@@ -98,7 +98,7 @@ func (s *Session) mergeOptions(stmt *sql.CreateTable, def *catalog.Definition, b
 			return errClash(written.Pos, base, "the option '"+written.Key+"'", "OPTIONS")
 		}
 	}
-	def.Options, err = s.alteredOptions(base.Options, &sql.Alter{Name: stmt.Like.Table, Set: stmt.Options})
+	def.Options, err = s.overriding(base.Options, stmt.Like.Table, stmt.Options)
 	return err
 }
 

@@ -2,6 +2,7 @@ package statement
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -23,7 +24,12 @@ func (s *Session) createView(stmt *sql.CreateView, result *Result) error {
 	if previous != nil {
 		view.Name = previous.Name
 	}
-	if err := s.DefineQuery(view, previous, stmt.Query, stmt.Columns, s.newQuery(stmt.QuerySource, stmt.Columns)); err != nil {
+	def := s.newQuery(stmt.QuerySource, stmt.Columns)
+	if s.keepsQuery(previous, def) && previous.Comment == view.Comment {
+		s.created[view.Name], result.kept = true, true
+		return nil
+	}
+	if err := s.DefineQuery(view, previous, stmt.Query, stmt.Columns, def); err != nil {
 		return err
 	}
 	for _, column := range view.Stored.Columns {
@@ -37,7 +43,7 @@ func (s *Session) createView(stmt *sql.CreateView, result *Result) error {
 
 // newQuery records a query with the settings that hold for the current statement.
 func (s *Session) newQuery(text string, names []sql.Ident) *catalog.QueryDefinition {
-	return &catalog.QueryDefinition{SQL: text, Names: catalog.NamesOf(names), Scope: s.scope(), TTL: s.ttl, Idle: s.idle, Zone: s.zone}
+	return &catalog.QueryDefinition{SQL: text, Names: catalog.NamesOf(names), Scope: s.scope(), TTL: s.ttl, Idle: s.idle, Zone: s.zone, Secrets: maps.Clone(s.secrets)}
 }
 
 // DefineQuery plans a view or a sink's INSERT, gives it state, and puts it in the next catalog.
@@ -47,8 +53,7 @@ func (s *Session) DefineQuery(r, previous *catalog.Relation, parsed *sql.Query, 
 	}
 	s.planning[r.Name] = true
 	defer delete(s.planning, r.Name)
-	err := s.Executor.PlanQuery(r, parsed, names, def, r.Sources(def.Visible, def.Scope.Finding(s.Input)))
-	if err != nil {
+	if err := s.planQuery(r, parsed, names, def); err != nil {
 		return err
 	}
 	if r.Kind == catalog.Sink {
@@ -63,11 +68,26 @@ func (s *Session) DefineQuery(r, previous *catalog.Relation, parsed *sql.Query, 
 		return parsed.Errorf(problem.BadSQL, "the sink %s takes only inserts, but this query can update its rows because of %s; %s", r.Name, r.Updates().Cause, r.Link.Traits.UpdateAdvice)
 	}
 	def.Layout = r.Query.Layout()
-	if def.Visible == nil {
-		def.Visible = catalog.VisibleColumns(r.Inputs)
-	}
 	r.Statement = def
 	return s.Draft.PutQuery(r, previous)
+}
+
+// planQuery plans a query, and notes in a new one which columns of its inputs it can see.
+func (s *Session) planQuery(r *catalog.Relation, parsed *sql.Query, names []sql.Ident, def *catalog.QueryDefinition) error {
+	plan := func(visible map[string][]string) error {
+		return s.Executor.PlanQuery(r, parsed, names, def, r.Sources(visible, def.Scope.Finding(s.Input)))
+	}
+	if def.Visible != nil {
+		return plan(def.Visible)
+	}
+	shown, err := s.underVisible(r.Name, def.SQL, plan)
+	def.Visible = catalog.VisibleColumns(r.Inputs)
+	for input := range def.Visible {
+		if shown[input] != nil {
+			def.Visible[input] = shown[input]
+		}
+	}
+	return err
 }
 
 // find resolves a name that must exist.
@@ -102,7 +122,7 @@ func (s *Session) Input(name sql.ObjectName) (*catalog.Relation, error) {
 func (s *Session) redefinable(name sql.ObjectName, kind catalog.Class, orReplace, ifNotExists bool) (*catalog.Relation, error) {
 	previous := s.Draft.Match(name.String())
 	switch {
-	case previous == nil || ifNotExists:
+	case previous == nil || ifNotExists || s.step().superseded:
 		return previous, nil
 	case previous.Kind == catalog.System:
 		return nil, name.Errorf(problem.BadSQL, "%s is a system table", catalog.FailuresName)
@@ -110,7 +130,7 @@ func (s *Session) redefinable(name sql.ObjectName, kind catalog.Class, orReplace
 		return nil, errMonitored(name, previous)
 	case previous.StatementKind() != strings.ToUpper(string(kind)):
 		return nil, name.Errorf(problem.BadSQL, "%s is a %s already; to make it a %s, first run %s", previous.Name, previous.Kind, kind, catalog.DropStatement(previous))
-	case orReplace || (s.Script.Name != "" && !s.created[previous.Name]):
+	case orReplace || (s.isDeclarative() && !s.created[previous.Name]):
 		return previous, nil
 	case kind == catalog.ClassView:
 		return nil, name.Errorf(problem.BadSQL, "the view %s exists already; use CREATE OR REPLACE VIEW to change it", previous.Name)
@@ -138,22 +158,25 @@ func (s *Session) define(r, previous *catalog.Relation, def catalog.QueryDefinit
 }
 
 func (s *Session) replan(r, previous *catalog.Relation) error {
+	defer func(given bool) { s.Draft.ForceRebuild = given }(s.Draft.ForceRebuild)
+	s.Draft.ForceRebuild = s.Draft.ForceRebuild || s.consented[r.Name]
 	err := s.define(r, previous, *previous.Statement)
 	if cause, ok := errors.AsType[*problem.Error](err); ok {
-		at := s.causeOfChange(previous)
-		return cause.Within("the %s %s would no longer work: ", r.Kind, r.Name).At(at.Line, at.Column)
+		unplaced := cause.Within("the %s %s would no longer work: ", r.Kind, r.Name).At(0, 0)
+		unplaced.File = ""
+		return s.placeAt(s.causeOfChange(previous), unplaced)
 	}
 	return err
 }
 
-// causeOfChange returns the place of the last statement that redefined something which a query reads.
-func (s *Session) causeOfChange(query *catalog.Relation) sql.Pos {
+// causeOfChange returns the last statement that redefined something which a query reads, or nil.
+func (s *Session) causeOfChange(query *catalog.Relation) sql.Statement {
 	for _, ran := range slices.Backward(s.ran) {
 		if r := s.Draft.Match(ran.name); r != nil && r != s.Draft.Base.ByName[r.Name] && query.DependsOn(r.Name) {
-			return ran.at
+			return ran.statement
 		}
 	}
-	return sql.Pos{}
+	return nil
 }
 
 func (s *Session) replanStale() error {

@@ -12,16 +12,11 @@ import (
 	"github.com/joinery/joinery/internal/problem"
 )
 
-// RunToEnd executes a script and then waits until its sources have ended, or until ctx does. It calls report with each
+// RunToEnd executes scripts and then waits until their sources have ended, or until ctx does. It calls report with each
 // statement's result, in order, except that a SELECT over a source is run and reported last.
 func (x *Executor) RunToEnd(ctx context.Context, report func(Result), scripts ...Script) error {
-	last := len(scripts) - 1
-	if _, err := x.Apply(ctx, scripts[:last]...); err != nil {
-		return err
-	}
-	s := x.newSession(scripts[last])
-	s.batch = true
-	if err := s.exec(ctx); err != nil {
+	s, _, err := x.executeAs(ctx, scripts, func(s *Session) { s.batch = true })
+	if err != nil {
 		return err
 	}
 	for i, result := range s.Results {
@@ -68,18 +63,23 @@ func (s *Session) postpone(stmt *sql.QueryStatement, query *catalog.Relation) (b
 
 // selectLater runs one of the script's SELECTs on the published catalog, under the settings that held for it.
 func (s *Session) selectLater(ctx context.Context, stmt *sql.QueryStatement) (Result, error) {
-	position := slices.Index(s.Statements, sql.Statement(stmt))
-	later := s.Executor.newSession(Script{Trusted: s.Script.Trusted})
-	later.startScope = s.scopes[position]
-	for _, earlier := range s.Statements[:position] {
+	step := s.steps[stmt]
+	script := s.scripts[step.file]
+	later := s.Executor.newSession(Script{Trusted: script.Trusted})
+	later.startScope = step.scope
+	for _, earlier := range s.Statements[:slices.Index(s.Statements, sql.Statement(stmt))] {
 		switch earlier.(type) {
 		case *sql.Set, *sql.Reset:
-			later.Statements = append(later.Statements, earlier)
+			if s.steps[earlier].file == step.file {
+				later.Statements = append(later.Statements, earlier)
+			}
 		}
 	}
 	later.Statements = append(later.Statements, stmt)
 	if err := later.exec(ctx); err != nil {
-		return Result{}, err
+		return Result{}, inFile(script.Name, err)
 	}
-	return later.Results[len(later.Results)-1], nil
+	result := later.Results[len(later.Results)-1]
+	result.File = script.Name
+	return result, nil
 }

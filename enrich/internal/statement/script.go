@@ -6,38 +6,82 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
-// A parsedScript is a script's statements, and how far a session has got among them.
+// A parsedScript is the statements of one or more scripts, and how far a session has got among them.
 type parsedScript struct {
+	scripts []Script
+	// Script is the one that the current statement is in.
 	Script     Script
 	Statements []sql.Statement
 	position   int
-	// scopes gives the current database of each statement, and startScope that in which the script starts.
-	scopes     []catalog.Scope
+	steps      map[sql.Statement]*step
+	// startScope is the database in which each script starts.
 	startScope catalog.Scope
 	// folded holds the OPTIONS hints that have become part of each CREATE TABLE.
 	folded map[*sql.CreateTable][]sql.Option
-	// applied holds the fingerprints of the script's last run, and prints those of this one.
-	applied, prints []string
-	printed         []printedSettings // at each statement
+}
+
+// A step is what a session knows about a statement besides its syntax.
+type step struct {
+	file  int // an index of scripts
+	scope catalog.Scope
+	// The rest is set only in named scripts.
+	part
+	novelty
+}
+
+// parse reads each script past its faults, which it returns.
+func (p *parsedScript) parse() (problems []*problem.Error) {
+	p.steps = map[sql.Statement]*step{}
+	for file, script := range p.scripts {
+		statements, faults := sql.ParseEach(script.SQL)
+		for _, statement := range statements {
+			p.Statements, p.steps[statement] = append(p.Statements, statement), &step{file: file}
+		}
+		for _, fault := range faults {
+			problems = append(problems, fault.In(script.Name))
+		}
+	}
+	return problems
 }
 
 // prepare makes each statement stand alone: its names complete, and a statement set taken apart.
-func (s *Session) prepare() {
-	written, in := s.Statements, s.startScope
-	s.Statements = nil
-	for _, statement := range written {
-		in = s.databases.follow(in, statement)
-		in.QualifyStatement(statement)
-		for _, single := range flatten(statement) {
-			s.Statements, s.scopes = append(s.Statements, single), append(s.scopes, in)
+func (s *Session) prepare() error {
+	files := make([][]sql.Statement, len(s.scripts))
+	for _, statement := range s.Statements {
+		file := s.stepOf(statement).file
+		files[file] = append(files[file], statement)
+	}
+	s.Statements, s.steps, s.folded = nil, map[sql.Statement]*step{}, map[*sql.CreateTable][]sql.Option{}
+	var refusal error
+	for file, written := range files {
+		first, in := len(s.Statements), s.startScope
+		for _, statement := range written {
+			in = s.databases.follow(in, statement)
+			in.QualifyStatement(statement)
+			for _, single := range flatten(statement) {
+				s.Statements, s.steps[single] = append(s.Statements, single), &step{file: file, scope: in}
+			}
+		}
+		s.foldOptionHints(s.Statements[first:])
+		if err := s.Executor.Policy.AdmitStatements(s.scripts[file], s.Statements[first:]); err != nil && refusal == nil {
+			refusal = inFile(s.scripts[file].Name, err)
 		}
 	}
 	s.databases.rewind()
-	s.foldOptionHints()
+	if s.isDeclarative() {
+		s.findSpent()
+		s.findDefinitions()
+		s.Statements = slices.DeleteFunc(s.Statements, s.isLeftOut)
+	}
+	return refusal
 }
+
+// isDeclarative reports whether the scripts describe their objects, as opposed to listing things to do.
+func (p *parsedScript) isDeclarative() bool { return p.Script.Name != "" }
 
 // ChangesAnything reports whether a statement can change the catalog or write rows.
 func ChangesAnything(statement sql.Statement) bool {
@@ -55,11 +99,26 @@ func IsValues(s *sql.Insert) bool {
 	return written
 }
 
-func (p *parsedScript) scope() catalog.Scope {
-	if p.position < len(p.scopes) {
-		return p.scopes[p.position]
+// stepOf returns an empty step for a statement that no script has.
+func (p *parsedScript) stepOf(statement sql.Statement) *step {
+	if known := p.steps[statement]; known != nil {
+		return known
 	}
-	return catalog.Scope{}
+	return &step{}
+}
+
+func (p *parsedScript) step() *step {
+	if p.position < len(p.Statements) {
+		return p.stepOf(p.Statements[p.position])
+	}
+	return &step{}
+}
+
+func (p *parsedScript) scope() catalog.Scope { return p.step().scope }
+
+// endsFile reports whether the current statement is the last of its script.
+func (p *parsedScript) endsFile() bool {
+	return p.position == len(p.Statements)-1 || p.stepOf(p.Statements[p.position+1]).file != p.step().file
 }
 
 // insertsLater reports whether the current statement, or one after it, writes to a table.
@@ -74,7 +133,7 @@ func (p *parsedScript) insertsLater(name string) bool {
 }
 
 func (p *parsedScript) replacesInsertLater(sink string) bool {
-	return slices.ContainsFunc(p.Statements[p.position+1:], func(s sql.Statement) bool {
+	return slices.ContainsFunc(p.Statements[min(p.position+1, len(p.Statements)):], func(s sql.Statement) bool {
 		insert, ok := s.(*sql.Insert)
 		return ok && !IsValues(insert) && row.Match([]string{sink}, insert.Table.String()) == 0
 	})

@@ -12,7 +12,7 @@ import (
 	"github.com/joinery/joinery/internal/problem"
 )
 
-// A Session is one run of one script.
+// A Session is one run of the scripts of one transaction.
 type Session struct {
 	Draft    *build.Draft
 	Executor *Executor
@@ -22,11 +22,14 @@ type Session struct {
 	databases databases
 	// batch marks a script that is run to its end.
 	batch bool
+	// then, if set, runs after the statements.
+	then func(*Session) (changed bool, err error)
+	application
 
 	Results   []Result
 	ran       []ranStatement
 	postponed []postponedSelect
-	written   []build.Effect // what each VALUES would do, in a check
+	written   []build.Effect // what each VALUES does
 	missing   string         // the name that last failed to resolve
 
 	created  map[string]bool // the names that this script has defined
@@ -34,22 +37,44 @@ type Session struct {
 	planning map[string]bool // the queries being planned, against cycles
 }
 
-// A ranStatement is the place of a statement that has run, and the name of what it acted on.
-type ranStatement struct {
-	name string
-	at   sql.Pos
+// An application is what a session needs only for named scripts.
+type application struct {
+	described description
+	soFar     map[string]*tableSoFar // by name in lower case
+	inference *inference
+	// consented names the queries that may lose rows when they are planned again.
+	consented map[string]bool
+
+	records        records
+	changedRecords map[string][]byte
+	leftBehind     []build.Effect
 }
 
-func (x *Executor) newSession(script Script) *Session {
-	return &Session{Executor: x, db: x.DB, parsedScript: parsedScript{Script: script}}
+// A ranStatement is one that has run, the name of what it acted on, and the index of its result.
+type ranStatement struct {
+	statement sql.Statement
+	name      string
+	result    int
+}
+
+func (x *Executor) newSession(scripts ...Script) *Session {
+	s := &Session{Executor: x, db: x.DB, parsedScript: parsedScript{scripts: scripts}}
+	s.inference = newInference()
+	if len(scripts) > 0 {
+		s.Script = scripts[0]
+	}
+	return s
 }
 
 // begin starts the session's draft, which the caller must end.
 func (s *Session) begin(ctx context.Context) {
 	s.created, s.inserted, s.planning = map[string]bool{}, map[string]int{}, map[string]bool{}
+	s.soFar, s.consented, s.changedRecords = map[string]*tableSoFar{}, map[string]bool{}, map[string][]byte{}
 	s.Draft = build.Begin(ctx, s.db, s.Executor.Links, func(tx *commit.ReadTx) {
 		s.databases.load(tx)
-		s.loadApplied(tx)
+		if s.isDeclarative() {
+			s.records.load(tx)
+		}
 	})
 	s.Draft.InsertsLater, s.Draft.AsksForCurrentRows = s.insertsLater, s.asksForCurrentRows
 }
@@ -72,13 +97,14 @@ func (s *Session) retryAfterBacklogs(ctx context.Context, run func() error) erro
 }
 
 // execOnce parses the script anew, since running it changes the syntax tree.
-func (s *Session) execOnce(ctx context.Context) (err error) {
+func (s *Session) execOnce(ctx context.Context) error {
 	if s.Statements == nil {
-		if s.Statements, err = sql.Parse(s.Script.SQL); err != nil {
-			return err
+		if faults := s.parse(); len(faults) > 0 {
+			return faults[0]
 		}
 	}
-	if err := s.transact(ctx, slices.ContainsFunc(s.Statements, ChangesAnything), s.runStatements); err != nil {
+	writes := s.isDeclarative() || s.then != nil || slices.ContainsFunc(s.Statements, ChangesAnything)
+	if err := s.transact(ctx, writes, s.runStatements); err != nil {
 		return err
 	}
 	s.Draft.RunAfterCommit()
@@ -103,37 +129,83 @@ func (s *Session) transact(ctx context.Context, writes bool, work func() (change
 	}
 	return s.Draft.Publish(func(tx *commit.WriteTx) {
 		s.databases.save(tx)
-		if s.Script.Name != "" {
-			tx.Put(catalog.ScriptsMap, []byte(s.Script.Name), catalog.MustMarshal(s.fingerprints()))
+		for name, record := range s.changedRecords {
+			tx.Put(catalog.ScriptsMap, []byte(name), record)
 		}
 	})
 }
 
 func (s *Session) runStatements() (changed bool, err error) {
-	s.prepare()
-	if err := s.Executor.Policy.AdmitStatements(s.Script, s.Statements); err != nil {
+	if err := s.prepare(); err != nil {
 		return false, err
 	}
-	if s.isUnchanged() {
-		return false, s.admitRelations()
-	}
-	for i, statement := range s.Statements {
-		s.position = i
-		if s.alreadyApplied(i) {
-			continue
-		}
-		s.Results = append(s.Results, Result{})
-		if err := cmp.Or(s.run(statement, &s.Results[len(s.Results)-1]), s.Draft.Refusal); err != nil {
-			return false, Placed(statement.Position(), err)
+	for position := range s.Statements {
+		if err := s.runAt(position); err != nil {
+			return false, err
 		}
 	}
-	return true, s.admitRelations()
+	if s.then != nil {
+		if changed, err = s.then(s); err != nil {
+			return false, err
+		}
+	}
+	err = s.finish()
+	return changed || len(s.ran) > 0 || len(s.changedRecords) > 0, err
 }
 
-func (s *Session) admitRelations() error {
+// runAt runs one statement, and adds its result.
+func (s *Session) runAt(position int) error {
+	s.enter(position)
+	statement, index := s.Statements[position], len(s.Results)
+	s.Results = append(s.Results, Result{File: s.Script.Name})
+	result := &s.Results[index]
+	if err := cmp.Or(s.run(statement, result), s.Draft.Refusal); err != nil {
+		return s.placeAt(statement, err)
+	}
+	switch {
+	case !result.kept:
+		s.ran = append(s.ran, ranStatement{statement, result.Name, index})
+	case result.hasNote:
+		result.Statement = ""
+	default:
+		s.Results = s.Results[:index]
+	}
+	return nil
+}
+
+// enter moves on to a statement. Each script starts with nothing set.
+func (s *Session) enter(position int) {
+	file := s.stepOf(s.Statements[position]).file
+	if position == 0 || file != s.step().file {
+		s.extendConsent()
+		s.Script, s.settings = s.scripts[file], settings{secrets: map[string]string{}}
+		s.Draft.ForceRebuild = s.Script.ForceRebuild
+	}
+	s.position = position
+}
+
+// finish follows the last statement. It brings the queries downstream up to date, and has the catalog admitted.
+func (s *Session) finish() error {
+	s.position = len(s.Statements)
+	if err := s.replanStale(); err != nil {
+		return err
+	}
 	for _, name := range s.Draft.Names() {
 		if err := s.Executor.Policy.AdmitRelation(s.Script, s.Draft.Relations[name]); err != nil {
-			return Placed(s.PlaceOf(name), err)
+			return s.placeAt(s.lastActOn(name), err)
+		}
+	}
+	if s.isDeclarative() {
+		return s.updateRecords()
+	}
+	return nil
+}
+
+// lastActOn returns the last statement that acted on a relation, or nil.
+func (s *Session) lastActOn(name string) sql.Statement {
+	for _, ran := range slices.Backward(s.ran) {
+		if r := s.Draft.Match(ran.name); r != nil && r.Name == name {
+			return ran.statement
 		}
 	}
 	return nil
@@ -141,12 +213,25 @@ func (s *Session) admitRelations() error {
 
 // PlaceOf returns where the script last acted on a relation, if it did.
 func (s *Session) PlaceOf(name string) sql.Pos {
-	for _, ran := range slices.Backward(s.ran) {
-		if r := s.Draft.Match(ran.name); r != nil && r.Name == name {
-			return ran.at
-		}
+	if statement := s.lastActOn(name); statement != nil {
+		return statement.Position()
 	}
 	return sql.Pos{}
+}
+
+// placeAt gives a refusal the script and the position of a statement, which may be nil, unless it has its own.
+func (s *Session) placeAt(statement sql.Statement, err error) error {
+	if statement == nil {
+		return err
+	}
+	return inFile(s.scripts[s.stepOf(statement).file].Name, Placed(statement.Position(), err))
+}
+
+func inFile(name string, err error) error {
+	if known := problem.From(err, ""); known.Code != "" && name != "" {
+		return known.In(name)
+	}
+	return err
 }
 
 // Placed gives a refusal a position in the script, unless it has one.
@@ -159,9 +244,10 @@ func Placed(at sql.Pos, err error) error {
 }
 
 func (s *Session) run(statement sql.Statement, result *Result) error {
-	defer func() { s.ran = append(s.ran, ranStatement{result.Name, statement.Position()}) }()
 	warnings, err := s.checkHints(statement)
-	if err == nil {
+	if err == nil && s.isDeclarative() {
+		err = s.apply(statement, result)
+	} else if err == nil {
 		err = s.dispatch(statement, result)
 	}
 	result.warn(warnings...)

@@ -105,16 +105,20 @@ func (s *Session) showCreate(stmt *sql.ShowCreate, result *Result) error {
 	}
 	result.Statement, result.Name = "SHOW CREATE "+string(stmt.Kind), r.Name
 	if r.Kind == catalog.View {
-		result.setLines("result", []string{r.Statement.Scope.Statement() + "CREATE VIEW " + r.Statement.Scope.Quote(r.Name) + queryText(r.Statement, catalog.CommentClause(r.Comment)+" AS\n")})
+		result.setLines("result", []string{settings{}.statementsTo(settingsOf(r.Statement)) + r.Statement.Scope.Statement() + "CREATE VIEW " + r.Statement.Scope.Quote(r.Name) + queryText(r.Statement, catalog.CommentClause(r.Comment)+" AS\n")})
 		return nil
 	}
 	if r.Kind == catalog.Monitor {
 		result.setLines("result", []string{"CREATE MONITOR " + row.QuoteName(r.Name) + r.Options.Clause()})
 		return nil
 	}
-	text := catalog.TableHead("CREATE TABLE", r.Name, r.TableLines(r.Stored, r.Comments)) + catalog.CommentClause(r.Comment) + r.Options.Clause()
+	var own settings
+	if r.Link != nil && r.Link.Traits.Zoned {
+		own = settings{zone: r.Zone, secrets: map[string]string{catalog.TimeZoneKey: r.SecretZone}}
+	}
+	text := settings{}.statementsTo(own) + catalog.TableHead("CREATE TABLE", r.Name, r.TableLines(r.Stored, r.Comments)) + catalog.CommentClause(r.Comment) + r.Options.Clause()
 	if query := r.Statement; query != nil {
-		text += ";\n" + query.Scope.Statement() + "INSERT INTO " + query.Scope.Quote(r.Name) + queryText(query, "\n")
+		text += ";\n" + own.statementsTo(settingsOf(query)) + query.Scope.Statement() + "INSERT INTO " + query.Scope.Quote(r.Name) + queryText(query, "\n")
 	}
 	result.setLines("result", []string{text})
 	return nil

@@ -44,9 +44,12 @@ func withCompanions(statement sql.Statement) []sql.Statement {
 	return all
 }
 
-func (s *Session) planInsert(stmt *sql.Insert, target *catalog.Relation) (*plan.Query, error) {
-	sources := new(catalog.Relation).Sources(nil, s.scope().Finding(s.Input))
-	query, err := plan.Insert(stmt.Query, target.FilledColumns(stmt.Columns), target.Stored, sources, s.Executor.FunctionsIn(s.zone))
+func (s *Session) planInsert(stmt *sql.Insert, target *catalog.Relation) (query *plan.Query, err error) {
+	_, err = s.underVisible(target.Name, "", func(visible map[string][]string) (err error) {
+		sources := new(catalog.Relation).Sources(visible, s.scope().Finding(s.Input))
+		query, err = plan.Insert(stmt.Query, target.FilledColumns(stmt.Columns), target.Stored, sources, s.Executor.FunctionsIn(s.zone))
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,8 @@ type tableChange struct {
 	// described is the schema, where that is known already, and insertFollows says that a monitor brings a sink's INSERT.
 	described     *row.Schema
 	insertFollows bool
+	// order, if set, lists the inferred columns as their source has them, which may not be as they are stored.
+	order []string
 	// atStart marks a change that must not need its source to be up.
 	atStart bool
 }
@@ -39,7 +41,7 @@ func (s *Session) createTable(stmt *sql.CreateTable, result *Result) error {
 		return err
 	}
 	c := tableChange{Relation: &catalog.Relation{}, previous: previous, options: stmt.Options, computed: stmt.Columns, watermark: stmt.Watermark, result: result}
-	c.Definition = catalog.Definition{Name: stmt.Name.String(), Kind: catalog.NewTable, Zone: s.zone, Comment: stmt.Comment, Options: catalog.Options{}.With(s.Script.Trusted, s.Script.Dir, stmt.Options)}
+	c.Definition = catalog.Definition{Name: stmt.Name.String(), Kind: catalog.NewTable, Zone: s.zone, SecretZone: s.secrets[catalog.TimeZoneKey], Comment: stmt.Comment, Options: catalog.Options{}.With(s.Script.Trusted, s.Script.Dir, stmt.Options)}
 	if previous != nil {
 		c.Name = previous.Name
 	}
@@ -67,10 +69,13 @@ func (s *Session) defineCreated(stmt *sql.CreateTable, c tableChange) error {
 	}
 	if hinted := s.folded[stmt]; len(hinted) > 0 {
 		var err error
-		if c.Options, err = s.alteredOptions(c.Options, &sql.Alter{Name: stmt.Name, Set: hinted}); err != nil {
+		if c.Options, err = s.overriding(c.Options, stmt.Name, hinted); err != nil {
 			return err
 		}
 		c.options = slices.Concat(hinted, c.options)
+	}
+	if s.isDeclarative() {
+		return s.applyTable(c, s.step().alters)
 	}
 	s.created[c.Name] = true
 	return s.defineTable(c)
@@ -141,13 +146,11 @@ func (s *Session) setSchema(c tableChange, schema row.Schema) error {
 		return problem.New(problem.BadSQL, "%s needs a list of columns, as in CREATE TABLE %s (id INT, name STRING)", c.Name, c.Name)
 	}
 	c.Schema = schema
-	computed := slices.DeleteFunc(slices.Clone(c.Columns), func(column catalog.ColumnDefinition) bool { return column.Expr == "" })
-	if metadata := c.MetadataKeys(); len(c.Declared.Columns) == len(metadata) { // the others are inferred
-		c.Columns = nil
-		for _, column := range schema.Columns {
-			c.Columns = append(c.Columns, catalog.ColumnDefinition{Name: column.Name, Metadata: metadata[column.Name]})
+	if infersColumns(&c.Definition) {
+		if c.order == nil {
+			c.order = row.Names(schema.Columns)
 		}
-		c.Columns = append(c.Columns, computed...)
+		c.Columns = inferredColumns(&c.Definition, c.order)
 	}
 	for _, column := range c.computed {
 		if column.Expr == nil {

@@ -19,7 +19,15 @@ func (s *Session) createTableAs(stmt *sql.CreateTable, c tableChange) error {
 	if cmp.Or(c.Options.Get("connector"), catalog.HTTPConnector) == catalog.HTTPConnector {
 		return stmt.Name.Errorf(problem.BadSQL, "CREATE TABLE … AS needs the 'connector' of a sink; use CREATE VIEW to name a query")
 	}
-	query, err := plan.View(stmt.Query, nil, new(catalog.Relation).Sources(nil, s.scope().Finding(s.Input)), s.Executor.FunctionsIn(s.zone))
+	if c.previous != nil && c.previous.IsStopped() && s.keepsQuery(c.previous, s.newQuery(stmt.QuerySource, catalog.Identifiers(c.previous.Statement.Names))) {
+		c.result.kept = true // its query may not even plan
+		return nil
+	}
+	var query *plan.Query
+	_, err := s.underVisible(c.Name, stmt.QuerySource, func(visible map[string][]string) (err error) {
+		query, err = plan.View(stmt.Query, nil, new(catalog.Relation).Sources(visible, s.scope().Finding(s.Input)), s.Executor.FunctionsIn(s.zone))
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -36,11 +44,14 @@ func (s *Session) createTableAs(stmt *sql.CreateTable, c tableChange) error {
 	if err := s.defineCreated(stmt, c); err != nil {
 		return err
 	}
-	if c.Kind != catalog.Sink {
-		return stmt.Name.Errorf(problem.BadSQL, "CREATE TABLE … AS needs a sink, and this '%s' table cannot be written to", c.Link.Connector)
+	if table := s.Draft.Relations[c.Name]; table.Kind != catalog.Sink {
+		return stmt.Name.Errorf(problem.BadSQL, "CREATE TABLE … AS needs a sink, and this '%s' table cannot be written to", table.Link.Connector)
 	}
 	delete(s.inserted, c.Name)
-	return s.insert(insert, &Result{})
+	var inserted Result
+	err = s.insert(insert, &inserted)
+	c.result.kept = c.result.kept && inserted.kept
+	return err
 }
 
 // columnsOfQuery lists the written columns that the query lacks, and then the query's, in any type written for them.

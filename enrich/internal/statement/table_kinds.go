@@ -63,7 +63,7 @@ func (s *Session) describeSource(c tableChange, describe func(context.Context) (
 		return c.previous.Schema, nil
 	}
 	schema, err := describe(s.Draft.Context)
-	if err != nil && sameColumns && (s.Script.Name != "" || c.atStart) && problem.From(err, "").Code == problem.SourceFailed {
+	if err != nil && sameColumns && (s.isDeclarative() || c.atStart) && problem.From(err, "").Code == problem.SourceFailed {
 		return c.previous.Schema, nil // a stored pipeline starts with its source down
 	}
 	return schema, err
