@@ -48,7 +48,7 @@ func (d *Draft) backfill(q *catalog.Relation, emit operator.Emit, stop func() bo
 		return err
 	}
 	defer d.db.PinHistory()()
-	d.replay(d.flow, q, emit, stop)
+	d.runReplay(replay{flow: d.flow, query: q, emit: emit, afterRun: stop})
 	return cmp.Or(d.Refusal, d.past.Err, d.Context.Err())
 }
 

@@ -21,7 +21,7 @@ func (r *replay) rederive(view *catalog.Relation) history.Steps {
 		twin.Runtime, twin.Program = catalog.NewRuntime(), view.Query.Build(scratch.NewMap)
 		flow.Netter.Begin(view.Query.Schema.Key)
 		// A run holds the gate, so its changes are passed on only after it.
-		r.d.replay(flow, &twin, flow.Netter.AddBatch, func() (stop bool) {
+		passOn := func() (stop bool) {
 			changes := flow.NewSet()
 			defer flow.Recycle(changes)
 			flow.Netter.Finish(changes)
@@ -34,7 +34,8 @@ func (r *replay) rederive(view *catalog.Relation) history.Steps {
 				return more
 			})
 			return !more
-		})
+		}
+		r.d.runReplay(replay{flow: flow, query: &twin, emit: flow.Netter.AddBatch, afterRun: passOn, wantsChanges: true})
 		flow.Netter.Discard()
 		if more {
 			given.Remainder(view, r.now)(yield)

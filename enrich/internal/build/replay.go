@@ -24,12 +24,17 @@ type replay struct {
 	emit    operator.Emit
 	// afterRun, if set, is called after each run, and reports whether to stop.
 	afterRun func() (stop bool)
-	now      int64
-	stopped  bool
+	// wantsChanges says that the caller needs the query's changes as they came, and not only its final rows.
+	wantsChanges bool
+
+	now     int64
+	stopped bool
 }
 
-func (d *Draft) replay(flow *commit.Flow, q *catalog.Relation, emit operator.Emit, afterRun func() (stop bool)) {
-	r := replay{d: d, past: d.past, flow: flow, query: q, lookups: d.past.NewLookups(0), emit: emit, afterRun: afterRun, now: d.db.Now()}
+// runReplay takes one whose flow, query and callbacks are set.
+func (d *Draft) runReplay(r replay) {
+	flow, q := r.flow, r.query
+	r.d, r.past, r.lookups, r.now = d, d.past, d.past.NewLookups(0), d.db.Now()
 	defer r.lookups.Close()
 	defer func() {
 		flow.Run, flow.Origin = operator.Run{Pinned: flow.Pinned}, d.past.Now()
@@ -111,7 +116,7 @@ func (r *replay) needsChanges(input *catalog.Relation) bool {
 	case q.Kind == catalog.OneOff:
 		return q.Program.Timeline.ClockOf(input.ID) != nil
 	}
-	return r.isConsulted(input) || q.Query.NeedsChanges(input.ID)
+	return r.wantsChanges || r.isConsulted(input) || q.Query.NeedsChanges(input.ID)
 }
 
 func (r *replay) isConsulted(table *catalog.Relation) bool {
