@@ -71,6 +71,16 @@ linters:
             - github.com/joinery/joinery/enrich/internal/commit
           deny:
             - { pkg: github.com/joinery/joinery/enrich/internal/, desc: read and link lie directly on commit }
+        history:
+          list-mode: lax
+          files: ["**/enrich/internal/history/**", "!$test"]
+          allow:
+            - github.com/joinery/joinery/enrich/internal/operator
+            - github.com/joinery/joinery/enrich/internal/catalog
+            - github.com/joinery/joinery/enrich/internal/commit
+            - github.com/joinery/joinery/enrich/internal/read
+          deny:
+            - { pkg: github.com/joinery/joinery/enrich/internal/, desc: history only reads }
         workers:
           list-mode: lax
           files: ["**/enrich/internal/{post,recovery,refresh,consume,deliver,upkeep}/**", "!$test"]

@@ -197,6 +197,15 @@ func (h *harness) forgetTraits() {
 	h.storeEdited(func(r *catalog.Relation) { r.Traits = nil })
 }
 
+// forgetLineages makes the stored tables those of a format-1 folder, whose past was never noted.
+func (h *harness) forgetLineages() {
+	h.db().Write(func(tx *commit.WriteTx) {
+		for _, r := range h.db().Catalog().Ordered {
+			tx.Map(catalog.CursorsMap).Delete(commit.LineageKey(r.ID))
+		}
+	})
+}
+
 func (h *harness) pass(d time.Duration) {
 	h.clock.Add(d.Microseconds())
 	h.timePassed = true

@@ -44,28 +44,42 @@ func (b *build) dateRows(flow *commit.Flow) {
 	b.rows.From(flow.Origin)
 }
 
+// lookUpFrom has the builds see tables as they were at each transaction that they have yet to follow, up to a given one.
+// The answers that they fetch are kept, as those of a post are.
+func (d *Draft) lookUpFrom(to uint64) *history.Lookups {
+	lookups := d.past.NewLookups(to)
+	for _, b := range d.builds {
+		for _, input := range b.relation.Inputs {
+			if d.IsPublished(input) || input.Kind == catalog.Remote {
+				lookups.Add(input, d.seq)
+			}
+		}
+	}
+	d.flow.Past = lookups
+	return lookups
+}
+
+func (d *Draft) endLookups(lookups *history.Lookups) {
+	lookups.Close()
+	d.flow.Run, d.flow.Origin = operator.Run{}, d.past.Now()
+}
+
 // catchUp takes the builds through what was committed since they last looked, and returns how many rows that was.
 func (d *Draft) catchUp(to uint64) (rows int, err error) {
 	if to == d.seq {
 		return 0, d.Refusal
 	}
-	lookups, flow := d.past.NewLookups(to), d.flow
-	defer lookups.Close()
+	flow, lookups := d.flow, d.lookUpFrom(to)
+	defer d.endLookups(lookups)
 	var inputs []*catalog.Relation
 	var changes []history.Steps
 	for _, b := range d.builds {
 		for _, input := range b.relation.Inputs {
-			if !d.IsPublished(input) {
-				continue
-			}
-			lookups.Add(input, d.seq)
-			if slices.Contains(b.relation.Program.Reads, input.ID) && !slices.Contains(inputs, input) {
+			if d.IsPublished(input) && slices.Contains(b.relation.Program.Reads, input.ID) && !slices.Contains(inputs, input) {
 				inputs, changes = append(inputs, input), append(changes, d.past.Changes(input, d.seq, to))
 			}
 		}
 	}
-	flow.Past = lookups
-	defer func() { flow.Run, flow.Origin = operator.Run{}, d.past.Now() }()
 	for step := range history.Merge(changes...) {
 		if step.Rows.Len() > 0 {
 			err = d.checkNotAwaiting(step.Of)

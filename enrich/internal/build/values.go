@@ -29,6 +29,9 @@ func (d *Draft) Insert(target *catalog.Relation, rows *row.Batch, named []int) {
 	} else {
 		d.upsert(d.buildOf(target), rows)
 	}
+	lookups := d.lookUpFrom(d.past.Now())
+	defer d.endLookups(lookups)
+	lookups.Seq = d.past.Now()
 	d.advance()
 }
 
