@@ -205,7 +205,7 @@ func (d *Draft) dedupKeysOf(table *catalog.Relation) func(event []row.Value) [][
 			if bytes.HasPrefix(key, id) {
 				names, size := row.DecodeValue(key[len(id):])
 				prefix := string(key[:len(id)+size])
-				columns[prefix] = listedColumns(table, names.Text())
+				columns[prefix] = columnsListed(table, names.Text())
 				from = append([]byte(prefix), bytes.Repeat([]byte{0xff}, 256)...) // after every value, since no text is all such bytes
 			}
 			return false
@@ -309,8 +309,8 @@ func (d *Draft) hasFailures(name string) (has bool) {
 	return has
 }
 
-// listedColumns finds the stored columns whose names catalog.Listed has joined.
-func listedColumns(table *catalog.Relation, listed string) (columns []int) {
+// columnsListed finds the stored columns whose names catalog.Listed has joined.
+func columnsListed(table *catalog.Relation, listed string) (columns []int) {
 	for names := row.Names(table.Stored.Columns); listed != ""; {
 		i := slices.IndexFunc(names, func(name string) bool { return listed == name || strings.HasPrefix(listed, name+", ") })
 		if i < 0 {

@@ -55,7 +55,7 @@ func (d *Draft) replayAside(q *catalog.Relation) {
 	defer flow.Close()
 	defer d.db.PinHistory()()
 	twin.Runtime, twin.Program = catalog.NewRuntime(), q.Query.Build(scratch.NewMap)
-	d.replay(flow, &twin, func(*row.Batch) {}, nil)
+	d.runReplay(replay{flow: flow, query: &twin, emit: func(*row.Batch) {}})
 }
 
 // findLaterErased looks at all that the tables which lose rows have been written while the script ran.
