@@ -52,3 +52,9 @@ func TestTheJoinsDifferAsTheirPageShows(t *testing.T) {
 	comparison, _, _ := strings.Cut(readFile(t, "../docs/joins.md"), "## Choosing")
 	newReader(t, t.TempDir(), comparison).follow(codeBlocks(comparison))
 }
+
+func TestTheTestingPageRunsAsWritten(t *testing.T) {
+	t.Parallel()
+	guide, _, _ := strings.Cut(readFile(t, "../docs/testing.md"), "## The file")
+	newReader(t, t.TempDir(), guide).follow(codeBlocks(guide))
+}

@@ -52,7 +52,7 @@ func (r *reader) follow(blocks []block) {
 			r.expect(b, regexp.MustCompile(blocks[i].pattern()+"$"), blocks[i].text)
 		case b.fence == "sh":
 			r.expect(b, regexp.MustCompile(""), "success")
-		case b.fence == "sql file" || b.fence == "csv file":
+		case b.fence == "sql file" || b.fence == "csv file" || b.fence == "text file":
 			r.must(os.WriteFile(filepath.Join(r.dir, b.name), []byte(b.text), 0o600))
 		case b.fence == "sh terminal":
 			r.interrupt(b.name)

@@ -7,7 +7,7 @@
 //	sh terminal=NAME   a command that goes on running, after Ctrl-C for the one that was running there
 //	text type=NAME     lines typed into that terminal
 //	text from=NAME     the next lines on that terminal's standard output
-//	sql file=NAME      a file to save; csv works too
+//	sql file=NAME      a file to save; csv and text work too
 package examples_test
 
 import (

@@ -30,7 +30,7 @@ func (r *run) expect(step testfile.Step) error {
 		noun = "changes"
 	}
 	if diff := diffTransactions(wanted, shown.transactions(got)); diff.differs() {
-		return step.Errorf("the %s of %s are not as expected\n\n%s", noun, cmp.Or(step.Name, "the query"), diff.draw(shown.header()))
+		return step.Errorf("the %s in %s are not as expected\n\n%s", noun, cmp.Or(step.Name, "the query"), diff.draw(shown.header()))
 	}
 	if strings.EqualFold(step.Name, errorsTable) {
 		r.failures.excuse(got)

@@ -40,12 +40,15 @@ func (v *variables) substitute(written map[string]string) (map[string]string, er
 		if options[key] == "" {
 			delete(options, key)
 		}
-		if options[key] == "" || key == "connector" || key == "path" || strings.HasSuffix(key, "format") {
+		if options[key] == "" || mayMatter.MatchString(key) {
 			v.noteUnset(unset[key])
 		}
 	}
 	return options, nil
 }
+
+// mayMatter matches the options and settings whose stand-ins could change a result.
+var mayMatter = regexp.MustCompile(`^(connector|path|.*format|table\..*)$`)
 
 // isName matches the options whose values may be any word, such as a variable's own name.
 var isName = regexp.MustCompile(`^(connector|hostname|username|password|query|tables|topic|topic-pattern|key-prefix|print-identifier|.*-name|` +
@@ -71,6 +74,12 @@ func standIn(key string, options map[string]string) string {
 			return value + ".csv"
 		}
 		return value
+	case "table.local-time-zone":
+		return "UTC"
+	case "table.exec.state.ttl", "table.exec.source.idle-timeout":
+		return "0"
+	case "joinery.force-rebuild", "joinery.flink.keep-state", "joinery.flink.rewrite-sinks":
+		return "false"
 	case "port":
 		return "1"
 	case "format", "key.format", "value.format":

@@ -105,15 +105,17 @@ func (c *Case) add(commands []command) error {
 	return nil
 }
 
-var haveBodies = []string{"table", "post", "update", "delete", "sql", "expect"}
+var (
+	commandWords = []string{"script", "set", "clock", "table", "collation", "case", "post", "update", "delete", "end", "wait", "sql", "apply", "expect"}
+	haveBodies   = []string{"table", "post", "update", "delete", "sql", "expect"}
+)
 
 func (c command) errUnknown() error {
 	if c.word == "create" || c.word == "--" {
 		return c.Errorf("this is SQL, not a test; a test is a file of its own, which names the pipeline in a line such as \"script shop.sql\"")
 	}
-	words := slices.Concat([]string{"case"}, slices.Sorted(maps.Keys(setups)), slices.Sorted(maps.Keys(steps)))
-	return c.Errorf("%q is not a command%s", c.word, problem.Suggest(c.word, words).Or(
-		"; rows must be indented further than their command, which is one of "+strings.Join(words, ", ")))
+	return c.Errorf("%q is not a command%s", c.word, problem.Suggest(c.word, commandWords).Or(
+		"; rows must be indented further than their command, which is one of "+strings.Join(commandWords, ", ")))
 }
 
 // match splits what follows a command's word, or says how that is written.

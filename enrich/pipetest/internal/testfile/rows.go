@@ -34,6 +34,12 @@ type Row struct {
 
 func (c command) rows(file string) (Rows, error) {
 	rows := Rows{Place: c.Place, lines: c.body}
+	// In a table of one column, a command that is indented too far would pass for a row.
+	for _, l := range c.body {
+		if word, rest := firstWord(l.text); slices.Contains(commandWords, word) && rest != "" && !strings.ContainsAny(rest, "|,") {
+			return rows, l.Errorf("this looks like a command, but is indented under line %d; if it is a value, put it in double quotes", c.Line)
+		}
+	}
 	if file == "" {
 		return rows, nil
 	}
