@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/enrich/pipetest/internal/fixture"
@@ -77,10 +76,15 @@ func (r *run) fill() error {
 		var unfilled []testfile.Table
 		for _, given := range r.unfilled {
 			info, err := r.find(given.Name)
-			if err != nil || r.isStream(info) != streams {
+			due := err == nil && r.isStream(info) == streams
+			if due {
+				if err := r.fillTable(given, info); err != nil {
+					return r.place(testfile.Step{Place: given.Place}, err)
+				}
+			}
+			// A Kafka table is a sink with no INSERT until a query reads it.
+			if !due || info.Kind == enrich.KindSink && len(info.Inputs) == 0 {
 				unfilled = append(unfilled, given)
-			} else if err := r.fillTable(given, info); err != nil {
-				return r.place(testfile.Step{Place: given.Place}, err)
 			}
 		}
 		r.unfilled = unfilled
@@ -122,10 +126,10 @@ func (r *run) fillTable(given testfile.Table, info enrich.Info) error {
 
 // checkFilled refuses a given table that the pipeline lacks, which is most likely misspelt.
 func (r *run) checkFilled() error {
-	i := slices.IndexFunc(r.unfilled, func(given testfile.Table) bool { return !r.fixtures.IsMonitored(given.Name) })
-	if i < 0 {
-		return nil
+	for _, given := range r.unfilled {
+		if _, err := r.find(given.Name); err != nil && !r.fixtures.IsMonitored(given.Name) {
+			return given.Errorf("%v", err)
+		}
 	}
-	_, err := r.find(r.unfilled[i].Name)
-	return r.unfilled[i].Errorf("%v", err)
+	return nil
 }
