@@ -185,6 +185,15 @@ func Names(columns []Column) []string {
 	return names
 }
 
+// Types lists the types of the columns.
+func Types(columns []Column) []Type {
+	types := make([]Type, len(columns))
+	for i, c := range columns {
+		types[i] = c.Type
+	}
+	return types
+}
+
 // Match finds name among names: exactly, or else ignoring case where only one
 // name fits. It returns -1 if there is none.
 func Match(names []string, name string) int {

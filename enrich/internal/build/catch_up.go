@@ -69,6 +69,7 @@ func (d *Draft) catchUp(to uint64) (rows int, err error) {
 	if to == d.seq {
 		return 0, d.Refusal
 	}
+	d.followWidened(to)
 	flow, lookups := d.flow, d.lookUpFrom(to)
 	defer d.endLookups(lookups)
 	var inputs []*catalog.Relation

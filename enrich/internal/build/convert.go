@@ -18,8 +18,11 @@ func newConverter(from, to *row.Schema) *converter {
 	for _, column := range to.Columns {
 		convert := expr.Constant(row.Null, column.Type.Nullable())
 		if i := row.Match(row.Names(from.Columns), column.Name); i >= 0 {
-			if cast, err := expr.Cast(catalog.StoredColumn(from, i).Expr, column.Type.Nullable()); err == nil {
+			old := catalog.StoredColumn(from, i).Expr
+			if cast, err := expr.Cast(old, column.Type.Nullable()); err == nil {
 				convert = cast
+			} else if widened := expr.Widened(old, column.Type); widened != nil {
+				convert = widened
 			}
 		}
 		c.columns = append(c.columns, convert.Compile())

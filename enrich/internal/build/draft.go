@@ -11,6 +11,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/history"
 	"github.com/joinery/joinery/enrich/internal/link"
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/enrich/internal/read"
 	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/problem"
@@ -141,6 +142,8 @@ type build struct {
 	// rebuilt says that this is so because of a REBUILD, of it or of something that it reads.
 	rebuilt  bool
 	failures commit.FailureList
+	// kept, if set, says which state it inherits from the query that it redefines.
+	kept *plan.Keeping
 	// position is how far the script has read a table's source.
 	position []byte
 }

@@ -114,6 +114,10 @@ func (d *Draft) effectOnView(before, after *catalog.Relation) string {
 	switch {
 	case d.buildOf(after) == nil:
 		return "is kept, with its rows"
+	case d.buildOf(after).keepsAll() && before.ID == after.ID:
+		return "is kept, with its rows, under its new state TTL"
+	case d.buildOf(after).kept != nil && !after.IsLogged():
+		return "keeps the state that the edit does not touch, and builds the rest; its readers get a reset"
 	case d.isReplacement(after) || !before.IsLogged() || !after.IsLogged():
 		return "is rebuilt from the rows that its inputs hold; its readers get a reset"
 	case !catalog.SameSchema(before.Stored, after.Stored):
@@ -130,6 +134,8 @@ func (d *Draft) effectOnSink(before, after *catalog.Relation) string {
 		return "is kept, and is sent nothing again"
 	case d.buildOf(after) == nil:
 		return "is changed in place, and is sent nothing again"
+	case d.buildOf(after).keepsAll() && before.ID == after.ID:
+		return "is kept under its new state TTL, and is sent nothing again"
 	case before.Query == nil || !catalog.SameDestination(before, after):
 		return "is sent every row"
 	case before.IsLogged() && after.IsLogged() && !d.isReplacement(after):

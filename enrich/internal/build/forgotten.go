@@ -13,12 +13,13 @@ import (
 )
 
 // checkForgotten refuses a rebuild that would go wrong for want of rows that a TTL has taken.
-func (d *Draft) checkForgotten(r, previous *catalog.Relation) error {
+// absorbed lists the inputs whose forgotten rows count in state that is not inherited.
+func (d *Draft) checkForgotten(r, previous *catalog.Relation, absorbed []uint64) error {
 	for _, input := range r.Inputs {
 		// A total has such rows only as part of itself, and an upsert sink only at its destination.
 		needed := func(old *catalog.Relation) bool {
 			leftBehind := r.Kind == catalog.Sink && !catalog.SameDestination(previous, r) && previous.Program.Retained[old.ID] == nil
-			return old.Name == input.Name && old.HasForgotten() && (leftBehind || slices.Contains(previous.Program.Absorbed, old.ID))
+			return old.Name == input.Name && old.HasForgotten() && (leftBehind || slices.Contains(absorbed, old.ID))
 		}
 		if slices.ContainsFunc(previous.Inputs, needed) && d.lacksRows(input) {
 			return d.needsConsent(r, "it loses what it had from the rows that "+input.Name+" has lost to its state TTL",
@@ -37,7 +38,7 @@ func (d *Draft) lacksRows(r *catalog.Relation) bool {
 	if d.IsPublished(r) {
 		return r.HasForgotten()
 	}
-	return slices.ContainsFunc(r.Inputs, d.lacksRows)
+	return r.HasForgotten() || slices.ContainsFunc(r.Inputs, d.lacksRows)
 }
 
 // wouldSendAgain reports whether a changelog sink with no key has rows that its old INSERT has forgotten and its new one would make anew.

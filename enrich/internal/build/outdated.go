@@ -3,12 +3,9 @@ package build
 import (
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
-	"github.com/joinery/joinery/row"
 )
 
 // A redefined query usually goes on from the rows that it has given. It cannot if a script has changed the past of
@@ -23,30 +20,8 @@ func (d *Draft) replacesRows(table *catalog.Relation) (bool, error) {
 	if d.Dry {
 		return !catalog.SameRows(old, table), nil
 	}
-	var oldColumns, newColumns []int
-	for i, column := range old.Stored.Columns {
-		if j := slices.Index(row.Names(table.Stored.Columns), column.Name); j >= 0 {
-			oldColumns, newColumns = append(oldColumns, i), append(newColumns, j)
-		}
-	}
-	before, err := d.checksum(old, oldColumns)
-	if err != nil {
-		return false, err
-	}
-	after, err := d.checksum(table, newColumns)
-	return before != after, err
-}
-
-// checksum sums the hashes of some columns of a table's rows, so that their order does not count.
-func (d *Draft) checksum(table *catalog.Relation, columns []int) (sum uint64, err error) {
-	rd := d.reading(table)
-	defer rd.Close()
-	var encoded []byte
-	err = rd.Read(table, commit.EachRow(func(values []row.Value, weight int64) {
-		encoded = row.AppendKey(encoded[:0], values, columns)
-		sum += uint64(weight) * xxhash.Sum64(encoded)
-	}))
-	return sum, err
+	same, err := d.haveSameRows(old, table, comparableColumns(old, table))
+	return !same, err
 }
 
 // isReplacement reports whether the script is building a relation with another past than the published one of its name.

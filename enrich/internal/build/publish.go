@@ -72,6 +72,7 @@ func (d *Draft) switchOver(also func(*commit.WriteTx)) (uint64, error) {
 func (d *Draft) write(tx *commit.WriteTx, next *catalog.Catalog) {
 	db, flow := d.db, d.flow
 	tx.Adopt(d.group)
+	endFormerTypes(tx, next)
 	recovery.SaveCatalog(tx, d.Base, next)
 	lists := deliver.ColumnListEdits{}
 	for _, r := range next.Ordered {

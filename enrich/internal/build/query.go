@@ -1,7 +1,6 @@
 package build
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -32,7 +31,10 @@ func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 	if previous != nil && previous.Statement != nil && !d.rebuilding(r) {
 		r.Statement.CurrentAsOf = previous.Statement.CurrentAsOf
 	}
-	if cause == "" && previous != nil && previous.Query != nil && r.RunsLike(previous) {
+	if err := d.findKept(b, r, previous); err != nil {
+		return err
+	}
+	if cause == "" && runsLike(r, previous) {
 		r.ID, r.Runtime, r.Statement.State = previous.ID, previous.Runtime, previous.Statement.State
 		r.Program = r.Query.Build(catalog.Each(previous.Program.State, func(m *store.Map) *store.Map { return m }))
 		return d.Put(r, previous)
@@ -51,17 +53,21 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	// An append-only query keeps the rows that it has given, and changes from now on.
 	fromNowOn := previous != nil && previous.Query != nil && previous.IsLogged() && r.IsLogged() && d.hasGivenRows(previous) &&
 		!b.replaces && (r.Kind == catalog.View || catalog.SameDestination(previous, r))
+	if r.IsLogged() && !fromNowOn {
+		b.kept = nil // it must give its earlier rows, which no state holds
+	}
+	goesOn := d.goesOn(b, r, previous)
 	if r.Kind == catalog.Sink && previous.Query != nil && r.ID == previous.ID && previous.IsLogged() != r.IsLogged() {
 		d.Reopen(r) // an append-only channel is read as rows, so it must hold nothing else
 	}
 	if r.Kind == catalog.View {
 		r.ID, r.Runtime = db.NewID(), catalog.NewRuntime()
-		if fromNowOn && catalog.SameSchema(previous.Stored, r.Stored) {
+		if goesOn || (fromNowOn && catalog.SameSchema(previous.Stored, r.Stored)) {
 			r.ID, r.Runtime = previous.ID, previous.Runtime
 		}
 	}
 	// A file is written whole from its channel, so a new channel needs the earlier rows too.
-	b.continues = fromNowOn && (r.ID == previous.ID || (r.Kind == catalog.Sink && !r.IsRewritten()))
+	b.continues = goesOn || (fromNowOn && (r.ID == previous.ID || (r.Kind == catalog.Sink && !r.IsRewritten())))
 	b.continues = b.continues || (d.Unattended && r.Kind == catalog.Sink) // it has been sent these very rows
 	if r.IsLogged() && !b.continues {
 		b.rows = d.db.NewSet(d.flow.Time)
@@ -77,11 +83,11 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	// A query that only filters, projects and looks up has lost its rows along with their events.
 	expiresAlike := b.replaces && previous.IsLogged() && r.Program.Stateless != 0 && !r.IsRewritten()
 	if previous != nil && previous.Query != nil && !fromNowOn && !expiresAlike {
-		if err := cmp.Or(d.CheckRetained(r), d.checkForgotten(r, previous)); err != nil {
+		if err := d.checkLosses(b, previous); err != nil {
 			return err
 		}
 	}
-	if !fromNowOn {
+	if !fromNowOn && !b.keepsAll() {
 		if err := d.checkHistory(r, previous); err != nil {
 			return err
 		}
@@ -94,20 +100,29 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	if fromNowOn && len(r.Program.State) == 0 {
 		return nil
 	}
-	err := d.backfill(r, func(rows *row.Batch) {
-		if b.rows != nil && !fromNowOn {
-			b.dateRows(d.flow)
-			b.rows.Insert(rows)
-		}
-	}, nil)
-	if err == nil && !r.IsLogged() {
-		err = d.carryForgotten(r, previous)
-	}
+	err := d.fill(b, previous, fromNowOn)
 	if failures := d.flow.Failures; !fromNowOn {
 		b.failures = failures
 	}
 	d.flow.Failures = commit.FailureList{}
 	return err
+}
+
+// fill gives a new query its state.
+func (d *Draft) fill(b *build, previous *catalog.Relation, fromNowOn bool) error {
+	if b.kept != nil {
+		return d.fillKept(b, previous)
+	}
+	err := d.backfill(b.relation, func(rows *row.Batch) {
+		if b.rows != nil && !fromNowOn {
+			b.dateRows(d.flow)
+			b.rows.Insert(rows)
+		}
+	}, nil)
+	if err != nil || b.relation.IsLogged() {
+		return err
+	}
+	return d.carryForgotten(b.relation, previous)
 }
 
 // hasGivenRows reports whether a query is the published one, or a sink that the script has had go on from that.

@@ -20,6 +20,7 @@ func StoredColumn(schema *row.Schema, i int) plan.Column {
 func (r *Relation) BindColumns(functions *plan.Functions, watermark *sql.Watermark) error {
 	schema := r.Schema
 	r.Stored, r.Source.Columns = &schema, nil
+	r.SetFormer(r.Former)
 	stored := map[string]int{}
 	for i, column := range slices.Backward(schema.Columns) {
 		stored[column.Name] = i

@@ -41,6 +41,8 @@ type Definition struct {
 	Erasures int `json:"erasures,omitempty"`
 	// FormerSources names the tables that a query no longer reads, but whose rows may still be in its channel.
 	FormerSources []string `json:"former_sources,omitempty"`
+	// Former lists, oldest first, the types that the table's records in the log may have besides those of Schema.
+	Former []FormerTypes `json:"former_types,omitempty"`
 
 	// Consumed marks a table that is a source although its connector could make it a sink.
 	Consumed bool `json:"consumed,omitempty"`
@@ -96,6 +98,8 @@ type QueryDefinition struct {
 	Visible map[string][]string `json:"visible,omitempty"`
 	// TTL is 'table.exec.state.ttl' as it was set for the statement.
 	TTL time.Duration `json:"ttl,omitempty"`
+	// Lingers marks a query that runs under plan.Lingering, because its TTL was removed.
+	Lingers bool `json:"lingers,omitempty"`
 	// Idle is 'table.exec.source.idle-timeout', likewise.
 	Idle time.Duration `json:"idle,omitempty"`
 	// Zone is 'table.local-time-zone', likewise, and empty for UTC.

@@ -34,6 +34,9 @@ func (p Planner) PlanQuery(r *Relation, parsed *sql.Query, names []sql.Ident, de
 	}
 	if err == nil {
 		r.Query.TTL, r.Query.Idle = def.TTL, def.Idle
+		if def.Lingers {
+			r.Query.TTL = plan.Lingering
+		}
 		r.Query.Target = r.Target()
 	}
 	return err
@@ -118,9 +121,14 @@ func VisibleColumns(inputs []*Relation) map[string][]string {
 
 // RunsLike reports whether r is the same computation as previous, so that it can go on from its state.
 func (r *Relation) RunsLike(previous *Relation) bool {
+	return r.HasPlaceOf(previous) && (r.Query.SameAs(previous.Query) || r.seesTheSameAs(previous))
+}
+
+// HasPlaceOf reports whether r reads the same relations as previous, and gives rows that fit its channel.
+func (r *Relation) HasPlaceOf(previous *Relation) bool {
 	sameID := func(a, b *Relation) bool { return a.ID == b.ID }
 	return !previous.IsStopped() && (r.Kind != Sink || r.ID == previous.ID) && SameSchema(r.Stored, previous.Stored) && r.IsLogged() == previous.IsLogged() &&
-		slices.EqualFunc(r.Inputs, previous.Inputs, sameID) && (r.Query.SameAs(previous.Query) || r.seesTheSameAs(previous))
+		slices.EqualFunc(r.Inputs, previous.Inputs, sameID)
 }
 
 // seesTheSameAs reports whether a query's tables have changed only in columns that it cannot see.

@@ -3,6 +3,7 @@ package catalog
 import (
 	"slices"
 
+	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/row"
 )
 
@@ -31,8 +32,18 @@ func CollationName(c *row.Collation) string {
 	return c.Name
 }
 
-// Extend returns wanted with old's columns first and in their order, or else why old's rows do not fit it.
-func Extend(old, wanted row.Schema) (row.Schema, string) {
+// Extend returns wanted with old's columns first and in their order, or else why old's rows do not fit it as they are.
+func Extend(old, wanted row.Schema) (row.Schema, string) { return extend(old, wanted, keepsForm) }
+
+// Widen is Extend for rows that may be converted.
+func Widen(old, wanted row.Schema) (row.Schema, string) {
+	return extend(old, wanted, func(narrow, wide row.Type) bool {
+		_, fits := expr.Widening(narrow, wide)
+		return fits
+	})
+}
+
+func extend(old, wanted row.Schema, fits func(narrow, wide row.Type) bool) (row.Schema, string) {
 	var extended row.Schema
 	added := slices.Clone(wanted.Columns)
 	for _, column := range old.Columns {
@@ -40,8 +51,8 @@ func Extend(old, wanted row.Schema) (row.Schema, string) {
 		if i < 0 {
 			return extended, "it drops the column " + column.Name
 		}
-		if !holdsAll(added[i].Type, column.Type) {
-			return extended, "it changes the type of the column " + column.Name
+		if !fits(column.Type, added[i].Type) {
+			return extended, misfit(column, added[i].Type)
 		}
 		extended.Columns, added = append(extended.Columns, added[i]), slices.Delete(added, i, i+1)
 	}
@@ -60,19 +71,10 @@ func Extend(old, wanted row.Schema) (row.Schema, string) {
 	return extended, ""
 }
 
-// holdsAll reports whether every stored value of one type is, byte for byte, the same value of a wider one.
-func holdsAll(wide, narrow row.Type) bool {
-	switch {
-	case wide.NotNull && !narrow.NotNull:
-		return false
-	case wide.Kind.IsInteger() && narrow.Kind.IsInteger():
-		return wide.Kind >= narrow.Kind
-	case wide.Kind == row.KindVarchar && narrow.Kind.IsText(), wide.Kind == row.KindVarbinary && narrow.Kind.IsBinary():
-		return wide.Precision == 0 || (narrow.Precision > 0 && wide.Precision >= narrow.Precision)
-	case wide.Kind == narrow.Kind && (wide.Kind == row.KindDecimal || wide.Kind.IsTimestamp()):
-		return wide.Scale == narrow.Scale && wide.Precision >= narrow.Precision
-	}
-	return wide.Equal(narrow)
+// keepsForm reports whether every stored value of one type is, byte for byte, the same value of a wider one.
+func keepsForm(narrow, wide row.Type) bool {
+	convert, fits := expr.Widening(narrow, wide)
+	return fits && convert == nil
 }
 
 // Declaration returns a schema as CREATE TABLE would state it.

@@ -60,6 +60,7 @@ func (p *Past) decode(r *catalog.Relation, blocks iter.Seq[record]) Steps {
 			for rest := change.Block(block.payload); len(rest) > 0 && (block.time >= expiry || block.seq > p.Seq); {
 				batch.Truncate(0)
 				rest = rest.Fill(batch, operator.BatchRows)
+				r.Widen(block.seq, batch)
 				if !yield(Step{Of: r, Seq: block.seq, Time: block.time, Rows: batch}) {
 					return
 				}

@@ -44,6 +44,8 @@ type Program struct {
 	key      []int
 	// remote holds the last lookup of each chain that asks another system. Nothing below one has state.
 	remote []operator.Operator
+	// parts lists what each node was built as, before its inputs.
+	parts []*part
 }
 
 // Rehearse runs only the lookups in other systems, for the keys that they need. It changes nothing.
@@ -103,11 +105,16 @@ type builder struct {
 	feeding  int
 	consumer consumer
 	target   Target
+	// current is the part being built. mutes is by the place of the part that each is to stand over.
+	current *part
+	mutes   map[int]*operator.Mute
 }
 
 func (q *Query) builder(newMap func() *store.Map) *builder {
 	b := &builder{newMap: newMap, ttl: q.TTL, idle: q.Idle, target: q.Target, marks: map[node]operator.Watermark{}}
 	b.Retained = map[uint64]*operator.Retain{}
+	b.current = &part{}
+	b.parts = []*part{b.current}
 	return b
 }
 
@@ -157,7 +164,10 @@ func (q *Query) isPaired() bool {
 
 // node builds any node, and checks its operator against what the node says of itself.
 func (b *builder) node(n node) built {
+	above, p := b.current, &part{place: len(b.parts), node: n}
+	above.inputs, b.parts, b.current = append(above.inputs, p), append(b.parts, p), p
 	made, t := n.build(b), n.traits()
+	p.op, b.current = made.op, above
 	_, lists := made.op.(operator.Lister)
 	switch {
 	case t.flow == 0 || t.timing == 0:
@@ -168,6 +178,9 @@ func (b *builder) node(n node) built {
 		panic(fmt.Sprintf("plan: %T can update, so its operator must be a Lister", n))
 	}
 	b.marks[n] = made.mark
+	if mute := b.mutes[p.place]; mute != nil {
+		mute.Operator, made.op = made.op, mute
+	}
 	return made
 }
 

@@ -71,7 +71,11 @@ func filledColumns(names []sql.Ident, target *row.Schema) ([]int, error) {
 // assign converts an input column, or NULL if from is -1, to a target column.
 func assign(scalar *expr.Registry, input node, from int, to row.Column) (*expr.Expr, error) {
 	if from >= 0 {
-		return scalar.Assign(columnOf(input, from), to.Type.Nullable())
+		e, err := scalar.Assign(columnOf(input, from), to.Type.Nullable())
+		if widened := expr.Widened(columnOf(input, from), to.Type); err != nil && widened != nil { // the target has gained a nested field
+			return widened, nil
+		}
+		return e, err
 	}
 	return expr.Constant(row.Null, to.Type.Nullable()), nil
 }

@@ -49,9 +49,9 @@ func (s StateSpec) String() string {
 }
 
 func (b *builder) state(kind StateKind, form string, args ...any) *store.Map {
-	m := b.newMap()
-	b.State = append(b.State, m)
-	b.specs = append(b.specs, StateSpec{kind, len(Migrations[kind]) + 1, fmt.Sprintf(form, args...)})
+	m, spec := b.newMap(), StateSpec{kind, len(Migrations[kind]) + 1, fmt.Sprintf(form, args...)}
+	b.current.state = append(b.current.state, ownMap{len(b.State), spec.Form, m})
+	b.State, b.specs = append(b.State, m), append(b.specs, spec)
 	return m
 }
 

@@ -242,7 +242,7 @@ func (l *lookup) build(b *builder) built {
 	}
 	b.Waits = b.Waits || l.waits()
 	if l.finder == nil {
-		rows := b.bag(fmt.Sprintf("index by %d", len(l.on)))
+		rows := b.bag(fmt.Sprintf(indexPrefix+"by %d", len(l.on)))
 		rows.Heads.Share()
 		rows.Pages.Share()
 		index := &operator.Index{Table: operator.Scan{Relation: l.table.ID}, In: stored, Key: operator.NewKey(l.on.key(1)), Rows: rows}

@@ -38,7 +38,7 @@ func (r Reader) Cursor(seq uint64) string {
 func (r Reader) Resume(cursor string) (uint64, bool) {
 	digits, ours := strings.CutPrefix(cursor, r.cursorPrefix()+"-")
 	seq, err := strconv.ParseUint(digits, 10, 64)
-	return seq, ours && err == nil && seq <= r.Head() && seq >= r.db.Journal.Floor(r.output.Channel)
+	return seq, ours && err == nil && seq <= r.Head() && seq >= max(r.db.Journal.Floor(r.output.Channel), r.output.Current.Load().WidenedAt())
 }
 
 // largeUnsorted is the size of unflushed state from which a read asks for a checkpoint, to make the next one quick.

@@ -151,7 +151,10 @@ func (rd *Reading) loggedRows(r *catalog.Relation, batch *row.Batch, emit operat
 		if record.Time >= expiry && (record.Seq > fromSeq || part >= fromPart) {
 			rd.Position = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(rd.Position[:0], record.Seq), part)
 			rd.Time = record.Time
-			commit.EmitBlock(record.Payload, batch, emit)
+			commit.EmitBlock(record.Payload, batch, func(rows *row.Batch) {
+				r.Widen(record.Seq, rows)
+				emit(rows)
+			})
 		}
 		part++
 		if !record.More {

@@ -226,6 +226,7 @@ type Alter struct {
 	Set      []Option
 	Reset    []Option // keys only
 	Add      []ColumnDef
+	Modify   []ColumnDef
 }
 
 // Rebuild is ALTER VIEW … REBUILD, or ALTER TABLE … REBUILD for a sink's INSERT.

@@ -169,8 +169,8 @@ func (p *parser) alter() Statement {
 		actions = []string{"REBUILD"}
 	}
 	if s.Kind == KindTable {
-		p.refuse("ALTER TABLE … ", words("DROP MODIFY RENAME PARTITION"))
-		actions = append(actions, "ADD", "REBUILD")
+		p.refuse("ALTER TABLE … ", words("DROP RENAME PARTITION"))
+		actions = append(actions, "ADD", "MODIFY", "REBUILD")
 	}
 	switch p.expectOneOf(actions...) {
 	case "REBUILD":
@@ -179,23 +179,25 @@ func (p *parser) alter() Statement {
 		s.Set = p.optionList(p.option)
 	case "RESET":
 		s.Reset = p.optionList(p.optionKey)
+	case "MODIFY":
+		s.Modify = p.alteredColumns("ALTER TABLE … MODIFY ")
 	default:
-		s.Add = p.addedColumns()
+		p.refusePhrases("ALTER TABLE … ADD ", "IF NOT EXISTS PARTITION")
+		s.Add = p.alteredColumns("ALTER TABLE … ADD ")
 	}
 	return s
 }
 
-func (p *parser) addedColumns() []ColumnDef {
+func (p *parser) alteredColumns(action string) []ColumnDef {
 	column := func() ColumnDef {
 		if p.atTableConstraint() || p.at("PARTITION", "(") || p.at("DISTRIBUTION", "BY") || p.at("DISTRIBUTION", "INTO") {
-			p.refusePhrases("ALTER TABLE … ADD ", "PRIMARY KEY")
-			unsupported(p.pos(), "ALTER TABLE … ADD "+p.peek().keyword())
+			p.refusePhrases(action, "PRIMARY KEY")
+			unsupported(p.pos(), action+p.peek().keyword())
 		}
-		def := p.columnDef(func(pos Pos, _ []Ident) { unsupported(pos, "ALTER TABLE … ADD PRIMARY KEY") })
-		p.refuse("ALTER TABLE … ADD … ", words("FIRST AFTER"))
+		def := p.columnDef(func(pos Pos, _ []Ident) { unsupported(pos, action+"PRIMARY KEY") })
+		p.refuse(action+"… ", words("FIRST AFTER"))
 		return def
 	}
-	p.refusePhrases("ALTER TABLE … ADD ", "IF NOT EXISTS PARTITION")
 	p.accept("COLUMN")
 	if p.at("(") {
 		return parenthesised(p, column)

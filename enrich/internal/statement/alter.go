@@ -1,6 +1,7 @@
 package statement
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -29,13 +30,13 @@ func (s *Session) alter(stmt *sql.Alter, result *Result) error {
 	if def.Options, err = s.alteredOptions(previous.Options, stmt); err != nil {
 		return err
 	}
-	if len(stmt.Add) > 0 {
+	if len(stmt.Add) > 0 || slices.ContainsFunc(stmt.Modify, func(c sql.ColumnDef) bool { return c.Expr == nil }) {
 		def.Declared = catalog.Declaration(previous.Schema)
 	}
-	if err := def.AddColumns(stmt.Add); err != nil {
+	if err := cmp.Or(def.AddColumns(stmt.Add), def.ModifyColumns(stmt.Modify, false)); err != nil {
 		return err
 	}
-	change := tableChange{Relation: &catalog.Relation{Definition: def}, previous: previous, options: stmt.Set, computed: stmt.Add, result: result}
+	change := tableChange{Relation: &catalog.Relation{Definition: def}, previous: previous, options: stmt.Set, computed: slices.Concat(stmt.Add, stmt.Modify), result: result}
 	if previous.Kind == catalog.Monitor {
 		return s.defineMonitor(change)
 	}

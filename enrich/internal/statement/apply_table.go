@@ -70,7 +70,7 @@ func (s *Session) completeColumns(c *tableChange, alters []*sql.Alter) (wanted c
 }
 
 func declaresColumns(alter *sql.Alter) bool {
-	return slices.ContainsFunc(alter.Add, func(c sql.ColumnDef) bool { return c.Expr == nil })
+	return slices.ContainsFunc(slices.Concat(alter.Add, alter.Modify), func(c sql.ColumnDef) bool { return c.Expr == nil })
 }
 
 // alterColumns applies an ALTER to a definition. If mayHave is set, an ADD restates any column that is there already.
@@ -89,7 +89,7 @@ func alterColumns(def *catalog.Definition, alter *sql.Alter, mayHave bool) error
 			def.Declared.Columns[i].Type = column.Type
 		}
 	}
-	return nil
+	return def.ModifyColumns(alter.Modify, mayHave)
 }
 
 // cloned returns a definition whose columns can be changed without touching those of def.
@@ -183,7 +183,7 @@ func (s *Session) completeOptions(c *tableChange, alters []*sql.Alter) error {
 		file := s.steps[alter].file
 		c.Options = s.restated(s.scripts[file], c.Options, alter)
 		if file == s.step().file { // an error has a place in only one script
-			c.options, c.computed = slices.Concat(alter.Set, c.options), slices.Concat(c.computed, alter.Add)
+			c.options, c.computed = slices.Concat(alter.Set, c.options), slices.Concat(c.computed, alter.Add, alter.Modify)
 		}
 	}
 	return placeOption(s.keepRights(&c.Definition), c.options)

@@ -114,7 +114,7 @@ func (s *Session) definePosted(c tableChange) error {
 		c.Kind = catalog.Updating
 	}
 	if c.previous != nil && c.previous.HoldsOnlyCopy() {
-		switch extended, misfit := catalog.Extend(c.previous.Schema, c.Declared); {
+		switch extended, misfit := s.Draft.Widen(c.previous, c.Declared); {
 		case misfit != "":
 			reason = misfit
 		case c.Kind != c.previous.Kind:
@@ -131,7 +131,7 @@ func (s *Session) definePosted(c tableChange) error {
 		return err
 	}
 	if c.Runtime != nil {
-		return s.Draft.Put(c.Relation, c.previous)
+		return s.Draft.PutWidened(c.Relation, c.previous)
 	}
 	if err := s.Draft.CheckReplaceable(c.previous, reason); err != nil {
 		return err

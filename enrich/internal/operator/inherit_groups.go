@@ -1,0 +1,216 @@
+package operator
+
+import (
+	"math/big"
+	"reflect"
+	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// A Bequest says which state an Aggregate takes from an old one.
+type Bequest struct {
+	Old *Aggregate
+	Key *Conversion
+	// Calls has an entry for each new call, which is nil if no old call computes the same.
+	Calls []*CallBequest
+}
+
+// A CallBequest is the old call whose state a new one takes.
+type CallBequest struct {
+	from  int
+	args  *Conversion
+	slots func(old []row.Value) []row.Value
+}
+
+// Bequeath passes one of an aggregate's calls to a fold of the same function whose arguments may be wider.
+// It returns nil if the state cannot be converted.
+func (a *Aggregate) Bequeath(call int, heir Fold, args *Conversion) *CallBequest {
+	old, first := a.Calls[call].Fold, expr.Widener(nil)
+	b := &CallBequest{from: call, args: args, slots: func(slots []row.Value) []row.Value { return slots }}
+	sameFold := reflect.TypeOf(old) == reflect.TypeOf(heir)
+	if sameFold && !expr.AnyWidens(args.Widen) {
+		return b
+	}
+	slot := 0
+	switch old := old.(type) {
+	case *Count:
+	case *ExactSum:
+		slot, first = 1, args.Widen[0]
+		if !sameFold {
+			b.slots = floatTotal
+			return b
+		}
+	case *Extreme:
+		if old.Values != nil {
+			return nil
+		}
+		first = args.Widen[0]
+	case *Pick:
+		first = args.Widen[0]
+	case *Collect:
+		first = expr.InTurn([]expr.Widener{args.Widen[0], nil})
+	case *Sequence:
+		first = expr.InTurn(args.Widen)
+	default:
+		return nil
+	}
+	b.slots = func(slots []row.Value) []row.Value {
+		slots[slot] = first.Apply(slots[slot])
+		return slots
+	}
+	return b
+}
+
+// floatTotal makes the slots of a FloatSum of those of an ExactSum of integers.
+func floatTotal(exact []row.Value) []row.Value {
+	slots := make([]row.Value, new(FloatSum).Slots())
+	slots[0] = exact[0]
+	if exact[1].IsNull() {
+		return slots
+	}
+	if total := exact[1].BigInt(new(big.Int)); total.Sign() != 0 {
+		zeros := total.TrailingZeroBits()
+		slots[1], slots[2] = row.BigInt(total.Rsh(total, zeros)), row.Int(int64(zeros))
+	}
+	return slots
+}
+
+// slotsOf returns a call's part of a group's slots.
+func (a *Aggregate) slotsOf(call int, slots []row.Value) []row.Value {
+	start := 1
+	for _, earlier := range a.Calls[:call] {
+		start += earlier.Fold.Slots()
+	}
+	return slots[start:][:a.Calls[call].Fold.Slots()]
+}
+
+// details lists the maps in which a call keeps more about a group, under keys that start with the group's.
+func (c *Call) details() (maps []*store.Map) {
+	if extreme, ok := c.Fold.(*Extreme); ok && extreme.Values != nil {
+		maps = append(maps, extreme.Values.Heads, extreme.Values.Pages)
+	}
+	if c.Seen != nil {
+		maps = append(maps, c.Seen)
+	}
+	return maps
+}
+
+// Inherit takes over the groups of an old aggregate. A call that is new gets its state from replayed, which is like a
+// and has taken in what remains of the input. In a group that has none of that, the call is as if it had no rows.
+func (a *Aggregate) Inherit(rd *ReadContext, b *Bequest, replayed *Aggregate) {
+	old, idle := b.Old, idleQueue{a.Idle, b.Old.Idle, rd.Now.Int()}
+	was, slots, fresh := make([]row.Value, old.width()), make([]row.Value, a.width()), make([]row.Value, a.width())
+	var encoded []byte
+	rd.scan(old.Groups, func(oldKey, state []byte) {
+		key, _ := b.Key.key(oldKey)
+		row.DecodeRow(was, state)
+		if slices.Contains(b.Calls, nil) {
+			row.DecodeRow(fresh, rd.get(replayed.Groups, key))
+		}
+		clear(slots)
+		slots[0] = was[0]
+		for c, call := range b.Calls {
+			if call == nil {
+				copy(a.slotsOf(c, slots), a.slotsOf(c, fresh))
+			} else {
+				copy(a.slotsOf(c, slots), call.slots(old.slotsOf(call.from, was)))
+			}
+		}
+		var queued, kept row.Value
+		if old.Idle != nil {
+			queued, kept = was[len(was)-slotQueued], was[len(was)-slotKept]
+		}
+		if a.Idle != nil {
+			slots[len(slots)-slotKept] = kept
+			if len(a.Key) > 0 {
+				slots[len(slots)-slotQueued] = row.Micros(idle.timeOf(key, queued.Int()), 0)
+			}
+		} else if kept.Bool() {
+			bump(&slots[0], 1) // for the forgotten rows, which keep the group from ever being empty
+		}
+		encoded = row.AppendRow(encoded[:0], slots)
+		a.Groups.Put(key, encoded)
+	})
+	idle.finish(rd, func(oldKey []byte) []byte {
+		key, _ := b.Key.key(oldKey)
+		return key
+	})
+	for c, call := range b.Calls {
+		for i, to := range a.Calls[c].details() {
+			if call == nil {
+				a.inheritReplayed(rd, to, replayed.Calls[c].details()[i])
+				continue
+			}
+			rd.scan(old.Calls[call.from].details()[i], func(stored, value []byte) {
+				key, rest := b.Key.key(stored)
+				if to == a.Calls[c].Seen {
+					rest, _ = call.args.key(rest)
+				}
+				to.Put(append(key, rest...), value)
+			})
+		}
+	}
+}
+
+// inheritReplayed copies a new call's details, but for those of groups that have expired.
+func (a *Aggregate) inheritReplayed(rd *ReadContext, to, from *store.Map) {
+	rd.scan(from, func(key, value []byte) {
+		if a.Groups.Get(a.groupOf(key)) != nil {
+			to.Put(key, value)
+		}
+	})
+}
+
+// groupOf returns the start of a detail's key.
+func (a *Aggregate) groupOf(key []byte) []byte {
+	end := 0
+	for range a.Key {
+		end += encodedSize(key[end:])
+	}
+	return key[:end]
+}
+
+// Surplus counts, for each group of an append-only input, the replayed rows that came before a TTL last let the
+// group start afresh. It reports whether there are any.
+func (b *Bequest) Surplus(rd *ReadContext, replayed *Aggregate, counts *store.Map) (found bool) {
+	var had, has [1]row.Value
+	rd.scan(b.Old.Groups, func(oldKey, state []byte) {
+		key, _ := b.Key.key(oldKey)
+		row.DecodeRow(had[:], state)
+		row.DecodeRow(has[:], rd.get(replayed.Groups, key))
+		if surplus := has[0].Int() - had[0].Int(); surplus > 0 {
+			AddCount(counts, key, surplus)
+			found = true
+		}
+	})
+	return found
+}
+
+// SkipFirst leaves out so many of the first rows with each key, of an append-only input.
+type SkipFirst struct {
+	Input  Operator
+	Key    []int
+	Counts *store.Map
+}
+
+// Apply implements Operator.
+func (s *SkipFirst) Apply(tx *ApplyContext, emit Emit) {
+	var key []byte
+	s.Input.Apply(tx, func(in *row.Batch) {
+		out := tx.Batch(in.Width)
+		for i, weight := range in.Weights {
+			key = row.AppendKey(key[:0], in.Row(i), s.Key)
+			skipped := min(countOf(s.Counts.Get(key)), weight)
+			if skipped > 0 {
+				AddCount(s.Counts, key, -skipped)
+			}
+			if weight > skipped {
+				out.Append(in.Row(i), weight-skipped)
+			}
+		}
+		tx.finish(out, emit)
+	})
+}

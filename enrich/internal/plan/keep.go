@@ -1,0 +1,338 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
+)
+
+// An edit keeps the state that it does not touch. A subtree of the plan that computes the same as one of the old plan
+// inherits its state, and an aggregate may gain calls. The other parts are built as ever from the rows that the inputs
+// hold, and from the rows of the subtrees that are kept.
+
+// Past is a query as it was before an edit.
+type Past struct {
+	Query   *Query
+	Program *Program
+	// State has a view of each of the program's maps.
+	State store.Snapshot
+	// Lineages is by the ID of each input that replaces one of the old query's and goes on from its rows.
+	Lineages map[uint64]Lineage
+	// Lost lists the inputs that no longer have all the rows which the old query took in.
+	Lost []uint64
+}
+
+// A Keeping says which state an edited query inherits.
+type Keeping struct {
+	// InPlace says that only a TTL differs, so that it inherits everything and has the same rows.
+	InPlace bool
+	// Whole says that the result loses nothing that the old one had from rows which are lost.
+	Whole bool
+	// Partial names the new columns that cover only the rows which remain.
+	Partial []string
+
+	query *Query
+	heirs []*heir
+}
+
+// Lingering is the TTL of a query whose own is removed after rows were forgotten. It frees nothing more, but keeps
+// what the operators know about those rows.
+const Lingering time.Duration = never
+
+// SamePlan reports whether two queries differ at most in their TTLs.
+func (q *Query) SamePlan(other *Query) bool {
+	return fingerprintOf(q.root) == fingerprintOf(other.root)
+}
+
+// ShortensTTL reports whether groups or partitions go idle sooner than in a program with the same layout.
+func (q *Query) ShortensTTL(old *Program) bool {
+	return !slices.EqualFunc(q.dryBuild().idleTTLs(), old.idleTTLs(), func(ttl, was int64) bool { return ttl >= was })
+}
+
+func (p *Program) idleTTLs() (ttls []int64) {
+	for _, built := range p.parts {
+		if groups, ok := built.op.(*operator.Aggregate); ok && groups.Idle != nil {
+			ttls = append(ttls, groups.Idle.TTL)
+		} else if rank, ok := built.op.(*operator.Rank); ok && rank.Idle != nil {
+			ttls = append(ttls, rank.Idle.TTL)
+		}
+	}
+	return ttls
+}
+
+// Forgetting says whether the query can forget rows, and whether its key can come again.
+func (q *Query) Forgetting() (forgets, keyRepeats bool) {
+	b := q.dryBuild()
+	return b.Forgets, b.KeyLife > 0
+}
+
+// FollowsLog reports whether two programs of the query that take in the same changes give the same rows.
+func (q *Query) FollowsLog() bool { return !anyNode(q.root, isVolatile) && !q.dryBuild().Ticks }
+
+// KeepAll is for a query with the SamePlan and the same inputs. It returns nil if some state cannot be converted.
+func (q *Query) KeepAll(past Past) *Keeping {
+	m, k := matcher{Past: past}, &Keeping{InPlace: true, Whole: true, query: q}
+	for i, p := range q.dryBuild().parts {
+		h := m.heirOf(p, past.Program.parts[i])
+		if h == nil || h.hasNewCalls() {
+			return nil
+		}
+		k.heirs = append(k.heirs, h)
+	}
+	return k
+}
+
+// Keep finds the state that stands for lost rows. It returns nil if there is none that the query can inherit.
+func (q *Query) Keep(past Past) *Keeping {
+	s := search{matcher: matcher{Past: past}, Keeping: Keeping{query: q}, parts: q.dryBuild().parts, covers: map[node][]coverage{}}
+	s.now.lineages = past.Lineages
+	s.Whole = s.visit(s.parts[0].inputs[0])
+	// Clocks are shared by all that waits for time, so those parts are kept together or not at all.
+	waits := func(p *part) bool { return p.node.traits().timing != untimed && s.heirAt(p) == nil }
+	if len(s.heirs) == 0 || slices.ContainsFunc(s.parts[1:], waits) {
+		return nil
+	}
+	s.Whole = s.Whole && !s.dropsForgotten() && s.findPartial()
+	return &s.Keeping
+}
+
+// A search goes down a plan for the largest subtrees to keep.
+type search struct {
+	matcher
+	Keeping
+	parts  []*part
+	covers map[node][]coverage
+}
+
+func (s *search) heirAt(p *part) *heir {
+	if i := slices.IndexFunc(s.heirs, func(h *heir) bool { return h.place == p.place }); i >= 0 {
+		return s.heirs[i]
+	}
+	return nil
+}
+
+func (s *search) scansLost(p *part) bool {
+	scanned, ok := p.node.(*scan)
+	return ok && slices.Contains(s.Lost, scanned.source.ID)
+}
+
+// visit reports whether the parts above p can be given all its rows.
+func (s *search) visit(p *part) bool {
+	if !p.has(s.scansLost) {
+		return true
+	}
+	var best []*heir
+	for _, old := range s.Program.parts[1:] {
+		if !p.remembers() {
+			break
+		}
+		if heirs := s.pair(p, old); heirs != nil && (best == nil || newCalls(heirs) < newCalls(best)) {
+			best = heirs
+		}
+	}
+	if best != nil {
+		s.heirs = append(s.heirs, best...)
+		return s.expose(p)
+	}
+	whole := !s.scansLost(p)
+	for _, input := range p.inputs {
+		whole = s.visit(input) && whole
+	}
+	// A lookup that is made again for a row of long ago could not see its table as it was.
+	l, looksUp := p.node.(*lookup)
+	return whole && (!looksUp || l.table.Static)
+}
+
+func newCalls(heirs []*heir) (count int) {
+	for _, h := range heirs {
+		for i := 0; h.groups != nil && i < len(h.groups.Calls); i++ {
+			count += int(row.Bool(h.groups.Calls[i] == nil).Int())
+		}
+	}
+	return count
+}
+
+// expose has a part of a kept subtree give its rows to those above it, and reports whether that is all it ever gave.
+func (s *search) expose(p *part) bool {
+	h := s.heirAt(p)
+	if h != nil && p.remembers() {
+		s.feedNewCalls(p)
+		h.muted = listable(p)
+		return h.muted || !p.has(s.scansLost)
+	}
+	whole := !s.scansLost(p)
+	for _, input := range p.inputs {
+		whole = s.expose(input) && whole
+	}
+	return whole
+}
+
+// listable reports whether a part that remembers can list its rows. A union stores only some of its branches for a TTL.
+func listable(p *part) bool {
+	if u, ok := p.op.(*operator.Union); ok {
+		for i, branch := range p.node.inputs() {
+			if appendOnly(branch) && materialized(u.Branches[i]) == nil {
+				return false
+			}
+		}
+	}
+	return !appendOnly(p.node)
+}
+
+// feedNewCalls exposes the input of each aggregate, from p down, that has new calls.
+func (s *search) feedNewCalls(p *part) {
+	h, whole := s.heirAt(p), true
+	if h != nil && h.hasNewCalls() {
+		whole = s.expose(p.inputs[0]) && !s.oldForgets(h.old.inputs[0])
+	} else {
+		for _, input := range p.inputs {
+			s.feedNewCalls(input)
+		}
+	}
+	if h == nil || h.groups == nil {
+		return
+	}
+	s.covers[p.node] = slices.Repeat([]coverage{allEvents}, len(h.groups.Calls))
+	for i, call := range h.groups.Calls {
+		if call == nil && !whole {
+			s.covers[p.node][i] = retainedEvents
+		}
+	}
+}
+
+func (s *search) oldForgets(old *part) bool { return s.Query.scratchBuilder().forgets(old.node) }
+
+// dropsForgotten reports whether an old part with no heir may hold rows that a kept part has forgotten, which no replay brings back.
+func (s *search) dropsForgotten() bool {
+	isKept := func(old *part) bool { return slices.ContainsFunc(s.heirs, func(h *heir) bool { return h.old == old }) }
+	return slices.ContainsFunc(s.Program.parts, func(old *part) bool {
+		if isKept(old) || !old.has(func(p *part) bool { return isKept(p) && s.oldForgets(p) }) {
+			return false
+		}
+		switch old.node.(type) {
+		case *aggregate, *latest:
+			return true
+		}
+		return slices.ContainsFunc(old.state, func(m ownMap) bool { return MayStartEmpty(m.form) && !s.isEmpty(m.Map) })
+	})
+}
+
+// findPartial names the columns that new calls give. It reports false if such a call would decide which rows there are,
+// be mixed with a total of all events, or take the place of a column that the query had.
+func (s *search) findPartial() bool {
+	in := interpreter{covers: s.covers}
+	result := in.of(s.query.root)
+	for i, column := range s.query.Schema.Columns {
+		covers := result.columns[i].covers
+		if covers&retainedEvents == 0 {
+			continue
+		}
+		if covers != retainedEvents || s.Query.fills(column.Name) {
+			return false
+		}
+		s.Partial = append(s.Partial, column.Name)
+	}
+	return result.rows.covers&retainedEvents == 0
+}
+
+// fills reports whether the query has a column of some name that is not always NULL, as one is that an INSERT leaves out.
+func (q *Query) fills(name string) bool {
+	i := row.Match(row.Names(q.Schema.Columns), name)
+	n := q.root
+	if l, ok := n.(*latest); ok {
+		n = l.input
+	}
+	if p, ok := n.(*project); ok && i >= 0 {
+		v, constant := p.exprs[i].AsConstant()
+		return !constant || !v.IsNull()
+	}
+	return i >= 0
+}
+
+// A Replayer runs programs of an edited query for a Keeping.
+type Replayer struct {
+	// NewMap makes a map that is dropped afterwards.
+	NewMap func() *store.Map
+	// Backfill takes a program through the rows that the inputs hold. Failures count only if it is the main one.
+	Backfill func(p *Program, main bool) error
+	// Step runs a program once, with no input.
+	Step func(*Program) error
+}
+
+// Fill gives a new program of the query its state. The context reads the inputs, and the State of the Past.
+func (k *Keeping) Fill(program *Program, rd *operator.ReadContext, run Replayer) error {
+	if k.InPlace {
+		for _, h := range k.heirs {
+			h.inherit(rd, program.parts[h.place], nil, true)
+		}
+		return nil
+	}
+	replay, mutes := k.replayProgram(program, run.NewMap)
+	if err := run.Backfill(replay, true); err != nil {
+		return err
+	}
+	for _, h := range k.heirs {
+		p, replayed := program.parts[h.place], replay.parts[h.place]
+		replayed.snapshot(rd)
+		if h.hasNewCalls() && appendOnly(p.inputs[0].node) {
+			var err error
+			if replayed, err = k.withoutSurplus(h, replayed, rd, run); err != nil {
+				return err
+			}
+		}
+		h.inherit(rd, p, replayed.op, false)
+		p.snapshot(rd)
+		if h.muted {
+			mutes[h.place].List(rd, p.op.(operator.Lister))
+			if err := run.Step(replay); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *part) snapshot(rd *operator.ReadContext) {
+	for _, own := range p.state {
+		rd.Snapshot.Add(own.Map)
+	}
+}
+
+// replayProgram shares the maps of a program, but has others for the heirs.
+func (k *Keeping) replayProgram(program *Program, newMap func() *store.Map) (*Program, map[int]*operator.Mute) {
+	state, mutes := slices.Clone(program.State), map[int]*operator.Mute{}
+	for _, h := range k.heirs {
+		for _, own := range program.parts[h.place].state {
+			if !own.isIndex() {
+				state[own.place] = newMap()
+			}
+		}
+		if h.muted {
+			mutes[h.place] = &operator.Mute{}
+		}
+	}
+	var b *builder
+	b = k.query.builder(func() *store.Map { return state[len(b.State)] })
+	b.mutes = mutes
+	b.query(k.query)
+	return &b.Program, mutes
+}
+
+// withoutSurplus replays an aggregate again if a TTL has let some of its groups start afresh, so that a new call
+// covers no event which the others have forgotten.
+func (k *Keeping) withoutSurplus(h *heir, replayed *part, rd *operator.ReadContext, run Replayer) (*part, error) {
+	counts := run.NewMap()
+	if !h.groups.Surplus(rd, replayed.op.(*operator.Aggregate), counts) {
+		return replayed, nil
+	}
+	again := k.query.Build(run.NewMap)
+	replayed = again.parts[h.place]
+	groups := replayed.op.(*operator.Aggregate)
+	groups.Input = &operator.SkipFirst{Input: groups.Input, Key: groups.Key, Counts: counts}
+	err := run.Backfill(again, false)
+	replayed.snapshot(rd)
+	return replayed, err
+}
