@@ -2,6 +2,7 @@ package enrich
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -186,6 +189,29 @@ func TestAChangeAtASourceThatTheScriptCannotTakeStopsNoStart(t *testing.T) {
 	db.columns.Store("users", "id INT PRIMARY KEY, name STRING")
 	h.applyFile(fmt.Sprintf(script, ", tier"))
 	h.equal("a column that the source has lost", h.rows("tiers", 10), []string{"gold"})
+}
+
+func TestAFolderOfAnEarlierReleaseRepeatsNothingAndHasNoConsentLeft(t *testing.T) {
+	const create = "CREATE TABLE s ( n INT ) WITH ( 'retention' = '1 h' )"
+	statements := []string{"SET 'joinery.force-rebuild' = 'true'", "DROP TABLE IF EXISTS s", create, "INSERT INTO s VALUES ( 1 )", "CREATE VIEW v AS SELECT SUM ( n ) FROM s"}
+	script := strings.Join(statements, ";")
+	for _, name := range []string{"job.sql", "renamed.sql"} {
+		h := newHarness(t)
+		h.sql(script)
+		var prints []string
+		for _, statement := range statements {
+			prints = append(prints, fmt.Sprintf("%.16x", sha256.Sum256([]byte(statement))))
+		}
+		h.parts.DB.Write(func(tx *commit.WriteTx) { tx.Put(catalog.ScriptsMap, []byte("job.sql"), catalog.MustMarshal(prints)) })
+		h.pass(2 * time.Hour)
+		h.must(h.post(Post{Table: "s"}, `{"n": 2}`))
+		if _, err := h.applyChecked(name, Script{Name: name, SQL: script + " WHERE n > 0"}); err == nil || !strings.Contains(err.Error(), "consent again") {
+			t.Fatalf("an edit under the old consent gives %v", err)
+		}
+		_, err := h.applyChecked(name, Script{Name: name, SQL: script})
+		h.must(err)
+		h.equal(name, h.rows("v", 10), []string{"3"})
+	}
 }
 
 func TestSettingsTakeVariablesAndShowNoSecret(t *testing.T) {

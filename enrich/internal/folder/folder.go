@@ -99,7 +99,9 @@ func checkFormat(what string, format int) error {
 	return nil
 }
 
-func newIdentity() identity { return identity{Format: FormatVersion, Origin: strings.ToLower(rand.Text()[:16])} }
+func newIdentity() identity {
+	return identity{Format: FormatVersion, Origin: strings.ToLower(rand.Text()[:16])}
+}
 
 func (i identity) write(files vfs.FS, dir string) error {
 	return disk.Replace(files, filepath.Join(dir, identityFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(i) })

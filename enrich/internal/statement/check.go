@@ -43,8 +43,8 @@ func (x *Executor) Check(ctx context.Context, scripts ...Script) (preview Previe
 // Plan runs a script as Check does, stopping at the first fault, and hands the session to use.
 func (x *Executor) Plan(ctx context.Context, script Script, use func(*Session) error) error {
 	s := x.newSession(script)
-	if faults := s.parse(); len(faults) > 0 {
-		return faults[0]
+	if err := s.parse(); err != nil {
+		return err
 	}
 	s.begin(ctx)
 	defer s.Draft.End()
@@ -59,7 +59,7 @@ func (x *Executor) Plan(ctx context.Context, script Script, use func(*Session) e
 func (x *Executor) check(ctx context.Context, scripts []Script, in *inference) (done attempt) {
 	s := x.newSession(scripts...)
 	s.inference = in
-	problems := s.parse()
+	problems := s.parseEach()
 	unparsed, failed := len(problems) > 0, []string(nil)
 	report := func(err error) {
 		if done.err == nil {

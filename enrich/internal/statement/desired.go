@@ -15,6 +15,7 @@ import (
 
 // A part is what a statement contributes to that description.
 type part struct {
+	index int // among all the statements of the scripts
 	// alters lists the ALTERs that complete the statement, and isFolded marks each of those.
 	alters   []*sql.Alter
 	isFolded bool
@@ -34,6 +35,8 @@ type description struct {
 	// uses has the statements that mean nothing once their object is dropped.
 	uses       map[string][]sql.Statement
 	namespaces []*sql.CreateNamespace
+	// first has the earliest CREATE of each name, whether or not that stands.
+	first map[string]sql.Statement
 }
 
 func keyOf(name sql.ObjectName) string { return strings.ToLower(name.String()) }
@@ -41,11 +44,11 @@ func keyOf(name sql.ObjectName) string { return strings.ToLower(name.String()) }
 // findDefinitions works out the part of each statement.
 func (s *Session) findDefinitions() {
 	d := &s.described
-	*d = description{objects: map[string]sql.Statement{}, inserts: map[string]sql.Statement{}, uses: map[string][]sql.Statement{}}
+	*d = description{objects: map[string]sql.Statement{}, inserts: map[string]sql.Statement{}, uses: map[string][]sql.Statement{}, first: map[string]sql.Statement{}}
 	// A script that is run to its end may look at a table and then alter it, so its ALTERs stay below the look.
-	lastLook, places := -1, map[sql.Statement]int{}
+	lastLook := -1
 	for i, statement := range s.Statements {
-		places[statement] = i
+		s.steps[statement].index = i
 		switch stmt := statement.(type) {
 		case *sql.CreateTable:
 			if s.describeObject(stmt, stmt.Name, &stmt.IfNotExists, stmt.OrReplace) && stmt.Query != nil {
@@ -60,7 +63,7 @@ func (s *Session) findDefinitions() {
 			d.namespaces = append(d.namespaces, stmt)
 		case *sql.Alter:
 			head := d.objects[keyOf(stmt.Name)]
-			if head == nil || (s.batch && places[head] < lastLook) {
+			if head == nil || (s.batch && s.steps[head].index < lastLook) {
 				d.objects[keyOf(stmt.Name)] = stmt
 			} else if kindOf(head) == stmt.Kind {
 				s.steps[head].alters, s.steps[stmt].isFolded = append(s.steps[head].alters, stmt), true
@@ -97,6 +100,9 @@ func kindOf(statement sql.Statement) sql.ObjectKind {
 // scripts' own definitions, since what the folder happens to hold must not decide the result.
 func (s *Session) describeObject(create sql.Statement, name sql.ObjectName, ifNotExists *bool, orReplace bool) bool {
 	earlier, step := s.described.objects[keyOf(name)], s.steps[create]
+	if s.described.first[keyOf(name)] == nil {
+		s.described.first[keyOf(name)] = create
+	}
 	_, onlyAltered := earlier.(*sql.Alter)
 	switch {
 	case earlier == nil:
@@ -185,61 +191,4 @@ func (s *Session) isLeftOut(statement sql.Statement) bool {
 		return step.dead // whether a spent one runs depends on its table
 	}
 	return step.dead || step.spent
-}
-
-// apply runs a statement of a named script, unless the catalog agrees with it already.
-func (s *Session) apply(statement sql.Statement, result *Result) error {
-	step := s.step()
-	if step.fault != nil {
-		return step.fault
-	}
-	switch stmt := statement.(type) {
-	case *sql.CreateTable:
-		result.kept = step.superseded && stmt.Query != nil && s.exists(stmt.Name)
-	case *sql.CreateView:
-		result.kept = step.superseded && s.exists(stmt.Name)
-	case *sql.CreateMonitor:
-		result.kept = step.superseded && s.exists(stmt.Name)
-	case *sql.CreateNamespace:
-		result.kept = s.databases.has(stmt.Kind, stmt.Name.Parts)
-	case *sql.Alter:
-		return s.applyAlter(stmt, result)
-	case *sql.Insert:
-		if IsValues(stmt) {
-			result.kept = s.hasWritten(stmt, result)
-		} else if sink := s.Draft.Match(stmt.Table.String()); sink != nil {
-			result.kept = step.superseded && sink.Query != nil
-		}
-	case *sql.Erase:
-		result.kept = (step.spent && s.hasOldRows(stmt.Table)) || (!s.exists(stmt.Table) && s.described.objects[keyOf(stmt.Table)] != nil)
-	case *sql.Rebuild:
-		result.kept = s.isMissing(stmt.Name, stmt.IfExists, result) || (!stmt.CurrentRows && s.Draft.Base.Named(stmt.Name.String()) == nil)
-	case *sql.Drop:
-		if err := s.checkDroppedAgain(stmt); err != nil {
-			return err
-		}
-		isNamespace := stmt.Kind == sql.KindDatabase || stmt.Kind == sql.KindCatalog
-		result.kept = !isNamespace && s.isMissing(stmt.Name, stmt.IfExists, result)
-		stmt.IfExists = true
-	case *sql.Set, *sql.Reset, *sql.Use:
-		result.kept = step.spent
-		return s.dispatch(statement, result)
-	}
-	if result.kept {
-		return nil
-	}
-	return s.dispatch(statement, result)
-}
-
-func (s *Session) exists(name sql.ObjectName) bool { return s.Draft.Match(name.String()) != nil }
-
-// isMissing reports whether a DROP or REBUILD has nothing to act on, as on a new folder, and warns if that may be a slip.
-func (s *Session) isMissing(name sql.ObjectName, ifExists bool, result *Result) bool {
-	if s.exists(name) {
-		return false
-	}
-	if !ifExists && s.described.objects[keyOf(name)] == nil {
-		result.note(name.String(), "line %d does nothing, since there is no such table or view%s", name.Line, catalog.SuggestName(s.Draft.Relations, name.String()))
-	}
-	return true
 }

@@ -145,7 +145,7 @@ func (x *Executor) executeAs(ctx context.Context, scripts []Script, adjust func(
 		if err != nil {
 			return attempt{err: in.explain(err), reached: s.position}
 		}
-		return attempt{Preview: s.outcome()}
+		return attempt{Preview: s.done}
 	})
 	return s, done.Preview, done.err
 }

@@ -22,7 +22,7 @@ type novelty struct {
 	// returned is set if the statement has run, and was then taken out of its script for a while.
 	returned *oneShot
 	// recorded is its entry in the script's next record.
-	recorded *oneShot
+	recorded oneShot
 }
 
 // A reach says how far the memory of a statement extends.
@@ -98,7 +98,7 @@ func (s *Session) findSpent() {
 	for _, statement := range s.Statements {
 		if reach, step := s.reachOf(statement), s.steps[statement]; reach != noReach {
 			prints := s.fingerprints(statement)
-			step.recorded = &oneShot{Print: prints[0], Lasting: reach == everyScript}
+			step.recorded, s.oneShots = oneShot{Print: prints[0], Lasting: reach == everyScript}, append(s.oneShots, statement)
 			step.spent = s.records.of(s.scripts[step.file].Name).Ran.take(prints) != nil
 			if !step.spent && reach != ownScript {
 				unknown = append(unknown, statement)
@@ -176,6 +176,15 @@ func (s *Session) hasWritten(stmt *sql.Insert, result *Result) bool {
 		return true
 	}
 	return step.spent
+}
+
+// hasErased reports whether an ERASE has nothing to do. One that has run does so again only on a table that is made anew.
+func (s *Session) hasErased(stmt *sql.Erase) bool {
+	table := s.Draft.Match(stmt.Table.String())
+	if table == nil {
+		return s.step().spent || s.described.objects[keyOf(stmt.Table)] != nil
+	}
+	return s.step().spent && (s.hasOldRows(stmt.Table) || !table.HoldsOnlyCopy())
 }
 
 // checkDroppedAgain refuses a DROP that has come back, as it does when a script is rolled back, if rows would be lost.

@@ -33,19 +33,37 @@ type step struct {
 	novelty
 }
 
-// parse reads each script past its faults, which it returns.
-func (p *parsedScript) parse() (problems []*problem.Error) {
-	p.steps = map[sql.Statement]*step{}
+// parse reads the scripts, as far as the first fault.
+func (p *parsedScript) parse() error {
+	for file, script := range p.scripts {
+		statements, err := sql.Parse(script.SQL)
+		if err != nil {
+			return inFile(script.Name, err)
+		}
+		p.add(file, statements)
+	}
+	return nil
+}
+
+// parseEach reads the scripts past their faults, which it returns.
+func (p *parsedScript) parseEach() (problems []*problem.Error) {
 	for file, script := range p.scripts {
 		statements, faults := sql.ParseEach(script.SQL)
-		for _, statement := range statements {
-			p.Statements, p.steps[statement] = append(p.Statements, statement), &step{file: file}
-		}
+		p.add(file, statements)
 		for _, fault := range faults {
 			problems = append(problems, fault.In(script.Name))
 		}
 	}
 	return problems
+}
+
+func (p *parsedScript) add(file int, statements []sql.Statement) {
+	if p.steps == nil {
+		p.steps = map[sql.Statement]*step{}
+	}
+	for _, statement := range statements {
+		p.Statements, p.steps[statement] = append(p.Statements, statement), &step{file: file}
+	}
 }
 
 // prepare makes each statement stand alone: its names complete, and a statement set taken apart.

@@ -48,7 +48,8 @@ func (list *oneShots) take(prints []string) *oneShot {
 		return nil
 	}
 	taken := (*list)[i]
-	*list = slices.Delete(*list, i, i+1)
+	copy((*list)[1:], (*list)[:i]) // the match is usually near the front, since scripts keep their order
+	*list = (*list)[1:]
 	return &taken
 }
 
@@ -127,14 +128,13 @@ func (s *Session) updateRecords() error {
 	for _, script := range s.scripts {
 		s.listLeftBehind(script.Name, next[script.Name], relations)
 	}
-	for statement, step := range s.steps {
-		record := next[s.scripts[step.file].Name]
-		if insert, ok := statement.(*sql.Insert); ok && step.recorded != nil && relations[keyOf(insert.Table)] != nil {
+	for _, statement := range s.oneShots {
+		step := s.steps[statement]
+		if insert, ok := statement.(*sql.Insert); ok && relations[keyOf(insert.Table)] != nil {
 			step.recorded.Table = relations[keyOf(insert.Table)].ID
 		}
-		if step.recorded != nil {
-			record.Ran = append(record.Ran, *step.recorded)
-		}
+		record := next[s.scripts[step.file].Name]
+		record.Ran = append(record.Ran, step.recorded)
 	}
 	for key, statement := range created {
 		record := next[s.scripts[s.steps[statement].file].Name]
@@ -152,11 +152,10 @@ func (s *Session) updateRecords() error {
 	return nil
 }
 
-// encode sorts the lists first, so that the same record always has the same bytes.
+// encode sorts the names first, so that the same record always has the same bytes.
 func (r *scriptRecord) encode() []byte {
 	slices.Sort(r.Objects)
 	slices.Sort(r.Inserts)
-	slices.SortFunc(r.Ran, func(a, b oneShot) int { return strings.Compare(a.Print, b.Print) })
 	return catalog.MustMarshal(r)
 }
 

@@ -27,6 +27,7 @@ type Session struct {
 	application
 
 	Results   []Result
+	done      Preview // the outcome, once the scripts are committed
 	ran       []ranStatement
 	postponed []postponedSelect
 	written   []build.Effect // what each VALUES does
@@ -46,6 +47,7 @@ type application struct {
 	consented map[string]bool
 
 	records        records
+	oneShots       []sql.Statement // those that the records will list
 	changedRecords map[string][]byte
 	leftBehind     []build.Effect
 }
@@ -99,8 +101,8 @@ func (s *Session) retryAfterBacklogs(ctx context.Context, run func() error) erro
 // execOnce parses the script anew, since running it changes the syntax tree.
 func (s *Session) execOnce(ctx context.Context) error {
 	if s.Statements == nil {
-		if faults := s.parse(); len(faults) > 0 {
-			return faults[0]
+		if err := s.parse(); err != nil {
+			return err
 		}
 	}
 	writes := s.isDeclarative() || s.then != nil || slices.ContainsFunc(s.Statements, ChangesAnything)
@@ -108,6 +110,7 @@ func (s *Session) execOnce(ctx context.Context) error {
 		return err
 	}
 	s.Draft.RunAfterCommit()
+	s.done = s.outcome()
 	return nil
 }
 
