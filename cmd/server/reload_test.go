@@ -7,9 +7,13 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"math/big"
+	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -53,6 +57,59 @@ func (p *process) mustReload(outcome string) {
 	if got := p.reload(); !strings.Contains(got, outcome) {
 		p.T.Fatalf("the reload gave %s, want %s", got, outcome)
 	}
+}
+
+func TestSIGHUPReloadsAllOrNothingAndRefusesNoPost(t *testing.T) {
+	t.Parallel()
+	tables, views := twoScripts(t)
+	tokens := writeFile(t, filepath.Join(t.TempDir(), "tokens"), "# the dashboards\nfirst\n\nkept\n")
+	server := launch(t, nil, "--sql", tables, "--sql", views, "--admin-token", "admin", "--read-token-file", tokens)
+	admin := server.As("admin")
+	var (
+		poster sync.WaitGroup
+		done   atomic.Bool
+		posts  int
+	)
+	stop := func() {
+		done.Store(true)
+		poster.Wait()
+	}
+	defer stop()
+	poster.Go(func() {
+		for ; !done.Load(); posts++ {
+			if reply := admin.Post("words", `{"word": "a"}`); reply.Status != 200 {
+				t.Errorf("a post was refused: %s", reply.Body)
+			}
+		}
+	})
+	withdrawn := server.As("first").Subscribe("/v1/tables/joinery_errors/changes?from=now")
+	kept := server.As("kept").Subscribe("/v1/tables/words/changes?filter=word=last")
+	kept.ExpectSnapshot()
+
+	writeFile(t, tokens, "second\nkept\n")
+	writeFile(t, views, tensView+badView)
+	server.mustReload(views + ":2:27: ")
+	server.As("second").Get("/v1/views").Is(401)
+	writeFile(t, tokens, "\n")
+	writeFile(t, views, tensView)
+	server.mustReload("--read-token-file: the file has no token")
+	apitest.Eventually(t, "the metrics show it", func() bool { return strings.Contains(admin.Get("/metrics").Body, "joinery_reloads_total 2") })
+	server.As("first").Get("/metrics").Is(200, "joinery_reload_failing 1")
+	if shown := admin.SQL("SHOW CREATE VIEW counts").Body; strings.Contains(shown, "* 10") {
+		t.Errorf("a refused reload changed the view: %s", shown)
+	}
+
+	writeFile(t, tokens, "second\nkept\n")
+	server.mustReload("reloaded")
+	stop()
+	server.As("first").Get("/v1/views").Is(401)
+	server.As("second").Get("/v1/views/counts/rows").Is(200, fmt.Sprintf(`"n":%d}`, posts*10))
+	admin.Get("/metrics").Is(200, "joinery_reload_failing 0")
+	for withdrawn.Lines() != nil {
+		t.Log("the withdrawn token's stream has yet to end")
+	}
+	admin.Post("words", `{"word": "last"}`).Is(200)
+	kept.Expect(`+I {"word":"last"}`)
 }
 
 func TestSIGHUPReadsTheCertificateAgain(t *testing.T) {
@@ -107,4 +164,37 @@ func TestSIGHUPDuringAStartWaitsForItsEnd(t *testing.T) {
 	must(t, err)
 	server.awaitLog("msg=reloaded")
 	server.Get("/v1/tables/words").Is(200)
+}
+
+func TestSIGHUPReconnectsWithANewSecret(t *testing.T) {
+	t.Parallel()
+	db := testservices.MariaDB(t)
+	db.Exec(t, "CREATE TABLE users (id INT PRIMARY KEY); CREATE TABLE copied (id INT PRIMARY KEY); INSERT INTO users VALUES (1)")
+	password := writeFile(t, filepath.Join(t.TempDir(), "password"), db.Writer.Password+"\n")
+	account := fmt.Sprintf("'url' = '%s', 'username' = '%s', 'password' = '${JOINERY_SECRET_DB}'", db.URL(), db.Writer.Username)
+	path := script(t, wordsTable)
+	server := launch(t, []string{"JOINERY_SECRET_DB_FILE=" + password}, "--sql", path)
+	server.SQL(fmt.Sprintf(`CREATE TABLE users WITH ('connector' = 'jdbc', 'table-name' = 'users', %[1]s);
+		CREATE TABLE copied WITH ('connector' = 'jdbc', 'table-name' = 'copied', %[1]s); INSERT INTO copied SELECT id FROM users;
+		CREATE MONITOR shop WITH ('tables' = 'users', %[1]s)`, account))
+	changes := server.Subscribe("/v1/tables/users/changes")
+	changes.ExpectSnapshot(`+I {"id":1}`)
+
+	writeFile(t, path, wordsTable+countsView)
+	must(t, os.Remove(password))
+	server.mustReload("JOINERY_SECRET_DB_FILE")
+	writeFile(t, password, "hush-rotated")
+	server.mustReload("cannot take the new value")
+	server.Do("POST", "/v1/tables/users/refresh", "").Is(200)
+	server.Get("/v1/views/counts").Is(404)
+
+	db.Exec(t, fmt.Sprintf("ALTER USER %s IDENTIFIED BY 'hush-rotated'; KILL USER %[1]s; INSERT INTO users VALUES (2)", db.Writer.Username))
+	server.mustReload("reloaded")
+	server.Do("POST", "/v1/tables/users/refresh", "").Is(200)
+	server.Do("POST", "/v1/tables/shop.users/refresh", "").Is(200)
+	changes.Expect(`+I {"id":2}`)
+	awaitText(t, db, "SELECT COUNT(*) FROM copied", "2")
+	if strings.Contains(server.log(), "hush-") {
+		t.Error("the log has the password")
+	}
 }

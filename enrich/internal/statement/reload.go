@@ -6,29 +6,17 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/link"
-	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/internal/problem"
 )
 
-// Reload is Apply, and also reconnects each table whose variables now have other values, as when a secret's file has changed.
-func (x *Executor) Reload(ctx context.Context, scripts ...Script) (done Preview, err error) {
-	if done, err = x.Apply(ctx, scripts...); err != nil {
-		return done, err
-	}
-	err = x.DB.UseUntilClosed(ctx, func(ctx context.Context) error {
-		s, err := x.redefine(ctx, (*Session).reconnectChanged)
-		if err == nil {
-			done.Effects = append(done.Effects, s.Draft.Effects()...)
-			s.Draft.RunAfterCommit()
-		}
-		return err
-	})
-	return done, err
+// Reload is Apply, and in the same transaction reconnects each table whose variables now have other values.
+func (x *Executor) Reload(ctx context.Context, scripts ...Script) (Preview, error) {
+	return x.execute(ctx, scripts, (*Session).reconnectChanged)
 }
 
 // reconnectChanged defines again, as an ALTER that sets nothing would, each table and monitor whose options have new values.
 func (s *Session) reconnectChanged() (changed bool, _ error) {
-	s.Statements, s.position = []sql.Statement{&sql.Alter{}}, 0
+	s.position = len(s.Statements)
 	for _, name := range s.Draft.Names() { // a monitor's name sorts before those of its tables, which it may redefine
 		previous := s.Draft.Relations[name]
 		if previous == nil || previous.Gone || !link.HasNewValues(previous) {

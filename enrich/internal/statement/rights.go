@@ -5,6 +5,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/link"
+	"github.com/joinery/joinery/enrich/internal/sql"
 	"github.com/joinery/joinery/internal/secret"
 )
 
@@ -42,3 +43,26 @@ func (s *Session) keepRights(def *catalog.Definition) error {
 	}
 	return nil
 }
+
+// trustsSetting reports whether a SET has a trusted script's rights, which it keeps in a script of the same name.
+func (s *Session) trustsSetting(script Script, written *sql.Option) bool {
+	record := s.records.byName[script.Name]
+	return script.Trusted || record != nil && slices.Contains(record.Settings, settingText(written))
+}
+
+// trustedSettings returns a script's next scriptRecord.Settings.
+func (s *Session) trustedSettings(script Script) (settings []string) {
+	if !script.Trusted {
+		return s.records.of(script.Name).Settings
+	}
+	for statement, step := range s.steps {
+		set, ok := statement.(*sql.Set)
+		if ok && set.Option != nil && s.scripts[step.file].Name == script.Name && secret.Private(set.Option.Value) != "" {
+			settings = append(settings, settingText(set.Option))
+		}
+	}
+	slices.Sort(settings)
+	return settings
+}
+
+func settingText(written *sql.Option) string { return written.Key + "=" + written.Value }

@@ -28,6 +28,8 @@ type scriptRecord struct {
 	// Objects and Inserts name, in lower case, the relations and the sinks' queries that it was the last to define.
 	Objects []string `json:"objects,omitempty"`
 	Inserts []string `json:"inserts,omitempty"`
+	// Settings lists the SETs with variables that it had when it was last trusted.
+	Settings []string `json:"settings,omitempty"`
 	// isFormer marks the record of an earlier release, which was a fingerprint of every statement.
 	isFormer bool
 }
@@ -109,6 +111,7 @@ func (s *Session) updateRecords() error {
 		old := s.records.of(script.Name)
 		removed := append(old.Removed, slices.DeleteFunc(old.Ran, func(o oneShot) bool { return !o.Lasting })...)
 		next[script.Name] = &scriptRecord{Removed: removed[max(0, len(removed)-maxRemoved):], Objects: old.Objects, Inserts: old.Inserts}
+		next[script.Name].Settings = s.trustedSettings(script)
 	}
 	if len(s.records.byName) > maxScripts {
 		return problem.New(problem.TooLarge, "a data folder remembers at most %d scripts; apply this one under a name that it knows", maxScripts)

@@ -92,7 +92,7 @@ func (s *Session) set(stmt *sql.Set, result *Result) error {
 
 // expandSetting fills in a setting's variables, with the rights of its script.
 func (s *Session) expandSetting(script Script, written *sql.Option) (value string, isSecret bool, err error) {
-	values, _, err := s.Executor.Links.Expand(catalog.Options{}.With(script.Trusted, script.Dir, []sql.Option{*written}))
+	values, _, err := s.Executor.Links.Expand(catalog.Options{}.With(s.trustsSetting(script, written), script.Dir, []sql.Option{*written}))
 	return values[written.Key], secret.UsesSecret(written.Value), err
 }
 
