@@ -91,7 +91,11 @@ func New(def connector.Definition) (connector.Dimension, error) {
 	return d, nil
 }
 
-func (d *dimension) Describe(context.Context) (row.Schema, error) { return d.schema, nil }
+// Describe refuses a path that may not be read, before it can take the place of one that may.
+func (d *dimension) Describe(context.Context) (row.Schema, error) {
+	_, err := d.resolve()
+	return d.schema, err
+}
 
 func (d *dimension) Schedule() connector.Schedule { return d.schedule }
 
