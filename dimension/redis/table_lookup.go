@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
@@ -39,12 +40,15 @@ func declare(def connector.Definition) connector.Traits {
 // lookupTable is a table whose rows live in Redis, one under each key.
 type lookupTable struct {
 	endpoint *redisurl.Endpoint
-	client   redis.UniversalClient
 	schema   row.Schema
 	keys     keyLayout
 	dataType string
 	reading  decode.Settings
 	answered atomic.Int64
+
+	// client is made at the first lookup, because making one resolves the server's name, and Open may do no I/O.
+	client     redis.UniversalClient
+	makeClient sync.Once
 }
 
 func openTable(def connector.Definition) (connector.Table, error) {
@@ -68,7 +72,7 @@ func openTable(def connector.Definition) (connector.Table, error) {
 	if at, err := redisurl.Parse(o.Required("url"), o.ResolvePath); err != nil {
 		o.Fail("url", "is not usable: %v", err)
 	} else {
-		t.endpoint, t.client = at, at.NewClient()
+		t.endpoint = at
 	}
 	return connector.Table{Lookup: t}, nil
 }
@@ -86,6 +90,7 @@ func (t *lookupTable) Invalidate(context.Context) error { return nil }
 func (t *lookupTable) Tiers() map[string]int64 { return map[string]int64{"redis": t.answered.Load()} }
 
 func (t *lookupTable) Close() error {
+	t.makeClient.Do(func() {}) // none may be made from now on
 	if t.client == nil {
 		return nil
 	}
@@ -150,6 +155,10 @@ func (x *keyIndex) Find(ctx context.Context, request connector.Request, found fu
 func (x *keyIndex) ask(ctx context.Context, questions []question) ([]redis.Cmder, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
+	x.table.makeClient.Do(func() { x.table.client = x.table.endpoint.NewClient() })
+	if x.table.client == nil {
+		return nil, redis.ErrClosed
+	}
 	replies, err := x.table.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for _, q := range questions {
 			x.layout.ask(ctx, pipe, q.name)
