@@ -1,6 +1,7 @@
 package pipetest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -49,9 +50,16 @@ func write(t *testing.T, path, content string) {
 	}
 }
 
-func TestTheFilesInTestdataPassWhateverTheEnvironment(t *testing.T) {
+func TestTheFilesInTestdataPassWithNoEnvironmentOrNetwork(t *testing.T) {
 	t.Setenv("KEEP", "1 ms")
 	t.Setenv("URL", "no URL")
+	// The placeholders for unset addresses are names, which no connector may try to resolve.
+	system := net.DefaultResolver
+	defer func() { net.DefaultResolver = system }()
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		t.Error("a name was resolved")
+		return nil, net.ErrClosed
+	}}
 	files, err := Find("testdata")
 	if err != nil {
 		t.Fatal(err)
