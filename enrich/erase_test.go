@@ -22,6 +22,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/dimension/file"
 	"github.com/joinery/joinery/internal/disk"
 )
 
@@ -225,6 +226,57 @@ func TestErasedValuesAreInNoFile(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The rows fill several records of one transaction, and several batches.
+func TestALargeErasure(t *testing.T) {
+	h := newHarness(t, func(h *harness) {
+		h.config.Files, h.config.Connectors["filesystem"] = t.TempDir(), file.Factory
+	})
+	h.sql(`CREATE TABLE s (id INT, text STRING); CREATE TABLE p (id INT PRIMARY KEY, text STRING);
+		CREATE VIEW counted AS SELECT COUNT(*) AS n FROM p;
+		CREATE TABLE out (id INT, text STRING) WITH ('connector' = 'filesystem', 'path' = 'out.csv', 'format' = 'csv');
+		INSERT INTO out SELECT * FROM s WHERE id < 4`)
+	rows := lines(3000, func(i int) string {
+		return fmt.Sprintf(`{"id": %d, "text": "%s%0200d"}`, i, []string{"kept", eventMarker}[i%2], i)
+	})
+	h.must(errors.Join(h.post(Post{Table: "s"}, rows), h.post(Post{Table: "p"}, rows)))
+	h.sql("ERASE FROM s WHERE id % 2 = 1")
+	written, err := os.ReadFile(filepath.Join(h.config.Files, "out.csv"))
+	if err != nil || bytes.Count(written, []byte("kept")) != 2 || bytes.Contains(written, []byte(eventMarker)) {
+		t.Fatalf("the file has %s (%v)", written, err)
+	}
+	h.sql("ERASE FROM p WHERE id % 2 = 1")
+	h.equal("the files with the marker", h.holders(eventMarker), nil)
+	h.crash(0, 0)
+	h.equal("the count", h.rows("counted", 1), []string{"1500"})
+	h.equal("the stream", h.rows("s", 1000), h.rows("p", 1000))
+}
+
+func TestRecordsThatCouldNotBeReadGoWithAnErasure(t *testing.T) {
+	h := newHarness(t)
+	h.setSource("s", `{"n": "`+eventMarker+`"}`+"\n"+`{"n": 1}`)
+	h.sql("CREATE TABLE s (n INT) WITH ('connector' = 'feed')")
+	h.drainSources()
+	if warnings := commas(h.sql("ERASE FROM s WHERE n = 2")[0].Warnings); !strings.Contains(warnings, "cannot be matched") || h.holders(eventMarker) == nil {
+		t.Fatalf("an erasure that matches nothing must leave the record, and say so: %s", warnings)
+	}
+	h.sql("SET 'joinery.force-rebuild' = 'true'; ERASE FROM s WHERE n = 2")
+	h.equal("the files with the marker", h.holders(eventMarker), nil)
+	h.restart()
+	h.drainSources()
+	h.equal("the rows", append(h.rows("s", 10), h.rows(errorsTable, 10)...), []string{"1"})
+}
+
+func TestACheckErasesNothing(t *testing.T) {
+	h := newHarness(t)
+	h.sql("CREATE TABLE s (n INT); CREATE VIEW v AS SELECT n FROM s")
+	h.must(h.post(Post{Table: "s"}, `{"n": 41} {"n": 41} {"n": 2}`))
+	preview := h.Check(t.Context(), Script{SQL: "ERASE FROM s WHERE n = 41", Name: "erase.sql"})
+	if plan := fmt.Sprint(preview.Effects); len(preview.Problems) > 0 || !strings.Contains(plan, "erased: 2 in all") || !strings.Contains(plan, "v is rebuilt") {
+		t.Fatalf("the plan is %s, with %v", plan, preview.Problems)
+	}
+	h.equal("the rows", h.rows("v", 10), []string{"2", "41", "41"})
 }
 
 func TestAnErasureKeepsTheRepliesOfOtherEvents(t *testing.T) {

@@ -166,6 +166,10 @@ func (r *scriptRun) check(c command, name string) {
 		topic.records = nil
 	case "topic":
 		r.equal(r.place, slices.Sorted(maps.Values(r.delivered(name).latest)), sorted(c.body))
+	case "stored", "gone":
+		if files := r.holders(name); (len(files) > 0) != (c.words[0] == "stored") {
+			r.t.Fatalf("%s: %s is in the files %v", r.place, name, files)
+		}
 	case "result":
 		var got []string
 		last := r.results[len(r.results)-1]

@@ -211,5 +211,5 @@ func (h *history) check(err error) {
 func mayHoldSecret(statement string) bool {
 	statement = strings.ToLower(statement)
 	_, afterScheme, _ := strings.Cut(statement, "://")
-	return strings.Contains(statement, "password") || strings.Contains(statement, "private key") || strings.Contains(afterScheme, "@")
+	return slices.Contains(strings.Fields(statement), "erase") || strings.Contains(statement, "password") || strings.Contains(statement, "private key") || strings.Contains(afterScheme, "@")
 }

@@ -180,7 +180,7 @@ func (d *Draft) add(r *catalog.Relation, b *build) error {
 		earlier.relation = r
 	}
 	d.keepExpired(r)
-	keepFormerSources(r, previous, b)
+	noteEarlierRows(r, previous, b)
 	d.Relations[r.Name] = r
 	return nil
 }
@@ -258,6 +258,7 @@ func (d *Draft) Remove(r *catalog.Relation, cascade bool) error {
 		idle.Statement, idle.Query, idle.Program, idle.Inputs = nil, nil, nil, nil
 		d.Reopen(&idle)
 		idle.Complete(nil)
+		noteEarlierRows(&idle, dropped, nil)
 		d.Relations[name] = &idle
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -78,6 +79,7 @@ func (d *Draft) Erase(table *catalog.Relation, condition *expr.Expr) (found Eras
 		return found, nil
 	}
 	d.erasure.erasers = append(d.erasure.erasers, e)
+	e.isFirstChange = maps.Equal(d.Relations, d.Base.ByName)
 	next := *table
 	next.Erasures++
 	return found, d.Put(&next, table)
@@ -206,7 +208,8 @@ func (d *Draft) dedupKeysOf(table *catalog.Relation) func(event []row.Value) [][
 				names, size := row.DecodeValue(key[len(id):])
 				prefix := string(key[:len(id)+size])
 				columns[prefix] = columnsListed(table, names.Text())
-				from = append([]byte(prefix), bytes.Repeat([]byte{0xff}, 256)...) // after every value, since no text is all such bytes
+				from = []byte(prefix)
+				from[len(from)-1]++ // which is text, so it cannot overflow
 			}
 			return false
 		})

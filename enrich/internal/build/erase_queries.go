@@ -10,12 +10,13 @@ import (
 )
 
 // RebuildErased has define make anew each query that may hold something of what the last Erase has removed.
-// Alone says that the script does nothing else, so a query that holds only current rows can simply be sent their deletion.
-func (d *Draft) RebuildErased(found Erased, alone bool, define func(next, previous *catalog.Relation) error) error {
+// If the script does nothing else, before or after, a query that holds only current rows is simply sent their deletion.
+// It names those whose old rows now follow from another definition than the one that gave them.
+func (d *Draft) RebuildErased(found Erased, isLast bool, define func(next, previous *catalog.Relation) error) (restated []string, err error) {
 	e := d.erasure.erasers[len(d.erasure.erasers)-1]
-	touched, err := d.touchedBy(e, found.Rows > 0 && (!alone || !e.deletes), found.Rows+found.Versions > 0)
+	touched, err := d.touchedBy(e, found.Rows > 0 && !(e.deletes && e.isFirstChange && isLast), found.Rows+found.Versions > 0)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var rebuild func(name string) error
 	rebuild = func(name string) error {
@@ -29,14 +30,17 @@ func (d *Draft) RebuildErased(found Erased, alone bool, define func(next, previo
 				return err
 			}
 		}
+		if previous.Amended && (previous.Kind == catalog.View || holdsSentRows(previous)) {
+			restated = append(restated, name)
+		}
 		return d.rebuildErased(previous, define)
 	}
 	for _, name := range d.Names() {
 		if err := rebuild(name); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return restated, nil
 }
 
 func (d *Draft) rebuildErased(previous *catalog.Relation, define func(next, previous *catalog.Relation) error) error {
@@ -66,7 +70,7 @@ func (d *Draft) touchedBy(e *eraser, all, past bool) (map[string]bool, error) {
 			return nil, q.CheckRunning()
 		case isFormer && !d.ForceRebuild:
 			return nil, problem.New(problem.BadSQL, "%s keeps rows that an earlier definition made from %s, and which of them to erase cannot be told; "+
-				"to rebuild it without any of them, put SET '%s' = 'true'; before this statement", name, table, catalog.ForceRebuildKey)
+				"to rebuild it without any of them, %s", name, table, d.ConsentAdvice())
 		default:
 			touched[name] = all || isFormer || q.Expires() || q.DependsOn(catalog.FailuresName) || slices.ContainsFunc(q.Inputs, func(input *catalog.Relation) bool {
 				return reaches(input) && remembers(q, input)
@@ -98,13 +102,14 @@ func holdsSentRows(sink *catalog.Relation) bool {
 	return sink.Query != nil && sink.KeepsRowsInLog() && (sink.IsRewritten() || sink.Link.Traits.SinkMode != changelog.Append)
 }
 
-// keepFormerSources notes the tables that a query no longer reads, but whose rows may still be in its channel.
-func keepFormerSources(r, previous *catalog.Relation, b *build) {
-	r.FormerSources = nil
-	if previous == nil {
+// noteEarlierRows records what an ERASE must know of the rows that a query's earlier definitions have left in its channel.
+func noteEarlierRows(r, previous *catalog.Relation, b *build) {
+	r.FormerSources, r.Amended = nil, false
+	if previous == nil || r.Kind.IsTable() {
 		return
 	}
 	keepsRows := previous.IsLogged() && r.IsLogged() && (b == nil || !b.replaces)
+	r.Amended = keepsRows && (previous.Amended || (previous.Statement != nil && r.Statement != nil && b != nil && previous.Statement.SQL != r.Statement.SQL))
 	if !keepsRows && (r.Kind != catalog.Sink || holdsSentRows(r)) {
 		return
 	}

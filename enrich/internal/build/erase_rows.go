@@ -25,6 +25,8 @@ type eraser struct {
 	current *store.Map
 	// deletes says that those rows go as well, and with them any that match by the time of the commit.
 	deletes bool
+	// isFirstChange says that the script had changed no definition, and erased nothing, before.
+	isFirstChange bool
 	// failure is the first error of the condition.
 	failure error
 

@@ -43,6 +43,8 @@ type Definition struct {
 	FormerSources []string `json:"former_sources,omitempty"`
 	// Former lists, oldest first, the types that the table's records in the log may have besides those of Schema.
 	Former []FormerTypes `json:"former_types,omitempty"`
+	// Amended marks an append-only query that has kept rows which an earlier definition gave.
+	Amended bool `json:"amended,omitempty"`
 
 	// Consumed marks a table that is a source although its connector could make it a sink.
 	Consumed bool `json:"consumed,omitempty"`

@@ -68,6 +68,7 @@ func TestWhatCannotMoveToFlinkIsRefused(t *testing.T) {
 		"CREATE VIEW joinery_v AS SELECT 1":                                                                         "are Joinery's own",
 		"ALTER TABLE orders ADD (more INT)":                                                                         "takes no ALTER",
 		"INSERT INTO users VALUES (1, 'Oslo')":                                                                      "replicas take no VALUES",
+		"ERASE FROM orders WHERE id = 1":                                                                            "replicas cannot ERASE",
 		"CREATE TABLE hooks (id INT) WITH ('dedup-key' = 'id')":                                                     "Idempotency-Key",
 		"CREATE TABLE f WITH ('connector' = 'filesystem', 'path' = 'f', 'format' = 'csv') AS SELECT id FROM orders": "writes only to Kafka",
 		"CREATE VIEW v AS SELECT city FROM (SELECT DISTINCT user_id FROM orders) JOIN users FOR SYSTEM_TIME AS OF PROCTIME() ON id = user_id": "does not come straight after an event stream",

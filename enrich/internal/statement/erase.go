@@ -35,7 +35,7 @@ func (s *Session) erase(stmt *sql.Erase, result *Result) error {
 	unreached := s.Draft.UnreachedFrom(table)
 	found, err := s.Draft.Erase(table, condition)
 	if err == nil && found.Any {
-		err = s.rebuildErased(found)
+		err = s.rebuildErased(found, result)
 	}
 	if err != nil {
 		return err
@@ -62,18 +62,16 @@ func (s *Session) erasable(name sql.ObjectName) (*catalog.Relation, error) {
 	return r, nil
 }
 
-func (s *Session) rebuildErased(found build.Erased) error {
-	others := 0
-	for _, statement := range s.Statements {
-		if _, isSet := statement.(*sql.Set); !isSet {
-			others++
-		}
-	}
-	err := s.Draft.RebuildErased(found, others == 1, func(next, previous *catalog.Relation) error {
+func (s *Session) rebuildErased(found build.Erased, result *Result) error {
+	isLast := s.position == len(s.Statements)-1 && s.then == nil
+	restated, err := s.Draft.RebuildErased(found, isLast, func(next, previous *catalog.Relation) error {
 		return s.define(next, previous, *previous.Statement)
 	})
 	if cause, ok := errors.AsType[*problem.Error](err); ok && cause.Code == problem.BadSQL {
 		return cause.Within("nothing is erased: ")
+	}
+	if len(restated) > 0 {
+		result.advise("the rows that an earlier definition of " + catalog.Listed(restated) + " gave are worked out again by the present one")
 	}
 	return err
 }
@@ -85,7 +83,9 @@ func (s *Session) describeErasure(result *Result, table *catalog.Relation, found
 			result.advise(fmt.Sprintf(format, args...))
 		}
 	}
-	s.Draft.Note(table.Name, fmt.Sprintf("has %d rows and %d past versions erased", found.Rows, found.Versions))
+	if found.Any {
+		s.Draft.Note(table.Name, fmt.Sprintf("it has rows erased: %d in all, with %d past versions among them; its readers get a reset", found.Rows+found.Versions, found.Versions))
+	}
 	say(found.Remaining > 0, "%d of the current rows of %s still match, and stay, since its source owns them; delete or change them there, refresh %[2]s, and run this ERASE again",
 		found.Remaining, table.Name)
 	say(table.Kind == catalog.Remote, "only the answers that were stored for %s are erased; a row that its source or its cache still has is stored again at its next lookup", table.Name)
@@ -95,8 +95,8 @@ func (s *Session) describeErasure(result *Result, table *catalog.Relation, found
 	say(len(unreached.Absorbed) > 0 && found.Rows+found.Versions == 0, "%s may hold values from rows of %s that the log no longer has, which cannot be matched; a REBUILD removes those",
 		catalog.Listed(unreached.Absorbed), table.Name)
 	say(found.Rejections && found.Any, "the records that %s could not read are all removed from %s, since they cannot be matched", table.Name, catalog.FailuresName)
-	say(found.Rejections && !found.Any, "%s holds records that %s could not read, which cannot be matched; to remove them all, put SET '%s' = 'true'; before this statement",
-		catalog.FailuresName, table.Name, catalog.ForceRebuildKey)
+	say(found.Rejections && !found.Any, "%s holds records that %s could not read, which cannot be matched; to remove them all, %s",
+		catalog.FailuresName, table.Name, s.Draft.ConsentAdvice())
 }
 
 // purge rewrites the files once the script is committed, and completes the reply to its ERASE.
