@@ -30,7 +30,9 @@ type Definition struct {
 	Name string
 	// Schema holds the declared stored columns and key. It has no columns where they are to be inferred.
 	Schema row.Schema
-	// Metadata gives the key of each of those columns that is declared METADATA.
+	// Stored is the schema that the table has had so far, if any. Describe may take from it what is slow to learn.
+	Stored row.Schema
+	// Metadata gives the key of each declared column that is METADATA.
 	Metadata map[string]string
 	// Persisted names those of them that are not VIRTUAL, which an INSERT fills.
 	Persisted []string

@@ -92,13 +92,9 @@ type inferredDimension struct {
 	*database
 }
 
-func (d inferredDimension) Describe(ctx context.Context) (row.Schema, error) {
+func (d inferredDimension) Describe(context.Context) (row.Schema, error) {
 	d.asked.Add(1)
 	if d.silent.Load() {
-		select {
-		case <-ctx.Done():
-		case <-time.After(2 * time.Second):
-		}
 		return row.Schema{}, errors.New("no answer")
 	}
 	if len(d.def.Schema.Columns) > 0 {
@@ -152,7 +148,6 @@ func TestANewColumnOfASourceCanBeUsedOnAnOldFolderAndOnAFreshOne(t *testing.T) {
 }
 
 func TestAStoredPipelineIsAppliedWhileItsSourceIsSilent(t *testing.T) {
-	t.Parallel()
 	h, db := newUsers(t, "id INT PRIMARY KEY, name STRING")
 	db.columns.Store("staff", "id INT PRIMARY KEY")
 	h.setSource("staff", `{"id": 1}`)

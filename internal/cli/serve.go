@@ -197,7 +197,7 @@ func logApplied(logger *slog.Logger, files scriptFiles, done enrich.Preview) {
 	}
 	for _, result := range done.Results {
 		file := files.named(result.File)
-		if result.Rows == nil && !file.derived {
+		if result.Statement != "" && result.Rows == nil && !file.derived {
 			logger.Info("applied", "file", file.path, "statement", result.Statement, "name", result.Name)
 		}
 		for _, warning := range result.Warnings {

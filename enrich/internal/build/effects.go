@@ -33,8 +33,11 @@ func (d *Draft) Effects() (effects []Effect) {
 	all := maps.Clone(d.Base.ByName)
 	maps.Copy(all, d.Relations)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if before, after := d.Base.ByName[name], d.Relations[name]; before != after || len(d.notes[name]) > 0 {
-			clauses := append([]string{d.effectOn(before, after)}, d.notes[name]...)
+		clauses := d.notes[name]
+		if effect := d.effectOn(d.Base.ByName[name], d.Relations[name]); effect != "" {
+			clauses = append([]string{effect}, clauses...)
+		}
+		if len(clauses) > 0 {
 			effects = append(effects, Effect{all[name].Kind.Class(), name, strings.Join(clauses, "; ")})
 		}
 	}
@@ -48,6 +51,8 @@ func (d *Draft) IsEmptied(r *catalog.Relation) bool {
 
 func (d *Draft) effectOn(before, after *catalog.Relation) string {
 	switch {
+	case before == after:
+		return ""
 	case before == nil:
 		return "is created"
 	case after == nil && before.Kind == catalog.Sink:
@@ -84,13 +89,15 @@ func lostTo(stream *catalog.Relation) string {
 
 func (d *Draft) effectOnTable(before, after *catalog.Relation) string {
 	switch {
+	case before.Link == after.Link:
+		return "" // it is not redefined, and a note says what has become of its rows
 	case d.IsEmptied(after) && after.Kind == catalog.Dimension:
 		return "is loaded again; its readers get a reset"
 	case d.IsEmptied(after):
 		return "is defined anew; its readers get a reset"
 	}
 	clauses, had := []string{"is changed in place"}, row.Names(before.DeclaredColumns())
-	if after.Kind != catalog.Remote {
+	if after.Kind != catalog.Remote && after.Erasures == before.Erasures {
 		clauses = append(clauses, "it keeps its rows")
 	}
 	added := slices.DeleteFunc(row.Names(after.DeclaredColumns()), func(name string) bool { return slices.Contains(had, name) })

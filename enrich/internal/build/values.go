@@ -18,7 +18,7 @@ type deferredRows struct {
 
 // Insert writes the rows of a VALUES, which fill the named columns of a table or a sink.
 func (d *Draft) Insert(target *catalog.Relation, rows *row.Batch, named []int) {
-	if d.IsPublished(target) || target.Kind == catalog.Sink {
+	if d.Dry || d.IsPublished(target) || target.Kind == catalog.Sink {
 		d.deferred = append(d.deferred, deferredRows{target, rows, named})
 		return
 	}

@@ -86,7 +86,7 @@ func (o *Opener) optionsOf(def *catalog.Definition, values map[string]string) *c
 func (o *Opener) definitionFor(def *catalog.Definition, opts *connector.Options) connector.Definition {
 	zone, _ := expr.ParseZone(def.Zone) // it was checked when it was set
 	return connector.Definition{
-		Name: def.Name, Schema: def.Declared, Metadata: def.MetadataKeys(), Persisted: def.PersistedColumns(), Options: opts, Zone: zone,
+		Name: def.Name, Schema: def.Declared, Stored: def.Schema, Metadata: def.MetadataKeys(), Persisted: def.PersistedColumns(), Options: opts, Zone: zone,
 		Consumed: def.Consumed, Monitored: def.Monitor != "", Origin: o.Origin, Logger: o.Logger.With("table", def.Name),
 		Pools: &o.pools,
 	}

@@ -17,13 +17,13 @@ import (
 // source may keep a stored pipeline from starting, so in both cases a table can stay with the columns that it has.
 
 // briefWait is how long a source is given at first to describe a table that has stored columns.
-const briefWait = 1500 * time.Millisecond
+const briefWait = 4 * time.Second
 
 // An inference is what the sources have said during one apply, which may take several attempts.
 type inference struct {
 	answers map[string]answer
-	// silent lists the options of the tables whose source has not answered within briefWait.
-	silent  []catalog.Options
+	// outages lists the servers that have failed, so that a start waits for each only once.
+	outages []outage
 	patient bool
 	// changed holds the classes of the tables whose columns have changed at their source, and ignored those that
 	// are to stay as they are all the same, because of refusal.
@@ -33,6 +33,11 @@ type inference struct {
 
 func newInference() *inference {
 	return &inference{answers: map[string]answer{}, changed: map[catalog.Class]bool{}, ignored: map[catalog.Class]bool{}}
+}
+
+type outage struct {
+	options catalog.Options
+	cause   error
 }
 
 type answer struct {
@@ -74,11 +79,12 @@ func bestAttempt(ctx context.Context, run func(*inference) attempt) attempt {
 	return best
 }
 
+// waitLonger has each table of a server that has failed asked again, with all the time that it needs.
 func (in *inference) waitLonger() bool {
-	if len(in.silent) == 0 {
+	if len(in.outages) == 0 {
 		return false
 	}
-	in.silent, in.patient = nil, true
+	in.outages, in.patient = nil, true
 	maps.DeleteFunc(in.answers, func(_ string, a answer) bool { return a.err != nil })
 	return true
 }
@@ -131,7 +137,11 @@ func (s *Session) inferColumns(c tableChange) (schema row.Schema, isNew bool, er
 	hasStored := hasInferable(previous)
 	said, asked := in.answers[c.Name]
 	if !asked || !hasStored {
-		said = s.askSource(c.Definition, hasStored && !in.patient)
+		def := c.Definition
+		if hasStored && def.Options.SameIn(previous.Options, s.Executor.Links.AddressOptions()...) {
+			def.Schema = previous.Schema
+		}
+		said = s.askSource(def, hasStored && !in.patient)
 	}
 	if !hasStored {
 		return said.schema, false, c.explainOption(said.err)
@@ -172,8 +182,8 @@ var errSilent = problem.New(problem.SourceFailed, "its source has not answered w
 func (s *Session) askSource(def catalog.Definition, briefly bool) answer {
 	in, links, ctx := s.inference, s.Executor.Links, s.Draft.Context
 	if briefly {
-		if slices.ContainsFunc(in.silent, func(other catalog.Options) bool { return other.SameIn(def.Options, links.AddressOptions()...) }) {
-			return answer{err: errSilent}
+		if i := slices.IndexFunc(in.outages, func(o outage) bool { return o.options.SameIn(def.Options, links.AddressOptions()...) }); i >= 0 {
+			return answer{err: in.outages[i].cause}
 		}
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, briefWait)
@@ -190,14 +200,16 @@ func (s *Session) askSource(def catalog.Definition, briefly bool) answer {
 	} else if l.Lookup != nil {
 		schema, err = l.Lookup.Describe(ctx)
 	}
-	switch {
-	case err == nil:
+	if err == nil {
 		return answer{schema: schema}
-	case briefly && ctx.Err() != nil:
-		in.silent = append(in.silent, def.Options)
-		return answer{err: errSilent}
 	}
 	cause := l.SourceProblem(def.Name, err, false)
 	cause.Line, cause.Column = 0, 0 // they would be a place in a file, not in the script
+	if briefly && ctx.Err() != nil {
+		cause = errSilent
+	}
+	if cause.Code == problem.SourceFailed {
+		in.outages = append(in.outages, outage{def.Options, cause})
+	}
 	return answer{err: cause}
 }

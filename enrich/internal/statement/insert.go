@@ -114,9 +114,6 @@ func (s *Session) insertValues(stmt *sql.Insert, target *catalog.Relation) error
 		count = fmt.Sprint(n, " rows")
 	}
 	s.written = append(s.written, build.Effect{Kind: target.Kind.Class(), Name: target.Name, Change: "is written to, with the " + count + " of a VALUES"})
-	if s.Draft.Dry {
-		return nil
-	}
 	var rows read.Collector
 	rows.Batch.Reset(len(target.Stored.Columns))
 	addRow := func(values []row.Value, copies int64) {
@@ -124,7 +121,12 @@ func (s *Session) insertValues(stmt *sql.Insert, target *catalog.Relation) error
 			rows.Add(values, 1)
 		}
 	}
-	if err := s.Draft.Evaluate(&catalog.Relation{Query: query}, s.selectTimeout(), commit.EachRow(addRow), func() bool { return false }); err != nil {
+	// Even a check works the rows out, since that reads nothing and they may be at fault.
+	isDry := s.Draft.Dry
+	s.Draft.Dry = false
+	err = s.Draft.Evaluate(&catalog.Relation{Query: query}, s.selectTimeout(), commit.EachRow(addRow), func() bool { return false })
+	s.Draft.Dry = isDry
+	if err != nil {
 		return err
 	}
 	named := target.NamedColumns(names)

@@ -106,12 +106,22 @@ func (t *Source) Schema(ctx context.Context, conn *mysqlconn.Conn, found Layout,
 			typ.NotNull = true
 		}
 		if name := source.CollationFor(typ); name != "" {
-			if typ.Collation, err = conn.Collation(ctx, name); err != nil {
+			if typ.Collation, err = t.collation(ctx, conn, name); err != nil {
 				return row.Schema{}, err
 			}
 		}
 	}
 	return schema, nil
+}
+
+// collation prefers one that the table has already, since learning it again would hold up every start.
+func (t *Source) collation(ctx context.Context, conn *mysqlconn.Conn, name string) (*row.Collation, error) {
+	for _, column := range t.stored.Columns {
+		if known := column.Type.Collation; known != nil && known.Name == name && known.Refusal == "" {
+			return known, nil
+		}
+	}
+	return conn.Collation(ctx, name)
 }
 
 // matchColumns returns the declared or else the inferred schema, and the source of each of its columns.

@@ -24,7 +24,7 @@ type Source struct {
 	From, Label string
 	Zone        *time.Location // nil for UTC
 
-	declared row.Schema
+	declared, stored row.Schema
 	// metadata gives the key of each declared column that is not read from the source.
 	metadata map[string]string
 	// databases and tables are set for the parts of the name that read as patterns. Statements then go to each of its Shards.
@@ -37,7 +37,7 @@ type Source struct {
 
 // New reads the options 'table-name', 'query' and 'exclude-columns'. A bare name is looked for in database.
 func New(def connector.Definition, database string) *Source {
-	t := &Source{declared: def.Schema, metadata: def.Metadata, Zone: def.Zone, mustExclude: !def.Monitored}
+	t := &Source{declared: def.Schema, stored: def.Stored, metadata: def.Metadata, Zone: def.Zone, mustExclude: !def.Monitored}
 	t.readName(def.Options, database)
 	t.excluded = readExclusion(def.Options)
 	if t.excluded != nil && (t.Name == "" || !t.infers()) {
