@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
@@ -211,4 +212,11 @@ func (h *harness) pass(d time.Duration) {
 	h.timePassed = true
 	upkeep.ExpireState(context.Background(), h.db())
 	upkeep.FireTimers(h.db(), operator.Ticking)
+}
+
+// backupOf archives a data folder that no engine has open.
+func (h *harness) backupOf(dir string) io.Reader {
+	var backup bytes.Buffer
+	h.must(folder.WriteBackup(context.Background(), &backup, dir, 0, nil))
+	return &backup
 }

@@ -156,3 +156,18 @@ func TestAResyncLooksUpNoOldEventAnewUnlessForced(t *testing.T) {
 	_, records = h.resync("keyless", true)
 	h.equal("the forced rows", records, []string{"+I 1 | 99"})
 }
+
+func TestARestoredFolderOfFormat1ResyncsAtOneStart(t *testing.T) {
+	dir := t.TempDir()
+	h := &harness{t: t, topics: map[string]*topic{}}
+	_, err := Restore(h.backupOf("testdata/format-1"), dir)
+	h.must(err)
+	for range 2 {
+		h.Engine, err = Open(Config{Dir: dir, Connectors: h.connectors()})
+		h.must(err)
+		records := h.delivered("newest").records
+		h.must(h.Close())
+		owed := []string{"+I Oslo | 2", "+I Rome | 0"}
+		h.equal("what the sink was owed, and then its rows", records, append(owed, owed...))
+	}
+}
