@@ -41,7 +41,8 @@ func Read(path string) ([]Case, error) {
 		c.Place, c.Name, c.Shared, c.Steps = commands[0].Place, commands[0].rest, top.Steps, nil
 		c.Variables, c.Tables = maps.Clone(top.Variables), slices.Clone(top.Tables)
 		own, commands = untilCase(commands[1:])
-		if c.Err = c.add(own); c.Err == nil {
+		c.Err = c.add(own)
+		if c.Err == nil {
 			c.Err = c.checkComplete()
 		}
 		cases = append(cases, c)

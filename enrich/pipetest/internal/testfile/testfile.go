@@ -27,7 +27,7 @@ type Error struct {
 	Detail string
 }
 
-func (e *Error) Error() string { return e.Place.String() + ": " + e.Detail }
+func (e *Error) Error() string { return e.String() + ": " + e.Detail }
 
 // Case is one case, together with what the top of its file says for all of them.
 type Case struct {
