@@ -34,6 +34,8 @@ type erasure struct {
 	dedupKeys [][]byte
 	size      int
 	scratch   *store.Group
+	// rebuilding is set while an ERASE defines a query again.
+	rebuilding bool
 	// purged holds the outcome of Purge, once that has run.
 	purged *error
 }
@@ -57,7 +59,7 @@ func (d *Draft) Erase(table *catalog.Relation, condition *expr.Expr) (found Eras
 		d.onEnd = append(d.onEnd, func(bool) { d.erasure.scratch.Discard() })
 		d.past.Edit = d.withoutErased
 	}
-	e := &eraser{table: table, condition: condition.Compile(), current: d.erasure.scratch.NewMap().Share(), values: make([]row.Value, len(table.Stored.Columns))}
+	e := &eraser{table: table, written: condition, condition: condition.Compile(), current: d.erasure.scratch.NewMap().Share(), values: make([]row.Value, len(table.Stored.Columns))}
 	if err := d.findCurrent(e, &found); err != nil {
 		return found, err
 	}
@@ -170,6 +172,7 @@ func (d *Draft) findEvents(e *eraser, found *Erased) error {
 	numbers, before := map[uint64][]int{}, 0
 	hasProgress := d.db.Journal.Extent(commit.ProgressChannel(table.ID)).Bytes > 0
 	err := d.patchChannel(table.ID, 0, d.pinned, func(at journal.Place, payload []byte) journal.Patch {
+		defer e.inRecord(at)()
 		if at.Part == 0 {
 			before = 0
 		}
@@ -189,6 +192,7 @@ func (d *Draft) findEvents(e *eraser, found *Erased) error {
 		return err
 	}
 	return d.patchChannel(commit.ProgressChannel(table.ID), 0, d.pinned, func(at journal.Place, payload []byte) journal.Patch {
+		defer e.inRecord(at)()
 		return e.patchProgress(payload, false, numbers[at.Seq])
 	})
 }
@@ -226,8 +230,8 @@ func (d *Draft) dedupKeysOf(table *catalog.Relation) func(event []row.Value) [][
 func (d *Draft) findVersions(e *eraser, found *Erased) error {
 	var overwritten int64
 	for _, channel := range pastChannels(e.table) {
-		err := d.patchChannel(channel, 0, d.pinned, func(_ journal.Place, payload []byte) journal.Patch {
-			return e.patchPast(channel, payload, false, func(op changelog.Op) {
+		err := d.patchChannel(channel, 0, d.pinned, func(at journal.Place, payload []byte) journal.Patch {
+			return e.patchPast(at, payload, false, func(op changelog.Op) {
 				if channel == e.table.ID && op.Retracts() {
 					found.Versions++
 				} else if channel != e.table.ID && !op.Retracts() {
@@ -249,9 +253,10 @@ func pastChannels(table *catalog.Relation) []uint64 {
 }
 
 // patchPast returns the patch for a record of one of pastChannels, and visits each row that it erases.
-func (e *eraser) patchPast(channel uint64, payload change.Block, isLater bool, visit func(changelog.Op)) journal.Patch {
+func (e *eraser) patchPast(at journal.Place, payload change.Block, isLater bool, visit func(changelog.Op)) journal.Patch {
+	defer e.inRecord(at)()
 	switch {
-	case channel == commit.ProgressChannel(e.table.ID):
+	case at.Channel == commit.ProgressChannel(e.table.ID):
 		return e.patchProgress(payload, isLater, nil)
 	case e.table.Kind == catalog.Remote:
 		return e.patchAnswers(payload, func() { visit(changelog.Insert) })
@@ -272,7 +277,7 @@ func (d *Draft) withoutErased(at journal.Place, payload []byte) []byte {
 	edited := d.erasure.patches.Apply(at, payload)
 	for _, e := range d.erasure.erasers {
 		if e.deletes && at.Seq > d.pinned && slices.Contains(pastChannels(e.table), at.Channel) {
-			d.erasure.add(at, edited, e.patchPast(at.Channel, edited, true, func(changelog.Op) {}))
+			d.erasure.add(at, edited, e.patchPast(at, edited, true, func(changelog.Op) {}))
 			edited = d.erasure.patches.Apply(at, payload)
 		}
 	}

@@ -63,8 +63,8 @@ func (d *Draft) findLaterErased(last uint64) (err error) {
 	for _, e := range d.erasure.erasers {
 		for _, channel := range pastChannels(e.table) {
 			if err == nil && e.deletes {
-				err = d.patchChannel(channel, d.pinned, last, func(_ journal.Place, payload []byte) journal.Patch {
-					return e.patchPast(channel, payload, true, func(changelog.Op) {})
+				err = d.patchChannel(channel, d.pinned, last, func(at journal.Place, payload []byte) journal.Patch {
+					return e.patchPast(at, payload, true, func(changelog.Op) {})
 				})
 			}
 		}

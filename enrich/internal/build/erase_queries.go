@@ -44,8 +44,8 @@ func (d *Draft) RebuildErased(found Erased, isLast bool, define func(next, previ
 }
 
 func (d *Draft) rebuildErased(previous *catalog.Relation, define func(next, previous *catalog.Relation) error) error {
-	d.rebuild = previous.Name
-	defer func() { d.rebuild = "" }()
+	d.rebuild, d.erasure.rebuilding = previous.Name, true
+	defer func() { d.rebuild, d.erasure.rebuilding = "", false }()
 	next := *previous
 	if err := define(&next, previous); err != nil {
 		return err

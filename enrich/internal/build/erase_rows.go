@@ -20,6 +20,7 @@ import (
 // An eraser tells which rows of a table one ERASE removes, and works out the patches that take them out of the log.
 type eraser struct {
 	table     *catalog.Relation
+	written   *expr.Expr
 	condition expr.Func
 	// current holds, by key, the rows that matched when the script began. Their past versions go too.
 	current *store.Map
@@ -30,14 +31,25 @@ type eraser struct {
 	// failure is the first error of the condition.
 	failure error
 
+	// loggedAt is the transaction of the record that is being read, or 0.
+	loggedAt     uint64
 	context      expr.Context
 	values       []row.Value
 	key, encoded []byte
 }
 
+// inRecord has rows read in the types that they had in a record of the log, until the function is called.
+func (e *eraser) inRecord(at journal.Place) (done func()) {
+	e.loggedAt = at.Seq
+	return func() { e.loggedAt = 0 }
+}
+
 // matches decodes a row into values, and reports whether the condition holds for it.
 func (e *eraser) matches(encoded []byte) bool {
 	row.DecodeRow(e.values, encoded)
+	if e.loggedAt > 0 {
+		e.table.Widen(e.loggedAt, &row.Batch{Width: len(e.values), Values: e.values})
+	}
 	result := e.condition(&e.context, e.values)
 	failed := e.context.Err
 	e.failure, e.context.Err = cmp.Or(e.failure, failed), nil

@@ -28,6 +28,9 @@ func holdsFormerTypes(r, previous *catalog.Relation) bool {
 
 // findKept decides which state of previous a build inherits. It may give the query a lingering TTL, under which it runs like previous.
 func (d *Draft) findKept(b *build, r, previous *catalog.Relation) error {
+	if d.erasure.rebuilding {
+		b.kept = d.keepTotals(r)
+	}
 	if previous == nil || previous.Query == nil || previous.IsStopped() || b.replaces || d.Unattended || runsLike(r, previous) {
 		return nil
 	}
@@ -185,30 +188,33 @@ func (d *Draft) fillKept(b *build, previous *catalog.Relation) error {
 	scratch, rd, flow, discard := d.db.NewGroup(), d.readingState(r, previous), d.flow, func(*row.Batch) {}
 	defer scratch.Discard()
 	defer rd.Close()
-	running := func(program *plan.Program) *catalog.Relation {
-		twin := *r
-		twin.Program = program
-		return &twin
-	}
+	pinned := d.pinEvents(r)
+	running := func(program *plan.Program) *catalog.Relation { return pinned.running(r, program) }
 	err := b.kept.Fill(r.Program, &rd.ReadContext, plan.Replayer{
 		NewMap: scratch.NewMap,
-		Backfill: func(program *plan.Program, main bool) error {
-			if !main {
-				defer func(failures commit.FailureList) { flow.Failures = failures }(flow.Failures)
-				flow.Failures = commit.FailureList{}
-			}
+		Backfill: func(program *plan.Program) error {
 			if err := d.backfill(running(program), discard, nil); err != nil || r.IsLogged() {
 				return err
 			}
 			return d.carryForgotten(running(program), previous)
 		},
+		BackfillAside: func(program *plan.Program) error { return d.backfillAside(running(program)) },
+		BackfillOld:   func(program *plan.Program) error { return d.backfillUnerased(r, program, pinned) },
 		Step: func(program *plan.Program) error {
 			d.pinLookups(running(program), func() { flow.ApplyQuery(running(program), discard) })
 			flow.Clear()
 			return cmp.Or(d.Refusal, rd.Failure)
 		},
 	})
-	return cmp.Or(err, d.Context.Err())
+	return cmp.Or(d.explainSubtraction(r, err), d.Context.Err())
+}
+
+// backfillAside is backfill for a program whose output and failures do not count.
+func (d *Draft) backfillAside(q *catalog.Relation) error {
+	failures := d.flow.Failures
+	defer func() { d.flow.Failures = failures }()
+	d.flow.Failures = commit.FailureList{}
+	return d.backfill(q, func(*row.Batch) {}, nil)
 }
 
 // readingState starts a reading of a query's inputs and of the state of previous.

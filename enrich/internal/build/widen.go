@@ -84,7 +84,23 @@ func (d *Draft) followWidened(to uint64) {
 func endFormerTypes(tx *commit.WriteTx, next *catalog.Catalog) {
 	for _, table := range next.Ordered {
 		if table.IsBeingWidened() {
+			widenNewest(tx, table)
 			table.Former[len(table.Former)-1].Until = tx.Open() - 1
+		}
+	}
+}
+
+// widenNewest converts the rows that are stored for having taken a table's watermarks furthest.
+func widenNewest(tx *commit.WriteTx, table *catalog.Relation) {
+	const timeSize = 8
+	cursors, newest := tx.Map(catalog.CursorsMap), &row.Batch{Width: len(table.Stored.Columns)}
+	newest.Add(1)
+	for _, name := range append(commit.PartitionNames(cursors.Get(commit.CursorKey(table.ID, commit.PartitionsSuffix))), "") {
+		key := commit.CursorKey(table.ID, commit.NewestSuffix+name)
+		if stored := slices.Clone(cursors.Get(key)); stored != nil {
+			row.DecodeRow(newest.Values, stored[timeSize:])
+			table.Widen(tx.Open(), newest)
+			cursors.Put(key, row.AppendRow(slices.Clone(stored[:timeSize]), newest.Values))
 		}
 	}
 }

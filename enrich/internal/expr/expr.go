@@ -161,16 +161,21 @@ func collationName(c *row.Collation) string {
 func (e *Expr) isCall(op string) bool { return e.form == formCall && e.op == op }
 
 // Conjuncts splits a condition at its ANDs. A nil condition has none.
-func (e *Expr) Conjuncts() []*Expr {
+func (e *Expr) Conjuncts() []*Expr { return e.split("AND") }
+
+// Disjuncts splits a condition at its ORs.
+func (e *Expr) Disjuncts() []*Expr { return e.split("OR") }
+
+func (e *Expr) split(connective string) []*Expr {
 	if e == nil {
 		return nil
 	}
-	if !e.isCall("AND") {
+	if !e.isCall(connective) {
 		return []*Expr{e}
 	}
 	var parts []*Expr
 	for _, arg := range e.args {
-		parts = append(parts, arg.Conjuncts()...)
+		parts = append(parts, arg.split(connective)...)
 	}
 	return parts
 }

@@ -137,13 +137,17 @@ func (q idleQueue) timeOf(key []byte, queued int64) int64 {
 	return q.now
 }
 
-// finish copies the old queue, if there are two.
-func (q idleQueue) finish(rd *ReadContext, convert func(key []byte) []byte) {
+// finish copies the old queue, if there are two, but for the keys that are gone.
+func (q idleQueue) finish(rd *ReadContext, convert func(old []byte) (key []byte, exists bool)) {
 	if q.to == nil {
 		return
 	}
 	if q.from != nil {
-		q.from.eachTimed(rd, func(e timedEntry, _ uint64) { addAt(q.to, q.requeued(e.time), nil, convert(e.encoded), 1) })
+		q.from.eachTimed(rd, func(e timedEntry, _ uint64) {
+			if key, exists := convert(e.encoded); exists {
+				addAt(q.to, q.requeued(e.time), nil, key, 1)
+			}
+		})
 	}
 	q.to.flush()
 }
@@ -164,7 +168,7 @@ func (r *Rank) Inherit(rd *ReadContext, old *Rank, convert *Conversion) {
 		}
 		r.Leaders.Put(key, leaders)
 	})
-	idle.finish(rd, func(key []byte) []byte { return key })
+	idle.finish(rd, func(key []byte) ([]byte, bool) { return key, true })
 }
 
 // Mute stands over an operator whose state is to be inherited, while an edited query replays the events that remain.

@@ -16,6 +16,8 @@ type Bequest struct {
 	Key *Conversion
 	// Calls has an entry for each new call, which is nil if no old call computes the same.
 	Calls []*CallBequest
+	// Erasure, if set, takes events out of that state.
+	Erasure *Erasure
 }
 
 // A CallBequest is the old call whose state a new one takes.
@@ -68,13 +70,7 @@ func (a *Aggregate) Bequeath(call int, heir Fold, args *Conversion) *CallBequest
 func floatTotal(exact []row.Value) []row.Value {
 	slots := make([]row.Value, new(FloatSum).Slots())
 	slots[0] = exact[0]
-	if exact[1].IsNull() {
-		return slots
-	}
-	if total := exact[1].BigInt(new(big.Int)); total.Sign() != 0 {
-		zeros := total.TrailingZeroBits()
-		slots[1], slots[2] = row.BigInt(total.Rsh(total, zeros)), row.Int(int64(zeros))
-	}
+	setBinary(slots[1:3], orZero(exact[1]).BigInt(new(big.Int)), 0)
 	return slots
 }
 
@@ -100,7 +96,8 @@ func (c *Call) details() (maps []*store.Map) {
 
 // Inherit takes over the groups of an old aggregate. A call that is new gets its state from replayed, which is like a
 // and has taken in what remains of the input. In a group that has none of that, the call is as if it had no rows.
-func (a *Aggregate) Inherit(rd *ReadContext, b *Bequest, replayed *Aggregate) {
+// It reports false if an Erasure cannot be applied.
+func (a *Aggregate) Inherit(rd *ReadContext, b *Bequest, replayed *Aggregate) bool {
 	old, idle := b.Old, idleQueue{a.Idle, b.Old.Idle, rd.Now.Int()}
 	was, slots, fresh := make([]row.Value, old.width()), make([]row.Value, a.width()), make([]row.Value, a.width())
 	var encoded []byte
@@ -134,17 +131,23 @@ func (a *Aggregate) Inherit(rd *ReadContext, b *Bequest, replayed *Aggregate) {
 		encoded = row.AppendRow(encoded[:0], slots)
 		a.Groups.Put(key, encoded)
 	})
-	idle.finish(rd, func(oldKey []byte) []byte {
+	a.inheritDetails(rd, b, replayed)
+	subtracted := b.Erasure == nil || a.subtract(rd, b, replayed)
+	idle.finish(rd, func(oldKey []byte) ([]byte, bool) {
 		key, _ := b.Key.key(oldKey)
-		return key
+		return key, a.Groups.Get(key) != nil
 	})
+	return subtracted
+}
+
+func (a *Aggregate) inheritDetails(rd *ReadContext, b *Bequest, replayed *Aggregate) {
 	for c, call := range b.Calls {
 		for i, to := range a.Calls[c].details() {
 			if call == nil {
 				a.inheritReplayed(rd, to, replayed.Calls[c].details()[i])
 				continue
 			}
-			rd.scan(old.Calls[call.from].details()[i], func(stored, value []byte) {
+			rd.scan(b.Old.Calls[call.from].details()[i], func(stored, value []byte) {
 				key, rest := b.Key.key(stored)
 				if to == a.Calls[c].Seen {
 					rest, _ = call.args.key(rest)

@@ -256,7 +256,7 @@ func (m *matcher) copyMaps(h *heir, p *part) bool {
 }
 
 // inherit fills the maps of a part. replayed is the same part of a program that has taken in the retained events.
-func (h *heir) inherit(rd *operator.ReadContext, p *part, replayed operator.Operator, indexes bool) {
+func (h *heir) inherit(rd *operator.ReadContext, p *part, replayed operator.Operator, indexes bool) error {
 	for _, own := range p.state {
 		if old := h.copies[own.place]; old != nil && (indexes || !own.isIndex()) {
 			rd.CopyMap(own.Map, old)
@@ -265,7 +265,9 @@ func (h *heir) inherit(rd *operator.ReadContext, p *part, replayed operator.Oper
 	switch op := p.op.(type) {
 	case *operator.Aggregate:
 		groups, _ := replayed.(*operator.Aggregate)
-		op.Inherit(rd, h.groups, groups)
+		if !op.Inherit(rd, h.groups, groups) {
+			return ErrNotSubtractable
+		}
 	case *operator.Join, *operator.SemiJoin:
 		for side, convert := range h.inputs {
 			joinOf(op).Sides[side].Inherit(rd, &joinOf(h.old.op).Sides[side], convert)
@@ -281,4 +283,5 @@ func (h *heir) inherit(rd *operator.ReadContext, p *part, replayed operator.Oper
 			op.Inherit(rd, h.old.op.(*operator.Rank), h.inputs[0])
 		}
 	}
+	return nil
 }

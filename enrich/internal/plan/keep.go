@@ -34,8 +34,8 @@ type Keeping struct {
 	// Partial names the new columns that cover only the rows which remain.
 	Partial []string
 
-	query *Query
-	heirs []*heir
+	query, old *Query
+	heirs      []*heir
 }
 
 // Lingering is the TTL of a query whose own is removed after rows were forgotten. It frees nothing more, but keeps
@@ -87,7 +87,11 @@ func (q *Query) KeepAll(past Past) *Keeping {
 
 // Keep finds the state that stands for lost rows. It returns nil if there is none that the query can inherit.
 func (q *Query) Keep(past Past) *Keeping {
-	s := search{matcher: matcher{Past: past}, Keeping: Keeping{query: q}, parts: q.dryBuild().parts, covers: map[node][]coverage{}}
+	return q.keep(past, func(p, _ *part) bool { return p.remembers() })
+}
+
+func (q *Query) keep(past Past, mayPair func(p, old *part) bool) *Keeping {
+	s := search{matcher: matcher{Past: past}, Keeping: Keeping{query: q, old: past.Query}, mayPair: mayPair, parts: q.dryBuild().parts, covers: map[node][]coverage{}}
 	s.now.lineages = past.Lineages
 	s.Whole = s.visit(s.parts[0].inputs[0])
 	// Clocks are shared by all that waits for time, so those parts are kept together or not at all.
@@ -103,8 +107,9 @@ func (q *Query) Keep(past Past) *Keeping {
 type search struct {
 	matcher
 	Keeping
-	parts  []*part
-	covers map[node][]coverage
+	mayPair func(p, old *part) bool
+	parts   []*part
+	covers  map[node][]coverage
 }
 
 func (s *search) heirAt(p *part) *heir {
@@ -126,8 +131,8 @@ func (s *search) visit(p *part) bool {
 	}
 	var best []*heir
 	for _, old := range s.Program.parts[1:] {
-		if !p.remembers() {
-			break
+		if !s.mayPair(p, old) {
+			continue
 		}
 		if heirs := s.pair(p, old); heirs != nil && (best == nil || newCalls(heirs) < newCalls(best)) {
 			best = heirs
@@ -256,8 +261,9 @@ func (q *Query) fills(name string) bool {
 type Replayer struct {
 	// NewMap makes a map that is dropped afterwards.
 	NewMap func() *store.Map
-	// Backfill takes a program through the rows that the inputs hold. Failures count only if it is the main one.
-	Backfill func(p *Program, main bool) error
+	// Backfill takes a program through the rows that the inputs hold. BackfillAside records no failures.
+	// BackfillOld is that for a program of the old query, and includes the events that are being erased.
+	Backfill, BackfillAside, BackfillOld func(*Program) error
 	// Step runs a program once, with no input.
 	Step func(*Program) error
 }
@@ -266,12 +272,17 @@ type Replayer struct {
 func (k *Keeping) Fill(program *Program, rd *operator.ReadContext, run Replayer) error {
 	if k.InPlace {
 		for _, h := range k.heirs {
-			h.inherit(rd, program.parts[h.place], nil, true)
+			if err := h.inherit(rd, program.parts[h.place], nil, true); err != nil {
+				return err
+			}
 		}
 		return nil
 	}
 	replay, mutes := k.replayProgram(program, run.NewMap)
-	if err := run.Backfill(replay, true); err != nil {
+	if err := run.Backfill(replay); err != nil {
+		return err
+	}
+	if err := k.replayErased(rd, run); err != nil {
 		return err
 	}
 	for _, h := range k.heirs {
@@ -283,7 +294,9 @@ func (k *Keeping) Fill(program *Program, rd *operator.ReadContext, run Replayer)
 				return err
 			}
 		}
-		h.inherit(rd, p, replayed.op, false)
+		if err := h.inherit(rd, p, replayed.op, false); err != nil {
+			return err
+		}
 		p.snapshot(rd)
 		if h.muted {
 			mutes[h.place].List(rd, p.op.(operator.Lister))
@@ -332,7 +345,7 @@ func (k *Keeping) withoutSurplus(h *heir, replayed *part, rd *operator.ReadConte
 	replayed = again.parts[h.place]
 	groups := replayed.op.(*operator.Aggregate)
 	groups.Input = &operator.SkipFirst{Input: groups.Input, Key: groups.Key, Counts: counts}
-	err := run.Backfill(again, false)
+	err := run.BackfillAside(again)
 	replayed.snapshot(rd)
 	return replayed, err
 }
