@@ -1,12 +1,17 @@
 package enrich
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A keepRun edits the aggregates and the TTL of one view at random, while its events expire.
@@ -130,4 +135,47 @@ func (r *keepRun) compare() {
 		r.equal(fmt.Sprintf("%s since hour %d, in hour %d", keepCalls[call], since, r.hour), column("v", call), column(fmt.Sprint("twin", since), call))
 	}
 	r.equal("the fold", r.follow("v").rows(), r.rows("v", 3))
+}
+
+func TestKeptStateCatchesUpWithPosts(t *testing.T) {
+	h := newHarness(t)
+	h.sql(`CREATE TABLE events (n INT, data ROW<a INT>) WITH ('retention' = '1 h'); CREATE TABLE latest (id INT PRIMARY KEY, data ROW<a INT>);
+		CREATE VIEW total AS SELECT SUM(n) AS n, SUM(data.a) AS a FROM events; CREATE VIEW alike AS SELECT data, COUNT(*) AS n FROM latest GROUP BY data`)
+	h.must(h.post(Post{Table: "events"}, `{"n": 1000, "data": {"a": 1000}}`))
+	h.pass(2 * time.Hour)
+	var posts atomic.Int64
+	group, edited := errgroup.Group{}, atomic.Bool{}
+	group.Go(func() (err error) {
+		for ; err == nil && !edited.Load(); posts.Add(1) {
+			err = cmp.Or(h.post(Post{Table: "events"}, `{"n": 1, "data": {"a": 1}}`), h.post(Post{Table: "latest"}, fmt.Sprintf(`{"id": %d, "data": {"a": 1}}`, posts.Load())))
+		}
+		return err
+	})
+	fields := "a INT"
+	for i := range 8 {
+		before := posts.Load()
+		h.eventually("another post", func() bool { return posts.Load() > before })
+		fields = fmt.Sprintf("f%d INT, %s", i, fields)
+		h.sql(fmt.Sprintf(`ALTER TABLE events MODIFY (n DECIMAL(20, %d), data ROW<%s>); ALTER TABLE latest MODIFY data ROW<%[2]s>;
+			SET 'table.exec.state.ttl' = '%[1]d d'; CREATE OR REPLACE VIEW total AS SELECT SUM(n) AS n, SUM(data.a) AS a, COUNT(f%[1]d) AS c%[1]d FROM (SELECT *, %[1]d AS f%[1]d FROM events)`, i, fields))
+	}
+	edited.Store(true)
+	h.must(group.Wait())
+	result := h.sql("SELECT CAST(t.n AS INT), t.a, t.c7, k.n, (SELECT SUM(data.a) FROM latest) FROM total t, alike k")[0]
+	n := posts.Load()
+	h.equal("the totals", []string{fmt.Sprint(len(result.Rows)), printRow(result.Columns, result.Rows[0])}, []string{"1", fmt.Sprintf("%d | %[1]d | %d | %[2]d | %[2]d", 1000+n, n)})
+}
+
+func TestACheckSaysWhatAnEditKeeps(t *testing.T) {
+	h := newHarness(t)
+	h.sql(`CREATE TABLE gifts (amount INT) WITH ('retention' = '1 h'); CREATE VIEW raised AS SELECT SUM(amount) AS total FROM gifts; INSERT INTO gifts VALUES (5)`)
+	h.pass(2 * time.Hour)
+	edit := []Script{{Name: "edit.sql", SQL: "CREATE VIEW raised AS SELECT SUM(amount) AS total, COUNT(*) AS n FROM gifts"}}
+	for _, dry := range []bool{true, false} {
+		plan, err := h.Apply(context.Background(), edit, ApplyOptions{DryRun: dry})
+		h.must(err)
+		h.equal("the plan", []string{plan.Effects[0].Change}, []string{"keeps the state that the edit does not touch, and builds the rest; " +
+			"its readers get a reset; the new column n covers only the events that are still retained"})
+	}
+	h.equal("the rows", h.rows("raised", 10), []string{"5 | 0"})
 }

@@ -162,6 +162,25 @@ func (d *Draft) checkLosses(b *build, previous *catalog.Relation) error {
 	return nil
 }
 
+// checkRemade is for an append-only query that changes from now on. State that it does not inherit is made from the
+// retained events, as the plan then says, but a running total must not start again unasked.
+func (d *Draft) checkRemade(b *build, previous *catalog.Relation) error {
+	r := b.relation
+	for _, input := range r.Inputs {
+		stream := d.expiredStream(input)
+		if stream == nil || b.keepsAll() {
+			continue
+		}
+		switch some, runningTotal := r.Query.Remade(b.kept, []uint64{input.ID}); {
+		case runningTotal && previous.Query.HasRunningTotal():
+			return d.CheckRetained(r)
+		case some:
+			d.Note(r.Name, "the state that the edit touches is made again from the events of "+stream.Name+" that are still retained")
+		}
+	}
+	return nil
+}
+
 // goesOn reports whether a query that inherits all its state can take over the channel of previous, with no reset.
 func (d *Draft) goesOn(b *build, r, previous *catalog.Relation) bool {
 	if !b.keepsAll() || !d.IsPublished(previous) || !r.Query.FollowsLog() {

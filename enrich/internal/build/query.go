@@ -87,7 +87,11 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 			return err
 		}
 	}
-	if !fromNowOn && !b.keepsAll() {
+	if fromNowOn {
+		if err := d.checkRemade(b, previous); err != nil {
+			return err
+		}
+	} else if !b.keepsAll() {
 		if err := d.checkHistory(r, previous); err != nil {
 			return err
 		}

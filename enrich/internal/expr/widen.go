@@ -147,6 +147,18 @@ func (e *Expr) Unwidened() *Expr {
 	return e
 }
 
+func isExactNumber(t row.Type) bool { return t.Kind.IsNumeric() && !t.Kind.IsFloating() }
+
+// unscaled returns what is inside a cast that keeps an exact number's value.
+func (e *Expr) unscaled() *Expr {
+	if e.isCall("CAST") && isExactNumber(e.typ) {
+		if _, fits := Widening(e.args[0].typ.Nullable(), e.typ.Nullable()); fits {
+			return e.args[0]
+		}
+	}
+	return e
+}
+
 // WriteMeaning is WriteIdentity for comparing expressions over different rows. It leaves each column to the caller,
 // and knows a field by its name. Unless exact is set, it is the same after a column's type is widened within its Family.
 func (e *Expr) WriteMeaning(w io.Writer, exact bool, column func(index int)) {
@@ -160,6 +172,13 @@ func (e *Expr) WriteMeaning(w io.Writer, exact bool, column func(index int)) {
 		return
 	case e.isCall(opField):
 		fmt.Fprintf(w, "(field %q", e.args[0].typ.Fields[e.index].Name)
+	case !exact && isExactNumber(e.typ) && slices.Contains([]string{"+", "-", "*"}, e.op):
+		fmt.Fprintf(w, "(%q", e.op) // it gives the same number at any scale
+		for _, arg := range e.args {
+			arg.unscaled().WriteMeaning(w, exact, column)
+		}
+		fmt.Fprint(w, ")")
+		return
 	case exact || e.isCall("CAST") || e.isCall("TRY_CAST"):
 		fmt.Fprintf(w, "(%q %q %q", e.typ, e.op, collationName(e.collation))
 	default:

@@ -66,6 +66,21 @@ func (a *Aggregate) Bequeath(call int, heir Fold, args *Conversion) *CallBequest
 	return b
 }
 
+// SuitsTimersOf reports whether a window's old timers hold for its heir. They have the keys of its groups, and
+// those of its DISTINCT values with the numbers of their calls.
+func (b *Bequest) SuitsTimersOf(heir *Aggregate) bool {
+	isDistinct := func(a *Aggregate, c int) bool { return c < len(a.Calls) && a.Calls[c].Seen != nil }
+	for c := range max(len(heir.Calls), len(b.Old.Calls)) {
+		if !isDistinct(heir, c) && !isDistinct(b.Old, c) {
+			continue
+		}
+		if c >= len(b.Calls) || b.Calls[c] == nil || b.Calls[c].from != c || expr.AnyWidens(b.Calls[c].args.Widen) {
+			return false
+		}
+	}
+	return slices.IsSorted(b.Key.From) && !expr.AnyWidens(b.Key.Widen)
+}
+
 // floatTotal makes the slots of a FloatSum of those of an ExactSum of integers.
 func floatTotal(exact []row.Value) []row.Value {
 	slots := make([]row.Value, new(FloatSum).Slots())

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ type part struct {
 type ownMap struct {
 	// place is its number in Program.State.
 	place int
+	kind  StateKind
 	form  string
 	*store.Map
 }
@@ -111,6 +113,9 @@ func (m *matcher) heirOf(p, old *part) *heir {
 	case *operator.Aggregate:
 		h.groups = m.bequest(p, old)
 		fits = h.groups != nil
+	case *operator.WindowAggregate:
+		h.groups = m.bequest(p, old)
+		fits = h.groups != nil && appendOnly(p.inputs[0].node) && h.groups.SuitsTimersOf(&op.Aggregate) && h.copyTimers(p)
 	case *operator.Join, *operator.SemiJoin:
 		fits = m.convertInputs(h, p, false) && m.joinFits(p, old)
 	case *operator.Union:
@@ -128,6 +133,25 @@ func (m *matcher) heirOf(p, old *part) *heir {
 		return nil
 	}
 	return h
+}
+
+// copyTimers has a window's aggregate copy all its maps but those of its groups.
+func (h *heir) copyTimers(p *part) bool {
+	ofGroups := func(m ownMap) bool { return m.kind == AggregateState }
+	own, old := slices.DeleteFunc(slices.Clone(p.state), ofGroups), slices.DeleteFunc(slices.Clone(h.old.state), ofGroups)
+	h.copies = map[int]*store.Map{}
+	return slices.EqualFunc(own, old, func(a, b ownMap) bool {
+		h.copies[a.place] = b.Map
+		return a.form == b.form
+	})
+}
+
+// groupsOf returns the halves of a part that aggregates, in windows or not.
+func groupsOf(p *part) (*aggregate, *operator.Aggregate) {
+	if w, ok := p.node.(*windowAggregate); ok {
+		return w.groups, &p.op.(*operator.WindowAggregate).Aggregate
+	}
+	return p.node.(*aggregate), p.op.(*operator.Aggregate)
 }
 
 func materialized(branch operator.Operator) *operator.Materialize {
@@ -213,8 +237,9 @@ func (m *matcher) convertInputs(h *heir, p *part, mayLack bool) bool {
 }
 
 func (m *matcher) bequest(p, oldPart *part) *operator.Bequest {
-	a, old := p.node.(*aggregate), oldPart.node.(*aggregate)
-	b := &operator.Bequest{Old: oldPart.op.(*operator.Aggregate), Key: m.conversion(a.input, a.key, old.input, old.key, false)}
+	a, op := groupsOf(p)
+	old, oldOp := groupsOf(oldPart)
+	b := &operator.Bequest{Old: oldOp, Key: m.conversion(a.input, a.key, old.input, old.key, false)}
 	if b.Key == nil {
 		return nil
 	}
@@ -226,7 +251,7 @@ func (m *matcher) bequest(p, oldPart *part) *operator.Bequest {
 			continue
 		}
 		if args := m.conversion(a.input, call.args, old.input, old.calls[from].args, false); args != nil {
-			b.Calls[i] = b.Old.Bequeath(from, p.op.(*operator.Aggregate).Calls[i].Fold, args)
+			b.Calls[i] = b.Old.Bequeath(from, op.Calls[i].Fold, args)
 		}
 	}
 	return b
@@ -255,17 +280,18 @@ func (m *matcher) copyMaps(h *heir, p *part) bool {
 	return p.node == nil || !holdsRows || (same(p.node, h.old.node) && slices.EqualFunc(p.node.inputs(), h.old.node.inputs(), same))
 }
 
-// inherit fills the maps of a part. replayed is the same part of a program that has taken in the retained events.
-func (h *heir) inherit(rd *operator.ReadContext, p *part, replayed operator.Operator, indexes bool) error {
+// inherit fills the maps of a part. replayed is the same part of a program that has taken in the retained events, if one has.
+func (h *heir) inherit(rd *operator.ReadContext, p, replayed *part, indexes bool) error {
 	for _, own := range p.state {
 		if old := h.copies[own.place]; old != nil && (indexes || !own.isIndex()) {
 			rd.CopyMap(own.Map, old)
 		}
 	}
 	switch op := p.op.(type) {
-	case *operator.Aggregate:
-		groups, _ := replayed.(*operator.Aggregate)
-		if !op.Inherit(rd, h.groups, groups) {
+	case *operator.Aggregate, *operator.WindowAggregate:
+		_, groups := groupsOf(p)
+		_, others := groupsOf(cmp.Or(replayed, p))
+		if !groups.Inherit(rd, h.groups, others) {
 			return ErrNotSubtractable
 		}
 	case *operator.Join, *operator.SemiJoin:

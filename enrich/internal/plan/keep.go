@@ -99,9 +99,32 @@ func (q *Query) keep(past Past, mayPair func(p, old *part) bool) *Keeping {
 	if len(s.heirs) == 0 || slices.ContainsFunc(s.parts[1:], waits) {
 		return nil
 	}
-	s.Whole = s.Whole && !s.dropsForgotten() && s.findPartial()
+	s.Whole = s.findPartial() && s.Whole && !s.dropsForgotten()
 	return &s.Keeping
 }
+
+// Remade reports whether any state that stands for lost rows is made again from those that remain, and whether
+// that includes the running total of an unbounded OVER. The Keeping may be nil.
+func (q *Query) Remade(k *Keeping, lost []uint64) (some, runningTotal bool) {
+	s := search{matcher: matcher{Past: Past{Lost: lost}}}
+	if k != nil {
+		s.Keeping = *k
+	}
+	for _, p := range q.dryBuild().parts[1:] {
+		if p.remembers() && p.has(s.scansLost) && s.heirAt(p) == nil {
+			some, runningTotal = true, runningTotal || isRunningTotal(p.node)
+		}
+	}
+	return some, runningTotal
+}
+
+func isRunningTotal(n node) bool {
+	o, ok := n.(*over)
+	return ok && o.preceding == operator.Unbounded
+}
+
+// HasRunningTotal reports whether the query has an unbounded OVER.
+func (q *Query) HasRunningTotal() bool { return anyNode(q.root, isRunningTotal) }
 
 // A search goes down a plan for the largest subtrees to keep.
 type search struct {
@@ -294,7 +317,7 @@ func (k *Keeping) Fill(program *Program, rd *operator.ReadContext, run Replayer)
 				return err
 			}
 		}
-		if err := h.inherit(rd, p, replayed.op, false); err != nil {
+		if err := h.inherit(rd, p, replayed, false); err != nil {
 			return err
 		}
 		p.snapshot(rd)
@@ -338,12 +361,13 @@ func (k *Keeping) replayProgram(program *Program, newMap func() *store.Map) (*Pr
 // covers no event which the others have forgotten.
 func (k *Keeping) withoutSurplus(h *heir, replayed *part, rd *operator.ReadContext, run Replayer) (*part, error) {
 	counts := run.NewMap()
-	if !h.groups.Surplus(rd, replayed.op.(*operator.Aggregate), counts) {
+	_, groups := groupsOf(replayed)
+	if !h.groups.Surplus(rd, groups, counts) {
 		return replayed, nil
 	}
 	again := k.query.Build(run.NewMap)
 	replayed = again.parts[h.place]
-	groups := replayed.op.(*operator.Aggregate)
+	_, groups = groupsOf(replayed)
 	groups.Input = &operator.SkipFirst{Input: groups.Input, Key: groups.Key, Counts: counts}
 	err := run.BackfillAside(again)
 	replayed.snapshot(rd)

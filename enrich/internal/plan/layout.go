@@ -50,7 +50,7 @@ func (s StateSpec) String() string {
 
 func (b *builder) state(kind StateKind, form string, args ...any) *store.Map {
 	m, spec := b.newMap(), StateSpec{kind, len(Migrations[kind]) + 1, fmt.Sprintf(form, args...)}
-	b.current.state = append(b.current.state, ownMap{len(b.State), spec.Form, m})
+	b.current.state = append(b.current.state, ownMap{len(b.State), kind, spec.Form, m})
 	b.State, b.specs = append(b.State, m), append(b.specs, spec)
 	return m
 }

@@ -181,6 +181,12 @@ func (in *interpreter) interpret(n node) meaning {
 		return unionMeaning(inputs)
 	case *aggregate:
 		return n.meaning(first, in.covers[n])
+	case *windowAggregate:
+		m := n.groups.meaning(first, in.covers[n])
+		return meaning{termOf(m.rows, m.columns[n.end], n.layer), m.columns}
+	case *window:
+		rows := termOf(n.kind, first.rows, first.columns[n.time], termsAt(first.columns, n.partition), n.clock, n.size, n.step, n.offset, n.zone.Location, n.onWall)
+		return meaning{rows, append(slices.Clip(first.columns), termOf(rows, "start"), termOf(rows, "end"), termOf(rows, "time"))}
 	case *join:
 		return joinMeaning(inputs, over.exact, n.on, n.condition, n.outer)
 	case *semiJoin:
