@@ -156,7 +156,7 @@ func TestKeptStateCatchesUpWithPosts(t *testing.T) {
 		before := posts.Load()
 		h.eventually("another post", func() bool { return posts.Load() > before })
 		fields = fmt.Sprintf("f%d INT, %s", i, fields)
-		h.sql(fmt.Sprintf(`ALTER TABLE events MODIFY (n DECIMAL(20, %d), data ROW<%s>); ALTER TABLE latest MODIFY data ROW<%[2]s>;
+		h.sql(fmt.Sprintf(`ALTER TABLE events MODIFY (n DECIMAL(2%d, %[1]d), data ROW<%s>); ALTER TABLE latest MODIFY data ROW<%[2]s>;
 			SET 'table.exec.state.ttl' = '%[1]d d'; CREATE OR REPLACE VIEW total AS SELECT SUM(n) AS n, SUM(data.a) AS a, COUNT(f%[1]d) AS c%[1]d FROM (SELECT *, %[1]d AS f%[1]d FROM events)`, i, fields))
 	}
 	edited.Store(true)
@@ -170,12 +170,31 @@ func TestACheckSaysWhatAnEditKeeps(t *testing.T) {
 	h := newHarness(t)
 	h.sql(`CREATE TABLE gifts (amount INT) WITH ('retention' = '1 h'); CREATE VIEW raised AS SELECT SUM(amount) AS total FROM gifts; INSERT INTO gifts VALUES (5)`)
 	h.pass(2 * time.Hour)
-	edit := []Script{{Name: "edit.sql", SQL: "CREATE VIEW raised AS SELECT SUM(amount) AS total, COUNT(*) AS n FROM gifts"}}
-	for _, dry := range []bool{true, false} {
-		plan, err := h.Apply(context.Background(), edit, ApplyOptions{DryRun: dry})
-		h.must(err)
+	edit := Script{Name: "edit.sql", SQL: "CREATE VIEW raised AS SELECT SUM(amount) AS total, COUNT(*) AS n FROM gifts"}
+	checked := h.Check(context.Background(), edit)
+	applied, err := h.Apply(context.Background(), edit)
+	h.must(err)
+	for _, plan := range []Preview{checked, applied} {
 		h.equal("the plan", []string{plan.Effects[0].Change}, []string{"keeps the state that the edit does not touch, and builds the rest; " +
 			"its readers get a reset; the new column n covers only the events that are still retained"})
 	}
 	h.equal("the rows", h.rows("raised", 10), []string{"5 | 0"})
+}
+
+func TestSubtractedValuesAreInNoFile(t *testing.T) {
+	const erased = "erased-donor-zq"
+	h := newHarness(t)
+	h.sql(`CREATE TABLE gifts (donor STRING, amount INT) WITH ('retention' = '1 h'); SET 'table.exec.state.ttl' = '9 d';
+		CREATE VIEW given AS SELECT donor, SUM(amount) FROM gifts GROUP BY donor; CREATE VIEW raised AS SELECT COUNT(DISTINCT donor), SUM(amount) FROM gifts`)
+	gifts := `{"donor": "` + erased + `", "amount": 1} {"donor": "Bob", "amount": 10}`
+	h.must(h.post(Post{Table: "gifts"}, gifts))
+	h.pass(2 * time.Hour)
+	h.must(h.post(Post{Table: "gifts"}, gifts))
+	h.restart()
+	if len(h.holders(erased)) == 0 {
+		t.Fatal("no file has the value to begin with")
+	}
+	h.sql("ERASE FROM gifts WHERE donor = '" + erased + "'")
+	h.equal("the files", h.holders(erased), nil)
+	h.equal("the rows", append(h.rows("given", 10), h.rows("raised", 10)...), []string{"Bob | 20", "1 | 21"})
 }
