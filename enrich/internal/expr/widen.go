@@ -95,10 +95,11 @@ func widenFields(narrow, wide []row.Column) (Widener, bool) {
 func widenElements(narrow, wide *row.Type) (Widener, bool) {
 	wideners := make([]Widener, partCount(wide))
 	for i := range wideners {
-		var fits bool
-		if wideners[i], fits = Widening(*narrow.Part(i), *wide.Part(i)); !fits {
+		widen, fits := Widening(*narrow.Part(i), *wide.Part(i))
+		if !fits {
 			return nil, false
 		}
+		wideners[i] = widen
 	}
 	return InTurn(wideners), true
 }

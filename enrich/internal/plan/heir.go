@@ -108,7 +108,8 @@ func (m *matcher) pair(p, old *part) (heirs []*heir) {
 
 // heirOf says how a part takes the state of an old one with the same rows, or returns nil if it cannot.
 func (m *matcher) heirOf(p, old *part) *heir {
-	h, fits := &heir{place: p.place, old: old}, false
+	h := &heir{place: p.place, old: old}
+	var fits bool
 	switch op := p.op.(type) {
 	case *operator.Aggregate:
 		h.groups = m.bequest(p, old)
