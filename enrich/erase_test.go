@@ -394,6 +394,20 @@ func TestAnErasureOutlastsASinkThatIsDown(t *testing.T) {
 	}
 }
 
+func TestAResyncCopiesNoErasedChange(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	h.topic("out").down = true
+	h.sql(`CREATE TABLE s (id INT); CREATE TABLE out (id INT PRIMARY KEY) WITH ('connector' = 'topic', 'mode' = 'retract');
+		INSERT INTO out SELECT * FROM s; INSERT INTO s VALUES (1)`)
+	h.sql("ERASE FROM s WHERE id = 1")
+	if _, err := h.Resync(t.Context(), "out", false); err == nil || !strings.Contains(err.Error(), "an ERASE has yet to remove") {
+		t.Fatalf("the resync gave %v", err)
+	}
+	h.sql("DROP TABLE out")
+	h.eventually("dropping the sink has finished the erasure", func() bool { return !h.db().IsErasing() })
+}
+
 func TestAnErasureWaitsForAnEarlierReader(t *testing.T) {
 	h := newHarness(t)
 	h.sql("CREATE TABLE people (name STRING PRIMARY KEY)")

@@ -14,7 +14,8 @@ import (
 // It names those whose old rows now follow from another definition than the one that gave them.
 func (d *Draft) RebuildErased(found Erased, isLast bool, define func(next, previous *catalog.Relation) error) (restated []string, err error) {
 	e := d.erasure.erasers[len(d.erasure.erasers)-1]
-	touched, err := d.touchedBy(e, found.Rows > 0 && !(e.deletes && e.isFirstChange && isLast), found.Rows+found.Versions > 0)
+	sendsDeletes := e.deletes && e.isFirstChange && isLast
+	touched, err := d.touchedBy(e, found.Rows > 0 && !sendsDeletes, found.Rows+found.Versions > 0)
 	if err != nil {
 		return nil, err
 	}

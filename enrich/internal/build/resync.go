@@ -88,6 +88,9 @@ func (d *Draft) reopenForResync(old *catalog.Relation) (*catalog.Relation, error
 	if err := cmp.Or(old.CheckRunning(), d.db.CheckSpace()); err != nil {
 		return nil, err
 	}
+	if old.IsLogged() && old.Link.Traits.SinkMode == changelog.Retract && d.db.MayBeErased(old.ID, 0) { // its channel may be copied as it is
+		return nil, problem.New(problem.BadRequest, "%s still holds changes that an ERASE has yet to remove; try again once that has finished", old.Name)
+	}
 	sink := *old
 	d.Reopen(&sink)
 	switch waiting := slices.DeleteFunc(old.Channels(), d.db.IsDelivered); {
