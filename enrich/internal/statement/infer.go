@@ -17,7 +17,7 @@ import (
 // source may keep a stored pipeline from starting, so in both cases a table can stay with the columns that it has.
 
 // briefWait is how long a source is given at first to describe a table that has stored columns.
-const briefWait = 4 * time.Second
+const briefWait = 2 * time.Second
 
 // An inference is what the sources have said during one apply, which may take several attempts.
 type inference struct {
