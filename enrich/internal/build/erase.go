@@ -75,8 +75,11 @@ func (d *Draft) Erase(table *catalog.Relation, condition *expr.Expr) (found Eras
 	if err = cmp.Or(err, e.check()); err != nil {
 		return found, err
 	}
+	if table.Kind == catalog.Stream && found.Rows == 0 {
+		e.outlived = d.findOutlivedGroups(e)
+	}
 	found.Rejections = d.hasFailures(table.Name)
-	found.Any = found.Rows > 0 || d.erasure.size > size || len(d.erasedNewest(e, d.cursors.Get)) > 0 || (found.Rejections && d.ForceRebuild)
+	found.Any = found.Rows > 0 || len(e.outlived) > 0 || d.erasure.size > size || len(d.erasedNewest(e, d.cursors.Get)) > 0 || (found.Rejections && d.ForceRebuild)
 	if !found.Any {
 		return found, nil
 	}

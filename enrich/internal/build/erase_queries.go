@@ -66,6 +66,8 @@ func (d *Draft) touchedBy(e *eraser, all, past bool) (map[string]bool, error) {
 		q := d.Relations[name]
 		isFormer := slices.Contains(q.FormerSources, table) && q.Query != nil && (q.Kind == catalog.View || holdsSentRows(q))
 		switch {
+		case slices.Contains(e.outlived, name):
+			touched[name] = true
 		case !past || (!isFormer && !q.DependsOn(table)):
 		case q.IsStopped():
 			return nil, q.CheckRunning()

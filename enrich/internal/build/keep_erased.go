@@ -27,13 +27,9 @@ func (d *Draft) keepTotals(r *catalog.Relation) *plan.Keeping {
 		if e.table.Kind != catalog.Stream && r.DependsOn(e.table.Name) {
 			return nil // what expired events have looked up is not known
 		}
-		erased = append(erased, plan.Erased{Stream: e.table.ID, Condition: e.written, Width: len(e.table.Stored.Columns)})
+		erased = append(erased, e.erased())
 	}
 	past := plan.Past{Query: old.Query, Program: old.Program, State: d.views, Lineages: map[uint64]plan.Lineage{}}
-	views := map[uint64]*plan.Query{}
-	for _, input := range r.Upstream() {
-		views[input.ID] = input.Query
-	}
 	for _, input := range r.Inputs {
 		was := d.Base.ByName[input.Name]
 		if was == nil || !catalog.SameSchema(was.Stored, input.Stored) || was.HasForgotten() {
@@ -44,11 +40,33 @@ func (d *Draft) keepTotals(r *catalog.Relation) *plan.Keeping {
 			past.Lost = append(past.Lost, input.ID)
 		}
 	}
-	kept := r.Query.KeepTotals(past, erased, views)
+	kept := r.Query.KeepTotals(past, erased, upstreamQueries(r))
 	if kept != nil {
 		d.Note(r.Name, "the erased events are subtracted from its totals, which still count any that had expired, unless the condition names their group")
 	}
 	return kept
+}
+
+func (e *eraser) erased() plan.Erased {
+	return plan.Erased{Stream: e.table.ID, Condition: e.written, Width: len(e.table.Stored.Columns)}
+}
+
+func upstreamQueries(r *catalog.Relation) map[uint64]*plan.Query {
+	queries := map[uint64]*plan.Query{}
+	for _, input := range r.Upstream() {
+		queries[input.ID] = input.Query
+	}
+	return queries
+}
+
+// findOutlivedGroups names the queries with a group that an erasure's condition names, although the stream has none of its events left.
+func (d *Draft) findOutlivedGroups(e *eraser) (names []string) {
+	for _, q := range d.Base.Ordered {
+		if q.Program != nil && !q.IsStopped() && q.DependsOn(e.table.Name) && q.Program.HoldsErasedGroup(d.views, e.erased(), upstreamQueries(q)) {
+			names = append(names, q.Name)
+		}
+	}
+	return names
 }
 
 // sameEvents makes replays take in the same events, although more expire meanwhile.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
 
@@ -158,4 +159,23 @@ func (k *Keeping) replayErased(rd *operator.ReadContext, run Replayer) error {
 		h.groups.Erasure.With = with.parts[h.old.place].op.(*operator.Aggregate)
 	}
 	return nil
+}
+
+// HoldsErasedGroup reports whether an aggregate has, in a snapshot of its state, a group whose key alone meets an erasure's condition.
+func (p *Program) HoldsErasedGroup(state store.Snapshot, erased Erased, views map[uint64]*Query) (holds bool) {
+	for _, part := range p.parts {
+		a, aggregates := part.node.(*aggregate)
+		if !aggregates || !appendOnly(a.input) {
+			continue
+		}
+		if byKey, _ := matching(a.input, a.key, []Erased{erased}, views); len(byKey) > 0 && !holds {
+			key := make([]row.Value, len(a.key))
+			state[part.op.(*operator.Aggregate).Groups].Scan(nil, func(encoded, _ []byte) bool {
+				row.DecodeRow(key, encoded)
+				holds = byKey.any(key)
+				return !holds
+			})
+		}
+	}
+	return holds
 }
