@@ -143,6 +143,8 @@ func (d *Draft) effectOnSink(before, after *catalog.Relation) string {
 		return "is changed in place, and is sent nothing again"
 	case d.buildOf(after).keepsAll() && before.ID == after.ID:
 		return "is kept under its new state TTL, and is sent nothing again"
+	case d.knowsLeftRows(before, after):
+		return "is sent every row again, and a deletion of each that is gone"
 	case before.Query == nil || !catalog.SameDestination(before, after):
 		return "is sent every row"
 	case before.IsLogged() && after.IsLogged() && !d.isReplacement(after):

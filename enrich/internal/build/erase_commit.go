@@ -115,6 +115,9 @@ func addChannels(record *commit.Erasure, r *catalog.Relation, isReached bool) {
 	for _, earlier := range r.Earlier { // what they read is not known
 		record.Sinks = append(record.Sinks, earlier.ID)
 	}
+	if r.Kind == catalog.Sink && (isReached || r.Query != nil) { // the rows that were noted while it had no INSERT
+		record.Changelogs = append(record.Changelogs, commit.HistoryChannel(r.ID))
+	}
 	switch {
 	case !isReached:
 	case r.Kind == catalog.View && !r.IsLogged():

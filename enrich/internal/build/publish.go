@@ -83,6 +83,8 @@ func (d *Draft) write(tx *commit.WriteTx, next *catalog.Catalog) {
 		tx.SaveExpiryStatus(r)
 		if r.Kind == catalog.Sink && r.Query != nil {
 			lists.Set(db, tx, r, tx.Open(), r.QueryColumns())
+		} else if r.Kind == catalog.Sink {
+			db.Latch.Must(d.saveLeftRows(tx, r))
 		}
 	}
 	d.saveLineages(tx, next)

@@ -16,6 +16,11 @@ import (
 func (d *Draft) resend(tx *commit.WriteTx, b *build) error {
 	sink := b.relation
 	old := d.Base.ByName[sink.Name]
+	if old != nil && d.knowsLeftRows(old, sink) {
+		if err := d.retractOld(tx, old, b, d.leftRows(old, sink)); err != nil {
+			return err
+		}
+	}
 	if old != nil && (old.Query == nil || !slices.Contains(sink.Channels(), old.ID) || !catalog.SameDestination(old, sink) || (old.IsLogged() && sink.IsLogged() && !b.replaces)) {
 		old = nil
 	}
@@ -40,7 +45,7 @@ func (d *Draft) resend(tx *commit.WriteTx, b *build) error {
 		return d.sendDifference(tx, old, b)
 	}
 	if old != nil {
-		if err := d.retractOld(tx, old, b); err != nil {
+		if err := d.retractOld(tx, old, b, d.heldRows(tx, old)); err != nil {
 			return err
 		}
 	}
@@ -56,7 +61,7 @@ func (d *Draft) resend(tx *commit.WriteTx, b *build) error {
 }
 
 // retractOld deletes the old INSERT's rows, but for those that an upsert is about to overwrite.
-func (d *Draft) retractOld(tx *commit.WriteTx, old *catalog.Relation, b *build) error {
+func (d *Draft) retractOld(tx *commit.WriteTx, old *catalog.Relation, b *build, held sinkRows) error {
 	db, sink := d.db, b.relation
 	if old.Link.Traits.SinkMode == changelog.Append {
 		return nil
@@ -71,7 +76,7 @@ func (d *Draft) retractOld(tx *commit.WriteTx, old *catalog.Relation, b *build) 
 			return err
 		}
 	}
-	err := d.heldRows(tx, old, func(values []row.Value, weight int64) {
+	err := held(func(values []row.Value, weight, _ int64) {
 		if staying.Get(row.AppendKey(nil, values, old.Stored.Key)) == nil {
 			remove(values, weight)
 		}

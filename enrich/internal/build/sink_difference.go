@@ -79,19 +79,24 @@ func (h *holding) each(visit func(key []byte, held heldRow)) {
 
 func (h *holding) close() { h.scratch.Discard() }
 
-// heldRows visits the rows that a sink has of its INSERT.
-func (d *Draft) heldRows(tx *commit.WriteTx, sink *catalog.Relation, visit func([]row.Value, int64)) error {
-	if !sink.IsLogged() {
-		return d.rowsNow(tx, sink, nil, visit)
+// sinkRows visits rows that a sink has been sent, each with the time from which its retention counts.
+type sinkRows func(visit func(values []row.Value, copies, time int64)) error
+
+// heldRows gives those of a sink's INSERT.
+func (d *Draft) heldRows(tx *commit.WriteTx, sink *catalog.Relation) sinkRows {
+	return func(visit func(values []row.Value, copies, time int64)) error {
+		if !sink.IsLogged() {
+			return d.rowsNow(tx, sink, nil, func(values []row.Value, copies int64) { visit(values, copies, d.began) })
+		}
+		h, err := d.hold(tx, sink, nil)
+		defer h.close()
+		values := make([]row.Value, len(sink.Stored.Columns))
+		h.each(func(_ []byte, held heldRow) {
+			row.DecodeRow(values, held.encoded)
+			visit(values, held.copies, held.time)
+		})
+		return err
 	}
-	h, err := d.hold(tx, sink, nil)
-	defer h.close()
-	values := make([]row.Value, len(sink.Stored.Columns))
-	h.each(func(_ []byte, held heldRow) {
-		row.DecodeRow(values, held.encoded)
-		visit(values, held.copies)
-	})
-	return err
 }
 
 // sendDifference logs what takes a sink from the rows of one append-only INSERT to those of its next build.

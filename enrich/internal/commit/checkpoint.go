@@ -67,6 +67,8 @@ func (db *DB) Trim(tight bool) {
 			return extent.Newest >= min(horizon.expiry, resumeFrom)
 		case r == nil:
 			return c.HasChannel(channel) && extent.LastSeq > db.DeliveredMark(channel).Load()
+		case r.Kind == catalog.Sink && channel == HistoryChannel(r.ID):
+			return r.Query == nil && !tight
 		case r.Kind == catalog.Sink && extent.LastSeq > db.DeliveredMark(channel).Load():
 			return true
 		case r.HasHistory():

@@ -22,6 +22,7 @@ func ProgressChannel(table uint64) uint64 { return table | progressBit }
 
 // HistoryChannel holds the answers that a remote table has given. For a keyed table with a watermark, it holds all the
 // rows of each transaction that wrote a key twice, since the table's own channel has only net changes.
+// For a sink that has lost its INSERT, it holds the rows that were left at its destination.
 func HistoryChannel(table uint64) uint64 { return table | historyBit }
 
 // OriginsChannel is for a relation whose first transaction holds a past that was worked out later. Its one record

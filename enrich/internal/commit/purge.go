@@ -174,8 +174,8 @@ func (db *DB) purgedThrough(c *catalog.Catalog, known uint64, list []Erasure) fu
 		switch owner := ownerOf(channel); {
 		case owner <= catalog.DeltasChannel || c.ByID[owner] != nil:
 			return through[channel]
-		case c.HasChannel(owner):
-			return db.DeliveredMark(owner).Load()
+		case c.HasChannel(channel):
+			return db.DeliveredMark(channel).Load()
 		}
 		return known
 	}
