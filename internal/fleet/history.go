@@ -30,6 +30,9 @@ type history struct {
 	Destinations map[string]string
 	// Began is when the first job was about to run, and so no state is older. It is zero if that is not known.
 	Began time.Time
+	// Consents is the last script's number of force-rebuild lines, and ConsentedTo the Logic that the latest came with.
+	Consents    int
+	ConsentedTo string
 }
 
 // mixed is the Logic of a destination that has the rows of more than one query, or of an unknown one.
@@ -43,6 +46,7 @@ func (s *supervisor) updateHistory() {
 	if r.History == nil {
 		r.History = &history{Provided: map[string][]string{}, Written: map[string]string{}, Destinations: map[string]string{}}
 	}
+	r.History.Consents = min(r.History.Consents, s.Consents)
 	if r.Ran == "" && r.History.Began.IsZero() {
 		r.History.Began = time.Now()
 	}
@@ -73,6 +77,9 @@ func (s *supervisor) updateHistory() {
 func (s *supervisor) noteWriting(restored bool) {
 	h := s.record.History
 	h.Outside = slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.Outside, s.Outside))))
+	if s.Consents > h.Consents {
+		h.Consents, h.ConsentedTo = s.Consents, s.Logic
+	}
 	for key, logic := range s.sinkLogic() {
 		if before, known := h.Written[key]; restored && known && before != logic {
 			logic = mixed
@@ -82,6 +89,12 @@ func (s *supervisor) noteWriting(restored bool) {
 	for _, sink := range s.Sinks {
 		h.Destinations[sink.Name] = destination(sink)
 	}
+}
+
+// hasConsent reports whether this script may be rebuilt with a loss. A line that was there for an earlier edit is used up.
+func (s *supervisor) hasConsent() bool {
+	h := s.record.History
+	return s.ForceRebuild && (s.Consents > h.Consents || h.ConsentedTo == s.Logic)
 }
 
 // hasMoved reports whether a sink has another destination than it had, which a changed ${NAME} can give it.
@@ -124,8 +137,12 @@ func (s *supervisor) checkRebuild(ctx context.Context, why string) error {
 		return s.broker.failure(err)
 	}
 	var faults []string
-	if len(lacking) > 0 && !s.ForceRebuild {
-		faults = append(faults, strings.Join(lacking, ", and ")+"; to rebuild from what there is, add SET 'joinery.force-rebuild' = 'true'")
+	if len(lacking) > 0 && !s.hasConsent() {
+		advice := "add SET 'joinery.force-rebuild' = 'true'"
+		if s.ForceRebuild {
+			advice += " once more, since the one that the script has is used up"
+		}
+		faults = append(faults, strings.Join(lacking, ", and ")+"; to rebuild from what there is, "+advice)
 	}
 	if sinks := s.spoiledSinks(); len(sinks) > 0 && !s.RewriteSinks {
 		var names []string

@@ -134,6 +134,8 @@ type Job struct {
 	Sinks []Sink
 	// ForceRebuild allows a rebuild from the events that remain, and KeepState carries state over to other Logic.
 	ForceRebuild, KeepState bool
+	// Consents counts the lines that set ForceRebuild, each of which covers one edit.
+	Consents int `json:",omitempty"`
 	// RewriteSinks allows a rebuild to empty an upsert sink's topic, and to write any other's rows again.
 	RewriteSinks bool
 }

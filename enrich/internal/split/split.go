@@ -137,6 +137,9 @@ func (s *splitter) takeSetting(key, value string) {
 	switch {
 	case key == catalog.ForceRebuildKey:
 		s.Job.ForceRebuild = strings.EqualFold(value, "true")
+		if s.Job.ForceRebuild {
+			s.Job.Consents++
+		}
 	case key == statement.KeepStateKey:
 		s.Job.KeepState = strings.EqualFold(value, "true")
 	case key == statement.RewriteSinksKey:
