@@ -28,9 +28,11 @@ func (s *Session) rebuild(stmt *sql.Rebuild, result *Result) error {
 }
 
 // asksForCurrentRows reports whether a statement that is still to come rebuilds a query with current rows.
+// One that a named script has run before does not count, since it will not run again.
 func (s *Session) asksForCurrentRows(name string) bool {
 	return slices.ContainsFunc(s.Statements[min(s.position+1, len(s.Statements)):], func(statement sql.Statement) bool {
 		rebuild, ok := statement.(*sql.Rebuild)
-		return ok && rebuild.CurrentRows && strings.EqualFold(rebuild.Name.String(), name)
+		step := s.steps[statement]
+		return ok && rebuild.CurrentRows && (step == nil || !step.spent) && strings.EqualFold(rebuild.Name.String(), name)
 	})
 }
