@@ -31,6 +31,8 @@ type Draft struct {
 	ForceRebuild bool
 	// ConsentSpent says that a script has the setting for that, but that an earlier apply has used it up.
 	ConsentSpent bool
+	// Declarative marks the applying of named scripts.
+	Declarative bool
 	// Unattended marks the rebuilding of outdated queries at start, which must give the rows that they had.
 	Unattended bool
 	// InsertsLater reports whether a statement that is still to come writes to a table.

@@ -61,6 +61,8 @@ func (d *Draft) effectOn(before, after *catalog.Relation) string {
 		return "is dropped"
 	case after == nil:
 		return "is dropped, with its rows"
+	case before.Kind == catalog.Sink && after.Query != nil && slices.Contains(d.Dropped, after.Name) && d.IsEmptied(after):
+		return "is dropped and created again, so it is sent every row; what it has been sent stays at its destination"
 	case slices.Contains(d.Dropped, after.Name) && d.IsEmptied(after):
 		return "is dropped, with its rows, and created again" + d.expiredFor(before, after)
 	case after.Kind == catalog.Monitor:
@@ -143,6 +145,8 @@ func (d *Draft) effectOnSink(before, after *catalog.Relation) string {
 		return "is changed in place, and is sent nothing again"
 	case d.buildOf(after).keepsAll() && before.ID == after.ID:
 		return "is kept under its new state TTL, and is sent nothing again"
+	case d.resumesFrom(after) > 0:
+		return "gets its INSERT back, and is sent the rows that it has missed"
 	case d.knowsLeftRows(before, after):
 		return "is sent every row again, and a deletion of each that is gone"
 	case before.Query == nil || !catalog.SameDestination(before, after):

@@ -73,6 +73,11 @@ func (d *Draft) write(tx *commit.WriteTx, next *catalog.Catalog) {
 	db, flow := d.db, d.flow
 	tx.Adopt(d.group)
 	endFormerTypes(tx, next)
+	for _, r := range next.Ordered {
+		if r.Kind == catalog.Sink {
+			d.noteIdle(tx, r)
+		}
+	}
 	recovery.SaveCatalog(tx, d.Base, next)
 	lists := deliver.ColumnListEdits{}
 	for _, r := range next.Ordered {

@@ -117,8 +117,9 @@ func (d *Draft) fill(b *build, previous *catalog.Relation, fromNowOn bool) error
 	if b.kept != nil {
 		return d.fillKept(b, previous)
 	}
+	from := d.resumesFrom(b.relation)
 	err := d.backfill(b.relation, func(rows *row.Batch) {
-		if b.rows != nil && !fromNowOn {
+		if b.rows != nil && !fromNowOn && d.flow.Origin >= from {
 			b.dateRows(d.flow)
 			b.rows.Insert(rows)
 		}

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"math"
 	"slices"
 
 	"github.com/joinery/joinery/changelog"
@@ -28,6 +29,32 @@ func (d *Draft) saveLeftRows(tx *commit.WriteTx, idle *catalog.Relation) error {
 	})
 	tx.LogHistory(idle.ID, left)
 	return err
+}
+
+// noteIdle records when a sink that can take no row back has lost its INSERT. It comes before the catalog is stored.
+func (d *Draft) noteIdle(tx *commit.WriteTx, sink *catalog.Relation) {
+	switch old := d.Base.ByName[sink.Name]; {
+	case old == sink:
+	case old == nil || old.Kind != catalog.Sink || sink.Query != nil || d.IsEmptied(sink) || !catalog.SameDestination(old, sink):
+		sink.IdleSince = 0
+	case old.Query == nil:
+		sink.IdleSince = old.IdleSince
+	case old.IsLogged() && !old.IsRewritten() && !canDelete(old):
+		sink.IdleSince = tx.Open()
+	}
+}
+
+// resumesFrom returns the transaction from which a sink needs rows, if a named script gives it back an INSERT that it
+// had lost. Nobody has then asked for its old rows again. Otherwise it returns 0.
+func (d *Draft) resumesFrom(sink *catalog.Relation) uint64 {
+	idle := d.Base.ByName[sink.Name]
+	if !d.Declarative || idle == nil || idle.IdleSince == 0 || sink.Kind != catalog.Sink || !sink.IsLogged() || d.IsEmptied(sink) || !catalog.SameDestination(idle, sink) {
+		return 0
+	}
+	if !sink.Source.Endless {
+		return math.MaxUint64 // it has had all that its tables will ever give
+	}
+	return idle.IdleSince
 }
 
 // canDelete reports whether a sink takes deletions, and the rows of its INSERT can be listed.

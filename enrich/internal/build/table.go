@@ -133,7 +133,30 @@ func (d *Draft) CheckReplaceable(previous *catalog.Relation, reason string) erro
 	return errLosesRows(previous, reason)
 }
 
+// CheckShortened refuses a retention under which a stream would at once lose events that it has now.
+func (d *Draft) CheckShortened(stream, previous *catalog.Relation) error {
+	retention, extent := stream.Link.Traits.Retention, d.db.Journal.Extent(previous.ID)
+	expiry, former := d.db.Now()-retention.Microseconds(), d.db.Expiry(previous)
+	if retention == 0 || expiry <= former || extent.Bytes == 0 || extent.Oldest >= expiry || extent.Newest < former {
+		return nil
+	}
+	return d.needsConsent(stream, "it loses events that its earlier retention kept", "the 'retention' of %s was set to '%s' over HTTP, and the script's would delete events; "+
+		"write that retention in the script or, to delete them", stream.Name, previous.Options.Get("retention"))
+}
+
+// CheckDroppable refuses to drop a view if it, or one that reads it, has a total that could not be made again.
+func (d *Draft) CheckDroppable(view *catalog.Relation) error {
+	for _, name := range append(d.ReadersOf(view), view.Name) {
+		if q := d.Relations[name]; !q.IsLogged() {
+			if err := d.CheckRetained(q); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func errLosesRows(table *catalog.Relation, reason string) error {
-	return problem.New(problem.BadSQL, "this change to %s would lose its stored rows, because %s. SHOW CREATE TABLE gives what it has now. "+
+	return problem.New(problem.BadSQL, "this change to %s would lose its stored rows, because %s. To keep them, define it with what SHOW CREATE TABLE gives, which has any change made over HTTP. "+
 		"To delete the rows, first run %s CASCADE; in a --sql file, which runs each DROP once, add that line above this statement", table.Name, reason, catalog.DropStatement(table))
 }

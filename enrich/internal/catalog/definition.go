@@ -59,6 +59,8 @@ type Definition struct {
 	Statement *QueryDefinition `json:"query,omitempty"`
 	// Checkpointed marks a sink that was defined since sinks have had checkpoints; see connector.SinkState.Legacy.
 	Checkpointed bool `json:"checkpointed,omitempty"`
+	// IdleSince is the transaction in which an append-only sink lost its INSERT, for as long as it has none.
+	IdleSince uint64 `json:"idle_since,omitempty"`
 	// Earlier lists what a sink was before, for as long as changes written for that are undelivered.
 	Earlier []Definition `json:"earlier,omitempty"`
 }

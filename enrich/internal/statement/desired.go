@@ -77,6 +77,7 @@ func (s *Session) findDefinitions() {
 		case *sql.Erase:
 			d.uses[keyOf(stmt.Table)] = append(d.uses[keyOf(stmt.Table)], stmt)
 		case *sql.Drop:
+			s.steps[stmt].spent = s.steps[stmt].spent && !s.endsView(stmt, s.Statements[i+1:])
 			s.describeDrop(stmt)
 		case *sql.QueryStatement, *sql.Describe, *sql.ShowCreate:
 			lastLook = i
@@ -125,6 +126,16 @@ func (s *Session) describeObject(create sql.Statement, name sql.ObjectName, ifNo
 func (s *Session) supersede(statement sql.Statement, by *sql.Drop) {
 	step := s.stepOf(statement)
 	step.superseded, step.dead = true, step.dead || by != nil && s.stepOf(by).spent
+}
+
+// endsView reports whether a DROP is the last word on a view that the scripts create above it, and that the folder has.
+// It then runs even if it has before, as it has if it used to stand above the CREATE.
+func (s *Session) endsView(drop *sql.Drop, later []sql.Statement) bool {
+	_, isCreated := s.described.objects[keyOf(drop.Name)].(*sql.CreateView)
+	return isCreated && s.exists(drop.Name) && !slices.ContainsFunc(later, func(statement sql.Statement) bool {
+		create, ok := statement.(*sql.CreateView)
+		return ok && keyOf(create.Name) == keyOf(drop.Name)
+	})
 }
 
 func (s *Session) describeDrop(drop *sql.Drop) {

@@ -3,6 +3,7 @@ package statement
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -49,9 +50,6 @@ func (s *Session) reachOf(statement sql.Statement) reach {
 		}
 		return noReach
 	case *sql.Drop:
-		if stmt.Kind == sql.KindView {
-			return sameObjects
-		}
 		return everyScript
 	case *sql.Rebuild, *sql.Erase:
 		return sameObjects
@@ -191,6 +189,11 @@ func (s *Session) hasErased(stmt *sql.Erase) bool {
 func (s *Session) checkDroppedAgain(drop *sql.Drop) error {
 	if s.step().returned == nil || s.Draft.ForceRebuild {
 		return nil
+	}
+	if view := s.Draft.Match(drop.Name.String()); view != nil && view.Kind == catalog.View {
+		if cause, ok := errors.AsType[*problem.Error](s.Draft.CheckDroppable(view)); ok {
+			return cause.Within("an earlier version of this script has run this DROP, so take it out; ")
+		}
 	}
 	for _, name := range s.Draft.Names() {
 		if drops(drop, name) && s.Draft.CheckReplaceable(s.Draft.Relations[name], "") != nil {

@@ -166,7 +166,12 @@ func (r *scriptRecord) encode() []byte {
 func (s *Session) listLeftBehind(script string, left *scriptRecord, relations map[string]*catalog.Relation) {
 	for _, key := range left.Objects {
 		r := relations[key]
-		s.leftBehind = append(s.leftBehind, build.Effect{Kind: r.Kind.Class(), Name: r.Name, Change: "is no longer in " + script + ", but is kept; to remove it, run " + catalog.DropStatement(r)})
+		advice := "to remove it, run " + catalog.DropStatement(r)
+		readers := slices.DeleteFunc(s.Draft.ReadersOf(r), func(name string) bool { return s.described.objects[strings.ToLower(name)] == nil })
+		if len(readers) > 0 {
+			advice = catalog.Listed(readers) + " still reads it, so the scripts would fail on a new data folder; put it back"
+		}
+		s.leftBehind = append(s.leftBehind, build.Effect{Kind: r.Kind.Class(), Name: r.Name, Change: "is no longer in " + script + ", but is kept; " + advice})
 	}
 	for _, key := range left.Inserts {
 		if r := relations[key]; !slices.Contains(left.Objects, key) {

@@ -78,6 +78,7 @@ func (s *Session) begin(ctx context.Context) {
 			s.records.load(tx)
 		}
 	})
+	s.Draft.Declarative = s.isDeclarative()
 	s.Draft.InsertsLater, s.Draft.AsksForCurrentRows = s.insertsLater, s.asksForCurrentRows
 }
 

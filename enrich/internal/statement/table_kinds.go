@@ -3,6 +3,7 @@ package statement
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -129,6 +130,13 @@ func (s *Session) definePosted(c tableChange) error {
 	}
 	if err := s.setSchema(c, schema); err != nil {
 		return err
+	}
+	// A start must not delete events merely by undoing what was set over HTTP.
+	isSetOverHTTP := func(option catalog.Option) bool { return option.Key == "retention" && !option.Trusted }
+	if c.Runtime != nil && s.isDeclarative() && s.Script.Trusted && slices.ContainsFunc(c.previous.Options, isSetOverHTTP) {
+		if err := s.Draft.CheckShortened(c.Relation, c.previous); err != nil {
+			return err
+		}
 	}
 	if c.Runtime != nil {
 		return s.Draft.PutWidened(c.Relation, c.previous)
