@@ -10,7 +10,7 @@ import (
 )
 
 // TestRandomChanges edits, rebuilds, erases from and restarts a running pipeline. After each change, a twin is made
-// on a fresh folder: it is given the last script first, and then all the input that has not been erased. The two must
+// on a fresh folder: it is given the last script first, and then all the input, less what has been erased. The two must
 // have the same catalog and the same rows, and each keyed sink must equal its view.
 func TestRandomChanges(t *testing.T) {
 	checkProperty(t, 20, func(t *trial) {
@@ -29,7 +29,8 @@ CREATE TABLE users (k INT PRIMARY KEY, v INT);
 CREATE TABLE rates (k INT PRIMARY KEY, v INT, ts TIMESTAMP(0), WATERMARK FOR ts AS ts - INTERVAL '1' SECOND);
 CREATE TABLE goods (k INT PRIMARY KEY, v INT) WITH ('connector' = 'memory', 'refresh-interval' = 'manual');
 CREATE TABLE places (k INT PRIMARY KEY, v INT) WITH ('connector' = 'remote');
-CREATE VIEW asking AS SELECT n FROM sales s JOIN places FOR SYSTEM_TIME AS OF s.pt t ON s.k = t.k;
+CREATE VIEW asking AS SELECT n FROM sales s
+  LEFT JOIN places FOR SYSTEM_TIME AS OF s.pt a ON s.k = a.k LEFT JOIN places FOR SYSTEM_TIME AS OF s.pt b ON s.k = b.v;
 `
 
 // A changingView has the columns id, x and y, of which id is unique.
@@ -144,13 +145,13 @@ func (p *changingPipeline) randomView(place int) changingView {
 		table := pick(p, "goods", "users")
 		on := pick(p, "t.k", "t.v")
 		if time == "s.pt" && p.oneIn(4) {
-			table, on = "places", "t.k"
+			table = "places"
 		}
 		return fmt.Sprintf("%s JOIN %s FOR SYSTEM_TIME AS OF %s t ON %s = %s", pick(p, "", "LEFT"), table, time, key, on)
 	}
 	byKey := func(time, key string) string { return strings.Replace(lookup(time, key), "t.v", "t.k", 1) }
 	const temporal = "JOIN rates FOR SYSTEM_TIME AS OF s.ts t ON s.k = t.k"
-	where := pick(p, "", " WHERE s.v > 0", " WHERE s.k <> 1")
+	where := " WHERE s.n > 0" + pick(p, "", " AND s.v > 0", " AND s.k <> 1")
 	queries := []func() string{
 		func() string {
 			return "SELECT s.k AS id, SUM(t.v) AS x, COUNT(*) AS y $EXTRA FROM sales s " + lookup("s.pt", "s.k") + where + " GROUP BY s.k"
@@ -163,7 +164,7 @@ func (p *changingPipeline) randomView(place int) changingView {
 			return "SELECT s.k AS id, SUM(t.v) AS x, MAX(s.n) AS y $EXTRA FROM sales s " + temporal + where + " GROUP BY s.k"
 		},
 		func() string {
-			return "SELECT s.n * 1000 + COALESCE(r.n, 0) AS id, s.k AS x, r.v AS y FROM sales s LEFT JOIN refunds r ON s.k = r.k AND r.ts BETWEEN s.ts AND s.ts + INTERVAL '5' SECOND" + where
+			return "SELECT s.n * 1000 + COALESCE(r.n, 0) AS id, s.k AS x, r.v AS y FROM sales s LEFT JOIN refunds r ON s.k = r.k AND r.n > 0 AND r.ts BETWEEN s.ts AND s.ts + INTERVAL '5' SECOND" + where
 		},
 		func() string {
 			return "SELECT MIN(s.n) AS id, s.k AS x, SUM(t.v) AS y FROM sales s " + lookup("s.pt", "s.k") + where + " GROUP BY s.k, TUMBLE(" + pick(p, "s.ts", "s.pt") + ", INTERVAL '4' SECOND)"
@@ -247,8 +248,15 @@ func (p *changingPipeline) erase() {
 	table, k := pick(p, "sales", "refunds", "users"), p.IntN(3)
 	p.h.sql(p.do("ERASE FROM %s WHERE k = %d", table, k))
 	for i, in := range p.inputs {
-		if in.table == table {
-			p.inputs[i].rows = slices.DeleteFunc(slices.Clone(in.rows), func(r inputRow) bool { return r.k == k })
+		if in.table == table && table == "users" {
+			p.inputs[i].rows = slices.DeleteFunc(in.rows, func(r inputRow) bool { return r.k == k })
+			continue
+		}
+		// An erased event still moves the watermark. So the twin gets one in its place that every query filters out.
+		for j, r := range in.rows {
+			if in.table == table && r.k == k {
+				in.rows[j].n = 0
+			}
 		}
 	}
 }

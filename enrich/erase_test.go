@@ -273,7 +273,7 @@ func TestACheckErasesNothing(t *testing.T) {
 	h.sql("CREATE TABLE s (n INT); CREATE VIEW v AS SELECT n FROM s")
 	h.must(h.post(Post{Table: "s"}, `{"n": 41} {"n": 41} {"n": 2}`))
 	preview := h.Check(t.Context(), Script{SQL: "ERASE FROM s WHERE n = 41", Name: "erase.sql"})
-	if plan := fmt.Sprint(preview.Effects); len(preview.Problems) > 0 || !strings.Contains(plan, "erased: 2 in all") || !strings.Contains(plan, "v is rebuilt") {
+	if plan := fmt.Sprint(preview.Effects); len(preview.Problems) > 0 || !strings.Contains(plan, "rows: 2") || !strings.Contains(plan, "v is rebuilt") {
 		t.Fatalf("the plan is %s, with %v", plan, preview.Problems)
 	}
 	h.equal("the rows", h.rows("v", 10), []string{"2", "41", "41"})

@@ -57,9 +57,13 @@ func Weight(op changelog.Op) int64 {
 	return 1
 }
 
+// Erased is the Op of a placeholder, which stands in a stream's block for an event that was erased. It is no change.
+const Erased changelog.Op = 0x7f
+
 // Fill decodes changes into a batch until it has about limit rows, never splitting an update, and returns the rest.
+// It stops before a placeholder.
 func (b Block) Fill(into *row.Batch, limit int) Block {
-	for op := changelog.Insert; len(b) > 0 && (into.Len() < limit || op == changelog.UpdateBefore); {
+	for op := changelog.Insert; len(b) > 0 && changelog.Op(b[0]) != Erased && (into.Len() < limit || op == changelog.UpdateBefore); {
 		var encoded []byte
 		op, encoded, b = b.Next()
 		row.DecodeRow(into.Add(Weight(op)), encoded)
@@ -93,6 +97,10 @@ func (d *Decoder) Decode(b Block, seq uint64, index int) int {
 			values = make([]row.Value, 0, max(16*width, 2*cap(values)))
 		}
 		op, encoded, rest := b.Next()
+		if op == Erased {
+			b = rest
+			continue
+		}
 		decoded := values[len(values) : len(values)+width : len(values)+width]
 		row.DecodeRow(decoded, encoded)
 		values, b = values[:len(values)+width], rest

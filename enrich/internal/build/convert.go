@@ -10,11 +10,11 @@ import (
 type converter struct {
 	columns []expr.Func
 	context expr.Context
-	out     row.Batch
+	in, out row.Batch
 }
 
 func newConverter(from, to *row.Schema) *converter {
-	c := &converter{}
+	c := &converter{in: row.Batch{Width: len(from.Columns)}}
 	for _, column := range to.Columns {
 		convert := expr.Constant(row.Null, column.Type.Nullable())
 		if i := row.Match(row.Names(from.Columns), column.Name); i >= 0 {
@@ -28,6 +28,13 @@ func newConverter(from, to *row.Schema) *converter {
 		c.columns = append(c.columns, convert.Compile())
 	}
 	return c
+}
+
+// encoded converts one encoded row.
+func (c *converter) encoded(encoded []byte) []byte {
+	c.in.Truncate(0)
+	row.DecodeRow(c.in.Add(1), encoded)
+	return row.AppendRow(nil, c.rows(&c.in).Row(0))
 }
 
 // rows returns a batch that is valid until the next call.

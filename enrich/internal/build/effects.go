@@ -63,6 +63,8 @@ func (d *Draft) effectOn(before, after *catalog.Relation) string {
 		return "is dropped, with its rows"
 	case before.Kind == catalog.Sink && after.Query != nil && slices.Contains(d.Dropped, after.Name) && d.IsEmptied(after):
 		return "is dropped and created again, so it is sent every row; what it has been sent stays at its destination"
+	case before.HasHistory() && d.hadEvents && slices.Contains(d.Dropped, after.Name) && d.IsEmptied(after):
+		return "is dropped, with its rows and their history, and created again, so old events that look it up see its new rows"
 	case slices.Contains(d.Dropped, after.Name) && d.IsEmptied(after):
 		return "is dropped, with its rows, and created again" + d.expiredFor(before, after)
 	case after.Kind == catalog.Monitor:

@@ -130,7 +130,9 @@ func (d *Draft) findCurrent(e *eraser, found *Erased) error {
 func (d *Draft) checkPublished(e *eraser, found Erased) error {
 	matches := found.Rows > 0 && !d.IsPublished(e.table)
 	if b := d.buildOf(e.table); b != nil && b.rows != nil {
-		b.rows.Each(func(_ changelog.Op, encoded []byte) { matches = matches || e.erases(encoded, false) })
+		b.rows.Each(func(_ changelog.Op, encoded []byte) {
+			matches = matches || e.table.Kind == catalog.Remote || e.erases(encoded, false) // a remote table's are answers
+		})
 	}
 	for _, values := range d.deferred {
 		for i := 0; values.target.ID == e.table.ID && i < values.rows.Len(); i++ {
@@ -173,7 +175,7 @@ func (d *Draft) findEvents(e *eraser, found *Erased) error {
 	table, dedupKeys := e.table, d.dedupKeysOf(e.table)
 	// numbers lists the erased events of each transaction, which its report on partitions goes by.
 	numbers, before := map[uint64][]int{}, 0
-	hasProgress := d.db.Journal.Extent(commit.ProgressChannel(table.ID)).Bytes > 0
+	hasProgress := !e.keepsTimes() && d.db.Journal.Extent(commit.ProgressChannel(table.ID)).Bytes > 0
 	err := d.patchChannel(table.ID, 0, d.pinned, func(at journal.Place, payload []byte) journal.Patch {
 		defer e.inRecord(at)()
 		if at.Part == 0 {

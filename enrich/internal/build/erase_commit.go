@@ -10,6 +10,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/internal/journal"
+	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
@@ -18,7 +19,7 @@ import (
 func (d *Draft) eraseUnusedAnswers() error {
 	var tables []*catalog.Relation
 	for _, table := range d.Relations {
-		if table.Kind == catalog.Remote && d.db.Journal.Extent(commit.HistoryChannel(table.ID)).Bytes > 0 {
+		if table.Kind == catalog.Remote {
 			tables = append(tables, table)
 		}
 	}
@@ -40,10 +41,17 @@ func (d *Draft) eraseUnusedAnswers() error {
 		}
 	}
 	err := cmp.Or(d.Refusal, d.past.Err)
-	for i := 0; err == nil && i < len(tables); i++ {
-		err = d.patchChannel(commit.HistoryChannel(tables[i].ID), 0, d.pinned, func(_ journal.Place, payload []byte) journal.Patch {
-			return editAnswers(payload, func(a *commit.Answer) bool { return used.Get(keyOf(tables[i].ID, a.Columns, a.Key)) != nil })
-		})
+	isUsed := func(table uint64, a *commit.Answer) bool { return used.Get(keyOf(table, a.Columns, a.Key)) != nil }
+	d.past.KeepFetched(isUsed)
+	for _, table := range tables {
+		if b := d.buildOf(table); b != nil {
+			return problem.New(problem.BadSQL, "this script changes the columns of %s, whose stored answers an ERASE cannot then reach; run the ERASE by itself afterwards", table.Name)
+		}
+		for _, channel := range [...]uint64{table.ID, commit.HistoryChannel(table.ID)} {
+			err = cmp.Or(err, d.patchChannel(channel, 0, d.pinned, func(_ journal.Place, payload []byte) journal.Patch {
+				return editAnswers(payload, func(a *commit.Answer) bool { return isUsed(table.ID, a) })
+			}))
+		}
 	}
 	return err
 }

@@ -77,20 +77,31 @@ func (e *eraser) patchChanges(block change.Block, isLater bool, visit func(op ch
 		start := len(block) - len(rest)
 		op, encoded, after := rest.Next()
 		rest = after
-		erased := e.erases(encoded, isLater)
+		erased := op != change.Erased && e.erases(encoded, isLater)
 		if op == changelog.UpdateAfter && erased && keptBefore {
 			patch.Splice(beforeAt, beforeAt+1, byte(changelog.Delete))
 		} else if op == changelog.UpdateAfter && !erased && !keptBefore {
 			patch.Splice(start, start+1, byte(changelog.Insert))
 		}
 		if erased {
-			patch.Splice(start, len(block)-len(rest))
+			patch.Splice(start, len(block)-len(rest), e.placeholder()...)
 			visit(op, changes)
 		}
 		beforeAt, keptBefore = start, !erased
 	}
 	return patch, changes
 }
+
+// placeholder returns what stays of the event that values holds: nothing, or the times by which it moved a watermark.
+func (e *eraser) placeholder() []byte {
+	if !e.keepsTimes() {
+		return nil
+	}
+	times := e.table.Source.Watermark.Compiled.AppendTimes(nil, &e.context, e.values)
+	return append([]byte{byte(change.Erased), byte(len(times))}, times...)
+}
+
+func (e *eraser) keepsTimes() bool { return e.table.Kind == catalog.Stream && e.table.Watermark != nil }
 
 // patchAnswers takes the erased rows out of a remote table's answers, so that their keys have missed.
 func (e *eraser) patchAnswers(block change.Block, visit func()) journal.Patch {
@@ -178,7 +189,12 @@ func (e *eraser) timeOnly(encoded []byte) []byte {
 	row.DecodeRow(e.values, encoded)
 	kept := make([]row.Value, len(e.values))
 	if w := e.table.Source.Watermark; w != nil {
-		keep := func(column int) { kept[column] = e.values[column] }
+		keep := func(column int) {
+			// Text or a nested value may hold more than the time.
+			if kind := e.table.Stored.Columns[column].Type.Kind; !kind.IsText() && !kind.IsBinary() && !kind.IsNested() {
+				kept[column] = e.values[column]
+			}
+		}
 		w.Time.Columns(keep)
 		w.Mark.Columns(keep)
 	}

@@ -34,7 +34,7 @@ func (d *Draft) findKept(b *build, r, previous *catalog.Relation) error {
 	if previous == nil || previous.Query == nil || previous.IsStopped() || b.replaces || d.Unattended || runsLike(r, previous) {
 		return nil
 	}
-	past := plan.Past{Query: previous.Query, Program: previous.Program, State: d.stateOf(previous)}
+	past := plan.Past{Query: previous.Query, Program: previous.Program, State: d.stateOf(previous), Late: previous.Statement.Late}
 	defer d.release(past.State)
 	err := d.traceInputs(&past, r, previous)
 	mayLinger := r.Query.TTL == 0 && previous.Program.Expires

@@ -29,7 +29,7 @@ func (d *Draft) keepTotals(r *catalog.Relation) *plan.Keeping {
 		}
 		erased = append(erased, e.erased())
 	}
-	past := plan.Past{Query: old.Query, Program: old.Program, State: d.views, Lineages: map[uint64]plan.Lineage{}}
+	past := plan.Past{Query: old.Query, Program: old.Program, State: d.views, Late: old.Statement.Late, Lineages: map[uint64]plan.Lineage{}}
 	for _, input := range r.Inputs {
 		was := d.Base.ByName[input.Name]
 		if was == nil || !catalog.SameSchema(was.Stored, input.Stored) || was.HasForgotten() {

@@ -44,7 +44,7 @@ func (d *Draft) predecessor(table *catalog.Relation) *catalog.Relation {
 // canInherit reports whether a table's old rows can stand in its successor. Under another key they might not be unique.
 func canInherit(table, old *catalog.Relation) bool {
 	sameKey := slices.Equal(catalog.KeyNames(table.Stored), catalog.KeyNames(old.Stored))
-	return table.Kind == catalog.Dimension && old.Kind == catalog.Dimension && (sameKey || !table.Stored.Keyed())
+	return table.Kind == old.Kind && (table.Kind == catalog.Remote || (table.Kind == catalog.Dimension && (sameKey || !table.Stored.Keyed())))
 }
 
 // inheritPast gives a dimension that has just been loaded the changes of its predecessor, and then those that lead to its own rows.
@@ -74,7 +74,7 @@ func (d *Draft) inheritPast(b *build) error {
 	return d.past.Err
 }
 
-// saveLineages stores those of the tables that are new in a catalog.
+// saveLineages stores those of the tables that are new in a catalog, and any versions that their first rows have overwritten.
 func (d *Draft) saveLineages(tx *commit.WriteTx, next *catalog.Catalog) {
 	for _, table := range next.Ordered {
 		if !table.Kind.IsTable() || d.IsPublished(table) {
@@ -85,6 +85,9 @@ func (d *Draft) saveLineages(tx *commit.WriteTx, next *catalog.Catalog) {
 			l.Created = tx.Open()
 		}
 		tx.SaveLineage(table.ID, l)
+		if b := d.buildOf(table); b != nil && b.versions != nil && int64(b.versions.Len()) > table.Runtime.RowCount.Load() {
+			tx.LogHistory(table.ID, b.versions)
+		}
 	}
 }
 

@@ -121,9 +121,6 @@ func (d *Draft) writeBuild(tx *commit.WriteTx, b *build) {
 	if b.position != nil {
 		tx.Map(catalog.CursorsMap).Put(commit.IDKey(r.ID), b.position)
 	}
-	if b.versions != nil && int64(b.versions.Len()) > r.Runtime.RowCount.Load() {
-		tx.LogHistory(r.ID, b.versions)
-	}
 	if b.continues {
 		return
 	}

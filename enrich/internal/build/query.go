@@ -36,6 +36,7 @@ func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 	}
 	if cause == "" && runsLike(r, previous) {
 		r.ID, r.Runtime, r.Statement.State = previous.ID, previous.Runtime, previous.Statement.State
+		r.Statement.Late = previous.Statement.Late
 		r.Program = r.Query.Build(catalog.Each(previous.Program.State, func(m *store.Map) *store.Map { return m }))
 		return d.Put(r, previous)
 	}
@@ -55,6 +56,10 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 		!b.replaces && (r.Kind == catalog.View || catalog.SameDestination(previous, r))
 	if r.IsLogged() && !fromNowOn {
 		b.kept = nil // it must give its earlier rows, which no state holds
+	}
+	r.Statement.Late = nil
+	if b.kept != nil {
+		r.Statement.Late = b.kept.Late
 	}
 	goesOn := d.goesOn(b, r, previous)
 	if r.Kind == catalog.Sink && previous.Query != nil && r.ID == previous.ID && previous.IsLogged() != r.IsLogged() {

@@ -112,6 +112,8 @@ type QueryDefinition struct {
 	CurrentAsOf uint64 `json:"current_as_of,omitempty"`
 	// Secrets gives, as they were written, those of the settings that came from secret variables.
 	Secrets map[string]string `json:"secrets,omitempty"`
+	// Late lists its aggregate calls that cover fewer events than the others.
+	Late []plan.LateCall `json:"late,omitempty"`
 	// State numbers the maps that Layout describes.
 	State  []uint64 `json:"state,omitempty"`
 	Layout []string `json:"layout,omitempty"`

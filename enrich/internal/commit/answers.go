@@ -1,7 +1,10 @@
 package commit
 
 import (
+	"slices"
+
 	"github.com/joinery/joinery/changelog"
+	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/row"
 )
@@ -50,10 +53,17 @@ func DecodeAnswer(encoded []byte) Answer {
 
 // logAnswers logs the answers that the flow's remote lookups have been given, unless it has done so already.
 func (flow *Flow) logAnswers(tx *WriteTx) {
-	for _, remote := range flow.Remote.TakeAsked() {
-		set := flow.NewSet()
-		flow.Remote.EachAnswer(remote, func(key []byte, rows [][]byte) { Answer{Columns: remote.Columns, Key: key, Rows: rows}.AddTo(set) })
-		tx.LogHistory(remote.Table, set)
+	asked := flow.Remote.TakeAsked()
+	for len(asked) > 0 {
+		// A channel takes one set in a transaction, so all the indexes of a table go together.
+		table, set := asked[0].Table, flow.NewSet()
+		asked = slices.DeleteFunc(asked, func(index *operator.Remote) bool {
+			if index.Table == table {
+				flow.Remote.EachAnswer(index, func(key []byte, rows [][]byte) { Answer{Columns: index.Columns, Key: key, Rows: rows}.AddTo(set) })
+			}
+			return index.Table == table
+		})
+		tx.LogHistory(table, set)
 		flow.Recycle(set)
 	}
 }

@@ -148,7 +148,11 @@ func EmitBlock(b change.Block, batch *row.Batch, emit operator.Emit) {
 	for len(b) > 0 {
 		batch.Truncate(0)
 		b = b.Fill(batch, operator.BatchRows)
-		emit(batch)
+		if batch.Len() > 0 {
+			emit(batch)
+		} else {
+			_, _, b = b.Next() // a placeholder
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/internal/change"
@@ -25,44 +26,67 @@ type answers struct {
 	live *operator.Remote
 	// latest holds each key's last answer so far, after its transaction. fetched holds answers by transaction and key.
 	latest, fetched *store.Map
-	later           *follower[givenAnswer]
+	later           *follower[GivenAnswer]
 	key             []byte
 }
 
-type givenAnswer struct {
+// A GivenAnswer is an answer with the transaction that logged it.
+type GivenAnswer struct {
 	commit.Answer
-	seq uint64
+	Seq uint64
 }
 
-func (l *Lookups) newAnswers(t lookedUp, live *operator.Remote) *answers {
-	a := &answers{lookups: l, lookedUp: t, live: live, latest: l.scratch.NewMap().Share(), fetched: l.scratch.NewMap().Share()}
-	logged := a.decode(l.past.records(commit.HistoryChannel(t.table.ID), max(t.earliest, 1)-1, l.last(t.table)))
-	for answer := range logged {
-		if answer.Replayed {
-			a.fetched.Put(a.keyAt(answer.Origin, answer.Key), answer.Append(nil))
-		} else if entry := a.fetched.Entry(a.keyAt(0, answer.Key)); t.earliest == 0 && entry.Value() == nil {
-			entry.Put(answer.Append(nil))
-		}
-	}
-	for answer := range a.decode(recordsOf(l.past.fetched[t.table.ID])) {
-		a.fetched.Put(a.keyAt(answer.Origin, answer.Key), answer.Append(nil))
-	}
-	a.later = follow(l, logged)
-	return a
+// Answers gives those of a remote table after one transaction, up to another. The ones that it has taken over from
+// a table which it replaced are in its own channel, and come first.
+func (p *Past) Answers(table *catalog.Relation, after, to uint64) iter.Seq[GivenAnswer] {
+	return decodeAnswers(p.blocks(table, after, to), p.records(commit.HistoryChannel(table.ID), after, to))
 }
 
-func (a *answers) decode(records iter.Seq[record]) iter.Seq[givenAnswer] {
-	return func(yield func(givenAnswer) bool) {
-		for r := range records {
-			for rest := change.Block(r.payload); len(rest) > 0; {
-				var encoded []byte
-				_, encoded, rest = rest.Next()
-				if answer := commit.DecodeAnswer(encoded); answer.Columns == a.live.Columns && !yield(givenAnswer{answer, r.seq}) {
-					return
+func decodeAnswers(sequences ...iter.Seq[record]) iter.Seq[GivenAnswer] {
+	return func(yield func(GivenAnswer) bool) {
+		for _, records := range sequences {
+			for r := range records {
+				for rest := change.Block(r.payload); len(rest) > 0; {
+					var encoded []byte
+					_, encoded, rest = rest.Next()
+					if !yield(GivenAnswer{commit.DecodeAnswer(encoded), r.seq}) {
+						return
+					}
 				}
 			}
 		}
 	}
+}
+
+// KeepFetched leaves out of what Save will log the answers for which keep is false.
+func (p *Past) KeepFetched(keep func(table uint64, answer *commit.Answer) bool) {
+	for table, all := range p.fetched {
+		p.fetched[table] = p.DB.NewSet(p.DB.Now())
+		for given := range decodeAnswers(recordsOf(all)) {
+			if keep(table, &given.Answer) {
+				given.AddTo(p.fetched[table])
+			}
+		}
+		all.Reset()
+	}
+}
+
+func (l *Lookups) newAnswers(t lookedUp, live *operator.Remote) *answers {
+	a := &answers{lookups: l, lookedUp: t, live: live, latest: l.scratch.NewMap().Share(), fetched: l.scratch.NewMap().Share()}
+	logged := l.past.Answers(t.table, max(t.earliest, 1)-1, l.last(t.table))
+	for _, given := range []iter.Seq[GivenAnswer]{logged, decodeAnswers(recordsOf(l.past.fetched[t.table.ID]))} {
+		for answer := range given {
+			switch {
+			case answer.Columns != live.Columns:
+			case answer.Replayed:
+				a.fetched.Put(a.keyAt(answer.Origin, answer.Key), answer.Append(nil))
+			case t.earliest == 0 && a.fetched.Get(a.keyAt(0, answer.Key)) == nil:
+				a.fetched.Put(a.key, answer.Append(nil))
+			}
+		}
+	}
+	a.later = follow(l, logged)
+	return a
 }
 
 func (a *answers) keyAt(seq uint64, key []byte) []byte {
@@ -90,9 +114,9 @@ func (a *answers) recall(key []byte) []byte {
 
 // FindCached implements connector.CachingIndex.
 func (a *answers) FindCached(request connector.Request, found func(int, []byte), missed []int) []int {
-	a.later.while(func(answer givenAnswer) bool { return answer.seq <= a.lookups.Seq }, func(answer givenAnswer) {
-		if !answer.Replayed {
-			a.latest.Put(answer.Key, answer.Append(binary.BigEndian.AppendUint64(nil, answer.seq)))
+	a.later.while(func(answer GivenAnswer) bool { return answer.Seq <= a.lookups.Seq }, func(answer GivenAnswer) {
+		if !answer.Replayed && answer.Columns == a.live.Columns {
+			a.latest.Put(answer.Key, answer.Append(binary.BigEndian.AppendUint64(nil, answer.Seq)))
 		}
 	})
 	for i, key := range request.Keys {

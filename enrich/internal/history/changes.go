@@ -27,6 +27,9 @@ type Step struct {
 	Partial bool
 	// Undated says that Time is no moment of the replay, since the rows did not all come then.
 	Undated bool
+
+	// erased holds the times of an erased event, for which the step stands.
+	erased []byte
 }
 
 // Steps is a sequence of them, in commit order.
@@ -61,7 +64,11 @@ func (p *Past) decode(r *catalog.Relation, blocks iter.Seq[record]) Steps {
 				batch.Truncate(0)
 				rest = rest.Fill(batch, operator.BatchRows)
 				r.Widen(block.seq, batch)
-				if !yield(Step{Of: r, Seq: block.seq, Time: block.time, Rows: batch}) {
+				step := Step{Of: r, Seq: block.seq, Time: block.time, Rows: batch}
+				if batch.Len() == 0 {
+					_, step.erased, rest = rest.Next()
+				}
+				if !yield(step) {
 					return
 				}
 			}
@@ -96,10 +103,14 @@ func withProgress(steps Steps) Steps {
 				continue
 			case isOurs:
 				step.Progress = report.Progress
-				rest := step.Progress.OfRow[min(step.Rows.Len(), len(step.Progress.OfRow)):]
+				rest := step.Progress.OfRow[min(max(step.Rows.Len(), 1), len(step.Progress.OfRow)):]
 				report.Progress = &operator.Progress{Relation: step.Of.ID, Continued: true, OfRow: rest}
 			default:
 				report.Progress = nil
+			}
+			if step.erased != nil {
+				step.Progress = cmp.Or(step.Progress, &operator.Progress{Relation: step.Of.ID, Continued: true})
+				step.Progress.Erased = step.erased
 			}
 			if !yield(step) {
 				return

@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/joinery/joinery/connector"
@@ -16,14 +15,14 @@ import (
 type indexes struct{ known sync.Map }
 
 func (x *indexes) finder(table *catalog.Relation, columns []int) (operator.Finder, error) {
-	if known, ok := x.known.Load(fmt.Sprint(columns)); ok {
+	if known, ok := x.known.Load(operator.IndexName(columns)); ok {
 		return known.(operator.Finder), nil
 	}
 	index, err := table.Link.Lookup.Index(table.Stored, columns)
 	if err != nil {
 		return nil, table.Link.SafeError(err, problem.BadSQL)
 	}
-	known, _ := x.known.LoadOrStore(fmt.Sprint(columns), &operator.Remote{Index: remoteIndex{index, table}, Table: table.ID, Columns: fmt.Sprint(columns)})
+	known, _ := x.known.LoadOrStore(operator.IndexName(columns), &operator.Remote{Index: remoteIndex{index, table}, Table: table.ID, Columns: operator.IndexName(columns)})
 	return known.(operator.Finder), nil
 }
 

@@ -1,6 +1,8 @@
 package operator
 
 import (
+	"encoding/binary"
+
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
@@ -34,6 +36,11 @@ func (e *EventTime) Read(scope *expr.Context, values []row.Value, arrival int64)
 		return BeginningOfTime, true
 	}
 	return mark, false
+}
+
+// AppendTimes appends all that a Clock needs of an event: its time, and the watermark that it brings.
+func (e *EventTime) AppendTimes(dst []byte, scope *expr.Context, values []row.Value) []byte {
+	return binary.AppendVarint(binary.AppendVarint(dst, evaluate(scope, e.Time, values)), evaluate(scope, e.Mark, values))
 }
 
 // Clock is the watermark of one table. If the table has partitions, it is the lowest of those that are
@@ -124,6 +131,7 @@ func (c *Clock) observe(tx *ApplyContext, parts *splitter) {
 		c.combine()
 	})
 	if progress != nil {
+		c.takeErased(&tx.Env, progress)
 		c.combine()
 	}
 	if progress != nil || c.mark != mark || c.highest != highest {
@@ -140,6 +148,27 @@ func (c *Clock) takeNewest(env *Env, rows []NewestRow) {
 		if i := int(newest.Partition); i < len(c.partitions) {
 			c.partitions[i].mark = max(c.partitions[i].mark, mark)
 		}
+	}
+}
+
+// takeErased moves the watermark as an erased event did, so that other events stay late and their windows closed.
+func (c *Clock) takeErased(env *Env, progress *Progress) {
+	if progress.Erased == nil {
+		return
+	}
+	c.lastEvent = max(c.lastEvent, env.Now.Int())
+	times := varints(progress.Erased)
+	time, mark := times.next(), times.next()
+	if max(time, mark) > c.latest(env.Now.Int()) {
+		return
+	}
+	c.highest = max(c.highest, mark)
+	if len(c.partitions) > 0 {
+		p := &c.partitions[0]
+		if len(progress.OfRow) > 0 {
+			p = &c.partitions[progress.OfRow[0]]
+		}
+		p.mark = max(p.mark, mark)
 	}
 }
 

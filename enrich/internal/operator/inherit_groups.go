@@ -22,7 +22,8 @@ type Bequest struct {
 
 // A CallBequest is the old call whose state a new one takes.
 type CallBequest struct {
-	from  int
+	// From is its place among the old calls.
+	From  int
 	args  *Conversion
 	slots func(old []row.Value) []row.Value
 }
@@ -31,7 +32,7 @@ type CallBequest struct {
 // It returns nil if the state cannot be converted.
 func (a *Aggregate) Bequeath(call int, heir Fold, args *Conversion) *CallBequest {
 	old, first := a.Calls[call].Fold, expr.Widener(nil)
-	b := &CallBequest{from: call, args: args, slots: func(slots []row.Value) []row.Value { return slots }}
+	b := &CallBequest{From: call, args: args, slots: func(slots []row.Value) []row.Value { return slots }}
 	sameFold := reflect.TypeOf(old) == reflect.TypeOf(heir)
 	if sameFold && !expr.AnyWidens(args.Widen) {
 		return b
@@ -74,7 +75,7 @@ func (b *Bequest) SuitsTimersOf(heir *Aggregate) bool {
 		if !isDistinct(heir, c) && !isDistinct(b.Old, c) {
 			continue
 		}
-		if c >= len(b.Calls) || b.Calls[c] == nil || b.Calls[c].from != c || expr.AnyWidens(b.Calls[c].args.Widen) {
+		if c >= len(b.Calls) || b.Calls[c] == nil || b.Calls[c].From != c || expr.AnyWidens(b.Calls[c].args.Widen) {
 			return false
 		}
 	}
@@ -128,7 +129,7 @@ func (a *Aggregate) Inherit(rd *ReadContext, b *Bequest, replayed *Aggregate) bo
 			if call == nil {
 				copy(a.slotsOf(c, slots), a.slotsOf(c, fresh))
 			} else {
-				copy(a.slotsOf(c, slots), call.slots(old.slotsOf(call.from, was)))
+				copy(a.slotsOf(c, slots), call.slots(old.slotsOf(call.From, was)))
 			}
 		}
 		var queued, kept row.Value
@@ -162,7 +163,7 @@ func (a *Aggregate) inheritDetails(rd *ReadContext, b *Bequest, replayed *Aggreg
 				a.inheritReplayed(rd, to, replayed.Calls[c].details()[i])
 				continue
 			}
-			rd.scan(b.Old.Calls[call.from].details()[i], func(stored, value []byte) {
+			rd.scan(b.Old.Calls[call.From].details()[i], func(stored, value []byte) {
 				key, rest := b.Key.key(stored)
 				if to == a.Calls[c].Seen {
 					rest, _ = call.args.key(rest)

@@ -23,6 +23,8 @@ type Progress struct {
 
 	// Continued marks a later batch of a transaction that is being replayed. Only OfRow and Arrival count in it.
 	Continued bool
+	// Erased, in a replay, is what EventTime.AppendTimes gave for an event that has since been erased. It is not logged.
+	Erased []byte
 	// Arrival, if not 0, is when the rows count as having come, in microseconds. It is not logged.
 	Arrival int64
 }

@@ -2,6 +2,9 @@ package operator
 
 import (
 	"context"
+	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/joinery/joinery/connector"
@@ -16,6 +19,18 @@ type Remote struct {
 	// Table and Columns tell it from other indexes, in the log of answers.
 	Table   uint64
 	Columns string
+}
+
+// IndexName returns the Columns of a Remote that is asked by some of its table's columns.
+func IndexName(columns []int) string { return fmt.Sprint(columns) }
+
+// IndexColumns reads what IndexName wrote.
+func IndexColumns(name string) (columns []int) {
+	for number := range strings.FieldsSeq(strings.Trim(name, "[]")) {
+		column, _ := strconv.Atoi(number)
+		columns = append(columns, column)
+	}
+	return columns
 }
 
 // RemoteLookups is the state of a request's lookups that outlasts one run through the operators.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math/bits"
 	"slices"
 	"time"
 
@@ -23,6 +24,16 @@ type Past struct {
 	Lineages map[uint64]Lineage
 	// Lost lists the inputs that no longer have all the rows which the old query took in.
 	Lost []uint64
+	// Late is that of the Keeping which made the query, if any did.
+	Late []LateCall
+}
+
+// A LateCall is an aggregate call that was added after events had expired, and so covers fewer than the others.
+type LateCall struct {
+	// Part and Call give its place in the plan. Edit numbers the edit that added it.
+	Part int `json:"part"`
+	Call int `json:"call"`
+	Edit int `json:"edit"`
 }
 
 // A Keeping says which state an edited query inherits.
@@ -33,6 +44,8 @@ type Keeping struct {
 	Whole bool
 	// Partial names the new columns that cover only the rows which remain.
 	Partial []string
+	// Late lists the calls behind those, and behind the ones of earlier edits.
+	Late []LateCall
 
 	query, old *Query
 	heirs      []*heir
@@ -74,7 +87,7 @@ func (q *Query) FollowsLog() bool { return !anyNode(q.root, isVolatile) && !q.dr
 
 // KeepAll is for a query with the SamePlan and the same inputs. It returns nil if some state cannot be converted.
 func (q *Query) KeepAll(past Past) *Keeping {
-	m, k := matcher{Past: past}, &Keeping{InPlace: true, Whole: true, query: q}
+	m, k := matcher{Past: past}, &Keeping{InPlace: true, Whole: true, Late: past.Late, query: q}
 	for i, p := range q.dryBuild().parts {
 		h := m.heirOf(p, past.Program.parts[i])
 		if h == nil || h.hasNewCalls() {
@@ -91,7 +104,7 @@ func (q *Query) Keep(past Past) *Keeping {
 }
 
 func (q *Query) keep(past Past, mayPair func(p, old *part) bool) *Keeping {
-	s := search{matcher: matcher{Past: past}, Keeping: Keeping{query: q, old: past.Query}, mayPair: mayPair, parts: q.dryBuild().parts, covers: map[node][]coverage{}}
+	s := search{matcher: matcher{Past: past}, Keeping: Keeping{query: q, old: past.Query}, mayPair: mayPair, parts: q.dryBuild().parts}
 	s.now.lineages = past.Lineages
 	s.Whole = s.visit(s.parts[0].inputs[0])
 	// Clocks are shared by all that waits for time, so those parts are kept together or not at all.
@@ -132,7 +145,6 @@ type search struct {
 	Keeping
 	mayPair func(p, old *part) bool
 	parts   []*part
-	covers  map[node][]coverage
 }
 
 func (s *search) heirAt(p *part) *heir {
@@ -223,12 +235,41 @@ func (s *search) feedNewCalls(p *part) {
 	if h == nil || h.groups == nil {
 		return
 	}
-	s.covers[p.node] = slices.Repeat([]coverage{allEvents}, len(h.groups.Calls))
+	edit := 0
+	for _, late := range s.Past.Late {
+		edit = max(edit, late.Edit+1)
+	}
 	for i, call := range h.groups.Calls {
 		if call == nil && !whole {
-			s.covers[p.node][i] = retainedEvents
+			s.Keeping.Late = append(s.Keeping.Late, LateCall{p.place, i, edit})
+		}
+		for _, late := range s.Past.Late {
+			if call != nil && late.Part == h.old.place && late.Call == call.From {
+				s.Keeping.Late = append(s.Keeping.Late, LateCall{p.place, i, late.Edit})
+			}
 		}
 	}
+}
+
+// coverages gives the span of each call of each aggregate that is kept, in the new plan and in the old.
+func (s *search) coverages() (now, before map[node][]coverage) {
+	spans := func(p *part, late []LateCall) []coverage {
+		_, groups := groupsOf(p)
+		covers := slices.Repeat([]coverage{allEvents}, len(groups.Calls))
+		for _, call := range late {
+			if call.Part == p.place && call.Call < len(covers) {
+				covers[call.Call] = retainedAt(call.Edit)
+			}
+		}
+		return covers
+	}
+	now, before = map[node][]coverage{}, map[node][]coverage{}
+	for _, h := range s.heirs {
+		if p := s.parts[h.place]; h.groups != nil {
+			now[p.node], before[h.old.node] = spans(p, s.Keeping.Late), spans(h.old, s.Past.Late)
+		}
+	}
+	return now, before
 }
 
 func (s *search) oldForgets(old *part) bool { return s.Query.scratchBuilder().forgets(old.node) }
@@ -251,19 +292,20 @@ func (s *search) dropsForgotten() bool {
 // findPartial names the columns that new calls give. It reports false if such a call would decide which rows there are,
 // be mixed with a total of all events, or take the place of a column that the query had.
 func (s *search) findPartial() bool {
-	in := interpreter{covers: s.covers}
-	result := in.of(s.query.root)
+	now, before := s.coverages()
+	in, formerly := interpreter{covers: now}, interpreter{covers: before}
+	result, old := in.of(s.query.root), formerly.of(s.Query.root)
 	for i, column := range s.query.Schema.Columns {
-		covers := result.columns[i].covers
-		if covers&retainedEvents == 0 {
+		covers, was := result.columns[i].covers, row.Match(row.Names(s.Query.Schema.Columns), column.Name)
+		if covers&^allEvents == 0 || (was >= 0 && old.columns[was].covers == covers) {
 			continue
 		}
-		if covers != retainedEvents || s.Query.fills(column.Name) {
+		if bits.OnesCount64(uint64(covers)) > 1 || s.Query.fills(column.Name) {
 			return false
 		}
 		s.Partial = append(s.Partial, column.Name)
 	}
-	return result.rows.covers&retainedEvents == 0
+	return result.rows.covers&^allEvents == 0
 }
 
 // fills reports whether the query has a column of some name that is not always NULL, as one is that an INSERT leaves out.

@@ -27,12 +27,12 @@ type term struct {
 }
 
 // A coverage is the set of spans that the aggregates behind a term cover.
-type coverage uint8
+type coverage uint64
 
-const (
-	allEvents coverage = 1 << iota
-	retainedEvents
-)
+const allEvents coverage = 1
+
+// retainedAt is the span of a call that a numbered edit added after events had expired.
+func retainedAt(edit int) coverage { return allEvents << (1 + edit%63) }
 
 // termOf combines terms, lists of them, and values that print exactly.
 func termOf(parts ...any) (t term) {

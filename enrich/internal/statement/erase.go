@@ -84,11 +84,15 @@ func (s *Session) describeErasure(result *Result, table *catalog.Relation, found
 		}
 	}
 	if found.Any {
-		s.Draft.Note(table.Name, fmt.Sprintf("it has rows erased: %d in all, with %d past versions among them; its readers get a reset", found.Rows+found.Versions, found.Versions))
+		counts := fmt.Sprintf("rows: %d", found.Rows)
+		if table.Kind != catalog.Stream {
+			counts += fmt.Sprintf(", past versions: %d", found.Versions)
+		}
+		s.Draft.Note(table.Name, "it is erased from ("+counts+"); its readers get a reset")
 	}
-	say(found.Remaining > 0, "%d of the current rows of %s still match, and stay, since its source owns them; delete or change them there, refresh %[2]s, and run this ERASE again",
+	say(found.Remaining > 0, "%[2]s still has current rows that match (%[1]d), and they stay, since its source owns them; delete or change them there, refresh %[2]s, and run this ERASE again",
 		found.Remaining, table.Name)
-	say(table.Kind == catalog.Remote, "only the answers that were stored for %s are erased; a row that its source or its cache still has is stored again at its next lookup", table.Name)
+	say(table.Kind == catalog.Remote, "only the answers that were stored for %s are erased; a row that its source or its cache still has is stored again at its next lookup, so delete it there, refresh %[1]s, and run this ERASE again", table.Name)
 	say(table.Link.Source != nil && found.Any, "the source of %s keeps its own copy, which is not read again", table.Name)
 	say(len(unreached.Appended) > 0, "what %s has been sent is beyond reach, since it takes no deletes; erase that where it is kept", catalog.Listed(unreached.Appended))
 	say(len(unreached.Outlived) > 0, "%s may have rows that Joinery no longer holds, and so cannot delete; erase those where they are kept", catalog.Listed(unreached.Outlived))

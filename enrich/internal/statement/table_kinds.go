@@ -104,7 +104,7 @@ func (s *Session) defineLookedUp(c tableChange) error {
 	if err := s.setSchema(c, schema); err != nil {
 		return err
 	}
-	return s.Draft.Put(c.Relation, nil)
+	return s.Draft.PutRemote(c.Relation)
 }
 
 // definePosted defines a stream or a keyed table, whose rows are posted or come from a source.
