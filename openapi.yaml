@@ -63,6 +63,7 @@ paths:
         Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
         any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
         A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+        A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
       parameters:
         - name: name
           in: query
@@ -84,14 +85,7 @@ paths:
           text/plain:
             schema: {type: string}
             example: CREATE TABLE words (word STRING);
-          multipart/form-data:
-            schema:
-              type: object
-              properties:
-                file:
-                  type: array
-                  description: The scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
-                  items: {type: string, format: binary}
+          multipart/form-data: {}
       responses:
         "200":
           description: What was done or, in a dry run, would be.
@@ -135,7 +129,8 @@ paths:
       summary: Post events
       description: |
         Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-        not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+        not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+        A missing field is NULL.
         The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
       parameters:
         - $ref: "#/components/parameters/Name"

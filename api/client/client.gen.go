@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/oapi-codegen/runtime"
-	openapi_types "github.com/oapi-codegen/runtime/types"
 )
 
 // Defines values for ChangeOp.
@@ -635,10 +634,7 @@ type Op = WriteOp
 type Tail = int
 
 // ApplyScriptsMultipartBody defines body for ApplyScripts for multipart/form-data ContentType.
-type ApplyScriptsMultipartBody struct {
-	// File The scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
-	File *[]openapi_types.File `json:"file,omitempty"`
-}
+type ApplyScriptsMultipartBody any
 
 // ApplyScriptsTextBody defines body for ApplyScripts for text/plain ContentType.
 type ApplyScriptsTextBody = string
@@ -935,6 +931,7 @@ type ClientInterface interface {
 	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -946,6 +943,7 @@ type ClientInterface interface {
 	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -957,6 +955,7 @@ type ClientInterface interface {
 	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 	//
 	// Takes a body of the `text/plain` content type.
 	//
@@ -1047,7 +1046,8 @@ type ClientInterface interface {
 	// PostEventsWithBody Post events
 	//
 	// Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-	// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+	// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+	// A missing field is NULL.
 	// The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 	//
 	// Takes any type of body and a specified content type.
@@ -1058,7 +1058,8 @@ type ClientInterface interface {
 	// PostEvents Post events
 	//
 	// Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-	// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+	// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+	// A missing field is NULL.
 	// The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 	//
 	// Takes a body of the `application/json` content type.
@@ -1069,7 +1070,8 @@ type ClientInterface interface {
 	// PostEventsWithTextBody Post events
 	//
 	// Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-	// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+	// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+	// A missing field is NULL.
 	// The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 	//
 	// Takes a body of the `text/plain` content type.
@@ -1181,6 +1183,7 @@ func (c *Client) GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn
 // Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 // any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 // A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 //
 // Takes any type of body and a specified content type.
 //
@@ -1202,6 +1205,7 @@ func (c *Client) ApplyScriptsWithBody(ctx context.Context, params *ApplyScriptsP
 // Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 // any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 // A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -1223,6 +1227,7 @@ func (c *Client) ApplyScripts(ctx context.Context, params *ApplyScriptsParams, b
 // Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 // any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 // A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 //
 // Takes a body of the `text/plain` content type.
 //
@@ -1443,7 +1448,8 @@ func (c *Client) StreamTableChanges(ctx context.Context, name Name, params *Stre
 // PostEventsWithBody Post events
 //
 // Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+// A missing field is NULL.
 // The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 //
 // Takes any type of body and a specified content type.
@@ -1464,7 +1470,8 @@ func (c *Client) PostEventsWithBody(ctx context.Context, name Name, params *Post
 // PostEvents Post events
 //
 // Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+// A missing field is NULL.
 // The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 //
 // Takes a body of the `application/json` content type.
@@ -1485,7 +1492,8 @@ func (c *Client) PostEvents(ctx context.Context, name Name, params *PostEventsPa
 // PostEventsWithTextBody Post events
 //
 // Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+// A missing field is NULL.
 // The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 //
 // Takes a body of the `text/plain` content type.
@@ -3262,6 +3270,7 @@ type ClientWithResponsesInterface interface {
 	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -3273,6 +3282,7 @@ type ClientWithResponsesInterface interface {
 	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -3284,6 +3294,7 @@ type ClientWithResponsesInterface interface {
 	// Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 	// any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 	// A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+	// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 	//
 	// Takes a body of the `text/plain` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -3392,7 +3403,8 @@ type ClientWithResponsesInterface interface {
 	// PostEventsWithBodyWithResponse Post events
 	//
 	// Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-	// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+	// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+	// A missing field is NULL.
 	// The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
@@ -3403,7 +3415,8 @@ type ClientWithResponsesInterface interface {
 	// PostEventsWithResponse Post events
 	//
 	// Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-	// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+	// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+	// A missing field is NULL.
 	// The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
@@ -3414,7 +3427,8 @@ type ClientWithResponsesInterface interface {
 	// PostEventsWithTextBodyWithResponse Post events
 	//
 	// Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-	// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+	// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+	// A missing field is NULL.
 	// The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 	//
 	// Takes a body of the `text/plain` content type, and returns a wrapper object for the known response body format(s).
@@ -4736,6 +4750,7 @@ func (c *ClientWithResponses) GetReadinessWithResponse(ctx context.Context, reqE
 // Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 // any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 // A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -4753,6 +4768,7 @@ func (c *ClientWithResponses) ApplyScriptsWithBodyWithResponse(ctx context.Conte
 // Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 // any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 // A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -4770,6 +4786,7 @@ func (c *ClientWithResponses) ApplyScriptsWithResponse(ctx context.Context, para
 // Applies the files as one transaction, as a start with `--sql` does, while posts go on. They have the rights of
 // any SQL sent over HTTP, but an option that is left as a `--sql` file wrote it keeps its variables and its path.
 // A refusal names the `file`, `line` and `column`. A replica refuses every apply.
+// A multipart body has the scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
 //
 // Takes a body of the `text/plain` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -4956,7 +4973,8 @@ func (c *ClientWithResponses) StreamTableChangesWithResponse(ctx context.Context
 // PostEventsWithBodyWithResponse Post events
 //
 // Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+// A missing field is NULL.
 // The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
@@ -4973,7 +4991,8 @@ func (c *ClientWithResponses) PostEventsWithBodyWithResponse(ctx context.Context
 // PostEventsWithResponse Post events
 //
 // Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+// A missing field is NULL.
 // The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
@@ -4990,7 +5009,8 @@ func (c *ClientWithResponses) PostEventsWithResponse(ctx context.Context, name N
 // PostEventsWithTextBodyWithResponse Post events
 //
 // Appends to an event stream, or upserts into a table that has a primary key. The request is applied whole or
-// not at all. Fields match columns exactly, or else ignoring case, inner underscores and spaces; a missing field is NULL.
+// not at all. Fields match columns exactly, or else, unless they have one letter, ignoring case, inner underscores and spaces.
+// A missing field is NULL.
 // The body may be sent with `Content-Encoding: gzip`. After a 503, nothing was applied: retry after `Retry-After`.
 //
 // Takes a body of the `text/plain` content type, and returns a wrapper object for the known response body format(s).

@@ -12,7 +12,6 @@ import (
 
 	"github.com/go-chi/chi/v5"
 	"github.com/oapi-codegen/runtime"
-	openapi_types "github.com/oapi-codegen/runtime/types"
 )
 
 // Defines values for ChangeOp.
@@ -646,10 +645,7 @@ type Op = WriteOp
 type Tail = int
 
 // ApplyScriptsMultipartBody defines body for ApplyScripts for multipart/form-data ContentType.
-type ApplyScriptsMultipartBody struct {
-	// File The scripts in order, each with its file name, as `curl -F file=@shop.sql` sends them.
-	File []openapi_types.File `json:"file,omitempty,omitzero"`
-}
+type ApplyScriptsMultipartBody any
 
 // ApplyScriptsTextBody defines body for ApplyScripts for text/plain ContentType.
 type ApplyScriptsTextBody = string

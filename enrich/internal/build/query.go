@@ -87,7 +87,10 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	}
 	// A query that only filters, projects and looks up has lost its rows along with their events.
 	expiresAlike := b.replaces && previous.IsLogged() && r.Program.Stateless != 0 && !r.IsRewritten()
-	if previous != nil && previous.Query != nil && !fromNowOn && !expiresAlike {
+	// One that this script has created has nothing to lose.
+	published := d.Base.ByName[r.Name]
+	hasRows := previous != nil && previous.Query != nil && published != nil && published.Query != nil
+	if hasRows && !fromNowOn && !expiresAlike {
 		if err := d.checkLosses(b, previous); err != nil {
 			return err
 		}
