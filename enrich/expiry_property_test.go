@@ -66,8 +66,8 @@ func (p *expiringPipeline) addSinks() {
 	info := p.h.reader(v.name).Info()
 	query := pick(p, "SELECT * FROM "+v.name, v.query.sql)
 	create := func(suffix, key, options string) {
-		p.h.sql(p.do("%s CREATE TABLE %s (c0 BIGINT, c1 BIGINT, c2 BIGINT%s) WITH (%s); INSERT INTO %[2]s %[5]s;",
-			p.settings, v.name+suffix, key, options, query))
+		p.h.sql(p.do("%s CREATE TABLE %s (c0 BIGINT, c1 BIGINT, c2 BIGINT%s) WITH (%s); INSERT INTO %[2]s %[5]s;%s",
+			p.settings, v.name+suffix, key, options, query, p.askForCurrentRows("TABLE", v.name+suffix)))
 	}
 	create("_all", "", "'connector' = 'topic', 'mode' = 'retract'")
 	p.sinks[v.name] = !info.AppendOnly

@@ -213,6 +213,14 @@ func (p *pipeline) post(post Post, rows []*naiveRow) {
 	p.h.must(p.h.post(post, asJSON(rows)))
 }
 
+// askForCurrentRows returns the statement without which a new query is refused once history has been trimmed away.
+func (p *pipeline) askForCurrentRows(kind, name string) string {
+	if !p.lostPast {
+		return ""
+	}
+	return fmt.Sprintf(" ALTER %s %s REBUILD WITH CURRENT ROWS;", kind, name)
+}
+
 func (p *pipeline) createView() {
 	v := naiveView{name: fmt.Sprint("v", len(p.views))}
 	if p.generate != nil {
@@ -220,11 +228,7 @@ func (p *pipeline) createView() {
 	} else {
 		v.query = p.query(1 + p.IntN(3))
 	}
-	script := fmt.Sprintf("%s CREATE VIEW %s AS %s;", p.settings, v.name, v.query.sql)
-	if p.lostPast {
-		script += " ALTER VIEW " + v.name + " REBUILD WITH CURRENT ROWS;"
-	}
-	p.h.sql(p.do("%s", script))
+	p.h.sql(p.do("%s CREATE VIEW %s AS %s;%s", p.settings, v.name, v.query.sql, p.askForCurrentRows("VIEW", v.name)))
 	if schema := p.h.reader(v.name).Schema(); len(schema.Key) > 0 {
 		v.hasKey = true
 		var key []string
