@@ -241,11 +241,11 @@ func (s *search) feedNewCalls(p *part) {
 	}
 	for i, call := range h.groups.Calls {
 		if call == nil && !whole {
-			s.Keeping.Late = append(s.Keeping.Late, LateCall{p.place, i, edit})
+			s.Late = append(s.Late, LateCall{p.place, i, edit})
 		}
 		for _, late := range s.Past.Late {
 			if call != nil && late.Part == h.old.place && late.Call == call.From {
-				s.Keeping.Late = append(s.Keeping.Late, LateCall{p.place, i, late.Edit})
+				s.Late = append(s.Late, LateCall{p.place, i, late.Edit})
 			}
 		}
 	}
@@ -266,7 +266,7 @@ func (s *search) coverages() (now, before map[node][]coverage) {
 	now, before = map[node][]coverage{}, map[node][]coverage{}
 	for _, h := range s.heirs {
 		if p := s.parts[h.place]; h.groups != nil {
-			now[p.node], before[h.old.node] = spans(p, s.Keeping.Late), spans(h.old, s.Past.Late)
+			now[p.node], before[h.old.node] = spans(p, s.Late), spans(h.old, s.Past.Late)
 		}
 	}
 	return now, before
