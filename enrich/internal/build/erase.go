@@ -303,8 +303,7 @@ func (d *Draft) hideErased(rd *read.Reading) {
 
 // erasedNewest lists the keys under which the cursors' map has an erased row, as one that took a watermark furthest.
 func (d *Draft) erasedNewest(e *eraser, get func(key []byte) []byte) (keys [][]byte) {
-	for _, name := range append(commit.PartitionNames(get(commit.CursorKey(e.table.ID, commit.PartitionsSuffix))), "") {
-		key := commit.CursorKey(e.table.ID, commit.NewestSuffix+name)
+	for _, key := range commit.NewestKeys(e.table.ID, get) {
 		if stored := get(key); stored != nil && e.erasesNewest(stored[8:], false) {
 			keys = append(keys, key)
 		}

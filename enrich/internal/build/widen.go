@@ -95,8 +95,7 @@ func widenNewest(tx *commit.WriteTx, table *catalog.Relation) {
 	const timeSize = 8
 	cursors, newest := tx.Map(catalog.CursorsMap), &row.Batch{Width: len(table.Stored.Columns)}
 	newest.Add(1)
-	for _, name := range append(commit.PartitionNames(cursors.Get(commit.CursorKey(table.ID, commit.PartitionsSuffix))), "") {
-		key := commit.CursorKey(table.ID, commit.NewestSuffix+name)
+	for _, key := range commit.NewestKeys(table.ID, cursors.Get) {
 		if stored := slices.Clone(cursors.Get(key)); stored != nil {
 			row.DecodeRow(newest.Values, stored[timeSize:])
 			table.Widen(tx.Open(), newest)

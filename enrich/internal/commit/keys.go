@@ -43,8 +43,8 @@ func (tx *WriteTx) deleteRetired(before, next *catalog.Catalog) {
 			statuses.Delete(CursorKey(r.ID, expirySuffix))
 		}
 		for _, id := range slices.DeleteFunc(r.Channels(), next.HasChannel) {
-			for _, name := range append(PartitionNames(cursors.Get(CursorKey(id, PartitionsSuffix))), "") {
-				cursors.Delete(CursorKey(id, NewestSuffix+name))
+			for _, key := range NewestKeys(id, cursors.Get) {
+				cursors.Delete(key)
 			}
 			for _, suffix := range []string{"", PartitionsSuffix, FirstFutureSuffix, UnreadSuffix, ColumnListsSuffix, lineageSuffix} {
 				cursors.Delete(CursorKey(id, suffix))
@@ -64,4 +64,12 @@ func PartitionNames(stored []byte) []string {
 		return nil
 	}
 	return strings.Split(string(stored), "\n")
+}
+
+// NewestKeys lists every key that a table may have under NewestSuffix in the cursors' map, which get reads.
+func NewestKeys(table uint64, get func(key []byte) []byte) (keys [][]byte) {
+	for _, name := range append(PartitionNames(get(CursorKey(table, PartitionsSuffix))), "") {
+		keys = append(keys, CursorKey(table, NewestSuffix+name))
+	}
+	return keys
 }

@@ -20,6 +20,15 @@ type Erasure struct {
 	Distinct []func(keyAndArgs []row.Value) bool
 }
 
+// KeepsOnlySums reports whether a fold's state holds none of its arguments, so that any row can be taken out of it.
+func KeepsOnlySums(fold Fold) bool {
+	switch fold.(type) {
+	case *Count, *ExactSum, *FloatSum, *ExactVariance, *FloatVariance:
+		return true
+	}
+	return false
+}
+
 // A subtraction applies an Erasure to an aggregate that has a copy of the old state.
 type subtraction struct {
 	*Erasure
@@ -80,13 +89,13 @@ func (s *subtraction) subtractDistinct(c int) {
 		if (before > 0) == (after > 0) || s.isRetained(key) {
 			return
 		}
-		switch call.Fold.(type) {
-		case *Count, *ExactSum, *FloatSum, *ExactVariance, *FloatVariance:
+		switch _, isExtreme := call.Fold.(*Extreme); {
+		case KeepsOnlySums(call.Fold):
 			slots := s.slots(s.a.Groups.Get(key))
 			row.DecodeRow(values, seen)
 			call.Fold.Add(&s.rd.Env, Group{}, s.a.slotsOf(c, slots), values[len(s.a.Key):], min(after, 1)-min(before, 1))
 			s.a.Groups.Put(key, row.AppendRow(nil, slots))
-		case *Extreme: // it goes by the replays, as it does without DISTINCT
+		case isExtreme: // it goes by the replays, as it does without DISTINCT
 		default:
 			s.impossible = true
 		}

@@ -49,11 +49,7 @@ func (a *aggregate) erasure(op *operator.Aggregate, erased []Erased, views map[u
 	byKey, tells := matching(a.input, a.key, erased, views)
 	x.Group = byKey.any
 	for i, call := range a.calls {
-		var summed bool
-		switch op.Calls[i].Fold.(type) {
-		case *operator.Count, *operator.ExactSum, *operator.FloatSum, *operator.ExactVariance, *operator.FloatVariance:
-			summed = true
-		}
+		summed := operator.KeepsOnlySums(op.Calls[i].Fold)
 		if summed && !call.distinct {
 			continue
 		}

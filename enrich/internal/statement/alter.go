@@ -44,21 +44,25 @@ func (s *Session) alter(stmt *sql.Alter, result *Result) error {
 }
 
 func (s *Session) alteredOptions(current catalog.Options, stmt *sql.Alter) (catalog.Options, error) {
-	altered := slices.DeleteFunc(current.With(s.Script.Trusted, s.Script.Dir, stmt.Set), func(opt catalog.Option) bool {
-		return slices.ContainsFunc(stmt.Reset, func(reset sql.Option) bool { return reset.Key == opt.Key })
-	})
-	if s.Script.Trusted || altered.SameIn(current, s.Executor.Links.AddressOptions()...) {
+	altered, keepsRights := s.setAndReset(s.Script, current, stmt)
+	if keepsRights {
 		return altered, nil
 	}
 	// Otherwise SQL sent over HTTP could have any variable of a trusted script sent to a server of its choice.
 	for _, opt := range altered {
-		for _, reference := range secret.Variable.FindAllStringSubmatch(opt.Value, -1) {
-			if !strings.HasPrefix(reference[1], secret.PublicPrefix) {
-				return nil, problem.New(problem.BadSQL, "option '%s' uses ${%s}, so the address of %s can be changed only in a --sql file", opt.Key, reference[1], stmt.Name)
-			}
+		if variable := secret.Private(opt.Value); variable != "" {
+			return nil, problem.New(problem.BadSQL, "option '%s' uses ${%s}, so the address of %s can be changed only in a --sql file", opt.Key, variable, stmt.Name)
 		}
 	}
 	return altered, nil
+}
+
+// setAndReset applies an ALTER to options. They lose the right to their variables if an untrusted script changes the address.
+func (s *Session) setAndReset(script Script, current catalog.Options, stmt *sql.Alter) (altered catalog.Options, keepsRights bool) {
+	altered = slices.DeleteFunc(current.With(script.Trusted, script.Dir, stmt.Set), func(opt catalog.Option) bool {
+		return slices.ContainsFunc(stmt.Reset, func(reset sql.Option) bool { return reset.Key == opt.Key })
+	})
+	return altered, script.Trusted || altered.SameIn(current, s.Executor.Links.AddressOptions()...)
 }
 
 func (s *Session) drop(stmt *sql.Drop, result *Result) error {

@@ -192,10 +192,8 @@ func (s *Session) completeOptions(c *tableChange, alters []*sql.Alter) error {
 // restated is alteredOptions for a named script. Where that would refuse a new address, the options lose their rights
 // instead, since keepRights may yet find that the table has this very address.
 func (s *Session) restated(script Script, current catalog.Options, alter *sql.Alter) catalog.Options {
-	options := slices.DeleteFunc(current.With(script.Trusted, script.Dir, alter.Set), func(opt catalog.Option) bool {
-		return slices.ContainsFunc(alter.Reset, func(reset sql.Option) bool { return reset.Key == opt.Key })
-	})
-	if !script.Trusted && !options.SameIn(current, s.Executor.Links.AddressOptions()...) {
+	options, keepsRights := s.setAndReset(script, current, alter)
+	if !keepsRights {
 		for i := range options {
 			options[i].Trusted, options[i].Dir = false, ""
 		}
