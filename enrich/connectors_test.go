@@ -99,6 +99,27 @@ func (d *memoryDimension) Scan(_ context.Context, scan connector.Scan, emit func
 	return connector.Version{AsOf: d.h.config.Now(), Tier: "memory"}, emit(batch)
 }
 
+// slowTable ends a script with a table whose first scan is withSlowScan's.
+const slowTable = "; CREATE TABLE slow (id INT PRIMARY KEY) WITH ('connector' = 'slow', 'refresh-interval' = 'never')"
+
+// withSlowScan adds the connector 'slow', whose scan finds no rows. A test acts in it, in the middle of a script.
+func withSlowScan(scan func(context.Context, *harness) error) func(*harness) {
+	return func(h *harness) {
+		h.config.Connectors["slow"] = connector.Factory{Declare: declareDimension, Open: func(def connector.Definition) (connector.Table, error) {
+			return connector.Table{Dimension: slowDimension{&memoryDimension{h, def, def.Options.Schedule()}, scan}}, nil
+		}}
+	}
+}
+
+type slowDimension struct {
+	*memoryDimension
+	scan func(context.Context, *harness) error
+}
+
+func (d slowDimension) Scan(ctx context.Context, _ connector.Scan, _ func(*row.Batch) error) (connector.Version, error) {
+	return connector.Version{AsOf: d.h.config.Now()}, d.scan(ctx, d.h)
+}
+
 type memorySink struct {
 	h     *harness
 	topic *topic

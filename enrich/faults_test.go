@@ -208,6 +208,28 @@ func (f *faultyRun) checkRecovered() {
 	}
 }
 
+func TestAnInterruptedCallSaysWhy(t *testing.T) {
+	for want, interrupt := range map[string]func(*harness){
+		"the disk is gone":            func(h *harness) { h.db().Latch.Trip(errors.New("the disk is gone")) },
+		"the server is shutting down": func(h *harness) { _ = h.Close() },
+	} {
+		t.Run(want, func(t *testing.T) {
+			var other sync.WaitGroup
+			h := newHarness(t, withSlowScan(func(ctx context.Context, h *harness) error {
+				other.Go(func() { interrupt(h) })
+				<-ctx.Done()
+				return ctx.Err()
+			}), func(h *harness) { h.config.Logger = slog.New(slog.DiscardHandler) })
+			_, err := h.Exec(t.Context(), Script{SQL: "CREATE TABLE events (n INT)" + slowTable})
+			other.Wait()
+			_ = h.Close() // it repeats a failure
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Fatalf("the script gave %v", err)
+			}
+		})
+	}
+}
+
 func TestAPanicInATransactionStopsOnlyItsEngine(t *testing.T) {
 	var fatals []error
 	h := newHarness(t, func(h *harness) {

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -25,7 +26,16 @@ type lifetime struct {
 // Context ends when the engine closes or its storage fails.
 func (l *lifetime) Context() context.Context { return l.ctx }
 
+// Err returns why Context has ended, or nil if it has not.
+func (l *lifetime) Err() error {
+	if l.ctx.Err() == nil {
+		return nil
+	}
+	return cmp.Or(l.Latch.Err(), error(ErrShuttingDown))
+}
+
 // Use runs a call that needs the storage, unless the engine is closing or its storage has failed.
+// A failure elsewhere interrupts the call in many ways, so it takes the place of any error that the call returns.
 func (l *lifetime) Use(call func() error) (err error) {
 	l.closing.RLock()
 	closed := l.closed
@@ -39,15 +49,22 @@ func (l *lifetime) Use(call func() error) (err error) {
 	defer l.users.Done()
 	defer l.Latch.Recover(&err)
 	l.Latch.Check()
-	return call()
+	if err := call(); err != nil {
+		return cmp.Or(l.Latch.Err(), err)
+	}
+	return nil
 }
 
-// UseUntilClosed is Use for a call that may take long. The context that it is given also ends when the engine closes.
+// UseUntilClosed is Use for a call that may take long. The context that it is given also ends when the engine closes,
+// and a call that then fails says so.
 func (l *lifetime) UseUntilClosed(ctx context.Context, call func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.ctx, cancel)()
-	return l.Use(func() error { return call(ctx) })
+	if err := l.Use(func() error { return call(ctx) }); err != nil {
+		return cmp.Or(l.Err(), err)
+	}
+	return nil
 }
 
 // Go runs background work, which must end with Context. The caller is within Use or Go, or is opening the engine.

@@ -51,6 +51,6 @@ func (flow *Flow) AwaitLookups(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-flow.DB.Context().Done():
-		return ErrShuttingDown
+		return flow.DB.Err()
 	}
 }

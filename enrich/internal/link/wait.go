@@ -66,8 +66,8 @@ func AwaitLoaded(ctx context.Context, db *commit.DB, patience time.Duration, use
 		if err := retry.Sleep(ctx, backlogPoll); err != nil {
 			return err
 		}
-		if db.Context().Err() != nil {
-			return commit.ErrShuttingDown
+		if err := db.Err(); err != nil {
+			return err
 		}
 	}
 }
