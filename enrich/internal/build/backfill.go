@@ -10,6 +10,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
 
@@ -37,6 +38,13 @@ func (d *Draft) pinLookupsOf(flow *commit.Flow, q *catalog.Relation, step func()
 	flow.Remote.Block(d.Context, step)
 	d.Refusal = flow.Remote.Refusal
 	flow.Remote.Reset()
+}
+
+// withOwnState returns a copy of a query whose state is empty, and in a scratch group.
+func withOwnState(q *catalog.Relation, scratch *store.Group) *catalog.Relation {
+	copied := *q
+	copied.Runtime, copied.Program = catalog.NewRuntime(), q.Query.Build(scratch.NewMap)
+	return &copied
 }
 
 // backfill takes a new query through the past of its inputs, until stop, if set, says that it has enough.

@@ -13,8 +13,20 @@ import (
 
 // advance takes the changes in the draft's transaction through every build.
 func (d *Draft) advance() {
+	d.run(d.builds)
+	if copies := d.erasure.asked.copies; len(copies) > 0 {
+		defer d.noteAsked()()
+		d.run(copies)
+	}
+	d.flow.Clear()
+}
+
+// following lists the builds, and the copies of queries that an ERASE runs beside them.
+func (d *Draft) following() []*build { return slices.Concat(d.builds, d.erasure.asked.copies) }
+
+func (d *Draft) run(builds []*build) {
 	flow := d.flow
-	for _, b := range d.builds {
+	for _, b := range builds {
 		q := b.relation
 		if q.Program == nil || !slices.ContainsFunc(q.Program.Reads, flow.HasChanges) || d.IsStale(q) {
 			continue
@@ -28,7 +40,6 @@ func (d *Draft) advance() {
 		}
 		b.failures, flow.Failures = flow.Failures, commit.FailureList{}
 	}
-	flow.Clear()
 }
 
 func (b *build) collect(flow *commit.Flow) {
@@ -48,7 +59,7 @@ func (b *build) dateRows(flow *commit.Flow) {
 // The answers that they fetch are kept, as those of a post are.
 func (d *Draft) lookUpFrom(to uint64) *history.Lookups {
 	lookups := d.past.NewLookups(to)
-	for _, b := range d.builds {
+	for _, b := range d.following() {
 		for _, input := range b.relation.Inputs {
 			if d.IsPublished(input) || input.Kind == catalog.Remote {
 				lookups.Add(input, d.seq)
@@ -74,7 +85,7 @@ func (d *Draft) catchUp(to uint64) (rows int, err error) {
 	defer d.endLookups(lookups)
 	var inputs []*catalog.Relation
 	var changes []history.Steps
-	for _, b := range d.builds {
+	for _, b := range d.following() {
 		for _, input := range b.relation.Inputs {
 			if d.IsPublished(input) && slices.Contains(b.relation.Program.Reads, input.ID) && !slices.Contains(inputs, input) {
 				inputs, changes = append(inputs, input), append(changes, d.past.Changes(input, d.seq, to))

@@ -34,6 +34,7 @@ type erasure struct {
 	dedupKeys [][]byte
 	size      int
 	scratch   *store.Group
+	asked     askedKeys
 	// rebuilding is set while an ERASE defines a query again.
 	rebuilding bool
 	// purged holds the outcome of Purge, once that has run.

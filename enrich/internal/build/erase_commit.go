@@ -8,63 +8,9 @@ import (
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
-	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/internal/journal"
-	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
-
-// eraseUnusedAnswers removes the stored answers of remote tables whose keys no remaining row asks for. A key is a
-// value of the row that looked it up, and nothing else tells which row that was.
-func (d *Draft) eraseUnusedAnswers() error {
-	var tables []*catalog.Relation
-	for _, table := range d.Relations {
-		if table.Kind == catalog.Remote {
-			tables = append(tables, table)
-		}
-	}
-	if len(d.erasure.erasers) == 0 || len(tables) == 0 || d.Dry {
-		return nil
-	}
-	used := d.erasure.scratch.NewMap()
-	keyOf := func(table uint64, columns string, key []byte) []byte {
-		return slices.Concat(commit.IDKey(table), []byte(columns), key)
-	}
-	d.past.Asked = func(index *operator.Remote, key []byte) { used.Put(keyOf(index.Table, index.Columns, key), nil) }
-	defer func() { d.past.Asked = nil }()
-	isRemote := func(join plan.Lookup) bool {
-		return slices.ContainsFunc(tables, func(table *catalog.Relation) bool { return table.ID == join.Table })
-	}
-	for _, q := range d.Relations {
-		if q.Query != nil && !q.IsStopped() && slices.ContainsFunc(q.Query.Consulted(), isRemote) {
-			d.replayAside(q)
-		}
-	}
-	err := cmp.Or(d.Refusal, d.past.Err)
-	isUsed := func(table uint64, a *commit.Answer) bool { return used.Get(keyOf(table, a.Columns, a.Key)) != nil }
-	d.past.KeepFetched(isUsed)
-	for _, table := range tables {
-		if b := d.buildOf(table); b != nil {
-			return problem.New(problem.BadSQL, "this script changes the columns of %s, whose stored answers an ERASE cannot then reach; run the ERASE by itself afterwards", table.Name)
-		}
-		for _, channel := range [...]uint64{table.ID, commit.HistoryChannel(table.ID)} {
-			err = cmp.Or(err, d.patchChannel(channel, 0, d.pinned, func(_ journal.Place, payload []byte) journal.Patch {
-				return editAnswers(payload, func(a *commit.Answer) bool { return isUsed(table.ID, a) })
-			}))
-		}
-	}
-	return err
-}
-
-// replayAside replays a query with state of its own, and keeps nothing.
-func (d *Draft) replayAside(q *catalog.Relation) {
-	scratch, flow, twin := d.db.NewGroup(), d.db.NewFlow(), *q
-	defer scratch.Discard()
-	defer flow.Close()
-	defer d.db.PinHistory()()
-	twin.Runtime, twin.Program = catalog.NewRuntime(), q.Query.Build(scratch.NewMap)
-	d.runReplay(replay{flow: flow, query: &twin, emit: func(*row.Batch) {}})
-}
 
 // findLaterErased looks at all that the tables which lose rows have been written while the script ran.
 func (d *Draft) findLaterErased(last uint64) (err error) {

@@ -1,6 +1,8 @@
 package build
 
 import (
+	"cmp"
+
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/deliver"
@@ -55,7 +57,7 @@ func (d *Draft) switchOver(also func(*commit.WriteTx)) (uint64, error) {
 	if _, err := d.catchUp(last); err != nil {
 		return 0, err
 	}
-	if err := d.findLaterErased(last); err != nil {
+	if err := cmp.Or(d.findLaterErased(last), d.eraseLaterAnswers(last)); err != nil {
 		return 0, err
 	}
 	if err := d.answerDeferred(next); err != nil {

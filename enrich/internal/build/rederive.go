@@ -17,8 +17,7 @@ func (r *replay) rederive(view *catalog.Relation) history.Steps {
 		defer scratch.Discard()
 		defer flow.Close()
 		defer given.Close()
-		twin, batch, more := *view, &row.Batch{Width: len(view.Stored.Columns)}, true
-		twin.Runtime, twin.Program = catalog.NewRuntime(), view.Query.Build(scratch.NewMap)
+		batch, more := &row.Batch{Width: len(view.Stored.Columns)}, true
 		flow.Netter.Begin(view.Query.Schema.Key)
 		// A run holds the gate, so its changes are passed on only after it.
 		passOn := func() (stop bool) {
@@ -35,7 +34,7 @@ func (r *replay) rederive(view *catalog.Relation) history.Steps {
 			})
 			return !more
 		}
-		r.d.runReplay(replay{flow: flow, query: &twin, emit: flow.Netter.AddBatch, afterRun: passOn, wantsChanges: true})
+		r.d.runReplay(replay{flow: flow, query: withOwnState(view, scratch), emit: flow.Netter.AddBatch, afterRun: passOn, wantsChanges: true})
 		flow.Netter.Discard()
 		if more {
 			given.Remainder(view, r.now)(yield)

@@ -149,13 +149,14 @@ func (d *Draft) lostInput(query *catalog.Relation) *catalog.Relation {
 
 // rerun takes a copy of a query through its inputs, with state of its own. Its failed rows are in joinery_errors already.
 func (d *Draft) rerun(sink *catalog.Relation, rows *change.Set, currentRows bool) error {
-	scratch, query := d.db.NewGroup(), *sink
+	scratch := d.db.NewGroup()
 	defer scratch.Discard()
-	query.Runtime, query.Program, query.Statement = catalog.NewRuntime(), sink.Query.Build(scratch.NewMap), new(*sink.Statement)
+	query := withOwnState(sink, scratch)
+	query.Statement = new(*sink.Statement)
 	if currentRows {
 		query.Statement.CurrentAsOf = d.past.Now()
 	}
-	err := d.backfill(&query, func(given *row.Batch) {
+	err := d.backfill(query, func(given *row.Batch) {
 		rows.At(d.flow.Time)
 		rows.Insert(given)
 	}, nil)

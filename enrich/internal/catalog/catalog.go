@@ -71,6 +71,14 @@ func New(relations map[string]*Relation) *Catalog {
 	return c
 }
 
+// ErasedSince reports whether a table of an earlier catalog has been erased from, or is gone.
+func (c *Catalog) ErasedSince(earlier *Catalog) bool {
+	return slices.ContainsFunc(earlier.Ordered, func(r *Relation) bool {
+		now := c.ByName[r.Name]
+		return r.Kind.IsTable() && (now == nil || now.Erasures != r.Erasures)
+	})
+}
+
 func (c *Catalog) add(r *Relation) {
 	if c.ByID[r.ID] != nil {
 		return

@@ -110,6 +110,10 @@ func (w *Write) tryCommit(ctx context.Context) (Confirm, error) {
 
 // resolve finds the write's table, and the view that it returns, in a catalog.
 func (w *Write) resolve(c *catalog.Catalog) (err error) {
+	// The keys that an earlier try has asked for are logged with the write, and may come from rows that are erased now.
+	if w.Catalog != nil && c != w.Catalog && c.ErasedSince(w.Catalog) {
+		w.Remote.Reset()
+	}
 	w.Catalog = c
 	if w.Source != nil {
 		w.Target = c.ByName[w.Table]

@@ -1,0 +1,67 @@
+package enrich
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/joinery/joinery/connector"
+	"github.com/joinery/joinery/row"
+)
+
+const gradedPeople = `SELECT e.person, s.grade FROM events e LEFT JOIN people FOR SYSTEM_TIME AS OF e.pt p ON p.id = e.person
+	LEFT JOIN scores FOR SYSTEM_TIME AS OF e.pt s ON s.email = p.email`
+
+// A post that comes while the script runs still finds the row, and asks a remote table for a value of it.
+func TestAKeyThatIsLookedUpDuringAnErasureGoesWithItsRow(t *testing.T) {
+	const visited = "SELECT v.email, s.grade FROM visits v JOIN scores FOR SYSTEM_TIME AS OF v.pt s ON s.email = v.email"
+	h := newHarness(t, withSlowScan(func(_ context.Context, h *harness) error {
+		return errors.Join(h.post(Post{Table: "people"}, `{"id": 3, "email": "`+pushedMarker+`-later"}`),
+			h.post(Post{Table: "events"}, `{"person": 1} {"person": 2} {"person": 3}`), h.post(Post{Table: "visits"}, `{"email": "cy"}`))
+	}))
+	h.setSource("scores", `{"email": "`+pushedMarker+`", "grade": "A"} {"email": "bo", "grade": "B"} {"email": "cy", "grade": "C"}`)
+	h.sql(`CREATE TABLE events (person INT, pt AS PROCTIME()); CREATE TABLE visits (email STRING, pt AS PROCTIME());
+		CREATE TABLE people (id INT PRIMARY KEY, email STRING);
+		CREATE TABLE scores (email STRING PRIMARY KEY, grade STRING) WITH ('connector' = 'remote');
+		CREATE VIEW graded AS ` + gradedPeople + "; CREATE VIEW visited AS " + visited)
+	h.must(h.post(Post{Table: "people"}, `{"id": 1, "email": "`+pushedMarker+`"} {"id": 2, "email": "bo"}`))
+	h.sql("ERASE FROM people WHERE email LIKE 'zzz%'" + slowTable)
+	h.equal("the files with the marker", h.holders(pushedMarker), nil)
+
+	h.setSource("scores", "")
+	h.sql("ALTER VIEW graded REBUILD; ALTER VIEW visited REBUILD")
+	h.equal("the other people's answers", h.rows("graded", 10), []string{"1 | NULL", "2 | B", "3 | NULL"})
+	h.equal("another view's answers", h.rows("visited", 10), []string{"cy | C"})
+}
+
+// A waitingLookup calls a function while its request is on the way.
+type waitingLookup struct {
+	memoryLookup
+	meanwhile func()
+}
+
+func (l waitingLookup) Index(schema *row.Schema, columns []int) (connector.Index, error) {
+	return waitingLookup{memoryLookup{l.memoryDimension, schema, columns}, l.meanwhile}, nil
+}
+
+func (l waitingLookup) Find(ctx context.Context, request connector.Request, found func(int, []byte)) error {
+	l.meanwhile()
+	return l.memoryLookup.Find(ctx, request, found)
+}
+
+func TestAPostThatOutwaitsAnErasureStoresNoKeyOfAnErasedRow(t *testing.T) {
+	h := newHarness(t, func(h *harness) {
+		erase := sync.OnceFunc(func() { h.sql("ERASE FROM people WHERE id = 1") })
+		h.config.Connectors["waiting"] = connector.Factory{Declare: declaring(connector.Traits{Lookup: true}), Open: func(def connector.Definition) (connector.Table, error) {
+			return connector.Table{Lookup: waitingLookup{memoryLookup{memoryDimension: &memoryDimension{h: h, def: def}}, erase}}, nil
+		}}
+	})
+	h.setSource("scores", `{"email": "`+pushedMarker+`", "grade": "A"} {"email": "bo", "grade": "B"}`)
+	h.sql(`CREATE TABLE events (person INT, pt AS PROCTIME()); CREATE TABLE people (id INT PRIMARY KEY, email STRING);
+		CREATE TABLE scores (email STRING PRIMARY KEY, grade STRING) WITH ('connector' = 'waiting'); CREATE VIEW graded AS ` + gradedPeople)
+	h.must(h.post(Post{Table: "people"}, `{"id": 1, "email": "`+pushedMarker+`"} {"id": 2, "email": "bo"}`))
+	h.must(h.post(Post{Table: "events"}, `{"person": 1} {"person": 2}`))
+	h.equal("the view", h.rows("graded", 10), []string{"1 | NULL", "2 | B"})
+	h.equal("the files with the marker", h.holders(pushedMarker), nil)
+}
