@@ -72,11 +72,16 @@ func Private(written string) string {
 	return ""
 }
 
-func (s *Set) substitute(written string, trusted bool) (value string, failure error) {
+func (s *Set) substitute(written string, trusted bool) (string, error) {
+	return replace(written, func(ref reference) (string, error) { return s.resolve(ref, trusted) })
+}
+
+// replace gives each variable the text that resolve has for it. One that is at fault stays as written.
+func replace(written string, resolve func(reference) (string, error)) (value string, failure error) {
 	var expanded strings.Builder
 	from := 0
 	for _, ref := range references(written) {
-		text, err := s.resolve(ref, trusted)
+		text, err := resolve(ref)
 		if err != nil {
 			text, failure = written[ref.start:ref.end], err
 		}

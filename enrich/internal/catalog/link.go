@@ -80,6 +80,17 @@ func (t *Traits) SameTable(other *Traits) bool {
 	return essence(t) == essence(other)
 }
 
+// Describe asks a dimension's or a remote table's source for its columns. Any other link has none.
+func (l *Link) Describe(ctx context.Context) (row.Schema, error) {
+	switch {
+	case l.Dimension != nil:
+		return l.Dimension.Describe(ctx)
+	case l.Lookup != nil:
+		return l.Lookup.Describe(ctx)
+	}
+	return row.Schema{}, nil
+}
+
 // SourceProblem makes a source's error safe to show. Once a table exists, any fault is the source's.
 func (l *Link) SourceProblem(table string, err error, exists bool) *problem.Error {
 	cause := l.SafeError(err, problem.SourceFailed)

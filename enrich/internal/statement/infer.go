@@ -194,12 +194,7 @@ func (s *Session) askSource(def catalog.Definition, briefly bool) answer {
 		return answer{err: err}
 	}
 	defer link.Close(l)
-	var schema row.Schema
-	if l.Dimension != nil {
-		schema, err = l.Dimension.Describe(ctx)
-	} else if l.Lookup != nil {
-		schema, err = l.Lookup.Describe(ctx)
-	}
+	schema, err := l.Describe(ctx)
 	if err == nil {
 		return answer{schema: schema}
 	}

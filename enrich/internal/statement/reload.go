@@ -41,12 +41,7 @@ func (s *Session) reconnect(previous *catalog.Relation) error {
 		return err
 	}
 	// A wrong password must not take the place of one that works. A sink or a source loses nothing while it retries.
-	if c.Kind == catalog.Dimension {
-		_, err = c.Link.Dimension.Describe(s.Draft.Context)
-	} else {
-		_, err = c.Link.Lookup.Describe(s.Draft.Context)
-	}
-	if err != nil {
+	if _, err := c.Link.Describe(s.Draft.Context); err != nil {
 		return c.Link.SafeError(err, problem.SourceFailed)
 	}
 	return nil
