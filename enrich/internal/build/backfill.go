@@ -56,8 +56,9 @@ func (d *Draft) backfill(q *catalog.Relation, emit operator.Emit, stop func() bo
 		return err
 	}
 	defer d.db.PinHistory()()
+	d.past.Lost = nil
 	d.runReplay(replay{flow: d.flow, query: q, emit: emit, afterRun: stop})
-	return cmp.Or(d.Refusal, d.past.Err, d.Context.Err())
+	return cmp.Or(d.Refusal, d.past.Err, d.Context.Err(), d.checkLost(q))
 }
 
 // Evaluate runs a query once over the rows as they are, with state of its own. It stops early once enough is true,

@@ -50,6 +50,7 @@ type Draft struct {
 	seq       uint64
 	group     *store.Group
 	builds    []*build
+	added     []*catalog.Relation // even those that a later statement has dropped or replaced
 	flow      *commit.Flow
 	rebuild   string // the query that a REBUILD is defining
 	exclusive bool   // it holds the gate
@@ -183,7 +184,7 @@ func (d *Draft) add(r *catalog.Relation, b *build) error {
 	}
 	d.keepExpired(r)
 	noteEarlierRows(r, previous, b)
-	d.Relations[r.Name] = r
+	d.Relations[r.Name], d.added = r, append(d.added, r)
 	return nil
 }
 

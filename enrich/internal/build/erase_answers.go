@@ -16,6 +16,9 @@ import (
 
 // The key of a remote table's stored answer is a value of the row that looked it up, and nothing tells which row that
 // was. So an ERASE runs a copy of each query that looks such a table up, and removes the answers that no copy asks for.
+//
+// That may take answers which a query that has since been dropped or edited was given for other rows. The table's
+// lineage then gets a gap, so that a replay which needs one is refused, and is not given today's row in its place.
 
 // askedKeys is what the copies have found.
 type askedKeys struct {
@@ -24,6 +27,8 @@ type askedKeys struct {
 	exposed []*catalog.Relation
 	// copies holds those that look an exposed table up. They catch up with the builds.
 	copies []*build
+	// oldestRemoved gives, by table, the first transaction that has lost an answer.
+	oldestRemoved map[uint64]uint64
 }
 
 func askedKey(table uint64, columns string, key []byte) []byte {
@@ -40,16 +45,17 @@ func (a *askedKeys) has(table uint64, answer *commit.Answer) bool {
 
 // eraseUnusedAnswers removes those that were stored before the script began.
 func (d *Draft) eraseUnusedAnswers() error {
+	if len(d.erasure.erasers) == 0 || d.Dry {
+		return nil
+	}
 	var tables []*catalog.Relation
 	for _, table := range d.Relations {
-		if table.Kind == catalog.Remote {
+		if table.Kind == catalog.Remote && d.mayHoldErasedKeys(table) {
 			tables = append(tables, table)
 		}
 	}
-	if len(d.erasure.erasers) == 0 || len(tables) == 0 || d.Dry {
-		return nil
-	}
 	asked := &d.erasure.asked
+	asked.oldestRemoved = map[uint64]uint64{}
 	asked.keys, asked.exposed = d.erasure.scratch.NewMap(), slices.DeleteFunc(slices.Clone(tables), d.isUnexposed)
 	for _, q := range d.Relations {
 		if !q.IsStopped() && looksUp(q, tables...) {
@@ -57,11 +63,11 @@ func (d *Draft) eraseUnusedAnswers() error {
 		}
 	}
 	err := cmp.Or(d.Refusal, d.past.Err)
-	d.past.KeepFetched(asked.has)
 	for _, table := range tables {
 		if b := d.buildOf(table); b != nil {
 			return problem.New(problem.BadSQL, "this script changes the columns of %s, whose stored answers an ERASE cannot then reach; run the ERASE by itself afterwards", table.Name)
 		}
+		d.past.KeepFetched(table.ID, func(a *commit.Answer) bool { return asked.has(table.ID, a) })
 		err = cmp.Or(err, d.eraseAnswers(table, 0, d.pinned))
 	}
 	return err
@@ -76,12 +82,23 @@ func (d *Draft) eraseLaterAnswers(last uint64) (err error) {
 }
 
 func (d *Draft) eraseAnswers(table *catalog.Relation, after, to uint64) (err error) {
+	asked := &d.erasure.asked
 	for _, channel := range [...]uint64{table.ID, commit.HistoryChannel(table.ID)} {
-		err = cmp.Or(err, d.patchChannel(channel, after, to, func(_ journal.Place, payload []byte) journal.Patch {
-			return editAnswers(payload, func(a *commit.Answer) bool { return d.erasure.asked.has(table.ID, a) })
+		err = cmp.Or(err, d.patchChannel(channel, after, to, func(at journal.Place, payload []byte) journal.Patch {
+			patch := editAnswers(payload, func(a *commit.Answer) bool { return asked.has(table.ID, a) })
+			if len(patch.Splices) > 0 {
+				asked.oldestRemoved[table.ID] = min(at.Seq, cmp.Or(asked.oldestRemoved[table.ID], at.Seq))
+			}
+			return patch
 		}))
 	}
 	return err
+}
+
+// mayHoldErasedKeys reports whether any query, past or present, has looked a remote table up while it read an erased table.
+func (d *Draft) mayHoldErasedKeys(remote *catalog.Relation) bool {
+	sources := d.keySources(remote)
+	return slices.ContainsFunc(d.erasure.erasers, func(e *eraser) bool { return slices.Contains(sources, e.table.Name) })
 }
 
 // isUnexposed reports whether no published query can ask a remote table about a row that is being erased.
@@ -94,7 +111,7 @@ func (d *Draft) isUnexposed(remote *catalog.Relation) bool {
 
 func looksUp(q *catalog.Relation, tables ...*catalog.Relation) bool {
 	return q.Query != nil && slices.ContainsFunc(q.Query.Consulted(), func(join plan.Lookup) bool {
-		return slices.ContainsFunc(tables, func(table *catalog.Relation) bool { return table.ID == join.Table })
+		return slices.ContainsFunc(tables, func(table *catalog.Relation) bool { return table.Name == q.InputByID(join.Table).Name })
 	})
 }
 

@@ -116,13 +116,7 @@ func noteEarlierRows(r, previous *catalog.Relation, b *build) {
 	if !keepsRows && (r.Kind != catalog.Sink || holdsSentRows(r)) {
 		return
 	}
-	sources := slices.Clone(previous.FormerSources)
-	for _, table := range previous.Upstream() {
-		if table.Kind.IsTable() && !slices.Contains(sources, table.Name) {
-			sources = append(sources, table.Name)
-		}
-	}
-	r.FormerSources = slices.DeleteFunc(sources, r.DependsOn)
+	r.FormerSources = slices.DeleteFunc(appendTables(slices.Clone(previous.FormerSources), previous), r.DependsOn)
 }
 
 // Unreached names the queries in which an ERASE from a table cannot reach everything.

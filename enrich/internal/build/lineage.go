@@ -74,15 +74,19 @@ func (d *Draft) inheritPast(b *build) error {
 	return d.past.Err
 }
 
-// saveLineages stores those of the tables that are new in a catalog, and any versions that their first rows have overwritten.
+// saveLineages stores those of a catalog's new and remote tables, and any versions that a table's first rows have overwritten.
 func (d *Draft) saveLineages(tx *commit.WriteTx, next *catalog.Catalog) {
 	for _, table := range next.Ordered {
-		if !table.Kind.IsTable() || d.IsPublished(table) {
+		isNew := !d.IsPublished(table)
+		if !table.Kind.IsTable() || (!isNew && table.Kind != catalog.Remote) {
 			continue
 		}
 		l := d.lineageOf(table)
-		if l.Created == d.past.Now() {
+		if isNew && l.Created == d.past.Now() {
 			l.Created = tx.Open()
+		}
+		if table.Kind == catalog.Remote {
+			d.noteLookups(&l, table, tx.Open())
 		}
 		tx.SaveLineage(table.ID, l)
 		if b := d.buildOf(table); b != nil && b.versions != nil && int64(b.versions.Len()) > table.Runtime.RowCount.Load() {

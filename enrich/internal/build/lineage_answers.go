@@ -1,7 +1,10 @@
 package build
 
 import (
+	"slices"
+
 	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/row"
 )
@@ -35,6 +38,55 @@ func (d *Draft) PutRemote(table *catalog.Relation) error {
 		answer.AddTo(b.rows)
 	}
 	return d.past.Err
+}
+
+// keySources names the tables from whose rows the keys of a remote table's answers may come.
+func (d *Draft) keySources(remote *catalog.Relation) []string {
+	names := d.lineageOf(remote).KeySources
+	for _, q := range slices.Concat(d.Base.Ordered, d.added) {
+		if looksUp(q, remote) {
+			names = appendTables(names, q)
+		}
+	}
+	return names
+}
+
+// noteLookups brings a remote table's lineage up to the transaction that publishes the draft.
+func (d *Draft) noteLookups(l *commit.Lineage, remote *catalog.Relation, seq uint64) {
+	l.KeySources = slices.DeleteFunc(d.keySources(remote), func(name string) bool { return d.Relations[name] == nil })
+	for _, q := range d.Base.Ordered {
+		if looksUp(q, remote) && slices.ContainsFunc(append(q.Upstream(), q), d.isEdited) {
+			l.Edited = seq
+		}
+	}
+	l.Gaps = slices.DeleteFunc(l.Gaps, func(g commit.Gap) bool { return g.Through < d.past.KnownFrom(remote) })
+	oldest, hasRemoved := d.erasure.asked.oldestRemoved[remote.ID]
+	if hasRemoved && oldest <= l.Edited && !slices.ContainsFunc(l.Gaps, func(g commit.Gap) bool { return g.Through == l.Edited }) {
+		l.Gaps = append(l.Gaps, commit.Gap{Through: l.Edited, Erased: seq})
+	}
+}
+
+// isEdited reports whether a published query is dropped or stopped, or may give other rows for the same events from now on.
+func (d *Draft) isEdited(q *catalog.Relation) bool {
+	if q.Statement == nil {
+		return false
+	}
+	next := d.Relations[q.Name]
+	if next == nil || next.Statement == nil || next.IsStopped() {
+		return true
+	}
+	a, b := q.Statement, next.Statement
+	return a.SQL != b.SQL || !slices.Equal(a.Names, b.Names) || a.Scope != b.Scope || a.Zone != b.Zone || a.CurrentAsOf != b.CurrentAsOf
+}
+
+// appendTables adds the names of the tables that a query reads, directly or not, to a list that has each once.
+func appendTables(names []string, q *catalog.Relation) []string {
+	for _, r := range q.Upstream() {
+		if r.Kind.IsTable() && !slices.Contains(names, r.Name) {
+			names = append(names, r.Name)
+		}
+	}
+	return names
 }
 
 // An indexConverter converts the keys of one of a remote table's indexes, which has a new name.

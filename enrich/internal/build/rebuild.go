@@ -42,12 +42,24 @@ func (d *Draft) checkHistory(r, previous *catalog.Relation) error {
 		r.Statement.CurrentAsOf = d.past.Now()
 		return nil
 	}
+	return d.errNoHistory(r, table, "is not kept")
+}
+
+// checkLost refuses, in the same way, a replay that has needed an answer which an ERASE may have removed.
+func (d *Draft) checkLost(r *catalog.Relation) error {
+	if d.past.Lost == nil || (d.AsksForCurrentRows != nil && d.AsksForCurrentRows(r.Name)) {
+		return nil
+	}
+	return d.errNoHistory(r, d.past.Lost, "may have gone with an ERASE, since no query was using it then")
+}
+
+func (d *Draft) errNoHistory(r, table *catalog.Relation, cause string) error {
 	remedy := "follow this statement with ALTER %s %s REBUILD WITH CURRENT ROWS;"
 	if d.rebuilding(r) {
 		remedy = "run ALTER %s %s REBUILD WITH CURRENT ROWS"
 	}
-	return problem.New(problem.BadSQL, "%s needs %s as it was when older rows arrived, and that history is not kept; to join them to its rows as they are now, "+remedy,
-		r.Name, table.Name, r.StatementKind(), row.QuoteName(r.Name))
+	return problem.New(problem.BadSQL, "%s needs %s as it was when older rows arrived, and that history %s; to join them to its rows as they are now, "+remedy,
+		r.Name, table.Name, cause, r.StatementKind(), row.QuoteName(r.Name))
 }
 
 // lacksHistory returns a table that a query consults, and whose past is not known for every row that would meet it.

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 )
@@ -20,6 +21,26 @@ type Lineage struct {
 	FirstPost uint64 `json:"first_post,omitempty"`
 	// Since, if set, is the transaction before which the table's past is not known, whatever the log holds.
 	Since uint64 `json:"since,omitempty"`
+
+	// KeySources names the tables that any query has read while it looked a remote table up.
+	KeySources []string `json:"key_sources,omitempty"`
+	// Edited is the last transaction that dropped or changed such a query.
+	Edited uint64 `json:"edited,omitempty"`
+	// Gaps lists, oldest first, where an ERASE may have removed answers that former queries were given for other rows.
+	Gaps []Gap `json:"gaps,omitempty"`
+}
+
+// A Gap says that events up to the transaction Through may have had answers which the transaction Erased removed.
+type Gap struct {
+	Through uint64 `json:"through"`
+	Erased  uint64 `json:"erased"`
+}
+
+// MayHaveLost reports whether an ERASE may have removed the answer that an event had, given when its key's first
+// remaining answer was logged. An ERASE removes all the answers of a key, or none.
+func (l *Lineage) MayHaveLost(event, firstAnswer uint64) bool {
+	i := slices.IndexFunc(l.Gaps, func(g Gap) bool { return event <= g.Through })
+	return i >= 0 && firstAnswer > l.Gaps[i].Erased
 }
 
 // DecodeLineage reads what is stored under LineageKey, which may be nil.

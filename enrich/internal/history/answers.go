@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"iter"
+	"math"
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -24,7 +25,7 @@ type answers struct {
 	lookups *Lookups
 	lookedUp
 	live *operator.Remote
-	// latest holds each key's last answer so far, after its transaction. fetched holds answers by transaction and key.
+	// latest holds each key's last answer so far, and fetched holds answers by transaction and key. Both hold them stamped.
 	latest, fetched *store.Map
 	later           *follower[GivenAnswer]
 	key             []byte
@@ -34,6 +35,17 @@ type answers struct {
 type GivenAnswer struct {
 	commit.Answer
 	Seq uint64
+}
+
+// stamped encodes the answer after its transaction.
+func (g GivenAnswer) stamped() []byte { return g.Append(binary.BigEndian.AppendUint64(nil, g.Seq)) }
+
+// unstamp reads what stamped wrote. An answer that is nil has yet to be logged.
+func unstamp(stamped []byte) (answer []byte, seq uint64) {
+	if stamped == nil {
+		return nil, math.MaxUint64
+	}
+	return stamped[8:], binary.BigEndian.Uint64(stamped)
 }
 
 // Answers gives those of a remote table after one transaction, up to another. The ones that it has taken over from
@@ -58,35 +70,43 @@ func decodeAnswers(sequences ...iter.Seq[record]) iter.Seq[GivenAnswer] {
 	}
 }
 
-// KeepFetched leaves out of what Save will log the answers for which keep is false.
-func (p *Past) KeepFetched(keep func(table uint64, answer *commit.Answer) bool) {
-	for table, all := range p.fetched {
-		p.fetched[table] = p.DB.NewSet(p.DB.Now())
-		for given := range decodeAnswers(recordsOf(all)) {
-			if keep(table, &given.Answer) {
-				given.AddTo(p.fetched[table])
-			}
+// KeepFetched leaves out of what Save will log a table's answers for which keep is false.
+func (p *Past) KeepFetched(table uint64, keep func(*commit.Answer) bool) {
+	all := p.fetched[table]
+	if all == nil {
+		return
+	}
+	defer all.Reset()
+	p.fetched[table] = p.DB.NewSet(p.DB.Now())
+	for given := range decodeAnswers(recordsOf(all)) {
+		if keep(&given.Answer) {
+			given.AddTo(p.fetched[table])
 		}
-		all.Reset()
 	}
 }
 
 func (l *Lookups) newAnswers(t lookedUp, live *operator.Remote) *answers {
 	a := &answers{lookups: l, lookedUp: t, live: live, latest: l.scratch.NewMap().Share(), fetched: l.scratch.NewMap().Share()}
 	logged := l.past.Answers(t.table, max(t.earliest, 1)-1, l.last(t.table))
-	for _, given := range []iter.Seq[GivenAnswer]{logged, decodeAnswers(recordsOf(l.past.fetched[t.table.ID]))} {
-		for answer := range given {
-			switch {
-			case answer.Columns != live.Columns:
-			case answer.Replayed:
-				a.fetched.Put(a.keyAt(answer.Origin, answer.Key), answer.Append(nil))
-			case t.earliest == 0 && a.fetched.Get(a.keyAt(0, answer.Key)) == nil:
-				a.fetched.Put(a.key, answer.Append(nil))
-			}
-		}
+	for answer := range logged {
+		a.keep(answer)
+	}
+	for answer := range decodeAnswers(recordsOf(l.past.fetched[t.table.ID])) {
+		a.keep(GivenAnswer{answer.Answer, l.past.Now()})
 	}
 	a.later = follow(l, logged)
 	return a
+}
+
+// keep notes an answer if a replay fetched it, or if it is the first for its key.
+func (a *answers) keep(answer GivenAnswer) {
+	switch {
+	case answer.Columns != a.live.Columns:
+	case answer.Replayed:
+		a.fetched.Put(a.keyAt(answer.Origin, answer.Key), answer.stamped())
+	case a.earliest == 0 && a.fetched.Get(a.keyAt(0, answer.Key)) == nil:
+		a.fetched.Put(a.key, answer.stamped())
+	}
 }
 
 func (a *answers) keyAt(seq uint64, key []byte) []byte {
@@ -96,27 +116,32 @@ func (a *answers) keyAt(seq uint64, key []byte) []byte {
 
 // recall returns a key's encoded answer, or nil.
 func (a *answers) recall(key []byte) []byte {
-	seq, latest := a.lookups.Seq, a.latest.Get(key)
-	if latest != nil && binary.BigEndian.Uint64(latest) == seq {
-		return latest[8:]
+	seq := a.lookups.Seq
+	latest, given := unstamp(a.latest.Get(key))
+	if given == seq {
+		return latest
 	}
-	if exact := a.fetched.Get(a.keyAt(seq, key)); exact != nil && seq >= a.earliest {
+	if exact, _ := unstamp(a.fetched.Get(a.keyAt(seq, key))); exact != nil && seq >= a.earliest {
 		return exact
 	}
 	if a.lookups.catchUpTo > 0 { // an event that has just come gets no old answer
 		return nil
 	}
 	if latest != nil {
-		return latest[8:]
+		return latest
 	}
-	return a.fetched.Get(a.keyAt(a.earliest, key))
+	first, given := unstamp(a.fetched.Get(a.keyAt(a.earliest, key)))
+	if a.lineage.MayHaveLost(max(seq, a.earliest), given) {
+		a.lookups.past.Lost = a.table
+	}
+	return first
 }
 
 // FindCached implements connector.CachingIndex.
 func (a *answers) FindCached(request connector.Request, found func(int, []byte), missed []int) []int {
 	a.later.while(func(answer GivenAnswer) bool { return answer.Seq <= a.lookups.Seq }, func(answer GivenAnswer) {
 		if !answer.Replayed && answer.Columns == a.live.Columns {
-			a.latest.Put(answer.Key, answer.Append(binary.BigEndian.AppendUint64(nil, answer.Seq)))
+			a.latest.Put(answer.Key, answer.stamped())
 		}
 	})
 	for i, key := range request.Keys {
@@ -160,7 +185,7 @@ func (a *answers) Find(ctx context.Context, request connector.Request, found fun
 	}
 	for i, key := range request.Keys {
 		answer := commit.Answer{Replayed: true, Origin: origin, Columns: a.live.Columns, Key: key, Rows: rows[i]}
-		a.fetched.Put(a.keyAt(origin, key), answer.Append(nil))
+		a.keep(GivenAnswer{answer, past.Now()})
 		answer.AddTo(past.fetched[a.table.ID])
 	}
 	return nil

@@ -38,6 +38,8 @@ type Past struct {
 
 	// Err is the first failure to read. Every sequence ends early once it is set.
 	Err error
+	// Lost is a remote table that a replay has asked for an answer which an ERASE may have removed.
+	Lost *catalog.Relation
 	// fetched holds, by table, the answers that replays have had to ask for.
 	fetched map[uint64]*change.Set
 }
