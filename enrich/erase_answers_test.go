@@ -3,6 +3,10 @@ package enrich
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -64,4 +68,46 @@ func TestAPostThatOutwaitsAnErasureStoresNoKeyOfAnErasedRow(t *testing.T) {
 	h.must(h.post(Post{Table: "events"}, `{"person": 1} {"person": 2}`))
 	h.equal("the view", h.rows("graded", 10), []string{"1 | NULL", "2 | B"})
 	h.equal("the files with the marker", h.holders(pushedMarker), nil)
+}
+
+// Each order meets prices that equal its number, so one that is looked up anew shows it.
+func TestAnOrderKeepsItsPriceOrTheEditIsRefused(t *testing.T) {
+	const (
+		skus = 6
+		view = `CREATE OR REPLACE VIEW priced AS SELECT id, price FROM (SELECT * FROM orders WHERE MOD(id, %d) = 0) o
+			JOIN prices FOR SYSTEM_TIME AS OF PROCTIME() p ON p.sku = o.sku;`
+	)
+	var compared, refused int
+	for seed := range uint64(seeds(20)) {
+		h, random, given := newHarness(t), rand.New(rand.NewPCG(seed, 0)), map[string]bool{}
+		h.sql("CREATE TABLE orders (id INT, sku INT); CREATE TABLE prices (sku INT PRIMARY KEY, price INT) WITH ('connector' = 'remote');" + fmt.Sprintf(view, 1))
+		for id := range 40 {
+			h.setSource("prices", lines(skus, func(sku int) string { return fmt.Sprintf(`{"sku": %d, "price": %d}`, sku, id) }))
+			h.must(h.post(Post{Table: "orders"}, fmt.Sprintf(`{"id": %d, "sku": %d}`, id, random.IntN(skus))))
+			if _, err := h.Info(KindView, "priced"); err == nil && slices.Contains(h.rows("priced", 100), fmt.Sprint(id, " | ", id)) {
+				given[fmt.Sprint(id)] = true
+			}
+			edit, erase := fmt.Sprintf(view, 1+random.IntN(4)), fmt.Sprintf("ERASE FROM orders WHERE id = %d;", random.IntN(id+1))
+			script := []string{"DROP VIEW IF EXISTS priced", edit, edit + "ALTER VIEW priced REBUILD", erase, edit + erase, erase + edit}[random.IntN(6)]
+			if _, err := h.Exec(t.Context(), Script{SQL: script}); err != nil && strings.Contains(err.Error(), "gone with an ERASE") {
+				refused++
+			} else {
+				h.must(err)
+			}
+			if _, err := h.Info(KindView, "priced"); err != nil {
+				continue
+			}
+			for _, text := range h.rows("priced", 100) {
+				order, price, _ := strings.Cut(text, " | ")
+				if given[order] && price != order {
+					t.Fatalf("seed %d: order %s has the price %s after %s", seed, order, price, script)
+				} else if given[order] {
+					compared++
+				}
+			}
+		}
+	}
+	if compared == 0 || refused == 0 {
+		t.Fatalf("%d prices were compared, and %d edits refused", compared, refused)
+	}
 }
