@@ -111,3 +111,22 @@ func TestAnOrderKeepsItsPriceOrTheEditIsRefused(t *testing.T) {
 		t.Fatalf("%d prices were compared, and %d edits refused", compared, refused)
 	}
 }
+
+func TestAnAnswerFromDuringAnErasureDoesNotStandInForOneThatItTook(t *testing.T) {
+	const view = "CREATE OR REPLACE VIEW %s AS SELECT id, price FROM %s o JOIN prices FOR SYSTEM_TIME AS OF PROCTIME() p ON p.sku = o.sku;"
+	h := newHarness(t, withSlowScan(func(_ context.Context, h *harness) error {
+		h.setSource("prices", `{"sku": 1, "price": 99}`)
+		return h.post(Post{Table: "returns"}, `{"id": 3, "sku": 1}`)
+	}))
+	h.setSource("prices", `{"sku": 1, "price": 10}`)
+	h.sql(`CREATE TABLE orders (id INT, sku INT); CREATE TABLE returns (id INT, sku INT);
+		CREATE TABLE prices (sku INT PRIMARY KEY, price INT) WITH ('connector' = 'remote');` + fmt.Sprintf(view+view, "sold", "orders", "refunded", "returns"))
+	h.must(h.post(Post{Table: "orders"}, `{"id": 1, "sku": 1} {"id": 2, "sku": 2}`))
+	h.sql("DROP VIEW sold")
+	h.sql("ERASE FROM orders WHERE id = 2" + slowTable)
+	if _, err := h.Exec(t.Context(), Script{SQL: fmt.Sprintf(view, "sold", "orders")}); err == nil || !strings.Contains(err.Error(), "gone with an ERASE") {
+		t.Fatalf("the view gave %v", err)
+	}
+	h.sql("ALTER VIEW refunded REBUILD")
+	h.equal("the later answer", h.rows("refunded", 10), []string{"3 | 99"})
+}

@@ -62,7 +62,7 @@ func (d *Draft) noteLookups(l *commit.Lineage, remote *catalog.Relation, seq uin
 	l.Gaps = slices.DeleteFunc(l.Gaps, func(g commit.Gap) bool { return g.Through < d.past.KnownFrom(remote) })
 	oldest, hasRemoved := d.erasure.asked.oldestRemoved[remote.ID]
 	if hasRemoved && oldest <= l.Edited && !slices.ContainsFunc(l.Gaps, func(g commit.Gap) bool { return g.Through == l.Edited }) {
-		l.Gaps = append(l.Gaps, commit.Gap{Through: l.Edited, Erased: seq})
+		l.Gaps = append(l.Gaps, commit.Gap{Through: l.Edited, Seen: d.pinned, Erased: seq})
 	}
 }
 

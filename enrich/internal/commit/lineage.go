@@ -30,17 +30,19 @@ type Lineage struct {
 	Gaps []Gap `json:"gaps,omitempty"`
 }
 
-// A Gap says that events up to the transaction Through may have had answers which the transaction Erased removed.
+// A Gap says that events up to the transaction Through may have had answers which an ERASE removed.
 type Gap struct {
 	Through uint64 `json:"through"`
-	Erased  uint64 `json:"erased"`
+	// Seen is the last transaction before the ERASE's script. Erased is its own, which logged the answers that it fetched.
+	Seen   uint64 `json:"seen"`
+	Erased uint64 `json:"erased"`
 }
 
 // MayHaveLost reports whether an ERASE may have removed the answer that an event had, given when its key's first
-// remaining answer was logged. An ERASE removes all the answers of a key, or none.
+// remaining answer was logged. Of the answers that it has seen, an ERASE removes all of a key's or none.
 func (l *Lineage) MayHaveLost(event, firstAnswer uint64) bool {
 	i := slices.IndexFunc(l.Gaps, func(g Gap) bool { return event <= g.Through })
-	return i >= 0 && firstAnswer > l.Gaps[i].Erased
+	return i >= 0 && firstAnswer > l.Gaps[i].Seen && firstAnswer != l.Gaps[i].Erased
 }
 
 // DecodeLineage reads what is stored under LineageKey, which may be nil.
