@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/joinery/joinery/internal/disk"
 )
@@ -26,15 +27,18 @@ var keysEnd = bytes.Repeat([]byte{0xff}, idSize)
 
 // OpenViews returns a function that reports whether any view that is open now still is. Until none is, Pebble keeps
 // what they can see.
-func (s *Store) OpenViews() (remain func() bool) {
-	var open []any
-	for view := range s.views.Range {
-		open = append(open, view)
+func (s *Store) OpenViews() (remain func() bool) { return AnyRemains(&s.views) }
+
+// AnyRemains returns a function that reports whether a set still has any of the keys that it has now.
+func AnyRemains(set *sync.Map) func() bool {
+	var present []any
+	for key := range set.Range {
+		present = append(present, key)
 	}
 	return func() bool {
-		return slices.ContainsFunc(open, func(view any) bool {
-			_, isOpen := s.views.Load(view)
-			return isOpen
+		return slices.ContainsFunc(present, func(key any) bool {
+			_, remains := set.Load(key)
+			return remains
 		})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
-	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/internal/journal"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/store"
@@ -109,9 +108,10 @@ func (d *Draft) isUnexposed(remote *catalog.Relation) bool {
 	})
 }
 
+// looksUp goes by the tables' names, since a table that the script has replaced has another ID.
 func looksUp(q *catalog.Relation, tables ...*catalog.Relation) bool {
-	return q.Query != nil && slices.ContainsFunc(q.Query.Consulted(), func(join plan.Lookup) bool {
-		return slices.ContainsFunc(tables, func(table *catalog.Relation) bool { return table.Name == q.InputByID(join.Table).Name })
+	return slices.ContainsFunc(q.Inputs, func(input *catalog.Relation) bool {
+		return slices.ContainsFunc(tables, func(table *catalog.Relation) bool { return table.Name == input.Name }) && q.LooksUp(input)
 	})
 }
 

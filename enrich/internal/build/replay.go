@@ -7,7 +7,6 @@ import (
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/history"
 	"github.com/joinery/joinery/enrich/internal/operator"
-	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/row"
 )
 
@@ -116,11 +115,7 @@ func (r *replay) needsChanges(input *catalog.Relation) bool {
 	case q.Kind == catalog.OneOff:
 		return q.Program.Timeline.ClockOf(input.ID) != nil
 	}
-	return r.wantsChanges || r.isConsulted(input) || q.Query.NeedsChanges(input.ID)
-}
-
-func (r *replay) isConsulted(table *catalog.Relation) bool {
-	return slices.ContainsFunc(r.query.Query.Consulted(), func(join plan.Lookup) bool { return join.Table == table.ID })
+	return r.wantsChanges || r.query.LooksUp(input) || q.Query.NeedsChanges(input.ID)
 }
 
 // earliest returns the transaction as of which the oldest rows see a table that the query consults.
@@ -151,7 +146,7 @@ func (r *replay) earliest(table *catalog.Relation) (seq uint64) {
 func (r *replay) takeOldestRows(table *catalog.Relation) []history.Steps {
 	oldest, isFirst := r.past.Oldest(table)
 	rows, isClocked := r.past.OldestRows(table, r.now), r.query.Program.Timeline.ClockOf(table.ID) != nil
-	if !isClocked && !r.isConsulted(table) {
+	if !isClocked && !r.query.LooksUp(table) {
 		return []history.Steps{rows, r.past.ChangesAfter(table, oldest)}
 	}
 	for step := range rows {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -156,9 +155,7 @@ func (c *Catalog) HasChannel(id uint64) bool {
 
 // LooksUp reports whether any query has a lookup join or a temporal join to a table.
 func (c *Catalog) LooksUp(table *Relation) bool {
-	return slices.ContainsFunc(c.Ordered, func(r *Relation) bool {
-		return r.Query != nil && slices.ContainsFunc(r.Query.Consulted(), func(l plan.Lookup) bool { return l.Table == table.ID })
-	})
+	return slices.ContainsFunc(c.Ordered, func(r *Relation) bool { return r.LooksUp(table) })
 }
 
 func NotConsumedYet(table *Relation) string {

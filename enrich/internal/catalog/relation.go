@@ -94,6 +94,11 @@ func (r *Relation) DependsOn(name string) bool {
 	return slices.ContainsFunc(r.Upstream(), func(input *Relation) bool { return input.Name == name })
 }
 
+// LooksUp reports whether r is a query that has a lookup join or a temporal join to a table.
+func (r *Relation) LooksUp(table *Relation) bool {
+	return r.Query != nil && slices.ContainsFunc(r.Query.Consulted(), func(join plan.Lookup) bool { return join.Table == table.ID })
+}
+
 // Upstream lists all that r reads, directly or not. A direct input may be listed twice.
 func (r *Relation) Upstream() []*Relation {
 	upstream, seen := slices.Clone(r.Inputs), map[*Relation]bool{}

@@ -16,6 +16,7 @@ import (
 	"github.com/joinery/joinery/internal/journal"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/retry"
+	"github.com/joinery/joinery/internal/store"
 )
 
 const (
@@ -122,7 +123,7 @@ func (db *DB) purgeFiles(ctx context.Context, list []Erasure, state bool) error 
 	known := db.Read(func(*ReadTx) { c = db.Catalog() })
 	if state {
 		// An earlier script may yet read the log, and may have put state of its own on disk.
-		if err := awaitEnd(ctx, reading, db.presentPins()); err != nil {
+		if err := awaitEnd(ctx, reading, store.AnyRemains(&db.pins)); err != nil {
 			return err
 		}
 		if err := db.eraseReplies(ctx, c, list); err != nil {
@@ -181,21 +182,8 @@ func (db *DB) purgedThrough(c *catalog.Catalog, known uint64, list []Erasure) fu
 	}
 }
 
-// presentPins returns a function that reports whether any pin that is held now still is.
-func (db *DB) presentPins() func() bool {
-	var held []any
-	for pin := range db.pins.Range {
-		held = append(held, pin)
-	}
-	return func() bool {
-		return slices.ContainsFunc(held, func(pin any) bool {
-			_, isHeld := db.pins.Load(pin)
-			return isHeld
-		})
-	}
-}
-
-// presentCopies is presentPins for the hard links that backups make. It waits for the open transaction, which may have some too.
+// presentCopies returns a function that reports whether any of the hard links that backups have made so far remains.
+// It waits for the open transaction, which may have some too.
 func (db *DB) presentCopies() func() bool {
 	db.Read(func(*ReadTx) {})
 	scratch := db.Folder.Path(folder.ScratchDir)
