@@ -10,7 +10,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/joinery/joinery/internal/disk"
 )
@@ -31,7 +30,7 @@ func (s *Store) openPebble(cacheSize int64, logger *slog.Logger) error {
 		return err
 	}
 	s.options = &pebble.Options{
-		FS:                  pebbleFS{s.fs, s.latch},
+		FS:                  pebbleFS{s.fs, s.path(stateDir), s.latch},
 		FormatMajorVersion:  pebble.FormatTableFormatV6,
 		DisableWAL:          true,
 		CacheSize:           cacheSize,
@@ -48,30 +47,6 @@ func (s *Store) openPebble(cacheSize int64, logger *slog.Logger) error {
 	if s.db, err = pebble.Open(s.path(stateDir), s.options); err != nil {
 		return fmt.Errorf("opening %s: %w", s.path(stateDir), err)
 	}
-	return nil
-}
-
-// pebbleFS reports a folder's failed sync to the latch alone, because Pebble would panic, even on its own goroutines.
-type pebbleFS struct {
-	vfs.FS
-	latch *disk.Latch
-}
-
-func (f pebbleFS) OpenDir(name string) (vfs.File, error) {
-	dir, err := f.FS.OpenDir(name)
-	if err != nil {
-		return nil, err
-	}
-	return pebbleDir{dir, f.latch}, nil
-}
-
-type pebbleDir struct {
-	vfs.File
-	latch *disk.Latch
-}
-
-func (d pebbleDir) Sync() error {
-	d.latch.Trip(d.File.Sync())
 	return nil
 }
 
