@@ -83,6 +83,7 @@ func TestSQLPrintsTablesAndPointsAtErrors(t *testing.T) {
 	pipe(t, "", true, append(sql, "-e", "SELECT 1 -- no semicolon", "-e", "SELECT * FROM counts ORDER BY word"),
 		"| word          | n |\n+---------------+---+\n| \\x1b[2J\\u009b | 1 |\n| 小明          | 1 |\n")
 	pipe(t, "SELECT * FROM counts", true, append(sql, "-o", "json"), `[2J\u009b","n":1}`+"\n")
+	pipe(t, "ERASE FROM words WHERE word = '小明'", true, sql, "1 row\nview counts is rebuilt")
 	pipe(t, "SELECT 1;\r\nSELECT\t'小明', nope FROM words", false, sql,
 		"line 2, column 14: unknown column nope", "\n  SELECT '小明', nope FROM words\n                 ^\n")
 }

@@ -8,7 +8,7 @@ import (
 const shop = `CREATE TABLE orders (id INT, user_id INT, amount DECIMAL(6, 2), seen TIMESTAMP(0));
 CREATE TABLE users (id INT, city STRING, PRIMARY KEY (id) NOT ENFORCED)
 WITH ('connector' = 'jdbc', 'url' = '${URL}', 'username' = 'u', 'table-name' = 'users');
-CREATE TABLE fixed (id INT) WITH ('connector' = 'jdbc', 'url' = '${URL}', 'username' = 'u', 'table-name' = 'f', 'refresh-interval' = 'never');
+CREATE TABLE fixed (id INT) WITH ('connector' = 'jdbc', 'url' = '${URL}', 'table-name' = 'f', 'refresh-interval' = 'never');
 CREATE TABLE ticks (id INT) WITH ('connector' = 'datagen');
 CREATE VIEW by_city AS SELECT u.city, SUM(o.amount) AS total FROM orders o JOIN users u ON o.user_id = u.id GROUP BY u.city;
 CREATE VIEW shares AS SELECT 1 / id AS share FROM users;

@@ -68,7 +68,7 @@ func standIn(key string, options map[string]string) string {
 		if options["connector"] == "redis" {
 			return "redis://unset.invalid"
 		}
-		return scheme + "://unset.invalid/unset"
+		return scheme + "://unset.invalid/unset?user=unset"
 	case "path":
 		if registry.ByExtension(value) == nil && !has("format") {
 			return value + ".csv"

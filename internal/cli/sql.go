@@ -160,7 +160,10 @@ func (s SQL) print(result sqlResult) error {
 			}
 		}
 	default:
-		return drawResult(s.Out, result)
+		if err := drawResult(s.Out, result); err != nil {
+			return err
+		}
+		printPlan(&lines, "", result.Plan)
 	}
 	_, err := io.WriteString(s.Out, lines.String())
 	return err

@@ -123,6 +123,8 @@ func listedColumns(names []string) string {
 
 func (d *Draft) effectOnView(before, after *catalog.Relation) string {
 	switch {
+	case d.buildOf(after) == nil && d.readsDeleted(after):
+		return "is kept, and follows the deletion of the erased rows"
 	case d.buildOf(after) == nil:
 		return "is kept, with its rows"
 	case d.buildOf(after).keepsAll() && before.ID == after.ID:
@@ -141,6 +143,8 @@ func (d *Draft) effectOnSink(before, after *catalog.Relation) string {
 	switch {
 	case before.Query != nil && after.Query == nil:
 		return "loses its INSERT, and is sent nothing more"
+	case d.buildOf(after) == nil && d.readsDeleted(after):
+		return "is kept, and is sent what the deletion of the erased rows changes"
 	case d.buildOf(after) == nil && after.Link == before.Link:
 		return "is kept, and is sent nothing again"
 	case d.buildOf(after) == nil:
@@ -151,7 +155,9 @@ func (d *Draft) effectOnSink(before, after *catalog.Relation) string {
 		return "gets its INSERT back, and is sent the rows that it has missed"
 	case d.knowsLeftRows(before, after):
 		return "is sent every row again, and a deletion of each that is gone"
-	case before.Query == nil || !catalog.SameDestination(before, after):
+	case before.Query != nil && !catalog.SameDestination(before, after):
+		return "is sent every row; what it has been sent stays at its former destination"
+	case before.Query == nil:
 		return "is sent every row"
 	case before.IsLogged() && after.IsLogged() && !d.isReplacement(after):
 		return "changes from now on, and keeps the rows that it has given"

@@ -47,6 +47,8 @@ type Erased struct {
 	Rows, Versions int64
 	// Remaining counts the current rows of a dimension that match.
 	Remaining int64
+	// Unknown says that retained events have seen versions of the table which are no longer kept, and which may match.
+	Unknown bool
 	// Any says that something is removed, if only from joinery_errors.
 	Any bool
 	// Rejections says that joinery_errors holds records which the table could not read.
@@ -79,8 +81,9 @@ func (d *Draft) Erase(table *catalog.Relation, condition *expr.Expr) (found Eras
 	if table.Kind == catalog.Stream && found.Rows == 0 {
 		e.outlived = d.findOutlivedGroups(e)
 	}
-	found.Rejections = d.hasFailures(table.Name)
-	found.Any = found.Rows > 0 || len(e.outlived) > 0 || d.erasure.size > size || len(d.erasedNewest(e, d.cursors.Get)) > 0 || (found.Rejections && d.ForceRebuild)
+	found.Rejections, found.Unknown = d.hasFailures(table.Name), d.hasUnknownPast(table)
+	found.Any = found.Rows > 0 || found.Unknown || len(e.outlived) > 0 || d.erasure.size > size ||
+		len(d.erasedNewest(e, d.cursors.Get)) > 0 || (found.Rejections && d.ForceRebuild)
 	if !found.Any {
 		return found, nil
 	}
@@ -238,7 +241,7 @@ func (d *Draft) findVersions(e *eraser, found *Erased) error {
 	for _, channel := range pastChannels(e.table) {
 		err := d.patchChannel(channel, 0, d.pinned, func(at journal.Place, payload []byte) journal.Patch {
 			return e.patchPast(at, payload, false, func(op changelog.Op) {
-				if channel == e.table.ID && op.Retracts() {
+				if e.table.Kind == catalog.Remote || (channel == e.table.ID && op.Retracts()) {
 					found.Versions++
 				} else if channel != e.table.ID && !op.Retracts() {
 					overwritten++

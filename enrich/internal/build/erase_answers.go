@@ -103,9 +103,7 @@ func (d *Draft) mayHoldErasedKeys(remote *catalog.Relation) bool {
 // isUnexposed reports whether no published query can ask a remote table about a row that is being erased.
 // Only a current row can still be found: an event is looked up once, and a past version never.
 func (d *Draft) isUnexposed(remote *catalog.Relation) bool {
-	return !slices.ContainsFunc(d.Base.Ordered, func(q *catalog.Relation) bool {
-		return looksUp(q, remote) && slices.ContainsFunc(d.erasure.erasers, func(e *eraser) bool { return e.deletes && q.DependsOn(e.table.Name) })
-	})
+	return !slices.ContainsFunc(d.Base.Ordered, func(q *catalog.Relation) bool { return looksUp(q, remote) && d.readsDeleted(q) })
 }
 
 // looksUp goes by the tables' names, since a table that the script has replaced has another ID.

@@ -15,7 +15,7 @@ import (
 func (d *Draft) RebuildErased(found Erased, isLast bool, define func(next, previous *catalog.Relation) error) (restated []string, err error) {
 	e := d.erasure.erasers[len(d.erasure.erasers)-1]
 	sendsDeletes := e.deletes && e.isFirstChange && isLast
-	touched, err := d.touchedBy(e, found.Rows > 0 && !sendsDeletes, found.Rows+found.Versions > 0)
+	touched, err := d.touchedBy(e, found.Rows > 0 && !sendsDeletes, found.Rows+found.Versions > 0 || found.Unknown)
 	if err != nil {
 		return nil, err
 	}
@@ -92,6 +92,34 @@ func (d *Draft) touchedBy(e *eraser, all, past bool) (map[string]bool, error) {
 		}
 	}
 	return touched, nil
+}
+
+// hasUnknownPast reports whether a query has looked a table up for a retained event that is older than the table's history.
+func (d *Draft) hasUnknownPast(table *catalog.Relation) bool {
+	known := d.past.KnownFrom(table)
+	if !table.HasHistory() || known == 0 {
+		return false
+	}
+	for _, q := range d.Relations {
+		if q.Query == nil {
+			continue
+		}
+		isOlder := func(input uint64) bool {
+			oldest, _ := d.oldestArrival(q.InputByID(input), false)
+			return oldest < known
+		}
+		for _, join := range q.Query.Consulted() {
+			if join.Table == table.ID && slices.ContainsFunc(join.Inputs, isOlder) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// readsDeleted reports whether a query reads a table from which an ERASE removes current rows.
+func (d *Draft) readsDeleted(q *catalog.Relation) bool {
+	return slices.ContainsFunc(d.erasure.erasers, func(e *eraser) bool { return e.deletes && q.DependsOn(e.table.Name) })
 }
 
 // remembers reports whether a query may hold something of the rows that an input no longer has.

@@ -162,25 +162,6 @@ func (d *Draft) checkLosses(b *build, previous *catalog.Relation) error {
 	return nil
 }
 
-// checkRemade is for an append-only query that changes from now on. State that it does not inherit is made from the
-// retained events, as the plan then says, but a running total must not start again unasked.
-func (d *Draft) checkRemade(b *build, previous *catalog.Relation) error {
-	r := b.relation
-	for _, input := range r.Inputs {
-		stream := d.expiredStream(input)
-		if stream == nil || b.keepsAll() {
-			continue
-		}
-		switch some, runningTotal := r.Query.Remade(b.kept, []uint64{input.ID}); {
-		case runningTotal && previous.Query.HasRunningTotal():
-			return d.CheckRetained(r)
-		case some:
-			d.Note(r.Name, "the state that the edit touches is made again from the events of "+stream.Name+" that are still retained")
-		}
-	}
-	return nil
-}
-
 // goesOn reports whether a query that inherits all its state can take over the channel of previous, with no reset.
 func (d *Draft) goesOn(b *build, r, previous *catalog.Relation) bool {
 	if !b.keepsAll() || !d.IsPublished(previous) || !r.Query.FollowsLog() {
@@ -200,6 +181,9 @@ func (d *Draft) fillKept(b *build, previous *catalog.Relation) error {
 		d.Note(r.Name, "the new column "+names[0]+" covers only the events that are still retained")
 	} else if len(names) > 1 {
 		d.Note(r.Name, "the new columns "+catalog.Listed(names)+" cover only the events that are still retained")
+	}
+	if names := b.kept.Dropped; len(names) > 0 {
+		d.Note(r.Name, "it loses for good what expired events gave to the "+listedColumns(names))
 	}
 	if d.Dry {
 		return nil
@@ -225,7 +209,7 @@ func (d *Draft) fillKept(b *build, previous *catalog.Relation) error {
 			return cmp.Or(d.Refusal, rd.Failure)
 		},
 	})
-	return cmp.Or(d.explainSubtraction(r, err), d.Context.Err())
+	return cmp.Or(err, d.Context.Err())
 }
 
 // backfillAside is backfill for a program whose output and failures do not count.

@@ -17,8 +17,7 @@ import (
 // published state, so that each ERASE subtracts the events of those before it too.
 func (d *Draft) keepTotals(r *catalog.Relation) *plan.Keeping {
 	old := d.Base.ByName[r.Name]
-	// With consent, a rebuild also removes what the expired events have left.
-	if d.ForceRebuild || old == nil || old.Query == nil || old.IsStopped() || r.IsLogged() || slices.Contains(d.Dropped, r.Name) ||
+	if old == nil || old.Query == nil || old.IsStopped() || r.IsLogged() || slices.Contains(d.Dropped, r.Name) ||
 		!r.Query.SamePlan(old.Query) || !slices.Equal(r.Statement.Layout, old.Statement.Layout) {
 		return nil
 	}
@@ -40,11 +39,24 @@ func (d *Draft) keepTotals(r *catalog.Relation) *plan.Keeping {
 			past.Lost = append(past.Lost, input.ID)
 		}
 	}
-	kept := r.Query.KeepTotals(past, erased, upstreamQueries(r))
-	if kept != nil {
+	return r.Query.KeepTotals(past, erased, upstreamQueries(r))
+}
+
+// subtractErased builds a query with the totals that keepTotals has found. Only its state tells whether that can be
+// done, so consent to lose them is used only once it has failed.
+func (d *Draft) subtractErased(r, previous *catalog.Relation, b *build) error {
+	anew := *b
+	anew.kept = nil
+	err := d.Attempt(func() error { return d.buildQuery(r, previous, b) })
+	switch {
+	case !errors.Is(err, plan.ErrNotSubtractable):
 		d.Note(r.Name, "the erased events are subtracted from its totals, which still count any that had expired, unless the condition names their group")
+		return err
+	case d.ForceRebuild:
+		return d.buildQuery(r, previous, &anew)
 	}
-	return kept
+	return problem.New(problem.BadSQL, "a result of %s, such as a MIN or MAX, may come from the erased events, and others that could take its place have expired; "+
+		"to rebuild it from those that remain, %s", r.Name, d.ConsentAdvice())
 }
 
 func (e *eraser) erased() plan.Erased {
@@ -117,13 +129,4 @@ func (d *Draft) backfillUnerased(r *catalog.Relation, program *plan.Program, pin
 		}
 	}
 	return nil
-}
-
-// explainSubtraction gives the refusal of a rebuild where subtracting has failed.
-func (d *Draft) explainSubtraction(r *catalog.Relation, err error) error {
-	if !errors.Is(err, plan.ErrNotSubtractable) {
-		return err
-	}
-	return problem.New(problem.BadSQL, "a result of %s, such as a MIN or MAX, may come from the erased events, and others that could take its place have expired; "+
-		"to rebuild it from those that remain, %s", r.Name, d.ConsentAdvice())
 }

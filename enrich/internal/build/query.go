@@ -45,6 +45,9 @@ func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 			return err
 		}
 	}
+	if d.erasure.rebuilding && b.kept != nil {
+		return d.subtractErased(r, previous, b)
+	}
 	return d.buildQuery(r, previous, b)
 }
 

@@ -69,7 +69,7 @@ func (db *DB) purge(ctx context.Context, always bool) error {
 		db.notePurged(list, delivered)
 	}
 	if len(behind) > 0 {
-		return PurgeDelay{fmt.Sprintf("the sink %s has yet to be sent changes that hold them; mend it or drop it", behind[0].Name)}
+		return PurgeDelay{fmt.Sprintf("the sink %s has yet to be sent changes that hold them; mend it, skip the change that it is stuck on, or drop it", behind[0].Name)}
 	}
 	return nil
 }

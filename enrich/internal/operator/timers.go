@@ -106,6 +106,8 @@ func (q *TimerQueue) timeKey(time int64) []byte {
 	return q.key
 }
 
+func timeOfKey(key []byte) int64 { return int64(binary.BigEndian.Uint64(key) ^ 1<<63) }
+
 func (q *TimerQueue) load() {
 	if q.loaded {
 		return
@@ -117,7 +119,7 @@ func (q *TimerQueue) load() {
 		if len(key) == 0 {
 			q.mark = int64(le.Uint64(value))
 		} else {
-			q.spans = append(q.spans, int64(binary.BigEndian.Uint64(key)^1<<63)) // sorted, so a heap
+			q.spans = append(q.spans, timeOfKey(key)) // sorted, so a heap
 		}
 		return true
 	})

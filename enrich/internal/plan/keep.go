@@ -46,9 +46,15 @@ type Keeping struct {
 	Partial []string
 	// Late lists the calls behind those, and behind the ones of earlier edits.
 	Late []LateCall
+	// Dropped names the old columns whose totals are not kept, and could not be made again.
+	Dropped []string
 
 	query, old *Query
 	heirs      []*heir
+}
+
+func (k *Keeping) inherits(old *part) bool {
+	return slices.ContainsFunc(k.heirs, func(h *heir) bool { return h.old == old })
 }
 
 // Lingering is the TTL of a query whose own is removed after rows were forgotten. It frees nothing more, but keeps
@@ -113,31 +119,9 @@ func (q *Query) keep(past Past, mayPair func(p, old *part) bool) *Keeping {
 		return nil
 	}
 	s.Whole = s.findPartial() && s.Whole && !s.dropsForgotten()
+	s.findDropped()
 	return &s.Keeping
 }
-
-// Remade reports whether any state that stands for lost rows is made again from those that remain, and whether
-// that includes the running total of an unbounded OVER. The Keeping may be nil.
-func (q *Query) Remade(k *Keeping, lost []uint64) (some, runningTotal bool) {
-	s := search{matcher: matcher{Past: Past{Lost: lost}}}
-	if k != nil {
-		s.Keeping = *k
-	}
-	for _, p := range q.dryBuild().parts[1:] {
-		if p.remembers() && p.has(s.scansLost) && s.heirAt(p) == nil {
-			some, runningTotal = true, runningTotal || isRunningTotal(p.node)
-		}
-	}
-	return some, runningTotal
-}
-
-func isRunningTotal(n node) bool {
-	o, ok := n.(*over)
-	return ok && o.preceding == operator.Unbounded
-}
-
-// HasRunningTotal reports whether the query has an unbounded OVER.
-func (q *Query) HasRunningTotal() bool { return anyNode(q.root, isRunningTotal) }
 
 // A search goes down a plan for the largest subtrees to keep.
 type search struct {
@@ -276,9 +260,8 @@ func (s *search) oldForgets(old *part) bool { return s.Query.scratchBuilder().fo
 
 // dropsForgotten reports whether an old part with no heir may hold rows that a kept part has forgotten, which no replay brings back.
 func (s *search) dropsForgotten() bool {
-	isKept := func(old *part) bool { return slices.ContainsFunc(s.heirs, func(h *heir) bool { return h.old == old }) }
 	return slices.ContainsFunc(s.Program.parts, func(old *part) bool {
-		if isKept(old) || !old.has(func(p *part) bool { return isKept(p) && s.oldForgets(p) }) {
+		if s.inherits(old) || !old.has(func(p *part) bool { return s.inherits(p) && s.oldForgets(p) }) {
 			return false
 		}
 		switch old.node.(type) {
@@ -306,6 +289,29 @@ func (s *search) findPartial() bool {
 		s.Partial = append(s.Partial, column.Name)
 	}
 	return result.rows.covers&^allEvents == 0
+}
+
+// findDropped names the old columns that come from a call, over events, which an aggregate that is kept no longer has.
+func (s *search) findDropped() {
+	formerly := interpreter{covers: map[node][]coverage{}}
+	for _, h := range s.heirs {
+		old, aggregates := h.old.node.(*aggregate)
+		if !aggregates || !appendOnly(old.input) || !s.parts[h.place].has(s.scansLost) {
+			continue
+		}
+		// Only the dropped calls are given a coverage, so that the columns which have one are theirs.
+		formerly.covers[old] = slices.Repeat([]coverage{allEvents}, len(old.calls))
+		for _, call := range h.groups.Calls {
+			if call != nil {
+				formerly.covers[old][call.From] = 0
+			}
+		}
+	}
+	for i, column := range formerly.of(s.Query.root).columns {
+		if column.covers != 0 {
+			s.Dropped = append(s.Dropped, s.Query.Schema.Columns[i].Name)
+		}
+	}
 }
 
 // fills reports whether the query has a column of some name that is not always NULL, as one is that an INSERT leaves out.

@@ -88,7 +88,7 @@ func (s *Session) describeErasure(result *Result, table *catalog.Relation, found
 		if table.Kind != catalog.Stream {
 			counts += fmt.Sprintf(", past versions: %d", found.Versions)
 		}
-		s.Draft.Note(table.Name, "it is erased from ("+counts+"); its readers get a reset")
+		s.Draft.Note(table.Name, "loses what the ERASE matches ("+counts+"); its readers get a reset")
 	}
 	say(found.Remaining > 0, "%[2]s still has current rows that match (%[1]d), and they stay, since its source owns them; delete or change them there, refresh %[2]s, and run this ERASE again",
 		found.Remaining, table.Name)
@@ -96,7 +96,7 @@ func (s *Session) describeErasure(result *Result, table *catalog.Relation, found
 	say(table.Link.Source != nil && found.Any, "the source of %s keeps its own copy, which is not read again", table.Name)
 	say(len(unreached.Appended) > 0, "what %s has been sent is beyond reach, since it takes no deletes; erase that where it is kept", catalog.Listed(unreached.Appended))
 	say(len(unreached.Outlived) > 0, "%s may have rows that Joinery no longer holds, and so cannot delete; erase those where they are kept", catalog.Listed(unreached.Outlived))
-	say(len(unreached.Absorbed) > 0 && found.Rows+found.Versions == 0, "%s may hold values from rows of %s that the log no longer has, which cannot be matched; a REBUILD removes those",
+	say(len(unreached.Absorbed) > 0 && found.Rows+found.Versions == 0 && !found.Unknown, "%s may hold values from rows of %s that the log no longer has, which cannot be matched; a REBUILD removes those",
 		catalog.Listed(unreached.Absorbed), table.Name)
 	say(found.Rejections && found.Any, "the records that %s could not read are all removed from %s, since they cannot be matched", table.Name, catalog.FailuresName)
 	say(found.Rejections && !found.Any, "%s holds records that %s could not read, which cannot be matched; to remove them all, %s",
