@@ -94,8 +94,11 @@ func (d *Draft) touchedBy(e *eraser, all, past bool) (map[string]bool, error) {
 	return touched, nil
 }
 
-// hasUnknownPast reports whether a query has looked a table up for a retained event that is older than the table's history.
+// hasUnknownPast reports whether a retained event may have seen a version of a table, or an answer, that is no longer kept.
 func (d *Draft) hasUnknownPast(table *catalog.Relation) bool {
+	if len(d.lineageOf(table).Gaps) > 0 {
+		return true
+	}
 	known := d.past.KnownFrom(table)
 	if !table.HasHistory() || known == 0 {
 		return false

@@ -19,7 +19,7 @@ func (d *Draft) lineageOf(table *catalog.Relation) commit.Lineage {
 		return commit.DecodeLineage(d.cursors.Get(commit.LineageKey(table.ID)))
 	}
 	old := d.predecessor(table)
-	if old != nil && canInherit(table, old) {
+	if old != nil && d.canInherit(table, old) {
 		inherited := d.lineageOf(old)
 		inherited.Since = d.past.KnownFrom(old)
 		return inherited
@@ -42,15 +42,18 @@ func (d *Draft) predecessor(table *catalog.Relation) *catalog.Relation {
 }
 
 // canInherit reports whether a table's old rows can stand in its successor. Under another key they might not be unique.
-func canInherit(table, old *catalog.Relation) bool {
+func (d *Draft) canInherit(table, old *catalog.Relation) bool {
+	if table.Kind == catalog.Remote {
+		return old.Kind == catalog.Remote && !d.losesLookupKey(table, old)
+	}
 	sameKey := slices.Equal(catalog.KeyNames(table.Stored), catalog.KeyNames(old.Stored))
-	return table.Kind == old.Kind && (table.Kind == catalog.Remote || (table.Kind == catalog.Dimension && (sameKey || !table.Stored.Keyed())))
+	return table.Kind == catalog.Dimension && old.Kind == catalog.Dimension && (sameKey || !table.Stored.Keyed())
 }
 
 // inheritPast gives a dimension that has just been loaded the changes of its predecessor, and then those that lead to its own rows.
 func (d *Draft) inheritPast(b *build) error {
 	table, old := b.relation, d.predecessor(b.relation)
-	if d.Dry || old == nil || !canInherit(table, old) {
+	if d.Dry || old == nil || !d.canInherit(table, old) {
 		return nil
 	}
 	convert, had := newConverter(old.Stored, table.Stored), d.past.NewTally()

@@ -6,6 +6,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/row"
 )
 
@@ -14,7 +15,7 @@ import (
 func (d *Draft) PutRemote(table *catalog.Relation) error {
 	table.Complete(nil)
 	old := d.predecessor(table)
-	if d.Dry || d.IsPublished(table) || old == nil || !canInherit(table, old) {
+	if d.Dry || d.IsPublished(table) || old == nil || !d.canInherit(table, old) {
 		return d.add(table, nil)
 	}
 	b := &build{rows: d.db.NewSet(d.began)}
@@ -27,9 +28,6 @@ func (d *Draft) PutRemote(table *catalog.Relation) error {
 			keys[given.Columns] = newIndexConverter(old.Stored, table.Stored, given.Columns)
 		}
 		index, answer := keys[given.Columns], given.Answer
-		if index == nil {
-			continue // no query can ask by those columns any more
-		}
 		answer.Columns, answer.Key = index.name, index.encoded(answer.Key)
 		for i, found := range answer.Rows {
 			answer.Rows[i] = rows.encoded(found)
@@ -38,6 +36,18 @@ func (d *Draft) PutRemote(table *catalog.Relation) error {
 		answer.AddTo(b.rows)
 	}
 	return d.past.Err
+}
+
+// losesLookupKey reports whether a remote table lacks a column by which a published query asks its predecessor, as when
+// that is renamed. The query's answers could then not be found.
+func (d *Draft) losesLookupKey(table, old *catalog.Relation) bool {
+	names := row.Names(table.Stored.Columns)
+	isGone := func(column int) bool { return row.Match(names, old.Stored.Columns[column].Name) < 0 }
+	return slices.ContainsFunc(d.Base.Ordered, func(q *catalog.Relation) bool {
+		return q.Query != nil && slices.ContainsFunc(q.Query.Lookups(), func(join plan.Lookup) bool {
+			return join.Table == old.ID && slices.ContainsFunc(join.Key, isGone)
+		})
+	})
 }
 
 // keySources names the tables from whose rows the keys of a remote table's answers may come.
@@ -95,14 +105,15 @@ type indexConverter struct {
 	name string
 }
 
-// newIndexConverter returns nil if a column of the index is gone.
+// newIndexConverter gives an index that has lost a column no key at all. No query can then ask for its answers,
+// but an ERASE still finds their rows, which a view may hold.
 func newIndexConverter(from, to *row.Schema, name string) *indexConverter {
 	var before, after row.Schema
 	var places []int
 	for _, column := range operator.IndexColumns(name) {
 		place := row.Match(row.Names(to.Columns), from.Columns[column].Name)
 		if place < 0 {
-			return nil
+			return newIndexConverter(from, to, operator.IndexName(nil))
 		}
 		before.Columns, after.Columns = append(before.Columns, from.Columns[column]), append(after.Columns, to.Columns[place])
 		places = append(places, place)

@@ -7,6 +7,8 @@ type Lookup struct {
 	// Table is the relation that is looked up, and Inputs lists those that the rows which look it up come from.
 	Table  uint64
 	Inputs []uint64
+	// Key lists the stored columns by which a remote table is asked.
+	Key []int
 	// Temporal marks a join by event time, which only Consulted lists.
 	Temporal bool
 }
@@ -14,7 +16,7 @@ type Lookup struct {
 // Lookups lists the query's lookup joins.
 func (q *Query) Lookups() (lookups []Lookup) {
 	for _, l := range all[*lookup](q.root) {
-		lookups = append(lookups, Lookup{Table: l.table.ID, Inputs: scanned(l.input)})
+		lookups = append(lookups, Lookup{Table: l.table.ID, Inputs: scanned(l.input), Key: l.keyColumns()})
 	}
 	return lookups
 }
