@@ -211,7 +211,7 @@ func (h *harness) pass(d time.Duration) {
 	h.clock.Add(d.Microseconds())
 	h.timePassed = true
 	upkeep.ExpireState(context.Background(), h.db())
-	upkeep.FireTimers(h.db(), operator.Ticking)
+	h.db().FireTimers(operator.Ticking)
 }
 
 // backupOf archives a data folder that no engine has open.

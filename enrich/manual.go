@@ -34,7 +34,7 @@ func OpenManual(config Config, substitute link.Substitution) (*Manual, error) {
 func (m *Manual) Tick(ctx context.Context) error {
 	db := m.parts.DB
 	err := db.Use(func() error {
-		upkeep.FireTimers(db, operator.Ticking)
+		db.FireTimers(operator.Ticking)
 		upkeep.ExpireState(ctx, db)
 		return nil
 	})

@@ -92,9 +92,26 @@ type pending struct {
 }
 
 // Begin starts a draft from the published state, and calls also in the same ReadTx. The caller must End the draft.
-func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, also func(*commit.ReadTx)) *Draft {
+// Writes says that it may be published.
+func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, writes bool, also func(*commit.ReadTx)) *Draft {
 	d := &Draft{db: db, opener: opener, Context: ctx, group: db.NewGroup(), flow: db.NewFlow()}
+	d.takeSnapshot(writes, also)
+	db.Journal.Await(d.pinned)
+	d.seq, d.Edit = d.pinned, d.Base.Edit()
+	d.past = &history.Past{DB: db, Seq: d.pinned, Lineage: d.lineageOf, Reading: d.reading, Unlogged: d.unlogged}
+	d.flow.Origin, d.began, d.hadEvents = d.past.Now(), d.flow.Time, db.HasEvents()
+	return d
+}
+
+func (d *Draft) takeSnapshot(writes bool, also func(*commit.ReadTx)) {
+	db := d.db
 	d.views = store.Snapshot{}
+	if writes && db.HasTimers() {
+		db.Gate.Lock()
+		defer db.Gate.Unlock()
+		d.flow.At(db.Now())
+		db.FireTimersAt(d.flow.Time)
+	}
 	d.pinned = db.Read(func(tx *commit.ReadTx) {
 		d.Base = db.Catalog()
 		for _, r := range d.Base.Ordered {
@@ -103,11 +120,6 @@ func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, also func(*c
 		d.cursors, d.unpin = tx.View(catalog.CursorsMap), tx.Pin()
 		also(tx)
 	})
-	db.Journal.Await(d.pinned)
-	d.seq, d.Edit = d.pinned, d.Base.Edit()
-	d.past = &history.Past{DB: db, Seq: d.pinned, Lineage: d.lineageOf, Reading: d.reading, Unlogged: d.unlogged}
-	d.flow.Origin, d.began, d.hadEvents = d.past.Now(), d.flow.Time, db.HasEvents()
-	return d
 }
 
 // End releases the snapshot, and all that was built but not published.

@@ -52,7 +52,9 @@ func (d *Draft) writeErasure(tx *commit.WriteTx, next *catalog.Catalog) {
 	d.flow.Clear()
 	tx.Next()
 	for _, r := range next.Ordered {
-		isReached := slices.ContainsFunc(sources, func(name string) bool { return r.DependsOn(name) || slices.Contains(r.FormerSources, name) })
+		// A rebuild has cleared what the next catalog knows of earlier definitions.
+		published := d.Base.ByName[r.Name]
+		isReached := slices.ContainsFunc(sources, r.MayHoldRowsOf) || (published != nil && slices.ContainsFunc(sources, published.MayHoldRowsOf))
 		addChannels(&record, r, isReached)
 		// The condition cannot be tried on a record that a table could not read, or on a change that a sink has skipped.
 		b := d.buildOf(r)

@@ -165,7 +165,7 @@ func (d *Draft) UnreachedFrom(table *catalog.Relation) (u Unreached) {
 	oldest := d.db.Journal.Extent(table.ID)
 	for _, name := range d.Names() {
 		q := d.Relations[name]
-		if !q.DependsOn(table.Name) && !slices.Contains(q.FormerSources, table.Name) {
+		if !q.MayHoldRowsOf(table.Name) {
 			continue
 		}
 		all := append(q.Upstream(), q)

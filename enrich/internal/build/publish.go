@@ -48,14 +48,14 @@ func (d *Draft) switchOver(also func(*commit.WriteTx)) (uint64, error) {
 	defer db.Gate.Unlock()
 	d.exclusive = true
 	// With the gate held, no table or view can change.
-	last := db.Sync()
+	last, err := d.catchUpLast()
+	if err != nil {
+		return 0, err
+	}
 	for _, table := range d.mustStayEmpty {
 		if table.Runtime.LastChange.Load() > d.pinned {
 			return 0, errLosesRows(table, "some were posted while the script ran")
 		}
-	}
-	if _, err := d.catchUp(last); err != nil {
-		return 0, err
 	}
 	if err := cmp.Or(d.findLaterErased(last), d.eraseLaterAnswers(last)); err != nil {
 		return 0, err

@@ -153,8 +153,12 @@ func (d *Draft) hasGivenRows(query *catalog.Relation) bool {
 // CheckRetained refuses a rebuild that would silently leave out events which the query had taken in.
 func (d *Draft) CheckRetained(r *catalog.Relation) error {
 	for _, input := range r.Inputs {
-		if stream := d.expiredStream(input); stream != nil {
-			return d.needsConsent(r, lostTo(stream), "rebuilding %s needs events of %s that have expired; to rebuild it from those that remain", r.Name, stream.Name)
+		stream := d.expiredStream(input)
+		if stream == nil {
+			continue
+		}
+		if err := d.needsConsent(r, lostTo(stream), "rebuilding %s needs events of %s that have expired; to rebuild it from those that remain", r.Name, stream.Name); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -51,8 +51,9 @@ func (d *Draft) runReplay(r replay) {
 		}
 	}
 	if q.Program.Timeline != nil {
+		// What has happened since the snapshot is still to come, so the clock must not pass that.
 		flow.Phase = last
-		r.run(history.Step{Seq: r.past.Now(), Time: r.now})
+		r.run(history.Step{Seq: r.past.Now(), Time: d.began})
 	}
 }
 

@@ -94,6 +94,11 @@ func (r *Relation) DependsOn(name string) bool {
 	return slices.ContainsFunc(r.Upstream(), func(input *Relation) bool { return input.Name == name })
 }
 
+// MayHoldRowsOf reports whether r reads the named table, or whether an earlier definition of it or of something that it reads did.
+func (r *Relation) MayHoldRowsOf(table string) bool {
+	return r.DependsOn(table) || slices.ContainsFunc(append(r.Upstream(), r), func(q *Relation) bool { return slices.Contains(q.FormerSources, table) })
+}
+
 // LooksUp reports whether r is a query that has a lookup join or a temporal join to a table.
 func (r *Relation) LooksUp(table *Relation) bool {
 	return r.Query != nil && slices.ContainsFunc(r.Query.Consulted(), func(join plan.Lookup) bool { return join.Table == table.ID })

@@ -253,16 +253,19 @@ func (flow *Flow) Feed(input *catalog.Relation, rows *row.Batch) {
 
 // RunAlone commits what a query does with no input, and what that does downstream.
 func (db *DB) RunAlone(id uint64, run func(flow *Flow, q *catalog.Relation)) {
-	db.writeShared(func(tx *WriteTx, flow *Flow, c *catalog.Catalog) {
-		if q := c.ByID[id]; q != nil && q.Program != nil {
-			run(flow, q)
-		}
-		flow.Expiring, flow.Phase = false, operator.Live
-		if len(flow.Changed) > 0 {
-			runsElsewhere := func(r *catalog.Relation) bool { return r.Program == nil || slices.Contains(c.AfterFailures, r) }
-			flow.FinishWith(tx, slices.DeleteFunc(slices.Clone(c.Ordered), runsElsewhere))
-		}
-	})
+	db.writeShared(func(tx *WriteTx, flow *Flow, _ *catalog.Catalog) { flow.runAlone(tx, id, run) })
+}
+
+func (flow *Flow) runAlone(tx *WriteTx, id uint64, run func(flow *Flow, q *catalog.Relation)) {
+	c := flow.DB.Catalog()
+	if q := c.ByID[id]; q != nil && q.Program != nil {
+		run(flow, q)
+	}
+	flow.Expiring, flow.Phase = false, operator.Live
+	if len(flow.Changed) > 0 {
+		runsElsewhere := func(r *catalog.Relation) bool { return r.Program == nil || slices.Contains(c.AfterFailures, r) }
+		flow.FinishWith(tx, slices.DeleteFunc(slices.Clone(c.Ordered), runsElsewhere))
+	}
 }
 
 // writeShared durably commits work that changes no table which can be looked up, and so holds the gate only for reading.

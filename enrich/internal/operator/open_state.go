@@ -1,7 +1,9 @@
 package operator
 
 import (
+	"encoding/binary"
 	"hash/crc32"
+	"slices"
 
 	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
@@ -20,7 +22,7 @@ func HasWindows(op Operator) bool {
 	return ok && w.timers() != nil
 }
 
-// SameWindows reports whether two such operators, built from one plan, hold as much in the windows that neither has closed.
+// SameWindows reports whether two such operators, built from one plan, hold the same in the windows that neither has closed.
 func SameWindows(state store.Snapshot, op, other Operator) bool {
 	a, b := op.(windowed), other.(windowed)
 	mark := max(a.timers().markIn(state), b.timers().markIn(state))
@@ -42,19 +44,54 @@ func (q *TimerQueue) markIn(state store.Snapshot) int64 {
 	return BeginningOfTime
 }
 
-// sumAfter sums a measure over the entries that are due after a time.
-func (q *TimerQueue) sumAfter(state store.Snapshot, mark int64, measure func(entry []byte, weight int64) int64) (sum int64) {
-	state[q.Entries.Pages].Scan(nil, func(key, entries []byte) bool {
-		if isHead := len(key) == 8; isHead {
-			entries = entries[4:]
-		}
-		for timeOfKey(key) > mark && len(entries) > 0 {
-			entry, weight, rest := nextEntry(entries)
-			sum, entries = sum+measure(entry, weight), rest
+// An entryMeasure gives a number for some copies of an entry.
+type entryMeasure func(entry []byte, weight int64) int64
+
+// sum adds up a measure over the entries of a key.
+func (l *ListState) sum(state store.Snapshot, key []byte, of entryMeasure) (sum int64) {
+	head := state[l.Pages].Get(key)
+	if head == nil {
+		return 0
+	}
+	entries := slices.Clone(head[4:])
+	for page := range le.Uint32(head) {
+		entries = append(entries, state[l.Pages].Get(appendPageKey(nil, key, page))...)
+	}
+	for len(entries) > 0 {
+		entry, weight, rest := nextEntry(entries)
+		sum, entries = sum+of(entry, weight), rest
+	}
+	return sum
+}
+
+// sumAfter adds up a measure over the entries that are due after a time.
+func (q *TimerQueue) sumAfter(state store.Snapshot, mark int64, of entryMeasure) (sum int64) {
+	state[q.Entries.Pages].Scan(nil, func(key, _ []byte) bool {
+		if isHead := len(key) == 8; isHead && timeOfKey(key) > mark {
+			sum += q.Entries.sum(state, key, of)
 		}
 		return true
 	})
 	return sum
+}
+
+func checksum(encoded []byte) int64 { return int64(crc32.ChecksumIEEE(encoded)) }
+
+// checksumAfter measures the rows that count for a span from their time on, if that ends after mark. It leaves the
+// time out, because a replay can stamp a row a millisecond before the running query did.
+func checksumAfter(mark, span int64, in Shape, time int) entryMeasure {
+	values := make([]row.Value, in.Width)
+	return func(encoded []byte, weight int64) int64 {
+		if weight == 0 { // a timer that holds no row
+			return 0
+		}
+		row.DecodeRow(values, encoded)
+		if millis(values[time])+span <= mark {
+			return 0
+		}
+		values[time] = row.Null
+		return weight * checksum(row.AppendRow(nil, values))
+	}
 }
 
 func copiesOf(_ []byte, weight int64) int64 { return weight }
@@ -82,42 +119,41 @@ func (w *WindowAggregate) openAfter(state store.Snapshot, mark int64) int64 {
 		if call > 0 {
 			return 0
 		}
-		rows, _ := row.DecodeValue(state[w.Groups].Get(key))
-		return rows.Int()
+		return checksum(state[w.Groups].Get(key))
 	})
 }
 
-// A count would not show that another row has taken a leader's place.
 func (r *Rank) openAfter(state store.Snapshot, mark int64) int64 {
-	return r.Timers.sumAfter(state, mark, func(key []byte, _ int64) int64 { return int64(crc32.ChecksumIEEE(state[r.Leaders].Get(key))) })
+	return r.Timers.sumAfter(state, mark, func(key []byte, _ int64) int64 { return checksum(state[r.Leaders].Get(key)) })
 }
 
-func (s *Sessions) openAfter(state store.Snapshot, mark int64) (length int64) {
-	state[s.Bounds].Scan(nil, func(_, stored []byte) bool {
-		for _, open := range appendSessions(nil, stored) {
-			if open.end-1 > mark {
-				length += open.end - open.start
-			}
-		}
+func (s *Sessions) openAfter(state store.Snapshot, _ int64) (sum int64) {
+	everyRow := checksumAfter(BeginningOfTime, 0, s.In, s.Time)
+	state[s.Bounds].Scan(nil, func(key, _ []byte) bool {
+		sum += s.Waiting.sum(state, key, everyRow)
 		return true
 	})
-	return length
+	return sum
 }
 
-// A row that waits in one operator may be in a frame in the other, so both are counted for as long as a frame can hold them.
+// A row that waits in one operator may be in a frame in the other, so both count for as long as a frame can hold them.
 func (o *Over) openAfter(state store.Snapshot, mark int64) int64 {
-	values := make([]row.Value, o.In.Width)
-	counts := func(encoded []byte, weight int64) int64 {
-		if weight == 0 { // the timer frees a partition
-			return 0
-		}
-		row.DecodeRow(values, encoded)
-		return weight * row.Bool(o.ByRows || millis(values[o.Time])+o.Preceding > mark).Int()
+	if o.ByRows {
+		mark = BeginningOfTime
 	}
-	rows := o.Timers.sumAfter(state, BeginningOfTime, counts)
-	state[o.Frames].Scan(nil, func(_, encoded []byte) bool {
-		rows += counts(encoded, 1)
+	rows := checksumAfter(mark, o.Preceding, o.In, o.Time)
+	sum := o.Timers.sumAfter(state, BeginningOfTime, rows)
+	state[o.Frames].Scan(nil, func(key, encoded []byte) bool {
+		if !o.ByRows || !o.startsFullFrame(state, key) {
+			sum += rows(encoded, 1)
+		}
 		return true
 	})
-	return rows
+	return sum
+}
+
+// startsFullFrame reports whether the next row of a partition will push a stored one out of a ROWS frame.
+func (o *Over) startsFullFrame(state store.Snapshot, key []byte) bool {
+	partition, number := key[:len(key)-8], binary.BigEndian.Uint64(key[len(key)-8:])
+	return state[o.Frames].Get(binary.BigEndian.AppendUint64(slices.Clone(partition), number+uint64(o.Preceding))) != nil
 }

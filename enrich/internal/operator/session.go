@@ -56,16 +56,10 @@ func (s *Sessions) load(key []byte) (due int64) {
 	if stored == nil {
 		return EndOfTime
 	}
-	s.open = appendSessions(s.open, stored)
-	return int64(le.Uint64(stored))
-}
-
-// appendSessions decodes those of a value in Bounds.
-func appendSessions(open []session, stored []byte) []session {
 	for rest := stored[8:]; len(rest) > 0; rest = rest[16:] {
-		open = append(open, session{int64(le.Uint64(rest)), int64(le.Uint64(rest[8:]))})
+		s.open = append(s.open, session{int64(le.Uint64(rest)), int64(le.Uint64(rest[8:]))})
 	}
-	return open
+	return int64(le.Uint64(stored))
 }
 
 func (s *Sessions) save(key []byte, open []session, due int64) {

@@ -46,6 +46,9 @@ func (s *Session) causeOf(name string) (cause *ranStatement) {
 
 func (ran ranStatement) reaches(r *catalog.Relation) bool {
 	drop, isDrop := ran.statement.(*sql.Drop)
+	if _, erases := ran.statement.(*sql.Erase); erases && r != nil && r.MayHoldRowsOf(ran.name) {
+		return true
+	}
 	return r != nil && slices.ContainsFunc(append(r.Upstream(), r), func(input *catalog.Relation) bool {
 		return strings.EqualFold(input.Name, ran.name) || (input.Monitor != "" && strings.EqualFold(input.Monitor, ran.name)) || (isDrop && drops(drop, input.Name))
 	})

@@ -8,7 +8,6 @@ import (
 	"github.com/joinery/joinery/enrich/internal/consume"
 	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/enrich/internal/sql"
-	"github.com/joinery/joinery/enrich/internal/upkeep"
 	"github.com/joinery/joinery/internal/problem"
 )
 
@@ -27,7 +26,7 @@ func (x *Executor) RunToEnd(ctx context.Context, report func(Result), scripts ..
 	if err := consume.AwaitSources(ctx, x.DB); err != nil {
 		return err
 	}
-	upkeep.FireTimers(x.DB, operator.Finishing)
+	x.DB.FireTimers(operator.Finishing)
 	for _, p := range s.postponed {
 		result, err := s.selectLater(ctx, p.statement)
 		if err != nil {

@@ -69,10 +69,10 @@ func (x *Executor) newSession(scripts ...Script) *Session {
 }
 
 // begin starts the session's draft, which the caller must end.
-func (s *Session) begin(ctx context.Context) {
+func (s *Session) begin(ctx context.Context, writes bool) {
 	s.created, s.inserted, s.planning = map[string]bool{}, map[string]int{}, map[string]bool{}
 	s.soFar, s.consented, s.changedRecords = map[string]*tableSoFar{}, map[string]bool{}, map[string][]byte{}
-	s.Draft = build.Begin(ctx, s.db, s.Executor.Links, func(tx *commit.ReadTx) {
+	s.Draft = build.Begin(ctx, s.db, s.Executor.Links, writes, func(tx *commit.ReadTx) {
 		s.databases.load(tx)
 		if s.isDeclarative() {
 			s.records.load(tx)
@@ -123,7 +123,7 @@ func (s *Session) transact(ctx context.Context, writes bool, work func() (change
 		}
 		defer s.db.Defining.Release(1)
 	}
-	s.begin(ctx)
+	s.begin(ctx, writes)
 	defer s.Draft.End()
 	if changed, err := work(); err != nil || !changed || !writes {
 		return err

@@ -20,24 +20,9 @@ const tickInterval = 100 * time.Millisecond
 // RunTimers fires timers until ctx ends.
 func RunTimers(ctx context.Context, db *commit.DB) {
 	for retry.Sleep(ctx, tickInterval) == nil {
-		FireTimers(db, operator.Ticking)
+		db.FireTimers(operator.Ticking)
 	}
 	db.LogUptime(commit.EngineStopped)
-}
-
-// FireTimers runs the queries whose timers have come due with no event.
-func FireTimers(db *commit.DB, phase operator.Phase) {
-	c := db.Catalog()
-	for _, q := range c.Timed {
-		if (q.Program.Ticks && c.Blocker(q) == nil) || phase == operator.Finishing {
-			db.RunAlone(q.ID, func(flow *commit.Flow, q *catalog.Relation) {
-				flow.Phase = phase
-				if q.Program.Timeline != nil && q.Program.Timeline.Due(&flow.ApplyContext) {
-					flow.RunQuery(q)
-				}
-			})
-		}
-	}
 }
 
 // ExpireState lets go of operator state that has outlived its TTL, in short transactions.
