@@ -64,8 +64,11 @@ func (l *ListState) sum(state store.Snapshot, key []byte, of entryMeasure) (sum 
 	return sum
 }
 
-// sumAfter adds up a measure over the entries that are due after a time.
+// sumAfter adds up a measure over the entries that would still wait if the watermark moved on to mark.
 func (q *TimerQueue) sumAfter(state store.Snapshot, mark int64, of entryMeasure) (sum int64) {
+	if mark <= q.markIn(state) { // it would not move, so even the entries behind it wait
+		mark = BeginningOfTime
+	}
 	state[q.Entries.Pages].Scan(nil, func(key, _ []byte) bool {
 		if isHead := len(key) == 8; isHead && timeOfKey(key) > mark {
 			sum += q.Entries.sum(state, key, of)
