@@ -109,6 +109,8 @@ var (
 		read("disk_bytes", "The size of the data folder.", nil, func(s enrich.Stats) int64 { return s.DiskBytes }),
 		read("disk_limit_bytes", "The size of the data folder at which posts are refused.", nil, func(s enrich.Stats) int64 { return s.DiskLimit }),
 		read("syncs_total", "Syncs of the log.", nil, func(s enrich.Stats) int64 { return s.Syncs }),
+		read("rows_visited_total", "Stored rows that queries and readers have read or tried.", nil, func(s enrich.Stats) int64 { return s.RowsVisited }),
+		read("logged_bytes_total", "Bytes written to the log.", nil, func(s enrich.Stats) int64 { return s.BytesLogged }),
 		read("checkpoints_total", "Checkpoints of the state.", nil, func(s enrich.Stats) int64 { return s.Checkpoints }),
 	}
 	commonReadings = []reading[enrich.Status]{

@@ -67,6 +67,8 @@ type DB struct {
 	delivered sync.Map     // by a sink's channel, its *atomic.Uint64
 	replays   atomic.Int64 // counts the scripts that are reading history
 
+	visited, logged atomic.Int64
+
 	erasures atomic.Pointer[[]Erasure] // those that are not finished, in order
 	purging  *semaphore.Weighted       // held by the one purge that may run
 }
@@ -177,6 +179,9 @@ type Stats struct {
 	DiskBytes   int64
 	Syncs       int64
 	Checkpoints int64
+	// RowsVisited counts the stored rows that queries and readers have read or tried, and BytesLogged what has been
+	// written to the log, since the start.
+	RowsVisited, BytesLogged int64
 	// DiskLimit is the DiskBytes at which posts are refused: MaxDisk, or what the disk has room for.
 	DiskLimit int64
 }
@@ -186,6 +191,14 @@ func (db *DB) Stats() Stats {
 	return Stats{
 		Seq: db.Journal.Synced(), StateBytes: db.store.Resident(), DiskBytes: db.space.used.Load(),
 		Syncs: db.Journal.Syncs(), Checkpoints: db.store.Live.Checkpoints(), DiskLimit: max(db.space.allowed.Load(), 0),
+		RowsVisited: db.visited.Load(), BytesLogged: db.logged.Load(),
+	}
+}
+
+// CountVisited adds to Stats.RowsVisited.
+func (db *DB) CountVisited(rows int64) {
+	if rows > 0 {
+		db.visited.Add(rows)
 	}
 }
 

@@ -75,6 +75,8 @@ func (flow *Flow) Close() {
 	flow.Remote.Reset()
 	flow.Failures, flow.raised = FailureList{}, FailureList{}
 	flow.Run, flow.running = operator.Run{}, nil
+	flow.DB.CountVisited(flow.Visited)
+	flow.Visited = 0
 	flow.DB.flows.Put(flow)
 }
 

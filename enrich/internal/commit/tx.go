@@ -144,6 +144,7 @@ func (tx *WriteTx) keepState(c *catalog.Catalog) {
 func (tx *WriteTx) log(channel uint64, time int64, payload []byte, more bool) {
 	tx.seq = tx.open
 	tx.db.space.used.Add(int64(len(payload)))
+	tx.db.logged.Add(int64(len(payload)))
 	tx.db.Journal.Append(journal.Record{Seq: tx.seq, Channel: channel, Time: time, More: more, Payload: payload})
 }
 

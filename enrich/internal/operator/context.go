@@ -11,6 +11,8 @@ type Env struct {
 	expr.Context
 	// Fail records a row that is left out. It is nil where failures are already on record.
 	Fail func(Failure)
+	// Visited counts the stored rows that have been read or tried.
+	Visited int64
 
 	// state is the snapshot that is being read, or nil for the live maps.
 	state   store.Snapshot
@@ -107,6 +109,9 @@ func (rd *ReadContext) scan(m *store.Map, visit func(key, value []byte)) {
 		return !rd.Stopped
 	})
 }
+
+// Visit counts stored rows that are read or tried. Every loop whose length depends on the data calls it.
+func (env *Env) Visit(rows int) { env.Visited += int64(rows) }
 
 func (env *Env) get(m *store.Map, key []byte) []byte {
 	if env.state != nil {

@@ -41,9 +41,14 @@ type cursor struct {
 }
 
 func (c *cursor) next() bool {
-	if c.linked {
-		return c.nextInChain()
+	found := c.linked && c.nextInChain() || !c.linked && c.nextInBag()
+	if found {
+		c.env.Visit(1)
 	}
+	return found
+}
+
+func (c *cursor) nextInBag() bool {
 	for ; len(c.entries) == 0; c.page++ {
 		if c.page >= c.pageCount {
 			return false
