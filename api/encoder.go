@@ -26,7 +26,7 @@ type shape struct {
 type encoder struct {
 	shape
 	writer  *codec.RowWriter
-	filter  filter
+	filter  enrich.Filter
 	columns []row.Column
 
 	kept []changelog.Change
@@ -82,7 +82,7 @@ func (e *encoder) narrow(changes []changelog.Change) []changelog.Change {
 	e.kept = e.kept[:0]
 	for i := 0; i < len(changes); i++ {
 		change := changes[i]
-		inside := e.filter.keeps(change.Row)
+		inside := e.filter.Keeps(change.Row)
 		if change.Op != changelog.UpdateBefore {
 			if inside {
 				e.kept = append(e.kept, change)
@@ -91,7 +91,7 @@ func (e *encoder) narrow(changes []changelog.Change) []changelog.Change {
 		}
 		i++
 		after := changes[i]
-		switch staysInside := e.filter.keeps(after.Row); {
+		switch staysInside := e.filter.Keeps(after.Row); {
 		case inside && staysInside && e.upsert:
 			e.kept = append(e.kept, after)
 		case inside && staysInside:

@@ -34,12 +34,8 @@ func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Ki
 	if err != nil {
 		return err
 	}
-	var keep func([]row.Value) bool
-	if filter != nil {
-		keep = filter.keeps
-	}
 	limit := *cmp.Or(params.Limit, new(defaultPageRows))
-	page, err := readable.Page(r.Context(), params.After, limit, keep)
+	page, err := readable.PageWhere(r.Context(), filter, params.After, limit)
 	if err != nil {
 		return err
 	}
@@ -53,33 +49,23 @@ func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Ki
 	return nil
 }
 
-// filter keeps the rows that meet all its conditions.
-type filter []condition
-
-// condition asks that a column hold any one of some values.
-type condition struct {
-	column int
-	of     *row.Type
-	values []row.Value
-}
-
 // parseFilter reads COLUMN=VALUE terms.
-func parseFilter(schema *row.Schema, terms []string) (filter, error) {
+func parseFilter(schema *row.Schema, terms []string) (enrich.Filter, error) {
 	if len(terms) > maxFilters {
 		return nil, badValue("filter", "%d filters are over the limit of %d; define a view instead", len(terms), maxFilters)
 	}
-	var parsed filter
+	var parsed enrich.Filter
 	for _, term := range terms {
 		column, value, err := parseTerm(schema, term)
 		if err != nil {
 			return nil, err
 		}
-		at := slices.IndexFunc(parsed, func(c condition) bool { return c.column == column })
+		at := slices.IndexFunc(parsed, func(c enrich.Condition) bool { return c.Column == column })
 		if at < 0 {
 			at = len(parsed)
-			parsed = append(parsed, condition{column: column, of: &schema.Columns[column].Type})
+			parsed = append(parsed, enrich.Condition{Column: column, Type: &schema.Columns[column].Type})
 		}
-		parsed[at].values = append(parsed[at].values, value)
+		parsed[at].Values = append(parsed[at].Values, value)
 	}
 	return parsed, nil
 }
@@ -103,14 +89,4 @@ func parseTerm(schema *row.Schema, term string) (column int, value row.Value, er
 		return 0, row.Null, badValue("filter", "cannot filter on %s: %v", name, err)
 	}
 	return column, value, nil
-}
-
-func (f filter) keeps(values []row.Value) bool {
-	for i := range f {
-		c, value := &f[i], values[f[i].column]
-		if !slices.ContainsFunc(c.values, func(wanted row.Value) bool { return row.Compare(c.of, value, wanted) == 0 }) {
-			return false
-		}
-	}
-	return true
 }

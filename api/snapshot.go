@@ -29,13 +29,12 @@ func (sub *subscriber) sendSnapshot() error {
 	if err := sub.send(nil); err != nil {
 		return err
 	}
-	seq, err := sub.encoder.log.Snapshot(sub.ctx, func(part *changelog.Part) error {
-		changes := sub.encoder.narrow(part.Changes)
+	seq, err := sub.encoder.log.SnapshotWhere(sub.ctx, sub.encoder.filter, func(part *changelog.Part) error {
 		if latest != nil {
-			latest.add(changes)
+			latest.add(part.Changes)
 			return nil
 		}
-		return emit(changelog.Part{Seq: part.Seq, Changes: changes, More: part.More})
+		return emit(*part)
 	})
 	if err == nil && latest != nil {
 		err = latest.replay(seq, len(sub.encoder.columns), emit)

@@ -59,6 +59,10 @@ type (
 	Reader = read.Reader
 	// Readable is a table or view as a client reads it: in pages, or as a changelog.
 	Readable = read.Readable
+	// Filter keeps the rows that meet all its conditions.
+	Filter = read.Filter
+	// Condition asks that a column hold any one of some values.
+	Condition = read.Condition
 	// Page is a run of the rows of a table or view.
 	Page = read.Page
 	// Start says where a subscriber wants to start.

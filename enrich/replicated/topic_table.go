@@ -3,6 +3,7 @@ package replicated
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -77,7 +78,7 @@ func (t *topicTable) open(ctx context.Context, from replica.Start) (log *topicLo
 	return log, nil
 }
 
-func (t *topicTable) Page(ctx context.Context, after string, limit int, keep func([]row.Value) bool) (page read.Page, _ error) {
+func (t *topicTable) PageWhere(ctx context.Context, filter read.Filter, after string, limit int) (page read.Page, _ error) {
 	log, err := t.open(ctx, replica.Start{Cursor: after})
 	if err != nil {
 		return page, err
@@ -93,7 +94,7 @@ func (t *topicTable) Page(ctx context.Context, after string, limit int, keep fun
 		}
 		scanned += len(log.part.Changes)
 		for _, change := range log.part.Changes {
-			if keep == nil || keep(change.Row) {
+			if filter.Keeps(change.Row) {
 				encoded, copied := row.AppendRow(nil, change.Row), make([]row.Value, len(change.Row))
 				row.DecodeRow(copied, encoded)
 				page.Rows = append(page.Rows, copied)
@@ -177,7 +178,7 @@ func (l *topicLog) read(ctx context.Context, limit int) error {
 	return nil
 }
 
-func (l *topicLog) Snapshot(ctx context.Context, emit func(*changelog.Part) error) (uint64, error) {
+func (l *topicLog) SnapshotWhere(ctx context.Context, filter read.Filter, emit func(*changelog.Part) error) (uint64, error) {
 	l.part.Seq = l.reader.Seq()
 	for {
 		if !l.reader.CaughtUp() {
@@ -185,6 +186,7 @@ func (l *topicLog) Snapshot(ctx context.Context, emit func(*changelog.Part) erro
 				return 0, err
 			}
 		}
+		l.part.Changes = slices.DeleteFunc(l.part.Changes, func(c changelog.Change) bool { return !filter.Keeps(c.Row) })
 		l.part.More = !l.reader.CaughtUp()
 		if err := emit(&l.part); err != nil || !l.part.More {
 			return l.part.Seq, err

@@ -8,14 +8,13 @@ import (
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/journal"
-	"github.com/joinery/joinery/row"
 )
 
 // Readable is a table or view as a client reads it: in pages, or as a changelog. A Reader is one. A wrapper of the
 // engine may give another, for rows that are kept elsewhere.
 type Readable interface {
 	Info() Info
-	Page(ctx context.Context, after string, limit int, keep func([]row.Value) bool) (Page, error)
+	PageWhere(ctx context.Context, filter Filter, after string, limit int) (Page, error)
 	// Subscribe finds where a subscriber starts. The subscription lasts until it is closed or ctx ends.
 	Subscribe(ctx context.Context, from Start) (Subscription, error)
 }
@@ -42,7 +41,7 @@ type Subscription struct {
 // Changelog gives a snapshot and the changes after it, as the methods of Reader describe. Subscriptions whose
 // Changelogs are equal read the same transactions, so one Stream can serve them all.
 type Changelog interface {
-	Snapshot(ctx context.Context, emit func(*changelog.Part) error) (uint64, error)
+	SnapshotWhere(ctx context.Context, filter Filter, emit func(*changelog.Part) error) (uint64, error)
 	Changes(seq uint64) Stream
 	Changed() <-chan struct{}
 	Cursor(seq uint64) string

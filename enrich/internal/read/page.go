@@ -23,6 +23,11 @@ type Page struct {
 // maxPageBytes cuts a page of very large rows short.
 const maxPageBytes = 16 << 20
 
+// PageWhere returns up to limit of the rows that a filter keeps.
+func (r Reader) PageWhere(ctx context.Context, filter Filter, after string, limit int) (Page, error) {
+	return r.Page(ctx, after, limit, filter.Keeps)
+}
+
 // Page returns up to limit rows for which keep, if it is set, is true. Each page is as of its own transaction.
 func (r Reader) Page(ctx context.Context, after string, limit int, keep func([]row.Value) bool) (Page, error) {
 	from, skip, err := r.parsePageToken(after)

@@ -109,6 +109,11 @@ const maxPartBytes = 256 << 10
 // Snapshot emits the current rows as inserts, and returns the transaction that they are as of. The last part,
 // which may be empty, has More unset. A part is valid only during emit, which may block.
 func (r Reader) Snapshot(ctx context.Context, emit func(*changelog.Part) error) (uint64, error) {
+	return r.SnapshotWhere(ctx, nil, emit)
+}
+
+// SnapshotWhere is Snapshot for the rows that a filter keeps.
+func (r Reader) SnapshotWhere(ctx context.Context, filter Filter, emit func(*changelog.Part) error) (uint64, error) {
 	part, size := changelog.Part{More: true}, 0
 	var rows Collector
 	rows.Batch.Reset(len(r.output.Schema.Columns))
@@ -127,11 +132,15 @@ func (r Reader) Snapshot(ctx context.Context, emit func(*changelog.Part) error) 
 	}
 	seq, err := r.read(ctx, nil, func(rd *Reading, b *row.Batch) {
 		for i, weight := range b.Weights {
+			values := r.output.Show(&rd.Context, b.Row(i))
+			if !filter.Keeps(values) {
+				continue
+			}
 			for ; weight > 0 && !rd.Stopped; weight-- {
 				if rows.Batch.Len() >= operator.BatchRows || size >= maxPartBytes {
 					rd.Abort(flush(rd.Seq))
 				}
-				rows.Add(r.output.Show(&rd.Context, b.Row(i)), 1)
+				rows.Add(values, 1)
 				size += TextBytes(b.Row(i))
 			}
 		}
