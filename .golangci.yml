@@ -25,6 +25,7 @@ linters:
           files: ["**/row/**", "**/internal/{problem,retry,secret,disk,journal,store}/**", "!$test"]
           allow:
             - github.com/joinery/joinery/internal/disk
+            - github.com/joinery/joinery/internal/fdlimit
             - github.com/joinery/joinery/internal/keyhash
             - github.com/joinery/joinery/internal/tag
           deny:

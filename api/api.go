@@ -18,6 +18,7 @@ import (
 	"github.com/joinery/joinery/api/internal/spec"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/fdlimit"
 	"github.com/joinery/joinery/internal/format/decode"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
@@ -35,6 +36,11 @@ type Config struct {
 	Origins []string
 	// Replica refuses an apply, of which the other servers would not hear.
 	Replica bool
+	// Memory is the engine's, in bytes. If it is set, subscribers, their messages and bodies each get a share of that size.
+	Memory int64
+	// HijackStreams serves streams on plain HTTP/1.1 from the connection itself, in a third of the memory. Their handlers
+	// then return at once, so leave it unset behind middleware that changes a reply or must see its end.
+	HijackStreams bool
 	// Metrics are served at /metrics beside those of the API and the engine.
 	Metrics []prometheus.Collector
 	Logger  *slog.Logger
@@ -56,23 +62,25 @@ type server struct {
 	origins *http.CrossOriginProtection
 	metrics *metrics
 	feeds   feeds
+	routers routers
 
 	decoders cache[*row.Schema, *decode.Decoder]
 	writers  cache[writerKey, *codec.RowWriter]
 
-	bodyBytes   atomic.Int64 // held by the requests in progress
-	subscribers atomic.Int64
+	uploads     uploads
+	subscribers subscribers
 	backups     atomic.Int64
 	describing  sync.Mutex // typed documents are built one at a time, since one can be tens of megabytes
 
 	requests, writes gate
 	endStreams       func()
 	streaming        context.Context // done once the streams are to end
+	overdue          context.Context // done once they have had streamsGrace to do so
 }
 
 // New returns the API of engine. To stop, call Drain, shut the http.Server down, call Close, and then close the engine.
 func New(engine Backend, config Config) *Handler {
-	return newHandler(engine, config, defaultLimits)
+	return newHandler(engine, config, limitsFor(config.Memory, fdlimit.Current()))
 }
 
 func newHandler(engine Backend, config Config, limits limits) *Handler {
@@ -82,9 +90,16 @@ func newHandler(engine Backend, config Config, limits limits) *Handler {
 		limits:  limits,
 		config:  config,
 		origins: http.NewCrossOriginProtection(),
+		uploads: uploads{limit: limits.bodiesBytes, arriving: map[*upload]struct{}{}},
 		feeds:   feeds{limits: limits, shared: map[shape]*feed{}},
 	}
+	s.subscribers.limits = &s.limits
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
+	s.overdue = lateBy(s.streaming, streamsGrace)
+	s.routers = routers{
+		limits: limits, ending: s.streaming.Done(), running: &s.requests,
+		byLog: map[enrich.Changelog]*router{}, inboxes: map[*inbox]struct{}{},
+	}
 	s.setTokens(config.Tokens)
 	s.metrics = newMetrics(s, config.Metrics)
 
@@ -99,6 +114,13 @@ func newHandler(engine Backend, config Config, limits limits) *Handler {
 	}
 	spec.HandlerWithOptions(s, options)
 	return &Handler{server: s, router: router}
+}
+
+// lateBy returns a context that ends some time after another.
+func lateBy(ctx context.Context, delay time.Duration) context.Context {
+	later, cancel := context.WithCancel(context.Background())
+	context.AfterFunc(ctx, func() { time.AfterFunc(delay, cancel) })
+	return later
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.router.ServeHTTP(w, r) }
@@ -137,6 +159,9 @@ func (g *gate) enter() bool {
 	return true
 }
 
+// extend counts work that a caller inside the gate starts, and that may outlast it.
+func (g *gate) extend() { g.inside.Add(1) }
+
 func (g *gate) leave() { g.inside.Add(-1) }
 
 func (g *gate) close(ctx context.Context) error {
@@ -169,45 +194,4 @@ type Backend interface {
 	EventSchema(table string) (*row.Schema, error)
 	Loads() []enrich.Load
 	Stats() enrich.Stats
-}
-
-const (
-	defaultPageRows   = 1000
-	maxPageRows       = 100_000
-	maxTailRows       = 100_000
-	maxBackups        = 2 // at once, since each keeps files on disk that would otherwise be deleted
-	maxFilters        = 100
-	maxIdempotencyKey = 255      // bytes
-	maxPooledBuffer   = 2 << 20  // a larger buffer is left to the garbage collector
-	maxCacheEntries   = 1024     // compiled decoders, and likewise row writers
-	blockBytes        = 64 << 10 // messages are gathered into writes of about this size
-	largeBlockBytes   = 256 << 10
-	writePieceBytes   = 1 << 20 // the most that is written under one deadline
-)
-
-// limits holds the bounds that tests lower.
-type limits struct {
-	eventsBytes  int   // a post's body, as sent and again once inflated; past it, 413
-	scriptBytes  int   // likewise for SQL
-	bodiesBytes  int64 // all the bodies in memory together; past it, 503
-	subscribers  int64 // past it, 503
-	tailBytes    int   // past it, tail keeps fewer rows than were asked for
-	feedBytes    int   // the messages kept for a feed's subscribers; one that is further behind reads the log itself
-	feedsBytes   int64 // the same for all feeds together, each of which may still keep two blocks
-	operations   int   // in a typed document, which has one for each pair of a table and a view that it feeds; past it, 413
-	heartbeat    time.Duration
-	writeTimeout time.Duration // a client that takes nothing for this long is cut off
-}
-
-var defaultLimits = limits{
-	eventsBytes:  64 << 20,
-	scriptBytes:  8 << 20,
-	bodiesBytes:  256 << 20,
-	subscribers:  10_000,
-	tailBytes:    32 << 20,
-	feedBytes:    4 << 20,
-	feedsBytes:   32 << 20,
-	operations:   10_000,
-	heartbeat:    15 * time.Second,
-	writeTimeout: 30 * time.Second,
 }

@@ -74,7 +74,7 @@ func (s *server) readScripts(w http.ResponseWriter, r *http.Request, params spec
 	if err != nil {
 		return nil, err
 	}
-	defer s.freeBody(body)
+	defer s.uploads.free(body)
 	var sent spec.Scripts
 	if media, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); media == "multipart/form-data" {
 		sent.Files, err = filesInForm(multipart.NewReader(bytes.NewReader(body.bytes), parameters["boundary"]))

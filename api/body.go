@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/internal/problem"
@@ -17,70 +18,92 @@ const maxFirstRead = 1 << 20
 
 var inflaters = sync.Pool{New: func() any { return new(gzip.Reader) }}
 
-// readBody reads and inflates a request's body. Pass the result to freeBody.
-func (s *server) readBody(w http.ResponseWriter, r *http.Request, limit int) (*buffer, error) {
+// readBody reads and inflates a request's body. Pass the result to s.uploads.free.
+func (s *server) readBody(w http.ResponseWriter, r *http.Request, limit int) (*upload, error) {
 	if r.ContentLength > int64(limit) {
 		return nil, bodyTooLarge(limit)
 	}
 	switch encoding := r.Header.Get("Content-Encoding"); strings.ToLower(encoding) {
 	case "", "identity":
-		return s.readAll(r.Body, int(r.ContentLength), limit)
+		return s.readAll(w, r.Body, int(r.ContentLength), limit, r.ContentLength >= 0 && r.ContentLength <= tinyBody)
 	case "gzip", "x-gzip":
 		inflater := inflaters.Get().(*gzip.Reader)
 		defer inflaters.Put(inflater)
 		if err := inflater.Reset(http.MaxBytesReader(w, r.Body, int64(limit))); err != nil {
 			return nil, problem.New(problem.BadRequest, "the body is not gzip, though Content-Encoding says so: %v", err)
 		}
-		return s.readAll(inflater, int(r.ContentLength), limit)
+		return s.readAll(w, inflater, int(r.ContentLength), limit, false)
 	default:
 		return nil, problem.New(codeWrongMedia,
 			"Content-Encoding %s is not supported; send gzip or an uncompressed body", codec.Quote(encoding))
 	}
 }
 
-func (s *server) readAll(from io.Reader, expected, limit int) (*buffer, error) {
-	body := newBuffer()
-	body.grow(min(max(expected, 511), maxFirstRead) + 1) // the spare byte lets the last read find the end
-	for {
-		if len(body.bytes) == cap(body.bytes) {
-			size := 2 * len(body.bytes)
-			if expected >= len(body.bytes) {
-				size = min(size, expected+1)
-			}
-			body.grow(min(size, limit+1))
-		}
-		n, err := from.Read(body.bytes[len(body.bytes):cap(body.bytes)])
-		body.bytes = body.bytes[:len(body.bytes)+n]
-		held := s.bodyBytes.Add(int64(n))
-		switch {
-		case len(body.bytes) > limit:
-			err = bodyTooLarge(limit)
-		case held > s.limits.bodiesBytes:
-			err = problem.New(problem.Overloaded,
-				"the requests in progress hold over %d bytes; send fewer at once, or try again", s.limits.bodiesBytes)
-		case err == nil:
-			continue
-		case errors.Is(err, io.EOF):
-			return body, nil
-		case errors.As(err, new(*http.MaxBytesError)):
-			err = bodyTooLarge(limit)
-		default:
-			err = problem.New(problem.BadRequest, "the body is cut short or damaged (%v); nothing was applied, so send it again", err)
-		}
-		s.freeBody(body)
+func (s *server) readAll(w http.ResponseWriter, from io.Reader, expected, limit int, isTiny bool) (*upload, error) {
+	body := &upload{buffer: newBuffer(), w: w}
+	if !isTiny {
+		s.uploads.begin(body)
+	}
+	err := s.fillBody(body, from, expected, limit)
+	if !isTiny {
+		s.uploads.end(body)
+	}
+	if body.evicted.Load() {
+		w.Header().Set("Connection", "close") // it can no longer be read
+		err = s.uploads.refusal()
+	}
+	if err != nil {
+		s.uploads.free(body)
 		return nil, err
 	}
+	return body, nil
+}
+
+func (s *server) fillBody(body *upload, from io.Reader, expected, limit int) error {
+	for size := 0; !body.evicted.Load(); {
+		if len(body.bytes) == size {
+			size = nextBodySize(size, expected, limit)
+			if err := s.uploads.grow(body, size); err != nil {
+				return err
+			}
+		}
+		n, err := from.Read(body.bytes[len(body.bytes):size])
+		body.bytes = body.bytes[:len(body.bytes)+n]
+		switch {
+		case len(body.bytes) > limit:
+			return bodyTooLarge(limit)
+		case err == nil:
+			body.lastRead.Store(time.Now().UnixMilli())
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.As(err, new(*http.MaxBytesError)):
+			return bodyTooLarge(limit)
+		default:
+			return problem.New(problem.BadRequest, "the body is cut short or damaged (%v); nothing was applied, so send it again", err)
+		}
+	}
+	return nil
+}
+
+// nextBodySize returns the size to give a full buffer. A spare byte lets the last read find the end.
+func nextBodySize(size, expected, limit int) int {
+	switch {
+	case size == 0:
+		return min(max(expected, 511), maxFirstRead) + 1
+	case size <= expected:
+		return min(2*size, expected+1)
+	}
+	return min(2*size, limit+1)
 }
 
 func (b *buffer) grow(size int) {
-	if cap(b.bytes) < size {
-		b.bytes = append(make([]byte, 0, size+size/8), b.bytes...) // the next body may be a little longer
+	if cap(b.bytes) >= size {
+		return
 	}
-}
-
-func (s *server) freeBody(body *buffer) {
-	s.bodyBytes.Add(-int64(len(body.bytes)))
-	body.free()
+	if size < maxPooledBuffer {
+		size += size / 8 // the next body may be a little longer
+	}
+	b.bytes = append(make([]byte, 0, size), b.bytes...)
 }
 
 func bodyTooLarge(limit int) error {

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"runtime/debug"
 	"time"
 
 	"github.com/joinery/joinery/api/internal/spec"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/problem"
 )
 
@@ -29,53 +32,93 @@ func (s *server) StreamViewChanges(w http.ResponseWriter, r *http.Request, name 
 // subscriber is one open stream of changes.
 type subscriber struct {
 	server *server
-	w      http.ResponseWriter
+	out    outlet
 	ctx    context.Context
+	cancel context.CancelFunc
 	kind   enrich.Kind
 	name   string
 	params spec.StreamViewChangesParams
 	caller *grant
+	client admission.Client
+	bytes  int64 // what it counts for among the subscribers
 
 	encoder *encoder
 	at      position // everything up to here has been sent
 	lastID  position
 }
 
-// stream returns an error only before it has begun to reply.
+// stream returns an error only before it has begun to reply. The stream may outlive the call.
 func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind, name string, params spec.StreamViewChangesParams) error {
-	name = s.spelling(s.caller(r), name) // a stream looks its name up again after a rebuild
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	defer context.AfterFunc(s.caller(r).valid, cancel)()
-	sub := &subscriber{caller: s.caller(r), server: s, w: w, ctx: ctx, kind: kind, name: name, params: params}
 	if err := cmp.Or(changesQuery.check(r), checkStream(&params)); err != nil {
 		return err
 	}
+	name = s.spelling(s.caller(r), name) // a stream looks its name up again after a rebuild
+	sub := &subscriber{caller: s.caller(r), server: s, out: s.outletOf(w), kind: kind, name: name, params: params}
 	readable, encoder, err := sub.find()
 	if err != nil {
 		return err
 	}
-	defer s.subscribers.Add(-1)
-	if s.subscribers.Add(1) > s.limits.subscribers {
-		return sub.refuse(problem.New(problem.Overloaded, "the server has its limit of %d subscribers; close some, or try again", s.limits.subscribers))
+	hijacks := s.config.HijackStreams && canHijack(r)
+	sub.bytes = subscriberBytes(r, encoder.filter, hijacks)
+	if err := s.subscribers.enter(sub.bytes); err != nil {
+		return sub.refuse(w, err)
 	}
+	sub.client.Patient = true
+	sub.ctx, sub.cancel = context.WithCancel(admission.WithClient(context.Background(), &sub.client))
+	stopFollowingRequest := context.AfterFunc(r.Context(), sub.cancel)
 	// The start is fixed before the client sees the headers, so that it misses nothing posted after them.
 	cursor := cmp.Or(params.LastEventID, params.From)
 	subscription, err := readable.Subscribe(sub.ctx, enrich.Start{Cursor: cursor, Now: cursor == "now", Tail: params.Tail})
 	if err != nil {
-		return sub.refuse(err)
+		sub.leave()
+		return sub.refuse(w, err)
 	}
-	sub.writeHeader()
-	err = sub.serve(encoder, subscription)
+	if hijacks {
+		w.Header().Set("Connection", "close")
+	}
+	writeStreamHeader(w)
+	if hijacks {
+		if out, err := hijack(w, s.limits.writeTimeout, sub.cancel); err == nil {
+			stopFollowingRequest()
+			sub.out = out
+			s.requests.extend()
+			go sub.runHijacked(encoder, subscription)
+			return nil
+		}
+	}
+	sub.run(encoder, subscription)
+	return nil
+}
+
+func (sub *subscriber) runHijacked(encoder *encoder, subscription enrich.Subscription) {
+	s := sub.server
+	defer s.requests.leave()
+	defer context.AfterFunc(s.overdue, sub.out.disconnect)() // an http.Server does not close what was hijacked
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.logger.Error("stream failed", "name", sub.name, "error", fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+			sub.out.disconnect()
+		}
+	}()
+	sub.run(encoder, subscription)
+}
+
+func (sub *subscriber) run(encoder *encoder, subscription enrich.Subscription) {
+	defer sub.leave()
+	defer context.AfterFunc(sub.caller.valid, sub.cancel)()
+	err := sub.serve(encoder, subscription)
 	for errors.Is(err, enrich.ErrReset) {
 		err = sub.restart()
 	}
 	if _, refused := errors.AsType[*problem.Error](err); !refused && !errors.Is(err, errEnded) && sub.ctx.Err() == nil {
-		s.logger.Error("stream failed", "name", name, "error", err)
+		sub.server.logger.Error("stream failed", "name", sub.name, "error", err)
 	}
-	// net/http has yet to write the end of the body.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.limits.writeTimeout))
-	return nil
+	sub.out.end()
+}
+
+func (sub *subscriber) leave() {
+	sub.cancel()
+	sub.server.subscribers.leave(sub.bytes)
 }
 
 func checkStream(params *spec.StreamViewChangesParams) error {
@@ -99,7 +142,8 @@ func (sub *subscriber) find() (enrich.Readable, *encoder, error) {
 
 // refuse refuses a subscriber for a reason that may pass. An EventSource never retries after an error status, so
 // one that is reconnecting is told to wait instead.
-func (sub *subscriber) refuse(cause error) error {
+func (sub *subscriber) refuse(w http.ResponseWriter, cause error) error {
+	w.Header().Set("Connection", "close") // or those that are refused would take the connections that are kept for posts
 	if sub.params.LastEventID == "" {
 		return cause
 	}
@@ -107,24 +151,30 @@ func (sub *subscriber) refuse(cause error) error {
 	if problem.From(cause, "").Code == problem.Overloaded {
 		message = ": too many subscribers\nretry: 5000\n\n"
 	}
-	sub.writeHeader()
-	_ = sub.send([]byte(message))
+	writeStreamHeader(w)
+	_ = sub.out.write([]byte(message))
 	return nil
 }
 
-func (sub *subscriber) writeHeader() {
-	header := sub.w.Header()
+func writeStreamHeader(w http.ResponseWriter) {
+	header := w.Header()
 	header.Set("Content-Type", "text/event-stream")
 	header.Set("Cache-Control", "no-cache")
 	header.Set("X-Accel-Buffering", "no")
-	sub.w.WriteHeader(http.StatusOK)
+	w.WriteHeader(http.StatusOK)
 }
 
-func (sub *subscriber) send(data []byte) error {
-	if sub.server.send(sub.w, data) != nil {
+func (sub *subscriber) send(pieces ...[]byte) error {
+	sub.client.Pause()
+	if sub.server.writeOrMakeWay(sub.out, sub.blocksOthers, pieces...) != nil {
 		return errEnded
 	}
 	return nil
+}
+
+// blocksOthers reports whether there is a want of the memory that a subscriber may hold while it writes.
+func (sub *subscriber) blocksOthers() bool {
+	return sub.client.BlocksOthers() || sub.server.feeds.isFull() || sub.server.routers.isFull()
 }
 
 // serve sends a subscription's changes, after a snapshot if it needs one, until an error.
@@ -178,13 +228,13 @@ func (sub *subscriber) restart() error {
 
 // follow sends changes as they are committed, until an error.
 func (sub *subscriber) follow() error {
-	source := &source{all: &sub.server.feeds, shared: sub.server.feeds.join(sub.encoder, sub.at)}
+	source := newSource(sub)
 	defer source.close()
 	heartbeat := time.NewTicker(sub.server.limits.heartbeat)
 	defer heartbeat.Stop()
 	for {
 		// Both are taken before the read, so that it covers all that was committed until then.
-		changed, ending := sub.encoder.log.Changed(), sub.server.streaming.Err() != nil
+		changed, ending := source.shared.changed(), sub.server.streaming.Err() != nil
 		caughtUp, err := sub.sendNext(source)
 		switch {
 		case err != nil:
@@ -214,15 +264,15 @@ var alreadyClosed = func() <-chan struct{} {
 }()
 
 func (sub *subscriber) sendNext(source *source) (caughtUp bool, err error) {
-	next, err := source.next(sub.encoder, sub.at)
+	next, err := source.next(sub.at)
 	if err != nil {
 		return false, err
 	}
 	sub.at = next.at
-	if next.block != nil {
-		defer next.block.unpin()
+	if next.data != nil {
+		defer next.release()
 		sub.lastID = next.at
-		err = sub.send(next.data)
+		err = sub.send(next.data...)
 	}
 	return next.caughtUp, err
 }
@@ -238,31 +288,4 @@ func (sub *subscriber) sendHeartbeat(source *source) error {
 		sub.lastID = sub.at
 	}
 	return sub.send(message)
-}
-
-// source gives a subscriber its messages from the shared feed or, while it is behind that, from a private one.
-type source struct {
-	all             *feeds
-	shared, private *feed
-}
-
-func (s *source) next(e *encoder, at position) (delivery, error) {
-	if s.private != nil && s.shared.reaches(at) {
-		s.private.close()
-		s.private = nil
-	}
-	if s.private == nil {
-		if next, err := s.shared.next(at); !errors.Is(err, errNotInRing) {
-			return next, err
-		}
-		s.private = s.all.private(e, at)
-	}
-	return s.private.next(at)
-}
-
-func (s *source) close() {
-	if s.private != nil {
-		s.private.close()
-	}
-	s.all.leave(s.shared)
 }

@@ -2,12 +2,16 @@ package api
 
 import (
 	"fmt"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/apitest"
+	"github.com/joinery/joinery/internal/fdlimit"
+	"github.com/joinery/joinery/row"
 )
 
 const (
@@ -196,7 +200,7 @@ func TestASubscriberThatNeverReadsIsCutOff(t *testing.T) {
 	f := start(t, createLogs, func(l *limits) { l.writeTimeout = 200 * time.Millisecond })
 	f.Subscribe(logs + "?from=now")
 	f.Post("logs", numbered(longLine, 0, 10_000)).Is(200)
-	apitest.Eventually(t, "it is gone", func() bool { return f.handler.server.subscribers.Load() == 0 })
+	apitest.Eventually(t, "it is gone", func() bool { return f.handler.server.subscribers.count() == 0 })
 }
 
 func TestSubscriberLimit(t *testing.T) {
@@ -208,6 +212,26 @@ func TestSubscriberLimit(t *testing.T) {
 		t.Errorf("a reconnecting client got %q, want to be told to retry", lines)
 	}
 	first.Close()
-	apitest.Eventually(t, "there is room", func() bool { return f.handler.server.subscribers.Load() == 0 })
+	apitest.Eventually(t, "there is room", func() bool { return f.handler.server.subscribers.count() == 0 })
 	f.Subscribe(counts).ExpectSnapshot()
+}
+
+func TestSubscribersCountAgainstMemory(t *testing.T) {
+	f := start(t, wordCount, func(l *limits) { l.subscribersBytes = 2 * hijackedBytes * 11 / 10 })
+	f.Subscribe(counts).ExpectSnapshot()
+	f.Get(counts+"?filter=word="+strings.Repeat("x", hijackedBytes)).Is(503, "--memory")
+	f.Subscribe(counts + "?filter=word=a").ExpectSnapshot()
+	f.Get(counts).Is(503, "--memory")
+}
+
+func TestTheDefaultsHaveRoomForEverySubscriber(t *testing.T) {
+	defaults := limitsFor(256<<20, fdlimit.Divide(16_384))
+	all := subscribers{limits: &defaults}
+	request := httptest.NewRequest("GET", counts+"?mode=upsert&filter=word="+strings.Repeat("x", 100), nil)
+	request.Header.Set("Last-Event-ID", strings.Repeat("x", 64))
+	for range MaxSubscribers {
+		if err := all.enter(subscriberBytes(request, enrich.Filter{{Values: make([]row.Value, 1)}}, true)); err != nil {
+			t.Fatal(err)
+		}
+	}
 }

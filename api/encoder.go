@@ -79,13 +79,18 @@ func (e *encoder) narrow(changes []changelog.Change) []changelog.Change {
 	if e.filter == nil && !e.upsert {
 		return changes
 	}
-	e.kept = e.kept[:0]
+	e.kept = e.appendNarrowed(e.kept[:0], changes)
+	return e.kept
+}
+
+// appendNarrowed is narrow into kept, which may be the start of changes.
+func (e *encoder) appendNarrowed(kept, changes []changelog.Change) []changelog.Change {
 	for i := 0; i < len(changes); i++ {
 		change := changes[i]
 		inside := e.filter.Keeps(change.Row)
 		if change.Op != changelog.UpdateBefore {
 			if inside {
-				e.kept = append(e.kept, change)
+				kept = append(kept, change)
 			}
 			continue
 		}
@@ -93,16 +98,16 @@ func (e *encoder) narrow(changes []changelog.Change) []changelog.Change {
 		after := changes[i]
 		switch staysInside := e.filter.Keeps(after.Row); {
 		case inside && staysInside && e.upsert:
-			e.kept = append(e.kept, after)
+			kept = append(kept, after)
 		case inside && staysInside:
-			e.kept = append(e.kept, change, after)
+			kept = append(kept, change, after)
 		case inside:
-			e.kept = append(e.kept, changelog.Change{Op: changelog.Delete, Row: change.Row})
+			kept = append(kept, changelog.Change{Op: changelog.Delete, Row: change.Row})
 		case staysInside:
-			e.kept = append(e.kept, changelog.Change{Op: changelog.Insert, Row: after.Row})
+			kept = append(kept, changelog.Change{Op: changelog.Insert, Row: after.Row})
 		}
 	}
-	return e.kept
+	return kept
 }
 
 // append writes a part that has been narrowed. Only the last part of a transaction gets an id.

@@ -75,7 +75,7 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, table string, para
 	if err != nil {
 		return err
 	}
-	defer s.freeBody(body)
+	defer s.uploads.free(body)
 
 	p := postings.Get().(*posting)
 	defer p.free()

@@ -1,6 +1,6 @@
 package api
 
-// A feed reads one stream of changes and encodes it once for all its subscribers.
+// A feed reads one stream of changes and encodes it once for all its subscribers. Those with filters have a router instead.
 //
 // It has no goroutine: whichever subscriber finds nothing ready reads on, under the feed's lock. The messages go into
 // a bounded ring of blocks. A subscriber pins a block and writes from it with no lock held, so a slow one delays
@@ -10,7 +10,6 @@ package api
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -26,8 +25,6 @@ const maxChangesPerFill = 16 << 10
 
 // maxFillsToCatchUp is how far a feed reads to reach a subscriber that is ahead of it, before it jumps there.
 const maxFillsToCatchUp = 16
-
-var errNotInRing = errors.New("the feed has moved past this subscriber")
 
 // position is a place in a changelog: after the first so many changes of a transaction.
 type position struct {
@@ -46,8 +43,20 @@ func (p position) compare(q position) int {
 
 func (p position) before(q position) bool { return p.compare(q) < 0 }
 
-// block is a run of messages. It is reused once the ring and every writer have let go of it.
+// past returns where a part with so many changes ends, if it starts at p.
+func (p position) past(seq uint64, changes int, more bool) position {
+	switch {
+	case !more:
+		return after(seq)
+	case p.seq == seq:
+		return position{seq, p.changes + changes}
+	}
+	return position{seq, changes}
+}
+
+// block is a run of messages. Its bytes count until the ring and every writer have let go of it, and it is then reused.
 type block struct {
+	all   *feeds
 	data  []byte
 	marks []mark
 	pins  atomic.Int32
@@ -64,8 +73,12 @@ var blocks = sync.Pool{New: func() any { return new(block) }}
 func (b *block) last() position { return b.marks[len(b.marks)-1].at }
 
 func (b *block) unpin() {
-	if b.pins.Add(-1) == 0 && cap(b.data) <= maxPooledBuffer {
-		b.data, b.marks = b.data[:0], b.marks[:0]
+	if b.pins.Add(-1) > 0 {
+		return
+	}
+	b.all.bytes.Add(-int64(len(b.data)))
+	if cap(b.data) <= maxPooledBuffer {
+		b.all, b.data, b.marks = nil, b.data[:0], b.marks[:0]
 		blocks.Put(b)
 	}
 }
@@ -115,7 +128,12 @@ func (all *feeds) join(e *encoder, at position) *feed {
 	return f
 }
 
-func (all *feeds) leave(f *feed) {
+func (all *feeds) isFull() bool { return all.bytes.Load() > all.limits.feedsBytes }
+
+func (f *feed) changed() <-chan struct{} { return f.encoder.log.Changed() }
+
+func (f *feed) leave() {
+	all := f.all
 	all.mu.Lock()
 	last := f.subscribers.Add(-1) == 0
 	if last {
@@ -130,35 +148,25 @@ func (all *feeds) leave(f *feed) {
 // close frees a feed that nobody uses any more.
 func (f *feed) close() { f.restart(f.head) }
 
-// reaches reports whether a subscriber at at can switch to this feed.
 func (f *feed) reaches(at position) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return at.whole() && !at.before(f.base)
 }
 
-// delivery is what a subscriber is to write next. If there is data, the subscriber must then unpin the block.
-type delivery struct {
-	data     []byte
-	block    *block
-	at       position // where that leaves the subscriber
-	caughtUp bool     // there was nothing more to read
-}
-
-// next returns the messages that follow at. There may be none yet even though the feed has not caught up.
 func (f *feed) next(at position) (delivery, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if at.before(f.base) {
-		return delivery{}, errNotInRing
+		return delivery{}, errBehind
 	}
-	if ready := f.find(at); ready.block != nil {
+	if ready := f.find(at); ready.data != nil {
 		return ready, nil
 	}
 	defer f.trim()
 	caughtUp, err := f.fillPast(at)
-	if ready := f.find(at); ready.block != nil {
-		ready.caughtUp = caughtUp && ready.block == f.ring[len(f.ring)-1]
+	if ready := f.find(at); ready.data != nil {
+		ready.caughtUp = caughtUp && ready.at == f.ring[len(f.ring)-1].last()
 		return ready, nil // an error will come again once these are sent
 	}
 	if f.head.whole() && at.before(f.head) {
@@ -185,7 +193,7 @@ func (f *feed) find(at position) delivery {
 		start = b.marks[sent-1].end
 	}
 	b.pins.Add(1)
-	return delivery{data: b.data[start:], block: b, at: b.last()}
+	return delivery{data: [][]byte{b.data[start:]}, release: b.unpin, at: b.last()}
 }
 
 // fillPast reads on from at. A new subscriber is often a little ahead of the others, and the feed reads up to it.
@@ -254,7 +262,7 @@ func (f *feed) addNext() (changes int, found bool, err error) {
 func (f *feed) add(part changelog.Part) {
 	skipped := min(f.skip, len(part.Changes))
 	f.skip, part.Changes = f.skip-skipped, part.Changes[skipped:]
-	f.advance(part.Seq, len(part.Changes), part.More)
+	f.head = f.head.past(part.Seq, len(part.Changes), part.More)
 	part.Changes = f.encoder.narrow(part.Changes)
 	if len(part.Changes) > 0 || !part.More && f.open {
 		b := f.openBlock()
@@ -267,30 +275,20 @@ func (f *feed) addEncoded(part change.Part) (changes int) {
 		_, _, part.Changes = part.Changes.Next()
 	}
 	if len(part.Changes) == 0 && (part.More || !f.open) {
-		f.advance(part.Seq, 0, part.More)
+		f.head = f.head.past(part.Seq, 0, part.More)
 		return 0
 	}
 	b := f.openBlock()
 	data, changes := f.encoder.appendEncoded(b.data, part)
-	f.advance(part.Seq, changes, part.More)
+	f.head = f.head.past(part.Seq, changes, part.More)
 	f.keep(b, data, part.More)
 	return changes
-}
-
-func (f *feed) advance(seq uint64, changes int, more bool) {
-	switch {
-	case !more:
-		f.head = after(seq)
-	case f.head.seq == seq:
-		f.head.changes += changes
-	default:
-		f.head = position{seq, changes}
-	}
 }
 
 func (f *feed) openBlock() *block {
 	if len(f.ring) == 0 || len(f.ring[len(f.ring)-1].data) >= f.all.blockSize() {
 		fresh := blocks.Get().(*block)
+		fresh.all = f.all
 		fresh.pins.Store(1)
 		f.ring = append(f.ring, fresh)
 	}
@@ -299,7 +297,9 @@ func (f *feed) openBlock() *block {
 
 // keep stores a block's data, to which the messages up to head have been appended.
 func (f *feed) keep(b *block, data []byte, more bool) {
-	f.grow(len(data) - len(b.data))
+	grown := len(data) - len(b.data)
+	f.bytes += grown
+	f.all.bytes.Add(int64(grown))
 	b.data = data
 	b.marks = append(b.marks, mark{len(data), f.head})
 	f.open = more
@@ -307,8 +307,7 @@ func (f *feed) keep(b *block, data []byte, more bool) {
 
 // trim drops the oldest blocks, but never the last two, which the subscriber that filled them has yet to send.
 func (f *feed) trim() {
-	limits := &f.all.limits
-	for len(f.ring) > 2 && (f.subscribers.Load() <= 1 || f.bytes > limits.feedBytes || f.all.bytes.Load() > limits.feedsBytes) {
+	for len(f.ring) > 2 && (f.subscribers.Load() <= 1 || f.bytes > f.all.limits.feedBytes || f.all.isFull()) {
 		f.dropOldest()
 	}
 }
@@ -317,13 +316,8 @@ func (f *feed) dropOldest() {
 	oldest := f.ring[0]
 	f.base = oldest.last()
 	f.ring = slices.Delete(f.ring, 0, 1)
-	f.grow(-len(oldest.data))
+	f.bytes -= len(oldest.data)
 	oldest.unpin()
-}
-
-func (f *feed) grow(bytes int) {
-	f.bytes += bytes
-	f.all.bytes.Add(int64(bytes))
 }
 
 func (f *feed) restart(at position) {

@@ -14,6 +14,7 @@ import (
 	"github.com/joinery/joinery/dimension/file"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/internal/apitest"
+	"github.com/joinery/joinery/internal/fdlimit"
 )
 
 const wordCount = `
@@ -23,13 +24,14 @@ const wordCount = `
 type fixture struct {
 	apitest.Client
 	handler *Handler
+	engine  *enrich.Engine
 	files   string
 }
 
 // start serves a new engine on loopback, and runs script on it.
 func start(t testing.TB, script string, adjust ...func(*limits)) fixture {
 	t.Helper()
-	return startWith(t, Config{}, script, adjust...)
+	return startWith(t, Config{HijackStreams: true}, script, adjust...)
 }
 
 func startWith(t testing.TB, config Config, script string, adjust ...func(*limits)) fixture {
@@ -42,12 +44,12 @@ func startWith(t testing.TB, config Config, script string, adjust ...func(*limit
 	if err != nil {
 		t.Fatal(err)
 	}
-	bounds := defaultLimits
+	bounds := limitsFor(config.Memory, fdlimit.Current())
 	for _, change := range adjust {
 		change(&bounds)
 	}
 	config.Logger = logger
-	f.handler = newHandler(engine, config, bounds)
+	f.engine, f.handler = engine, newHandler(engine, config, bounds)
 	server := httptest.NewUnstartedServer(f.handler)
 	// A small send buffer lets a test stall a subscriber with little data.
 	server.Config.ConnState = func(conn net.Conn, state http.ConnState) {
@@ -64,7 +66,7 @@ func startWith(t testing.TB, config Config, script string, adjust ...func(*limit
 		if err := engine.Close(); err != nil {
 			t.Error(err)
 		}
-		if held := f.handler.server.feeds.bytes.Load() + f.handler.server.bodyBytes.Load(); held != 0 {
+		if held := f.handler.server.feeds.bytes.Load() + f.handler.server.routers.bytes.Load() + f.handler.server.uploads.bytes.Load(); held != 0 {
 			t.Errorf("%d bytes of messages and bodies are still held", held)
 		}
 	})

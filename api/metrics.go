@@ -21,7 +21,7 @@ type metrics struct {
 	durations          *prometheus.HistogramVec
 	series             cache[outcome, series]
 	accepted, rejected prometheus.Counter
-	snapshots          prometheus.Counter
+	snapshots, stalled prometheus.Counter
 }
 
 type outcome struct {
@@ -45,12 +45,15 @@ func newMetrics(s *server, extra []prometheus.Collector) *metrics {
 	registry.MustRegister(extra...)
 	add := promauto.With(registry)
 	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "joinery_sse_subscribers", Help: "Open change streams."},
-		func() float64 { return float64(s.subscribers.Load()) })
+		func() float64 { return float64(s.subscribers.count()) })
 	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "joinery_sse_buffered_bytes", Help: "Encoded messages kept for subscribers."},
-		func() float64 { return float64(s.feeds.bytes.Load()) })
+		func() float64 { return float64(s.feeds.bytes.Load() + s.routers.bytes.Load()) })
 	add.NewCounterFunc(prometheus.CounterOpts{
 		Name: "joinery_sse_encodings_total", Help: "Transactions, or parts of them, read from the log and encoded.",
-	}, func() float64 { return float64(s.feeds.encodings.Load()) })
+	}, func() float64 { return float64(s.feeds.encodings.Load() + s.routers.encodings.Load()) })
+	add.NewCounterFunc(prometheus.CounterOpts{
+		Name: "joinery_sse_routed_changes_total", Help: "Changes that were tried against a subscriber's filter because their values led there.",
+	}, func() float64 { return float64(s.routers.tests.Load()) })
 	counter := func(name, help string) prometheus.Counter {
 		return add.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
@@ -66,6 +69,7 @@ func newMetrics(s *server, extra []prometheus.Collector) *metrics {
 		accepted:  counter("joinery_events_accepted_total", "Events taken over HTTP."),
 		rejected:  counter("joinery_events_rejected_total", "Events left out by on_error=skip."),
 		snapshots: counter("joinery_sse_snapshots_total", "Resets sent to subscribers."),
+		stalled:   counter("joinery_stalled_clients_total", "Clients disconnected for holding memory that others needed."),
 	}
 }
 
@@ -106,6 +110,9 @@ var (
 	engineReadings = []reading[enrich.Stats]{
 		read("seq", "The last committed transaction.", nil, func(s enrich.Stats) uint64 { return s.Seq }),
 		read("memory_state_bytes", "All state held in memory.", nil, func(s enrich.Stats) int64 { return s.StateBytes }),
+		read("memory_reads_bytes", "Memory reserved by scans and their results.", nil, func(s enrich.Stats) int64 { return s.ReadBytes }),
+		read("reads_waiting", "Reads that wait for memory.", nil, func(s enrich.Stats) int64 { return s.ReadsWaiting }),
+		read("reads_refused_total", "Reads refused for want of memory.", nil, func(s enrich.Stats) int64 { return s.ReadsRefused }),
 		read("disk_bytes", "The size of the data folder.", nil, func(s enrich.Stats) int64 { return s.DiskBytes }),
 		read("disk_limit_bytes", "The size of the data folder at which posts are refused.", nil, func(s enrich.Stats) int64 { return s.DiskLimit }),
 		read("syncs_total", "Syncs of the log.", nil, func(s enrich.Stats) int64 { return s.Syncs }),

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/internal/change"
@@ -63,24 +62,11 @@ func (s *server) replyValue(w http.ResponseWriter, status int, contentType []str
 
 // send writes and flushes, giving up on a client that stops reading.
 func (s *server) send(w http.ResponseWriter, data []byte) error {
-	control := http.NewResponseController(w)
-	for {
-		// A writer that has no deadlines, as behind some middleware, can still be written to.
-		_ = control.SetWriteDeadline(time.Now().Add(s.limits.writeTimeout))
-		piece := data[:min(len(data), writePieceBytes)]
-		if _, err := w.Write(piece); err != nil {
-			return err
-		}
-		data = data[len(piece):]
-		if len(data) == 0 {
-			break
-		}
-	}
-	if err := control.Flush(); err != nil {
-		return err
-	}
-	_ = control.SetWriteDeadline(time.Time{})
-	return nil
+	return s.outletOf(w).write(data)
+}
+
+func (s *server) outletOf(w http.ResponseWriter) outlet {
+	return responseOutlet{w, s.limits.writeTimeout}
 }
 
 func appendSeq(dst []byte, seq uint64) []byte {

@@ -8,14 +8,15 @@ import (
 // sendSnapshot sends a reset and the current rows, and leaves the subscriber just after them.
 func (sub *subscriber) sendSnapshot() error {
 	sub.server.metrics.snapshots.Inc()
-	out := newBuffer()
-	defer out.free()
+	defer sub.client.Release()
 	first := true
 	emit := func(part changelog.Part) error {
 		if len(part.Changes) == 0 && part.More {
 			return nil
 		}
-		out.bytes = sub.encoder.append(out.bytes[:0], part, first)
+		out := newBuffer() // taken only now, since a snapshot may queue for long
+		defer out.free()
+		out.bytes = sub.encoder.append(out.bytes, part, first)
 		first = false
 		sub.at = position{seq: part.Seq}
 		return sub.send(out.bytes)
@@ -31,8 +32,9 @@ func (sub *subscriber) sendSnapshot() error {
 	}
 	seq, err := sub.encoder.log.SnapshotWhere(sub.ctx, sub.encoder.filter, func(part *changelog.Part) error {
 		if latest != nil {
+			held := latest.bytes()
 			latest.add(part.Changes)
-			return nil
+			return sub.client.Keep(sub.ctx, latest.bytes()-held)
 		}
 		return emit(*part)
 	})
@@ -51,6 +53,9 @@ type tail struct {
 	data              []byte
 	sizes             []int
 }
+
+// bytes is about the tail's memory, which the rows that it has dropped share until it next grows.
+func (t *tail) bytes() int64 { return 2 * int64(len(t.data)+8*len(t.sizes)) }
 
 func (t *tail) add(changes []changelog.Change) {
 	for _, change := range changes[max(len(changes)-t.maxRows, 0):] {

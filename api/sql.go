@@ -24,7 +24,7 @@ func (s *server) runSQL(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	script, err := scriptIn(body.bytes)
-	s.freeBody(body)
+	s.uploads.free(body)
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,12 @@ func launch(t *testing.T, env []string, args ...string) *process {
 // spawn starts the binary with both of its outputs in the log.
 func spawn(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
-	p := &process{cmd: command(t, append(env, "JOINERY_LISTEN=127.0.0.1:0"), args...), logPath: filepath.Join(t.TempDir(), "log")}
+	return spawnCommand(t, command(t, append(env, "JOINERY_LISTEN=127.0.0.1:0"), args...))
+}
+
+func spawnCommand(t *testing.T, cmd *exec.Cmd) *process {
+	t.Helper()
+	p := &process{cmd: cmd, logPath: filepath.Join(t.TempDir(), "log")}
 	log, err := os.Create(p.logPath)
 	if err != nil {
 		t.Fatal(err)

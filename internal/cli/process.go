@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"runtime/pprof"
 	"strconv"
 
@@ -77,8 +78,19 @@ func TuneRuntime(memory Size) {
 		debug.SetGCPercent(gcPercent)
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(max(int64(memory)-outsideHeap, lowestHeapLimit))
+		least := max(int64(memory)-outsideHeap, lowestHeapLimit)
+		followLiveHeap(least, max(2*int64(memory)-2*outsideHeap, least))
 	}
+}
+
+// followLiveHeap sets the memory limit now and after each collection. Clients may hold as much again as the engine does,
+// and a limit below what is in use would have the collector run all the time.
+func followLiveHeap(least, most int64) {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(samples)
+	inUse := int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
+	debug.SetMemoryLimit(min(max(inUse+inUse/4, least), most))
+	runtime.AddCleanup(new(*byte), func(struct{}) { followLiveHeap(least, most) }, struct{}{})
 }
 
 // ProfileCPU writes a profile to path, unless that is empty, until stop is called.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/joinery/joinery/api"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/fdlimit"
 	"github.com/joinery/joinery/internal/fleet"
 )
 
@@ -77,8 +78,15 @@ func (s Server) Run(ctx context.Context) (err error) {
 	}
 	defer server.Close()
 	failed := make(chan error, 1)
-	go func() { failed <- serve(server, listener) }()
+	descriptors := fdlimit.Current()
+	limited := limitConnections(listener, s.Engine.Memory, descriptors)
+	limited.install(server, config.Origins)
+	go func() { failed <- serve(server, limited) }()
 	logger.Info("starting", "url", url)
+	if descriptors.Subscribers < api.MaxSubscribers {
+		logger.Warn("the limit on open files bounds the clients; raise ulimit -n to serve more",
+			"open_files", descriptors.Limit, "connections", descriptors.Connections, "subscribers", descriptors.Subscribers)
+	}
 
 	var member *fleet.Member
 	s.Engine.ScriptsFollow = true
@@ -114,6 +122,7 @@ func (s Server) Run(ctx context.Context) (err error) {
 		defer member.Stop()
 	}
 	config.Logger, config.Replica = logger, member != nil
+	config.Memory, config.HijackStreams = s.Engine.Memory, true
 	config.Metrics = append(config.Metrics, fleet.LateRowsMetric(member), reloads.failing, reloads.count)
 	handler := api.New(engine, config)
 	startup.api.Store(handler)
@@ -149,10 +158,11 @@ func drain(server *http.Server, handler *api.Handler, logger *slog.Logger) {
 	if wait(writesGrace, handler.Drain) != nil {
 		logger.Warn("cutting off writes that have not finished", "waited", writesGrace)
 	}
+	streamsEnd := time.Now().Add(streamsGrace) // Shutdown does not wait for the streams that the handler has hijacked
 	if wait(streamsGrace, server.Shutdown) != nil {
 		_ = server.Close() // a stalled subscriber can resume from its cursor
 	}
-	if wait(handlersGrace, handler.Close) != nil {
+	if wait(time.Until(streamsEnd)+handlersGrace, handler.Close) != nil {
 		logger.Warn("closing the engine with requests still in progress")
 	}
 }
@@ -163,7 +173,7 @@ func wait(limit time.Duration, step func(context.Context) error) error {
 	return step(ctx)
 }
 
-func listen(address string, anywhere bool) (net.Listener, error) {
+func listen(address string, anywhere bool) (*net.TCPListener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("--listen must be HOST:PORT, such as 127.0.0.1:8080: %w", err)
@@ -219,8 +229,7 @@ type servedEngine interface {
 	Close() error
 }
 
-const startingProblem = `{"type":"urn:joinery:problem:starting","title":"Service Unavailable","status":503,"code":"starting",` +
-	`"detail":"the server is recovering its data folder and applying its scripts; try again once /readyz answers 200"}` + "\n"
+const startingDetail = "the server is recovering its data folder and applying its scripts; try again once /readyz answers 200"
 
 // startupHandler answers for the API until there is one, so that a long start is not taken for a dead process.
 type startupHandler struct {
@@ -233,23 +242,5 @@ func (h *startupHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		handler.ServeHTTP(w, r)
 		return
 	}
-	if origin := r.Header.Get("Origin"); slices.Contains(h.origins, origin) || slices.Contains(h.origins, "*") {
-		w.Header().Set("Access-Control-Allow-Origin", origin) // or a page's EventSource would give up
-		w.Header().Set("Vary", "Origin")
-	}
-	if r.Method == http.MethodGet && r.URL.Path == "/healthz" {
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, `{"status":"ok"}`+"\n")
-		return
-	}
-	if r.Method == http.MethodGet && r.Header.Get("Last-Event-ID") != "" { // EventSource gives up on a 503
-		w.Header().Set("Content-Type", "text/event-stream")
-		w.Header().Set("Cache-Control", "no-store")
-		_, _ = io.WriteString(w, "retry: 1000\n\n")
-		return
-	}
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.Header().Set("Retry-After", "1")
-	w.WriteHeader(http.StatusServiceUnavailable)
-	_, _ = io.WriteString(w, startingProblem)
+	unavailable{h.origins, "starting", startingDetail}.ServeHTTP(w, r)
 }

@@ -40,7 +40,7 @@ func (c *Cursor) Place() Place { return c.place }
 // Close releases the cursor's file.
 func (c *Cursor) Close() {
 	if c.in.file != nil {
-		closeRead(c.in.file)
+		c.journal.closeShared(c.segment)
 	}
 	c.segment, c.limit = nil, 0
 	c.in = scanner{window: c.in.window[:0]}
@@ -98,7 +98,7 @@ func (c *Cursor) advance() (bool, error) {
 		}
 		if s != c.segment {
 			c.Close()
-			file, err := j.fs.Open(j.path(s, segmentSuffix))
+			file, err := j.openShared(s)
 			if err != nil {
 				return false, err
 			}

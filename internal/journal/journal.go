@@ -45,6 +45,7 @@ type Journal struct {
 	synced      atomic.Uint64
 	syncs       atomic.Int64
 	stopped     chan struct{}
+	files       sharedFiles
 
 	mu      sync.Mutex // guards the round that is filling
 	work    sync.Cond

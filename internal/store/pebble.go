@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 
 	"github.com/joinery/joinery/internal/disk"
+	"github.com/joinery/joinery/internal/fdlimit"
 )
 
 // retryPause keeps Pebble from spinning on a failed compaction, which it retries at once until it is closed.
@@ -34,6 +35,7 @@ func (s *Store) openPebble(cacheSize int64, logger *slog.Logger) error {
 		FormatMajorVersion:  pebble.FormatTableFormatV6,
 		DisableWAL:          true,
 		CacheSize:           cacheSize,
+		MaxOpenFiles:        fdlimit.Current().State,
 		MemTableSize:        256 << 10,
 		MaxManifestFileSize: manifestSize,
 		Logger:              pebbleLogger{logger, s.latch},

@@ -16,6 +16,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/folder"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/journal"
@@ -44,6 +45,8 @@ type DB struct {
 	Logger  *slog.Logger
 	Folder  *folder.Folder
 	Journal *journal.Journal
+	// Readers admits the scans of clients.
+	Readers *admission.Pool
 
 	// Locks are taken in the order of these three. defining lets one script at a time change the catalog.
 	Defining *semaphore.Weighted
@@ -78,6 +81,7 @@ type DB struct {
 func Open(options Options) (_ *DB, err error) {
 	db := &DB{options: options, Logger: options.Logger, Defining: semaphore.NewWeighted(1), purging: semaphore.NewWeighted(1)}
 	db.tx.db = db
+	db.Readers = db.newReaders()
 	db.Latch = disk.NewLatch(db.Logger, options.OnFatal)
 	db.ctx, db.stop = context.WithCancel(db.Latch.Context())
 	defer func() {
@@ -184,11 +188,16 @@ type Stats struct {
 	RowsVisited, BytesLogged int64
 	// DiskLimit is the DiskBytes at which posts are refused: MaxDisk, or what the disk has room for.
 	DiskLimit int64
+	// ReadBytes is the memory that scans and their results have reserved. ReadsWaiting wait for some, and ReadsRefused
+	// counts those that were turned away.
+	ReadBytes, ReadsWaiting, ReadsRefused int64
 }
 
 // Stats describes the engine as a whole.
 func (db *DB) Stats() Stats {
+	reads := db.Readers.Stats()
 	return Stats{
+		ReadBytes: reads.Bytes, ReadsWaiting: reads.Waiting, ReadsRefused: reads.Refused,
 		Seq: db.Journal.Synced(), StateBytes: db.store.Resident(), DiskBytes: db.space.used.Load(),
 		Syncs: db.Journal.Syncs(), Checkpoints: db.store.Live.Checkpoints(), DiskLimit: max(db.space.allowed.Load(), 0),
 		RowsVisited: db.visited.Load(), BytesLogged: db.logged.Load(),

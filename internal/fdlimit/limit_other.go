@@ -1,0 +1,5 @@
+//go:build !unix
+
+package fdlimit
+
+func limit() int { return assumed }
