@@ -86,6 +86,40 @@ func (c *Collation) AppendKey(dst []byte, text string) []byte {
 	return dst
 }
 
+// AppendOrder appends bytes that never contradict Compare: a lesser text has lesser bytes or, if only its accents or
+// its case are lesser, the same. The bytes of an exact collation are the text.
+func (c *Collation) AppendOrder(dst []byte, text string) []byte {
+	if c == nil || c.table == nil {
+		return append(dst, text...)
+	}
+	var room [128]byte
+	level := c.table.levels[0]
+	weights, held := level.appendText(room[:0], text)
+	if !held {
+		weights = append(weights, pastAllWeights...)
+	}
+	if len(level.padding) == 0 {
+		return append(dst, weights...)
+	}
+	// A text ends in endless padding. So each weight follows a byte for how the rest compares with that, as the end does.
+	const likePadding = 1
+	order := 0
+	for ; len(weights) > 0; weights = weights[min(len(weights), len(level.padding)):] {
+		if order == 0 {
+			order = comparePadded(weights, nil, level.padding)
+		}
+		if order == 0 {
+			break
+		}
+		weight := weights[:min(len(weights), len(level.padding))]
+		dst = append(append(dst, byte(likePadding+order)), weight...)
+		if !bytes.Equal(weight, level.padding) {
+			order = 0
+		}
+	}
+	return append(dst, likePadding)
+}
+
 type storedCollation struct {
 	Name    string `json:"name"`
 	Refusal string `json:"refusal,omitempty"`

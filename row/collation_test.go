@@ -80,3 +80,22 @@ func BenchmarkCollationKey(b *testing.B) {
 		})
 	}
 }
+
+func TestOrderBytesCompareAsTheTextsDo(t *testing.T) {
+	texts := []string{""}
+	for i := 0; len(texts[i]) < 3; i++ {
+		for _, character := range []string{"\t", " ", "a", "B"} {
+			texts = append(texts, texts[i]+character)
+		}
+	}
+	texts = append(texts, "A", "a\u00ad", "😀", "a😀", "a 😀")
+	for _, c := range []*Collation{caseless(t, true), caseless(t, false), nil} {
+		for _, a := range texts {
+			for _, b := range texts {
+				if got, want := bytes.Compare(c.AppendOrder(nil, a), c.AppendOrder(nil, b)), c.Compare(a, b); got != want {
+					t.Fatalf("the bytes of %q and %q compare as %d, and the texts as %d", a, b, got, want)
+				}
+			}
+		}
+	}
+}

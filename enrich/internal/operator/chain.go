@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"github.com/joinery/joinery/internal/store"
@@ -13,11 +14,14 @@ import (
 //
 // An entry is the distance back as a uvarint (0 for none), the key after its
 // uvarint length, a bag entry and, with a TTL, its time in 8 bytes. A link is a block's number above 16 bits of
-// offset. Latest also holds the number of the open block and, with a TTL, the link of the oldest entry left.
+// offset. Latest has the link of each key's last row and then, if they are Counted, how many it has as a uvarint.
+// It also holds the number of the open block and, with a TTL, the link of the oldest entry left.
 type Chain struct {
 	Latest, Blocks *store.Map
 	// TTL is how long a row is kept, in microseconds; 0 is for ever.
 	TTL int64
+	// Counted is set under a RangeIndex. The count leaves out any few rows that a key had before that.
+	Counted bool
 
 	// next is the link of the next entry, or 0 until it is read. pending is entries not yet in their block.
 	next    uint64
@@ -34,11 +38,33 @@ const (
 // These keys of Latest cannot be a row's, since no value starts with such a byte.
 var openBlockKey, oldestKey = []byte{0x7f}, []byte{0x7e}
 
+func isChainKey(key []byte) bool {
+	return bytes.Equal(key, openBlockKey) || bytes.Equal(key, oldestKey)
+}
+
 func appendBlockKey(dst []byte, link uint64) []byte {
 	return binary.BigEndian.AppendUint64(dst, link>>offsetBits)
 }
 
 func (c *Chain) heads() *store.Map { return c.Latest }
+
+// head returns a value for Latest.
+func (c *Chain) head(link uint64, count int) []byte {
+	c.scratch = le.AppendUint64(c.scratch[:0], link)
+	if c.Counted {
+		c.scratch = binary.AppendUvarint(c.scratch, uint64(count))
+	}
+	return c.scratch
+}
+
+// chainedRows returns the count in a head, which may be nil.
+func chainedRows(head []byte) int {
+	if len(head) <= 8 {
+		return 0
+	}
+	count, _ := binary.Uvarint(head[8:])
+	return int(count)
+}
 
 // add takes a retraction to be of the oldest row, which is the only one that can be retracted: by expiry.
 func (c *Chain) add(env *Env, hash uint32, key, encoded []byte, weight int64) {
@@ -57,8 +83,7 @@ func (c *Chain) add(env *Env, hash uint32, key, encoded []byte, weight int64) {
 	if previous := latest.Value(); previous != nil {
 		back = c.next - le.Uint64(previous)
 	}
-	c.scratch = le.AppendUint64(c.scratch[:0], c.next)
-	latest.Put(c.scratch)
+	latest.Put(c.head(c.next, chainedRows(latest.Value())+1))
 	start := len(c.pending)
 	c.pending = append(binary.AppendUvarint(binary.AppendUvarint(c.pending, back), uint64(len(key))), key...)
 	c.pending = appendEntry(c.pending, encoded, weight)

@@ -83,6 +83,8 @@ func (c *Chain) dropOldest(env *Env) {
 	e, _ := c.entryAt(link)
 	if latest := c.Latest.Entry(e.key); le.Uint64(latest.Value()) == link {
 		latest.Delete()
+	} else if count := chainedRows(latest.Value()); count > 0 {
+		latest.Put(c.head(le.Uint64(latest.Value()), count-1))
 	}
 	if e.next>>offsetBits != link>>offsetBits {
 		c.Blocks.Delete(appendBlockKey(c.scratch[:0], link))

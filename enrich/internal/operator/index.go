@@ -45,6 +45,15 @@ func (p *Probe) foundOne(encoded []byte) {
 	p.Done()
 }
 
+// A TableIndex is a Finder that holds a table's rows for one query.
+type TableIndex interface {
+	Finder
+	// Relation returns the table's ID.
+	Relation() uint64
+	// Update takes in the table's changes. It runs before the view's lookups.
+	Update(tx *ApplyContext)
+}
+
 // Index finds a table's rows by any other key, or by a collation.
 //
 // State: the table's rows by that key, in shared maps, kept in step with the table.
@@ -57,7 +66,10 @@ type Index struct {
 	key, encoded []byte
 }
 
-// Update takes in the table's changes. It runs before the view's lookups.
+// Relation implements TableIndex.
+func (x *Index) Relation() uint64 { return x.Table.Relation }
+
+// Update implements TableIndex.
 func (x *Index) Update(tx *ApplyContext) {
 	x.Table.Apply(tx, func(in *row.Batch) {
 		for i, weight := range in.Weights {
@@ -81,7 +93,8 @@ func (x *Index) Find(tx *ApplyContext, p *Probe) {
 			if i%len(hashes) == 0 {
 				heads.Prefetch(p.hashes(i, hashes[:]))
 			}
-			pages, _, inHead := parseHead(heads.GetHashed(hashes[i%len(hashes)], p.Key(i)))
+			pages, count, inHead := parseHead(heads.GetHashed(hashes[i%len(hashes)], p.Key(i)))
+			tx.Visit(int(count))
 			for page := range pages {
 				tx.pageKey = appendPageKey(tx.pageKey[:0], p.Key(i), page)
 				x.Rows.Pages.ReadShared(func(stored store.Shared) { foundAll(p, stored.Get(tx.pageKey)) })

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/internal/keyhash"
 	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
@@ -13,7 +14,7 @@ import (
 // Delta rule: a row joins the matching rows that the other side holds, and is held for as long as a partner
 // could still come. An outer side's row that has met none by then is padded with NULLs.
 //
-// State: the rows held, by key, with a timer for each, and how many copies of an outer side's row have matched.
+// State: the rows held, by key and in an index, with a timer for each, and how many copies of an outer side's row have matched.
 // A timer is the side, the key after its length, and the row.
 type IntervalJoin struct {
 	Sides [2]IntervalSide
@@ -44,11 +45,19 @@ type IntervalSide struct {
 	Reach, Keep int64
 	Zone        Zone
 	Rows        *Bag
+	// Ranges finds the rows by their times or, in a window, by what else the condition compares. It may be nil.
+	Ranges *RangeIndex
 	// Matched is set on an outer side.
 	Matched *store.Map
 
 	// passedOver is one more than the time of the last row that was at the watermark, and so was not held.
 	passedOver int64
+}
+
+func (s *IntervalSide) store(env *Env, key, encoded []byte, weight int64) {
+	hash := keyhash.Of(key)
+	left := s.Rows.addHashed(hash, key, encoded, weight)
+	s.Ranges.update(env, hash, key, encoded, weight, 0, left)
 }
 
 func (j *IntervalJoin) columns(joined []row.Value, side int) []row.Value {
@@ -74,7 +83,7 @@ func (j *IntervalJoin) Apply(tx *ApplyContext, emit Emit) {
 		side := int(timer[0])
 		key, _, encoded := nextEntry(timer[1:])
 		own := &j.Sides[side]
-		own.Rows.Add(key, encoded, -weight)
+		own.store(&tx.Env, key, encoded, -weight)
 		if own.Matched == nil {
 			return
 		}
@@ -90,6 +99,9 @@ func (j *IntervalJoin) Apply(tx *ApplyContext, emit Emit) {
 		}
 		flushIfFull(out, emit)
 	}, nil)
+	for side := range j.Sides {
+		j.Sides[side].Ranges.flush()
+	}
 	tx.finish(out, emit)
 }
 
@@ -126,7 +138,7 @@ func (j *IntervalJoin) absorb(env *Env, side int, values []row.Value, weight int
 	matched := matchable && j.joinPartners(env, side, values, weight, out, emit)
 	if own.Zone.instant(time+own.Reach) > j.Timers.watermark() && (matchable || own.Matched != nil) {
 		j.encoded = row.AppendRow(j.encoded[:0], values)
-		own.Rows.Add(j.key, j.encoded, weight)
+		own.store(env, j.key, j.encoded, weight)
 		j.timer = append(appendEntry(append(j.timer[:0], byte(side)), j.key, 1), j.encoded...)
 		j.Timers.add(own.Zone.instant(time+own.Keep), j.timer, weight)
 		if matched && own.Matched != nil {
@@ -151,7 +163,7 @@ func (j *IntervalJoin) countIfLate(side int, time int64) {
 
 func (j *IntervalJoin) joinPartners(env *Env, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) (matched bool) {
 	other, rows := &j.Sides[1-side], &j.partners
-	for other.Rows.open(env, j.key, other.Rows.Heads.Get(j.key), rows); rows.next(); flushIfFull(out, emit) {
+	for rows.openMatches(env, other.Rows, other.Ranges, j.key, other.Rows.Heads.Get(j.key), values); rows.next(); flushIfFull(out, emit) {
 		joined := out.Add(weight * rows.weight)
 		copy(j.columns(joined, side), values)
 		row.DecodeRow(j.columns(joined, 1-side), rows.row)

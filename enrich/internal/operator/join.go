@@ -16,7 +16,7 @@ import (
 // is padded with NULLs while it has no match, so its first match retracts the
 // padded row and the loss of its last brings that back, unless that match is only forgotten.
 //
-// State: each side's rows once, by key, freed as they are retracted. The output is not stored.
+// State: each side's rows once, by key, freed as they are retracted, and in a range join an index of them. The output is not stored.
 type Join struct {
 	Sides [2]JoinSide // left, right
 	// Condition is what must hold besides equal keys; it sees both sides' columns.
@@ -51,9 +51,36 @@ type JoinSide struct {
 	In    Shape
 	Key   Key
 	Rows  RowStore
-	Outer bool
+	// Ranges is set if the condition compares the two sides by their order.
+	Ranges *RangeIndex
+	Outer  bool
 	// Matched is set on an outer side whose partners can be forgotten.
 	Matched *store.Map
+}
+
+// store changes the weight of a row. It returns the link of one that leaves a Chain, or the weight that it now has in a Bag.
+func (s *JoinSide) store(env *Env, hash uint32, key, encoded []byte, weight int64) (link uint64, left int64) {
+	switch rows := s.Rows.(type) {
+	case *Chain:
+		if weight < 0 {
+			link = rows.oldest(env)
+		}
+		rows.add(env, hash, key, encoded, weight)
+	case *Bag:
+		left = rows.addHashed(hash, key, encoded, weight)
+	}
+	s.Ranges.update(env, hash, key, encoded, weight, link, left)
+	return link, left
+}
+
+func (s *JoinSide) flush() {
+	s.Rows.flush()
+	s.Ranges.flush()
+}
+
+// open sets a cursor on those of a key's rows that may match a row of the other side.
+func (s *JoinSide) open(env *Env, key []byte, partner []row.Value, rows *cursor) {
+	rows.openMatches(env, s.Rows, s.Ranges, key, env.get(s.Rows.heads(), key), partner)
 }
 
 // sideOf returns the part of a joined row that comes from one side.
@@ -97,7 +124,7 @@ func (j *Join) eachKeyed(tx *ApplyContext, side int, in *row.Batch, absorb func(
 			}
 		}
 	}
-	j.Sides[side].Rows.flush()
+	j.Sides[side].flush()
 }
 
 // gather groups the next rows whose weight has the given sign, and returns where it stopped.
@@ -140,7 +167,10 @@ func (j *Join) absorb(tx *ApplyContext, side int, in *row.Batch, i int, pair []r
 		padded = own.remove(&tx.Env, hash, key, encoded, weight)
 	}
 	head, rows, matched := other.Rows.heads().GetHashed(hash, key), &j.partners, false
-	for other.Rows.open(&tx.Env, key, head, rows); r.matchable && rows.next(); flushIfFull(out, emit) {
+	if !r.matchable {
+		head = nil
+	}
+	for rows.openMatches(&tx.Env, other.Rows, other.Ranges, key, head, values); rows.next(); flushIfFull(out, emit) {
 		if j.splicer != nil && weight > 0 && !other.Outer {
 			flush(out, emit)
 			if direct := tx.output.inserts(); direct != nil {
@@ -166,7 +196,7 @@ func (j *Join) absorb(tx *ApplyContext, side int, in *row.Batch, i int, pair []r
 		}
 	}
 	if weight > 0 {
-		own.Rows.add(&tx.Env, hash, key, encoded, weight)
+		own.store(&tx.Env, hash, key, encoded, weight)
 	}
 	if own.Outer && !matched {
 		j.pad(out, side, values, padded)
@@ -185,9 +215,9 @@ func (j *Join) pad(out *row.Batch, side int, values []row.Value, weight int64) {
 
 // hasMatch reports whether the given side's part of pair matches any stored row. It overwrites the other part.
 func (j *Join) hasMatch(env *Env, side int, key []byte, pair []row.Value) bool {
-	stored, rows := j.Sides[1-side].Rows, &j.recheck
-	stored.flush()
-	for stored.open(env, key, stored.heads().Get(key), rows); rows.next(); {
+	other, rows := &j.Sides[1-side], &j.recheck
+	other.Rows.flush()
+	for other.open(env, key, j.columns(pair, side), rows); rows.next(); {
 		if j.Condition == nil {
 			return true
 		}
@@ -216,12 +246,12 @@ func (j *Join) Rows(rd *ReadContext, emit Emit) {
 	var partners cursor
 	for ; side < 2 && !rd.Stopped && (side == 0 || j.Sides[side].Outer); side, from = side+1, nil {
 		j.Sides[side].Rows.walk(rd, from, at, func(key, encoded []byte, weight int64, link uint64) {
-			if other := j.Sides[1-side].Rows; hasNull(key) {
+			row.DecodeRow(j.columns(pair, side), encoded)
+			if hasNull(key) {
 				partners = cursor{}
 			} else {
-				other.open(&rd.Env, key, rd.get(other.heads(), key), &partners)
+				j.Sides[1-side].open(&rd.Env, key, j.columns(pair, side), &partners)
 			}
-			row.DecodeRow(j.columns(pair, side), encoded)
 			if own := &j.Sides[side]; !j.storedRow(rd, side, pair, weight, &partners, out, emit) && own.Outer {
 				j.pad(out, side, j.columns(pair, side), own.padded(&rd.Env, link, encoded, weight))
 			}
@@ -286,18 +316,9 @@ func (s *JoinSide) repadded(tx *ApplyContext, rows *cursor) int64 {
 
 // remove takes in a row of negative weight, and returns the part of that weight which is padded while it has no match.
 func (s *JoinSide) remove(env *Env, hash uint32, key, encoded []byte, weight int64) int64 {
+	link, left := s.store(env, hash, key, encoded, weight)
 	if s.Matched == nil {
-		s.Rows.add(env, hash, key, encoded, weight)
 		return weight
-	}
-	var link uint64
-	var left int64
-	switch rows := s.Rows.(type) {
-	case *Chain:
-		link = rows.oldest(env)
-		rows.dropOldest(env)
-	case *Bag:
-		left = rows.addHashed(hash, key, encoded, weight)
 	}
 	id := matchedKey(link, encoded)
 	gone := max(countOf(s.Matched.Get(id))-left, 0)
@@ -309,17 +330,29 @@ func (s *JoinSide) remove(env *Env, hash uint32, key, encoded []byte, weight int
 
 // expire passes a side's expired rows to absorb, to be forgotten. Where the output is append-only, they just go.
 func (j *Join) expire(tx *ApplyContext, side int, absorb Emit) {
-	chain, ok := j.Sides[side].Rows.(*Chain)
+	own := &j.Sides[side]
+	chain, ok := own.Rows.(*Chain)
 	if !ok {
 		return
 	}
-	rows := tx.Batch(j.Sides[side].In.Width)
+	rows := tx.Batch(own.In.Width)
 	defer tx.Release(rows)
 	chain.expired(tx, func(e timedEntry) { row.DecodeRow(rows.Add(-e.weight), tx.Arena.Copy(e.encoded).Bytes()) })
 	if !j.AppendOnly {
 		flush(rows, absorb)
 	}
 	for range rows.Len() {
-		chain.dropOldest(&tx.Env)
+		own.dropOldest(&tx.Env, chain)
 	}
+	own.flush()
+}
+
+func (s *JoinSide) dropOldest(env *Env, chain *Chain) {
+	if s.Ranges == nil {
+		chain.dropOldest(env)
+		return
+	}
+	e, _ := chain.entryAt(chain.oldest(env))
+	key, encoded := env.Arena.Copy(e.key).Bytes(), env.Arena.Copy(e.encoded).Bytes()
+	s.store(env, keyhash.Of(key), key, encoded, -e.weight)
 }

@@ -18,7 +18,9 @@ type Lookup struct {
 	Input Operator
 	In    Shape
 	Key   Key
-	Table Finder
+	// Bounds is set if the table is a RangeFinder.
+	Bounds *Bounds
+	Table  Finder
 	// Historic is the table's ID, unless a replay must see its current rows.
 	Historic uint64
 	// Carried copies the input's columns that are passed on.
@@ -66,6 +68,9 @@ type Probe struct {
 	inputs  []int // for each input row the number of its key, or noMatch or failedKey
 	// unanswered lists the keys for which a Remote has no answer yet.
 	unanswered []int
+	// For a RangeFinder, spans has one for each key.
+	spans  []span
+	search intervalSearch
 }
 
 const (
@@ -96,6 +101,8 @@ func (l *Lookup) join(tx *ApplyContext, in *row.Batch, emit Emit) {
 	hits, step := 0, BatchRows
 	if _, remote := l.Table.(*Remote); remote {
 		step = in.Len()
+	} else if l.Bounds != nil {
+		step = rangeProbes
 	}
 	for start := 0; start < in.Len(); start += step {
 		end := min(start+step, in.Len())
@@ -156,6 +163,9 @@ func (l *Lookup) probe(tx *ApplyContext, p *Probe, in *row.Batch, start, end int
 		}
 	}
 	p.keys, p.inputs = keyRun{bytes, ends}, inputs
+	if l.Bounds != nil {
+		l.fillSpans(&tx.Env, p, in, start)
+	}
 	if tx.Past != nil {
 		tx.Past.Finder(l.Historic, l.Table).Find(tx, p)
 	} else {
@@ -163,6 +173,17 @@ func (l *Lookup) probe(tx *ApplyContext, p *Probe, in *row.Batch, start, end int
 	}
 	if index, ok := l.Table.(PrimaryIndex); ok && tx.Erased != nil {
 		p.drop(func(encoded []byte) bool { return tx.Erased(index.Rows, encoded) })
+	}
+}
+
+func (l *Lookup) fillSpans(env *Env, p *Probe, in *row.Batch, start int) {
+	if p.spans == nil {
+		p.spans = make([]span, rangeProbes)
+	}
+	for i, k := range p.inputs {
+		if k >= 0 {
+			l.Bounds.fill(&env.Context, &p.spans[k], in.Row(start+i))
+		}
 	}
 }
 

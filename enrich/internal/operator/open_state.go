@@ -110,7 +110,7 @@ func (j *IntervalJoin) openAfter(state store.Snapshot, mark int64) int64 {
 }
 
 func (j *TemporalJoin) openAfter(state store.Snapshot, mark int64) int64 {
-	return j.Timers.sumAfter(state, mark, copiesOf)
+	return j.Timers.sumAfter(state, mark, func(_ []byte, events int64) int64 { return max(events, 0) })
 }
 
 func (h *TimeSort) openAfter(state store.Snapshot, mark int64) int64 {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/joinery/joinery/internal/store"
+	"github.com/joinery/joinery/row"
 )
 
 // RowStore holds one side of a join: a Bag, or a Chain where the side is append-only.
@@ -38,14 +39,44 @@ type cursor struct {
 	// In a Chain, entries is a whole block.
 	linked              bool
 	link, block, oldest uint64
+	// While it is searching, it gives only the rows that search finds in a RangeIndex.
+	searching bool
+	search    intervalSearch
 }
 
 func (c *cursor) next() bool {
-	found := c.linked && c.nextInChain() || !c.linked && c.nextInBag()
+	var found bool
+	switch {
+	case c.searching:
+		found = c.nextFound()
+	case c.linked:
+		found = c.nextInChain()
+	default:
+		found = c.nextInBag()
+	}
 	if found {
 		c.env.Visit(1)
 	}
 	return found
+}
+
+func (c *cursor) nextFound() bool {
+	if !c.search.next() {
+		return false
+	}
+	if c.linked {
+		c.link = binary.BigEndian.Uint64(c.search.found.row)
+		return c.nextInChain()
+	}
+	c.row, c.weight = c.search.found.row, c.search.found.weight
+	return true
+}
+
+// openMatches sets a cursor on those of a key's rows that may match a row of the other side. The index may be nil.
+func (c *cursor) openMatches(env *Env, rows RowStore, index *RangeIndex, key, head []byte, partner []row.Value) {
+	c.searching = false
+	rows.open(env, key, head, c)
+	index.narrow(env, key, head, partner, c)
 }
 
 func (c *cursor) nextInBag() bool {

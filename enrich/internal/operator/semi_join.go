@@ -55,28 +55,26 @@ func (s *SemiJoin) absorbLeft(env *Env, hash uint32, key []byte, pair []row.Valu
 			weight = padded
 		}
 	} else if !matched || !s.AppendOnly {
-		s.Sides[0].Rows.add(env, hash, key, s.encoded, weight)
+		s.Sides[0].store(env, hash, key, s.encoded, weight)
 	}
 	s.mark(out, pair, matched, weight)
 }
 
 func (s *SemiJoin) absorbRight(tx *ApplyContext, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch, emit Emit) {
-	left, right, own := s.Sides[0].Rows, s.Sides[1].Rows, max(weight, 0)
-	if bag, counts := right.(*Bag); !counts {
-		right.add(&tx.Env, hash, key, s.encoded, weight)
-	} else if bag.addHashed(hash, key, s.encoded, weight) > own && !s.Exhaustive {
+	left, right, own := &s.Sides[0], &s.Sides[1], max(weight, 0)
+	if _, copies := right.store(&tx.Env, hash, key, s.encoded, weight); copies > own && !s.Exhaustive {
 		return // it has other copies
 	}
-	head := left.heads().GetHashed(hash, key)
+	head := left.Rows.heads().GetHashed(hash, key)
 	if head == nil {
 		return
 	}
-	right.flush()
+	right.Rows.flush()
 	if s.Condition == nil && s.matchesOver(&tx.Env, &s.recheck, key, pair, own, 0) {
 		return
 	}
 	rows := &s.partners
-	for left.open(&tx.Env, key, head, rows); rows.next(); flushIfFull(out, emit) {
+	for rows.openMatches(&tx.Env, left.Rows, left.Ranges, key, head, s.columns(pair, 1)); rows.next(); flushIfFull(out, emit) {
 		row.DecodeRow(s.columns(pair, 0), rows.row)
 		if s.Condition != nil {
 			row.DecodeRow(s.columns(pair, 1), s.encoded)
@@ -97,8 +95,8 @@ func (s *SemiJoin) absorbRight(tx *ApplyContext, hash uint32, key []byte, pair [
 // matchesOver reports whether the left part of pair matches more than so many right rows. It overwrites the right part.
 // Failures are recorded with the given weight, unless that is 0.
 func (s *SemiJoin) matchesOver(env *Env, rows *cursor, key []byte, pair []row.Value, most, weight int64) bool {
-	right, matches := s.Sides[1].Rows, int64(0)
-	for right.open(env, key, env.get(right.heads(), key), rows); (matches <= most || (s.Exhaustive && weight != 0)) && rows.next(); {
+	matches := int64(0)
+	for s.Sides[1].open(env, key, s.columns(pair, 0), rows); (matches <= most || (s.Exhaustive && weight != 0)) && rows.next(); {
 		passes := true
 		if s.Condition != nil {
 			row.DecodeRow(s.columns(pair, 1), rows.row)

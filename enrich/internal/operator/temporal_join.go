@@ -14,8 +14,9 @@ import (
 // Delta rule: an event waits until both watermarks have reached it. A row inserted on the right is a version from its
 // own time on, and one that is retracted with no successor ends at that time.
 //
-// State: the events that wait and, per key, the versions since the last that the watermark has reached, as bag entries
-// whose weight is the time. A deletion is an empty row. A timer with weight 0 is a key whose older versions can go.
+// State: the events and the versions that wait, as timers; and per key, the last version that the watermark has reached
+// and any that came late, as bag entries whose weight is the time. A deletion is an empty row. A timer with a positive weight
+// is an event. A version's is its key, as a bag entry, and its row. One with weight 0 is a key whose older versions can go.
 type TemporalJoin struct {
 	Events, Table TemporalSide
 	Outer         bool
@@ -32,7 +33,17 @@ type TemporalJoin struct {
 	key, encoded, list []byte
 	// joinedUpTo is one more than the time of the last event that was joined.
 	joinedUpTo int64
+	// due holds the events of one time, until every version of that time is in.
+	due []dueEvent
 }
+
+type dueEvent struct {
+	encoded []byte
+	weight  int64
+}
+
+// versionTimer is the weight of a version's timer.
+const versionTimer = -1
 
 // TemporalSide is one input of a TemporalJoin.
 type TemporalSide struct {
@@ -66,24 +77,35 @@ func (j *TemporalJoin) Apply(tx *ApplyContext, emit Emit) {
 	})
 	out := tx.Batch(j.Out.Width)
 	j.Timers.advance(tx, func(time int64, encoded []byte, weight int64) {
-		if weight == 0 {
-			j.dropOlder(encoded, time)
-			return
+		switch weight {
+		case versionTimer:
+			key, _, version := nextEntry(encoded)
+			j.record(&tx.Env, key, version, time)
+		case 0:
+			j.dropOlder(&tx.Env, encoded, time)
+		default:
+			j.due = append(j.due, dueEvent{encoded, weight})
 		}
-		j.joinedUpTo = max(j.joinedUpTo, time+1)
-		j.join(&tx.Env, encoded, time, weight, out)
-		flushIfFull(out, emit)
-	}, nil)
+	}, func(time int64) {
+		for _, event := range j.due {
+			j.joinedUpTo = max(j.joinedUpTo, time+1)
+			j.join(&tx.Env, event.encoded, time, event.weight, out)
+			flushIfFull(out, emit)
+		}
+		clear(j.due)
+		j.due = j.due[:0]
+	})
 	tx.finish(out, emit)
 }
 
 // split returns the versions from the one that holds at a time on, and those after it.
-func split(versions []byte, time int64) (holding, after []byte) {
+func split(env *Env, versions []byte, time int64) (holding, after []byte) {
 	for after = versions; len(after) > 0; {
 		_, from, rest := nextEntry(after)
 		if from > time {
 			break
 		}
+		env.Visit(1)
 		holding, after = after, rest
 	}
 	return holding, after
@@ -109,7 +131,7 @@ func (j *TemporalJoin) change(env *Env, values []row.Value, weight int64) {
 			j.Late.Add(1)
 		}
 		j.encoded = row.AppendRow(j.encoded[:0], values)
-		j.record(j.key, j.encoded, time)
+		j.await(j.key, j.encoded, time)
 	} else if ok {
 		j.retracted, j.retractedAt = append(j.retracted, j.key...), time
 	}
@@ -117,39 +139,38 @@ func (j *TemporalJoin) change(env *Env, values []row.Value, weight int64) {
 
 func (j *TemporalJoin) recordDeletion() {
 	if len(j.retracted) > 0 {
-		j.record(j.retracted, nil, j.retractedAt)
+		j.await(j.retracted, nil, j.retractedAt)
 		j.retracted = j.retracted[:0]
 	}
 }
 
-func (j *TemporalJoin) record(key, encoded []byte, time int64) {
-	entry := j.Versions.Entry(key)
-	versions := entry.Value()
-	_, same := split(versions, time-1)
-	if _, after := split(same, time); len(same) == 0 {
-		j.list = appendEntry(j.list[:0], encoded, time)
-		entry.Append(j.list)
-	} else {
-		j.list = append(appendEntry(append(j.list[:0], versions[:len(versions)-len(same)]...), encoded, time), after...)
-		entry.Put(j.list)
-	}
-	j.Timers.add(time, key, 0)
+// await holds a version until the watermark reaches it, so that a key has few stored however far ahead its table is.
+func (j *TemporalJoin) await(key, encoded []byte, time int64) {
+	j.list = append(appendEntry(j.list[:0], key, 1), encoded...)
+	j.Timers.add(time, j.list, versionTimer)
 }
 
-func (j *TemporalJoin) dropOlder(key []byte, time int64) {
+// record stores a version that the watermark has reached, in place of those up to its time.
+func (j *TemporalJoin) record(env *Env, key, encoded []byte, time int64) {
 	entry := j.Versions.Entry(key)
-	holding, after := split(entry.Value(), time)
-	if holding == nil {
-		return
+	_, after := split(env, entry.Value(), time)
+	j.list = j.list[:0]
+	if len(encoded) > 0 {
+		j.list = appendEntry(j.list, encoded, time)
 	}
-	if encoded, _, _ := nextEntry(holding); len(encoded) == 0 {
-		holding = after
-	}
-	if len(holding) == 0 {
-		entry.Delete()
-	} else if len(holding) < len(entry.Value()) {
-		j.list = append(j.list[:0], holding...)
+	j.list = append(j.list, after...)
+	if len(j.list) > 0 {
 		entry.Put(j.list)
+	} else if entry.Value() != nil {
+		entry.Delete()
+	}
+}
+
+// dropOlder is for a version that was stored before its time, as every version once was.
+func (j *TemporalJoin) dropOlder(env *Env, key []byte, time int64) {
+	if holding, _ := split(env, j.Versions.Get(key), time); holding != nil {
+		encoded, from, _ := nextEntry(holding)
+		j.record(env, key, encoded, from)
 	}
 }
 
@@ -164,7 +185,7 @@ func (j *TemporalJoin) join(env *Env, encoded []byte, time, weight int64, out *r
 		out.Truncate(out.Len() - 1)
 		return
 	}
-	if holding, _ := split(j.Versions.Get(j.key), time); matchable && holding != nil {
+	if holding, _ := split(env, j.Versions.Get(j.key), time); matchable && holding != nil {
 		found, _, _ := nextEntry(holding)
 		row.DecodeRow(version, env.Arena.Copy(found).Bytes())
 		if len(found) > 0 && j.Out.holds(env, j.Condition, joined, weight) {

@@ -15,7 +15,7 @@ import (
 // Program is a query's operators, bound to their state.
 type Program struct {
 	// Indexes must be updated before the root is applied.
-	Indexes []*operator.Index
+	Indexes []operator.TableIndex
 	// Stages can be prepared ahead of the committer.
 	Stages []*operator.Stage
 	// Stateless is the one relation that the program reads, if all of it can run ahead of the committer; or 0.
@@ -87,7 +87,7 @@ func (p *Program) apply(tx *operator.ApplyContext, emit operator.Emit) {
 // Indexed returns how many of Reads are tables that it indexes.
 func (p *Program) Indexed() (count int) {
 	for _, id := range p.Reads {
-		if slices.ContainsFunc(p.Indexes, func(x *operator.Index) bool { return x.Table.Relation == id }) {
+		if slices.ContainsFunc(p.Indexes, func(x operator.TableIndex) bool { return x.Relation() == id }) {
 			count++
 		}
 	}

@@ -169,7 +169,7 @@ func (p *planner) joinWith(j *sql.Join, left, right relation, build func(on *exp
 // liveJoin looks up a table that never changes, which keeps a stream's left join append-only and needs no state.
 func liveJoin(sides [2]node, table *Source, outer [2]bool, on *expr.Expr) node {
 	if table != nil && table.Static && !outer[1] && appendOnly(sides[0]) {
-		if l := newLookup(sides[0], table, sides[1].(*project), outer[0], on); l != nil {
+		if l := newLookup(sides[0], table, sides[1].(*project), outer[0], on); l != nil && len(l.on) > 0 {
 			l.live = true
 			return l
 		}
@@ -206,7 +206,7 @@ func (p *planner) lookupJoin(j *sql.Join, asOf sql.Expr, left, right relation, t
 		return nil, j.Errorf(problem.BadSQL, "a lookup in %s needs an equality on one of its stored columns, other than a FLOAT or DOUBLE, in its ON clause", table.Name)
 	}
 	if l == nil {
-		return nil, j.Errorf(problem.BadSQL, "a lookup join needs an equality on a column of %s in its ON clause", table.Name)
+		return nil, j.Errorf(problem.BadSQL, "a lookup join needs an equality or a range, such as x BETWEEN lo AND hi, on the columns of %s in its ON clause", table.Name)
 	}
 	var err error
 	if l.retry, err = retryHint(p.hints, j.Right.(*sql.TableRef)); err != nil {

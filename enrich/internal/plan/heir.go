@@ -21,6 +21,8 @@ type part struct {
 	inputs []*part
 	// state lists its own maps.
 	state []ownMap
+	// ranges lists the indexes of a join's own rows.
+	ranges []*operator.RangeIndex
 }
 
 type ownMap struct {
@@ -261,9 +263,9 @@ func (m *matcher) bequest(p, oldPart *part) *operator.Bequest {
 // copyMaps is for a part whose state is not converted, so that it must have the same columns.
 // Maps about forgotten rows may be added, and may go if they are empty.
 func (m *matcher) copyMaps(h *heir, p *part) bool {
-	left := slices.Clone(h.old.state)
+	left := slices.DeleteFunc(slices.Clone(h.old.state), ownMap.isRanges)
 	h.copies = map[int]*store.Map{}
-	for _, own := range p.state {
+	for _, own := range slices.DeleteFunc(slices.Clone(p.state), ownMap.isRanges) {
 		if i := slices.IndexFunc(left, func(old ownMap) bool { return old.form == own.form }); i >= 0 {
 			h.copies[own.place] = left[i].Map
 			left = slices.Delete(left, i, i+1)
@@ -274,7 +276,7 @@ func (m *matcher) copyMaps(h *heir, p *part) bool {
 	if slices.ContainsFunc(left, func(old ownMap) bool { return !MayStartEmpty(old.form) || !m.isEmpty(old.Map) }) {
 		return false
 	}
-	holdsRows := slices.ContainsFunc(h.old.state, func(old ownMap) bool { return !old.isIndex() && !m.isEmpty(old.Map) })
+	holdsRows := slices.ContainsFunc(h.old.state, func(old ownMap) bool { return !old.isIndex() && !old.isRanges() && !m.isEmpty(old.Map) })
 	same := func(n, old node) bool {
 		return slices.EqualFunc(m.now.of(n).columns, m.then.of(old).columns, term.is) && sameForms(row.Types(n.columns()), row.Types(old.columns()))
 	}
@@ -310,5 +312,6 @@ func (h *heir) inherit(rd *operator.ReadContext, p, replayed *part, indexes bool
 			op.Inherit(rd, h.old.op.(*operator.Rank), h.inputs[0])
 		}
 	}
+	p.fillRanges()
 	return nil
 }

@@ -19,6 +19,7 @@ const (
 	ClockState     StateKind = "clock"
 	AggregateState StateKind = "aggregate" // also in windows and under OVER
 	JoinState      StateKind = "join"      // of any kind
+	RangeState     StateKind = "ranges"    // the index of a range join or a range lookup
 	RankState      StateKind = "rank"
 	WindowState    StateKind = "window" // sessions, frames and sorting
 	RowState       StateKind = "rows"   // of Memo, Retain and Latest
@@ -103,12 +104,28 @@ func (q *Query) Fit(stored []string) (sources []StateSource, fits bool) {
 			next++
 		case MayStartEmpty(spec.Form):
 			source.From = -1
+		case spec.Kind == RangeState: // Program.FillRanges makes it
+			source.From = -1
+			next += spec.supersedes(stored[next:])
 		default:
 			return nil, false
 		}
 		sources = append(sources, source)
 	}
 	return sources, next == len(stored)
+}
+
+// rangesSuffix ends the form of a lookup's index, if that is by a range too.
+const rangesSuffix = " and range"
+
+// supersedes returns how many of the next stored maps are the index that a lookup had when that was by its key alone.
+func (s StateSpec) supersedes(stored []string) int {
+	const mapsOfBag = 2
+	byKey, isLookup := strings.CutSuffix(s.Form, rangesSuffix)
+	if isLookup && len(stored) >= mapsOfBag && strings.HasPrefix(stored[0], byKey+" heads") {
+		return mapsOfBag
+	}
+	return 0
 }
 
 // conversionFrom chains the migrations from a stored spec to this one.

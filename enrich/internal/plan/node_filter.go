@@ -64,7 +64,11 @@ func (f *filter) prune(need []bool) (node, moves) {
 	need = slices.Clone(need)
 	use(need, f.condition)
 	input, moved := pruneInput(f.input, need, isMemoized(f))
-	return &filter{input, moved.expr(f.condition)}, moved
+	condition := moved.expr(f.condition)
+	if join, ok := input.(rangeUser); ok && !isMemoized(f) {
+		input = join.under(condition)
+	}
+	return &filter{input, condition}, moved
 }
 
 func (f *filter) build(b *builder) built {

@@ -117,9 +117,21 @@ func (j *intervalJoin) role(column int) Role {
 
 func (j *intervalJoin) describe() string {
 	if j.clock == WindowEnd {
-		return "Window" + j.join.describe()
+		return "Window" + j.join.describeWith(j.ranges())
 	}
-	return fmt.Sprintf("Interval%s bounds=[%dms, %dms]", j.join.describe(), j.lower, j.upper)
+	return fmt.Sprintf("Interval%s bounds=[%dms, %dms]", j.join.describeWith(j.ranges()), j.lower, j.upper)
+}
+
+// ranges are the tightest bounds on the times. If the key has the times, as it has windows, they are any others.
+func (j *intervalJoin) ranges() ranges {
+	tightest := slices.DeleteFunc(j.join.condition.Conjuncts(), func(condition *expr.Expr) bool {
+		bound, ok := j.join.asTimeBound(condition)
+		return !ok || bound.times != j.times || (bound.lower != j.lower && bound.upper != j.upper)
+	})
+	if len(tightest) == 0 {
+		return j.join.ranges()
+	}
+	return rangesIn(tightest, j.join.leftWidth(), true)
 }
 
 func (j *intervalJoin) absorb(condition *expr.Expr) node { return j.join.absorb(condition) }
@@ -133,7 +145,8 @@ func (j *intervalJoin) prune(need []bool) (node, moves) {
 }
 
 func (j *intervalJoin) build(b *builder) built {
-	op := &operator.IntervalJoin{Condition: compile(j.join.condition), Out: operator.NewShape(j.join.out)}
+	r := j.ranges()
+	op := &operator.IntervalJoin{Condition: r.compile(j.join.condition, nil, j.join.leftWidth()), Out: operator.NewShape(j.join.out)}
 	var marks [2]operator.Watermark
 	for side, n := range j.join.sides {
 		own, reach := &op.Sides[side], [2]int64{j.upper, -j.lower}[side]
@@ -143,6 +156,9 @@ func (j *intervalJoin) build(b *builder) built {
 		if j.join.outer[side] {
 			own.Matched = b.state(JoinState, "matched")
 		}
+	}
+	for side, index := range b.indexRanges(r, j.join.sides, [2]operator.RowStore{op.Sides[0].Rows, op.Sides[1].Rows}) {
+		op.Sides[side].Ranges = index
 	}
 	// A window's rows are joined when it closes, and no sooner.
 	for side := 0; j.clock == WindowEnd && side < len(op.Sides); side++ {

@@ -18,6 +18,8 @@ type join struct {
 	out       []row.Column `plan:"-"`
 	// single says that no left row has more than one match, whatever the keys show.
 	single bool
+	// above is the condition of a filter on its rows, if that gives it a range. It need not give the rows that fail that.
+	above *expr.Expr
 }
 
 func joinedColumns(sides [2]node, outer [2]bool) []row.Column {
@@ -75,6 +77,19 @@ func (j *join) absorb(condition *expr.Expr) node {
 	return nil
 }
 
+func (j *join) ranges() ranges {
+	return rangesIn(slices.Concat(j.condition.Conjuncts(), j.above.Conjuncts()), j.leftWidth(), len(j.on) > 0 || j.single)
+}
+
+func (j *join) under(condition *expr.Expr) node {
+	next := *j
+	next.above = condition
+	if j.outer != [2]bool{} || len(next.ranges()) == len(j.ranges()) {
+		return j
+	}
+	return &next
+}
+
 func (j *join) columns() []row.Column { return j.out }
 func (j *join) inputs() []node        { return j.sides[:] }
 func (j *join) traits() traits        { return traits{flow: holdsState, timing: untimed, joinKey: j.on} }
@@ -100,8 +115,11 @@ func (j *join) updates() Updates {
 	return Updates{}
 }
 
-func (j *join) describe() string {
-	return "Join " + joinKind(j.outer) + " " + j.on.describe(row.Names(j.sides[0].columns()), row.Names(j.sides[1].columns())) + describeCondition(row.Names(j.out), j.condition)
+func (j *join) describe() string { return j.describeWith(j.ranges()) }
+
+func (j *join) describeWith(r ranges) string {
+	key := j.on.describe(row.Names(j.sides[0].columns()), row.Names(j.sides[1].columns()))
+	return "Join " + joinKind(j.outer) + " " + key + r.describe(row.Names(j.out)) + describeCondition(row.Names(j.out), j.condition)
 }
 
 func (j *join) prune(need []bool) (node, moves) {
@@ -119,7 +137,8 @@ func (j *join) prune(need []bool) (node, moves) {
 }
 
 func (j *join) build(b *builder) built {
-	op := &operator.Join{Condition: compile(j.condition), Out: operator.NewShape(j.out), AppendOnly: appendOnly(j)}
+	r := j.ranges()
+	op := &operator.Join{Condition: r.compile(j.condition, j.above, j.leftWidth()), Out: operator.NewShape(j.out), AppendOnly: appendOnly(j)}
 	for side, n := range j.sides {
 		op.Sides[side] = operator.JoinSide{
 			Input: b.input(n), In: operator.NewShape(n.columns()), Key: operator.NewKey(j.on.key(side)), Outer: j.outer[side],
@@ -127,5 +146,6 @@ func (j *join) build(b *builder) built {
 		}
 	}
 	b.rememberMatches(op, j.sides)
+	b.indexJoin(op, r, j.sides)
 	return built{op: op}
 }

@@ -27,9 +27,11 @@ type lookup struct {
 	retry     operator.Retry  `plan:"-"`
 	condition *expr.Expr
 	out       []row.Column `plan:"-"`
+	// above is as in a join.
+	above *expr.Expr
 }
 
-// newLookup returns nil if the condition gives no key to look up.
+// newLookup returns nil if the condition gives neither a key nor a range to look up.
 func newLookup(input node, table *Source, right *project, outer bool, on *expr.Expr) *lookup {
 	l := &lookup{input: input, carried: unmoved(input), table: table, right: right, outer: outer}
 	l.out = joinedColumns([2]node{input, right}, [2]bool{outer})
@@ -43,9 +45,6 @@ func newLookup(input node, table *Source, right *project, outer bool, on *expr.E
 		}
 		rest = append(rest, part)
 	}
-	if len(l.on) == 0 {
-		return nil
-	}
 	all, chosen := l.on, l.chooseKey()
 	l.on = nil
 	for _, i := range chosen {
@@ -57,7 +56,29 @@ func newLookup(input node, table *Source, right *project, outer bool, on *expr.E
 		}
 	}
 	l.condition = expr.And(rest...)
+	if len(l.on) == 0 && l.ranges() == nil {
+		return nil
+	}
 	return l
+}
+
+// ranges returns those of the lookup's own index, over the input's columns and the table's stored ones.
+func (l *lookup) ranges() ranges {
+	if l.finder != nil || l.table.Remote != nil {
+		return nil
+	}
+	found := rangesIn(slices.Concat(l.condition.Conjuncts(), l.above.Conjuncts()), len(l.carried), len(l.on) > 0)
+	return found.over(0, pick(l.input, l.carried).exprs).over(1, l.right.exprs)
+}
+
+// under leaves alone a lookup that remembers what it found, or that waits if it finds nothing.
+func (l *lookup) under(condition *expr.Expr) node {
+	next := *l
+	next.above = condition
+	if l.outer || l.memoized() || l.waits() || len(next.ranges()) == len(l.ranges()) {
+		return l
+	}
+	return &next
 }
 
 // asKey makes a condition a part of the key. If that is not exact, it may find rows for which the condition is false.
@@ -195,8 +216,9 @@ func (l *lookup) describe() string {
 	} else if l.finder != nil {
 		index = "primary key"
 	}
-	return fmt.Sprintf("LookupJoin %s %s by %s %s gives=[%s]%s", joinKind([2]bool{l.outer}), l.table.Name, index,
-		l.on.describe(row.Names(l.input.columns()), stored), strings.TrimPrefix(columnNames(row.Names(l.input.columns()), l.carried)+", "+format(stored, l.right.exprs...), ", "), describeCondition(row.Names(l.out), l.condition))
+	return fmt.Sprintf("LookupJoin %s %s by %s %s%s gives=[%s]%s", joinKind([2]bool{l.outer}), l.table.Name, index,
+		l.on.describe(row.Names(l.input.columns()), stored), l.ranges().describe(row.Names(l.out)),
+		strings.TrimPrefix(columnNames(row.Names(l.input.columns()), l.carried)+", "+format(stored, l.right.exprs...), ", "), describeCondition(row.Names(l.out), l.condition))
 }
 
 func (l *lookup) prune(need []bool) (node, moves) {
@@ -225,9 +247,23 @@ func (l *lookup) prune(need []bool) (node, moves) {
 		}
 	}
 	all := leftMoves.then(rightMoves, len(next.carried))
-	next.on, next.condition = l.on.moved(0, inputMoves), all.expr(l.condition)
+	next.on, next.condition, next.above = l.on.moved(0, inputMoves), all.expr(l.condition), nil
 	next.out = joinedColumns([2]node{pick(next.input, next.carried), next.right}, [2]bool{l.outer})
 	return &next, all
+}
+
+// buildIndex returns the index of the table that a lookup keeps for itself.
+func (l *lookup) buildIndex(b *builder, step *operator.Lookup) operator.TableIndex {
+	table, key, form := operator.Scan{Relation: l.table.ID}, operator.NewKey(l.on.key(1)), fmt.Sprintf(indexPrefix+"by %d", len(l.on))
+	if r := l.ranges(); r != nil {
+		step.Bounds = r.bounds(0)
+		trees := operator.IntervalTrees{Nodes: b.state(RangeState, "%s"+rangesSuffix, form).Share()}
+		return &operator.RangeFinder{Table: table, In: step.Stored, Key: key, Bounds: r.bounds(1), Trees: trees}
+	}
+	rows := b.bag(form)
+	rows.Heads.Share()
+	rows.Pages.Share()
+	return &operator.Index{Table: table, In: step.Stored, Key: key, Rows: rows}
 }
 
 func (l *lookup) build(b *builder) built {
@@ -242,10 +278,7 @@ func (l *lookup) build(b *builder) built {
 	}
 	b.Waits = b.Waits || l.waits()
 	if l.finder == nil {
-		rows := b.bag(fmt.Sprintf(indexPrefix+"by %d", len(l.on)))
-		rows.Heads.Share()
-		rows.Pages.Share()
-		index := &operator.Index{Table: operator.Scan{Relation: l.table.ID}, In: stored, Key: operator.NewKey(l.on.key(1)), Rows: rows}
+		index := l.buildIndex(b, step)
 		b.Indexes, step.Table = append(b.Indexes, index), index
 		b.read(l.table.ID, true)
 	}

@@ -74,7 +74,12 @@ func (s *semiJoin) describe() string {
 	if s.byWindow {
 		kind = "Window" + kind
 	}
-	return kind + s.on.describe(row.Names(s.sides[0].columns()), row.Names(s.sides[1].columns())) + describeCondition(row.Names(joinedColumns(s.sides, [2]bool{})), s.condition)
+	key, both := s.on.describe(row.Names(s.sides[0].columns()), row.Names(s.sides[1].columns())), row.Names(joinedColumns(s.sides, [2]bool{}))
+	return kind + key + s.ranges().describe(both) + describeCondition(both, s.condition)
+}
+
+func (s *semiJoin) ranges() ranges {
+	return rangesIn(s.condition.Conjuncts(), s.leftWidth(), len(s.on) > 0)
 }
 
 func (s *semiJoin) absorb(condition *expr.Expr) node {
@@ -115,7 +120,8 @@ func (s *semiJoin) build(b *builder) built {
 		return s.buildByWindow(b)
 	}
 	op := &operator.SemiJoin{Exhaustive: s.condition != nil && s.condition.CanFail()}
-	op.Condition, op.Out, op.AppendOnly = compile(s.condition), operator.NewShape(joinedColumns(s.sides, [2]bool{})), appendOnly(s)
+	op.Condition = s.ranges().compile(s.condition, nil, s.leftWidth())
+	op.Out, op.AppendOnly = operator.NewShape(joinedColumns(s.sides, [2]bool{})), appendOnly(s)
 	for side, n := range s.sides {
 		own, purpose := &op.Sides[side], fmt.Sprintf("semi join %d by %d", len(n.columns()), len(s.on))
 		own.Input, own.In, own.Key = b.input(n), operator.NewShape(n.columns()), operator.NewKey(s.on.key(side))
@@ -129,6 +135,7 @@ func (s *semiJoin) build(b *builder) built {
 	}
 	op.Sides[0].Outer = !s.matchedOnly
 	b.rememberMatches(&op.Join, s.sides)
+	b.indexJoin(&op.Join, s.ranges(), s.sides)
 	return built{op: op}
 }
 

@@ -91,7 +91,7 @@ func (t *temporalJoin) role(column int) Role {
 }
 
 func (t *temporalJoin) describe() string {
-	return "Temporal" + t.join.describe() + " time=" + row.Names(t.join.out)[t.times[0]]
+	return "Temporal" + t.join.describeWith(nil) + " time=" + row.Names(t.join.out)[t.times[0]]
 }
 
 func (t *temporalJoin) prune(need []bool) (node, moves) {

@@ -23,7 +23,9 @@ func (l *loader) loadState(r *catalog.Relation) {
 		r.Program, r.Outdated = r.Query.Inert(kept), !r.IsStopped()
 		return
 	}
-	if layout := r.Query.Layout(); !slices.Equal(layout, def.Layout) {
+	layout := r.Query.Layout()
+	migrates := !slices.Equal(layout, def.Layout)
+	if migrates {
 		state := make([]uint64, len(sources))
 		for i, source := range sources {
 			state[i] = l.migrate(source, def.State)
@@ -33,6 +35,23 @@ func (l *loader) loadState(r *catalog.Relation) {
 		saveDefinition(l.tx, &catalog.Relation{Definition: l.stored[r.Name]})
 	}
 	r.Program = r.Query.Build(catalog.Each(def.State, l.tx.Map))
+	if migrates {
+		r.Program.FillRanges(l.tableRows)
+	}
+}
+
+// tableRows visits the rows of a table that has been loaded.
+func (l *loader) tableRows(id uint64, visit func(encoded []byte, copies int64)) {
+	for _, table := range l.relations {
+		if table.ID == id {
+			rows := table.Rows.View()
+			rows.Scan(nil, func(key, value []byte) bool {
+				visit(catalog.StoredRow(table, key, value))
+				return true
+			})
+			rows.Close()
+		}
+	}
 }
 
 // migrate returns the number of the map that a source describes, which it fills if that is new.
