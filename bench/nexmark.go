@@ -8,6 +8,7 @@ import (
 	"math"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +20,7 @@ func (b *bench) nexmark(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	events, err := newEventSet(b.scratch, b.NexmarkEvents, time.Millisecond)
+	events, err := newEventSet(b.scratch, b.NexmarkEvents, time.Millisecond, 2)
 	if err != nil {
 		return err
 	}
@@ -28,19 +29,15 @@ func (b *bench) nexmark(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	flink := flinkPeer{script: "bench/flink/nexmark", dir: b.scratch, events: events, readers: 2}
-	if b.Flink {
-		if err := flink.writeInputs(); err != nil {
-			return err
-		}
-	}
 	var ratios []float64
 	var failures []error
 	for _, q := range queries {
 		var ratio float64
 		var err error
 		if b.Flink {
-			err = errors.Join(flink.ask(ctx, b.FlinkSeconds, saved, q), saved.save(savedAt))
+			b.received = nil
+			debug.FreeOSMemory() // for Flink's heap
+			err = errors.Join(events.askFlink(ctx, "bench/flink/nexmark", b.FlinkSeconds, saved, q), saved.save(savedAt))
 		}
 		if err == nil {
 			ratio, err = b.compareQuery(ctx, events, q, saved[q.name])
@@ -89,8 +86,8 @@ func (b *bench) compareQuery(ctx context.Context, events *eventSet, q query, fli
 			return 0, fmt.Errorf("the subscriber's rows sum up to %+v, and Flink's to %+v", got, flink.result)
 		}
 	}
-	fmt.Printf("nexmark %-3s Joinery %8.0f events/s (%7.0f to %7.0f), %4.0f MiB, %5.0f ns of CPU an event; ", q.name,
-		s.median("speed"), slices.Min(s["speed"]), slices.Max(s["speed"]), s.median("memory"), s.median("server"))
+	fmt.Printf("nexmark %-3s Joinery %8.0f events/s (%7.0f to %7.0f), %4.0f MiB, %5.0f ns of CPU an event and %3.0f in its client; ", q.name,
+		s.median("speed"), slices.Min(s["speed"]), slices.Max(s["speed"]), s.median("memory"), s.median("server"), s.median("client"))
 	if !known {
 		fmt.Println("NOT CHECKED: Flink has not answered this query on these events")
 		return 0, nil
@@ -100,27 +97,29 @@ func (b *bench) compareQuery(ctx context.Context, events *eventSet, q query, fli
 	return s.median("speed") / speed, nil
 }
 
-// timeQuery adds one run's figures to into: on a new server, after a third of the events have warmed it up.
+// timeQuery adds one run's figures to into: on a new server, after a third of a pass has warmed it up.
 func (b *bench) timeQuery(ctx context.Context, events *eventSet, q query, into samples) (result, error) {
-	const mostPerEvent = 1500 // bytes that the subscriber receives
-	buffer := b.bufferOf(events.count * mostPerEvent)
-	runtime.GC() // rather than during the run
 	s, err := b.startAs(ctx, q.name, events.dir)
 	if err != nil {
 		return result{}, err
 	}
 	defer s.stop()
-	var run queryRun
-	for _, bodies := range []int{(len(events.bodies) + 2) / 3, len(events.bodies)} {
-		if run, err = events.run(ctx, s, q, bodies, buffer); err != nil {
-			return result{}, err
-		}
+	warmUp, err := events.run(ctx, s, q, (min(len(events.bodies), bodiesPerPass)+2)/3, b.received)
+	if err != nil {
+		return result{}, err
+	}
+	buffer := b.bufferOf(4 * warmUp.received)
+	runtime.GC() // rather than during the run
+	run, err := events.run(ctx, s, q, len(events.bodies), buffer)
+	if err != nil {
+		return result{}, err
 	}
 	peak, err := s.memory("VmHWM")
 	into.add("speed", float64(events.count)/run.elapsed.Seconds())
-	into.add("server", float64(run.serverCPU)/float64(events.count))
+	into.add("server", float64(run.server)/float64(events.count))
+	into.add("client", float64(run.client)/float64(events.count))
 	into.add("memory", peak)
-	return run.result(), err
+	return run.result, err
 }
 
 func geometricMean(figures []float64) float64 {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -39,8 +40,7 @@ type auctionSite struct {
 	urls   []string      // by channel
 }
 
-// nexmarkEvents returns so many events as NDJSON, and one more whose time closes every window.
-func nexmarkEvents(count int, step time.Duration) (events, closing []byte) {
+func newAuctionSite(step time.Duration) auctionSite {
 	s := auctionSite{random: rand.New(rand.NewPCG(1, 2)), step: step}
 	for c := range channels {
 		url := fmt.Sprintf("https://auctions.example/%s/%s/%s/item.htm?query=1", s.letters(5), s.letters(5), s.letters(5))
@@ -49,13 +49,31 @@ func nexmarkEvents(count int, step time.Duration) (events, closing []byte) {
 		}
 		s.urls = append(s.urls, url)
 	}
-	for first := 0; first < count; first += shuffleSpan {
-		for _, offset := range s.random.Perm(min(shuffleSpan, count-first)) {
-			events = s.appendEvent(events, first+offset)
+	return s
+}
+
+// bodies gives so many events as NDJSON, a post's worth at a time. Each body is valid until the next.
+func (s auctionSite) bodies(count int) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		var body []byte
+		for first := 0; first < count; first += shuffleSpan {
+			for i, offset := range s.random.Perm(min(shuffleSpan, count-first)) {
+				body = s.appendEvent(body, first+offset)
+				if made := first + i + 1; made%eventsPerPost != 0 && made < count {
+					continue
+				}
+				if !yield(body) {
+					return
+				}
+				body = body[:0]
+			}
 		}
 	}
-	// It is of no kind, so no query selects it.
-	return events, fmt.Appendf(nil, `{"event_type":3,"ts":%q}`+"\n", s.timeOf(count+int(time.Hour/step)))
+}
+
+// closingEvent has a time that closes every window. It is of no kind, so no query selects it.
+func (s auctionSite) closingEvent(count int) []byte {
+	return fmt.Appendf(nil, `{"event_type":3,"ts":%q}`+"\n", s.timeOf(count+int(time.Hour/s.step)))
 }
 
 func (s auctionSite) appendEvent(to []byte, n int) []byte {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
 )
 
@@ -45,44 +44,14 @@ func (a answers) save(path string) error {
 	return os.WriteFile(path, append(content, '\n'), 0o644)
 }
 
-// A flinkPeer runs queries on Flink through flink/nexmark, from files in a folder of its own.
-type flinkPeer struct {
-	script, dir string
-	events      *eventSet
-	readers     int
-}
-
-// writeInputs deals the bodies out by turns to a file for each reader, so that all move through event time together.
-// There is no closing event, since the end of the input closes Flink's windows.
-func (f flinkPeer) writeInputs() error {
-	if err := os.Mkdir(filepath.Join(f.dir, "events"), 0o755); err != nil {
-		return err
-	}
-	for reader := range f.readers {
-		file, err := os.Create(filepath.Join(f.dir, "events", "part-"+strconv.Itoa(reader)))
-		if err != nil {
-			return err
-		}
-		for i := reader; i < len(f.events.bodies) && err == nil; i += f.readers {
-			_, err = file.Write(f.events.bodies[i])
-		}
-		if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-			return err
-		}
-	}
-	return errors.Join(f.write("side_input.csv", string(sideInput())), f.write("events.sql", nexmarkSQL("events")))
-}
-
-func (f flinkPeer) write(name, content string) error {
-	return os.WriteFile(filepath.Join(f.dir, name), []byte(content), 0o644)
-}
-
-// ask runs the queries in one new JVM, each over and over for so many seconds, and adds their answers to into.
-func (f flinkPeer) ask(ctx context.Context, seconds int, into answers, queries ...query) error {
-	flink := command(ctx, f.script, f.dir, strconv.Itoa(f.readers), strconv.Itoa(seconds))
+// askFlink runs the queries through flink/nexmark in one new JVM, each over and over for so many seconds, and adds
+// their answers to into.
+func (e *eventSet) askFlink(ctx context.Context, script string, seconds int, into answers, queries ...query) error {
+	flink := command(ctx, script, e.dir, strconv.Itoa(e.readers), strconv.Itoa(seconds))
+	flink.Env = append(os.Environ(), "EVENTS="+strconv.Itoa(e.count))
 	for _, q := range queries {
 		flink.Args = append(flink.Args, q.name)
-		if err := f.write(q.name+".sql", q.sql); err != nil {
+		if err := e.write(q.name+".sql", q.sql); err != nil {
 			return err
 		}
 	}
@@ -92,7 +61,7 @@ func (f flinkPeer) ask(ctx context.Context, seconds int, into answers, queries .
 	}
 	lines := json.NewDecoder(bytes.NewReader(output))
 	for _, q := range queries {
-		a := answer{Fingerprint: f.events.fingerprint(q)}
+		a := answer{Fingerprint: e.fingerprint(q)}
 		if err := lines.Decode(&a); err != nil {
 			return fmt.Errorf("reading Flink's answer to %s: %w", q.name, err)
 		}

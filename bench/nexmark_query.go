@@ -8,7 +8,6 @@ import (
 	"hash/crc32"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +22,7 @@ var nexmarkFiles embed.FS
 const (
 	nexmarkQueryCount = 23
 	eventsPath        = "/v1/tables/events/events"
+	bodiesPerPass     = 1000
 )
 
 // A query is one of nexmark/q*.sql, behind the WITH clause that they share.
@@ -44,70 +44,72 @@ func nexmarkQueries() (all []query) {
 	return all
 }
 
-// An eventSet is the input of every query.
-type eventSet struct {
-	count   int
-	step    time.Duration
-	bodies  [][]byte
-	closing []byte
-	crc     uint32
-	dir     string // the server's --files
-}
-
-func newEventSet(dir string, count int, step time.Duration) (*eventSet, error) {
-	events, closing := nexmarkEvents(count, step)
-	set := &eventSet{count, step, splitLines(events, eventsPerPost), closing, crc32.ChecksumIEEE(events), dir}
-	return set, os.WriteFile(filepath.Join(dir, "side_input.csv"), sideInput(), 0o644)
-}
-
-// fingerprint changes with anything that Flink's answer to q depends on.
-func (e *eventSet) fingerprint(q query) uint32 {
-	return crc32.Update(e.crc, crc32.IEEETable, append(sideInput(), nexmarkSQL("events")+q.sql...))
-}
-
 // A queryRun is what Joinery made of one query.
 type queryRun struct {
-	elapsed, serverCPU time.Duration
-	subscriber         *subscriber
-	columnTypes        []gjson.Result
+	passCost
+	result
+	// received is the most bytes that the subscriber got in one pass.
+	received int
 }
 
-// run defines q as the view "result", and posts the first so many bodies while a subscriber drains it.
+// run defines q as the view "result", and posts the first so many bodies while a subscriber drains it. The subscriber's
+// changes must fit in memory, so a long run is made in passes. The server stands still while one is checked, lest it
+// catch up on its checkpoints with the clock stopped.
 func (e *eventSet) run(ctx context.Context, s *server, q query, bodies int, buffer []byte) (r queryRun, err error) {
 	err = s.sql(`DROP TABLE IF EXISTS events CASCADE;
 		CREATE TABLE IF NOT EXISTS side_input (id BIGINT PRIMARY KEY NOT ENFORCED, label STRING)
 		WITH ('connector' = 'filesystem', 'path' = 'side_input.csv', 'format' = 'csv', 'refresh-interval' = 'never');
 		` + nexmarkSQL("events") + "; CREATE VIEW result AS " + q.sql)
+	passes := (bodies + bodiesPerPass - 1) / bodiesPerPass
+	for pass := 0; pass < passes && err == nil; pass++ {
+		var check func()
+		isLast := pass == passes-1
+		check, err = e.pass(ctx, s, e.bodies[bodies*pass/passes:bodies*(pass+1)/passes], isLast, buffer, &r)
+		if err == nil && isLast {
+			check()
+		} else if err == nil {
+			err = s.paused(check)
+		}
+	}
+	return r, err
+}
+
+// pass adds its cost to the run, and returns what adds its changes to the result.
+func (e *eventSet) pass(ctx context.Context, s *server, bodies []extent, closes bool, buffer []byte, r *queryRun) (check func(), err error) {
+	sub, err := subscribe(s, "?from=now", buffer)
 	if err != nil {
-		return r, err
+		return nil, err
 	}
-	if r.subscriber, err = subscribe(s, "", buffer); err != nil {
-		return r, err
-	}
-	defer r.subscriber.stream.Close()
-	began, cpu := time.Now(), s.cpuTime()
-	if err := e.post(s, e.bodies[:bodies]); err != nil {
-		return r, err
+	defer sub.stream.Close()
+	began, serverCPU, clientCPU := time.Now(), s.cpuTime(), cpuTime(os.Getpid())
+	if err := e.post(s, bodies, closes); err != nil {
+		return nil, err
 	}
 	replied := time.Now()
 	view, err := s.call(http.MethodGet, "/v1/views/result", "")
 	if err != nil {
-		return r, err
+		return nil, err
 	}
 	status := gjson.GetBytes(view, "status")
 	if status.Get("late_rows").Int() > 0 || status.Get("failed_rows").Int() > 0 {
-		return r, fmt.Errorf("rows were late or failed: %s", status)
+		return nil, fmt.Errorf("rows were late or failed: %s", status)
 	}
-	received, err := r.subscriber.wait(ctx, status.Get("seq").Uint())
+	received, err := sub.wait(ctx, status.Get("seq").Uint())
 	// The last posts may have changed nothing, and they count all the same.
-	r.elapsed, r.serverCPU = max(received.Sub(began), replied.Sub(began)), s.cpuTime()-cpu
-	r.columnTypes = gjson.GetBytes(view, "columns.#.type").Array()
-	return r, err
+	r.elapsed += max(received.Sub(began), replied.Sub(began))
+	r.server += s.cpuTime() - serverCPU
+	r.client += cpuTime(os.Getpid()) - clientCPU
+	r.received = max(r.received, len(sub.received))
+	return func() {
+		folded := foldTyped(sub, gjson.GetBytes(view, "columns.#.type").Array())
+		r.Rows += folded.Rows
+		r.Checksum += folded.Checksum
+	}, err
 }
 
-// post sends the bodies, and then the closing event. Posts in flight can overtake each other, so each waits for the
-// replies to all that are more than a watermark delay before it: then no row can be late.
-func (e *eventSet) post(s *server, bodies [][]byte) error {
+// post sends the bodies, and then the closing event if asked to. Posts in flight can overtake each other, so each waits
+// for the replies to all that are more than a watermark delay before it: then no row can be late.
+func (e *eventSet) post(s *server, bodies []extent, closes bool) error {
 	width := min(s.connections, (int(watermarkDelay/e.step)-shuffleSpan)/eventsPerPost)
 	posters, replies := make([]*poster, width), make([]errgroup.Group, width)
 	for c := range posters {
@@ -124,24 +126,21 @@ func (e *eventSet) post(s *server, bodies [][]byte) error {
 		if replies[c].Wait() != nil {
 			break
 		}
-		replies[c].Go(func() error {
-			_, err := posters[c].post(eventsPath, body)
-			return err
-		})
+		replies[c].Go(func() error { return body.post(posters[c]) })
 	}
 	for c := range replies {
 		err = errors.Join(err, replies[c].Wait())
 	}
-	if err == nil {
+	if err == nil && closes {
 		_, err = posters[0].post(eventsPath, e.closing)
 	}
 	return err
 }
 
-// result folds the subscriber's changes as flink/Checksum.java does: a timestamp counts as its milliseconds, and a decimal as its digits.
-func (r queryRun) result() result {
-	return r.subscriber.foldBy(func(columns gjson.Result) (h uint64) {
-		types := r.columnTypes
+// foldTyped folds the subscriber's changes as flink/Checksum.java does: a timestamp counts as its milliseconds, and a decimal as its digits.
+func foldTyped(sub *subscriber, columnTypes []gjson.Result) result {
+	return sub.foldBy(func(columns gjson.Result) (h uint64) {
+		types := columnTypes
 		columns.ForEach(func(_, column gjson.Result) bool {
 			h, types = mix(h, columnValue(column, types[0].Str)), types[1:]
 			return true

@@ -23,8 +23,9 @@ const (
 var record = flag.Bool("record", false, "ask Apache Flink for the answers in "+recordedAnswers)
 
 func TestNexmarkQueriesGiveFlinksResults(t *testing.T) {
-	// These span 100 seconds, so that windows close while events still come.
-	events, err := newEventSet(t.TempDir(), 20_000, 5*time.Millisecond)
+	// These span 100 seconds, so that windows close while events still come. Flink has one reader: of two, the first
+	// could finish so small a file and take the other's too, whose rows would be late.
+	events, err := newEventSet(t.TempDir(), 20_000, 5*time.Millisecond, 1)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +47,7 @@ func TestNexmarkQueriesGiveFlinksResults(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if got := run.result(); got != want.result {
+			if got := run.result; got != want.result {
 				t.Errorf("the rows sum up to %+v, and Flink's to %+v", got, want.result)
 			}
 		})
@@ -54,12 +55,8 @@ func TestNexmarkQueriesGiveFlinksResults(t *testing.T) {
 }
 
 func recordAnswers(t *testing.T, events *eventSet) {
-	// One reader: of two, the first could finish so small a file and take the other's too, whose rows would be late.
-	flink, fresh := flinkPeer{script: "flink/nexmark", dir: t.TempDir(), events: events, readers: 1}, answers{}
-	if err := flink.writeInputs(); err != nil {
-		t.Fatal(err)
-	}
-	if err := flink.ask(t.Context(), 0, fresh, nexmarkQueries()...); err != nil {
+	fresh := answers{}
+	if err := events.askFlink(t.Context(), "flink/nexmark", 0, fresh, nexmarkQueries()...); err != nil {
 		t.Fatal(err)
 	}
 	for name, a := range fresh {

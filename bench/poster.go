@@ -43,16 +43,24 @@ func onConnections(address string, count int, work func(p *poster, number int) e
 
 // post returns the body of the reply, which is valid until the next post.
 func (p *poster) post(path string, body []byte) ([]byte, error) {
+	if _, err := (&net.Buffers{p.headOf(path, len(body)), body}).WriteTo(p.Conn); err != nil {
+		return nil, err
+	}
+	return p.readReply()
+}
+
+func (p *poster) headOf(path string, bodySize int) []byte {
 	p.head = append(append(p.head[:0], "POST "...), path...)
 	p.head = append(p.head, " HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/x-ndjson\r\n"...)
 	if p.key != "" {
 		p.head = fmt.Appendf(p.head, "Idempotency-Key: %s\r\n", p.key)
 	}
 	p.head = append(p.head, "Content-Length: "...)
-	p.head = append(strconv.AppendInt(p.head, int64(len(body)), 10), "\r\n\r\n"...)
-	if _, err := (&net.Buffers{p.head, body}).WriteTo(p.Conn); err != nil {
-		return nil, err
-	}
+	p.head = append(strconv.AppendInt(p.head, int64(bodySize), 10), "\r\n\r\n"...)
+	return p.head
+}
+
+func (p *poster) readReply() ([]byte, error) {
 	line, err := p.replies.ReadSlice('\n')
 	succeeded, length := bytes.HasPrefix(line, []byte("HTTP/1.1 2")), 0
 	for err == nil && len(line) > len("\r\n") {
