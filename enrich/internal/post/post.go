@@ -133,12 +133,17 @@ func (ps *Poster) postOnce(ctx context.Context, p *Post) ([]byte, error) {
 	return reply, err
 }
 
-// post is the way of every write. Its memory is given back before the wait for the destination, so that the next
-// post finds that in the processor's cache.
+// post is the way of every write. It takes its memory after the wait for a turn, and gives that back before the wait for
+// the destination, so that the next post finds it in the processor's cache.
 func (ps *Poster) post(ctx context.Context, p *Post, from origin) (reply []byte, err error) {
 	var confirm Confirm
 	err = ps.Recollate.Following(func() (err error) {
-		w := &Write{Flow: ps.DB.NewFlow(), Post: p, origin: from, poster: ps}
+		w := &Write{Post: p, origin: from, poster: ps}
+		if err := w.takeTurn(ctx); err != nil {
+			return err
+		}
+		defer w.endTurn()
+		w.Flow = ps.DB.NewFlow()
 		w.Events = w.Batch(0)
 		defer w.Close()
 		defer w.Release(w.Events)

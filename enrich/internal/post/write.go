@@ -39,10 +39,6 @@ type origin struct {
 
 // commit takes the write to its destination. It starts again whenever a lookup has had to wait, or the table has been redefined.
 func (w *Write) commit(ctx context.Context) (Confirm, error) {
-	if err := w.takeTurn(ctx); err != nil {
-		return nil, err
-	}
-	defer w.endTurn()
 	var decodedFor *row.Schema
 	for {
 		if err := w.resolve(w.DB.Catalog()); err != nil {
@@ -191,7 +187,7 @@ func (w *Write) takeTurn(ctx context.Context) error {
 	if w.Size < minTurnBytes || w.Size > maxTurnBytes {
 		return nil
 	}
-	c, t := w.DB.Catalog(), &w.poster.turns
+	c, t := w.poster.DB.Catalog(), &w.poster.turns
 	if table := c.ByName[w.Table]; table == nil || table.Kind != catalog.Stream || c.Routes[table.ID].Waits {
 		return nil
 	}
