@@ -39,6 +39,7 @@ type posting struct {
 	accepted int // stays 0 for a repeat, as does rejected
 	rejected int
 	reply    []byte
+	room     []byte // for nested values
 
 	decodeFunc func(*row.Schema, *row.Batch) error
 	renderFunc func(*enrich.Outcome) []byte
@@ -52,7 +53,7 @@ var postings = sync.Pool{New: func() any {
 
 func (p *posting) free() {
 	if cap(p.reply) <= maxPooledBuffer {
-		*p = posting{reply: p.reply[:0], decodeFunc: p.decodeFunc, renderFunc: p.renderFunc}
+		*p = posting{reply: p.reply[:0], room: p.room, decodeFunc: p.decodeFunc, renderFunc: p.renderFunc}
 		postings.Put(p)
 	}
 }
@@ -82,7 +83,7 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, table string, para
 	p.server, p.query = s, query
 	p.body, p.contentType = body.bytes, r.Header.Get("Content-Type")
 	p.caller, p.views = caller, s.viewsOf(caller)
-	p.settings = decode.Settings{SkipBad: params.OnError == spec.OnErrorSkip, KeysOnly: params.Op == spec.WriteOpDelete}
+	p.settings = decode.Settings{SkipBad: params.OnError == spec.OnErrorSkip, KeysOnly: params.Op == spec.WriteOpDelete, Room: &p.room}
 	p.dryRun, p.style = params.DryRun, styleOf(params.Numbers)
 	post := enrich.Post{
 		Table: table, Size: len(p.body), Delete: p.settings.KeysOnly, Each: params.Each, DryRun: p.dryRun, Return: params.Return,

@@ -58,6 +58,9 @@ const (
 	arenaMinimum = 256
 )
 
+// ArenaIn returns an arena that starts in the given memory. Its values last only until the owner uses that again.
+func ArenaIn(memory []byte) Arena { return Arena{memory[:0]} }
+
 // Buffer returns an empty slice to append to and then pass to Keep. Only one may be open at a time.
 func (a *Arena) Buffer() []byte {
 	if cap(a.free) < arenaMinimum {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"os"
+	"sync"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/internal/disk"
@@ -22,6 +23,9 @@ const (
 	blockSize     = 256 << 10
 	maxHeldBlocks = 8
 )
+
+// fullBlocks holds the memory of blocks that were filled. A block ends with the row that passes blockSize.
+var fullBlocks = sync.Pool{New: func() any { return new(make(Block, 0, blockSize+blockSize/8)) }}
 
 // Set collects changes in order, in memory and then in a file.
 type Set struct {
@@ -155,10 +159,13 @@ func (s *Set) closeBlock() {
 		return
 	}
 	block := closedBlock{size: len(s.open), time: s.time, origin: s.origin, offset: s.spooled}
-	if len(s.closed) < maxHeldBlocks {
-		block.held = append(Block(nil), s.open...)
-	} else {
+	switch {
+	case len(s.closed) >= maxHeldBlocks:
 		s.spool(s.open)
+	case len(s.open) >= blockSize:
+		block.held, s.open = s.open, *fullBlocks.Get().(*Block)
+	default:
+		block.held = append(Block(nil), s.open...)
 	}
 	s.closed, s.open = append(s.closed, block), s.open[:0]
 }
@@ -211,6 +218,11 @@ func (s *Set) Each(visit func(op changelog.Op, encoded []byte)) {
 func (s *Set) Reset() {
 	if s.file != nil {
 		_ = s.file.Close() // it has no name, and its content is no longer needed
+	}
+	for _, block := range s.closed {
+		if len(block.held) >= blockSize && cap(block.held) <= 2*blockSize {
+			fullBlocks.Put(new(block.held[:0]))
+		}
 	}
 	if cap(s.open) > 2*blockSize {
 		s.open = nil

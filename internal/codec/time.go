@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
 	"time"
@@ -33,35 +34,39 @@ func ParseTime(text string, precision int) (row.Value, error) {
 // One with an offset is moved to UTC.
 func ParseTimestamp(text string, precision int) (row.Value, error) {
 	if precision >= 3 {
-		if micros, ok := plainTimestamp(text); ok {
+		if micros, ok := PlainTimestamp(text); ok {
 			return row.Int(micros), nil
 		}
 	}
 	return scanTimestamp(text, precision)
 }
 
-// plainTimestamp reads the commonest spellings, 2024-01-31 08:30:00 with or without T, milliseconds and Z, by position.
-func plainTimestamp(text string) (micros int64, ok bool) {
+// PlainTimestamp reads the commonest spellings, 2024-01-31 08:30:00 with or without T, milliseconds and Z, eight bytes at a time.
+func PlainTimestamp(text string) (micros int64, ok bool) {
 	const whole, withMillis = len("2024-01-31 08:30:00"), len("2024-01-31 08:30:00.000")
 	text = strings.TrimSuffix(text, "Z")
-	if len(text) < whole || text[4] != '-' || text[7] != '-' || text[10] != ' ' && text[10] != 'T' || text[13] != ':' || text[16] != ':' {
+	if len(text) != whole && len(text) != withMillis || text[10] != ' ' && text[10] != 'T' {
 		return 0, false
 	}
-	var highest byte
-	pair := func(at int) int64 {
-		tens, ones := text[at]-'0', text[at+1]-'0'
-		highest = max(highest, tens, ones)
-		return int64(tens)*10 + int64(ones)
+	date, dateFits := digitPairs(text, "0000-00-", 0xFF0000FF00000000)
+	clock, clockFits := digitPairs(text[11:], "00:00:00", 0x0000FF0000FF0000)
+	tens, ones := text[8]-'0', text[9]-'0'
+	days, ok := civilDay(date&0xFF*100+date>>16&0xFF, date>>40&0xFF, int64(tens)*10+int64(ones))
+	hour, minute, second := clock&0xFF, clock>>24&0xFF, clock>>48&0xFF
+	ok = ok && dateFits && clockFits && tens <= 9 && ones <= 9 && hour < 24 && minute < 60 && second < 60
+	micros = (days*secondsPerDay + hour*3600 + minute*60 + second) * 1e6
+	if len(text) == whole {
+		return micros, ok
 	}
-	var millis int64
-	if len(text) == withMillis && text[whole] == '.' {
-		millis = pair(20)*10 + pair(21)%10
-	} else if len(text) != whole {
-		return 0, false
-	}
-	days, ok := civilDay(pair(0)*100+pair(2), pair(5), pair(8))
-	hour, minute, second := pair(11), pair(14), pair(17)
-	return (days*secondsPerDay+hour*3600+minute*60+second)*1e6 + millis*1000, ok && highest <= 9 && hour < 24 && minute < 60 && second < 60
+	fraction, fits := digitPairs(text[15:], "0:00.000", 0x000000FF0000FF00)
+	return micros + (fraction>>40&0xFF*10+int64(text[22]-'0'))*1000, ok && fits
+}
+
+// digitPairs reports whether eight bytes have a pattern's punctuation, which a mask marks, and digits elsewhere.
+// Each byte of the result holds the two-digit number that starts there.
+func digitPairs(text, pattern string, punctuation uint64) (pairs int64, fits bool) {
+	digits := binary.LittleEndian.Uint64([]byte(text[:8])) ^ binary.LittleEndian.Uint64([]byte(pattern[:8]))
+	return int64(digits*10 + digits>>8), (digits|(digits+lowBits*0x76))&highBits|digits&punctuation == 0
 }
 
 func scanTimestamp(text string, precision int) (row.Value, error) {

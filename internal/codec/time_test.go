@@ -12,7 +12,7 @@ func TestPlainTimestampsReadAsAnyOther(t *testing.T) {
 	random, first := rand.New(rand.NewPCG(1, 2)), time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
 	for round := range 100_000 {
 		text := []byte(time.UnixMilli(first + random.Int64N(10_000*365*secondsPerDay*1000)).UTC().Format(layouts[round%len(layouts)]))
-		if _, ok := plainTimestamp(string(text)); !ok {
+		if _, ok := PlainTimestamp(string(text)); !ok {
 			t.Fatalf("%s is not taken as plain", text)
 		}
 		for range random.IntN(3) {

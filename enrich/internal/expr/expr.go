@@ -77,6 +77,15 @@ func (e *Expr) Type() row.Type { return e.typ }
 // AsColumn returns the index of a bare column.
 func (e *Expr) AsColumn() (int, bool) { return e.index, e.form == formColumn }
 
+// AsField returns the column and the place of a field that is taken straight from a ROW column.
+func (e *Expr) AsField() (column, field int, ok bool) {
+	if !e.isCall(opField) {
+		return 0, 0, false
+	}
+	column, ok = e.args[0].AsColumn()
+	return column, e.index, ok
+}
+
 // AsConstant returns the value of an expression that needs no row.
 func (e *Expr) AsConstant() (row.Value, bool) { return e.value, e.form == formConstant }
 

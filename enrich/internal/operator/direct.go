@@ -89,7 +89,7 @@ func measure(encoded []byte, starts []int) (count int) {
 func (l *Lookup) prepareDirect() { l.direct = l.Carried.isRun() && l.Columns.isRun() }
 
 func (o *Outputs) isRun() bool {
-	return o.width > 0 && len(o.computed) == 0 &&
+	return o.width > 0 && o.onlyCopies() &&
 		!slices.ContainsFunc(o.copied, func(c copiedColumn) bool { return c.from-c.to != o.reach-o.width })
 }
 

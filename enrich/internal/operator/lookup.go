@@ -118,7 +118,7 @@ func (l *Lookup) join(tx *ApplyContext, in *row.Batch, emit Emit) {
 			tx.Remote.RetryAfter = max(tx.Remote.RetryAfter, l.Retry.Delay, 1)
 		}
 		switch {
-		case most > 1 || l.Condition != nil || len(l.Columns.computed) > 0 || p.Len() != end-start || len(p.unanswered) > 0:
+		case most > 1 || l.Condition != nil || !l.Columns.onlyCopies() || p.Len() != end-start || len(p.unanswered) > 0:
 			l.joinAny(&tx.Env, p, in, start, stored.Values, out, emit)
 		case l.direct && tx.output.inserts() != nil && slices.Min(in.Weights[start:end]) > 0:
 			l.writeOneEach(tx.output.inserts(), p, in, start, stored.Values, out.Add(1))

@@ -131,5 +131,18 @@ func (p *project) simplified() node {
 
 func (p *project) build(b *builder) built {
 	step := &operator.Project{In: operator.NewShape(p.input.columns()), Outputs: operator.NewOutputs(p.exprs)}
-	return b.step(p, step)
+	made := b.step(p, step)
+	if pipe, ok := made.op.(*operator.Pipe); ok && appendOnly(p) {
+		fuseFilter(pipe, step)
+	}
+	return made
+}
+
+// fuseFilter has a projection do the work of a filter just below it.
+func fuseFilter(pipe *operator.Pipe, step *operator.Project) {
+	if inner, ok := pipe.Input.(*operator.Pipe); ok {
+		if filter, ok := inner.Step.(*operator.Filter); ok {
+			pipe.Input, pipe.Step = inner.Input, &operator.FilterProject{Filter: filter, Project: step}
+		}
+	}
 }

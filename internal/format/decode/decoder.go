@@ -22,6 +22,8 @@ const (
 	maxRejected, maxIgnored, maxNameBytes = 1000, 100, 200
 	// maxKeptScratch is the most items that a scratch slice may hold and still be kept for the next call.
 	maxKeptScratch = 64 << 10
+	// minRoom and maxRoom bound what is used of a Settings.Room.
+	minRoom, maxRoom = 16 << 10, 1 << 20
 )
 
 // Report lists what was left out of a body.
@@ -47,6 +49,7 @@ type Decoder struct {
 	columns   []row.Column
 	all, keys *record
 	slots     int
+	isNested  bool // some column is
 	readers   sync.Pool
 }
 
@@ -55,6 +58,7 @@ func NewDecoder(schema *row.Schema) *Decoder {
 	d := &Decoder{columns: schema.Columns}
 	d.all = d.compileRecord(schema.Columns, "")
 	d.all.required = slices.Compact(slices.Sorted(slices.Values(append(d.all.required, schema.Key...))))
+	d.isNested = slices.ContainsFunc(schema.Columns, func(c row.Column) bool { return c.Type.Kind.IsNested() })
 	d.keys = d.all.only(schema.Key)
 	d.readers.New = func() any { return &Reader{slots: make([]slot, d.slots)} }
 	return d
@@ -69,6 +73,12 @@ func (d *Decoder) Decode(body []byte, s Settings, into *row.Batch) (Report, erro
 	r := d.start(InBody, s, into)
 	defer d.finish(r)
 	text, err := r.Settings.BodyText(body)
+	if err == nil && d.isNested && s.Room != nil && len(text) >= minRoom {
+		own := r.arena
+		defer func() { r.arena = own }()
+		*s.Room = slices.Grow((*s.Room)[:0], min(len(text), maxRoom))
+		r.arena = row.ArenaIn(*s.Room)
+	}
 	if err == nil {
 		err = r.readWhole(text)
 	}

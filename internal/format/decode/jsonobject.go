@@ -165,7 +165,7 @@ func (r *Reader) object(rec *record, values []row.Value, at, depth int) (end int
 	return at + 1, known
 }
 
-// quickValue reads plain text and plain integers itself, and leaves everything else to value.
+// quickValue reads plain text, numbers and timestamps itself, and leaves everything else to value.
 func (r *Reader) quickValue(f *field, data []byte, at, depth int) (row.Value, int) {
 	if at+16 >= len(data) {
 		return r.value(f, at, depth)
@@ -180,6 +180,11 @@ func (r *Reader) quickValue(f *field, data []byte, at, depth int) (row.Value, in
 				}
 				break
 			}
+		}
+	case c == '"' && f.kind.IsTimestamp() && f.typ.Precision >= 3:
+		end := nextSpecial(data, at+1)
+		if micros, ok := codec.PlainTimestamp(view(data[at+1 : end])); ok && ByteAt(data, end) == '"' {
+			return row.Int(micros), end + 1
 		}
 	case c-'0' <= 9:
 		n, count := leadingDigits(binary.LittleEndian.Uint64(data[at:]))

@@ -35,6 +35,9 @@ type Settings struct {
 	NullZeroDates bool
 	// WriteOnly says that nothing will be read, which allows quote and escape characters beyond ASCII.
 	WriteOnly bool
+	// Room, if set, is memory in which Decode may put nested values, and which it may grow. The caller can use it
+	// again once it is done with the rows, as it can the body.
+	Room *[]byte
 
 	// Users give the rest, each through its Setting. A zero value means that none was given.
 
