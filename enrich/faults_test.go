@@ -173,8 +173,8 @@ func (f *faultyRun) checkErrors(injected bool) {
 	}
 }
 
-func (f *faultyRun) selected(query string) (rows []string) {
-	result := f.sql(query)[0]
+func (h *harness) selected(query string) (rows []string) {
+	result := h.sql(query)[0]
 	for _, values := range result.Rows {
 		rows = append(rows, printRow(result.Columns, values))
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/internal/codec"
+	"github.com/joinery/joinery/internal/disk/disktest"
 	"github.com/joinery/joinery/internal/format/decode"
 	jsonformat "github.com/joinery/joinery/internal/format/json"
 	"github.com/joinery/joinery/row"
@@ -29,6 +30,7 @@ type harness struct {
 	config      Config
 	files       *vfs.MemFS
 	faults      errorfs.Injector // if set, fails operations on files
+	disk        *disktest.Disk   // if set, holds the files
 	segmentSize int64
 	clock       atomic.Int64
 	timePassed  bool

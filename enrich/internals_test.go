@@ -39,6 +39,9 @@ const (
 
 func (h *harness) tryOpen() (*Engine, error) {
 	files := vfs.FS(h.files)
+	if h.disk != nil {
+		files = h.disk
+	}
 	if h.faults != nil {
 		files = errorfs.Wrap(files, h.faults)
 	}
@@ -51,7 +54,7 @@ func (h *harness) tryOpen() (*Engine, error) {
 
 func (h *harness) db() *commit.DB     { return h.parts.DB }
 func (h *harness) stopWork()          { h.db().Drain() }
-func (h *harness) checkpoint()        { h.db().Checkpoint() }
+func (h *harness) checkpoint()        { h.must(h.db().Checkpoint()) }
 func (h *harness) trim(tight bool)    { h.db().Trim(tight) }
 func (h *harness) measureSpace()      { h.db().MeasureSpace() }
 func (h *harness) rotateLog()         { h.db().Journal.Rotate() }
@@ -68,6 +71,19 @@ func (h *harness) tryUpkeep() error {
 		return nil
 	})
 }
+
+// tidy does what the engine's own goroutines do in a full folder. A step that finds no room is left out.
+func (h *harness) tidy() {
+	if h.db().Checkpoint() == nil && !h.db().Folder.Reserve.RanOut() {
+		if err := h.db().Compact(context.Background()); !disk.IsFull(err) {
+			h.must(err)
+		}
+	}
+	h.trim(true)
+	h.measureSpace()
+}
+
+func (h *harness) reserveBytes() int64 { return h.db().Folder.Reserve.Bytes() }
 
 func (h *harness) relation(name string) *catalog.Relation { return h.db().Catalog().ByName[name] }
 func (h *harness) relationID(name string) uint64          { return h.relation(name).ID }

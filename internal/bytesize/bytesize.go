@@ -1,4 +1,4 @@
-// Package bytesize reads a number of bytes that is written with a unit.
+// Package bytesize reads and writes a number of bytes with a unit.
 package bytesize
 
 import (
@@ -20,4 +20,13 @@ func Parse(text string) (bytes int64, ok bool) {
 	shift, known := shifts[strings.TrimSpace(unit)]
 	size := math.Ldexp(number, shift)
 	return int64(size), err == nil && known && size < math.MaxInt64
+}
+
+// Format writes a size for a message, such as 64 MB or 1.5 GB.
+func Format(bytes int64) string {
+	size, units := float64(bytes), []string{"B", "KB", "MB", "GB", "TB"}
+	for size >= 1024 && len(units) > 1 {
+		size, units = size/1024, units[1:]
+	}
+	return strconv.FormatFloat(math.Round(size*10)/10, 'f', -1, 64) + " " + units[0]
 }

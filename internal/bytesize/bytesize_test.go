@@ -14,3 +14,11 @@ func TestParse(t *testing.T) {
 		}
 	}
 }
+
+func TestFormat(t *testing.T) {
+	for bytes, want := range map[int64]string{0: "0 B", 1023: "1023 B", 64 << 20: "64 MB", 3<<29 + 1: "1.5 GB", 1 << 50: "1024 TB"} {
+		if got := Format(bytes); got != want {
+			t.Errorf("%d = %q, want %q", bytes, got, want)
+		}
+	}
+}

@@ -1,10 +1,12 @@
 package change
 
 import (
+	"crypto/rand"
 	"encoding/binary"
 	"iter"
-	"os"
 	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/internal/disk"
@@ -14,6 +16,7 @@ import (
 
 // Scratch is where changes go that do not fit in memory.
 type Scratch struct {
+	FS    vfs.FS
 	Dir   string
 	Store *store.Store
 	Latch *disk.Latch
@@ -35,7 +38,8 @@ type Set struct {
 	origin  uint64
 	closed  []closedBlock
 	count   int
-	file    *os.File
+	bytes   int64 // of the closed blocks
+	file    vfs.File
 	spooled int64
 }
 
@@ -52,6 +56,9 @@ func (s *Scratch) NewSet() *Set { return &Set{scratch: s} }
 
 // Len returns the number of changes.
 func (s *Set) Len() int { return s.count }
+
+// Bytes returns their size.
+func (s *Set) Bytes() int64 { return s.bytes + int64(len(s.open)) }
 
 // At dates the changes that follow, in microseconds since the epoch.
 func (s *Set) At(time int64) {
@@ -160,28 +167,35 @@ func (s *Set) closeBlock() {
 	}
 	block := closedBlock{size: len(s.open), time: s.time, origin: s.origin, offset: s.spooled}
 	switch {
-	case len(s.closed) >= maxHeldBlocks:
-		s.spool(s.open)
+	case len(s.closed) >= maxHeldBlocks && s.spool(s.open):
 	case len(s.open) >= blockSize:
 		block.held, s.open = s.open, *fullBlocks.Get().(*Block)
 	default:
 		block.held = append(Block(nil), s.open...)
 	}
+	s.bytes += int64(block.size)
 	s.closed, s.open = append(s.closed, block), s.open[:0]
 }
 
-func (s *Set) spool(b Block) {
+// spool reports false if the disk is full. The work that fills the set is then refused at its next check of the space.
+func (s *Set) spool(b Block) bool {
 	var err error
 	if s.file == nil {
-		if s.file, err = os.CreateTemp(s.scratch.Dir, "changes-"); err == nil {
-			err = os.Remove(s.file.Name())
+		files := s.scratch.FS
+		path := files.PathJoin(s.scratch.Dir, "changes-"+rand.Text())
+		if s.file, err = files.Create(path, disk.Scratch); err == nil {
+			err = files.Remove(path)
 		}
 	}
 	if err == nil {
-		_, err = s.file.Write(b)
+		_, err = s.file.WriteAt(b, s.spooled)
+	}
+	if disk.IsFull(err) {
+		return false
 	}
 	s.scratch.Latch.Must(err)
 	s.spooled += int64(len(b))
+	return true
 }
 
 // Blocks visits the blocks in order until visit returns false. They stay valid until Reset.

@@ -4,6 +4,7 @@ package disk
 import (
 	"errors"
 	"io"
+	"os"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -56,6 +57,22 @@ func Replace(fs vfs.FS, path string, write func(io.Writer) error) error {
 		return err
 	}
 	return Rename(fs, path+TempSuffix, path)
+}
+
+// Truncate cuts a file short. On a real disk that needs no room; vfs has no such call, so any other file is copied.
+func Truncate(fs vfs.FS, path string, size int64) error {
+	if vfs.Root(fs) == vfs.Default {
+		return os.Truncate(path, size)
+	}
+	file, err := fs.Open(path)
+	if err != nil {
+		return err
+	}
+	err = Replace(fs, path, func(w io.Writer) error {
+		_, err := io.CopyN(w, file, size)
+		return err
+	})
+	return errors.Join(err, file.Close())
 }
 
 // Rename renames durably within one folder.

@@ -115,10 +115,7 @@ func (j *Journal) loadActive(s *segment) error {
 	size, err := j.indexCommits(s, file)
 	if err == nil && size > s.Size {
 		j.logger.Warn("cutting an unfinished commit off the log", "file", path, "bytes", size-s.Size)
-		err = disk.Replace(j.fs, path, func(w io.Writer) error {
-			_, err := io.Copy(w, io.NewSectionReader(file, 0, s.Size))
-			return err
-		})
+		err = disk.Truncate(j.fs, path, s.Size)
 		if err == nil {
 			closeRead(file)
 			if file, err = j.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified); err != nil {

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -20,6 +21,8 @@ type Policy struct {
 	Exists func(channel uint64) bool
 	// Eager rewrites a segment for a small gain, where otherwise half of it must go.
 	Eager bool
+	// Room, if set, returns the size of the largest copy that the disk can take.
+	Room func() int64
 }
 
 // minRotation is the least waste for which the segment being written is closed early.
@@ -39,8 +42,17 @@ func (j *Journal) Trim(policy Policy) error {
 	j.index.RLock()
 	full := slices.Clone(j.segments[:len(j.segments)-1])
 	j.index.RUnlock()
+	// The smallest copies go first, so that on a full disk each makes room for the next.
+	var due []*segment
+	kept := map[*segment]int64{}
 	for _, s := range full {
-		if _, worthwhile := policy.waste(s); worthwhile {
+		if waste, worthwhile := policy.waste(s); worthwhile {
+			due, kept[s] = append(due, s), s.Size-waste
+		}
+	}
+	slices.SortStableFunc(due, func(a, b *segment) int { return cmp.Compare(kept[a], kept[b]) })
+	for _, s := range due {
+		if kept[s] == 0 || policy.Room == nil || kept[s] <= policy.Room() {
 			if err := j.trim(s, policy); err != nil {
 				return err
 			}
@@ -80,7 +92,7 @@ func (j *Journal) rewrite(s *segment, cuts map[uint64]uint64, patches Patches, e
 	}
 	maps.DeleteFunc(floors, func(channel, floor uint64) bool { return floor == 0 || !exists(channel) })
 	// The floors go to disk first: after a crash, a reader may be reset needlessly but never misses a gap.
-	err := disk.Replace(j.fs, j.fs.PathJoin(j.dir, floorsFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(floors) })
+	err := disk.Replace(disk.Freeing(j.fs), j.fs.PathJoin(j.dir, floorsFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(floors) })
 	if err != nil {
 		return err
 	}
@@ -107,7 +119,7 @@ func (j *Journal) rewrite(s *segment, cuts map[uint64]uint64, patches Patches, e
 
 func (j *Journal) copyRecords(s *segment, cuts map[uint64]uint64, patches Patches) (*segment, error) {
 	smaller, places := newSegment(s.first), map[uint64]Place{}
-	return smaller, disk.WriteSynced(j.fs, j.path(s, segmentSuffix+disk.TempSuffix), func(w io.Writer) error {
+	return smaller, disk.WriteSynced(disk.Freeing(j.fs), j.path(s, segmentSuffix+disk.TempSuffix), func(w io.Writer) error {
 		out := bufio.NewWriterSize(w, 256<<10)
 		err := j.scan(s, 0, s.Size, func(r Record, raw []byte) error {
 			if r.Seq <= cuts[r.Channel] {

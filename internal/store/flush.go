@@ -43,7 +43,7 @@ const ownTableBytes = 1 << 20
 const maxTableBytes = 32 << 20
 
 func (s *Store) write(job flush) {
-	out := tableSet{store: s}
+	out := tableSet{store: s, overlap: s.newOverlap()}
 	if job.meta != nil {
 		s.must(out.writer().Set(storedKey(nil, 0, nil), job.meta))
 	}
@@ -53,7 +53,7 @@ func (s *Store) write(job flush) {
 		if spans, ok := job.spans[id]; ok {
 			out.writeMap(job.maps[id], spans)
 		} else {
-			s.must(out.writer().DeleteRange(storedKey(nil, id, nil), storedKey(nil, id+1, nil)))
+			s.must(out.writerFor(storedKey(nil, id, nil)).DeleteRange(storedKey(nil, id, nil), storedKey(nil, id+1, nil)))
 		}
 	}
 	out.ingest()
@@ -85,6 +85,7 @@ type tableSet struct {
 	store   *Store
 	paths   []string
 	current *sstable.Writer
+	overlap overlap
 }
 
 func (t *tableSet) writer() *sstable.Writer {
@@ -138,9 +139,9 @@ func (t *tableSet) writeMap(m *Map, spans []span) {
 		}
 		key = storedKey(key[:0], m.id, r.key())
 		if r.has(flagDeleted) {
-			t.store.must(t.writer().Delete(key))
+			t.store.must(t.writerFor(key).Delete(key))
 		} else {
-			t.store.must(t.writer().Set(key, r.value()))
+			t.store.must(t.writerFor(key).Set(key, r.value()))
 		}
 	}
 	if key != nil {

@@ -69,7 +69,7 @@ func (g *Group) enforceBudget() {
 		g.live.enforceBudget()
 		return
 	}
-	if g.unflushed > g.store.budget/4 {
+	if g.unflushed > g.store.budget/4 && g.CanFlush() {
 		g.Flush()
 	}
 	g.reclaim(g.store.budget / 4)

@@ -123,7 +123,7 @@ func (l *Live) Committed(seq uint64, durable func(seq uint64)) {
 		l.store.must(l.store.fs.RemoveAll(l.store.path(undoDir + disk.TempSuffix)))
 		l.spilled = false
 	}
-	if (l.unflushed > l.store.budget/3 || l.logged > maxReplay) && l.idle() {
+	if (l.unflushed > l.store.budget/3 || l.logged > l.store.maxDeltas) && l.idle() && l.CanFlush() {
 		l.Checkpoint(seq, durable)
 	}
 	if l.reclaimDue.Load() {
@@ -192,7 +192,7 @@ func (l *Live) enforceBudget() {
 	if l.unflushed > s.budget/2 {
 		l.await()
 	}
-	if l.unflushed > s.budget*2/3 {
+	if l.unflushed > s.budget*2/3 && l.CanFlush() {
 		if !l.spilled {
 			copied := s.path(undoDir + disk.TempSuffix)
 			s.must(s.fs.RemoveAll(copied))

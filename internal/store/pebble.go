@@ -40,7 +40,9 @@ func (s *Store) openPebble(cacheSize int64, logger *slog.Logger) error {
 		MaxManifestFileSize: manifestSize,
 		Logger:              pebbleLogger{logger, s.latch},
 		EventListener: &pebble.EventListener{BackgroundError: func(err error) {
-			s.latch.Trip(err)
+			if !disk.IsFull(err) { // a compaction that finds no room removes its files, and is tried again
+				s.latch.Trip(err)
+			}
 			time.Sleep(retryPause)
 		}},
 	}

@@ -91,9 +91,7 @@ func (s *Store) replaceManifest() {
 }
 
 func (s *Store) liveTables() (names []string) {
-	levels, err := s.db.SSTables()
-	s.must(err)
-	for _, table := range slices.Concat(levels...) {
+	for _, table := range slices.Concat(s.levels()...) {
 		names = append(names, fmt.Sprintf("%s.sst", table.BackingSSTNum))
 	}
 	return names

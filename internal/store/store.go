@@ -41,6 +41,9 @@ type Store struct {
 	options *pebble.Options
 	latch   *disk.Latch
 
+	hasRoom   func(bytes int64) bool // nil if the disk always has
+	maxDeltas int64                  // the bytes of deltas that bring on a checkpoint
+
 	budget   int64 // for arenas and their indexes
 	resident atomic.Int64
 	lastID   atomic.Uint64
@@ -54,7 +57,7 @@ type Store struct {
 // Open opens the state under dir, to be kept within memory bytes.
 func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger, latch *disk.Latch) (_ *Store, err error) {
 	// The other half is for Pebble's cache, for sorting a checkpoint and for garbage not yet collected.
-	s := &Store{fs: latch.Guard(files), dir: dir, latch: latch, budget: memory / 2}
+	s := &Store{fs: latch.Guard(files), dir: dir, latch: latch, budget: memory / 2, maxDeltas: maxReplay}
 	defer func() {
 		if err != nil && s.db != nil {
 			err = errors.Join(err, s.db.Close())

@@ -185,7 +185,7 @@ func (d *Draft) takeEvents(b *build, events connector.Events) error {
 	if d.Refusal != nil {
 		return d.Refusal
 	}
-	return d.db.CheckSpace()
+	return d.checkSpace()
 }
 
 // A one-off SELECT waits for a table's first backlog, or it would answer from an arbitrary part. Unlike a lookup it does

@@ -62,6 +62,7 @@ type Draft struct {
 	blockedBy *catalog.Relation
 
 	erasure erasure
+	growth
 
 	pending
 	Published bool

@@ -24,10 +24,8 @@ func (d *Draft) Publish(also func(*commit.WriteTx)) error {
 	if err := d.eraseUnusedAnswers(); err != nil {
 		return err
 	}
-	if len(d.builds)+len(d.deferred) > 0 {
-		if err := db.CheckSpace(); err != nil {
-			return err
-		}
+	if err := d.checkSpaceToPublish(); err != nil {
+		return err
 	}
 	d.group.Flush()
 	for round, size := 0, lastStretch+1; round < maxCatchUpRounds && size > lastStretch; round++ {

@@ -45,6 +45,9 @@ func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 			return err
 		}
 	}
+	if d.isExcused(b, r, previous) {
+		defer d.excuse()()
+	}
 	if d.erasure.rebuilding && b.kept != nil {
 		return d.subtractErased(r, previous, b)
 	}

@@ -225,6 +225,9 @@ func (r *replay) run(step history.Step) bool {
 	feed(flow, step)
 	r.d.pinLookupsOf(flow, r.query, func() { flow.ApplyQuery(r.query, r.emit) })
 	flow.Clear()
+	if r.d.Refusal == nil && r.query.Kind != catalog.OneOff && step.Rows != nil {
+		r.d.Refusal = r.d.checkSpaceAfter(step.Rows.Len())
+	}
 	r.stopped = r.d.Refusal != nil || r.past.Err != nil || r.d.Context.Err() != nil || (r.afterRun != nil && r.afterRun())
 	flow.Partial, flow.Progress = false, nil
 	return !r.stopped

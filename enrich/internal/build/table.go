@@ -95,7 +95,7 @@ func (d *Draft) Load(table *catalog.Relation) (err error) {
 			}
 		}
 		table.Runtime.RowCount.Add(int64(batch.Len()))
-		return d.db.CheckSpace()
+		return d.checkSpaceAfter(batch.Len(), table.Name)
 	})
 	if d.Dry && ctx.Err() != nil {
 		return d.Context.Err()

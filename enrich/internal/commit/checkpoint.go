@@ -11,6 +11,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/folder"
+	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/journal"
 )
 
@@ -23,14 +24,17 @@ func (db *DB) RequestCheckpoint() { db.space.wantCheckpoint.Store(true) }
 // TakeCheckpointRequest reports whether a checkpoint has been asked for since the last call.
 func (db *DB) TakeCheckpointRequest() bool { return db.space.wantCheckpoint.Swap(false) }
 
-// Checkpoint writes the state to disk if it has changed, and waits for that.
-func (db *DB) Checkpoint() {
+// Checkpoint writes the state to disk if it has changed, and waits for that. It fails if the disk has no room.
+func (db *DB) Checkpoint() error {
 	live := db.store.Live
 	for started := false; ; {
 		var running <-chan struct{}
+		hasRoom := true
 		db.Read(func(tx *ReadTx) {
 			running = live.Running()
-			if running == nil && !started && live.Dirty() {
+			isDue := running == nil && !started && live.Dirty()
+			hasRoom = !isDue || live.CanFlush()
+			if isDue && hasRoom {
 				live.Checkpoint(tx.seq, db.Journal.Await)
 				running, started = live.Running(), true
 			}
@@ -38,8 +42,11 @@ func (db *DB) Checkpoint() {
 				live.Committed(tx.seq, db.Journal.Await) // frees what the checkpoint has made garbage
 			}
 		})
+		if !hasRoom {
+			return db.errFull("a checkpoint must wait, because ")
+		}
 		if running == nil {
-			return
+			return nil
 		}
 		<-running
 	}
@@ -81,7 +88,8 @@ func (db *DB) Trim(tight bool) {
 		return r.Kind != catalog.Sink && !tight && extent.Newest >= resumeFrom
 	}
 	exists := func(channel uint64) bool { return c.HasChannel(ownerOf(channel)) }
-	if err := db.Journal.Trim(journal.Policy{Needed: needed, Exists: exists, Eager: tight}); err != nil {
+	policy := journal.Policy{Needed: needed, Exists: exists, Eager: tight, Room: db.Folder.Reserve.Room}
+	if err := db.Journal.Trim(policy); err != nil && !disk.IsFull(err) {
 		db.Logger.Error("trimming the log", "error", err)
 	}
 }
@@ -94,6 +102,9 @@ func (db *DB) Backup(ctx context.Context, w io.Writer) (seq uint64, err error) {
 	err = db.UseUntilClosed(ctx, func(ctx context.Context) (err error) {
 		if err := db.checkErased(ctx); err != nil {
 			return err
+		}
+		if !db.Folder.Reserve.HasRoom(0) {
+			return db.CheckSpace()
 		}
 		dir := filepath.Join(db.Folder.Path(folder.ScratchDir), backupPrefix+rand.Text())
 		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()

@@ -90,16 +90,17 @@ func Open(options Options) (_ *DB, err error) {
 		}
 	}()
 	defer db.Latch.Recover(&err)
-	if db.Folder, err = folder.Open(options.FS, options.Dir); err != nil {
+	if db.Folder, err = folder.Open(options.FS, options.Dir, db.Logger); err != nil {
 		return nil, err
 	}
-	if db.Journal, err = journal.Open(options.FS, db.Folder.Path(folder.LogDir), options.SegmentSize, db.Logger, db.Latch); err != nil {
+	if db.Journal, err = journal.Open(db.Folder.FS, db.Folder.Path(folder.LogDir), min(options.SegmentSize, db.share()), db.Logger, db.Latch); err != nil {
 		return nil, err
 	}
-	if db.store, err = store.Open(options.FS, db.Folder.Dir, options.Memory, db.Logger, db.Latch); err != nil {
+	if db.store, err = store.Open(db.Folder.FS, db.Folder.Dir, options.Memory, db.Logger, db.Latch); err != nil {
 		return nil, err
 	}
-	db.scratch = &change.Scratch{Dir: db.Folder.Path(folder.ScratchDir), Store: db.store, Latch: db.Latch}
+	db.store.FitDisk(db.Folder.Reserve.HasRoom, db.share())
+	db.scratch = &change.Scratch{FS: db.Folder.FS, Dir: db.Folder.Path(folder.ScratchDir), Store: db.store, Latch: db.Latch}
 	if err = db.replay(); err != nil {
 		return nil, err
 	}

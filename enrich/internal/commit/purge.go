@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -129,7 +128,9 @@ func (db *DB) purgeFiles(ctx context.Context, list []Erasure, state bool) error 
 		if err := db.eraseReplies(ctx, c, list); err != nil {
 			return err
 		}
-		db.Checkpoint()
+		if err := db.Checkpoint(); err != nil {
+			return PurgeDelay{"the disk has no room to rewrite the files that hold them"}
+		}
 	}
 	db.Sync() // the sinks' positions must outlast the changes that they have passed
 	exists := func(channel uint64) bool {
@@ -187,12 +188,12 @@ func (db *DB) purgedThrough(c *catalog.Catalog, known uint64, list []Erasure) fu
 func (db *DB) presentCopies() func() bool {
 	db.Read(func(*ReadTx) {})
 	scratch := db.Folder.Path(folder.ScratchDir)
-	entries, err := os.ReadDir(scratch)
+	names, err := db.Folder.FS.List(scratch)
 	db.Latch.Must(err)
 	return func() bool {
-		return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
-			_, absent := os.Stat(filepath.Join(scratch, entry.Name()))
-			return absent == nil && strings.HasPrefix(entry.Name(), backupPrefix)
+		return slices.ContainsFunc(names, func(name string) bool {
+			_, absent := db.Folder.FS.Stat(filepath.Join(scratch, name))
+			return absent == nil && strings.HasPrefix(name, backupPrefix)
 		})
 	}
 }

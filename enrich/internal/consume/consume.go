@@ -102,7 +102,7 @@ func (c *Consumer) dropGone(table *catalog.Relation, events connector.Events) er
 	for backoff := link.Backoff(); ; {
 		err := link.AwaitLookedUp(ctx, c.DB, table, 0) // a deletion can make a view insert, and so look up
 		if err == nil {
-			err = c.DB.CheckSpace()
+			err = c.DB.CheckSpaceToFree()
 		}
 		if err == nil {
 			break

@@ -110,6 +110,7 @@ func (e *Engine) Start() error {
 		if !e.config.ScriptsFollow {
 			e.FollowVariables(db.Context())
 		}
+		db.Folder.Reserve.Start(db.Context())
 		if !e.Manual {
 			db.Go(func() { upkeep.Run(db.Context(), db) })
 			db.Go(func() { upkeep.RunTimers(db.Context(), db) })
@@ -190,7 +191,7 @@ func (e *Engine) Close() (err error) {
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	defer db.Latch.Recover(&err)
-	db.Checkpoint()
+	_ = db.Checkpoint() // on a full disk, the next start replays the log instead
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,6 +26,7 @@ const (
 	identityFile  = "joinery.json"
 	LogDir        = "log"
 	ScratchDir    = "scratch"
+	reserveDir    = "reserve"
 )
 
 // identity is the content of identityFile.
@@ -39,14 +41,16 @@ type identity struct {
 // A Folder is a data folder, locked against other processes.
 type Folder struct {
 	identity
+	// FS draws on Reserve when the disk is full.
 	FS        vfs.FS
+	Reserve   *disk.Reserve
 	Dir       string
 	lock      io.Closer
 	temporary bool
 }
 
 // Open locks a data folder, after creating it if need be. An empty dir gives a temporary one, which Close removes.
-func Open(files vfs.FS, dir string) (_ *Folder, err error) {
+func Open(files vfs.FS, dir string, logger *slog.Logger) (_ *Folder, err error) {
 	f := &Folder{FS: files, Dir: dir, temporary: dir == ""}
 	if f.temporary {
 		if f.Dir, err = os.MkdirTemp("", "joinery-"); err != nil {
@@ -59,14 +63,22 @@ func Open(files vfs.FS, dir string) (_ *Folder, err error) {
 	if f.lock, err = files.Lock(f.Path("LOCK")); err != nil {
 		return nil, fmt.Errorf("cannot lock the data folder %s; is another Joinery using it? (%w)", f.Dir, err)
 	}
-	if err = f.identify(); err == nil {
-		scratch := f.Path(ScratchDir)
-		err = errors.Join(os.RemoveAll(scratch), os.MkdirAll(scratch, 0o700))
-	}
-	if err != nil {
+	if err := f.prepare(logger); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
+}
+
+func (f *Folder) prepare(logger *slog.Logger) (err error) {
+	if f.Reserve, err = disk.OpenReserve(f.FS, f.Path(reserveDir), logger); err != nil {
+		return err
+	}
+	f.FS = f.Reserve.FS()
+	if err := f.identify(); err != nil {
+		return err
+	}
+	scratch := f.Path(ScratchDir)
+	return errors.Join(f.FS.RemoveAll(scratch), f.FS.MkdirAll(scratch, 0o700))
 }
 
 func (f *Folder) identify() error {

@@ -153,7 +153,7 @@ func TestTheDirectPathGivesTheSameChangesAsEmitting(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer state.Close()
-	scratch := &change.Scratch{Dir: t.TempDir(), Store: state, Latch: latch}
+	scratch := &change.Scratch{FS: vfs.Default, Dir: t.TempDir(), Store: state, Latch: latch}
 	number := rapid.SampledFrom([]row.Value{row.Null, row.Int(0), row.Int(1), row.Int(300)})
 	text := rapid.SampledFrom([]row.Value{row.Null, row.String(""), row.String(strings.Repeat("x", 200))})
 	rows := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) []row.Value {

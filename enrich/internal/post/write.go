@@ -47,7 +47,7 @@ func (w *Write) commit(ctx context.Context) (Confirm, error) {
 		if err := w.awaitBacklogs(ctx); err != nil {
 			return nil, err
 		}
-		if err := w.DB.CheckSpace(); err != nil {
+		if err := w.checkSpace(); err != nil {
 			return nil, err
 		}
 		// Decoding needs only the columns, so it holds no lock, and is done again if they change meanwhile.
@@ -65,6 +65,13 @@ func (w *Write) commit(ctx context.Context) (Confirm, error) {
 			return nil, err
 		}
 	}
+}
+
+func (w *Write) checkSpace() error {
+	if w.Delete {
+		return w.DB.CheckSpaceToFree()
+	}
+	return w.DB.CheckSpace()
 }
 
 // tryCommit holds the gate. It returns neither a Confirm nor an error if the write must start again.

@@ -8,11 +8,13 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/link"
 	"github.com/joinery/joinery/enrich/internal/read"
+	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/retry"
 )
@@ -208,12 +210,31 @@ func (r *Refresher) commitScan(flow *commit.Flow, table *catalog.Relation, versi
 		table.SetVersion(version)
 		return r.DB.Journal.Synced(), nil
 	}
-	if err := r.DB.CheckSpace(); err != nil && changes.Len() > 0 {
+	if err := r.checkSpace(changes); err != nil && changes.Len() > 0 {
 		return 0, err
 	}
 	seq, err := flow.CommitNet(table, func(*commit.WriteTx) { table.SetVersion(version) })
 	fresh.Saved = time.Now()
 	return seq, err
+}
+
+// checkSpace lets a full folder take a scan that makes its table smaller.
+func (r *Refresher) checkSpace(changes *change.Set) error {
+	if !r.DB.IsFull() {
+		return nil
+	}
+	growth := 0
+	changes.Each(func(op changelog.Op, encoded []byte) {
+		if op.Retracts() {
+			growth -= len(encoded)
+		} else {
+			growth += len(encoded)
+		}
+	})
+	if growth < 0 {
+		return r.DB.CheckSpaceToFree()
+	}
+	return r.DB.CheckSpace()
 }
 
 // RecordLeftOut counts the rows that a committed scan could not read, and lists them in joinery_errors.

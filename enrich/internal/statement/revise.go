@@ -31,10 +31,7 @@ func (x *Executor) RebuildOutdated() error {
 
 func (s *Session) rebuildOrStop(previous *catalog.Relation) error {
 	next, def := *previous, *previous.Statement
-	err := s.db.CheckSpace()
-	if err == nil {
-		err = s.Draft.Attempt(func() error { return s.define(&next, previous, def) })
-	}
+	err := s.Draft.Attempt(func() error { return s.define(&next, previous, def) })
 	if err == nil {
 		s.db.Logger.Info("brought a stored query up to date", string(previous.Kind.Class()), previous.Name)
 		return nil

@@ -30,6 +30,7 @@ func Run(ctx context.Context, db *commit.DB) {
 		return true
 	}
 	db.Go(func() { finishErasures(ctx, db) })
+	db.Go(func() { compactWhileFull(ctx, db) })
 	checkpointed, trimmed, swept := db.Clock(), db.Clock(), db.Clock().Add(time.Minute-sweepInterval)
 	for retry.Sleep(ctx, upkeepInterval) == nil {
 		if due(&swept, sweepInterval) {
@@ -38,7 +39,7 @@ func Run(ctx context.Context, db *commit.DB) {
 		ExpireState(ctx, db)
 		tight := db.IsTight()
 		if db.TakeCheckpointRequest() || due(&checkpointed, checkpointInterval) || tight {
-			db.Checkpoint()
+			_ = db.Checkpoint() // without room it waits for a later round, and trimming may make some
 		}
 		if due(&trimmed, trimInterval) || tight {
 			db.Trim(tight)

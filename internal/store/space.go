@@ -1,0 +1,45 @@
+package store
+
+// FitDisk has the store ask before each large write, and checkpoint after at most so many bytes of deltas.
+// It comes before any other use of the store.
+func (s *Store) FitDisk(hasRoom func(bytes int64) bool, deltas int64) {
+	s.hasRoom, s.maxDeltas = hasRoom, min(deltas, maxReplay)
+}
+
+// DiskBytesOf estimates what some maps take on disk, as of their last flush. Any goroutine may call it.
+func (s *Store) DiskBytesOf(maps ...*Map) (total int64) {
+	for _, m := range maps {
+		total += s.DiskBytesOfID(m.id)
+	}
+	return total
+}
+
+// DiskBytesOfID is DiskBytesOf for a map's number.
+func (s *Store) DiskBytesOfID(id uint64) int64 {
+	size, err := s.db.EstimateDiskUsage(storedKey(nil, id, nil), append(storedKey(nil, id, nil), keysEnd...))
+	s.must(err)
+	return int64(size)
+}
+
+// Unflushed returns the most that a flush of the group would write.
+func (g *Group) Unflushed() int64 {
+	held := int64(0)
+	for _, m := range g.maps {
+		held += m.Resident()
+	}
+	return min(g.unflushed, held) // the count includes maps that have been dropped since
+}
+
+// DiskBytes estimates what a group's maps will take on disk once it is flushed.
+func (g *Group) DiskBytes() int64 {
+	total := g.Unflushed()
+	for _, m := range g.maps {
+		if m.stored {
+			total += g.store.DiskBytesOf(m)
+		}
+	}
+	return total
+}
+
+// CanFlush reports whether the disk has room for a flush. One that is put off leaves its records in memory.
+func (g *Group) CanFlush() bool { return g.store.hasRoom == nil || g.store.hasRoom(g.Unflushed()) }
