@@ -50,6 +50,9 @@ const (
 )
 
 func summarize(calls string, values []int) string {
+	if calls == listCalls {
+		return listsOf(values)
+	}
 	total := 0
 	for _, v := range values {
 		total += v
@@ -73,7 +76,11 @@ func cumulating(ms int) (windows [][2]int) {
 	return windows
 }
 
-func judgeSessions(events []timedEvent, mark int) (rows []string) {
+func judgeSessions(events []timedEvent, mark int) []string {
+	return sessionsOf(events, mark, func(values []int) string { return summarize(withUnique, values) })
+}
+
+func sessionsOf(events []timedEvent, mark int, calls func(values []int) string) (rows []string) {
 	type session struct {
 		k, start, end int
 		values        []int
@@ -93,7 +100,7 @@ func judgeSessions(events []timedEvent, mark int) (rows []string) {
 	}
 	for _, s := range sessions {
 		if s.end-1 <= mark {
-			rows = append(rows, fmt.Sprintf("%d | %d | %d | %s", s.k, s.start, s.end, summarize(withUnique, s.values)))
+			rows = append(rows, fmt.Sprintf("%d | %d | %d | %s", s.k, s.start, s.end, calls(s.values)))
 		}
 	}
 	return rows

@@ -26,10 +26,12 @@ type Aggregate struct {
 	// Idle, with a TTL, holds the keys of groups in the order that they changed. AppendOnly describes the input.
 	Idle       *Chain
 	AppendOnly bool
+	// Backlog, in a window that has a call which keeps a list, holds the changes of the large lists.
+	Backlog *ListState
 
 	// For the operators that embed this one: extraSlots follow the calls' slots, and noteSeen is told each new DISTINCT value.
 	extraSlots int
-	noteSeen   func(call int, g Group, key []byte)
+	noteSeen   func(call int, key []byte)
 
 	// These are set if it may write to the Output directly.
 	starts  []int
@@ -46,7 +48,9 @@ type Aggregate struct {
 	ofRow          []int32
 	keys           keyRun
 	key, encoded   []byte
+	entries        []byte
 	args           []row.Value
+	weights        []int64
 }
 
 // Call is one aggregate function in a query.
@@ -55,8 +59,9 @@ type Call struct {
 	Args []int
 	// Filter is a column that must be true for a row to count, or -1.
 	Filter int
-	// Seen counts each group's arguments, for DISTINCT; otherwise it is nil.
-	Seen *store.Map
+	// Seen counts each group's arguments, for DISTINCT; otherwise it is nil. Place is the call's among those that share it.
+	Seen  *DistinctSet
+	Place int
 }
 
 // Fold is an aggregate function. Its state in a group is a few values, all NULL at first.
@@ -78,14 +83,16 @@ type bulkFold interface {
 	addAll(env *Env, rows foldRows)
 }
 
-// foldRows is input rows from start on, each with its group, and the fold's slots at intervals of width.
+// foldRows is input rows from start on, each with its group and its weight for one call, which is 0 if the call does
+// not take it. The fold's slots are at intervals of width.
 type foldRows struct {
-	in     *row.Batch
-	start  int
-	args   []int
-	groups []int32
-	slots  []row.Value
-	width  int
+	in      *row.Batch
+	start   int
+	args    []int
+	groups  []int32
+	weights []int64
+	slots   []row.Value
+	width   int
 }
 
 // resultInSlot is embedded by a Fold that keeps its result in its first slot.
@@ -179,27 +186,57 @@ func (a *Aggregate) fold(env *Env, in *row.Batch, start, end, width int) {
 	offset := 1
 	for c := range a.Calls {
 		call := &a.Calls[c]
-		slots := call.Fold.Slots()
-		if bulk, ok := call.Fold.(bulkFold); ok && call.Filter < 0 && call.Seen == nil {
-			bulk.addAll(env, foldRows{in, start, call.Args, a.ofRow, a.slots[offset:], width})
-			offset += slots
-			continue
+		rows := foldRows{in, start, call.Args, a.ofRow, in.Weights[start:end], a.slots[offset:], width}
+		if call.Filter >= 0 || call.Seen != nil {
+			rows.weights = a.weigh(c, rows)
 		}
-		for i, g := range a.ofRow {
-			values, weight, group := in.Row(start+i), in.Weights[start+i], Group{&a.touched, int(g)}
-			if call.Filter >= 0 && !values[call.Filter].Bool() {
-				continue
-			}
-			args := a.arguments(call, values)
-			if call.Seen != nil {
-				weight = a.distinct(c, group, args, weight)
-				if weight == 0 {
-					continue
-				}
-			}
-			call.Fold.Add(env, group, a.slots[int(g)*width+offset:][:slots], args, weight)
+		if bulk, ok := call.Fold.(bulkFold); ok {
+			bulk.addAll(env, rows)
+		} else {
+			a.addEach(env, call, rows)
 		}
-		offset += slots
+		offset += call.Fold.Slots()
+	}
+}
+
+// weigh returns the weights that some rows have after a call's FILTER and DISTINCT.
+func (a *Aggregate) weigh(c int, rows foldRows) []int64 {
+	call := &a.Calls[c]
+	a.weights = append(a.weights[:0], rows.weights...)
+	if call.Filter >= 0 {
+		conditions := rows.in.Values[rows.start*rows.in.Width+call.Filter:]
+		for i := range a.weights {
+			a.weights[i] *= row.Bool(conditions[i*rows.in.Width].Bool()).Int()
+		}
+	}
+	if call.Seen == nil {
+		return a.weights
+	}
+	if call.Place == 0 {
+		if call.Seen.touched.Len() >= maxTouched {
+			a.flushSeen(c)
+		}
+		call.Seen.load(rows, &a.touched)
+	}
+	call.Seen.count(call.Place, a.weights)
+	return a.weights
+}
+
+func (a *Aggregate) flushSeen(c int) {
+	if a.noteSeen == nil {
+		a.Calls[c].Seen.flush(nil)
+	} else {
+		a.Calls[c].Seen.flush(func(key []byte) { a.noteSeen(c, key) })
+	}
+}
+
+func (a *Aggregate) addEach(env *Env, call *Call, rows foldRows) {
+	slots := call.Fold.Slots()
+	for i, g := range rows.groups {
+		if weight := rows.weights[i]; weight != 0 {
+			args := a.arguments(call, rows.in.Row(rows.start+i))
+			call.Fold.Add(env, Group{&a.touched, int(g)}, rows.slots[int(g)*rows.width:][:slots], args, weight)
+		}
 	}
 }
 
@@ -212,16 +249,6 @@ func (a *Aggregate) arguments(call *Call, values []row.Value) []row.Value {
 		a.args = append(a.args, values[column])
 	}
 	return a.args
-}
-
-// distinct returns 1 for the first copy of some arguments in a group, -1 for the loss of the last, and otherwise 0.
-func (a *Aggregate) distinct(call int, g Group, args []row.Value, weight int64) int64 {
-	a.key = row.AppendValues(append(a.key[:0], g.key()...), args)
-	before, after := AddCount(a.Calls[call].Seen, a.key, weight)
-	if before == 0 && a.noteSeen != nil {
-		a.noteSeen(call, g, a.key)
-	}
-	return min(after, 1) - min(before, 1)
 }
 
 // AddCount changes the count that a map holds under a key, which is absent at 0.
@@ -315,6 +342,14 @@ func (a *Aggregate) storeTouched() {
 		a.Groups.PutAt(a.places[p.group], hashes[p.group], a.touched.Key(p.group), a.states[start:p.end])
 		start = p.end
 	}
+	for c := range a.Calls {
+		if call := &a.Calls[c]; call.Seen != nil && call.Place == 0 {
+			a.flushSeen(c)
+		}
+		if tree := a.Calls[c].tree(); tree != nil {
+			tree.flush()
+		}
+	}
 	a.puts, a.states = a.puts[:0], a.states[:0]
 	a.touched.Reset()
 	a.slots, a.earlier, a.loaded, a.places = a.slots[:0], a.earlier[:0], a.loaded[:0], a.places[:0]
@@ -323,10 +358,15 @@ func (a *Aggregate) storeTouched() {
 // completeFolds lets each deferredFold finish its work on the touched groups from first up to end.
 func (a *Aggregate) completeFolds(env *Env, first, end, width int) {
 	offset := 1
-	for _, call := range a.Calls {
-		fold, defers := call.Fold.(deferredFold)
-		for g := first; defers && g < end; g++ {
-			fold.complete(env, Group{&a.touched, g}, a.slots[g*width+offset:][:call.Fold.Slots()])
+	for c, call := range a.Calls {
+		if list, isList := call.Fold.(listFold); isList && a.Backlog != nil {
+			for g := first; g < end; g++ {
+				a.postpone(env, list, c, Group{&a.touched, g}, &a.slots[g*width+offset])
+			}
+		} else if fold, defers := call.Fold.(deferredFold); defers {
+			for g := first; g < end; g++ {
+				fold.complete(env, Group{&a.touched, g}, a.slots[g*width+offset:][:call.Fold.Slots()])
+			}
 		}
 		offset += call.Fold.Slots()
 	}

@@ -55,6 +55,28 @@ func (b *Bag) Add(key, encoded []byte, weight int64) int64 {
 }
 
 func (b *Bag) addHashed(hash uint32, key, encoded []byte, weight int64) int64 {
+	weight, _ = b.addAndCount(hash, key, encoded, weight)
+	return weight
+}
+
+// weightOf returns a row's weight under a key.
+func (b *Bag) weightOf(key, encoded []byte) int64 {
+	pages, _, entries := parseHead(b.Heads.Get(key))
+	if pages > 0 {
+		entries = b.Pages.Get(b.page(key, pageOf(encoded, pages)))
+	}
+	for len(entries) > 0 {
+		other, weight, rest := nextEntry(entries)
+		if bytes.Equal(other, encoded) {
+			return weight
+		}
+		entries = rest
+	}
+	return 0
+}
+
+// addAndCount also returns the key's new number of distinct rows.
+func (b *Bag) addAndCount(hash uint32, key, encoded []byte, weight int64) (int64, uint32) {
 	var head store.Entry
 	b.Heads.Seek(&head, hash, key)
 	pages, count, inline := parseHead(head.Value())
@@ -73,7 +95,7 @@ func (b *Bag) addHashed(hash uint32, key, encoded []byte, weight int64) int64 {
 		head.Put(b.value[:headSize])
 		b.Pages.Put(b.page(key, 0), b.value[headSize:])
 	}
-	return weight
+	return weight, count
 }
 
 // adjust appends entries to dst with one row's weight changed, and returns that weight and the new count.
@@ -108,7 +130,7 @@ func pageOf(encoded []byte, pages uint32) uint32 {
 // parentOf returns the page that a page is split from, and merged back into.
 func parentOf(page uint32) uint32 { return page &^ (1 << (bits.Len32(page) - 1)) }
 
-func (b *Bag) addToPage(key, encoded []byte, weight int64, pages, count uint32) int64 {
+func (b *Bag) addToPage(key, encoded []byte, weight int64, pages, count uint32) (int64, uint32) {
 	page, before := b.Pages.Entry(b.page(key, pageOf(encoded, pages))), count
 	b.value, weight, count = adjust(b.value[:0], page.Value(), encoded, weight, count)
 	if len(b.value) == 0 {
@@ -118,10 +140,10 @@ func (b *Bag) addToPage(key, encoded []byte, weight int64, pages, count uint32) 
 	}
 	switch {
 	case count == before:
-		return weight
+		return weight, count
 	case count == 0:
 		b.Heads.Delete(key)
-		return weight
+		return weight, count
 	case count > pages*entriesPerPage:
 		b.splitPage(key, pages)
 		pages++
@@ -131,7 +153,7 @@ func (b *Bag) addToPage(key, encoded []byte, weight int64, pages, count uint32) 
 	}
 	b.value = appendHead(b.value[:0], pages, count)
 	b.Heads.Put(key, b.value)
-	return weight
+	return weight, count
 }
 
 func (b *Bag) splitPage(key []byte, added uint32) {

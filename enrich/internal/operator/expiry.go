@@ -116,10 +116,10 @@ func IdleFor(ttl int64) int64 { return ttl + ttl/requeueSteps }
 // forget takes an expired row out of a group's count, but not out of its results.
 func (a *Aggregate) forget(g Group, slots, values []row.Value, weight int64) {
 	slots[len(slots)-slotKept] = row.Bool(true)
-	for _, call := range a.Calls {
+	for c, call := range a.Calls {
 		extreme, ok := call.Fold.(*Extreme)
 		if ok && extreme.Values != nil && call.Seen == nil && !values[call.Args[0]].IsNull() && (call.Filter < 0 || values[call.Filter].Bool()) {
-			extreme.forget(g, values[call.Args[0]], weight)
+			extreme.forget(g, a.slotsOf(c, slots), values[call.Args[0]], weight)
 		}
 	}
 }
@@ -152,14 +152,14 @@ func (a *Aggregate) expire(tx *ApplyContext, width int, emit Emit) {
 		row.DecodeRow(grouping, e.encoded)
 		a.result(&tx.Env, grouping, slots, -1, out)
 		a.Groups.Delete(e.encoded)
-		a.dropDetails(e.encoded, seen)
+		a.dropDetails(&tx.Env, e.encoded, seen)
 		flushIfFull(out, emit)
 	}
 	tx.finish(out, emit)
 }
 
 // dropDetails deletes what the calls keep about a group outside its slots. With no snapshot, DISTINCT values stay.
-func (a *Aggregate) dropDetails(key []byte, seen store.Snapshot) {
+func (a *Aggregate) dropDetails(env *Env, key []byte, seen store.Snapshot) {
 	for _, call := range a.Calls {
 		if extreme, ok := call.Fold.(*Extreme); ok && extreme.Values != nil {
 			extreme.Values.clear(key)
@@ -167,14 +167,17 @@ func (a *Aggregate) dropDetails(key []byte, seen store.Snapshot) {
 				extreme.Values.Heads.Delete(forgottenKey(key))
 			}
 		}
-		if call.Seen == nil || seen == nil {
+		if tree := call.tree(); tree != nil {
+			tree.clear(env, key)
+		}
+		if call.Seen == nil || call.Place > 0 || seen == nil {
 			continue
 		}
-		seen.Add(call.Seen)
-		seen[call.Seen].Scan(key, func(args, _ []byte) bool {
+		seen.Add(call.Seen.Counts)
+		seen[call.Seen.Counts].Scan(key, func(args, _ []byte) bool {
 			ours := bytes.HasPrefix(args, key)
 			if ours {
-				call.Seen.Delete(args)
+				call.Seen.Counts.Delete(args)
 			}
 			return ours
 		})

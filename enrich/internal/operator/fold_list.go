@@ -7,7 +7,7 @@ import (
 )
 
 // The result of these folds holds every input, so their one slot is a list of
-// them all. A transaction costs the size of each group that it touches, once.
+// them all. A transaction costs the size of each list that it touches, once. overflow.go says when that is avoided.
 
 type edit struct {
 	args   []row.Value
@@ -50,14 +50,19 @@ func (c *Collect) Add(env *Env, g Group, _, args []row.Value, weight int64) {
 	}
 }
 
-func (c *Collect) complete(_ *Env, g Group, slots []row.Value) {
-	all := c.pending.take(g)
-	if len(all) == 0 {
-		return
+func (c *Collect) take(g Group) []edit { return c.pending.take(g) }
+
+func (c *Collect) complete(env *Env, g Group, slots []row.Value) {
+	if changes := c.take(g); len(changes) > 0 {
+		slots[0] = c.merge(env, slots[0], changes)
 	}
-	for held := slots[0].List(nil); len(held) > 0; held = held[2:] {
+}
+
+func (c *Collect) merge(env *Env, list row.Value, all []edit) row.Value {
+	for held := list.List(nil); len(held) > 0; held = held[2:] {
 		all = append(all, edit{held[:1], held[1].Int()})
 	}
+	env.Visit(len(all))
 	order := func(a, b edit) int { return row.Compare(&c.Type, a.args[0], b.args[0]) }
 	slices.SortFunc(all, order)
 	var multiset []byte
@@ -70,7 +75,7 @@ func (c *Collect) complete(_ *Env, g Group, slots []row.Value) {
 			count = 0
 		}
 	}
-	slots[0] = row.Bytes(multiset)
+	return row.Bytes(multiset)
 }
 
 // Result implements Fold.
@@ -116,8 +121,11 @@ type Sequence struct {
 	Steady bool
 	// Finish gets the entries' values, one entry after another.
 	Finish func(entries []row.Value) (row.Value, error)
+	// Sorted may be set if entries are single values in order of arrival, and Finish needs only the first and the last.
+	Sorted *Trees
 
 	pending edits
+	item    []byte
 }
 
 // Slots implements Fold.
@@ -130,43 +138,91 @@ func (s *Sequence) Add(env *Env, g Group, _, args []row.Value, weight int64) {
 	}
 }
 
-func (s *Sequence) complete(_ *Env, g Group, slots []row.Value) {
-	changes := s.pending.take(g)
-	if len(changes) == 0 {
-		return
-	}
-	entries := slices.Collect(slices.Chunk(slots[0].List(nil), s.Arity))
-	retracted, key := map[string]int64{}, []byte(nil)
+// retractions counts the copies of each encoded entry that are yet to be removed.
+type retractions struct {
+	copies map[string]int64
+	key    []byte
+}
+
+func retractionsIn(changes []edit) *retractions {
+	r := &retractions{copies: map[string]int64{}}
 	for _, change := range changes {
 		if change.weight < 0 {
-			key = row.AppendValues(key[:0], change.args)
-			retracted[string(key)] -= change.weight
+			r.key = row.AppendValues(r.key[:0], change.args)
+			r.copies[string(r.key)] -= change.weight
 		}
 	}
-	cancel := func(entry []row.Value) bool {
-		if len(retracted) == 0 {
-			return false
-		}
-		key = row.AppendValues(key[:0], entry)
-		if retracted[string(key)] == 0 {
-			return false
-		}
-		retracted[string(key)]--
-		return true
+	return r
+}
+
+// use takes up to so many retractions of an entry, and returns how many there were.
+func (r *retractions) use(entry []row.Value, most int64) int64 {
+	if len(r.copies) == 0 {
+		return 0
 	}
+	r.key = row.AppendValues(r.key[:0], entry)
+	used := min(r.copies[string(r.key)], most)
+	if used > 0 {
+		r.copies[string(r.key)] -= used
+	}
+	return used
+}
+
+// take leaves out, if the fold is Steady, the insertions and retractions that cancel.
+func (s *Sequence) take(g Group) []edit {
+	changes := s.pending.take(g)
+	if !s.Steady {
+		return changes
+	}
+	retracted := retractionsIn(changes)
+	for i := range changes {
+		if change := &changes[i]; change.weight > 0 {
+			change.weight -= retracted.use(change.args, change.weight)
+		}
+	}
+	for i := range changes {
+		if change := &changes[i]; change.weight < 0 {
+			change.weight = -retracted.use(change.args, -change.weight)
+		}
+	}
+	return slices.DeleteFunc(changes, func(change edit) bool { return change.weight == 0 })
+}
+
+func (s *Sequence) complete(env *Env, g Group, slots []row.Value) {
+	changes := s.take(g)
+	switch {
+	case len(changes) == 0:
+	case hasOverflowed(slots[0].Bytes()):
+		slots[0] = s.applyToTree(env, g, changes)
+	default:
+		slots[0] = s.merge(env, slots[0], changes)
+		if s.Sorted != nil && len(slots[0].Bytes()) > maxInlineBytes {
+			slots[0] = s.overflow(env, g, slots[0])
+		}
+	}
+}
+
+func (s *Sequence) merge(env *Env, list row.Value, changes []edit) row.Value {
+	entries := slices.Collect(slices.Chunk(list.List(nil), s.Arity))
 	for _, change := range changes {
 		for range change.weight {
-			if !s.Steady || !cancel(change.args) {
-				entries = append(entries, change.args)
-			}
+			entries = append(entries, change.args)
 		}
 	}
-	entries = slices.DeleteFunc(entries, cancel)
+	env.Visit(len(entries))
+	retracted := retractionsIn(changes)
+	entries = slices.DeleteFunc(entries, func(entry []row.Value) bool { return retracted.use(entry, 1) > 0 })
 	if len(s.Order) > 0 {
 		slices.SortStableFunc(entries, s.Order.Compare)
 	}
-	slots[0] = row.List(slices.Concat(entries...)...)
+	return row.List(slices.Concat(entries...)...)
 }
 
 // Result implements Fold.
-func (s *Sequence) Result(slots []row.Value) (row.Value, error) { return s.Finish(slots[0].List(nil)) }
+func (s *Sequence) Result(slots []row.Value) (row.Value, error) {
+	list := slots[0].Bytes()
+	if hasOverflowed(list) {
+		list = list[1:]
+	}
+	return s.Finish(row.Bytes(list).List(nil))
+}

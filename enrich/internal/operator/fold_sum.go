@@ -30,12 +30,15 @@ func (Count) Add(_ *Env, _ Group, slots, args []row.Value, weight int64) {
 func (Count) addAll(_ *Env, r foldRows) {
 rows:
 	for i, g := range r.groups {
+		if r.weights[i] == 0 {
+			continue
+		}
 		for _, arg := range r.args {
 			if r.in.Values[(r.start+i)*r.in.Width+arg].IsNull() {
 				continue rows
 			}
 		}
-		bump(&r.slots[int(g)*r.width], r.in.Weights[r.start+i])
+		bump(&r.slots[int(g)*r.width], r.weights[i])
 	}
 }
 
@@ -70,11 +73,11 @@ func (*ExactSum) Add(_ *Env, _ Group, slots, args []row.Value, weight int64) {
 
 func (s *ExactSum) addAll(env *Env, r foldRows) {
 	for i, g := range r.groups {
-		arg, slots, weight := r.in.Values[(r.start+i)*r.in.Width+r.args[0]:][:1], r.slots[int(g)*r.width:][:2], r.in.Weights[r.start+i]
+		arg, slots, weight := r.in.Values[(r.start+i)*r.in.Width+r.args[0]:][:1], r.slots[int(g)*r.width:][:2], r.weights[i]
 		v, total := arg[0].Int(), slots[1].Int()
 		if sum := total + v; weight == 1 && arg[0].IsNumber() && slots[1].IsNumber() && (sum > total) == (v > 0) {
 			slots[0], slots[1] = row.Int(slots[0].Int()+1), row.Int(sum)
-		} else {
+		} else if weight != 0 {
 			s.Add(env, Group{}, slots, arg, weight)
 		}
 	}

@@ -161,13 +161,22 @@ func (r *Rank) Inherit(rd *ReadContext, old *Rank, convert *Conversion) {
 		if r.Idle != nil {
 			leaders = le.AppendUint64(nil, uint64(idle.timeOf(key, queued)))
 		}
-		for len(list) > 0 {
-			var item []byte
-			item, _, list = nextEntry(list)
-			leaders = appendEntry(leaders, slices.Concat(sortKeyOf(item), convert.row(rowOf(item)), item[len(item)-4:]), 1)
+		if hasOverflowed(list) {
+			leaders = append(leaders, list...)
 		}
+		old.eachListed(&rd.Env, key, list, func(item []byte) {
+			item = slices.Concat(sortKeyOf(item), convert.row(rowOf(item)), item[len(item)-4:])
+			if hasOverflowed(list) {
+				r.Overflow.stage(key, item, 1)
+			} else {
+				leaders = appendEntry(leaders, item, 1)
+			}
+		})
 		r.Leaders.Put(key, leaders)
 	})
+	if r.Overflow != nil {
+		r.Overflow.flush()
+	}
 	idle.finish(rd, func(key []byte) ([]byte, bool) { return key, true })
 }
 

@@ -71,11 +71,14 @@ func (a *Aggregate) Bequeath(call int, heir Fold, args *Conversion) *CallBequest
 // those of its DISTINCT values with the numbers of their calls.
 func (b *Bequest) SuitsTimersOf(heir *Aggregate) bool {
 	isDistinct := func(a *Aggregate, c int) bool { return c < len(a.Calls) && a.Calls[c].Seen != nil }
+	setOf := func(a *Aggregate, c int) int {
+		return slices.IndexFunc(a.Calls, func(call Call) bool { return call.Seen == a.Calls[c].Seen })
+	}
 	for c := range max(len(heir.Calls), len(b.Old.Calls)) {
 		if !isDistinct(heir, c) && !isDistinct(b.Old, c) {
 			continue
 		}
-		if c >= len(b.Calls) || b.Calls[c] == nil || b.Calls[c].From != c || expr.AnyWidens(b.Calls[c].args.Widen) {
+		if c >= len(b.Calls) || b.Calls[c] == nil || b.Calls[c].From != c || expr.AnyWidens(b.Calls[c].args.Widen) || setOf(heir, c) != setOf(b.Old, c) {
 			return false
 		}
 	}
@@ -99,15 +102,17 @@ func (a *Aggregate) slotsOf(call int, slots []row.Value) []row.Value {
 	return slots[start:][:a.Calls[call].Fold.Slots()]
 }
 
-// details lists the maps in which a call keeps more about a group, under keys that start with the group's.
-func (c *Call) details() (maps []*store.Map) {
+// bagMaps lists the maps of a call's bag, whose keys start with those of the groups.
+func (c *Call) bagMaps() []*store.Map {
 	if extreme, ok := c.Fold.(*Extreme); ok && extreme.Values != nil {
-		maps = append(maps, extreme.Values.Heads, extreme.Values.Pages)
+		return []*store.Map{extreme.Values.Heads, extreme.Values.Pages}
 	}
-	if c.Seen != nil {
-		maps = append(maps, c.Seen)
-	}
-	return maps
+	return nil
+}
+
+// gathers reports whether an old call's lists are handed over in its slots, because they wait in a backlog or are to be converted.
+func (b *Bequest) gathers(call int) bool {
+	return expr.AnyWidens(b.Calls[call].args.Widen) || b.Erasure != nil || b.Old.Backlog != nil
 }
 
 // Inherit takes over the groups of an old aggregate. A call that is new gets its state from replayed, which is like a
@@ -126,11 +131,19 @@ func (a *Aggregate) Inherit(rd *ReadContext, b *Bequest, replayed *Aggregate) bo
 		clear(slots)
 		slots[0] = was[0]
 		for c, call := range b.Calls {
+			own := a.slotsOf(c, slots)
 			if call == nil {
-				copy(a.slotsOf(c, slots), a.slotsOf(c, fresh))
-			} else {
-				copy(a.slotsOf(c, slots), call.slots(old.slotsOf(call.From, was)))
+				copy(own, a.slotsOf(c, fresh))
+				if a.Backlog != nil {
+					replayed.gather(&rd.Env, key, c, own)
+				}
+				continue
 			}
+			from := slices.Clone(old.slotsOf(call.From, was))
+			if b.gathers(c) {
+				old.gather(&rd.Env, oldKey, call.From, from)
+			}
+			copy(own, call.slots(from))
 		}
 		var queued, kept row.Value
 		if old.Idle != nil {
@@ -156,31 +169,74 @@ func (a *Aggregate) Inherit(rd *ReadContext, b *Bequest, replayed *Aggregate) bo
 	return subtracted
 }
 
+// A detailSource is the call from which another takes what it keeps outside its slots.
+type detailSource struct {
+	*Call
+	// key converts a key that starts with a group's. It returns the rest, and false if the heir lacks the group.
+	key func(stored []byte) (group, rest []byte, exists bool)
+	// args is nil if the call's arguments are as they were.
+	args *Conversion
+}
+
 func (a *Aggregate) inheritDetails(rd *ReadContext, b *Bequest, replayed *Aggregate) {
+	oldKey := func(stored []byte) (group, rest []byte, exists bool) {
+		group, rest = b.Key.key(stored)
+		return group, rest, true
+	}
+	replayedKey := func(stored []byte) (group, rest []byte, exists bool) {
+		group = slices.Clip(a.groupOf(stored))
+		return group, stored[len(group):], a.Groups.Get(group) != nil // it may have expired
+	}
 	for c, call := range b.Calls {
-		for i, to := range a.Calls[c].details() {
-			if call == nil {
-				a.inheritReplayed(rd, to, replayed.Calls[c].details()[i])
-				continue
-			}
-			rd.scan(b.Old.Calls[call.From].details()[i], func(stored, value []byte) {
-				key, rest := b.Key.key(stored)
-				if to == a.Calls[c].Seen {
-					rest, _ = call.args.key(rest)
-				}
-				to.Put(append(key, rest...), value)
-			})
+		var from detailSource
+		if call == nil {
+			from = detailSource{&replayed.Calls[c], replayedKey, nil}
+		} else {
+			from = detailSource{&b.Old.Calls[call.From], oldKey, call.args}
+		}
+		heir := &a.Calls[c]
+		heir.inheritBag(rd, from)
+		if heir.Seen != nil {
+			heir.inheritSeen(rd, from)
+		}
+		if heir.tree() != nil && (call == nil || !b.gathers(c) || !KeepsList(heir.Fold)) {
+			heir.inheritTrees(rd, from)
 		}
 	}
 }
 
-// inheritReplayed copies a new call's details, but for those of groups that have expired.
-func (a *Aggregate) inheritReplayed(rd *ReadContext, to, from *store.Map) {
-	rd.scan(from, func(key, value []byte) {
-		if a.Groups.Get(a.groupOf(key)) != nil {
-			to.Put(key, value)
+func (c *Call) inheritBag(rd *ReadContext, from detailSource) {
+	for i, to := range c.bagMaps() {
+		rd.scan(from.bagMaps()[i], func(stored, value []byte) {
+			if group, rest, exists := from.key(stored); exists {
+				to.Put(append(group, rest...), value)
+			}
+		})
+	}
+}
+
+func (c *Call) inheritSeen(rd *ReadContext, from detailSource) {
+	rd.scan(from.Seen.Counts, func(stored, counts []byte) {
+		group, args, exists := from.key(stored)
+		if from.args != nil {
+			args, _ = from.args.key(args)
+		}
+		if exists {
+			c.Seen.addCount(append(group, args...), c.Place, distinctCount(counts, from.Place))
 		}
 	})
+}
+
+func (c *Call) inheritTrees(rd *ReadContext, from detailSource) {
+	rd.scan(from.tree().Roots, func(stored, root []byte) {
+		if group, _, exists := from.key(stored); exists {
+			from.tree().walk(&rd.Env, root, func(item []byte, count int64) bool {
+				c.tree().stage(group, item, count)
+				return true
+			})
+		}
+	})
+	c.tree().flush()
 }
 
 // groupOf returns the start of a detail's key.

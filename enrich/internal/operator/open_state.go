@@ -47,20 +47,28 @@ func (q *TimerQueue) markIn(state store.Snapshot) int64 {
 // An entryMeasure gives a number for some copies of an entry.
 type entryMeasure func(entry []byte, weight int64) int64
 
-// sum adds up a measure over the entries of a key.
-func (l *ListState) sum(state store.Snapshot, key []byte, of entryMeasure) (sum int64) {
+// each visits the entries of a key. Their memory stays valid.
+func (l *ListState) each(state store.Snapshot, key []byte, visit func(entry []byte, weight int64)) {
 	head := state[l.Pages].Get(key)
 	if head == nil {
-		return 0
+		return
 	}
-	entries := slices.Clone(head[4:])
-	for page := range le.Uint32(head) {
-		entries = append(entries, state[l.Pages].Get(appendPageKey(nil, key, page))...)
+	for page, pages := uint32(0), le.Uint32(head); page <= pages; page++ {
+		entries := head[4:]
+		if page < pages {
+			entries = state[l.Pages].Get(appendPageKey(nil, key, page))
+		}
+		for len(entries) > 0 {
+			entry, weight, rest := nextEntry(entries)
+			visit(entry, weight)
+			entries = rest
+		}
 	}
-	for len(entries) > 0 {
-		entry, weight, rest := nextEntry(entries)
-		sum, entries = sum+of(entry, weight), rest
-	}
+}
+
+// sum adds up a measure over the entries of a key.
+func (l *ListState) sum(state store.Snapshot, key []byte, of entryMeasure) (sum int64) {
+	l.each(state, key, func(entry []byte, weight int64) { sum += of(entry, weight) })
 	return sum
 }
 
@@ -122,18 +130,33 @@ func (w *WindowAggregate) openAfter(state store.Snapshot, mark int64) int64 {
 		if call > 0 {
 			return 0
 		}
-		return checksum(state[w.Groups].Get(key))
+		slots := w.gathered(&Env{state: state}, key)
+		for c, call := range w.Calls {
+			if _, isExtreme := call.Fold.(*Extreme); isExtreme {
+				w.slotsOf(c, slots)[1] = row.Null // where its values are depends on how they came
+			}
+		}
+		return checksum(row.AppendRow(nil, slots))
 	})
 }
 
 func (r *Rank) openAfter(state store.Snapshot, mark int64) int64 {
-	return r.Timers.sumAfter(state, mark, func(key []byte, _ int64) int64 { return checksum(state[r.Leaders].Get(key)) })
+	return r.Timers.sumAfter(state, mark, func(key []byte, _ int64) int64 {
+		var sum uint32
+		r.eachListed(&Env{state: state}, key, state[r.Leaders].Get(key), func(item []byte) { sum = crc32.Update(sum, crc32.IEEETable, rowOf(item)) })
+		return int64(sum)
+	})
 }
 
 func (s *Sessions) openAfter(state store.Snapshot, _ int64) (sum int64) {
-	everyRow := checksumAfter(BeginningOfTime, 0, s.In, s.Time)
+	env, everyRow := &Env{state: state}, checksumAfter(BeginningOfTime, 0, s.In, s.Time)
+	everyNumberedRow := func(item []byte, weight int64) int64 { return everyRow(item[arrivalSize:], weight) }
 	state[s.Bounds].Scan(nil, func(key, _ []byte) bool {
 		sum += s.Waiting.sum(state, key, everyRow)
+		s.Sorted.walk(env, s.Sorted.root(env, key), func(item []byte, _ int64) bool {
+			s.eachBucket(key, sessionOf(item), func(bucketKey []byte) { sum += s.Buckets.sum(state, bucketKey, everyNumberedRow) })
+			return true
+		})
 		return true
 	})
 	return sum

@@ -30,6 +30,7 @@ const (
 //
 // State: over append-only input, each partition's leaders alone, with ties in order of arrival. Otherwise all its rows,
 // sorted, so that one can move up. An item is a sort key, a row, and 4 bytes of the key's length.
+// rank_large.go handles a partition with many leaders.
 type Rank struct {
 	Input     Operator
 	Width     int
@@ -46,6 +47,9 @@ type Rank struct {
 	Leaders *store.Map
 	Sorted  *Trees
 	Idle    *Chain
+	// With a Limit above MaxListedLeaders, Sorted is Counted, Overflow holds the large partitions of Leaders,
+	// and Peers holds the distinct sort keys of those of a DenseRank.
+	Overflow, Peers *Trees
 	// Expired is set with Sorted, if the input can forget rows.
 	Expired *ExpiredLeaders
 	// With Timers, End is the column of the window's end.
@@ -56,7 +60,9 @@ type Rank struct {
 
 	touched         keyset.Set
 	states          []ranking
-	held            int
+	held, collected int
+	// outgrown lists the touched partitions that have become large, perhaps more than once each.
+	outgrown        []int
 	keys            keyRun
 	ofRow           []int32
 	item, stored    []byte
@@ -71,6 +77,15 @@ type ranking struct {
 	queued      int64
 	closes      int64
 	place       store.Place
+
+	// A large partition has changes in the place of lists. forgotten lists the items that have expired.
+	large     bool
+	changes   []rankChange
+	forgotten [][]byte
+	// Over append-only input, overflowed says that it was large already, and cutoff is the sort key of the row at the limit.
+	overflowed bool
+	arrivals   int64
+	cutoff     []byte
 }
 
 // ranked is a row with its number.
@@ -79,7 +94,7 @@ type ranked struct {
 	number int64
 }
 
-// maxHeldBytes bounds the leaders that are held in memory before they are written back, unless one partition has more.
+// maxHeldBytes bounds the leaders that are held in memory before they are written back.
 const maxHeldBytes = 4 << 20
 
 func sortKeyOf(item []byte) []byte { return item[:le.Uint32(item[len(item)-4:])] }
@@ -87,7 +102,7 @@ func rowOf(item []byte) []byte     { return item[le.Uint32(item[len(item)-4:]) :
 
 // Apply implements Operator.
 func (r *Rank) Apply(tx *ApplyContext, emit Emit) {
-	out := tx.Batch(r.outWidth())
+	out := r.output(&tx.Env, emit)
 	step := store.PrefetchKeys
 	if r.Each {
 		step = 1
@@ -98,28 +113,27 @@ func (r *Rank) Apply(tx *ApplyContext, emit Emit) {
 		}
 		for start := 0; start < in.Len(); start += step {
 			r.take(tx, in, start, min(start+step, in.Len()))
-			if r.Each || r.touched.Len() >= maxTouched || r.held >= maxHeldBytes {
-				r.emitTouched(tx, out, emit)
+			r.reloadOutgrown(tx, &out)
+			if r.Each || r.touched.Len() >= maxTouched || r.held >= maxHeldBytes || r.collected >= maxChangeBytes {
+				r.emitTouched(tx, &out)
 			}
 		}
 	})
 	if tx.Expiring && r.Expired != nil && r.Expired.Queue != nil {
 		r.touchQueued(tx)
 	}
-	r.emitTouched(tx, out, emit)
+	r.emitTouched(tx, &out)
 	if r.Timers != nil {
-		r.Timers.advance(tx, func(_ int64, key []byte, _ int64) { r.remove(&tx.Env, key, 1, out, emit) }, nil)
+		r.Timers.advance(tx, func(_ int64, key []byte, _ int64) { r.remove(&tx.Env, key, 1, &out) }, nil)
 	}
 	if r.Idle != nil {
 		r.Idle.flush()
 		if tx.Expiring {
-			r.expire(tx, out, emit)
+			r.expire(tx, &out)
 		}
 	}
-	tx.finish(out, emit)
+	out.finish()
 }
-
-func (r *Rank) outWidth() int { return r.Width + int(row.Bool(r.Numbered).Int()) }
 
 func (r *Rank) take(tx *ApplyContext, in *row.Batch, start, end int) {
 	known := r.touched.Len()
@@ -136,20 +150,55 @@ func (r *Rank) take(tx *ApplyContext, in *row.Batch, start, end int) {
 			}
 		}
 		r.item = r.Order.appendKey(r.item[:0], values)
-		if r.Sorted == nil && int64(state.count) >= r.Limit && (r.Limit == 0 || !r.precedes(r.item, state.now[state.last:])) {
-			continue
-		}
-		keySize := len(r.item)
-		r.item = le.AppendUint32(row.AppendRow(r.item, values), uint32(keySize))
 		switch {
-		case tx.Forgetting:
-			r.Expired.add(r.touched.Key(int(p)), r.item, values, -weight)
 		case r.Sorted != nil:
-			r.Sorted.add(r.touched.Key(int(p)), r.item, weight)
-		default:
+			r.takeUpdating(tx, int(p), values, weight)
+		case state.large:
+			r.takeOverflowing(&tx.Env, state, values, weight)
+		case int64(state.count) < r.Limit || (r.Limit > 0 && r.precedes(r.item, state.now[state.last:])):
+			r.item = completeItem(r.item, values)
 			for range min(weight, r.Limit) {
 				r.insert(state, r.item)
 			}
+			if state.count > MaxListedLeaders {
+				r.outgrown = append(r.outgrown, int(p))
+			}
+		}
+	}
+}
+
+// completeItem makes an item of a sort key and its row.
+func completeItem(sortKey []byte, values []row.Value) []byte {
+	return le.AppendUint32(row.AppendRow(sortKey, values), uint32(len(sortKey)))
+}
+
+// takeUpdating is given a row whose sort key is in r.item.
+func (r *Rank) takeUpdating(tx *ApplyContext, p int, values []row.Value, weight int64) {
+	r.item = completeItem(r.item, values)
+	switch state := &r.states[p]; {
+	case tx.Forgetting:
+		r.Expired.add(&tx.Env, r.touched.Key(p), r.item, values, -weight)
+		if state.large {
+			state.forgotten = append(state.forgotten, tx.Arena.Copy(r.item).Bytes())
+		}
+	case state.large:
+		r.collect(&tx.Env, state, r.item, weight)
+	default:
+		r.Sorted.stage(r.touched.Key(p), r.item, weight)
+		if r.Sorted.Counted && !isLeaf(r.Sorted.root(&tx.Env, r.touched.Key(p))) {
+			r.outgrown = append(r.outgrown, p)
+		}
+	}
+}
+
+// takeOverflowing is the same for a large partition of append-only rows.
+func (r *Rank) takeOverflowing(env *Env, state *ranking, values []row.Value, weight int64) {
+	keySize := len(r.item)
+	for range min(weight, r.Limit) {
+		r.item = r.appendArrival(r.item[:keySize], state)
+		if state.cutoff == nil || bytes.Compare(r.item, state.cutoff) < 0 {
+			r.item = completeItem(r.item, values)
+			r.collect(env, state, r.item, 1)
 		}
 	}
 }
@@ -161,19 +210,40 @@ func (r *Rank) load(env *Env, first int) {
 		r.Leaders.Prefetch(hashes[first:])
 	}
 	for p := first; p < len(hashes); p++ {
-		state := &r.states[p]
-		*state = ranking{before: state.before[:0], now: state.now[:0]}
-		if r.Sorted != nil {
-			state.before = r.appendLeaders(env, state.before, r.Sorted.Roots.Get(r.touched.Key(p)))
-		} else {
-			var entry store.Entry
-			r.Leaders.Seek(&entry, hashes[p], r.touched.Key(p))
-			var list []byte
-			state.queued, list = r.parse(entry.Value())
-			state.before, state.now, state.place = append(state.before, list...), append(state.now, list...), entry.Place()
-			r.trim(state)
-		}
-		r.held += cap(state.before) + cap(state.now)
+		r.loadPartition(env, p)
+	}
+}
+
+func (r *Rank) loadPartition(env *Env, p int) {
+	key, state := r.touched.Key(p), &r.states[p]
+	*state = ranking{before: state.before[:0], now: state.now[:0]}
+	switch {
+	case r.Sorted == nil:
+		r.loadLeaders(env, p)
+	case r.prepareSorted(env, key):
+		state.large = true
+	default:
+		state.before = r.appendLeaders(env, state.before, key)
+	}
+	r.held += cap(state.before) + cap(state.now)
+}
+
+func (r *Rank) loadLeaders(env *Env, p int) {
+	var (
+		entry store.Entry
+		list  []byte
+	)
+	key, state := r.touched.Key(p), &r.states[p]
+	r.Leaders.Seek(&entry, r.touched.Hashes()[p], key)
+	state.queued, list = r.parse(entry.Value())
+	state.place, state.overflowed = entry.Place(), hasOverflowed(list)
+	if !state.overflowed {
+		state.before, state.now = append(state.before, list...), append(state.now, list...)
+		r.trim(state)
+		env.Visit(state.count)
+	}
+	if state.overflowed || state.count > MaxListedLeaders {
+		r.prepareOverflow(env, key, state, list)
 	}
 }
 
@@ -219,37 +289,53 @@ func (r *Rank) trim(state *ranking) {
 	state.now = state.now[:len(state.now)-len(rest)]
 }
 
-func (r *Rank) emitTouched(tx *ApplyContext, out *row.Batch, emit Emit) {
+func (r *Rank) emitTouched(tx *ApplyContext, out *rankOutput) {
 	for p := range r.states {
-		key, state := r.touched.Key(p), &r.states[p]
-		if r.Sorted != nil {
-			state.now = r.appendLeaders(&tx.Env, state.now, r.Sorted.Roots.Get(key))
+		if r.states[p].large {
+			r.emitLarge(tx, p, out)
+		} else {
+			r.emitListed(tx, p, out)
 		}
-		if r.Expired != nil {
-			state.now = r.dropExpired(tx, key, state.now)
-		}
-		changed := !bytes.Equal(state.before, state.now)
-		if changed && r.Timers == nil {
-			r.emitDifference(&tx.Env, state, out, emit)
-		} else if changed && len(state.before) == 0 {
-			r.Timers.add(state.closes, key, 1)
-		}
-		if changed && r.Sorted == nil {
-			r.save(&tx.Env, p)
+	}
+	for _, tree := range [...]*Trees{r.Sorted, r.Overflow, r.Peers} {
+		if tree != nil {
+			tree.flush()
 		}
 	}
 	r.touched.Reset()
 	if r.held > maxHeldBytes {
 		r.states = nil
 	}
-	r.states, r.held = r.states[:0], 0
+	r.states, r.held, r.collected = r.states[:0], 0, 0
 }
 
-func (r *Rank) save(env *Env, p int) {
+func (r *Rank) emitListed(tx *ApplyContext, p int, out *rankOutput) {
+	key, state := r.touched.Key(p), &r.states[p]
+	if r.Sorted != nil {
+		state.now = r.appendLeaders(&tx.Env, state.now, key)
+	}
+	if r.Expired != nil {
+		state.now = r.dropExpired(tx, key, state.now)
+	}
+	if bytes.Equal(state.before, state.now) {
+		return
+	}
+	if r.Timers == nil {
+		r.emitDifference(state, out)
+	} else if len(state.before) == 0 {
+		r.Timers.add(state.closes, key, 1)
+	}
+	if r.Sorted == nil {
+		r.save(&tx.Env, p, true)
+	}
+}
+
+// save stores a partition's list. One whose leaders are the same is no less idle for that.
+func (r *Rank) save(env *Env, p int, changed bool) {
 	key, state := r.touched.Key(p), &r.states[p]
 	list := state.now
 	if r.Idle != nil {
-		if env.Now.Int()-state.queued > r.Idle.TTL/(requeueSteps+1) {
+		if changed && env.Now.Int()-state.queued > r.Idle.TTL/(requeueSteps+1) {
 			state.queued = env.Now.Int()
 			r.Idle.add(env, keyhash.Of(nil), nil, key, 1)
 		}
@@ -260,13 +346,15 @@ func (r *Rank) save(env *Env, p int) {
 }
 
 // remove deletes a partition, and gives its leaders with a weight unless that is 0.
-func (r *Rank) remove(env *Env, key []byte, weight int64, out *row.Batch, emit Emit) {
+func (r *Rank) remove(env *Env, key []byte, weight int64, out *rankOutput) {
 	entry := r.Leaders.Entry(key)
 	_, list := r.parse(entry.Value())
 	r.stored = append(r.stored[:0], list...)
 	entry.Delete()
 	if weight != 0 {
-		r.latest = r.number(r.latest[:0], r.stored)
-		r.emitRanked(env, r.latest, weight, out, emit)
+		out.addList(key, r.stored, weight)
+	}
+	if hasOverflowed(r.stored) {
+		r.Overflow.clear(env, key)
 	}
 }

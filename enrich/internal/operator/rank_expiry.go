@@ -19,6 +19,8 @@ type ExpiredLeaders struct {
 	ByKey *store.Map
 	// Queue, with a TTL, holds the partitions whose last other row was retracted.
 	Queue *Chain
+	// Counted has ByKey hold each partition's number of expired copies too, for a Rank whose partitions can be large.
+	Counted bool
 
 	key []byte
 }
@@ -28,8 +30,30 @@ func (x *ExpiredLeaders) keyOf(values []row.Value, number int) []byte {
 	return x.key
 }
 
+// totalKey is where ByKey has a partition's number of expired copies. No key has so high a number.
+func totalKey(partition []byte) []byte { return append([]byte{0xff}, partition...) }
+
+// total returns a partition's number of expired copies. It counts those of one that was stored without it.
+func (x *ExpiredLeaders) total(env *Env, partition []byte) int64 {
+	total := countOf(x.ByKey.Get(totalKey(partition)))
+	if total > 0 {
+		return total
+	}
+	for items := rowsUnder(env, x.Items, partition); items.next(); {
+		total += items.weight
+	}
+	if total > 0 {
+		AddCount(x.ByKey, totalKey(partition), total)
+	}
+	return total
+}
+
 // add changes how many copies of an item have expired.
-func (x *ExpiredLeaders) add(partition, item []byte, values []row.Value, copies int64) {
+func (x *ExpiredLeaders) add(env *Env, partition, item []byte, values []row.Value, copies int64) {
+	if x.Counted {
+		x.total(env, partition)
+		AddCount(x.ByKey, totalKey(partition), copies)
+	}
 	left := x.Items.Add(partition, item, copies)
 	for number := range x.Keys {
 		if entry := x.ByKey.Entry(x.keyOf(values, number)); left > 0 {
@@ -48,7 +72,7 @@ func (r *Rank) displace(tx *ApplyContext, in *row.Batch) {
 			if stored := x.ByKey.Get(x.keyOf(in.Row(i), number)); stored != nil {
 				item, values := slices.Clone(stored), gone.Add(-1)
 				row.DecodeRow(values, rowOf(item))
-				x.add(row.AppendKey(nil, values, r.Partition), item, values, -1)
+				x.add(&tx.Env, row.AppendKey(nil, values, r.Partition), item, values, -1)
 			}
 		}
 	}
@@ -87,11 +111,51 @@ func (r *Rank) dropExpired(tx *ApplyContext, partition, leaders []byte) []byte {
 	for _, e := range expired {
 		if surplus := e.copies - leading[string(e.item)]; surplus > 0 {
 			row.DecodeRow(values, rowOf(e.item))
-			x.add(partition, e.item, values, -surplus)
-			r.Sorted.add(partition, e.item, -surplus)
+			x.add(&tx.Env, partition, e.item, values, -surplus)
+			r.Sorted.stage(partition, e.item, -surplus)
 		}
 	}
 	return leaders
+}
+
+// dropExpiredOfLarge is dropExpired for a large partition, in which only the given items can have ceased to lead.
+func (r *Rank) dropExpiredOfLarge(tx *ApplyContext, partition []byte, items [][]byte, out *rankOutput) {
+	env, x := &tx.Env, r.Expired
+	total := x.total(env, partition)
+	if total == 0 {
+		return
+	}
+	root := r.Sorted.root(env, partition)
+	hasOnlyExpired := len(r.Partition) > 0 && copiesUnder(root) == total
+	if hasOnlyExpired && tx.Forgetting {
+		out.addSorted(root, -1)
+		for item := r.Sorted.firstFrom(env, root, nil); item != nil; item = r.Sorted.firstFrom(env, r.Sorted.root(env, partition), nil) {
+			r.dropCopies(env, partition, slices.Clone(item), x.Items.weightOf(partition, item))
+		}
+		return
+	}
+	if hasOnlyExpired {
+		x.enqueue(env, partition)
+	}
+	for _, item := range items {
+		if expired := x.Items.weightOf(partition, item); expired > 0 {
+			numbers := r.numbererAt(env, partition, item)
+			r.dropCopies(env, partition, item, expired-r.leading(itemRun{numbers.next(item, expired), expired}))
+		}
+	}
+}
+
+// dropCopies lets go of some expired copies of an item of a large partition.
+func (r *Rank) dropCopies(env *Env, partition, item []byte, copies int64) {
+	if copies == 0 {
+		return
+	}
+	values := make([]row.Value, r.Width)
+	row.DecodeRow(values, rowOf(item))
+	r.Expired.add(env, partition, item, values, -copies)
+	change := []rankChange{{item: item, weight: -copies}}
+	r.setSteps(env, partition, change)
+	r.applyChanges(partition, change)
 }
 
 func countItems(counts map[string]int64, list []byte) {
@@ -108,7 +172,7 @@ func (r *Rank) hasOnly(env *Env, partition []byte, expired []countedItem) bool {
 	for _, e := range expired {
 		left += e.copies
 	}
-	return r.Sorted.walk(env, r.Sorted.Roots.Get(partition), func(_ []byte, count int64) bool {
+	return r.Sorted.walk(env, r.Sorted.root(env, partition), func(_ []byte, count int64) bool {
 		left -= count
 		return left >= 0
 	})
@@ -131,10 +195,10 @@ func (r *Rank) touchQueued(tx *ApplyContext) {
 }
 
 // expire forgets the partitions that have not changed for the TTL.
-func (r *Rank) expire(tx *ApplyContext, out *row.Batch, emit Emit) {
+func (r *Rank) expire(tx *ApplyContext, out *rankOutput) {
 	for _, e := range r.Idle.takeExpired(tx) {
 		if queued, _ := r.parse(r.Leaders.Get(e.encoded)); queued == e.time {
-			r.remove(&tx.Env, e.encoded, row.Bool(r.AppendOnly).Int()-1, out, emit)
+			r.remove(&tx.Env, e.encoded, row.Bool(r.AppendOnly).Int()-1, out)
 		}
 	}
 }

@@ -54,7 +54,7 @@ func (a *Aggregate) subtract(rd *ReadContext, b *Bequest, without *Aggregate) bo
 		}
 	}
 	rd.scan(s.With.Groups, func(key, _ []byte) { s.subtractGroup(key) })
-	rd.scan(without.Groups, func(key, state []byte) {
+	rd.scan(without.Groups, func(key, _ []byte) {
 		if rd.get(s.With.Groups, key) != nil {
 			return
 		}
@@ -62,7 +62,7 @@ func (a *Aggregate) subtract(rd *ReadContext, b *Bequest, without *Aggregate) bo
 			s.subtractGroup(key)
 			return
 		}
-		a.Groups.Put(key, state)
+		a.Groups.Put(key, row.AppendRow(nil, without.gathered(&rd.Env, key)))
 		s.impossible = s.impossible || a.Idle != nil // it would be in no queue
 	})
 	return !s.impossible
@@ -85,7 +85,7 @@ func (s *subtraction) subtractDistinct(c int) {
 	values := make([]row.Value, len(s.a.Key)+len(call.Args))
 	change := func(seen []byte, by int64) {
 		key := s.a.groupOf(seen)
-		before, after := AddCount(call.Seen, seen, by)
+		before, after := call.Seen.addCount(seen, call.Place, by)
 		if (before > 0) == (after > 0) || s.isRetained(key) {
 			return
 		}
@@ -102,18 +102,18 @@ func (s *subtraction) subtractDistinct(c int) {
 	}
 	isGone := func(key []byte) bool { return s.a.Groups.Get(key) == nil && s.rd.get(s.With.Groups, key) != nil }
 	apply := func(replayed *store.Map, sign int64) {
-		s.rd.scan(replayed, func(seen, count []byte) {
+		s.rd.scan(replayed, func(seen, counts []byte) {
 			if !isGone(s.a.groupOf(seen)) {
-				change(seen, sign*countOf(count))
+				change(seen, sign*distinctCount(counts, call.Place))
 			}
 		})
 	}
-	apply(s.without.Calls[c].Seen, 1)
-	apply(s.With.Calls[c].Seen, -1)
-	s.rd.scan(s.old.Calls[c].Seen, func(seen, _ []byte) {
+	apply(s.without.Calls[c].Seen.Counts, 1)
+	apply(s.With.Calls[c].Seen.Counts, -1)
+	s.rd.scan(s.old.Calls[c].Seen.Counts, func(seen, _ []byte) {
 		row.DecodeRow(values, seen)
-		if left := countOf(call.Seen.Get(seen)); s.a.Groups.Get(s.a.groupOf(seen)) == nil {
-			call.Seen.Delete(seen)
+		if left := distinctCount(call.Seen.Counts.Get(seen), call.Place); s.a.Groups.Get(s.a.groupOf(seen)) == nil {
+			call.Seen.Counts.Delete(seen)
 		} else if left > 0 && s.Distinct[c](values) {
 			change(seen, -left)
 		}
@@ -125,7 +125,7 @@ func (s *subtraction) subtractGroup(key []byte) {
 	if state == nil {
 		return
 	}
-	slots, with, without := s.slots(state), s.slots(s.rd.get(s.With.Groups, key)), s.slots(s.rd.get(s.without.Groups, key))
+	slots, with, without := s.slots(state), s.With.gathered(&s.rd.Env, key), s.without.gathered(&s.rd.Env, key)
 	expired := slots[0].Int() - with[0].Int()
 	if expired < 0 { // a TTL has let the group start afresh, somewhere among the replayed events
 		s.impossible = s.impossible || with[0].Int() != without[0].Int()
@@ -139,7 +139,7 @@ func (s *subtraction) subtractGroup(key []byte) {
 		case expired == 0:
 			copy(own, a.slotsOf(c, without))
 		case call.Seen != nil && !isExtreme:
-		case !subtractSlots(call.Fold, own, a.slotsOf(c, with), a.slotsOf(c, without)):
+		case !subtractSlots(&s.rd.Env, call.Fold, own, a.slotsOf(c, with), a.slotsOf(c, without)):
 			s.impossible = true
 		}
 	}
@@ -152,7 +152,7 @@ func (s *subtraction) subtractGroup(key []byte) {
 
 // subtractSlots makes slots those of a fold that has had the rows of without in the place of those of with.
 // It reports false if they cannot be known.
-func subtractSlots(fold Fold, slots, with, without []row.Value) bool {
+func subtractSlots(env *Env, fold Fold, slots, with, without []row.Value) bool {
 	if slices.EqualFunc(with, without, row.Value.Same) {
 		return true
 	}
@@ -192,9 +192,9 @@ func subtractSlots(fold Fold, slots, with, without []row.Value) bool {
 		slots[0] = row.Bytes(slices.Concat(earlier, without[0].Bytes()))
 		return isSuffix && len(fold.Order) == 0
 	case *Collect:
-		fold.subtract(slots, with[0], without[0])
+		fold.subtract(env, slots, with[0], without[0])
 	case *Percentile:
-		fold.subtract(slots, with[0], without[0])
+		fold.subtract(env, slots, with[0], without[0])
 	default:
 		return false
 	}
@@ -227,12 +227,12 @@ func setBinary(sum []row.Value, total *big.Int, exponent int64) {
 	}
 }
 
-func (c *Collect) subtract(slots []row.Value, with, without row.Value) {
-	c.pending = edits{}
+func (c *Collect) subtract(env *Env, slots []row.Value, with, without row.Value) {
+	var changes []edit
 	for sign, multiset := range map[int64]row.Value{-1: with, 1: without} {
 		for pair := range slices.Chunk(multiset.List(nil), 2) {
-			c.pending[0] = append(c.pending[0], edit{pair[:1], sign * pair[1].Int()})
+			changes = append(changes, edit{pair[:1], sign * pair[1].Int()})
 		}
 	}
-	c.complete(nil, Group{}, slots)
+	slots[0] = c.merge(env, slots[0], changes)
 }

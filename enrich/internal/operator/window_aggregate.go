@@ -9,7 +9,7 @@ import (
 // WindowAggregate is GROUP BY a window: each group gives one row, when the watermark closes its window.
 //
 // State: as Aggregate's, and a timer for each group and DISTINCT value, all freed at the close.
-// A timer's weight is 0 for a group, and otherwise the number of its call, from 1.
+// A timer's weight is 0 for a group, and otherwise the number, from 1, of a call that has its DistinctSet.
 type WindowAggregate struct {
 	Aggregate
 	// End is the place in Key of the window's end.
@@ -28,7 +28,7 @@ func (w *WindowAggregate) Apply(tx *ApplyContext, emit Emit) {
 	width := w.width()
 	if w.grouping == nil {
 		w.grouping = make([]row.Value, len(w.Key))
-		w.noteSeen = func(call int, g Group, key []byte) { w.Timers.add(w.closing(g.key()), key, int64(call+1)) }
+		w.noteSeen = func(call int, key []byte) { w.Timers.add(w.closing(key), key, int64(call+1)) }
 	}
 	w.Input.Apply(tx, func(in *row.Batch) {
 		end, mark, start := w.Key[w.End], w.Timers.watermark(), 0
@@ -82,13 +82,16 @@ func (w *WindowAggregate) close(tx *ApplyContext, width int, emit Emit) {
 	slots.Add(1)
 	w.Timers.advance(tx, func(_ int64, key []byte, call int64) {
 		if call > 0 {
-			w.Calls[call-1].Seen.Delete(key)
+			w.Calls[call-1].Seen.Counts.Delete(key)
 			return
 		}
 		group := w.Groups.Entry(key)
 		row.DecodeRow(slots.Values, tx.Arena.Copy(group.Value()).Bytes())
 		group.Delete()
-		w.dropDetails(key, nil)
+		w.dropDetails(&tx.Env, key, nil)
+		if w.Backlog != nil {
+			w.takeBacklogs(&tx.Env, key, slots.Values)
+		}
 		row.DecodeRow(w.grouping, key)
 		if slots.Values[0].Int() > 0 {
 			w.result(&tx.Env, w.grouping, slots.Values, 1, out)

@@ -98,6 +98,7 @@ type builder struct {
 	Program
 	newMap    func() *store.Map
 	specs     []StateSpec
+	replaced  []replacedMap
 	ttl, idle time.Duration
 	// marks holds the watermark of each node that has one of its own.
 	marks map[node]operator.Watermark

@@ -150,7 +150,7 @@ func extreme(t row.Type, sign int) foldBuilder {
 	return func(b *builder, appendOnly bool) operator.Fold {
 		fold := &operator.Extreme{Type: t, Sign: sign}
 		if !appendOnly {
-			fold.Values = b.bag("values")
+			fold.Values, fold.Sorted = b.bag("values"), b.trees("values", false)
 		}
 		return fold
 	}
@@ -264,7 +264,11 @@ func bindPercentile(call *aggregateArgs) (_ row.Type, _ foldBuilder, err error) 
 	call.qualify(fold.Fractions, fold.AsArray)
 	call.args = append(call.args[:1], call.args[2:]...)
 	call.args[0], err = expr.Assign(call.args[0], row.DoubleType)
-	return result, simply(fold), err
+	return result, func(b *builder, _ bool) operator.Fold {
+		own := fold
+		own.Sorted = b.listTrees("percentiles")
+		return &own
+	}, err
 }
 
 // fractions reads a constant as t, which is DOUBLE or an array of them.

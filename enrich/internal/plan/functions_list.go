@@ -29,12 +29,21 @@ func bindPick(call *aggregateArgs) (row.Type, foldBuilder, error) {
 			return entries[0], nil
 		}
 	}
-	return call.valueType(), func(_ *builder, appendOnly bool) operator.Fold {
+	return call.valueType(), func(b *builder, appendOnly bool) operator.Fold {
 		if appendOnly {
 			return &operator.Pick{Last: last}
 		}
-		return new(kept)
+		return withEnds(kept)(b, appendOnly)
 	}, nil
+}
+
+// withEnds builds a sequence whose result needs only its first entry and its last.
+func withEnds(fold operator.Sequence) foldBuilder {
+	return func(b *builder, _ bool) operator.Fold {
+		own := fold
+		own.Sorted = b.listTrees("arrivals")
+		return &own
+	}
 }
 
 func bindSingleValue(call *aggregateArgs) (row.Type, foldBuilder, error) {
@@ -50,7 +59,7 @@ func bindSingleValue(call *aggregateArgs) (row.Type, foldBuilder, error) {
 			return row.Null, errors.New("SINGLE_VALUE got more than one row")
 		}
 	}
-	return call.valueType(), simply(fold), nil
+	return call.valueType(), withEnds(fold), nil
 }
 
 func bindArrayAgg(call *aggregateArgs) (row.Type, foldBuilder, error) {

@@ -14,9 +14,10 @@ type aggregateEntry struct {
 // What one change to a group costs.
 const (
 	costConstant = "Constant"
+	costSearch   = "Logarithmic"
 	costValues   = "The group's distinct values"
 	costRows     = "The group's rows"
-	costPick     = "Constant, but the group's rows if they can be retracted"
+	costPick     = "Constant, or logarithmic if rows can be retracted"
 )
 
 func taking(minArgs, maxArgs int, bind aggregateBinder) aggregateFunction {
@@ -62,13 +63,13 @@ var builtinAggregates = []aggregateEntry{
 	{
 		[]string{"PERCENTILE"}, taking(2, 3, bindPercentile), "PERCENTILE(x, p, [frequency])",
 		"The DOUBLE at the constant fraction p of the sorted values, interpolated; an array for an array of fractions. " +
-			"A row counts frequency times.", costValues,
+			"A row counts frequency times.", costSearch,
 	},
-	{[]string{"MIN"}, taking(1, 1, bindExtreme), "MIN(x)", "The least value.", "Constant, but the group's distinct values when the least is retracted"},
-	{[]string{"MAX"}, taking(1, 1, bindExtreme), "MAX(x)", "The greatest value.", "Likewise"},
+	{[]string{"MIN"}, taking(1, 1, bindExtreme), "MIN(x)", "The least value.", costPick},
+	{[]string{"MAX"}, taking(1, 1, bindExtreme), "MAX(x)", "The greatest value.", costPick},
 	{[]string{"FIRST_VALUE"}, taking(1, 1, bindPick).treatingNulls(ignoreNulls), "FIRST_VALUE(x)", "The value that arrived first.", costPick},
 	{[]string{"LAST_VALUE"}, taking(1, 1, bindPick).treatingNulls(ignoreNulls), "LAST_VALUE(x)", "The value that arrived last.", costPick},
-	{[]string{"SINGLE_VALUE"}, taking(1, 1, bindSingleValue), "SINGLE_VALUE(x)", "The value of the only row. A second row fails the group.", costRows},
+	{[]string{"SINGLE_VALUE"}, taking(1, 1, bindSingleValue), "SINGLE_VALUE(x)", "The value of the only row. A second row fails the group.", costSearch},
 	{[]string{"COLLECT"}, taking(1, 1, bindCollect), "COLLECT(x)", "A MULTISET, which `mapToString` makes text.", costValues},
 	{
 		[]string{"ARRAY_AGG"}, taking(1, 1, bindArrayAgg).inOrder().treatingNulls(ignoreNulls, respectNulls),

@@ -21,6 +21,10 @@ A function passes over NULLs, and gives NULL for no values, unless it says other
 
 Where order matters and no ~ORDER BY~ gives one, it is that of arrival: an updated row arrives anew, and a retraction removes the earliest equal value.
 
+The table gives what a change costs in time and in bytes logged, as its group grows. A function whose result lists the group must give that
+whole list again. In a window, which gives its result once, an event has a constant cost under every function, in any order of arrival.
+The ~DISTINCT~ calls of one argument share one stored set, whatever their filters.
+
 | Syntax | Result | Cost of a change |
 |---|---|---|
 `

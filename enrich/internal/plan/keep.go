@@ -3,6 +3,7 @@ package plan
 import (
 	"math/bits"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/joinery/joinery/enrich/internal/operator"
@@ -268,7 +269,7 @@ func (s *search) dropsForgotten() bool {
 		case *aggregate, *latest:
 			return true
 		}
-		return slices.ContainsFunc(old.state, func(m ownMap) bool { return MayStartEmpty(m.form) && !s.isEmpty(m.Map) })
+		return slices.ContainsFunc(old.state, func(m ownMap) bool { return strings.HasPrefix(m.form, expiredPrefix) && !s.isEmpty(m.Map) })
 	})
 }
 

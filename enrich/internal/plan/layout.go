@@ -15,6 +15,7 @@ type StateKind string
 const (
 	BagState       StateKind = "bag"
 	ChainState     StateKind = "chain"
+	TreeState      StateKind = "tree"
 	TimerState     StateKind = "timers"
 	ClockState     StateKind = "clock"
 	AggregateState StateKind = "aggregate" // also in windows and under OVER
@@ -77,11 +78,33 @@ func (q *Query) Layout() (layout []string) {
 	return layout
 }
 
-// expiredPrefix starts the form of each map that is about forgotten rows.
-const expiredPrefix = "expired "
+const (
+	// expiredPrefix starts the form of each map that is about forgotten rows.
+	expiredPrefix = "expired "
+	// overflowPrefix starts that of each map to which a large group or partition moves at its next change.
+	overflowPrefix = "overflow "
+)
 
 // MayStartEmpty reports whether a map of a layout can be added to state that was written without it.
-func MayStartEmpty(layout string) bool { return strings.HasPrefix(layout, expiredPrefix) }
+func MayStartEmpty(layout string) bool {
+	return strings.HasPrefix(layout, expiredPrefix) || strings.HasPrefix(layout, overflowPrefix)
+}
+
+// A Merge adds an entry of a stored map to one that takes the place of several.
+type Merge func(into *store.Map, key, value []byte)
+
+// A replacedMap is one that an earlier layout has, and whose entries now go into another.
+type replacedMap struct {
+	// follows is the place of the last map that was asked for before it, and into that of the map which replaces it.
+	follows, into int
+	form          string
+	merge         Merge
+}
+
+// replaces says that an earlier layout has, at this point, one of the maps whose place a new one takes.
+func (b *builder) replaces(into *store.Map, form string, merge Merge) {
+	b.replaced = append(b.replaced, replacedMap{len(b.State) - 1, slices.Index(b.State, into), form, merge})
+}
 
 // A StateSource says how one of the maps that Build asks for is made from stored state.
 type StateSource struct {
@@ -89,12 +112,14 @@ type StateSource struct {
 	From int
 	// Convert is nil if the stored map can be used as it is.
 	Convert func(key, value []byte, put func(key, value []byte))
+	// Merged has, by their places, the stored maps that fill one which starts empty.
+	Merged map[int]Merge
 }
 
 // Fit matches the maps that the query needs to those of a stored layout. It reports false if that state cannot be used.
 func (q *Query) Fit(stored []string) (sources []StateSource, fits bool) {
-	next := 0
-	for _, spec := range q.specs() {
+	b, next := q.dryBuild(), 0
+	for place, spec := range b.specs {
 		source, matches := StateSource{From: next}, false
 		if next < len(stored) {
 			source.Convert, matches = spec.conversionFrom(stored[next])
@@ -107,10 +132,22 @@ func (q *Query) Fit(stored []string) (sources []StateSource, fits bool) {
 		case spec.Kind == RangeState: // Program.FillRanges makes it
 			source.From = -1
 			next += spec.supersedes(stored[next:])
+		case slices.ContainsFunc(b.replaced, func(old replacedMap) bool { return old.into == place }):
+			source = StateSource{From: -1, Merged: map[int]Merge{}}
 		default:
 			return nil, false
 		}
 		sources = append(sources, source)
+		for _, old := range b.replaced {
+			if old.follows != place || sources[old.into].Merged == nil {
+				continue
+			}
+			if next == len(stored) || stored[next] != old.form {
+				return nil, false
+			}
+			sources[old.into].Merged[next] = old.merge
+			next++
+		}
 	}
 	return sources, next == len(stored)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
 
@@ -146,14 +147,52 @@ func (m moves) calls(calls []aggregateCall) []aggregateCall {
 
 // buildCalls also describes the slots of each call, for a layout.
 func buildCalls(b *builder, calls []aggregateCall, appendOnly bool) (built []operator.Call, layout []string) {
-	for _, call := range calls {
+	for i, call := range calls {
 		c := operator.Call{Fold: call.fold(b, appendOnly), Args: call.args, Filter: call.filter}
 		if call.distinct {
-			c.Seen = b.state(AggregateState, "distinct %d", len(call.args))
+			c.Seen, c.Place = b.distinctSet(calls, i, built)
 		}
 		built, layout = append(built, c), append(layout, fmt.Sprintf("%s/%d", call.name, c.Fold.Slots()))
 	}
 	return built, layout
+}
+
+// distinctSet returns the set of one of some calls, which all those with its arguments share, and its place among them.
+func (b *builder) distinctSet(calls []aggregateCall, call int, earlier []operator.Call) (set *operator.DistinctSet, place int) {
+	var sharing, filters []int
+	for i, other := range calls {
+		if other.distinct && slices.Equal(other.args, calls[call].args) {
+			sharing, filters = append(sharing, i), append(filters, other.filter)
+		}
+	}
+	form := fmt.Sprint("distinct ", len(calls[call].args))
+	if len(sharing) == 1 {
+		return &operator.DistinctSet{Counts: b.state(AggregateState, "%s", form), Filters: filters}, 0
+	}
+	place = slices.Index(sharing, call)
+	if place == 0 {
+		set = &operator.DistinctSet{Counts: b.state(AggregateState, "%s for %d calls", form, len(sharing)), Filters: filters}
+	} else {
+		set = earlier[sharing[0]].Seen
+	}
+	b.replaces(set.Counts, form, func(into *store.Map, key, value []byte) {
+		operator.MergeDistinct(into, len(sharing), place, key, value)
+	})
+	return set, place
+}
+
+// trees makes the maps for the large groups of a call or the large partitions of a rank.
+func (b *builder) trees(purpose string, counted bool) *operator.Trees {
+	purpose = overflowPrefix + purpose
+	return &operator.Trees{Roots: b.state(TreeState, "%s roots", purpose), Nodes: b.state(TreeState, "%s nodes", purpose), Counted: counted}
+}
+
+// listTrees is for a call that keeps a list. It returns nil in a window, where such a call uses the backlog.
+func (b *builder) listTrees(purpose string) *operator.Trees {
+	if _, inWindow := b.current.node.(*windowAggregate); inWindow {
+		return nil
+	}
+	return b.trees(purpose, true)
 }
 
 func (a *aggregate) build(b *builder) built {

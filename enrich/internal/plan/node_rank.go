@@ -135,12 +135,22 @@ func (r *rank) build(b *builder) built {
 		Numbered: r.numbered, LastWins: r.lastWins, Each: r.each, AppendOnly: appendOnly(r), End: r.end, Late: &b.LateRows,
 	}
 	purpose := fmt.Sprintf("ranked %d by %d in order of %d", r.width(), len(r.partition), len(r.order))
+	large := r.limit > operator.MaxListedLeaders
 	if !r.keepsLeadersOnly() {
-		op.Sorted = &operator.Trees{Roots: b.state(RankState, "%s roots", purpose), Nodes: b.state(RankState, "%s nodes", purpose)}
+		op.Sorted = &operator.Trees{Roots: b.state(RankState, "%s roots", purpose), Nodes: b.state(RankState, "%s nodes", purpose), Counted: large}
+		if large && op.Numbering == operator.DenseRank {
+			op.Peers = b.trees("peers", true)
+		}
 		op.Expired = b.expiredLeaders(r)
+		if op.Expired != nil {
+			op.Expired.Counted = large
+		}
 		return built{op: op}
 	}
 	op.Leaders = b.state(RankState, "%s leaders", purpose)
+	if large {
+		op.Overflow = b.trees("leaders", true)
+	}
 	if r.end >= 0 {
 		op.Timers, op.Zone = b.timers("rank", b.watermarks(r.input)...), windowZone(r.input)
 		return built{op: op, mark: op.Timers.Output(0)}

@@ -101,6 +101,7 @@ func (w *window) build(b *builder) built {
 	op := &operator.Sessions{
 		Input: input, In: in, Time: w.time, Partition: w.partition, Gap: w.size, Zone: w.zone, Timers: b.timers("session", mark), Late: &b.LateRows,
 		Bounds: b.state(WindowState, "sessions by %d", len(w.partition)), Waiting: operator.ListState{Pages: b.state(WindowState, "session rows %d", in.Width)},
+		Sorted: b.trees("sessions", false), Buckets: operator.ListState{Pages: b.state(WindowState, overflowPrefix+"session rows")},
 	}
 	return built{op: op, mark: op.Timers.Output(0)}
 }

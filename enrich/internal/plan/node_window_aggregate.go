@@ -129,6 +129,9 @@ func (w *windowAggregate) build(b *builder) built {
 	op.Input, op.Key, op.KeyShape = b.input(a.input), a.key, operator.NewShape(a.out[:len(a.key)])
 	var layout []string
 	op.Calls, layout = buildCalls(b, a.calls, appendOnly(a.input))
+	if slices.ContainsFunc(op.Calls, func(call operator.Call) bool { return operator.KeepsList(call.Fold) }) {
+		op.Backlog = &operator.ListState{Pages: b.state(AggregateState, overflowPrefix+"backlog")}
+	}
 	op.Groups, op.Timers = b.state(AggregateState, "windows by %d %s", len(a.key), layout), b.timers("window", b.watermarks(a.input)...)
 	if w.layer != overSlices {
 		op.Late = &b.LateRows

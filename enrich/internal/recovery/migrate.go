@@ -56,19 +56,26 @@ func (l *loader) tableRows(id uint64, visit func(encoded []byte, copies int64)) 
 
 // migrate returns the number of the map that a source describes, which it fills if that is new.
 func (l *loader) migrate(source plan.StateSource, stored []uint64) uint64 {
-	if source.From < 0 {
-		return l.db.NewID()
-	}
-	if source.Convert == nil {
+	if source.From >= 0 && source.Convert == nil {
 		return stored[source.From]
 	}
-	old, converted := l.tx.View(stored[source.From]), l.tx.Map(l.db.NewID())
-	defer old.Close()
-	old.Scan(nil, func(key, value []byte) bool {
-		source.Convert(key, value, converted.Put)
+	made := l.tx.Map(l.db.NewID())
+	if source.From >= 0 {
+		l.eachEntry(stored[source.From], func(key, value []byte) { source.Convert(key, value, made.Put) })
+	}
+	for from, merge := range source.Merged {
+		l.eachEntry(stored[from], func(key, value []byte) { merge(made, key, value) })
+	}
+	return made.ID()
+}
+
+func (l *loader) eachEntry(id uint64, visit func(key, value []byte)) {
+	view := l.tx.View(id)
+	defer view.Close()
+	view.Scan(nil, func(key, value []byte) bool {
+		visit(key, value)
 		return true
 	})
-	return converted.ID()
 }
 
 // reserve keeps a new map from getting a number that a stored definition has.
