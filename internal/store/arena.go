@@ -20,6 +20,7 @@ type chunk struct {
 	live    int // bytes of the records that the index points to
 	sealed  int
 	flushed atomic.Int64
+	order   atomic.Pointer[spanOrder] // of sealed records, which therefore must never be taken back
 }
 
 const (

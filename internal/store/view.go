@@ -8,11 +8,13 @@ import (
 
 // View is a Map as it was at one moment. It is for one goroutine, which need not be the map's owner.
 type View struct {
-	store   *Store
-	id      uint64
-	spans   []span
-	changes *sortedChanges
-	stored  *pebble.Snapshot // nil if Pebble holds nothing of the map
+	store  *Store
+	id     uint64
+	spans  []span
+	stored *pebble.Snapshot // nil if Pebble holds nothing of the map
+
+	searches int
+	changes  *sortedChanges // nil until there have been spanSearches
 }
 
 // View takes a view. It copies nothing: the work is left to the reader.
@@ -33,7 +35,7 @@ func (v *View) Close() {
 	}
 }
 
-// Unsorted returns the bytes that the view must sort before it can be read. A checkpoint brings it to 0.
+// Unsorted returns the bytes that the view may have to sort as it is read. A checkpoint brings it to 0.
 func (v *View) Unsorted() (size int) {
 	for _, sp := range v.spans {
 		size += len(sp.data)
@@ -41,20 +43,31 @@ func (v *View) Unsorted() (size int) {
 	return size
 }
 
-func (v *View) sorted() *sortedChanges {
+// spanSearches is how many keys a view looks for span by span. For more, it pays to sort all its changes together.
+const spanSearches = 2048
+
+// change returns the newest unflushed record of a key, or nil.
+func (v *View) change(key []byte) record {
+	v.searches++
+	if v.searches <= spanSearches {
+		return latestChange(v.spans, key)
+	}
 	if v.changes == nil {
 		v.changes = sortChanges(v.spans)
 	}
-	return v.changes
+	if i, found := v.changes.search(key); found {
+		return v.changes.at(i)
+	}
+	return nil
 }
 
 // Get returns a key's value, which stays valid, or nil if it is absent.
 func (v *View) Get(key []byte) []byte {
-	if i, found := v.sorted().search(key); found {
-		if r := v.changes.at(i); !r.has(flagDeleted) {
-			return r.value()
+	if r := v.change(key); r != nil {
+		if r.has(flagDeleted) {
+			return nil
 		}
-		return nil
+		return r.value()
 	}
 	if v.stored == nil {
 		return nil
@@ -66,22 +79,14 @@ func (v *View) Get(key []byte) []byte {
 // Scan visits the keys from a given one on, in byte order, until visit returns false.
 // Key and value are valid only during the call.
 func (v *View) Scan(from []byte, visit func(key, value []byte) bool) {
-	changes := v.sorted()
-	next, _ := changes.search(from)
+	changes := mergeChanges(v.spans, from)
 	// changesThrough visits the changes up to and including limit, or all if it is nil.
 	changesThrough := func(limit []byte) (replaced, more bool) {
-		for ; next < len(changes.refs); next++ {
-			r, order := changes.at(next), -1
-			if limit != nil {
-				order = bytes.Compare(r.key(), limit)
-			}
-			if order > 0 {
-				break
-			}
+		for r := changes.nextThrough(limit); r != nil; r = changes.nextThrough(limit) {
 			if !r.has(flagDeleted) && !visit(r.key(), r.value()) {
 				return false, false
 			}
-			replaced = order == 0
+			replaced = bytes.Equal(r.key(), limit)
 		}
 		return replaced, true
 	}
