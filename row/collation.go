@@ -55,6 +55,9 @@ func (c *Collation) Check() error {
 		"read it through a 'query' that gives it another collation, such as utf8mb4_bin", c.Name, c.Refusal)
 }
 
+// IsExact reports whether texts are equal only if their bytes are. That holds for a nil collation too.
+func (c *Collation) IsExact() bool { return c == nil || c.table == nil }
+
 // A key starts with one of these.
 const (
 	keyWeighed = 1

@@ -41,8 +41,11 @@ type Draft struct {
 	// AsksForCurrentRows reports whether a statement that is still to come rebuilds a query with current rows.
 	AsksForCurrentRows func(name string) bool
 
+	purpose Purpose
 	snapshot
-	past *history.Past
+	// paths has those of the one-off query that is running.
+	paths map[uint64]*read.Path
+	past  *history.Past
 	// began is when the script did, and hadEvents says that a stream may have retained events then.
 	began     int64
 	hadEvents bool
@@ -92,11 +95,23 @@ type pending struct {
 	AfterCommit []func(context.Context)
 }
 
+// A Purpose says what a draft is begun for.
+type Purpose uint8
+
+// The purposes.
+const (
+	// Reading publishes nothing.
+	Reading Purpose = iota
+	// Selecting evaluates one query and does nothing else, so it takes a snapshot of only what that reads.
+	Selecting
+	// Writing may be published.
+	Writing
+)
+
 // Begin starts a draft from the published state, and calls also in the same ReadTx. The caller must End the draft.
-// Writes says that it may be published.
-func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, writes bool, also func(*commit.ReadTx)) *Draft {
-	d := &Draft{db: db, opener: opener, Context: ctx, group: db.NewGroup(), flow: db.NewFlow()}
-	d.takeSnapshot(writes, also)
+func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, purpose Purpose, also func(*commit.ReadTx)) *Draft {
+	d := &Draft{db: db, opener: opener, Context: ctx, purpose: purpose, group: db.NewGroup(), flow: db.NewFlow()}
+	d.takeSnapshot(also)
 	db.Journal.Await(d.pinned)
 	d.seq, d.Edit = d.pinned, d.Base.Edit()
 	d.past = &history.Past{DB: db, Seq: d.pinned, Lineage: d.lineageOf, Reading: d.reading, Unlogged: d.unlogged}
@@ -104,10 +119,10 @@ func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, writes bool,
 	return d
 }
 
-func (d *Draft) takeSnapshot(writes bool, also func(*commit.ReadTx)) {
+func (d *Draft) takeSnapshot(also func(*commit.ReadTx)) {
 	db := d.db
 	d.views = store.Snapshot{}
-	if writes && db.HasTimers() {
+	if d.purpose == Writing && db.HasTimers() {
 		db.Gate.Lock()
 		defer db.Gate.Unlock()
 		d.flow.At(db.Now())
@@ -115,8 +130,10 @@ func (d *Draft) takeSnapshot(writes bool, also func(*commit.ReadTx)) {
 	}
 	d.pinned = db.Read(func(tx *commit.ReadTx) {
 		d.Base = db.Catalog()
-		for _, r := range d.Base.Ordered {
-			tx.Snapshot(d.views, r)
+		if d.purpose != Selecting {
+			for _, r := range d.Base.Ordered {
+				tx.Snapshot(d.views, r)
+			}
 		}
 		d.cursors, d.unpin = tx.View(catalog.CursorsMap), tx.Pin()
 		also(tx)
@@ -231,7 +248,7 @@ func (d *Draft) Attempt(step func() error) error {
 
 // reading starts a reading of a relation of the next catalog.
 func (d *Draft) reading(r *catalog.Relation) *read.Reading {
-	rd := read.Aside(d.Context, d.db, d.views, d.pinned, r)
+	rd := read.Aside(d.Context, d.db, d.views, d.pinned, r, d.paths)
 	d.hideErased(rd)
 	rd.Unlogged = func(r *catalog.Relation) *change.Set {
 		if b := d.buildOf(r); b != nil && !d.IsPublished(r) {
@@ -255,13 +272,19 @@ func (d *Draft) Put(r, previous *catalog.Relation) error {
 	return d.add(r, nil)
 }
 
-// Remove drops a relation and, if cascade is set, the views and INSERTs that read it.
+// Remove drops a relation and, if cascade is set, the views and INSERTs that read it. Their indexes go with them.
 func (d *Draft) Remove(r *catalog.Relation, cascade bool) error {
 	readers := d.ReadersOf(r)
 	if len(readers) > 0 && !cascade {
 		return problem.New(problem.BadSQL, "%s is read by %s; drop that first, or add CASCADE", r.Name, catalog.Listed(readers))
 	}
-	for _, name := range append(readers, r.Name) {
+	names := append(readers, r.Name)
+	for _, name := range names {
+		for _, index := range d.IndexesOf(name) {
+			names = append(names, index.Name)
+		}
+	}
+	for _, name := range names {
 		dropped := d.Relations[name]
 		d.abandon(dropped)
 		d.Dropped = append(d.Dropped, name)

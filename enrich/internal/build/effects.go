@@ -57,10 +57,12 @@ func (d *Draft) effectOn(before, after *catalog.Relation) string {
 		return "is created"
 	case after == nil && before.Kind == catalog.Sink:
 		return "is dropped; what it has been sent stays at its destination"
-	case after == nil && (before.Kind == catalog.Remote || before.Kind == catalog.Monitor):
+	case after == nil && (before.Kind == catalog.Remote || before.Kind == catalog.Monitor || before.Kind == catalog.Index):
 		return "is dropped"
 	case after == nil:
 		return "is dropped, with its rows"
+	case after.Kind == catalog.Index:
+		return d.effectOnIndex(after)
 	case before.Kind == catalog.Sink && after.Query != nil && slices.Contains(d.Dropped, after.Name) && d.IsEmptied(after):
 		return "is dropped and created again, so it is sent every row; what it has been sent stays at its destination"
 	case before.HasHistory() && d.hadEvents && slices.Contains(d.Dropped, after.Name) && d.IsEmptied(after):

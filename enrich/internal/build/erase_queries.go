@@ -139,7 +139,7 @@ func holdsSentRows(sink *catalog.Relation) bool {
 // noteEarlierRows records what an ERASE must know of the rows that a query's earlier definitions have left in its channel.
 func noteEarlierRows(r, previous *catalog.Relation, b *build) {
 	r.FormerSources, r.Amended = nil, false
-	if previous == nil || r.Kind.IsTable() {
+	if previous == nil || r.Kind.IsTable() || r.Kind == catalog.Index {
 		return
 	}
 	keepsRows := previous.IsLogged() && r.IsLogged() && (b == nil || !b.replaces)
@@ -165,7 +165,7 @@ func (d *Draft) UnreachedFrom(table *catalog.Relation) (u Unreached) {
 	oldest := d.db.Journal.Extent(table.ID)
 	for _, name := range d.Names() {
 		q := d.Relations[name]
-		if !q.MayHoldRowsOf(table.Name) {
+		if q.Kind == catalog.Index || !q.MayHoldRowsOf(table.Name) {
 			continue
 		}
 		all := append(q.Upstream(), q)

@@ -11,10 +11,13 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// PutQuery adds a planned view or INSERT to the next catalog. It goes on from the state of previous if it is the same
+// PutQuery adds a planned view, index or INSERT to the next catalog. It goes on from the state of previous if it is the same
 // computation, and is otherwise built anew.
 func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 	r.Outdated, r.Unplanned = false, false
+	if r.Kind == catalog.Index {
+		return d.putIndex(r, previous)
+	}
 	if r.IsStopped() {
 		return d.keepStopped(r, previous)
 	}

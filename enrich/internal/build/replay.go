@@ -76,6 +76,8 @@ func (r *replay) takeFirstRows() (later []history.Steps) {
 			r.takeConstants()
 		}
 		switch input := q.InputByID(id); {
+		case q.Kind == catalog.OneOff && (r.d.paths[id] != nil || !input.IsLogged() && !r.needsChanges(input)):
+			r.takeEarly(r.d.selectedRows(input, r.now))
 		case input.IsLogged():
 			events = append(events, r.past.ChangesAfter(input, 0))
 		case !r.needsChanges(input):

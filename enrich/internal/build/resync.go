@@ -46,7 +46,7 @@ func Resync(ctx context.Context, db *commit.DB, opener *link.Opener, name string
 		return sent, err
 	}
 	defer db.Defining.Release(1)
-	d := Begin(ctx, db, opener, true, func(*commit.ReadTx) {})
+	d := Begin(ctx, db, opener, Writing, func(*commit.ReadTx) {})
 	defer d.End()
 	old, err := d.Base.Find(catalog.ClassSink, name)
 	if err != nil {

@@ -110,6 +110,7 @@ func (r *Relation) Complete(previous *Relation) {
 	if r.IsRewritten() {
 		r.Retention = 0 // its file is written from its log, and must not lose what it has had
 	}
+	r.Source.Logged, r.Source.Retention = r.IsLogged(), r.Retention
 	if previous != nil && previous.ID == r.ID {
 		r.Erasures = max(r.Erasures, previous.Erasures)
 	}

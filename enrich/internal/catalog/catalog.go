@@ -26,6 +26,7 @@ type Catalog struct {
 	// Timed lists the queries that have timers.
 	Timed   []*Relation
 	awaited awaited
+	indexes map[uint64][]*Relation
 }
 
 // A Route is where a table's changes go.
@@ -39,7 +40,7 @@ type Route struct {
 
 // New orders some relations, and works out the routes between them.
 func New(relations map[string]*Relation) *Catalog {
-	c := &Catalog{ByName: relations, ByID: map[uint64]*Relation{}, Routes: map[uint64]*Route{}}
+	c := &Catalog{ByName: relations, ByID: map[uint64]*Relation{}, Routes: map[uint64]*Route{}, indexes: map[uint64][]*Relation{}}
 	for _, name := range slices.Sorted(maps.Keys(relations)) {
 		c.add(relations[name])
 	}
@@ -52,6 +53,9 @@ func New(relations map[string]*Relation) *Catalog {
 		if r.Program == nil {
 			tables[r.ID], c.Routes[r.ID] = true, &Route{}
 			continue
+		}
+		if r.Kind == Index {
+			c.addIndex(r)
 		}
 		if r.Program.Timeline != nil {
 			c.Timed = append(c.Timed, r)
@@ -125,7 +129,7 @@ func (c *Catalog) Find(kind Class, name string) (*Relation, error) {
 		return nil, problem.New(problem.NotFound, "%s", NotConsumedYet(r))
 	}
 	if r.Kind.Class() != kind {
-		return nil, problem.New(problem.NotFound, "%s is a %s, not a %s", r.Name, r.Kind, kind)
+		return nil, problem.New(problem.NotFound, "%s is %s, not a %s", r.Name, r.Kind.Class().WithArticle(), kind)
 	}
 	return r, nil
 }
@@ -194,7 +198,7 @@ func (e *Edit) IsStale(r *Relation) bool {
 // ReadersOf names the views and sinks that read a relation, directly or not.
 func (e *Edit) ReadersOf(r *Relation) (names []string) {
 	for name, other := range e.Relations {
-		if other.DependsOn(r.Name) {
+		if other.Kind != Index && other.DependsOn(r.Name) {
 			names = append(names, name)
 		}
 	}

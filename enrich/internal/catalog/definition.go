@@ -57,6 +57,8 @@ type Definition struct {
 
 	// Statement is a view's query, or the INSERT into a sink.
 	Statement *QueryDefinition `json:"query,omitempty"`
+	// Indexed is set on an index, whose Statement follows from it.
+	Indexed *IndexDefinition `json:"index,omitempty"`
 	// Checkpointed marks a sink that was defined since sinks have had checkpoints; see connector.SinkState.Legacy.
 	Checkpointed bool `json:"checkpointed,omitempty"`
 	// IdleSince is the transaction in which an append-only sink lost its INSERT, for as long as it has none.

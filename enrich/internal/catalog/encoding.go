@@ -23,7 +23,7 @@ func (def *Definition) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &stored)
 	switch {
 	case stored.Class != ClassTable:
-		def.Kind = map[Class]Kind{ClassView: View, ClassSink: Sink, ClassMonitor: Monitor}[stored.Class]
+		def.Kind = map[Class]Kind{ClassView: View, ClassSink: Sink, ClassMonitor: Monitor, ClassIndex: Index}[stored.Class]
 	case stored.Scanned:
 		def.Kind = Dimension
 	case stored.LookedUp:

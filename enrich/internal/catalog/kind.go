@@ -1,6 +1,6 @@
 package catalog
 
-// Class is what a user calls a relation. Tables, views, sinks and monitors share one namespace.
+// Class is what a user calls a relation. Tables, views, sinks, monitors and indexes share one namespace.
 type Class string
 
 // The classes.
@@ -9,6 +9,7 @@ const (
 	ClassView    Class = "view"
 	ClassSink    Class = "sink"
 	ClassMonitor Class = "monitor"
+	ClassIndex   Class = "index"
 )
 
 // Kind says what a relation is, and so where its rows are. Every relation has exactly one.
@@ -36,6 +37,8 @@ const (
 	Sink
 	// Monitor has no rows. It keeps a dimension, and perhaps a sink, defined for each table that it finds.
 	Monitor
+	// Index is a query that gives no rows. Its state holds those of one table or view by some columns, for readers.
+	Index
 )
 
 // Class returns what users call relations of this kind.
@@ -47,11 +50,21 @@ func (k Kind) Class() Class {
 		return ClassSink
 	case Monitor:
 		return ClassMonitor
+	case Index:
+		return ClassIndex
 	}
 	return ClassTable
 }
 
 // IsTable reports whether this is a kind of table that can be read.
 func (k Kind) IsTable() bool { return k.Class() == ClassTable }
+
+// WithArticle returns "a table", "an index" and so on.
+func (c Class) WithArticle() string {
+	if c == ClassIndex {
+		return "an index"
+	}
+	return "a " + string(c)
+}
 
 func (k Kind) String() string { return string(k.Class()) }

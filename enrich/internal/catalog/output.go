@@ -8,6 +8,7 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/expr"
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/row"
 )
 
@@ -27,16 +28,17 @@ type Output struct {
 	Columns []expr.Func
 }
 
-// newOutput shows a table's computed columns too, but for those such as PROCTIME() that have no lasting value.
+// ShownColumns lists those that readers see: computed ones too, but for those such as PROCTIME() that have no lasting value.
+func (r *Relation) ShownColumns() []plan.Column {
+	return slices.DeleteFunc(slices.Clone(r.Source.Columns), func(c plan.Column) bool { return c.Expr.Volatile() })
+}
+
 func newOutput(r *Relation) *Output {
 	out := &Output{Channel: r.ID, StoredWidth: len(r.Stored.Columns), Schema: r.Stored}
 	out.Current.Store(r)
 	shown, signature, plain, computed := &row.Schema{}, []byte(nil), true, r.Computed()
 	var columns []expr.Func
-	for _, c := range r.Source.Columns {
-		if c.Expr.Volatile() {
-			continue
-		}
+	for _, c := range r.ShownColumns() {
 		from, isStored := c.Expr.AsColumn()
 		plain = plain && isStored && from == len(columns) && c.Name == r.Stored.Columns[from].Name
 		shown.Columns, columns = append(shown.Columns, row.Column{Name: c.Name, Type: c.Expr.Type()}), append(columns, c.Expr.Compile())

@@ -7,6 +7,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/expr"
 	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/enrich/internal/sql"
+	"github.com/joinery/joinery/row"
 )
 
 // A Planner plans queries and computed columns, with the built-in functions and the program's own.
@@ -27,6 +28,11 @@ func (p Planner) functionsOf(def *QueryDefinition) *plan.Functions {
 
 // PlanQuery plans a view or an INSERT.
 func (p Planner) PlanQuery(r *Relation, parsed *sql.Query, names []sql.Ident, def *QueryDefinition, sources plan.Catalog) (err error) {
+	if r.Kind == Index {
+		r.Stored = &row.Schema{}
+		r.Query, err = plan.Index(parsed, sources)
+		return err
+	}
 	if r.Kind == Sink {
 		r.Query, err = plan.Insert(parsed, r.FilledColumns(names), r.Stored, sources, p.functionsOf(def))
 	} else if r.Query, err = plan.View(parsed, names, sources, p.functionsOf(def)); err == nil {

@@ -73,6 +73,8 @@ func (s Scope) QualifyStatement(statement sql.Statement) {
 		}
 	case *sql.CreateView:
 		t.Name = s.Qualify(t.Name)
+	case *sql.CreateIndex:
+		t.Name, t.On = s.Qualify(t.Name), s.Qualify(t.On)
 	case *sql.Insert:
 		t.Table = s.Qualify(t.Table)
 	case *sql.StatementSet:
@@ -101,7 +103,7 @@ func (s Scope) QualifyStatement(statement sql.Statement) {
 // qualifyObject leaves monitors and catalogs as they are, since they are in no database.
 func (s Scope) qualifyObject(kind sql.ObjectKind, name sql.ObjectName) sql.ObjectName {
 	switch kind {
-	case sql.KindTable, sql.KindView:
+	case sql.KindTable, sql.KindView, sql.KindIndex:
 		return s.Qualify(name)
 	case sql.KindDatabase:
 		in := s.At(name.Parts)

@@ -117,14 +117,24 @@ func adjust(dst, entries, encoded []byte, change int64, count uint32) ([]byte, i
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// pageOf is part of the stored format. The multiplication spreads rows that differ in few bits.
+// entryHash is part of the stored format. The multiplication spreads rows that differ in few bits.
+func entryHash(encoded []byte) uint32 {
+	return uint32(uint64(crc32.Checksum(encoded, castagnoli)) * 0x9E3779B97F4A7C15 >> 32)
+}
+
 func pageOf(encoded []byte, pages uint32) uint32 {
-	hash := uint32(uint64(crc32.Checksum(encoded, castagnoli)) * 0x9E3779B97F4A7C15 >> 32)
-	mask := uint32(1)<<bits.Len32(pages-1) - 1
-	if hash&mask < pages {
-		return hash & mask
+	page, _ := pageOfHash(entryHash(encoded), pages)
+	return page
+}
+
+// pageOfHash also returns how many low bits the hashes of that page share.
+func pageOfHash(hash, pages uint32) (page uint32, depth int) {
+	depth = bits.Len32(pages - 1)
+	mask := uint32(1)<<depth - 1
+	if upperHalf := mask &^ (mask >> 1); hash&mask|upperHalf < pages {
+		return hash & mask, depth
 	}
-	return hash & (mask >> 1)
+	return hash & (mask >> 1), depth - 1
 }
 
 // parentOf returns the page that a page is split from, and merged back into.
@@ -218,6 +228,7 @@ func (b *Bag) walk(rd *ReadContext, from []byte, at func(place []byte), visit ro
 			place = append(binary.BigEndian.AppendUint32(place[:0], page), key...)
 			for at(place); len(entries) > 0 && !rd.Stopped; {
 				encoded, weight, rest := nextEntry(entries)
+				rd.Visit(1)
 				visit(key, encoded, weight, 0)
 				entries = rest
 			}

@@ -160,6 +160,7 @@ func (c *Chain) walk(rd *ReadContext, from []byte, at func(place []byte), visit 
 		}
 		for at(place); len(entries) > 0 && !rd.Stopped; {
 			_, key, encoded, weight, rest := nextLinked(entries)
+			rd.Visit(1)
 			visit(key, encoded, weight, start+uint64(len(block)-len(entries)))
 			entries = rest[c.timeSize():]
 		}

@@ -15,7 +15,9 @@ type Env struct {
 	Visited int64
 
 	// state is the snapshot that is being read, or nil for the live maps.
-	state   store.Snapshot
+	state store.Snapshot
+	// live is set while a reader is reading the live maps.
+	live    *liveReads
 	batches []*row.Batch
 	pageKey []byte
 }
@@ -89,6 +91,11 @@ type ReadContext struct {
 	From, Position []byte
 	// Stopped is set by the receiver of the rows, to end the listing.
 	Stopped bool
+	// Time is when the rows being emitted arrived, if they are ones that the log holds.
+	Time int64
+
+	// only, if set, has the keys that a scan visits.
+	only [][]byte
 }
 
 // RowSource supplies the rows of the tables and views that a query reads.
@@ -103,7 +110,8 @@ func NewReadContext(inputs RowSource, snapshot store.Snapshot) ReadContext {
 
 // scan visits a map's keys from rd.From on, with each as the position.
 func (rd *ReadContext) scan(m *store.Map, visit func(key, value []byte)) {
-	rd.Snapshot[m].Scan(rd.From, func(key, value []byte) bool {
+	rd.scanKeys(m, func(key, value []byte) bool {
+		rd.Visit(1)
 		rd.Position = append(rd.Position[:0], key...)
 		visit(key, value)
 		return !rd.Stopped
@@ -116,6 +124,9 @@ func (env *Env) Visit(rows int) { env.Visited += int64(rows) }
 func (env *Env) get(m *store.Map, key []byte) []byte {
 	if env.state != nil {
 		return env.state[m].Get(key)
+	}
+	if env.live != nil {
+		return env.getLive(m, key)
 	}
 	return m.Get(key)
 }

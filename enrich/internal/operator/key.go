@@ -14,7 +14,8 @@ type Key []keyPart
 
 type keyPart struct {
 	column  int
-	compute expr.Func // nil where the part is just that column
+	compute expr.Func  // nil where the part is just that column
+	source  *expr.Expr // of compute
 }
 
 // NewKey compiles the parts of a key.
@@ -24,7 +25,7 @@ func NewKey(parts []*expr.Expr) Key {
 		if column, bare := e.AsColumn(); bare {
 			key[i].column = column
 		} else {
-			key[i].compute = e.Compile()
+			key[i].compute, key[i].source = e.Compile(), e
 		}
 	}
 	return key

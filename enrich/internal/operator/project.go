@@ -60,6 +60,7 @@ func (f *FilterProject) Transform(env *Env, in *row.Batch, emit Emit) {
 
 // Outputs computes columns from a row, copying those that need no computing.
 type Outputs struct {
+	exprs     []*expr.Expr
 	width     int
 	reach     int // how many input columns cover those that are copied
 	copied    []copiedColumn
@@ -82,7 +83,7 @@ type computedColumn struct {
 
 // NewOutputs compiles one expression for each column.
 func NewOutputs(exprs []*expr.Expr) Outputs {
-	o := Outputs{width: len(exprs)}
+	o := Outputs{exprs: exprs, width: len(exprs)}
 	for to, e := range exprs {
 		if from, ok := e.AsColumn(); ok {
 			o.copied, o.reach = append(o.copied, copiedColumn{from, to}), max(o.reach, from+1)

@@ -100,8 +100,7 @@ func (r *Retain) expire(tx *ApplyContext, emit Emit) {
 
 // Rows implements Lister.
 func (r *Retain) Rows(rd *ReadContext, emit Emit) {
-	both := Union{Branches: []Operator{r.Input, heldRows{r}}}
-	both.Rows(rd, emit)
+	listInTurn(rd, []Listing{r.Input.(Lister).Rows, r.HeldRows}, emit)
 }
 
 // HeldRows emits the rows that it holds, as Rows does.
@@ -117,8 +116,3 @@ func (r *Retain) HeldRows(rd *ReadContext, emit Emit) {
 	})
 	rd.Release(out)
 }
-
-// heldRows makes a Retain's own rows a branch of a Union.
-type heldRows struct{ *Retain }
-
-func (h heldRows) Rows(rd *ReadContext, emit Emit) { h.HeldRows(rd, emit) }

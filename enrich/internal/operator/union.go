@@ -21,8 +21,17 @@ func (u *Union) Apply(tx *ApplyContext, emit Emit) {
 
 const branchNumberSize = 2
 
-// Rows implements Lister. A position is the number of a branch and a position in it.
+// Rows implements Lister.
 func (u *Union) Rows(rd *ReadContext, emit Emit) {
+	branches := make([]Listing, len(u.Branches))
+	for i, branch := range u.Branches {
+		branches[i] = branch.(Lister).Rows
+	}
+	listInTurn(rd, branches, emit)
+}
+
+// listInTurn runs one listing after another. A position is the number of a branch and a position in it.
+func listInTurn(rd *ReadContext, branches []Listing, emit Emit) {
 	branch, from := 0, rd.From
 	defer func() { rd.From = from }()
 	rd.From = nil
@@ -30,9 +39,9 @@ func (u *Union) Rows(rd *ReadContext, emit Emit) {
 		branch, rd.From = int(binary.BigEndian.Uint16(from)), from[branchNumberSize:]
 	}
 	var position []byte
-	for ; branch < len(u.Branches) && !rd.Stopped; branch, rd.From = branch+1, nil {
+	for ; branch < len(branches) && !rd.Stopped; branch, rd.From = branch+1, nil {
 		rd.Position = rd.Position[:0]
-		u.Branches[branch].(Lister).Rows(rd, func(b *row.Batch) {
+		branches[branch](rd, func(b *row.Batch) {
 			inner := rd.Position
 			position = append(binary.BigEndian.AppendUint16(position[:0], uint16(branch)), inner...)
 			rd.Position = position

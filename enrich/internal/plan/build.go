@@ -16,6 +16,8 @@ import (
 type Program struct {
 	// Indexes must be updated before the root is applied.
 	Indexes []operator.TableIndex
+	// Index is set if the program is that of CREATE INDEX.
+	Index *operator.SecondaryIndex
 	// Stages can be prepared ahead of the committer.
 	Stages []*operator.Stage
 	// Stateless is the one relation that the program reads, if all of it can run ahead of the committer; or 0.

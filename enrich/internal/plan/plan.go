@@ -40,6 +40,9 @@ type Source struct {
 	Streamed bool
 	// Grouped is what Query.Grouped says of a view.
 	Grouped bool
+	// Logged says that its rows are in the log, which keeps them for the Retention, or for ever if that is 0.
+	Logged    bool
+	Retention time.Duration
 	// Static marks a table that never changes.
 	Static bool
 	// Counts is set on a table that can be looked up, and Primary if its rows can be found by its key.

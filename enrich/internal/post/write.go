@@ -138,7 +138,7 @@ func (w *Write) resolve(c *catalog.Catalog) (err error) {
 		return nil
 	}
 	w.Returned = c.Named(w.Return)
-	if w.Returned == nil || w.Returned.Kind == catalog.Sink {
+	if w.Returned == nil || w.Returned.Kind == catalog.Sink || w.Returned.Kind == catalog.Index {
 		return problem.New(problem.NotFound, "there is no view named %s to return%s", w.Return, catalog.SuggestName(c.ByName, w.Return))
 	}
 	return cmp.Or(w.Returned.CheckRunning(), w.poster.Destination.CheckReturn(w.Returned))

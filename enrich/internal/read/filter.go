@@ -3,6 +3,8 @@ package read
 import (
 	"slices"
 
+	"github.com/joinery/joinery/enrich/internal/catalog"
+	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/row"
 )
 
@@ -26,4 +28,19 @@ func (f Filter) Keeps(values []row.Value) bool {
 		}
 	}
 	return true
+}
+
+// match returns what the filter says of a relation's stored rows.
+func (f Filter) match(r *catalog.Relation) (match operator.Match) {
+	if len(f) == 0 {
+		return nil
+	}
+	shown := r.ShownColumns()
+	for _, c := range f {
+		// A filter may ask for NULL, under which no key or index has a row.
+		if !slices.ContainsFunc(c.Values, row.Value.IsNull) {
+			match = append(match, operator.Equating(shown[c.Column].Expr, c.Values, nil)...)
+		}
+	}
+	return match
 }

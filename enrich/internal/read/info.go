@@ -45,7 +45,7 @@ type Status struct {
 	Changes int64
 	// Rows is the size of a keyed table or dimension.
 	Rows int64
-	// StateBytes is the state that it holds in memory.
+	// StateBytes is the state that it and its indexes hold in memory.
 	StateBytes int64
 	// HistoryBytes is what the log holds of a table's past versions or, if the engine does not hold the table, of its answers.
 	HistoryBytes int64
@@ -132,6 +132,11 @@ func StatusOf(db *commit.DB, r *catalog.Relation) Status {
 	}
 	for _, m := range r.Maps() {
 		status.StateBytes += m.Resident()
+	}
+	for _, index := range db.Catalog().IndexesOn(r) {
+		for _, m := range index.Maps() {
+			status.StateBytes += m.Resident()
+		}
 	}
 	status.LastError, status.HistoryBytes = r.LastError(), db.HistoryBytes(r)
 	if version := s.Freshness.Version.Load(); version != nil {

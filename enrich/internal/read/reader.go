@@ -1,5 +1,5 @@
 // Package read gives the rows and the changes of tables and views, and says how each is doing. A reader takes the
-// committer's lock only to start a snapshot, and holds no lock while it reads.
+// committer's lock only to start a snapshot or to read a few rows by key, and holds no lock while it scans.
 package read
 
 import (
@@ -41,9 +41,6 @@ func (r Reader) Resume(cursor string) (uint64, bool) {
 	return seq, ours && err == nil && seq <= r.Head() && seq >= max(r.db.Journal.Floor(r.output.Channel), r.output.Current.Load().WidenedAt())
 }
 
-// largeUnsorted is the size of unflushed state from which a read asks for a checkpoint, to make the next one quick.
-const largeUnsorted = 4 << 20
-
 // ReaderOf returns the reader of a relation.
 func ReaderOf(db *commit.DB, r *catalog.Relation) Reader { return Reader{db, r.Output} }
 
@@ -63,45 +60,6 @@ func FindReader(db *commit.DB, class catalog.Class, name string) (Reader, error)
 
 // cursorPrefix names the data folder, the build and the columns, for cursors.
 func (r Reader) cursorPrefix() string { return r.db.Folder.Origin + "-" + r.output.Token }
-
-// read emits the current rows from a position on, and returns the transaction that they are as of.
-func (r Reader) read(ctx context.Context, from []byte, emit func(*Reading, *row.Batch)) (seq uint64, err error) {
-	err = r.db.UseUntilClosed(ctx, func(ctx context.Context) error {
-		rd, relation := r.startReading(ctx)
-		if rd == nil {
-			return ErrReset
-		}
-		defer rd.Close()
-		r.db.Journal.Await(rd.Seq)
-		for _, view := range rd.Snapshot {
-			if from != nil && view.Unsorted() > largeUnsorted {
-				r.db.RequestCheckpoint()
-			}
-		}
-		seq, rd.From = rd.Seq, from
-		err := rd.Read(relation, func(b *row.Batch) { emit(rd, b) })
-		if err == nil && relation.IsLogged() && r.output.Retired.Load() { // its channel may have been trimmed meanwhile
-			return ErrReset
-		}
-		return err
-	})
-	return seq, err
-}
-
-// startReading returns a nil reading if the build is retired. Rows in the log need no snapshot, and so no lock.
-func (r Reader) startReading(ctx context.Context) (rd *Reading, current *catalog.Relation) {
-	current = r.output.Current.Load()
-	if current.IsLogged() && !r.output.Retired.Load() {
-		return newReading(ctx, r.db, r.Head(), nil), current
-	}
-	r.db.Read(func(tx *commit.ReadTx) {
-		current = r.output.Current.Load()
-		if !r.output.Retired.Load() {
-			rd = Current(ctx, r.db, tx, tx.Seq(), current)
-		}
-	})
-	return rd, current
-}
 
 // maxPartBytes is about the most text that one part of a snapshot holds.
 const maxPartBytes = 256 << 10
@@ -130,7 +88,7 @@ func (r Reader) SnapshotWhere(ctx context.Context, filter Filter, emit func(*cha
 		size = 0
 		return emit(&part)
 	}
-	seq, err := r.read(ctx, nil, func(rd *Reading, b *row.Batch) {
+	add := func(rd *attempt, b *row.Batch) {
 		for i, weight := range b.Weights {
 			values := r.output.Show(&rd.Context, b.Row(i))
 			if !filter.Keeps(values) {
@@ -144,7 +102,8 @@ func (r Reader) SnapshotWhere(ctx context.Context, filter Filter, emit func(*cha
 				size += TextBytes(b.Row(i))
 			}
 		}
-	})
+	}
+	seq, err := r.read(ctx, request{filter: filter, emit: add})
 	if err != nil {
 		return 0, err
 	}
@@ -160,7 +119,7 @@ func HeldRows(db *commit.DB, id uint64) func(context.Context, func(*row.Batch) e
 			return ErrReset
 		}
 		rows := Collector{Batch: row.Batch{Width: len(table.Stored.Columns)}}
-		_, err := ReaderOf(db, table).read(ctx, nil, func(rd *Reading, b *row.Batch) {
+		add := func(rd *attempt, b *row.Batch) {
 			for range b.Weights[0] { // a table's map gives one row at a time
 				rows.Add(b.Row(0), 1)
 				if rows.Batch.Len() >= operator.BatchRows && !rd.Stopped {
@@ -168,7 +127,8 @@ func HeldRows(db *commit.DB, id uint64) func(context.Context, func(*row.Batch) e
 					rows.Batch.Truncate(0)
 				}
 			}
-		})
+		}
+		_, err := ReaderOf(db, table).read(ctx, request{emit: add})
 		if err != nil || rows.Batch.Len() == 0 {
 			return err
 		}

@@ -25,11 +25,12 @@ type Reading struct {
 	// Unlogged holds the rows of relations that are yet to be published.
 	Unlogged func(*catalog.Relation) *change.Set
 	// Edit and Erased, if set, hide what a script has erased from the log and from a table's map.
-	Edit   func(journal.Place, []byte) []byte
-	Erased func(rows *store.Map, encoded []byte) bool
-	// Time is when the rows being emitted arrived, if they come from the log.
-	Time    int64
+	Edit    func(journal.Place, []byte) []byte
+	Erased  func(rows *store.Map, encoded []byte) bool
 	Failure error
+
+	// paths has, by relation, what stands in for a scan.
+	paths map[uint64]*Path
 }
 
 func newReading(ctx context.Context, db *commit.DB, seq uint64, snapshot store.Snapshot) *Reading {
@@ -46,10 +47,11 @@ func Current(ctx context.Context, db *commit.DB, tx *commit.ReadTx, seq uint64, 
 }
 
 // Aside starts a reading of a relation that a script may still be building. Published state is read from the snapshot,
-// which was taken at seq and stays open. Any other state must be the caller's own.
-func Aside(ctx context.Context, db *commit.DB, published store.Snapshot, seq uint64, r *catalog.Relation) *Reading {
+// which was taken at seq and stays open. Any other state must be the caller's own. A relation that has a path gives only
+// the rows of that.
+func Aside(ctx context.Context, db *commit.DB, published store.Snapshot, seq uint64, r *catalog.Relation, paths map[uint64]*Path) *Reading {
 	rd := newReading(ctx, db, seq, maps.Clone(published))
-	rd.borrowed = published
+	rd.borrowed, rd.paths = published, paths
 	rd.include(r, func(r *catalog.Relation) { rd.Snapshot.Add(r.Maps()...) })
 	return rd
 }
@@ -60,7 +62,7 @@ func (rd *Reading) include(r *catalog.Relation, snapshot func(*catalog.Relation)
 		return
 	}
 	rd.relations[r.ID] = r
-	if r.IsLogged() {
+	if r.IsLogged() || rd.paths[r.ID] != nil {
 		return
 	}
 	snapshot(r)
@@ -71,6 +73,8 @@ func (rd *Reading) include(r *catalog.Relation, snapshot func(*catalog.Relation)
 
 // Close releases the views that the reading has taken.
 func (rd *Reading) Close() {
+	rd.db.CountVisited(rd.Visited)
+	rd.Visited = 0
 	for m, view := range rd.Snapshot {
 		if rd.borrowed[m] == nil {
 			view.Close()
@@ -107,8 +111,11 @@ func (rd *Reading) rowsOf(r *catalog.Relation, emit operator.Emit) {
 	batch := rd.Batch(len(r.Stored.Columns))
 	defer rd.Release(batch)
 	switch {
+	case rd.paths[r.ID] != nil:
+		rd.paths[r.ID].list(&rd.ReadContext, emit)
 	case r.Rows != nil:
 		rd.Snapshot[r.Rows].Scan(rd.From, func(key, value []byte) bool {
+			rd.Visit(1)
 			encoded, count := catalog.StoredRow(r, key, value)
 			if rd.Erased != nil && rd.Erased(r.Rows, encoded) {
 				return true
@@ -152,6 +159,7 @@ func (rd *Reading) loggedRows(r *catalog.Relation, batch *row.Batch, emit operat
 			rd.Position = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(rd.Position[:0], record.Seq), part)
 			rd.Time = record.Time
 			commit.EmitBlock(record.Payload, batch, func(rows *row.Batch) {
+				rd.Visit(rows.Len())
 				r.Widen(record.Seq, rows)
 				emit(rows)
 			})
@@ -176,6 +184,9 @@ func (c *Collector) Add(values []row.Value, weight int64) {
 		kept[i] = c.arena.Clone(values[i])
 	}
 }
+
+// RowBytes is about the memory that a row takes.
+func RowBytes(values []row.Value) int { return 16*len(values) + TextBytes(values) }
 
 func TextBytes(values []row.Value) (size int) {
 	for _, v := range values {

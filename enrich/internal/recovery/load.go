@@ -79,7 +79,7 @@ func (l *loader) load(name string) (r *catalog.Relation, err error) {
 		return nil, fmt.Errorf("%s is not defined", name)
 	}
 	r = &catalog.Relation{Definition: def, Runtime: catalog.NewRuntime()}
-	if def.Kind != catalog.View {
+	if def.Kind != catalog.View && def.Kind != catalog.Index {
 		err = l.loadTable(r)
 	}
 	if err == nil && def.Statement != nil {

@@ -109,6 +109,7 @@ func CheckStatements(script statement.Script, statements []sql.Statement) error 
 // CheckReplicable refuses a relation that would give each replica a different answer.
 func CheckReplicable(r *catalog.Relation) error {
 	switch {
+	case r.Kind == catalog.Index: // it serves the rows that its replica holds
 	case r.Query != nil && !r.Query.Stateless():
 		return problem.New(problem.Unsupported, "the %s %s keeps state, but a replica sees only its share of the events; %s", r.Kind, r.Name, flinkPointer)
 	case r.Query != nil && r.Kind == catalog.Sink && !r.Query.Streamed():

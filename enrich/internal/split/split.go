@@ -115,6 +115,8 @@ func (s *splitter) readStatements(planned *statement.Session) error {
 		switch t := statement.(type) {
 		case *sql.CreateMonitor:
 			return t.Errorf(problem.Unsupported, "a monitor's tables come and go, which a Flink job's cannot; run it on a server of its own")
+		case *sql.CreateIndex:
+			return t.Errorf(problem.Unsupported, "with Flink there is no CREATE INDEX; the replicas find the rows of a table or view by its key alone")
 		case *sql.Alter:
 			return t.Errorf(problem.Unsupported, "with Flink the script is the whole definition, so it takes no ALTER; edit the CREATE TABLE")
 		case *sql.Set:

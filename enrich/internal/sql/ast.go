@@ -62,6 +62,7 @@ const (
 	KindTable   ObjectKind = "TABLE"
 	KindView    ObjectKind = "VIEW"
 	KindMonitor ObjectKind = "MONITOR"
+	KindIndex   ObjectKind = "INDEX"
 
 	KindDatabase ObjectKind = "DATABASE"
 	KindCatalog  ObjectKind = "CATALOG"
@@ -178,6 +179,16 @@ type CreateView struct {
 	QuerySource string
 }
 
+// CreateIndex is CREATE INDEX.
+type CreateIndex struct {
+	Text
+	// Name is made from On and Columns if the statement gives none.
+	Name        ObjectName
+	IfNotExists bool
+	On          ObjectName
+	Columns     []Ident
+}
+
 // CreateMonitor is CREATE MONITOR.
 type CreateMonitor struct {
 	Text
@@ -249,12 +260,12 @@ type Erase struct {
 type Show struct {
 	Text
 	What    string     // a plural such as TABLES, or CURRENT CATALOG or CURRENT DATABASE
-	In      ObjectName // the database to list, if one is named
+	In      ObjectName // the database to list, or for INDEXES the table or view, if one is named
 	Like    *string    // the pattern that names must match, if any
 	NotLike bool
 }
 
-// ShowCreate is SHOW CREATE TABLE, VIEW or MONITOR.
+// ShowCreate is SHOW CREATE TABLE, VIEW, MONITOR or INDEX.
 type ShowCreate struct {
 	Text
 	Kind ObjectKind

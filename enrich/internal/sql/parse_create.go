@@ -1,5 +1,7 @@
 package sql
 
+import "slices"
+
 func (p *parser) create() Statement {
 	start := p.pos()
 	orReplace := p.clause("OR", "REPLACE")
@@ -9,6 +11,12 @@ func (p *parser) create() Statement {
 		unsupported(start, "CREATE OR REPLACE "+string(kind))
 	}
 	ifNotExists := p.clause("IF", "NOT", "EXISTS")
+	if kind == KindIndex {
+		if temporary {
+			fail(start, "an index cannot be TEMPORARY; remove the word")
+		}
+		return p.createIndex(&CreateIndex{IfNotExists: ifNotExists})
+	}
 	name := p.objectName()
 	switch kind {
 	case KindTable:
@@ -34,6 +42,24 @@ func (p *parser) create() Statement {
 		p.expect("WITH")
 		return &CreateMonitor{Name: name, IfNotExists: ifNotExists, Options: p.optionList(p.option)}
 	}
+}
+
+func (p *parser) createIndex(s *CreateIndex) *CreateIndex {
+	if !p.accept("ON") {
+		s.Name = p.objectName()
+		p.expect("ON")
+	}
+	s.On = p.objectName()
+	s.Columns = parenthesised(p, p.ident)
+	if s.Name.Parts == nil {
+		s.Name = ObjectName{s.On.Pos, slices.Clone(s.On.Parts)}
+		last := &s.Name.Parts[len(s.Name.Parts)-1]
+		for _, column := range s.Columns {
+			*last += "_" + column.Name
+		}
+		*last += "_idx"
+	}
+	return s
 }
 
 func (p *parser) createTable(s *CreateTable) *CreateTable {

@@ -145,7 +145,10 @@ func (p *parser) objectKind(verb string) ObjectKind {
 			return ObjectKind(kind)
 		}
 	}
-	p.refuse(verb+" ", words("CATALOG DATABASE"))
+	if verb != "ALTER" && p.accept(string(KindIndex)) {
+		return KindIndex
+	}
+	p.refuse(verb+" ", words("CATALOG DATABASE INDEX"))
 	return ObjectKind(p.expectOneOf(string(KindTable), string(KindView), string(KindMonitor)))
 }
 
@@ -215,7 +218,7 @@ func (p *parser) erase() *Erase {
 
 func (p *parser) show() Statement {
 	p.refusePhrases("SHOW ", unsupportedListings...)
-	switch what := p.expectOneOf("TABLES", "VIEWS", "SINKS", "MONITORS", "FUNCTIONS", "JOBS", "CATALOGS", "DATABASES", "CURRENT", "COLUMNS", "CREATE"); what {
+	switch what := p.expectOneOf("TABLES", "VIEWS", "SINKS", "MONITORS", "INDEXES", "FUNCTIONS", "JOBS", "CATALOGS", "DATABASES", "CURRENT", "COLUMNS", "CREATE"); what {
 	case "CURRENT":
 		return &Show{What: what + " " + p.expectOneOf("CATALOG", "DATABASE")}
 	case "CREATE":

@@ -70,7 +70,7 @@ func (s *Session) drop(stmt *sql.Drop, result *Result) error {
 	if stmt.Kind == sql.KindDatabase || stmt.Kind == sql.KindCatalog {
 		return s.dropNamespace(stmt)
 	}
-	r, err := s.find(stmt.Name)
+	r, err := s.findObject(stmt.Kind, stmt.Name)
 	switch {
 	case err != nil && stmt.IfExists:
 		return nil
@@ -79,7 +79,7 @@ func (s *Session) drop(stmt *sql.Drop, result *Result) error {
 	case r.Kind == catalog.System:
 		return stmt.Name.Errorf(problem.BadSQL, "%s is a system table, and cannot be dropped", r.Name)
 	case r.StatementKind() != string(stmt.Kind):
-		return stmt.Name.Errorf(problem.BadSQL, "%s is not a %s; use %s", r.Name, strings.ToLower(string(stmt.Kind)), catalog.DropStatement(r))
+		return stmt.Name.Errorf(problem.BadSQL, "%s is not %s; use %s", r.Name, catalog.Class(strings.ToLower(string(stmt.Kind))).WithArticle(), catalog.DropStatement(r))
 	case r.Gone:
 		return s.dropMembers(func(other *catalog.Relation) bool { return other.Name == r.Name || other.Name == r.Name+sinkSuffix }, stmt.Cascade)
 	case r.Monitor != "":

@@ -20,6 +20,8 @@ func (s *Session) apply(statement sql.Statement, result *Result) error {
 		result.kept = step.superseded && stmt.Query != nil && s.exists(stmt.Name)
 	case *sql.CreateView:
 		result.kept = step.superseded && s.exists(stmt.Name)
+	case *sql.CreateIndex:
+		result.kept = step.superseded && (s.exists(stmt.Name) || !s.exists(stmt.On))
 	case *sql.CreateMonitor:
 		result.kept = step.superseded && s.exists(stmt.Name)
 	case *sql.CreateNamespace:
@@ -65,7 +67,7 @@ func (s *Session) checkOrder(statement sql.Statement, result *Result) error {
 	}
 	used := []*catalog.Relation{r}
 	switch stmt := statement.(type) {
-	case *sql.CreateView:
+	case *sql.CreateView, *sql.CreateIndex:
 		used = r.Inputs
 	case *sql.Insert:
 		if !IsValues(stmt) {

@@ -46,7 +46,7 @@ func (x *Executor) Plan(ctx context.Context, script Script, use func(*Session) e
 	if err := s.parse(); err != nil {
 		return err
 	}
-	s.begin(ctx, false)
+	s.begin(ctx, build.Reading)
 	defer s.Draft.End()
 	s.Draft.Dry = true
 	if _, err := s.runStatements(); err != nil {
@@ -67,7 +67,7 @@ func (x *Executor) check(ctx context.Context, scripts []Script, in *inference) (
 		}
 		problems = append(problems, problem.From(in.explain(err), problem.BadSQL))
 	}
-	s.begin(ctx, false)
+	s.begin(ctx, build.Reading)
 	defer s.Draft.End()
 	s.Draft.Dry = true
 	if err := s.prepare(); err != nil {

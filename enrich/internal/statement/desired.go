@@ -57,6 +57,8 @@ func (s *Session) findDefinitions() {
 			}
 		case *sql.CreateView:
 			s.describeObject(stmt, stmt.Name, &stmt.IfNotExists, stmt.OrReplace)
+		case *sql.CreateIndex:
+			s.describeObject(stmt, stmt.Name, &stmt.IfNotExists, false)
 		case *sql.CreateMonitor:
 			s.describeObject(stmt, stmt.Name, &stmt.IfNotExists, false)
 		case *sql.CreateNamespace:
@@ -158,7 +160,9 @@ func (s *Session) describeDrop(drop *sql.Drop) {
 	for found := true; found; {
 		found = false
 		for key, statement := range d.objects {
-			if _, isView := statement.(*sql.CreateView); isGone(key) || (isView && readsGone(statement)) {
+			_, isView := statement.(*sql.CreateView)
+			index, isIndex := statement.(*sql.CreateIndex)
+			if isGone(key) || (isView && readsGone(statement)) || (isIndex && (isGone(keyOf(index.On)) || cascaded[keyOf(index.On)])) {
 				s.supersede(statement, drop)
 				delete(d.objects, key)
 				cascaded[key], found = true, true

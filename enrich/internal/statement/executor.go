@@ -171,6 +171,6 @@ func checkNames(scripts []Script) error {
 func (x *Executor) redefine(ctx context.Context, work func(*Session) (changed bool, err error)) (*Session, error) {
 	s := x.newSession()
 	return s, s.retryAfterBacklogs(ctx, func() error {
-		return s.transact(ctx, true, func() (bool, error) { return work(s) })
+		return s.transact(ctx, build.Writing, func() (bool, error) { return work(s) })
 	})
 }

@@ -42,7 +42,7 @@ const (
 
 func (s *Session) reachOf(statement sql.Statement) reach {
 	switch stmt := statement.(type) {
-	case *sql.CreateTable, *sql.CreateView, *sql.CreateMonitor, *sql.CreateNamespace, *sql.Alter:
+	case *sql.CreateTable, *sql.CreateView, *sql.CreateIndex, *sql.CreateMonitor, *sql.CreateNamespace, *sql.Alter:
 		return noReach
 	case *sql.Insert:
 		if IsValues(stmt) {

@@ -92,7 +92,9 @@ func (s *Session) planQuery(r *catalog.Relation, parsed *sql.Query, names []sql.
 
 // find resolves a name that must exist.
 func (s *Session) find(name sql.ObjectName) (*catalog.Relation, error) {
-	if r := s.Draft.Match(name.String()); r != nil {
+	if r := s.Draft.Match(name.String()); r != nil && r.Kind == catalog.Index {
+		return nil, name.Errorf(problem.BadSQL, "%s is an index, not a table or view; it is on %s", r.Name, r.Indexed.On)
+	} else if r != nil {
 		return r, nil
 	}
 	s.missing = name.String()
@@ -129,9 +131,11 @@ func (s *Session) redefinable(name sql.ObjectName, kind catalog.Class, orReplace
 	case previous.Monitor != "":
 		return nil, errMonitored(name, previous)
 	case previous.StatementKind() != strings.ToUpper(string(kind)):
-		return nil, name.Errorf(problem.BadSQL, "%s is a %s already; to make it a %s, first run %s", previous.Name, previous.Kind, kind, catalog.DropStatement(previous))
+		return nil, name.Errorf(problem.BadSQL, "%s is %s already; to make it %s, first run %s", previous.Name, previous.Kind.Class().WithArticle(), kind.WithArticle(), catalog.DropStatement(previous))
 	case orReplace || (s.isDeclarative() && !s.created[previous.Name]):
 		return previous, nil
+	case kind == catalog.ClassIndex:
+		return nil, name.Errorf(problem.BadSQL, "the index %s exists already; use CREATE INDEX IF NOT EXISTS, or give this one another name", previous.Name)
 	case kind == catalog.ClassView:
 		return nil, name.Errorf(problem.BadSQL, "the view %s exists already; use CREATE OR REPLACE VIEW to change it", previous.Name)
 	}

@@ -1,6 +1,7 @@
 package statement
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -94,6 +95,7 @@ func (s *Session) prepare() error {
 		s.findSpent()
 		s.findDefinitions()
 		s.Statements = slices.DeleteFunc(s.Statements, s.isLeftOut)
+		refusal = cmp.Or(refusal, s.dropUndescribedIndexes())
 	}
 	return refusal
 }
@@ -104,7 +106,7 @@ func (p *parsedScript) isDeclarative() bool { return p.Script.Name != "" }
 // ChangesAnything reports whether a statement can change the catalog or write rows.
 func ChangesAnything(statement sql.Statement) bool {
 	switch statement.(type) {
-	case *sql.CreateTable, *sql.CreateView, *sql.CreateMonitor, *sql.Insert, *sql.Drop, *sql.Alter,
+	case *sql.CreateTable, *sql.CreateView, *sql.CreateIndex, *sql.CreateMonitor, *sql.Insert, *sql.Drop, *sql.Alter,
 		*sql.Rebuild, *sql.Erase, *sql.StatementSet, *sql.CreateNamespace:
 		return true
 	}

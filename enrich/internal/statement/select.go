@@ -1,6 +1,7 @@
 package statement
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -21,6 +22,38 @@ const (
 	maxSelectBytes = 256 << 20
 	maxSelectTime  = 2 * time.Minute
 )
+
+// onlySelects reports whether the script is one SELECT, with at most its settings.
+func (s *Session) onlySelects() bool {
+	selects := 0
+	for _, statement := range s.Statements {
+		switch statement.(type) {
+		case *sql.QueryStatement:
+			selects++
+		case *sql.Set, *sql.Reset, *sql.Use:
+		default:
+			return false
+		}
+	}
+	return selects == 1
+}
+
+// explainPaths says how a SELECT finds the rows of each input that it need not scan.
+func (s *Session) explainPaths(query *catalog.Relation) (lines []string) {
+	paths := s.Draft.PathsOf(query)
+	for _, input := range query.Inputs {
+		path := paths[input.ID]
+		if path == nil {
+			continue
+		}
+		var indexes []string
+		for _, index := range path.Indexes {
+			indexes = append(indexes, "the index "+index.Name)
+		}
+		lines = append(lines, "Finds the rows of "+input.Name+" by "+cmp.Or(catalog.Listed(indexes), "key"))
+	}
+	return lines
+}
 
 func (s *Session) planOneOff(query *sql.Query) (*catalog.Relation, error) {
 	r := &catalog.Relation{}
@@ -100,8 +133,6 @@ func (s *selection) enough() bool {
 	return s.tooLarge() || (len(s.query.Order) == 0 && len(s.rows) >= s.wanted())
 }
 
-func rowBytes(values []row.Value) int { return 16*len(values) + read.TextBytes(values) }
-
 func (s *selection) add(values []row.Value, weight int64) {
 	if s.enough() {
 		return
@@ -109,7 +140,7 @@ func (s *selection) add(values []row.Value, weight int64) {
 	kept := make([]row.Value, len(values))
 	row.DecodeRow(kept, row.AppendRow(nil, values))
 	for ; weight > 0 && !s.enough(); weight-- {
-		s.rows, s.size = append(s.rows, kept), s.size+rowBytes(kept)
+		s.rows, s.size = append(s.rows, kept), s.size+read.RowBytes(kept)
 		if len(s.rows) >= 2*s.wanted()+operator.BatchRows {
 			s.cut()
 		}
@@ -119,7 +150,7 @@ func (s *selection) add(values []row.Value, weight int64) {
 func (s *selection) cut() {
 	slices.SortStableFunc(s.rows, s.query.Order.Compare)
 	for _, dropped := range s.rows[min(s.wanted(), len(s.rows)):] {
-		s.size -= rowBytes(dropped)
+		s.size -= read.RowBytes(dropped)
 	}
 	s.rows = s.rows[:min(s.wanted(), len(s.rows))]
 }

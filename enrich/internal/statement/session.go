@@ -3,6 +3,7 @@ package statement
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/build"
@@ -22,6 +23,8 @@ type Session struct {
 	databases databases
 	// batch marks a script that is run to its end.
 	batch bool
+	// overtaken says that another script was published while its SELECT was planned. It then starts with a whole snapshot.
+	overtaken bool
 	// then, if set, runs after the statements.
 	then func(*Session) (changed bool, err error)
 	application
@@ -69,10 +72,10 @@ func (x *Executor) newSession(scripts ...Script) *Session {
 }
 
 // begin starts the session's draft, which the caller must end.
-func (s *Session) begin(ctx context.Context, writes bool) {
+func (s *Session) begin(ctx context.Context, purpose build.Purpose) {
 	s.created, s.inserted, s.planning = map[string]bool{}, map[string]int{}, map[string]bool{}
 	s.soFar, s.consented, s.changedRecords = map[string]*tableSoFar{}, map[string]bool{}, map[string][]byte{}
-	s.Draft = build.Begin(ctx, s.db, s.Executor.Links, writes, func(tx *commit.ReadTx) {
+	s.Draft = build.Begin(ctx, s.db, s.Executor.Links, purpose, func(tx *commit.ReadTx) {
 		s.databases.load(tx)
 		if s.isDeclarative() {
 			s.records.load(tx)
@@ -86,12 +89,17 @@ func (s *Session) exec(ctx context.Context) error {
 	return s.retryAfterBacklogs(ctx, func() error { return s.db.UseUntilClosed(ctx, s.execOnce) })
 }
 
-// retryAfterBacklogs runs the session, and runs it again from its present state whenever a backlog was in its way.
+// retryAfterBacklogs runs the session, and runs it again from its present state whenever a backlog or a
+// new catalog was in its way.
 func (s *Session) retryAfterBacklogs(ctx context.Context, run func() error) error {
 	for initial := *s; ; *s = initial {
 		err := run()
 		if err == nil || s.Draft == nil {
 			return err
+		}
+		if errors.Is(err, build.ErrCatalogChanged) {
+			initial.overtaken = true
+			continue
 		}
 		if err := s.Draft.AwaitBacklog(ctx, err, maxSelectTime); err != nil {
 			return err
@@ -106,8 +114,7 @@ func (s *Session) execOnce(ctx context.Context) error {
 			return err
 		}
 	}
-	writes := s.isDeclarative() || s.then != nil || slices.ContainsFunc(s.Statements, ChangesAnything)
-	if err := s.transact(ctx, writes, s.runStatements); err != nil {
+	if err := s.transact(ctx, s.purpose(), s.runStatements); err != nil {
 		return err
 	}
 	s.Draft.RunAfterCommit()
@@ -115,15 +122,26 @@ func (s *Session) execOnce(ctx context.Context) error {
 	return nil
 }
 
+func (s *Session) purpose() build.Purpose {
+	switch {
+	case s.isDeclarative() || s.then != nil || slices.ContainsFunc(s.Statements, ChangesAnything):
+		return build.Writing
+	case s.onlySelects() && !s.overtaken:
+		return build.Selecting
+	}
+	return build.Reading
+}
+
 // transact begins the draft, lets work change it, and publishes it if work says that it has changed.
-func (s *Session) transact(ctx context.Context, writes bool, work func() (changed bool, err error)) error {
+func (s *Session) transact(ctx context.Context, purpose build.Purpose, work func() (changed bool, err error)) error {
+	writes := purpose == build.Writing
 	if writes {
 		if err := s.db.Defining.Acquire(ctx, 1); err != nil {
 			return err
 		}
 		defer s.db.Defining.Release(1)
 	}
-	s.begin(ctx, writes)
+	s.begin(ctx, purpose)
 	defer s.Draft.End()
 	if changed, err := work(); err != nil || !changed || !writes {
 		return err
@@ -264,6 +282,8 @@ func (s *Session) dispatch(statement sql.Statement, result *Result) error {
 		return s.createTable(stmt, result)
 	case *sql.CreateView:
 		return s.createView(stmt, result)
+	case *sql.CreateIndex:
+		return s.createIndex(stmt, result)
 	case *sql.Insert:
 		return s.insert(stmt, result)
 	case *sql.Alter:

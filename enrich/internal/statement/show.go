@@ -34,6 +34,9 @@ func (s *Session) show(stmt *sql.Show, result *Result) error {
 		s.showMonitors(likeFilter(stmt.Like, stmt.NotLike), result)
 		return nil
 	}
+	if stmt.What == "INDEXES" {
+		return s.showIndexes(stmt, result)
+	}
 	if listed, err := s.showNamespaces(stmt, result); listed {
 		return err
 	}
@@ -99,13 +102,17 @@ func (s *Session) describe(stmt *sql.Describe, result *Result) error {
 }
 
 func (s *Session) showCreate(stmt *sql.ShowCreate, result *Result) error {
-	r, err := s.find(stmt.Name)
+	r, err := s.findObject(stmt.Kind, stmt.Name)
 	if err != nil {
 		return err
 	}
 	result.Statement, result.Name = "SHOW CREATE "+string(stmt.Kind), r.Name
+	if r.Kind == catalog.Index {
+		result.setLines("result", []string{indexStatement(r, catalog.Scope{})})
+		return nil
+	}
 	if r.Kind == catalog.View {
-		result.setLines("result", []string{settings{}.statementsTo(settingsOf(r.Statement)) + r.Statement.Scope.Statement() + "CREATE VIEW " + r.Statement.Scope.Quote(r.Name) + queryText(r.Statement, catalog.CommentClause(r.Comment)+" AS\n")})
+		result.setLines("result", []string{settings{}.statementsTo(settingsOf(r.Statement)) + r.Statement.Scope.Statement() + "CREATE VIEW " + r.Statement.Scope.Quote(r.Name) + queryText(r.Statement, catalog.CommentClause(r.Comment)+" AS\n") + s.indexStatements(r, r.Statement.Scope)})
 		return nil
 	}
 	if r.Kind == catalog.Monitor {
@@ -120,7 +127,7 @@ func (s *Session) showCreate(stmt *sql.ShowCreate, result *Result) error {
 	if query := r.Statement; query != nil {
 		text += ";\n" + own.statementsTo(settingsOf(query)) + query.Scope.Statement() + "INSERT INTO " + query.Scope.Quote(r.Name) + queryText(query, "\n")
 	}
-	result.setLines("result", []string{text})
+	result.setLines("result", []string{text + s.indexStatements(r, catalog.Scope{})})
 	return nil
 }
 
@@ -134,7 +141,7 @@ func queryText(q *catalog.QueryDefinition, separator string) string {
 func (s *Session) explain(stmt *sql.Explain, result *Result) error {
 	var lines []string
 	for _, statement := range flatten(stmt.Statement) {
-		query, err := s.planOnly(statement)
+		query, paths, err := s.planOnly(statement)
 		if err != nil {
 			return err
 		}
@@ -145,25 +152,30 @@ func (s *Session) explain(stmt *sql.Explain, result *Result) error {
 		if key := catalog.KeyNames(&query.Schema); key != nil && len(query.Order) == 0 {
 			summary += "; key " + catalog.Listed(key)
 		}
-		lines = append(append(lines, "Result: "+summary), query.Explain()...)
+		lines = slices.Concat(lines, []string{"Result: " + summary}, query.Explain(), paths)
 	}
 	result.Statement = "EXPLAIN"
 	result.setLines("plan", lines)
 	return nil
 }
 
-func (s *Session) planOnly(statement sql.Statement) (*plan.Query, error) {
+// planOnly also gives, for a SELECT, the lines of explainPaths.
+func (s *Session) planOnly(statement sql.Statement) (*plan.Query, []string, error) {
 	insert, ok := statement.(*sql.Insert)
 	if !ok {
 		r, err := s.planOneOff(statement.(*sql.QueryStatement).Query)
-		return r.Query, err
+		if err != nil {
+			return nil, nil, err
+		}
+		return r.Query, s.explainPaths(r), nil
 	}
 	target, err := s.find(insert.Table)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if insert, err = s.united(insert, target); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return s.planInsert(insert, target)
+	query, err := s.planInsert(insert, target)
+	return query, nil, err
 }
