@@ -37,7 +37,8 @@ func parts() (all []part) {
 		all = append(all, part{w.name, func(b *bench, ctx context.Context) error { return b.compare(ctx, w) }})
 	}
 	return append(all, part{"idle", (*bench).idle}, part{"single", (*bench).single}, part{"latency", (*bench).latency},
-		part{"subscribers", (*bench).subscribers}, part{"kafka", (*bench).kafka}, part{"replica", (*bench).replica}, part{"tenfold", (*bench).tenfold}, part{"nexmark", (*bench).nexmark})
+		part{"subscribers", (*bench).subscribers}, part{"filters", (*bench).filters}, part{"readers", (*bench).readers},
+		part{"kafka", (*bench).kafka}, part{"replica", (*bench).replica}, part{"tenfold", (*bench).tenfold}, part{"nexmark", (*bench).nexmark})
 }
 
 func main() {
