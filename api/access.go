@@ -155,7 +155,7 @@ func (s *server) authenticate(w http.ResponseWriter, r *http.Request) (*grant, e
 // authorize runs once a request has found its route.
 func (s *server) authorize(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := s.checkRights(s.caller(r), r); err != nil {
+		if err := s.checkRights(s.caller(r), routeOf(r), nameOf(r)); err != nil {
 			s.fail(w, r, err)
 			return
 		}
@@ -179,13 +179,18 @@ func (g *grant) checkRoute(route string) error {
 	return nil
 }
 
-func (s *server) checkRights(caller *grant, r *http.Request) error {
-	if err := caller.checkRoute(routeOf(r)); err != nil || !caller.isLimited() {
-		return err
-	}
+// nameOf returns the table, view or sink in a request's path, as its handler gets it.
+func nameOf(r *http.Request) string {
 	name := chi.URLParam(r, "name")
-	if unescaped, err := url.PathUnescape(name); err == nil && r.URL.RawPath != "" { // as the handler gets it
-		name = unescaped
+	if unescaped, err := url.PathUnescape(name); err == nil && r.URL.RawPath != "" {
+		return unescaped
+	}
+	return name
+}
+
+func (s *server) checkRights(caller *grant, route, name string) error {
+	if err := caller.checkRoute(route); err != nil || !caller.isLimited() {
+		return err
 	}
 	if name != "" && !s.reaches(caller, name) {
 		return outOfReach(name)

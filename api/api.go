@@ -66,6 +66,7 @@ type server struct {
 
 	decoders cache[*row.Schema, *decode.Decoder]
 	writers  cache[writerKey, *codec.RowWriter]
+	targets  cache[urlKey, *postTarget]
 
 	uploads     uploads
 	subscribers subscribers
@@ -123,7 +124,13 @@ func lateBy(ctx context.Context, delay time.Duration) context.Context {
 	return later
 }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.router.ServeHTTP(w, r) }
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if target, known := h.server.knownTarget(r); known {
+		h.server.serve(w, r, target, func(*http.Request) string { return eventsRoute })
+		return
+	}
+	h.router.ServeHTTP(w, r)
+}
 
 // SetTokens replaces the tokens of a handler that was made with some, and ends the streams of those that are gone
 // or have other rights. Calls must not overlap.

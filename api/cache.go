@@ -15,20 +15,28 @@ type cache[K comparable, V any] struct {
 }
 
 func (c *cache[K, V]) get(key K, build func() V) V {
-	c.mu.RLock()
-	value, found := c.entries[key]
-	c.mu.RUnlock()
-	if found {
-		return value
+	value, found := c.find(key)
+	if !found {
+		value = build()
+		c.put(key, value)
 	}
-	value = build()
+	return value
+}
+
+func (c *cache[K, V]) find(key K) (V, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	value, found := c.entries[key]
+	return value, found
+}
+
+func (c *cache[K, V]) put(key K, value V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.entries == nil || len(c.entries) >= maxCacheEntries {
 		c.entries = map[K]V{}
 	}
 	c.entries[key] = value
-	return value
 }
 
 type writerKey struct {

@@ -59,16 +59,19 @@ func (p *posting) free() {
 }
 
 func (s *server) PostEvents(w http.ResponseWriter, r *http.Request, name string, params spec.PostEventsParams) {
-	s.failIf(w, r, s.post(w, r, name, &params))
+	target, err := s.checkTarget(r, name, params)
+	if err == nil {
+		err = s.post(w, r, target, params.IdempotencyKey)
+	}
+	s.failIf(w, r, err)
 }
 
-func (s *server) post(w http.ResponseWriter, r *http.Request, table string, params *spec.PostEventsParams) error {
-	query, queryErr := eventsQuery.parse(r)
-	key, keyErr := idempotencyKey(params.IdempotencyKey)
-	if err := cmp.Or(queryErr, checkPost(params), keyErr); err != nil {
+func (s *server) post(w http.ResponseWriter, r *http.Request, target *postTarget, quotedKey string) error {
+	key, err := idempotencyKey(quotedKey)
+	if err != nil {
 		return err
 	}
-	caller := s.caller(r)
+	caller, table, params := s.caller(r), target.table, &target.params
 	if params.Return != "" && !s.reaches(caller, params.Return) {
 		return outOfReach(params.Return)
 	}
@@ -80,7 +83,7 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, table string, para
 
 	p := postings.Get().(*posting)
 	defer p.free()
-	p.server, p.query = s, query
+	p.server, p.query = s, target.query
 	p.body, p.contentType = body.bytes, r.Header.Get("Content-Type")
 	p.caller, p.views = caller, s.viewsOf(caller)
 	p.settings = decode.Settings{SkipBad: params.OnError == spec.OnErrorSkip, KeysOnly: params.Op == spec.WriteOpDelete, Room: &p.room}

@@ -181,3 +181,29 @@ func TestADryRunChecksButStoresNothing(t *testing.T) {
 	f.Post("orders", `{"id": 7}`, keyHeader, "k").Is(200, `"accepted":1`)
 	f.Get("/v1/tables/orders/rows").Is(200, `"rows":[{"id":7,"amount":null}]`)
 }
+
+func TestAKnownURLIsNotParsedAgain(t *testing.T) {
+	f := start(t, orders)
+	event := `{"id": 1, "amount": 1.25}`
+	plain := testing.AllocsPerRun(50, poster(f.handler, "?return=doubled", event))
+	detailed := testing.AllocsPerRun(50, poster(f.handler, "?return=doubled&op=upsert&on_error=fail&numbers=number&each=false&dry_run=false", event))
+	if detailed > plain+10 { // parsing it even once makes more, and under -race the pools drop things at random
+		t.Errorf("a post made %v allocations, and %v with five more parameters", plain, detailed)
+	}
+}
+
+func TestAKnownURLIsStillGuarded(t *testing.T) {
+	tokens := []Token{{"all", RoleAdmin, nil}, {"reader", RoleRead, nil}, {"other", RoleWrite, []string{"counts"}}, {"own", RoleWrite, []string{"words"}}}
+	f := startWith(t, Config{Tokens: tokens}, wordCount)
+	const target, event = "words?return=counts", `{"word": "a"}`
+	f.As("all").Post(target, event, keyHeader, "k").Is(200, `"n":1`)
+	f.As("all").Post(target, event).Is(200, `"n":2`)
+	f.As("all").Post(target, event, keyHeader, "k").Is(200, `"changes":[{"op":"+I"`)
+	f.Post(target, event).Is(401)
+	for _, token := range []string{"reader", "other", "own"} {
+		f.As(token).Post(target, event).Is(403)
+	}
+	f.As("all").Post(target, event, "Sec-Fetch-Site", "cross-site").Is(403)
+	f.As("all").Get("/v1/tables/words/events?return=counts").Is(405)
+	f.As("all").Get("/metrics").Is(200, `joinery_http_requests_total{code="200",route="/v1/tables/{name}/events"} 3`)
+}

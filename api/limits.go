@@ -20,7 +20,7 @@ const (
 	maxFilters        = 100
 	maxIdempotencyKey = 255      // bytes
 	maxPooledBuffer   = 2 << 20  // a larger buffer is left to the garbage collector
-	maxCacheEntries   = 1024     // compiled decoders, and likewise row writers
+	maxCacheEntries   = 1024     // compiled decoders, and likewise row writers and the URLs of posts
 	blockBytes        = 64 << 10 // messages are gathered into writes of about this size
 	largeBlockBytes   = 256 << 10
 	writePieceBytes   = 1 << 20 // the most that is written under one deadline

@@ -35,22 +35,25 @@ func (w *recorder) WriteHeader(status int) {
 
 func (w *recorder) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// observe is the only middleware: it admits a request, and then measures it.
+// observe is the router's only middleware.
 func (s *server) observe(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(inner http.ResponseWriter, r *http.Request) {
-		start := time.Now()
-		w := recorders.Get().(*recorder)
-		*w = recorder{ResponseWriter: inner}
-		s.failIf(w, r, s.admit(w, r, next))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, next, routeOf) })
+}
 
-		route, took := routeOf(r), time.Since(start)
-		s.metrics.record(route, w.status, took)
-		if s.logger.Enabled(r.Context(), slog.LevelDebug) {
-			s.logger.Debug("request", "method", r.Method, "path", r.URL.Path, "status", w.status, "took", took)
-		}
-		w.ResponseWriter = nil
-		recorders.Put(w)
-	})
+// serve admits a request, and then measures it under the route that it turned out to have.
+func (s *server) serve(inner http.ResponseWriter, r *http.Request, next http.Handler, route func(*http.Request) string) {
+	start := time.Now()
+	w := recorders.Get().(*recorder)
+	*w = recorder{ResponseWriter: inner}
+	s.failIf(w, r, s.admit(w, r, next))
+
+	took := time.Since(start)
+	s.metrics.record(route(r), w.status, took)
+	if s.logger.Enabled(r.Context(), slog.LevelDebug) {
+		s.logger.Debug("request", "method", r.Method, "path", r.URL.Path, "status", w.status, "took", took)
+	}
+	w.ResponseWriter = nil
+	recorders.Put(w)
 }
 
 // admit passes a request to next, or returns why it is refused.

@@ -70,35 +70,35 @@ func (j *journal) commit() {
 	}
 }
 
-// ceiling returns the events a second of the fastest durable net/http service on this machine: one that only appends
+// ceiling measures the fastest durable net/http service on this machine: one that only appends
 // each body to a file, syncs it and replies. Every post has the same body, of so many events.
-func (b *bench) ceiling(events int) (float64, error) {
+func (b *bench) ceiling(events int) (repetition, error) {
 	bodies, err := b.bodies(workloads[0], events)
 	if err != nil {
-		return 0, err
+		return repetition{}, err
 	}
 	body := bytes.Clone(bodies[0])
 	b.received = nil // the server runs in this process, where a large heap would spare it collections
 	runtime.GC()
 	file, err := os.CreateTemp(b.scratch, "ceiling-")
 	if err != nil {
-		return 0, err
+		return repetition{}, err
 	}
 	defer file.Close()
 	if err := os.Remove(file.Name()); err != nil { // so that its space is freed when it is closed
-		return 0, err
+		return repetition{}, err
 	}
 	j := &journal{file: file, wake: make(chan *batch, 1)}
 	go j.commit()
 	defer close(j.wake)
 	server := httptest.NewServer(j)
 	defer server.Close()
-	posts, elapsed, err := repeat(server.Listener.Addr().String(), func(p *poster, _ int) error {
+	run, err := repeat(server.Listener.Addr().String(), func(p *poster, _ int) error {
 		_, err := p.post("/", body)
 		return err
 	})
-	if stored, seekErr := file.Seek(0, io.SeekEnd); err == nil && stored != int64(posts*len(body)) {
-		err = errors.Join(seekErr, fmt.Errorf("acknowledged %d bytes but stored %d", posts*len(body), stored))
+	if stored, seekErr := file.Seek(0, io.SeekEnd); err == nil && stored != int64(run.posts*len(body)) {
+		err = errors.Join(seekErr, fmt.Errorf("acknowledged %d bytes but stored %d", run.posts*len(body), stored))
 	}
-	return float64(posts*events) / elapsed.Seconds(), err
+	return run, err
 }

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
-	"strconv"
 	"sync/atomic"
 	"time"
 )
@@ -53,32 +53,40 @@ func (b *bench) idle(ctx context.Context) error {
 
 // single posts one event a request and reads back its enriched row, by turns with the ceiling.
 func (b *bench) single(ctx context.Context) error {
-	s := samples{}
+	sides := []struct {
+		name    string
+		measure func() (repetition, error)
+	}{
+		{"joinery", func() (repetition, error) { return b.singleRate(ctx) }},
+		{"ceiling", func() (repetition, error) { return b.ceiling(1) }},
+		{"bulk", func() (repetition, error) { return b.ceiling(eventsPerPost) }},
+	}
+	rates, costs := samples{}, samples{}
 	for range b.Runs {
-		rate, err := b.singleRate(ctx)
-		if err != nil {
-			return err
-		}
-		s.add("joinery", rate)
-		for _, events := range []int{eventsPerPost, 1} {
-			if rate, err = b.ceiling(events); err != nil {
+		for _, side := range sides {
+			run, err := side.measure()
+			if err != nil {
 				return err
 			}
-			s.add(strconv.Itoa(events), rate)
+			rates.add(side.name, run.rate())
+			costs.add(side.name, float64(run.cpu.Microseconds())/float64(run.posts))
 		}
 	}
 	fmt.Printf("single      Joinery %.0f requests/s, %.0f%% of the ceiling's %.0f; with 1,000 events a post the ceiling is %.0f events/s\n",
-		s.median("joinery"), 100*s.median("joinery")/s.median("1"), s.median("1"), s.median("1000"))
+		rates.median("joinery"), 100*rates.median("joinery")/rates.median("ceiling"), rates.median("ceiling"), rates.median("bulk")*eventsPerPost)
+	fmt.Printf("single      CPU for a request, with its client's: Joinery %.0f µs, and the ceiling %.0f%% of that\n",
+		costs.median("joinery"), 100*costs.median("ceiling")/costs.median("joinery"))
 	return nil
 }
 
-func (b *bench) singleRate(ctx context.Context) (float64, error) {
+func (b *bench) singleRate(ctx context.Context) (repetition, error) {
 	s, bodies, err := b.startWith(ctx, workloads[0], 1)
 	if err != nil {
-		return 0, err
+		return repetition{}, err
 	}
 	defer s.stop()
-	posts, elapsed, err := repeat(s.address, func(p *poster, number int) error {
+	before := s.cpuTime()
+	run, err := repeat(s.address, func(p *poster, number int) error {
 		event := bodies[number%len(bodies)]
 		reply, err := p.post(ordersPath+"?return=result", event)
 		// The enriched row starts with the event's own fields.
@@ -87,18 +95,27 @@ func (b *bench) singleRate(ctx context.Context) (float64, error) {
 		}
 		return err
 	})
-	return float64(posts) / elapsed.Seconds(), err
+	run.cpu += s.cpuTime() - before
+	return run, err
 }
 
+// A repetition is what repeat did. Its CPU is that of this process.
+type repetition struct {
+	posts        int
+	elapsed, cpu time.Duration
+}
+
+func (r repetition) rate() float64 { return float64(r.posts) / r.elapsed.Seconds() }
+
 // repeat makes one post after another on each of singleConnections, for singleDuration.
-func repeat(address string, post func(p *poster, number int) error) (posts int, elapsed time.Duration, err error) {
+func repeat(address string, post func(p *poster, number int) error) (repetition, error) {
 	var sent atomic.Int64
-	began := time.Now()
-	err = onConnections(address, singleConnections, func(p *poster, _ int) (err error) {
+	began, cpu := time.Now(), cpuTime(os.Getpid())
+	err := onConnections(address, singleConnections, func(p *poster, _ int) (err error) {
 		for err == nil && time.Since(began) < singleDuration {
 			err = post(p, int(sent.Add(1)))
 		}
 		return err
 	})
-	return int(sent.Load()), time.Since(began), err
+	return repetition{int(sent.Load()), time.Since(began), cpuTime(os.Getpid()) - cpu}, err
 }

@@ -64,6 +64,10 @@ const (
 	outsideHeap = 32 << 20
 	// gcPercent is half the default: state holds no pointers, so a collection is cheap, and garbage is not.
 	gcPercent = 50
+	// leastGarbage may gather between two collections of a small heap, each of which has a fixed cost.
+	leastGarbage = 16 << 20
+	// smallestHeap is the size that the runtime applies the percentage to if less is in use.
+	smallestHeap = 4 << 20
 	// lowestHeapLimit keeps a very small --memory from making the collector run all the time.
 	lowestHeapLimit = 96 << 20
 )
@@ -74,23 +78,31 @@ func TuneRuntime(memory Size) {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		least := max(int64(memory)-outsideHeap, lowestHeapLimit)
-		followLiveHeap(least, max(2*int64(memory)-2*outsideHeap, least))
-	}
+	collector := collector{tunesPercent: os.Getenv("GOGC") == "", tunesLimit: os.Getenv("GOMEMLIMIT") == ""}
+	collector.least = max(int64(memory)-outsideHeap, lowestHeapLimit)
+	collector.most = max(2*int64(memory)-2*outsideHeap, collector.least)
+	collector.tune()
 }
 
-// followLiveHeap sets the memory limit now and after each collection. Clients may hold as much again as the engine does,
-// and a limit below what is in use would have the collector run all the time.
-func followLiveHeap(least, most int64) {
+// collector holds the garbage collector's settings to the memory that is in use.
+type collector struct {
+	tunesPercent, tunesLimit bool
+	least, most              int64 // the range of the memory limit
+}
+
+// tune runs now, and again after each collection. Clients may hold as much again as the engine does, and a limit below
+// what is in use would have the collector run all the time.
+func (c collector) tune() {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	metrics.Read(samples)
 	inUse := int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
-	debug.SetMemoryLimit(min(max(inUse+inUse/4, least), most))
-	runtime.AddCleanup(new(*byte), func(struct{}) { followLiveHeap(least, most) }, struct{}{})
+	if c.tunesPercent {
+		debug.SetGCPercent(int(max(gcPercent, 100*leastGarbage/max(inUse, smallestHeap))))
+	}
+	if c.tunesLimit {
+		debug.SetMemoryLimit(min(max(inUse+inUse/4, c.least), c.most))
+	}
+	runtime.AddCleanup(new(*byte), collector.tune, c)
 }
 
 // ProfileCPU writes a profile to path, unless that is empty, until stop is called.
