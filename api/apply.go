@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"bytes"
 	"cmp"
 	"errors"
@@ -39,10 +40,14 @@ func (s *server) apply(w http.ResponseWriter, r *http.Request, params spec.Apply
 	if err != nil {
 		return err
 	}
-	var preview enrich.Preview
-	if params.DryRun {
-		preview = s.engine.Check(r.Context(), scripts...)
-	} else if preview, err = s.engine.Apply(r.Context(), scripts...); err != nil {
+	preview, err := runScript(s, r, func(ctx context.Context) (enrich.Preview, error) {
+		if !params.DryRun {
+			return s.engine.Apply(ctx, scripts...)
+		}
+		checked := s.engine.Check(ctx, scripts...)
+		return checked, ctx.Err()
+	})
+	if err != nil {
 		return err
 	}
 	if problems := preview.Problems; len(problems) > 0 {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"time"
@@ -55,7 +56,7 @@ func (s *server) SkipChange(w http.ResponseWriter, r *http.Request, name string)
 
 func (s *server) ResyncSink(w http.ResponseWriter, r *http.Request, name string, params spec.ResyncSinkParams) {
 	s.act(w, r, resyncQuery, func() (any, error) {
-		sent, err := s.engine.Resync(r.Context(), name, params.Force)
+		sent, err := runScript(s, r, func(ctx context.Context) (enrich.Resynced, error) { return s.engine.Resync(ctx, name, params.Force) })
 		return spec.ResyncReply{Seq: sent.Seq, Rows: sent.Rows, Complete: sent.Complete, Detail: sent.Detail}, err
 	})
 }

@@ -242,3 +242,23 @@ func TestAScriptIsRefusedBeforeItPassesTheCap(t *testing.T) {
 	h.sql("CREATE VIEW v AS SELECT n FROM e")
 	h.must(h.post(Post{Table: "e"}, `{"n": 1}`))
 }
+
+func TestALargeReplyIsStoredCompressed(t *testing.T) {
+	h := newHarness(t)
+	h.sql("CREATE TABLE s (n INT)")
+	body := lines(1000, func(i int) string { return fmt.Sprintf(`{"op":"+I","row":{"order_id":%d,"city":"Oslo"}}`, i) })
+	send := func(reply string) string {
+		got, err := h.Post(t.Context(), Post{Table: "s", Decode: decodeJSON(`{"n": 1}`, false), IdempotencyKey: "k", Reply: func(*Outcome) []byte { return []byte(reply) }})
+		h.must(err)
+		return string(got)
+	}
+	before := h.Stats().BytesLogged
+	send(body)
+	if logged := h.Stats().BytesLogged - before; logged > int64(len(body)/3) {
+		t.Errorf("a reply of %d bytes took %d", len(body), logged)
+	}
+	h.restart()
+	if send("another") != body {
+		t.Error("the retry got another reply")
+	}
+}

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/klauspost/compress/s2"
+
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/internal/store"
 )
@@ -31,26 +33,33 @@ const replyMark = "\xffshows\xff"
 const (
 	replyStateful = 1 << iota
 	replyErased
+	replyCompressed
 )
+
+// minCompressed is the size from which a body is stored compressed. Returned rows repeat every column's name.
+const minCompressed = 1 << 10
 
 // Encode returns the stored form.
 func (r *Reply) Encode() []byte {
-	flags := uint64(0)
+	flags, body := uint64(0), r.Body
+	if len(body) >= minCompressed {
+		flags, body = replyCompressed, s2.Encode(nil, body)
+	}
 	if r.Stateful {
 		flags |= replyStateful
 	}
 	if r.Erased {
 		flags |= replyErased
 	}
-	stored := binary.BigEndian.AppendUint64(make([]byte, 0, 80+len(r.Body)), uint64(r.Time))
+	stored := binary.BigEndian.AppendUint64(make([]byte, 0, 80+len(body)), uint64(r.Time))
 	stored = append(append(stored, r.Digest[:]...), replyMark...)
 	for _, n := range append([]uint64{flags, r.Table, r.First, r.Seq, r.Duplicates, uint64(len(r.Shows))}, r.Shows...) {
 		stored = binary.AppendUvarint(stored, n)
 	}
-	return append(stored, r.Body...)
+	return append(stored, body...)
 }
 
-// DecodeReply reads the stored form, which its Body aliases.
+// DecodeReply reads the stored form, which its Body may alias.
 func DecodeReply(stored []byte) Reply {
 	r := Reply{Time: int64(binary.BigEndian.Uint64(stored)), Digest: [32]byte(stored[8:])}
 	rest, isMarked := bytes.CutPrefix(stored[8+len(r.Digest):], []byte(replyMark))
@@ -59,8 +68,9 @@ func DecodeReply(stored []byte) Reply {
 		rest = rest[size:]
 		return n
 	}
+	flags := uint64(0)
 	if isMarked {
-		flags := next()
+		flags = next()
 		r.Stateful, r.Erased = flags&replyStateful != 0, flags&replyErased != 0
 		r.Table, r.First, r.Seq, r.Duplicates = next(), next(), next(), next()
 		for range next() {
@@ -68,6 +78,12 @@ func DecodeReply(stored []byte) Reply {
 		}
 	}
 	r.Body = rest
+	if flags&replyCompressed != 0 {
+		var err error
+		if r.Body, err = s2.Decode(nil, rest); err != nil {
+			panic(err) // the engine wrote it
+		}
+	}
 	return r
 }
 
