@@ -7,11 +7,33 @@ import (
 	"slices"
 )
 
+// A condition is the state in which a workload finds the engines.
+type condition int
+
+const (
+	warm condition = iota
+	// firstTrial is a process that has done nothing yet, and a client with few connections.
+	firstTrial
+)
+
+const firstTrialConnections = 4
+
+// cold runs every workload as a first trial would.
+func (b *bench) cold(ctx context.Context) error {
+	fmt.Printf("cold        with no warm-up, and %d connections:\n", firstTrialConnections)
+	for _, w := range workloads {
+		if err := b.compare(ctx, w, firstTrial); err != nil {
+			return fmt.Errorf("%s: %w", w.name, err)
+		}
+	}
+	return nil
+}
+
 // compare runs a workload on Joinery and Flink by turns, so that other load on the machine slows both alike.
-func (b *bench) compare(ctx context.Context, w workload) error {
+func (b *bench) compare(ctx context.Context, w workload, c condition) error {
 	s := samples{}
 	for range b.Runs {
-		t, err := b.throughput(ctx, w, 1)
+		t, err := b.throughput(ctx, w, c, 1)
 		if err != nil {
 			return err
 		}
@@ -23,7 +45,11 @@ func (b *bench) compare(ctx context.Context, w workload) error {
 			continue
 		}
 		// The script fails unless Flink's result has the expected checksum.
-		line, err := command(ctx, "bench/flink/run", b.data, w.name).Output()
+		flink := command(ctx, "bench/flink/run", b.data, w.name)
+		if c == firstTrial {
+			flink.Env = append(flink.Environ(), "WARMUPS=0")
+		}
+		line, err := flink.Output()
 		if err == nil {
 			err = json.Unmarshal(line, &t)
 		}
@@ -49,7 +75,7 @@ func (b *bench) tenfold(ctx context.Context) error {
 		var runs [3]throughput
 		for i, passes := range [...]int{1, 10, 1} {
 			var err error
-			if runs[i], err = b.throughput(ctx, w, passes); err != nil {
+			if runs[i], err = b.throughput(ctx, w, warm, passes); err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
 		}

@@ -34,8 +34,9 @@ type part struct {
 
 func parts() (all []part) {
 	for _, w := range workloads {
-		all = append(all, part{w.name, func(b *bench, ctx context.Context) error { return b.compare(ctx, w) }})
+		all = append(all, part{w.name, func(b *bench, ctx context.Context) error { return b.compare(ctx, w, warm) }})
 	}
+	all = append(all, part{"cold", (*bench).cold}, part{"kafka-lookup", (*bench).kafkaLookup})
 	return append(all, part{"idle", (*bench).idle}, part{"single", (*bench).single}, part{"latency", (*bench).latency},
 		part{"subscribers", (*bench).subscribers}, part{"filters", (*bench).filters}, part{"readers", (*bench).readers},
 		part{"kafka", (*bench).kafka}, part{"replica", (*bench).replica}, part{"tenfold", (*bench).tenfold}, part{"nexmark", (*bench).nexmark})

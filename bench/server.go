@@ -119,12 +119,14 @@ func (s *server) metric(name string) float64 {
 	return math.NaN()
 }
 
-// memory returns a figure of /proc/PID/status, such as VmHWM, in MiB.
-func (s *server) memory(name string) (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Process.Pid))
+func (s *server) memory(name string) (float64, error) { return memoryOf(s.process.Process.Pid, name) }
+
+// memoryOf returns a figure of /proc/PID/status, such as VmHWM, in MiB.
+func memoryOf(pid int, name string) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	found := regexp.MustCompile(name + `:\s*(\d+) kB`).FindSubmatch(status)
 	if found == nil {
-		return 0, errors.Join(err, errors.New("the server's status has no "+name))
+		return 0, errors.Join(err, errors.New("the process's status has no "+name))
 	}
 	kib, err := strconv.ParseFloat(string(found[1]), 64)
 	return kib / 1024, err

@@ -61,14 +61,16 @@ func (b *bench) startWith(ctx context.Context, w workload, lines int) (*server, 
 }
 
 // throughput posts a workload's events, so many times over.
-func (b *bench) throughput(ctx context.Context, w workload, passes int) (t throughput, err error) {
+func (b *bench) throughput(ctx context.Context, w workload, c condition, passes int) (t throughput, err error) {
 	buffer := b.buffer()
 	s, bodies, err := b.startWith(ctx, w, eventsPerPost)
 	if err != nil {
 		return t, err
 	}
 	defer s.stop()
-	if err := b.warmUp(ctx, s, w, bodies[:(len(bodies)+2)/3], buffer); err != nil {
+	if c == firstTrial {
+		s.connections = firstTrialConnections
+	} else if err := b.warmUp(ctx, s, w, bodies[:(len(bodies)+2)/3], buffer); err != nil {
 		return t, err
 	}
 	// Each pass adds the same again: to the totals of an aggregate, and to the rows of any other view.

@@ -105,14 +105,35 @@ transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
-log.cleaner.dedupe.buffer.size=8388608
+`
+
+// Tests run a broker that starts quickly and stays small.
+const smallProperties = `log.cleaner.dedupe.buffer.size=8388608
 log.index.size.max.bytes=262144
 `
+
+var (
+	smallJVM = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+	// stockJVM is what Kafka's own start script passes.
+	stockJVM = []string{"-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
+		"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15"}
+)
+
+// StockKafka starts a broker for a benchmark, with Kafka's own memory and compiler settings. It lasts until StopAll.
+func StockKafka() (addr string, pid int, err error) {
+	broker, err := brokerExtras{stock: true}.recipe().start()
+	if err != nil {
+		return "", 0, err
+	}
+	pid, err = broker.serverPID()
+	return broker.addr, pid, err
+}
 
 // brokerExtras are added to a broker's listeners, its properties and the arguments that format its storage.
 type brokerExtras struct {
 	listeners, properties string
 	format                []string
+	stock                 bool
 }
 
 func (extras brokerExtras) recipe() recipe { return recipe{"kafka", extras.prepare, kafkaReady} }
@@ -128,10 +149,15 @@ func (extras brokerExtras) prepare(folder, addr string) ([]string, error) {
 	}
 	config := filepath.Join(folder, "server.properties")
 	properties := fmt.Appendf(nil, brokerProperties, addr, controller, filepath.Join(folder, "data"), DefaultPartitions, extras.listeners)
+	jvm := stockJVM
+	if !extras.stock {
+		jvm = smallJVM
+		properties = append(properties, smallProperties...)
+	}
 	if err := os.WriteFile(config, append(properties, extras.properties...), 0o600); err != nil {
 		return nil, err
 	}
-	java := []string{"java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", libs}
+	java := slices.Concat([]string{"java"}, jvm, []string{"-XX:-UsePerfData", "-cp", libs})
 	format := []string{"kafka.tools.StorageTool", "format", "--cluster-id", "am9pbmVyeS10ZXN0LWlkMQ", "--config", config}
 	return append(java, "kafka.Kafka", config), run(slices.Concat(java, format, extras.format)...)
 }

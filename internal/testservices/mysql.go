@@ -72,12 +72,17 @@ func sharedDatabase(t testing.TB, flavor string) *Database {
 }
 
 // NamedMariaDB creates a database that lasts as long as the server.
-func NamedMariaDB(name string) (*Database, error) {
-	dsn, err := sharedServers["mariadb"].locate()
+func NamedMariaDB(name string) (*Database, error) { return namedDatabase("mariadb", name) }
+
+// NamedMySQL is NamedMariaDB on MySQL 8.4.
+func NamedMySQL(name string) (*Database, error) { return namedDatabase("mysql", name) }
+
+func namedDatabase(flavor, name string) (*Database, error) {
+	dsn, err := sharedServers[flavor].locate()
 	if err != nil {
 		return nil, err
 	}
-	return createDatabase("mariadb", dsn, name)
+	return createDatabase(flavor, dsn, name)
 }
 
 func createDatabase(flavor, rootDSN, name string) (*Database, error) {

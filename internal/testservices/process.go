@@ -42,6 +42,7 @@ var errExited = errors.New("exited while starting")
 // process is a running server.
 type process struct {
 	addr   string
+	pid    int       // of its supervisor
 	stdin  io.Closer // of its supervisor; closing it kills the server
 	exited chan struct{}
 }
@@ -64,6 +65,16 @@ func StopAll() {
 func (p *process) stop() {
 	_ = p.stdin.Close()
 	<-p.exited
+}
+
+// serverPID finds the supervisor's first child, which needs Linux.
+func (p *process) serverPID() (pid int, err error) {
+	children, err := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", p.pid))
+	if err != nil {
+		return 0, err
+	}
+	_, err = fmt.Sscan(string(children), &pid)
+	return pid, err
 }
 
 // recipe says how to run one kind of server.
@@ -149,7 +160,7 @@ func supervise(folder string, command []string, log io.Writer) (*process, error)
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &process{stdin: stdin, exited: make(chan struct{})}
+	p := &process{pid: cmd.Process.Pid, stdin: stdin, exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
 		close(p.exited)
