@@ -16,8 +16,9 @@ type record struct {
 	change                       int
 	start, middle, valueEnd, end int
 	nullKey, tombstone           bool
-	// time is NULL for the time of sending.
-	time row.Value
+	// millis is its timestamp if it hasTime. Otherwise that is the time of sending.
+	hasTime bool
+	millis  int64
 }
 
 // position is the place of a change in the changelog.
@@ -123,8 +124,8 @@ func (e *encoder) add(r *round, at int, change *changelog.Change, before []row.V
 	if e.headersIndex >= 0 && !change.Row[e.headersIndex].IsNull() {
 		r.data = append(r.data, change.Row[e.headersIndex].Bytes()...)
 	}
-	if e.timeIndex >= 0 {
-		rec.time = change.Row[e.timeIndex].Clone()
+	if e.timeIndex >= 0 && !change.Row[e.timeIndex].IsNull() {
+		rec.millis, rec.hasTime = change.Row[e.timeIndex].Time().UnixMilli(), true
 	}
 	rec.end = len(r.data)
 	r.records = append(r.records, rec)

@@ -213,12 +213,12 @@ func (p *producer) refused(rec *record, cause error) error {
 	switch isTime := errors.Is(cause, kafkago.InvalidTimestamp); {
 	case isTooLarge(cause):
 		fix = fmt.Sprintf("it has %d bytes, so raise the topic's max.message.bytes", rec.end-rec.start)
-	case isTime && rec.time.IsNull():
+	case isTime && !rec.hasTime:
 		// The record is not at fault, so skipping it would only lose it.
 		return fmt.Errorf("the broker refuses this server's time; check the clocks of both: %w", kafkago.InvalidTimestamp)
 	case isTime:
 		fix = fmt.Sprintf("its timestamp is %s, so raise the topic's message.timestamp.after.max.ms or message.timestamp.before.max.ms",
-			rec.time.Time().UTC().Format(time.RFC3339))
+			time.UnixMilli(rec.millis).UTC().Format(time.RFC3339))
 	case p.sink.layout.key == nil:
 		fix = "it has no key, which a compacted topic needs, so set 'key.format' and 'key.fields'"
 	case rec.nullKey:

@@ -59,6 +59,8 @@ type decoder struct {
 	known    []row.Value
 	// tombstonesDelete says that a record's key is enough to delete its row.
 	tombstonesDelete bool
+	// valueIsRow says that a record's value gives all of its row, and never a change.
+	valueIsRow bool
 	// change is what the last record of a changelog said. Its columns are numbered as the table's are.
 	change format.Change
 }
@@ -83,6 +85,7 @@ func (l *layout) newDecoder(schema *row.Schema) (*decoder, *kafkatable.Misfit) {
 			d.metadataColumns = append(d.metadataColumns, metadataColumn{i, l.metadataReader(column, key)})
 		}
 	}
+	d.valueIsRow = !l.HasKey && !l.value.Changelog && len(value.Indexes) == len(schema.Columns)
 	if l.value.Changelog && !schema.Keyed() && len(d.metadataColumns) > 0 {
 		return nil, &kafkatable.Misfit{Option: l.ValuePrefix + "format", Detail: "is a changelog, whose retractions cannot repeat a row's METADATA columns; " +
 			"add PRIMARY KEY (…) NOT ENFORCED to the table, or remove them"}
@@ -131,11 +134,25 @@ func (d *decoder) prepareKey(key kafkatable.Part) (err error) {
 // there is no error, and the change's parts have their faults.
 func (d *decoder) decode(record *kgo.Record, into *row.Batch) error {
 	into.Reset(len(d.known))
-	d.change = format.Change{}
-	err := d.addRows(record, into)
+	var err error
+	if d.valueIsRow {
+		err = d.addValue(record, into)
+	} else {
+		d.change = format.Change{}
+		err = d.addRows(record, into)
+	}
 	if err != nil {
 		into.Truncate(0)
 		d.change = format.Change{}
+	}
+	return err
+}
+
+// addValue is addRows for a table whose rows need no putting together.
+func (d *decoder) addValue(record *kgo.Record, into *row.Batch) error {
+	err := d.value.decode(record.Value, into)
+	for i := 0; err == nil && i < into.Len(); i++ {
+		err = d.checkNulls(into.Row(i), d.required)
 	}
 	return err
 }

@@ -126,8 +126,8 @@ func (r *reading) fetchRequest(partitions []*partition, wait time.Duration) *kms
 }
 
 // unpack returns an answer's records, the offset after them, and how far the broker has records for this reader.
-func (r *reading) unpack(p *partition, answer *kmsg.FetchResponseTopicPartition) (records []*kgo.Record, next, available int64, err error) {
-	how := kgo.ProcessFetchPartitionOpts{Offset: p.fetched, Topic: p.topic, Partition: p.number, IsolationLevel: kgo.ReadUncommitted()}
+func (r *reading) unpack(p *partition, answer *kmsg.FetchResponseTopicPartition, memory ...kgo.Pool) (records []*kgo.Record, next, available int64, err error) {
+	how := kgo.ProcessFetchPartitionOpts{Offset: p.fetched, Topic: p.topic, Partition: p.number, IsolationLevel: kgo.ReadUncommitted(), Pools: memory}
 	available = answer.HighWatermark
 	if r.readCommitted {
 		how.IsolationLevel, available = kgo.ReadCommitted(), answer.LastStableOffset
@@ -140,7 +140,7 @@ func (r *reading) unpack(p *partition, answer *kmsg.FetchResponseTopicPartition)
 }
 
 func (r *reading) receive(ctx context.Context, p *partition, answer *kmsg.FetchResponseTopicPartition) error {
-	records, next, available, err := r.unpack(p, answer)
+	records, next, available, err := r.unpack(p, answer, &p.memory)
 	if errors.Is(err, kerr.OffsetOutOfRange) {
 		return r.skipGap(ctx, p)
 	}
@@ -161,6 +161,8 @@ func (r *reading) receive(ctx context.Context, p *partition, answer *kmsg.FetchR
 	if len(p.waiting) > 0 {
 		r.decodeHead(p)
 		heap.Push(&r.queue, p)
+	} else {
+		p.releaseFetch()
 	}
 	return nil
 }

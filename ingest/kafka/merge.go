@@ -85,6 +85,7 @@ func (r *reading) takeEarliest() *partition {
 		heap.Fix(&r.queue, 0)
 	} else {
 		heap.Pop(&r.queue)
+		p.releaseFetch()
 	}
 	return p
 }
@@ -92,10 +93,6 @@ func (r *reading) takeEarliest() *partition {
 func (r *reading) take(p *partition) {
 	record := p.waiting[0]
 	p.waiting = p.waiting[1:]
-	if len(p.waiting) == 0 {
-		p.waiting = nil // lets go of the fetch
-	}
-	defer clear(p.head.Values)
 	if p.fault == nil && r.layout.value.Changelog {
 		p.fault = r.followChange(p, record)
 	}

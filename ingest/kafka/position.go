@@ -87,6 +87,7 @@ type partition struct {
 	// waiting holds the records that are fetched but not yet taken. The first is decoded: head has its rows, or
 	// else fault says why it has none, and time is its place in the merge.
 	waiting []*kgo.Record
+	memory  recordMemory
 	head    row.Batch
 	change  format.Change
 	fault   error
@@ -99,6 +100,13 @@ func (p *partition) next() int64 {
 		return p.waiting[0].Offset
 	}
 	return p.fetched
+}
+
+// releaseFetch drops all that points into the last fetch, of which no record may be waiting.
+func (p *partition) releaseFetch() {
+	p.waiting = nil
+	p.memory.reset()
+	clear(p.head.Values[:cap(p.head.Values)])
 }
 
 func (p *partition) needsFetch() bool { return len(p.waiting) == 0 && p.fetched < p.end }
