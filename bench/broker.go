@@ -23,6 +23,8 @@ const (
 	inputBatchBytes = 16 << 10
 	// stallPatience is how long a topic may stay as it is while records are awaited. Flink needs some of it to start.
 	stallPatience = 3 * time.Minute
+	// These bound the pause between two looks at a topic.
+	shortestPause, longestPause = 5 * time.Millisecond, 100 * time.Millisecond
 )
 
 // A broker is Apache Kafka, and a client that fills and checks its topics.
@@ -91,19 +93,22 @@ func sum(offsets map[int32]int64) (total int64) {
 	return total
 }
 
-// await returns once a topic has so many records.
-func (k *broker) await(ctx context.Context, topic string, records int64) error {
-	var reached int64
-	for grew := time.Now(); time.Since(grew) < stallPatience; time.Sleep(10 * time.Millisecond) {
+// await returns once a topic that had so many records has so many more. Each look costs the broker
+// some CPU, so they come often only near the end.
+func (k *broker) await(ctx context.Context, topic string, had, more int64) error {
+	began := time.Now()
+	for grew, arrived := began, int64(0); time.Since(grew) < stallPatience; {
 		ends, err := k.ends(ctx, topic)
-		if err != nil || sum(ends) >= records {
+		if err != nil || sum(ends) >= had+more {
 			return err
 		}
-		if sum(ends) > reached {
-			reached, grew = sum(ends), time.Now()
+		if sum(ends) > had+arrived {
+			grew, arrived = time.Now(), sum(ends)-had
 		}
+		left := time.Since(began) / time.Duration(arrived+1) * time.Duration(min(more-arrived, arrived+1))
+		time.Sleep(min(max(left/2, shortestPause), longestPause))
 	}
-	return fmt.Errorf("the topic has stopped at %d records of %d", reached, records)
+	return fmt.Errorf("the topic has had no record for %s, and lacks some of its %d", stallPatience, more)
 }
 
 // fold sums up the rows that a topic has from the given offsets on.

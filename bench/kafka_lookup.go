@@ -149,7 +149,7 @@ func (b *bench) takeBacklog(ctx context.Context, c *contender, broker *broker, o
 	if err := broker.reveal(ctx); err != nil {
 		return err
 	}
-	if err := broker.await(ctx, c.output, sum(before)+int64(len(orders))); err != nil || !timed {
+	if err := broker.await(ctx, c.output, sum(before), int64(len(orders))); err != nil || !timed {
 		return err
 	}
 	events := float64(len(orders))
