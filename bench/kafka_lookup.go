@@ -21,7 +21,7 @@ const (
 )
 
 // untimedRounds fill the lookup caches and let the JVMs compile their code.
-const untimedRounds = 2
+const untimedRounds = 3
 
 // A contender is an engine that runs the job from one topic to another for the whole benchmark.
 type contender struct {
@@ -36,6 +36,10 @@ type contender struct {
 
 // kafkaLookup runs the lookup workload from Kafka, through MySQL, to Kafka. The engines get a backlog by turns.
 func (b *bench) kafkaLookup(ctx context.Context) error {
+	b, err := b.withEvents(ctx, b.BacklogEvents)
+	if err != nil {
+		return err
+	}
 	defer testservices.StopAll()
 	broker, err := startBroker()
 	if err != nil {

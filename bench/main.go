@@ -19,6 +19,7 @@ import (
 type options struct {
 	Parts                     []string
 	Events, Runs, Connections int
+	BacklogEvents             int
 	Flink                     bool
 	Binary, Profiles          string
 
@@ -50,7 +51,7 @@ func main() {
 	for _, p := range parts() {
 		names = append(names, p.name)
 	}
-	events := flag.Uint("events", 0, "events in each run (default 3000000, and 1000000 for nexmark)")
+	events := flag.Uint("events", 0, "events in each run (default 3000000, and 1000000 for nexmark and kafka-lookup)")
 	runs := flag.Uint("runs", 0, "runs of each side, of which the median is reported (default 5, and 1 of Joinery for nexmark)")
 	flag.IntVar(&o.Connections, "connections", 32, "connections that send bulk posts")
 	flag.BoolVar(&o.Flink, "flink", true, "run Flink too, which needs a JDK 17, and micromamba or FLINK_LIB; without it, nexmark goes by its saved answers")
@@ -63,6 +64,7 @@ func main() {
 	log.SetFlags(0)
 	o.Events, o.NexmarkEvents = cmp.Or(int(*events), 3_000_000), cmp.Or(int(*events), 1_000_000)
 	o.Runs, o.NexmarkRuns = cmp.Or(int(*runs), 5), cmp.Or(int(*runs), 1)
+	o.BacklogEvents = cmp.Or(int(*events), 1_000_000)
 	o.Parts = flag.Args()
 	for _, name := range o.Parts {
 		if !slices.Contains(names, name) {

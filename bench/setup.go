@@ -45,8 +45,9 @@ func prepare(ctx context.Context, o options) (*bench, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &bench{options: o, data: filepath.Join(cache, "joinery", "bench-"+strconv.Itoa(o.Events))}
-	if !slices.Equal(o.Parts, []string{"nexmark"}) { // which makes its own
+	b := &bench{options: o, data: inputsFolder(filepath.Join(cache, "joinery"), o.Events)}
+	needsInputs := func(part string) bool { return part != "nexmark" && part != "kafka-lookup" } // which make their own
+	if len(o.Parts) == 0 || slices.ContainsFunc(o.Parts, needsInputs) {
 		if err := b.loadInputs(ctx); err != nil {
 			return nil, err
 		}
@@ -62,6 +63,17 @@ func prepare(ctx context.Context, o options) (*bench, error) {
 	build := command(ctx, "go", "build", "-o", b.Binary, "./cmd/server")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as a release is built
 	return b, build.Run()
+}
+
+func inputsFolder(parent string, events int) string {
+	return filepath.Join(parent, "bench-"+strconv.Itoa(events))
+}
+
+// withEvents returns a bench whose inputs have another number of events.
+func (b *bench) withEvents(ctx context.Context, events int) (*bench, error) {
+	other := &bench{options: b.options, data: inputsFolder(filepath.Dir(b.data), events), scratch: b.scratch}
+	other.Events = events
+	return other, other.loadInputs(ctx)
 }
 
 // loadInputs reads the workloads' expected results, after generating their inputs if need be.
