@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,6 +35,10 @@ func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 	if previous != nil && previous.Statement != nil && !d.rebuilding(r) {
 		r.Statement.CurrentAsOf = previous.Statement.CurrentAsOf
 	}
+	// It is compared with the old query as if it had its state in the same way.
+	if old := cmp.Or(previous, d.Base.ByName[r.Name]); old != nil && old.Query != nil {
+		setSharing(r, old.Query.Shares())
+	}
 	if err := d.findKept(b, r, previous); err != nil {
 		return err
 	}
@@ -57,6 +62,13 @@ func (d *Draft) PutQuery(r, previous *catalog.Relation) error {
 	return d.buildQuery(r, previous, b)
 }
 
+func setSharing(r *catalog.Relation, shares bool) {
+	if r.Query.Shares() != shares {
+		r.Query.SetSharing(shares)
+		r.Statement.Layout = r.Query.Layout()
+	}
+}
+
 // buildQuery gives a query new state, and takes it through the rows of its inputs.
 func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	db := d.db
@@ -70,6 +82,7 @@ func (d *Draft) buildQuery(r, previous *catalog.Relation, b *build) error {
 	if b.kept != nil {
 		r.Statement.Late = b.kept.Late
 	}
+	setSharing(r, b.kept == nil)
 	goesOn := d.goesOn(b, r, previous)
 	if r.Kind == catalog.Sink && previous.Query != nil && r.ID == previous.ID && previous.IsLogged() != r.IsLogged() {
 		d.Reopen(r) // an append-only channel is read as rows, so it must hold nothing else

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"strings"
 
 	"github.com/joinery/joinery/internal/problem"
@@ -36,6 +38,8 @@ type Route struct {
 	Guarded []*Relation
 	// Waits says that one of them has a lookup which may wait.
 	Waits bool
+	// Common has the stateless work that several of them need.
+	Common plan.CommonPrefixes
 }
 
 // New orders some relations, and works out the routes between them.
@@ -69,6 +73,7 @@ func New(relations map[string]*Relation) *Catalog {
 		}
 		for table := range tables {
 			c.Routes[table].add(r)
+			c.Routes[table].Common.Add(r.Program)
 		}
 	}
 	return c

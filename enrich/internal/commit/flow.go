@@ -49,6 +49,7 @@ func (db *DB) NewFlow() *Flow {
 	if flow == nil {
 		flow = &Flow{DB: db, Netter: db.scratch.NewNetter()}
 		flow.Inputs, flow.output.Netter = flow, flow.Netter
+		flow.Sets = flow
 		flow.Fail = func(f operator.Failure) { flow.raised.Add(flow.running, f) }
 	}
 	flow.At(db.Now())

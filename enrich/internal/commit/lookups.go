@@ -12,7 +12,9 @@ import (
 // If it reports false, the caller must let go of the gate, call awaitLookups, and try again.
 func (flow *Flow) PrepareEvents(ctx context.Context, route *catalog.Route, stream *catalog.Relation, events *row.Batch) bool {
 	flow.AppendEvents(stream, events)
-	run := func() { flow.Prepare(route.Queries) }
+	run := func() {
+		flow.SharePrefixes(route.Common, func() { flow.Prepare(route.Queries) })
+	}
 	complete := true
 	if flow.Remote.Converges() {
 		complete = flow.Remote.Try(run)

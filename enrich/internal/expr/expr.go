@@ -228,6 +228,15 @@ func (e *Expr) AsWidened() (*Expr, bool) {
 	return nil, false
 }
 
+// OnlyCompares reports whether a condition does no more than compare columns and constants exactly.
+func (e *Expr) OnlyCompares() bool {
+	if e.form != formCall {
+		return true
+	}
+	compares := slices.Contains([]string{"=", "<>", "<", "<=", ">", ">=", "AND", "OR", "NOT", "IS NULL", "IS NOT NULL"}, e.op)
+	return compares && e.collation == nil && !slices.ContainsFunc(e.args, func(arg *Expr) bool { return !arg.OnlyCompares() })
+}
+
 // IsProcessingTime reports whether e is PROCTIME().
 func (e *Expr) IsProcessingTime() bool { return e.isCall("PROCTIME") }
 

@@ -27,15 +27,18 @@ type ApplyContext struct {
 	Env
 	Run
 	Inputs ChangeSource
+	Sets   SetLender
 	Remote RemoteLookups
 	// Erased, if set, tells the rows of a table's map that a script has erased, which lookups must miss.
 	Erased func(rows *store.Map, encoded []byte) bool
 
 	// output is set while the run's changes go to an Output.
-	output  *Output
-	backlog bool
-	staged  []stagedRows
-	probes  []*Probe
+	output   *Output
+	backlog  bool
+	staged   []stagedRows
+	prefixes sharedPrefixes
+	shared   map[*Shared]*sharedOutput
+	probes   []*Probe
 }
 
 // Run says what a run is for. The caller sets it, and operators only read it.

@@ -48,6 +48,10 @@ type Program struct {
 	remote []operator.Operator
 	// parts lists what each node was built as, before its inputs.
 	parts []*part
+	// traced lists the Stages, each once for every operator that reads it in effect.
+	traced []*operator.Stage
+	// prefixes has the longest Prefix of each stateless run.
+	prefixes []*prefixChain
 }
 
 // Rehearse runs only the lookups in other systems, for the keys that they need. It changes nothing.
@@ -83,6 +87,7 @@ func (p *Program) apply(tx *operator.ApplyContext, emit operator.Emit) {
 	for _, index := range p.Indexes {
 		index.Update(tx)
 	}
+	defer tx.EndPass()
 	p.root.Apply(tx, emit)
 }
 
@@ -111,11 +116,18 @@ type builder struct {
 	// current is the part being built. mutes is by the place of the part that each is to stand over.
 	current *part
 	mutes   map[int]*operator.Mute
+	// dry says that the operators will never run.
+	dry bool
+
+	identities map[node]identity
+	uses       map[identity]int
+	firsts     map[identity]*sharedPart
 }
 
 func (q *Query) builder(newMap func() *store.Map) *builder {
 	b := &builder{newMap: newMap, ttl: q.TTL, idle: q.Idle, target: q.Target, marks: map[node]operator.Watermark{}}
 	b.Retained = map[uint64]*operator.Retain{}
+	b.identities, b.firsts = map[node]identity{}, map[identity]*sharedPart{}
 	b.current = &part{}
 	b.parts = []*part{b.current}
 	return b
@@ -125,7 +137,8 @@ func (q *Query) builder(newMap func() *store.Map) *builder {
 type built struct {
 	op        operator.Operator
 	stateless uint64
-	width     int
+	// prefix is the longest within it.
+	prefix *prefixChain
 	// mark is the watermark of its output, if it waits for time.
 	mark operator.Watermark
 }
@@ -141,6 +154,7 @@ func (b *builder) query(q *Query) {
 	if life := b.dropRepeatingKeys(q.root, 0); q.Schema.Keyed() && !covers(q.Schema.Key, q.root.keys()) {
 		b.KeyLife = life
 	}
+	b.findRepeats(q)
 	root := b.node(q.root)
 	b.root, b.Stateless, b.Forgets = root.op, root.stateless, b.forgets(q.root)
 	b.key = q.Schema.Key
@@ -165,8 +179,16 @@ func (q *Query) isPaired() bool {
 	return ok && q.Schema.Keyed() && covers(q.Schema.Key, q.root.keys()) && len(q.Schema.Key) == len(groups.key)
 }
 
-// node builds any node, and checks its operator against what the node says of itself.
+// node builds any node.
 func (b *builder) node(n node) built {
+	if id, repeated := b.repeats(n); repeated {
+		return b.shared(n, id)
+	}
+	return b.prefix(n, b.alone(n))
+}
+
+// alone makes a node's own operator, and checks that against what the node says of itself.
+func (b *builder) alone(n node) built {
 	above, p := b.current, &part{place: len(b.parts), node: n}
 	above.inputs, b.parts, b.current = append(above.inputs, p), append(b.parts, p), p
 	made, t := n.build(b), n.traits()
@@ -246,8 +268,8 @@ func (b *builder) stage(in built) operator.Operator {
 	if _, bare := in.op.(operator.Scan); bare || in.stateless == 0 {
 		return in.op
 	}
-	stage := &operator.Stage{Operator: in.op, Width: in.width, Relation: in.stateless}
-	b.Stages = append(b.Stages, stage)
+	stage := &operator.Stage{Operator: in.op, Relation: in.stateless}
+	b.Stages, b.traced = append(b.Stages, stage), append(b.traced, stage)
 	return stage
 }
 
@@ -261,7 +283,7 @@ func (b *builder) perRow(n node, memoized bool, over func(input operator.Operato
 	input, width := n.inputs()[0], len(n.columns())
 	in := b.node(input)
 	if !memoized {
-		return built{op: over(in.op), stateless: in.stateless, width: width}
+		return built{op: over(in.op), stateless: in.stateless, prefix: in.prefix}
 	}
 	op := &operator.Memo{Input: in.op, Width: width, Outcomes: b.state(RowState, "outcomes %d to %d", len(input.columns()), width)}
 	op.Step = over(&op.Current)

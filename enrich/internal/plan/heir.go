@@ -21,6 +21,8 @@ type part struct {
 	inputs []*part
 	// state lists its own maps.
 	state []ownMap
+	// isMirror marks a part of a repeated subplan, whose operator and maps are those of another part.
+	isMirror bool
 	// ranges lists the indexes of a join's own rows.
 	ranges []*operator.RangeIndex
 }

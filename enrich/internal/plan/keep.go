@@ -94,6 +94,7 @@ func (q *Query) FollowsLog() bool { return !anyNode(q.root, isVolatile) && !q.dr
 
 // KeepAll is for a query with the SamePlan and the same inputs. It returns nil if some state cannot be converted.
 func (q *Query) KeepAll(past Past) *Keeping {
+	q = q.withoutSharing()
 	m, k := matcher{Past: past}, &Keeping{InPlace: true, Whole: true, Late: past.Late, query: q}
 	for i, p := range q.dryBuild().parts {
 		h := m.heirOf(p, past.Program.parts[i])
@@ -111,6 +112,7 @@ func (q *Query) Keep(past Past) *Keeping {
 }
 
 func (q *Query) keep(past Past, mayPair func(p, old *part) bool) *Keeping {
+	q = q.withoutSharing()
 	s := search{matcher: matcher{Past: past}, Keeping: Keeping{query: q, old: past.Query}, mayPair: mayPair, parts: q.dryBuild().parts}
 	s.now.lineages = past.Lineages
 	s.Whole = s.visit(s.parts[0].inputs[0])
@@ -340,7 +342,8 @@ type Replayer struct {
 	Step func(*Program) error
 }
 
-// Fill gives a new program of the query its state. The context reads the inputs, and the State of the Past.
+// Fill gives a new program of the query, built without sharing, its state.
+// The context reads the inputs, and the State of the Past.
 func (k *Keeping) Fill(program *Program, rd *operator.ReadContext, run Replayer) error {
 	if k.InPlace {
 		for _, h := range k.heirs {

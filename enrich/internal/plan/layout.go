@@ -59,7 +59,9 @@ func (b *builder) state(kind StateKind, form string, args ...any) *store.Map {
 
 // scratchBuilder makes operators that are never run.
 func (q *Query) scratchBuilder() *builder {
-	return q.builder(func() *store.Map { return new(store.Map) })
+	b := q.builder(func() *store.Map { return new(store.Map) })
+	b.dry = true
+	return b
 }
 
 func (q *Query) dryBuild() *builder {
@@ -117,7 +119,16 @@ type StateSource struct {
 }
 
 // Fit matches the maps that the query needs to those of a stored layout. It reports false if that state cannot be used.
+// It turns sharing off if the state was made without.
 func (q *Query) Fit(stored []string) (sources []StateSource, fits bool) {
+	if sources, fits = q.fit(stored); !fits {
+		sources, fits = q.withoutSharing().fit(stored)
+		q.unshared = fits
+	}
+	return sources, fits
+}
+
+func (q *Query) fit(stored []string) (sources []StateSource, fits bool) {
 	b, next := q.dryBuild(), 0
 	for place, spec := range b.specs {
 		source, matches := StateSource{From: next}, false

@@ -43,7 +43,7 @@ func (s *scan) keys() (keys [][]int) {
 
 func (s *scan) build(b *builder) built {
 	b.read(s.source.ID, false)
-	result := built{op: operator.Scan{Relation: s.source.ID, Versions: s.versions}, width: len(s.columns())}
+	result := built{op: operator.Scan{Relation: s.source.ID, Versions: s.versions}}
 	if appendOnly(s) {
 		result.stateless = s.source.ID
 	} else if s.source.Forgets {

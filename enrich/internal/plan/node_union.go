@@ -63,7 +63,7 @@ func (u *union) build(b *builder) built {
 		}
 		op.Branches = append(op.Branches, input)
 	}
-	return built{op: op, stateless: stateless, width: len(u.out)}
+	return built{op: op, stateless: stateless}
 }
 
 // repeat gives each row as many times as its last column says, without that column.

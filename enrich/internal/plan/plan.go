@@ -4,7 +4,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/joinery/joinery/enrich/internal/expr"
@@ -93,6 +92,8 @@ type Query struct {
 	Early bool
 
 	root node
+	// unshared is set by SetSharing.
+	unshared bool
 }
 
 type planner struct {
@@ -171,19 +172,6 @@ func (q *Query) SameAs(other *Query) bool {
 func (q *Query) MatchesUnder(collation *row.Collation) bool {
 	follows := func(q equality) bool { return q.collation != nil && q.collation.Name == collation.Name }
 	return anyNode(q.root, func(n node) bool { return slices.ContainsFunc(n.traits().joinKey, follows) })
-}
-
-// Explain describes the plan, one operator to a line.
-func (q *Query) Explain() (lines []string) {
-	var walk func(n node, depth int)
-	walk = func(n node, depth int) {
-		lines = append(lines, strings.Repeat("  ", depth)+n.describe())
-		for _, input := range n.inputs() {
-			walk(input, depth+1)
-		}
-	}
-	walk(q.root, 0)
-	return lines
 }
 
 // ComputedColumn binds the expression of a computed column over a table's stored columns.

@@ -220,7 +220,9 @@ func (p *part) fillRanges() {
 // FillRanges makes the range indexes that stored state lacks. tableRows lists the rows of a table that is looked up.
 func (p *Program) FillRanges(tableRows func(table uint64, visit func(encoded []byte, copies int64))) {
 	for _, built := range p.parts {
-		built.fillRanges()
+		if !built.isMirror {
+			built.fillRanges()
+		}
 	}
 	for _, index := range p.Indexes {
 		if finder, ok := index.(*operator.RangeFinder); ok {

@@ -7,7 +7,7 @@ func (p *Program) RunStateless(tx *operator.ApplyContext, emit operator.Emit) {
 	if p.Stateless != 0 {
 		p.root.Apply(tx, emit)
 	}
-	for _, stage := range p.Stages {
+	for _, stage := range p.traced {
 		stage.Operator.Apply(tx, emit)
 	}
 }

@@ -187,6 +187,8 @@ func (b *builder) watermarks(n node) (marks []operator.Watermark) {
 	return marks
 }
 
+const watermarkForm = "watermark"
+
 func (b *builder) clock(table *Source) *operator.Clock {
 	timeline := b.timeline()
 	if clock := timeline.ClockOf(table.ID); clock != nil {
@@ -201,7 +203,7 @@ func (b *builder) clock(table *Source) *operator.Clock {
 	clock := &operator.Clock{
 		EventTime: w.Compiled, Scan: operator.Scan{Relation: table.ID, Versions: true}, Width: len(table.Stored.Columns),
 		Idle: idle.Microseconds(), Ordered: table.Endless, Static: table.Static, Partitioned: w.Partitioned, Ended: w.Ended,
-		State: b.state(ClockState, "watermark"),
+		State: b.state(ClockState, watermarkForm),
 	}
 	timeline.Clocks, b.Ticks = append(timeline.Clocks, clock), b.Ticks || idle > 0 || w.Ended != nil
 	return clock

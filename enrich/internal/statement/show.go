@@ -140,6 +140,12 @@ func queryText(q *catalog.QueryDefinition, separator string) string {
 
 func (s *Session) explain(stmt *sql.Explain, result *Result) error {
 	var lines []string
+	programs := map[string]*plan.Program{}
+	for name, r := range s.Draft.Relations {
+		if r.Program != nil {
+			programs[name] = r.Program
+		}
+	}
 	for _, statement := range flatten(stmt.Statement) {
 		query, paths, err := s.planOnly(statement)
 		if err != nil {
@@ -152,7 +158,7 @@ func (s *Session) explain(stmt *sql.Explain, result *Result) error {
 		if key := catalog.KeyNames(&query.Schema); key != nil && len(query.Order) == 0 {
 			summary += "; key " + catalog.Listed(key)
 		}
-		lines = slices.Concat(lines, []string{"Result: " + summary}, query.Explain(), paths)
+		lines = slices.Concat(lines, []string{"Result: " + summary}, query.Explain(programs), paths)
 	}
 	result.Statement = "EXPLAIN"
 	result.setLines("plan", lines)

@@ -203,3 +203,28 @@ func BenchmarkJSON(b *testing.B) {
 		})
 	}
 }
+
+func TestNestedValuesGoInTheRoomThatIsLent(t *testing.T) {
+	inner := row.Type{Kind: row.KindRow, Fields: []row.Column{{Name: "text", Type: row.StringType}}}
+	d := decode.NewDecoder(table(row.Column{Name: "inner", Type: inner}))
+	events := func(letter string) []byte {
+		return []byte(strings.Repeat(`{"inner":{"text":"`+strings.Repeat(letter, 200)+`"}}`+"\n", 1000))
+	}
+	lending, body, lent, kept := asJSON, events("a"), new(row.Batch), new(row.Batch)
+	lending.Room = new([]byte)
+	read := func(body []byte, s decode.Settings, into *row.Batch) {
+		into.Truncate(0)
+		if _, err := d.Decode(body, s, into); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if n := testing.AllocsPerRun(20, func() { read(body, lending, lent) }); n > 4 {
+		t.Errorf("%v allocations for %d events", n, lent.Len())
+	}
+	// A call that is lent nothing must not go on in the room of an earlier one.
+	read(events("b"), asJSON, kept)
+	clear((*lending.Room)[:cap(*lending.Room)])
+	if want := row.List(row.String(strings.Repeat("b", 200))); !kept.Row(0)[0].Same(want) {
+		t.Errorf("a value has become %q", kept.Row(0)[0].Bytes())
+	}
+}
