@@ -80,6 +80,11 @@ public final class Nexmark {
         String.valueOf(lists("MINI_BATCHED", query) && !Peer.setting("MINI_BATCH").equals("0")));
     c.setString("table.optimizer.distinct-agg.split.enabled",
         String.valueOf(lists("SPLIT_DISTINCT", query)));
+    if (lists("ON_DISK", query)) {
+      c.setString("state.backend.type", "rocksdb");
+      c.setString("execution.checkpointing.incremental", "true");
+      c.setString("taskmanager.memory.managed.size", "1g");
+    }
     return c;
   }
 
