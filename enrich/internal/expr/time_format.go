@@ -24,9 +24,10 @@ type timeFormat []timeField
 
 // timeField is a run of one pattern letter, or else literal text.
 type timeField struct {
-	letter  byte
-	width   int
-	literal string
+	letter   byte
+	width    int
+	literal  string
+	isNumber bool
 }
 
 var quotedFormatText = regexp.MustCompile(`^'(?:[^']|'')*'`)
@@ -46,7 +47,7 @@ func compileTimeFormat(pattern string) (*timeFormat, error) {
 			field.literal = strings.ReplaceAll(rest[1:size-1], "''", "'")
 		case strings.IndexByte(formatLetters, first) >= 0:
 			size = len(rest) - len(strings.TrimLeft(rest, rest[:1]))
-			field = timeField{letter: first, width: size}
+			field = timeField{letter: first, width: size, isNumber: isNumberField(first, size)}
 		case first == '[' || first == ']':
 			field = timeField{letter: first}
 		case (first|caseBit)-'a' < 26:
@@ -58,15 +59,18 @@ func compileTimeFormat(pattern string) (*timeFormat, error) {
 	return &format, nil
 }
 
-func (f timeField) isNumber() bool {
-	return strings.IndexByte("yuYwWDdFHkKhmsSAnN", f.letter) >= 0 || f.width <= 2 && strings.IndexByte("MLQqec", f.letter) >= 0
+func isNumberField(letter byte, width int) bool {
+	return strings.IndexByte("yuYwWDdFHkKhmsSAnN", letter) >= 0 || width <= 2 && strings.IndexByte("MLQqec", letter) >= 0
 }
 
 func (f timeFormat) append(out []byte, at time.Time, style dialect) []byte {
 	for _, field := range f {
-		if field.isNumber() {
+		switch {
+		case field.isNumber:
 			out = field.appendNumber(out, at, style)
-		} else {
+		case len(field.literal) == 1:
+			out = append(out, field.literal[0])
+		default:
 			out = field.appendText(out, at, style)
 		}
 	}
@@ -74,6 +78,12 @@ func (f timeFormat) append(out []byte, at time.Time, style dialect) []byte {
 }
 
 func appendPadded(out []byte, n, width int) []byte {
+	switch {
+	case width == 2 && uint(n) < 100:
+		return append(out, byte('0'+n/10), byte('0'+n%10))
+	case width == 4 && uint(n) < 10_000:
+		return appendPadded(appendPadded(out, n/100, 2), n%100, 2)
+	}
 	for rest := n; width > 1; width-- {
 		rest /= 10
 		if rest == 0 {
@@ -89,7 +99,7 @@ func (f timeField) appendNumber(out []byte, at time.Time, style dialect) []byte 
 	case f.letter == 'S' && style == modern:
 		places := min(f.width, 9)
 		return appendPadded(out, at.Nanosecond()/int(nanosPerDigit[places]), places)
-	case f.width == 2 && strings.IndexByte("yuY", f.letter) >= 0:
+	case f.width == 2 && (f.letter == 'y' || f.letter == 'u' || f.letter == 'Y'):
 		n %= 100
 	}
 	return appendPadded(out, n, f.width)

@@ -48,7 +48,7 @@ func (r *timeReader) fields(format timeFormat) bool {
 			beforeOptional, inOptional = *r, field.letter == '['
 			continue
 		}
-		if r.field(field, i+1 < len(format) && format[i+1].isNumber()) {
+		if r.field(field, i+1 < len(format) && format[i+1].isNumber) {
 			continue
 		}
 		end := slices.IndexFunc(format[i:], func(f timeField) bool { return f.letter == ']' })
@@ -62,7 +62,7 @@ func (r *timeReader) fields(format timeFormat) bool {
 
 func (r *timeReader) field(f timeField, numberFollows bool) (ok bool) {
 	switch {
-	case f.isNumber():
+	case f.isNumber:
 		return r.number(f, numberFollows)
 	case f.letter == 'M' || f.letter == 'L':
 		for r.month = 1; r.month <= 12; r.month++ {
