@@ -25,6 +25,8 @@ func Seek(op Operator, match Match, inputs InputSeeker) Listing {
 		return inputs(op.Relation, match)
 	case *Pipe:
 		return op.seek(match, inputs)
+	case *Shared:
+		return Seek(op.Operator, match, inputs)
 	case *Memo:
 		return op.seek(match, inputs)
 	case *Union:
