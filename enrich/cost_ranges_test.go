@@ -18,6 +18,9 @@ func (h *harness) postEach(table string, event func(i int) string) {
 func scattered(i, size int) int { return i * 7919 % size }
 
 func TestAChangeToARangeJoinVisitsOnlyItsMatches(t *testing.T) {
+	if testservices.Race() {
+		t.Skip("the counts are the same with the race detector, and slow to get")
+	}
 	for name, query := range map[string]string{
 		"live":       "SELECT x, id FROM e JOIN r ON x BETWEEN lo AND hi",
 		"in WHERE":   "SELECT x, id FROM e, r WHERE e.k = r.k AND x + 1 > lo AND x < hi + 1",
@@ -28,7 +31,8 @@ func TestAChangeToARangeJoinVisitsOnlyItsMatches(t *testing.T) {
 			WHERE x BETWEEN lo AND hi`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			checkFlatCost(t, max(testservices.Scale(500), 120), func(h *harness, size int) func() {
+			// Below this size, all the events fit in one leaf, which is still growing.
+			checkFlatCost(t, 1500, func(h *harness, size int) func() {
 				h.sql("CREATE TABLE e (k INT, x INT); CREATE TABLE r (id INT PRIMARY KEY, k INT, lo INT, hi INT); CREATE VIEW v AS " + query)
 				event := func(i int) string { return fmt.Sprintf(`{"k": 1, "x": %d}`, 10*scattered(i, size)+3) }
 				ofWidth := func(width int) func(int) string {
@@ -67,6 +71,20 @@ func TestAHotKeyOfATimeJoinCostsTheSameHoweverFarOneSideLags(t *testing.T) {
 					h.postEach("a", func(i int) string { return everySecond(1 + i) })
 					h.postEach("b", func(i int) string { return everySecond(size + i) })
 				}
+			})
+		})
+	}
+}
+
+func TestARowInALargeFrameHasAFlatCost(t *testing.T) {
+	const calls = `MIN(ms) OVER w, MAX(-ms) OVER w, FIRST_VALUE(ms) OVER w, LAST_VALUE(ms) OVER w, PERCENTILE(ms, 0.9) OVER w,
+		COUNT(DISTINCT ms) OVER w, STDDEV(ms / 1000) OVER w, LAG(ms, %[1]d) OVER (ORDER BY ts)`
+	for _, frame := range []string{"ROWS %[1]d", "RANGE INTERVAL '%[1]d' SECOND(4)"} {
+		t.Run(frame[:4], func(t *testing.T) {
+			checkFlatCost(t, max(testservices.Scale(400), 150), func(h *harness, size int) func() {
+				h.sql(fmt.Sprintf("CREATE TABLE a ("+timedColumns+"); CREATE VIEW v AS SELECT "+calls+" FROM a WINDOW w AS (ORDER BY ts "+frame+" PRECEDING)", size))
+				h.must(h.post(Post{Table: "a"}, lines(size+2, everySecond)))
+				return func() { h.postEach("a", func(i int) string { return everySecond(size + 2 + i) }) }
 			})
 		})
 	}

@@ -10,8 +10,16 @@ import (
 
 // A release that kept each group, partition and window in one value, and a set for each DISTINCT call, left this folder.
 func TestLargeGroupsCarryOnFromAReleasedFolder(t *testing.T) {
-	const saved = "testdata/large-groups/format-2"
-	history, sequel := readCommands(t, "testdata/large-groups/history.test"), readCommands(t, "testdata/large-groups/sequel.test")
+	checkCarriesOn(t, "testdata/large-groups")
+}
+
+// A release that had no range index, and kept all of a key's versions and of LAG's values in one entry, left this folder.
+func TestRangeJoinsCarryOnFromAReleasedFolder(t *testing.T) { checkCarriesOn(t, "testdata/ranges") }
+
+// checkCarriesOn compares a folder in which a release has run a history with one in which this build has.
+func checkCarriesOn(t *testing.T, dir string) {
+	saved := dir + "/format-2"
+	history, sequel := readCommands(t, dir+"/history.test"), readCommands(t, dir+"/sequel.test")
 	if *recordWith != "" {
 		recordFolder(t, history, saved)
 	}

@@ -86,7 +86,7 @@ func TestRangeJoinsMatchANaiveEvaluator(t *testing.T) {
 				continue
 			}
 			t.Run(domain.name+"/"+condition.sql, func(t *testing.T) {
-				h := newHarness(t, func(h *harness) { h.segmentSize = 4 << 20 })
+				h := newHarness(t, withLargeSegments)
 				trial := rangeTrial{h, rand.New(rand.NewPCG(uint64(i), uint64(j))), domain, condition, map[int]rangeRow{}, map[int]rangeRow{}, nil}
 				trial.run((i/2+j/2)%2 == 0)
 			})
@@ -221,12 +221,31 @@ func (t *rangeTrial) check() {
 		slices.Sort(want)
 		t.equal(view, t.rows(view, 1000), want)
 		t.equal("the fold of "+view, t.follow(view).rows(), want)
+		if len(want) > 0 {
+			t.checkOneID(view, want)
+		}
 	}
+}
+
+// checkOneID reads a view by a value of its first column, which need not scan it.
+func (t *rangeTrial) checkOneID(view string, all []string) {
+	idOf := func(row string) string { return strings.Fields(row)[0] }
+	id := idOf(all[t.rng.IntN(len(all))])
+	if id == "NULL" {
+		return
+	}
+	var got []string
+	result := t.sql(fmt.Sprintf("SELECT * FROM %s WHERE id = %s", view, id))[0]
+	for _, values := range result.Rows {
+		got = append(got, printRow(result.Columns, values))
+	}
+	slices.Sort(got)
+	t.equal(view+" for "+id, got, slices.DeleteFunc(slices.Clone(all), func(row string) bool { return idOf(row) != id }))
 }
 
 // A condition under IS TRUE gives the planner no range, so each view has a twin that tries every pair.
 func TestRangeJoinsForgetAsUnindexedOnesDo(t *testing.T) {
-	rng, h := rand.New(rand.NewPCG(5, 6)), newHarness(t, func(h *harness) { h.segmentSize = 4 << 20 })
+	rng, h := rand.New(rand.NewPCG(5, 6)), newHarness(t, withLargeSegments)
 	h.sql(`CREATE TABLE a (lo INT, hi INT); CREATE TABLE b (lo INT, hi INT)`)
 	queries := []string{
 		"SELECT a.*, b.lo AS b FROM a JOIN b ON %s", "SELECT a.*, b.lo AS b FROM a FULL JOIN b ON %s",
@@ -261,7 +280,7 @@ func TestRangeJoinsForgetAsUnindexedOnesDo(t *testing.T) {
 
 // Each side in turn runs far ahead of the other, on one key. No row is late.
 func TestTimeJoinsOnAHotKeyMatchANaiveEvaluator(t *testing.T) {
-	rng, h := rand.New(rand.NewPCG(7, 8)), newHarness(t, func(h *harness) { h.segmentSize = 4 << 20 })
+	rng, h := rand.New(rand.NewPCG(7, 8)), newHarness(t, withLargeSegments)
 	h.sql(`CREATE TABLE a (k INT, ms BIGINT, ts AS TO_TIMESTAMP_LTZ(ms, 3), WATERMARK FOR ts AS ts - INTERVAL '1' SECOND);
 		CREATE TABLE b (k INT, ms BIGINT, ts AS TO_TIMESTAMP_LTZ(ms, 3), WATERMARK FOR ts AS ts - INTERVAL '1' SECOND);
 		CREATE VIEW near AS SELECT a.ms, b.ms AS b FROM a FULL JOIN b ON a.k = b.k AND b.ts > a.ts - INTERVAL '0.02' SECOND AND b.ts <= a.ts;
@@ -307,4 +326,65 @@ func TestTimeJoinsOnAHotKeyMatchANaiveEvaluator(t *testing.T) {
 	}
 	h.equal("the interval join", h.rows("near", 1000), slices.Sorted(slices.Values(append(near, "1000000 | 1000000"))))
 	h.equal("the temporal join", h.rows("latest", 1000), slices.Sorted(slices.Values(latest)))
+}
+
+// Most events here have the same few values, and each is long, so that the leaves of their index fill page after page.
+func TestARangeFindsItsEventsAmongMany(t *testing.T) {
+	rng, h := rand.New(rand.NewPCG(9, 10)), newHarness(t, withLargeSegments)
+	h.sql(`CREATE TABLE e (x STRING); CREATE TABLE r (id INT PRIMARY KEY, lo STRING, hi STRING);
+		CREATE VIEW v AS SELECT id, COUNT(*) FROM e JOIN r ON x BETWEEN lo AND hi GROUP BY id`)
+	text := func(place int) string { return fmt.Sprintf(`"%s%04d"`, strings.Repeat("x", 300), place) }
+	var events []int
+	for round := range 8 {
+		for range 6 {
+			h.must(h.post(Post{Table: "e"}, lines(1+rng.IntN(1<<round*4), func(int) string {
+				events = append(events, []int{rng.IntN(5000), len(events), 700}[rng.IntN(3)])
+				return `{"x": ` + text(events[len(events)-1]) + "}"
+			})))
+		}
+		var want []string
+		h.must(h.post(Post{Table: "r"}, lines(20, func(id int) string {
+			low := rng.IntN(1 + len(events))
+			high := low + rng.IntN(300)
+			if inside := slices.DeleteFunc(slices.Clone(events), func(x int) bool { return x < low || x > high }); len(inside) > 0 {
+				want = append(want, fmt.Sprint(id, " | ", len(inside)))
+			}
+			return fmt.Sprintf(`{"id": %d, "lo": %s, "hi": %s}`, id, text(low), text(high))
+		})))
+		slices.Sort(want)
+		h.equal("counts", h.rows("v", 100), want)
+	}
+}
+
+func TestOverLargeFramesMatchesANaiveEvaluator(t *testing.T) {
+	const frame, offset = 150, 40
+	rng, h := rand.New(rand.NewPCG(11, 12)), newHarness(t, withLargeSegments)
+	h.sql(fmt.Sprintf(`CREATE TABLE e (k INT, i INT, v INT, ts AS TO_TIMESTAMP_LTZ(i, 3), WATERMARK FOR ts AS ts);
+		CREATE VIEW v AS SELECT i, MIN(v) OVER w, MAX(v) OVER t, FIRST_VALUE(v) OVER t, LAST_VALUE(v) OVER w,
+			LAG(v, %d, -1) OVER (PARTITION BY k ORDER BY ts) FROM e
+		WINDOW w AS (PARTITION BY k ORDER BY ts ROWS %d PRECEDING), t AS (PARTITION BY k ORDER BY ts RANGE INTERVAL '%.3f' SECOND PRECEDING)`,
+		offset, frame, 2*frame/1000.0))
+	var (
+		values [2][]int
+		want   []string
+	)
+	for round, i := 0, 0; round < 9; round++ {
+		h.must(h.post(Post{Table: "e"}, lines(100+rng.IntN(100), func(int) string {
+			i++
+			v := []int{i, -i, rng.IntN(1000)}[round/3]
+			values[i%2] = append(values[i%2], v)
+			own, earlier := values[i%2], -1
+			if len(own) > offset {
+				earlier = own[len(own)-1-offset]
+			}
+			own = own[max(len(own)-1-frame, 0):]
+			want = append(want, fmt.Sprintf("%d | %d | %d | %d | %d | %d", i, slices.Min(own), slices.Max(own), own[0], v, earlier))
+			return fmt.Sprintf(`{"k": %d, "i": %d, "v": %d}`, i%2, i, v)
+		})))
+		if round == 4 {
+			h.crash(0, 0)
+		}
+	}
+	slices.Sort(want)
+	h.equal("rows", h.rows("v", 1000), want)
 }

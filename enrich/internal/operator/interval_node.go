@@ -3,6 +3,7 @@ package operator
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 )
 
 // An interval is an entry of a node of IntervalTrees. Entries are ordered by low and then by row.
@@ -33,6 +34,41 @@ func compareBounds(a, b []byte) int {
 		}
 	}
 	return bytes.Compare(a, b)
+}
+
+// prefixOf returns the first 8 bytes of a bound. Of two bounds whose prefixes differ, that with the lesser is the lesser.
+func prefixOf(bound []byte) uint64 {
+	if len(bound) >= 8 {
+		return binary.BigEndian.Uint64(bound)
+	}
+	var padded [8]byte
+	copy(padded[:], bound)
+	return binary.BigEndian.Uint64(padded[:])
+}
+
+// skipDisjoint takes off the first entries, for as long as their prefixes alone show that they miss a span with the
+// given ones. It is most of a search, so it stops at any entry that is not of the usual sizes.
+func skipDisjoint(entries []byte, low, high uint64) []byte {
+	isUsual := func(size byte) bool { return size >= 8 && size < 0x80 }
+	for len(entries) > 0 && isUsual(entries[0]) {
+		at := 1 + int(entries[0])
+		ownLow := binary.BigEndian.Uint64(entries[1:])
+		ownHigh, size := ownLow, entries[at]
+		if isUsual(size) {
+			ownHigh = binary.BigEndian.Uint64(entries[at+1:])
+		} else if size != 0 {
+			break
+		}
+		at += 1 + int(size)
+		// A branch on either comparison alone would often be mispredicted.
+		_, isAbove := bits.Sub64(high, ownLow, 0)
+		_, isBelow := bits.Sub64(ownHigh, low, 0)
+		if isAbove|isBelow == 0 || entries[at]|entries[at+1] >= 0x80 {
+			break
+		}
+		entries = entries[at+2+int(entries[at+1]):]
+	}
+	return entries
 }
 
 // appendTo writes each bound after its length, and then a bag entry. A high bound that equals the low one is left out.
@@ -86,38 +122,37 @@ func sizeOf(entries []interval) (size int) {
 	return size
 }
 
-// An intervalNode starts with its height. A leaf, of height 0, goes on with its entries in any order.
+// An intervalNode starts with its height. A leaf, of height 0, goes on with the number of its pages, and the
+// entries that are in none of those, in any order.
 //
 // A branch goes on with the number of its children, a slot for each, and their entries in order. A slot is the entry's
 // offset in 4 bytes, and then how many children there are up to the nearest earlier one whose high bound is higher.
 type intervalNode []byte
 
-const branchHeadBytes, childSlotBytes = 2, 5
+const nodeHeadBytes, childSlotBytes = 2, 5
 
-func appendIntervalNode(dst []byte, height int, entries []interval) []byte {
-	dst = append(dst, byte(height))
-	if height > 0 {
-		dst = append(dst, byte(len(entries)))
-		dst = append(dst, make([]byte, childSlotBytes*len(entries))...)
-	}
+// appendBranch takes an empty buffer.
+func appendBranch(dst []byte, height int, entries []interval) []byte {
+	dst = append(dst, byte(height), byte(len(entries)))
+	dst = append(dst, make([]byte, childSlotBytes*len(entries))...)
 	for i := range entries {
-		if height > 0 {
-			higher := i
-			for higher > 0 && compareBounds(entries[higher-1].high, entries[i].high) <= 0 {
-				higher = intervalNode(dst).upToHigher(higher - 1)
-			}
-			slot := intervalNode(dst).slot(i)
-			le.PutUint32(slot, uint32(len(dst)))
-			slot[4] = byte(higher)
+		higher := i
+		for higher > 0 && compareBounds(entries[higher-1].high, entries[i].high) <= 0 {
+			higher = intervalNode(dst).upToHigher(higher - 1)
 		}
+		slot := intervalNode(dst).slot(i)
+		le.PutUint32(slot, uint32(len(dst)))
+		slot[4] = byte(higher)
 		dst = entries[i].appendTo(dst)
 	}
 	return dst
 }
 
+func (n intervalNode) pages() int           { return int(n[1]) }
+func (n intervalNode) entries() []byte      { return n[nodeHeadBytes:] }
 func (n intervalNode) height() int          { return int(n[0]) }
 func (n intervalNode) children() int        { return int(n[1]) }
-func (n intervalNode) slot(i int) []byte    { return n[branchHeadBytes+i*childSlotBytes:] }
+func (n intervalNode) slot(i int) []byte    { return n[nodeHeadBytes+i*childSlotBytes:] }
 func (n intervalNode) entry(i int) []byte   { return n[le.Uint32(n.slot(i)):] }
 func (n intervalNode) upToHigher(i int) int { return int(n.slot(i)[4]) }
 
@@ -135,10 +170,11 @@ func (n intervalNode) appendChildren(dst []interval, first, end int) []interval 
 
 // childrenBelow counts the children whose low bound compares with a given one as less than limit. The first always counts.
 func (n intervalNode) childrenBelow(bound []byte, limit int) int {
-	count, end := 1, n.children()
+	count, end, prefix := 1, n.children(), prefixOf(bound)
 	for count < end {
 		middle := (count + end) / 2
-		if low, _ := nextBound(n.entry(middle)); compareBounds(low, bound) < limit {
+		low, _ := nextBound(n.entry(middle))
+		if own := prefixOf(low); own < prefix || (own == prefix && bytes.Compare(low, bound) < limit) {
 			count = middle + 1
 		} else {
 			end = middle

@@ -2,7 +2,6 @@ package operator
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -15,25 +14,21 @@ import (
 // Each is a B-tree in the order of the low bounds, in which a parent knows the highest bound under each child.
 // Changes are put off until flush, which writes each node once. An empty node is freed, and none are merged.
 //
-// State: each root under its key, every other node under its number, and the last number given.
+// State: each root under its key, every other node under its number, a page under its leaf's number and its own, and the last number given.
 type IntervalTrees struct {
 	Nodes *store.Map
+	// RarelySearched makes leaves large, so that it is cheaper to add to them, and dearer to search or delete.
+	RarelySearched bool
 
 	// The changes that wait, with their bytes and their trees' keys.
-	pending []interval
-	order   []pendingPlace
+	pending intervalSorter
 	bytes   []byte
 	keys    keyset.Set
 
-	sorted  []interval
-	levels  [][]interval // the entries of the node being edited at each height
-	encoded []byte
-}
-
-// A pendingPlace stands for a change while the changes are sorted.
-type pendingPlace struct {
-	prefix      uint64 // of its low bound
-	tree, index int32
+	sorted                []interval
+	levels                [][]interval // the entries of the node being edited at each height
+	merging               intervalSorter
+	taken, encoded, value []byte
 }
 
 const (
@@ -41,11 +36,13 @@ const (
 	intervalNodeBytes = 1 << 10
 	// minIntervalEntries keeps long rows from deepening a tree without end.
 	minIntervalEntries = 2
-	maxPendingBytes    = 256 << 10
+	maxPendingBytes    = 128 << 10
 )
 
 // These cannot start a root's key, since no value starts with such a byte.
 const lastNodeTag, nodeTag = 0x7e, 0x7f
+
+const nodeKeyBytes = 1 + 8
 
 func appendIntervalNodeKey(dst []byte, number int64) []byte {
 	return binary.BigEndian.AppendUint64(append(dst, nodeTag), uint64(number))
@@ -58,10 +55,7 @@ func (t *IntervalTrees) add(key []byte, change interval) {
 		return t.bytes[len(t.bytes)-len(b):]
 	}
 	tree, _ := t.keys.Add(key)
-	var prefix [8]byte
-	copy(prefix[:], change.low)
-	t.order = append(t.order, pendingPlace{binary.BigEndian.Uint64(prefix[:]), int32(tree), int32(len(t.pending))})
-	t.pending = append(t.pending, interval{keep(change.low), keep(change.high), keep(change.row), change.weight, change.isNew})
+	t.pending.add(tree, &interval{keep(change.low), keep(change.high), keep(change.row), change.weight, change.isNew})
 	if len(t.bytes) >= maxPendingBytes {
 		t.flush()
 	}
@@ -69,26 +63,20 @@ func (t *IntervalTrees) add(key []byte, change interval) {
 
 // flush stores the changes that wait.
 func (t *IntervalTrees) flush() {
-	if len(t.pending) == 0 {
+	if t.keys.Len() == 0 {
 		return
 	}
-	slices.SortFunc(t.order, func(a, b pendingPlace) int {
-		if a.tree != b.tree {
-			return int(a.tree - b.tree)
-		} else if a.prefix != b.prefix {
-			return cmp.Compare(a.prefix, b.prefix)
-		}
-		return t.pending[a.index].compare(&t.pending[b.index])
-	})
-	for i, place := range t.order {
-		t.sorted = append(t.sorted, t.pending[place.index])
-		if i+1 == len(t.order) || t.order[i+1].tree != place.tree {
+	places := t.pending.sort()
+	for i, place := range places {
+		t.sorted = append(t.sorted, t.pending.intervals[place.index])
+		if i+1 == len(places) || places[i+1].tree != place.tree {
 			t.updateRoot(t.keys.Key(int(place.tree)), t.sorted)
 			t.sorted = t.sorted[:0]
 		}
 	}
-	t.pending, t.order, t.bytes = t.pending[:0], t.order[:0], t.bytes[:0]
+	t.pending.reset()
 	t.keys.Reset()
+	t.bytes = t.bytes[:0]
 }
 
 // has reports whether a key has a tree, or will have one after a flush.
@@ -99,7 +87,12 @@ func (t *IntervalTrees) has(key []byte) bool {
 // drop frees a key's tree.
 func (t *IntervalTrees) drop(key []byte) {
 	t.flush()
-	if node := intervalNode(t.Nodes.Get(key)); node != nil && node.height() > 0 {
+	switch node := intervalNode(t.Nodes.Get(key)); {
+	case node == nil:
+		return
+	case node.height() == 0:
+		t.takeLeaf(key, node)
+	default:
 		for i := range node.children() {
 			t.drop(appendIntervalNodeKey(nil, node.child(i).weight))
 		}
@@ -110,16 +103,16 @@ func (t *IntervalTrees) drop(key []byte) {
 func (t *IntervalTrees) updateRoot(key []byte, changes []interval) {
 	root := intervalNode(t.Nodes.Get(key))
 	if root == nil {
-		root = intervalNode{0}
+		root = intervalNode{0, 0}
 	} else if root.height() == 0 && t.appendToLeaf(key, changes) {
 		return
 	}
 	height := root.height()
-	entries, changed := t.edit(root, changes, true)
+	entries, changed := t.edit(key, root, changes, true)
 	if !changed {
 		return
 	}
-	for ; mustSplit(entries); height++ {
+	for ; mustSplit(entries, intervalNodeBytes); height++ {
 		entries = t.write(interval{weight: t.newNumber()}, height, entries, true)
 	}
 	if len(entries) == 0 {
@@ -129,57 +122,20 @@ func (t *IntervalTrees) updateRoot(key []byte, changes []interval) {
 	}
 }
 
-// appendToLeaf adds new intervals to a leaf that has room for them. Only they are logged then, not the whole leaf.
-func (t *IntervalTrees) appendToLeaf(key []byte, changes []interval) (done bool) {
-	leaf := t.Nodes.Entry(key)
-	t.encoded = t.encoded[:0]
-	for i := range changes {
-		t.encoded = changes[i].appendTo(t.encoded)
-		if !changes[i].isNew || len(leaf.Value())+len(t.encoded) > intervalNodeBytes {
-			return false
-		}
-	}
-	leaf.Append(t.encoded)
-	return true
-}
-
 // edit returns a node's entries as they are after some sorted changes, unless those leave the node itself as it is.
 // last says that the node is the last of its height.
-func (t *IntervalTrees) edit(node intervalNode, changes []interval, last bool) (entries []interval, changed bool) {
+func (t *IntervalTrees) edit(key []byte, node intervalNode, changes []interval, last bool) (entries []interval, changed bool) {
 	height := node.height()
 	for len(t.levels) <= height {
 		t.levels = append(t.levels, nil)
 	}
 	if height == 0 {
-		entries, changed = mergeLeaf(t.levels[0][:0], node, changes), true
+		entries, changed = t.mergeLeaf(t.levels[0][:0], t.takeLeaf(key, node), changes), true
 	} else {
 		entries, changed = t.editBranch(t.levels[height][:0], node, changes, last)
 	}
 	t.levels[height] = entries
 	return entries, changed
-}
-
-// mergeLeaf appends a leaf's intervals in order, with some changes applied.
-func mergeLeaf(entries []interval, leaf intervalNode, changes []interval) []interval {
-	for rest := []byte(leaf[1:]); len(rest) > 0; {
-		entries = append(entries, interval{})
-		rest = entries[len(entries)-1].read(rest)
-	}
-	entries = append(entries, changes...)
-	sortIntervals(entries)
-	merged := entries[:0]
-	for i := range entries {
-		if i+1 < len(entries) && entries[i].compare(&entries[i+1]) == 0 {
-			entries[i+1].weight += entries[i].weight
-		} else if entries[i].weight != 0 {
-			merged = append(merged, entries[i])
-		}
-	}
-	return merged
-}
-
-func sortIntervals(entries []interval) {
-	slices.SortFunc(entries, func(a, b interval) int { return a.compare(&b) })
 }
 
 func (t *IntervalTrees) editBranch(entries []interval, node intervalNode, changes []interval, last bool) (_ []interval, changed bool) {
@@ -207,7 +163,7 @@ func (t *IntervalTrees) editBranch(entries []interval, node intervalNode, change
 
 // updateChild returns the entries that take a child's place in its parent, unless its own is still right.
 func (t *IntervalTrees) updateChild(child interval, height int, changes []interval, last bool) (replacements []interval, replaced bool) {
-	var room [1 + 8]byte
+	var room [nodeKeyBytes]byte
 	key := appendIntervalNodeKey(room[:0], child.weight)
 	if height == 0 && t.appendToLeaf(key, changes) {
 		high := highestOf(changes, last)
@@ -217,7 +173,7 @@ func (t *IntervalTrees) updateChild(child interval, height int, changes []interv
 		child.high = high
 		return []interval{child}, true
 	}
-	entries, changed := t.edit(t.Nodes.Get(key), changes, last)
+	entries, changed := t.edit(key, t.Nodes.Get(key), changes, last)
 	if !changed {
 		return nil, false
 	}
@@ -244,13 +200,17 @@ func highestOf(entries []interval, last bool) []byte {
 	return high
 }
 
-func mustSplit(entries []interval) bool {
-	return len(entries) >= 2*minIntervalEntries && sizeOf(entries) > intervalNodeBytes
+func mustSplit(entries []interval, capacity int) bool {
+	return len(entries) >= 2*minIntervalEntries && sizeOf(entries) > capacity
 }
 
 // write stores a child's entries, in further nodes too if they do not fit, and returns its parent's entry for each node.
 func (t *IntervalTrees) write(child interval, height int, entries []interval, last bool) []interval {
-	pieces := splitEntries(entries)
+	capacity := intervalNodeBytes
+	if height == 0 && t.RarelySearched {
+		capacity *= leafPages
+	}
+	pieces := splitEntries(entries, capacity)
 	written := make([]interval, len(pieces))
 	// The first goes last, because the entries are in the memory of the node that it overwrites.
 	for i, piece := range slices.Backward(pieces) {
@@ -266,12 +226,12 @@ func (t *IntervalTrees) write(child interval, height int, entries []interval, la
 }
 
 // splitEntries divides entries evenly among nodes, and leaves room in each.
-func splitEntries(entries []interval) (pieces [][]interval) {
-	if !mustSplit(entries) {
+func splitEntries(entries []interval, capacity int) (pieces [][]interval) {
+	if !mustSplit(entries, capacity) {
 		return [][]interval{entries}
 	}
 	total := sizeOf(entries)
-	target := total / (1 + total/(intervalNodeBytes*3/4))
+	target := total / (1 + total/(capacity*3/4))
 	start, size := 0, 0
 	for end := 1; end+minIntervalEntries <= len(entries); end++ {
 		size += entries[end-1].size()
@@ -303,8 +263,16 @@ func separator(lower, upper []interval, height int) interval {
 }
 
 func (t *IntervalTrees) put(key []byte, height int, entries []interval) {
-	t.encoded = appendIntervalNode(t.encoded[:0], height, entries)
-	t.Nodes.Put(key, t.encoded)
+	t.encoded = t.encoded[:0]
+	if height > 0 {
+		t.encoded = appendBranch(t.encoded, height, entries)
+		t.Nodes.Put(key, t.encoded)
+		return
+	}
+	for i := range entries {
+		t.encoded = entries[i].appendTo(t.encoded)
+	}
+	t.putLeaf(key, 0, t.encoded)
 }
 
 func (t *IntervalTrees) newNumber() int64 {

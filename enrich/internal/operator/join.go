@@ -35,6 +35,9 @@ type joinGroup struct {
 	rows          []keyedRow
 	hashes        []uint32
 	keys, encoded []byte
+	// In a range join, partners has a cursor on the other side for each row.
+	partners []cursor
+	searches searchGroup
 }
 
 // maxGroupBytes ends a group of large rows early.
@@ -73,11 +76,6 @@ func (s *JoinSide) store(env *Env, hash uint32, key, encoded []byte, weight int6
 	return link, left
 }
 
-func (s *JoinSide) flush() {
-	s.Rows.flush()
-	s.Ranges.flush()
-}
-
 // open sets a cursor on those of a key's rows that may match a row of the other side.
 func (s *JoinSide) open(env *Env, key []byte, partner []row.Value, rows *cursor) {
 	rows.openMatches(env, s.Rows, s.Ranges, key, env.get(s.Rows.heads(), key), partner)
@@ -108,6 +106,7 @@ func (j *Join) Apply(tx *ApplyContext, emit Emit) {
 		if tx.Expiring {
 			j.expire(tx, side, absorb)
 		}
+		j.Sides[side].Ranges.flush()
 	}
 	tx.Release(out)
 	tx.Release(pair)
@@ -124,7 +123,7 @@ func (j *Join) eachKeyed(tx *ApplyContext, side int, in *row.Batch, absorb func(
 			}
 		}
 	}
-	j.Sides[side].flush()
+	j.Sides[side].Rows.flush()
 }
 
 // gather groups the next rows whose weight has the given sign, and returns where it stopped.
@@ -154,7 +153,47 @@ func (j *Join) gather(env *Env, side int, in *row.Batch, next int, sign int64) i
 	}
 	j.Sides[1-side].Rows.heads().Prefetch(g.hashes)
 	own.Rows.heads().Prefetch(g.hashes)
+	if own.Ranges != nil {
+		j.startSearches(env, side, in)
+	}
 	return next
+}
+
+func (j *Join) startSearches(env *Env, side int, in *row.Batch) {
+	other, g := &j.Sides[1-side], &j.group
+	for len(g.partners) < len(g.rows) {
+		g.partners = append(g.partners, cursor{})
+	}
+	for i := range g.rows {
+		key, head := j.headOfPartners(side, i)
+		rows := &g.partners[i]
+		rows.openMatches(env, other.Rows, other.Ranges, key, head, in.Row(g.rows[i].index))
+		if rows.searching {
+			g.searches.searches = append(g.searches.searches, &rows.search)
+		}
+	}
+	g.searches.descend(other.Ranges.Trees.Nodes)
+}
+
+// headOfPartners returns the key of row i of the group, and its entry in the other side's heads.
+func (j *Join) headOfPartners(side, i int) (key, head []byte) {
+	r := &j.group.rows[i]
+	key = j.group.keys[r.keyStart:r.keyEnd]
+	if !r.matchable {
+		return key, nil
+	}
+	return key, j.Sides[1-side].Rows.heads().GetHashed(j.group.hashes[i], key)
+}
+
+// partnersOf returns a cursor on the other side's rows that may match row i of the group. It may be called once.
+func (j *Join) partnersOf(env *Env, side, i int) *cursor {
+	other := &j.Sides[1-side]
+	if other.Ranges != nil {
+		return &j.group.partners[i]
+	}
+	key, head := j.headOfPartners(side, i)
+	other.Rows.open(env, key, head, &j.partners)
+	return &j.partners
 }
 
 // absorb joins and stores row i of the group.
@@ -166,11 +205,8 @@ func (j *Join) absorb(tx *ApplyContext, side int, in *row.Batch, i int, pair []r
 	if weight < 0 {
 		padded = own.remove(&tx.Env, hash, key, encoded, weight)
 	}
-	head, rows, matched := other.Rows.heads().GetHashed(hash, key), &j.partners, false
-	if !r.matchable {
-		head = nil
-	}
-	for rows.openMatches(&tx.Env, other.Rows, other.Ranges, key, head, values); rows.next(); flushIfFull(out, emit) {
+	matched := false
+	for rows := j.partnersOf(&tx.Env, side, i); rows.next(); flushIfFull(out, emit) {
 		if j.splicer != nil && weight > 0 && !other.Outer {
 			flush(out, emit)
 			if direct := tx.output.inserts(); direct != nil {
@@ -344,7 +380,6 @@ func (j *Join) expire(tx *ApplyContext, side int, absorb Emit) {
 	for range rows.Len() {
 		own.dropOldest(&tx.Env, chain)
 	}
-	own.flush()
 }
 
 func (s *JoinSide) dropOldest(env *Env, chain *Chain) {

@@ -68,9 +68,9 @@ type Probe struct {
 	inputs  []int // for each input row the number of its key, or noMatch or failedKey
 	// unanswered lists the keys for which a Remote has no answer yet.
 	unanswered []int
-	// For a RangeFinder, spans has one for each key.
-	spans  []span
-	search intervalSearch
+	// For a RangeFinder, searches has what is sought under each key.
+	searches []intervalSearch
+	group    searchGroup
 }
 
 const (
@@ -177,12 +177,12 @@ func (l *Lookup) probe(tx *ApplyContext, p *Probe, in *row.Batch, start, end int
 }
 
 func (l *Lookup) fillSpans(env *Env, p *Probe, in *row.Batch, start int) {
-	if p.spans == nil {
-		p.spans = make([]span, rangeProbes)
+	if p.searches == nil {
+		p.searches = make([]intervalSearch, rangeProbes)
 	}
 	for i, k := range p.inputs {
 		if k >= 0 {
-			l.Bounds.fill(&env.Context, &p.spans[k], in.Row(start+i))
+			l.Bounds.fill(&env.Context, &p.searches[k].sought, in.Row(start+i))
 		}
 	}
 }

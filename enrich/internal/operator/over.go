@@ -153,6 +153,7 @@ func (o *Over) slide(env *Env, g int, own []row.Value, time int64) {
 		if o.ByRows && own[slotNext].Int()-own[slotFirst].Int() <= o.Preceding+1 {
 			return
 		}
+		env.Visit(1)
 		entry := o.Frames.Entry(o.numbered(g, own[slotFirst].Int()))
 		row.DecodeRow(values, entry.Value())
 		// A row can be later than the present one only if the watermark has been rewound.

@@ -86,18 +86,21 @@ func (x *RangeIndex) flush() {
 	}
 }
 
+// ownsState reports whether a run may write the maps that it reads, as a listing may not.
+func (env *Env) ownsState() bool { return env.state == nil && env.live == nil }
+
 // narrow has a cursor that was just opened on a key's rows skip those that cannot match a row of the other side.
 // It leaves a cursor on few rows as it is. The index may be nil.
 func (x *RangeIndex) narrow(env *Env, key, head []byte, partner []row.Value, rows *cursor) {
 	if x == nil || countRows(x.Rows, head) <= fewRows {
 		return
 	}
-	nodes := env.reader(x.Trees.Nodes)
-	if env.state == nil {
+	nodes := rows.search.reader(env, x.Trees.Nodes)
+	if env.ownsState() {
 		x.Trees.flush()
 	}
 	root := nodes.Get(key)
-	if root == nil && env.state == nil {
+	if root == nil && env.ownsState() {
 		x.build(env, key, head)
 		x.Trees.flush()
 		root = nodes.Get(key)

@@ -71,13 +71,17 @@ func (x *RangeFinder) Fill(rows func(relation uint64, visit func(encoded []byte,
 // Find implements Finder.
 func (x *RangeFinder) Find(tx *ApplyContext, p *Probe) {
 	x.Trees.Nodes.ReadShared(func(shared store.Shared) {
-		nodes, search := nodeReader(shared), &p.search
+		nodes := nodeReader(shared)
 		for i := range p.Len() {
-			search.sought = p.spans[i]
-			for search.start(&tx.Env, nodes, nodes.Get(p.Key(i))); search.next(); {
+			p.searches[i].start(&tx.Env, nodes, shared.Get(p.Key(i)))
+			p.group.searches = append(p.group.searches, &p.searches[i])
+		}
+		p.group.descend(shared)
+		for i := range p.Len() {
+			for search := &p.searches[i]; search.next(); {
 				tx.Visit(1)
-				for range search.found.weight {
-					p.Found(search.found.row)
+				for range search.weight {
+					p.Found(search.row)
 				}
 			}
 			p.Done()

@@ -65,10 +65,10 @@ func (c *cursor) nextFound() bool {
 		return false
 	}
 	if c.linked {
-		c.link = binary.BigEndian.Uint64(c.search.found.row)
+		c.link = binary.BigEndian.Uint64(c.search.row)
 		return c.nextInChain()
 	}
-	c.row, c.weight = c.search.found.row, c.search.found.weight
+	c.row, c.weight = c.search.row, c.search.weight
 	return true
 }
 

@@ -28,11 +28,11 @@ func (s *SemiJoin) Apply(tx *ApplyContext, emit Emit) {
 				key := s.group.keys[r.keyStart:r.keyEnd]
 				copy(s.columns(pair, side), in.Row(r.index))
 				s.encoded = s.group.encoded[r.rowStart:r.rowEnd]
-				if side == 0 {
-					s.absorbLeft(&tx.Env, hash, key, pair, in.Weights[r.index], out)
+				if partners := s.partnersOf(&tx.Env, side, i); side == 0 {
+					s.absorbLeft(&tx.Env, hash, key, partners, pair, in.Weights[r.index], out)
 					flushIfFull(out, emit)
 				} else {
-					s.absorbRight(tx, hash, key, pair, in.Weights[r.index], out, emit)
+					s.absorbRight(tx, hash, key, partners, pair, in.Weights[r.index], out, emit)
 				}
 			})
 			flush(out, emit)
@@ -44,12 +44,15 @@ func (s *SemiJoin) Apply(tx *ApplyContext, emit Emit) {
 	for side := 0; side < 2 && tx.Expiring && (side == 0 || !tx.backlog); side++ {
 		s.expire(tx, side, absorb(side))
 	}
+	for side := range s.Sides {
+		s.Sides[side].Ranges.flush()
+	}
 	tx.Release(out)
 	tx.Release(scratch)
 }
 
-func (s *SemiJoin) absorbLeft(env *Env, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch) {
-	matched := s.matchesOver(env, &s.recheck, key, pair, 0, weight)
+func (s *SemiJoin) absorbLeft(env *Env, hash uint32, key []byte, partners *cursor, pair []row.Value, weight int64, out *row.Batch) {
+	matched := s.matchesOver(env, partners, pair, 0, weight)
 	if weight < 0 {
 		if padded := s.Sides[0].remove(env, hash, key, s.encoded, weight); !matched {
 			weight = padded
@@ -60,25 +63,27 @@ func (s *SemiJoin) absorbLeft(env *Env, hash uint32, key []byte, pair []row.Valu
 	s.mark(out, pair, matched, weight)
 }
 
-func (s *SemiJoin) absorbRight(tx *ApplyContext, hash uint32, key []byte, pair []row.Value, weight int64, out *row.Batch, emit Emit) {
+func (s *SemiJoin) absorbRight(tx *ApplyContext, hash uint32, key []byte, rows *cursor, pair []row.Value, weight int64, out *row.Batch, emit Emit) {
 	left, right, own := &s.Sides[0], &s.Sides[1], max(weight, 0)
 	if _, copies := right.store(&tx.Env, hash, key, s.encoded, weight); copies > own && !s.Exhaustive {
 		return // it has other copies
 	}
-	head := left.Rows.heads().GetHashed(hash, key)
-	if head == nil {
+	if left.Rows.heads().GetHashed(hash, key) == nil {
 		return
 	}
 	right.Rows.flush()
-	if s.Condition == nil && s.matchesOver(&tx.Env, &s.recheck, key, pair, own, 0) {
+	hasOtherMatch := func() bool {
+		right.open(&tx.Env, key, s.columns(pair, 0), &s.recheck)
+		return s.matchesOver(&tx.Env, &s.recheck, pair, own, 0)
+	}
+	if s.Condition == nil && hasOtherMatch() {
 		return
 	}
-	rows := &s.partners
-	for rows.openMatches(&tx.Env, left.Rows, left.Ranges, key, head, s.columns(pair, 1)); rows.next(); flushIfFull(out, emit) {
+	for ; rows.next(); flushIfFull(out, emit) {
 		row.DecodeRow(s.columns(pair, 0), rows.row)
 		if s.Condition != nil {
 			row.DecodeRow(s.columns(pair, 1), s.encoded)
-			if !s.Out.holds(&tx.Env, s.Condition, pair, weight*rows.weight) || s.matchesOver(&tx.Env, &s.recheck, key, pair, own, 0) {
+			if !s.Out.holds(&tx.Env, s.Condition, pair, weight*rows.weight) || hasOtherMatch() {
 				continue
 			}
 		}
@@ -92,11 +97,11 @@ func (s *SemiJoin) absorbRight(tx *ApplyContext, hash uint32, key []byte, pair [
 	}
 }
 
-// matchesOver reports whether the left part of pair matches more than so many right rows. It overwrites the right part.
+// matchesOver reports whether the left part of pair matches more than so many right rows of a cursor. It overwrites the right part.
 // Failures are recorded with the given weight, unless that is 0.
-func (s *SemiJoin) matchesOver(env *Env, rows *cursor, key []byte, pair []row.Value, most, weight int64) bool {
+func (s *SemiJoin) matchesOver(env *Env, rows *cursor, pair []row.Value, most, weight int64) bool {
 	matches := int64(0)
-	for s.Sides[1].open(env, key, s.columns(pair, 0), rows); (matches <= most || (s.Exhaustive && weight != 0)) && rows.next(); {
+	for (matches <= most || (s.Exhaustive && weight != 0)) && rows.next() {
 		passes := true
 		if s.Condition != nil {
 			row.DecodeRow(s.columns(pair, 1), rows.row)
@@ -129,7 +134,8 @@ func (s *SemiJoin) Rows(rd *ReadContext, emit Emit) {
 	var partners cursor
 	s.Sides[0].Rows.walk(rd, rd.From, at, func(key, encoded []byte, weight int64, link uint64) {
 		row.DecodeRow(s.columns(pair, 0), encoded)
-		matched := s.matchesOver(&rd.Env, &partners, key, pair, 0, 0)
+		s.Sides[1].open(&rd.Env, key, s.columns(pair, 0), &partners)
+		matched := s.matchesOver(&rd.Env, &partners, pair, 0, 0)
 		if !matched {
 			weight = s.Sides[0].padded(&rd.Env, link, encoded, weight)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// maxLag bounds the offset of LAG, since each row costs that many.
+// maxLag bounds the offset of LAG, since each partition keeps that many values.
 const maxLag = 10_000
 
 // overCalls adds a column to a relation for each call with OVER in a select list.
@@ -168,7 +168,17 @@ func (p *planner) lag(call *sql.Call, bind func(sql.Expr) (*expr.Expr, error), a
 	if err != nil {
 		return bound, result, call.Place(err)
 	}
-	bound.filter, bound.name, bound.fold = -1, fmt.Sprintf("LAG[%d]", offset), simply(operator.Lag{Offset: int(offset)})
+	bound.filter, bound.name, bound.fold = -1, fmt.Sprintf("LAG[%d]", offset), lagBy(int(offset))
 	bound.args = []int{arguments.place(value), arguments.place(fallback)}
 	return bound, result, nil
+}
+
+func lagBy(offset int) foldBuilder {
+	return func(b *builder, _ bool) operator.Fold {
+		fold := &operator.Lag{Offset: offset}
+		if offset > operator.MaxInlineLag {
+			fold.Ring = b.state(WindowState, overflowPrefix+"lag %d", offset)
+		}
+		return fold
+	}
 }

@@ -205,6 +205,10 @@ func (b *builder) indexRanges(r ranges, sides [2]node, rows [2]operator.RowStore
 func (b *builder) indexJoin(op *operator.Join, r ranges, sides [2]node) {
 	for side, index := range b.indexRanges(r, sides, [2]operator.RowStore{op.Sides[0].Rows, op.Sides[1].Rows}) {
 		op.Sides[side].Ranges = index
+		// Events that stay for good are searched only when a table changes, unless each event may be a table row's first match.
+		if chain, ok := op.Sides[side].Rows.(*operator.Chain); ok && index != nil {
+			index.Trees.RarelySearched = chain.TTL == 0 && !isEndless(sides[1-side]) && !op.Sides[1-side].Outer && isEndless(sides[side])
+		}
 	}
 }
 
