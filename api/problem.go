@@ -34,6 +34,7 @@ var statuses = map[problem.Code]int{
 	problem.TooLarge:         http.StatusRequestEntityTooLarge,
 	codeWrongMedia:           http.StatusUnsupportedMediaType,
 	problem.KeyReused:        http.StatusUnprocessableEntity,
+	problem.OverBudget:       http.StatusUnprocessableEntity,
 	codeInternal:             http.StatusInternalServerError,
 	problem.SourceFailed:     http.StatusBadGateway,
 	problem.LookupUnanswered: http.StatusServiceUnavailable,

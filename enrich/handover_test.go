@@ -13,7 +13,7 @@ import (
 func TestAnEditNeitherLosesNorRepeatsAWindowThatEnds(t *testing.T) {
 	const view = "CREATE OR REPLACE VIEW v AS SELECT COUNT(*) AS %s FROM TABLE(TUMBLE(TABLE s, DESCRIPTOR(pt), INTERVAL '1' MINUTE)) WHERE n > %d GROUP BY window_start, window_end"
 	end := func(h *harness) { h.clock.Add(time.Minute.Microseconds()) }
-	endAndFire := func(h *harness) { end(h); h.db().FireTimers(operator.Ticking) }
+	endAndFire := func(h *harness) { end(h); h.must(h.db().FireTimers(t.Context(), operator.Ticking)) }
 	for name, c := range map[string]struct{ before, during func(*harness) }{
 		"before the edit":            {before: end},
 		"while the server is down":   {before: func(h *harness) { h.must(h.Close()); end(h); h.open() }},

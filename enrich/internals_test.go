@@ -120,7 +120,8 @@ func (h *harness) storedKeys() (keys int) {
 }
 
 func (h *harness) stateEntries(view string) (entries int) {
-	h.db().Read(func(*commit.ReadTx) { entries = countEntries(h.relation(view).Maps()...) })
+	r := h.relation(view)
+	h.must(h.db().ReadState(context.Background(), r.ID, func(*commit.StateTx) { entries = countEntries(r.Maps()...) }))
 	return entries
 }
 
@@ -156,12 +157,12 @@ func (h *harness) copyView(view, name string) {
 
 // storeShortWatermarks stores only the first 16 bytes of each watermark, as older releases did.
 func (h *harness) storeShortWatermarks() {
-	h.db().Write(func(*commit.WriteTx) {
-		for _, q := range h.db().Catalog().Timed {
+	for _, q := range h.db().Catalog().Timed {
+		h.must(h.db().Commit(context.Background(), q.ID, commit.Appending, func(*commit.Tx, *commit.Flow) {
 			state := q.Program.Timeline.Clocks[0].State
 			state.Put(nil, slices.Clone(state.Get(nil)[:16]))
-		}
-	})
+		}))
+	}
 }
 
 // storeEdited stores a copy of each relation after edit has changed it.
@@ -226,8 +227,8 @@ func (h *harness) forgetLineages() {
 func (h *harness) pass(d time.Duration) {
 	h.clock.Add(d.Microseconds())
 	h.timePassed = true
-	upkeep.ExpireState(context.Background(), h.db())
-	h.db().FireTimers(operator.Ticking)
+	h.must(upkeep.ExpireState(context.Background(), h.db()))
+	h.must(h.db().FireTimers(context.Background(), operator.Ticking))
 }
 
 // backupOf archives a data folder that no engine has open.

@@ -2,6 +2,7 @@ package enrich
 
 import (
 	"context"
+	"errors"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/engine"
@@ -34,9 +35,7 @@ func OpenManual(config Config, substitute link.Substitution) (*Manual, error) {
 func (m *Manual) Tick(ctx context.Context) error {
 	db := m.parts.DB
 	err := db.Use(func() error {
-		db.FireTimers(operator.Ticking)
-		upkeep.ExpireState(ctx, db)
-		return nil
+		return errors.Join(db.FireTimers(ctx, operator.Ticking), upkeep.ExpireState(ctx, db))
 	})
 	if err != nil {
 		return err

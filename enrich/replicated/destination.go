@@ -68,15 +68,19 @@ func (k kafkaDestination) Admit(w *post.Write) error {
 	return nil
 }
 
-func (k kafkaDestination) Commit(w *post.Write) post.Confirm {
+func (k kafkaDestination) Commit(ctx context.Context, w *post.Write) (post.Confirm, error) {
 	if !goesToKafka(w) {
-		return k.Log.Commit(w)
+		return k.Log.Commit(ctx, w)
 	}
 	batch, table, source := &replica.Batch{}, w.Target, w.Source
 	if claim, ok := w.Claim.(sharedClaim); ok {
 		batch.Claim = claim.fleet
 	}
-	w.Outcome.Seq = k.e.DB.Write(func(tx *commit.WriteTx) { batch.Outputs = k.e.computeOutputs(tx, w) })
+	seq, err := w.Transact(ctx, w.Hold, func(tx *commit.Tx) { batch.Outputs = k.e.computeOutputs(tx, w) })
+	if err != nil {
+		return nil, err
+	}
+	w.Outcome.Seq = seq
 	return func(ctx context.Context, reply []byte) error {
 		batch.Reply = reply
 		err := k.e.forward(ctx, batch, table, source)
@@ -84,11 +88,11 @@ func (k kafkaDestination) Commit(w *post.Write) post.Confirm {
 			return post.UnknownOutcome{Cause: err} // Kafka may have taken them after all, which only the group can tell
 		}
 		return err
-	}
+	}, nil
 }
 
 // computeOutputs works out all that a write causes, and logs only the rows that failed.
-func (e *Engine) computeOutputs(tx *commit.WriteTx, w *post.Write) (outputs []replica.Output) {
+func (e *Engine) computeOutputs(tx *commit.Tx, w *post.Write) (outputs []replica.Output) {
 	if w.Source != nil {
 		w.Reject(w.Target, w.Source.Rejected)
 	}
@@ -118,6 +122,7 @@ func (e *Engine) computeOutputs(tx *commit.WriteTx, w *post.Write) (outputs []re
 	}
 	if w.Returned != nil {
 		w.CollectReturned(tx.Open(), true)
+		tx.Numbered(func(tx *commit.WriteTx) { w.Number(tx.First()) })
 	}
 	w.Clear()
 	w.FinishWith(tx, nil)

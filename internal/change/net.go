@@ -126,6 +126,7 @@ func (n *Netter) clear() {
 
 // spillRun writes each key under its own bytes and the run's number, so that no write needs a read.
 func (n *Netter) spillRun() {
+	n.scratch.grow(len(n.rows) + n.keys.Size())
 	if n.spill == nil {
 		n.spill = n.scratch.Store.NewGroup()
 		n.runs = n.spill.NewMap()

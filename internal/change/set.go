@@ -20,6 +20,14 @@ type Scratch struct {
 	Dir   string
 	Store *store.Store
 	Latch *disk.Latch
+	// OnGrowth, if set, is told of each block that a set fills, and each run that a netter spills. It may unwind.
+	OnGrowth func(bytes int)
+}
+
+func (s *Scratch) grow(bytes int) {
+	if s.OnGrowth != nil {
+		s.OnGrowth(bytes)
+	}
 }
 
 const (
@@ -165,6 +173,7 @@ func (s *Set) closeBlock() {
 	if len(s.open) == 0 {
 		return
 	}
+	s.scratch.grow(len(s.open))
 	block := closedBlock{size: len(s.open), time: s.time, origin: s.origin, offset: s.spooled}
 	switch {
 	case len(s.closed) >= maxHeldBlocks && s.spool(s.open):

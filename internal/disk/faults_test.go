@@ -192,9 +192,9 @@ func (l *loggedStore) run(files vfs.FS, latch *disk.Latch, work func(*store.Stor
 	defer latch.Recover(&err)
 	for seq := s.Live.Checkpointed(); seq < uint64(len(l.log)); seq++ {
 		for _, blob := range l.log[seq] {
-			s.Live.Replay(blob)
+			s.Live.Replay(seq+1, blob)
 		}
-		s.Live.Committed(seq+1, func(uint64) {})
+		committed(s.Live, seq+1)
 	}
 	s.Live.Map(1)
 	s.Live.Warm()
@@ -204,7 +204,7 @@ func (l *loggedStore) run(files vfs.FS, latch *disk.Latch, work func(*store.Stor
 
 func (l *loggedStore) transact(s *store.Store, random *rand.Rand, writes int) {
 	var deltas [][]byte
-	s.Live.LogDeltas = func(blob []byte) { deltas = append(deltas, slices.Clone(blob)) }
+	s.Live.Begin(s.Live.Root, func(blob []byte) { deltas = append(deltas, slices.Clone(blob)) })
 	next := maps.Clone(l.model)
 	for range writes {
 		// An append shows if it is applied twice, or to a value that was misread.
@@ -213,9 +213,15 @@ func (l *loggedStore) transact(s *store.Store, random *rand.Rand, writes int) {
 		entry.Append([]byte(suffix))
 		next[key] += suffix
 	}
-	s.Live.FlushDeltas()
+	s.Live.Root.FlushDeltas()
 	l.log, l.model = append(l.log, deltas), next
-	s.Live.Committed(uint64(len(l.log)), func(uint64) {})
+	committed(s.Live, uint64(len(l.log)))
+}
+
+func committed(live *store.Live, seq uint64) {
+	live.Committed(seq)
+	live.CheckpointIfDue(seq, func(uint64) {})
+	live.Tidy(live.Root)
 }
 
 func (l *loggedStore) check(t *testing.T, s *store.Store) {

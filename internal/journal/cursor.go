@@ -13,6 +13,8 @@ var ErrTrimmed = errors.New("the log no longer holds these changes")
 type Cursor struct {
 	// SkipTrimmed makes the cursor pass over trimmed records instead of failing.
 	SkipTrimmed bool
+	// Repeats is for a channel that has several records in a transaction without marking them with More.
+	Repeats bool
 	// Edit, if set, gives each payload as this cursor alone is to see it.
 	Edit func(Place, []byte) []byte
 
@@ -53,6 +55,7 @@ func (c *Cursor) Next() (Record, bool, error) {
 	}
 	for {
 		if c.in.offset >= c.limit {
+			c.seq = max(c.seq, c.place.Seq)
 			if more, err := c.advance(); !more {
 				return Record{}, false, err
 			}
@@ -73,7 +76,7 @@ func (c *Cursor) Next() (Record, bool, error) {
 			if c.Edit != nil {
 				r.Payload = c.Edit(c.place, r.Payload)
 			}
-			if !r.More {
+			if !r.More && !c.Repeats {
 				c.seq = r.Seq
 			}
 			return r, true, nil
@@ -102,7 +105,7 @@ func (c *Cursor) advance() (bool, error) {
 			if err != nil {
 				return false, err
 			}
-			c.segment, c.in.file = s, file
+			c.segment, c.in.file, c.in.first = s, file, s.first
 		}
 		c.in.offset, c.limit = max(c.in.offset, s.offsetAfter(max(c.seq, extent.FirstSeq-1))), s.Size
 		return c.in.offset < c.limit, nil

@@ -35,7 +35,7 @@ const (
 	lingerTime  = 4 * time.Millisecond
 )
 
-// Journal is an open log. One goroutine at a time may call Append and Commit; the rest is safe for all.
+// Journal is an open log. One goroutine at a time may call Append, AppendBatch and Commit; the rest is safe for all.
 type Journal struct {
 	fs          vfs.FS
 	dir         string
@@ -44,6 +44,7 @@ type Journal struct {
 	segmentSize int64
 	synced      atomic.Uint64
 	syncs       atomic.Int64
+	batches     atomic.Uint64 // names their files
 	stopped     chan struct{}
 	files       sharedFiles
 
@@ -77,6 +78,7 @@ type round struct {
 	due       bool   // its commits are to be synced now
 	lingering *time.Timer
 	rotate    bool
+	next      *Batch // a large one, whose file is to be the next segment
 	done      chan struct{}
 }
 
@@ -91,20 +93,29 @@ func newRound(buffer []byte) *round { return &round{buffer: buffer[:0], done: ma
 func (j *Journal) Append(r Record) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	j.awaitRoom()
+	j.append(r)
+}
+
+func (j *Journal) awaitRoom() {
 	for len(j.filling.buffer) >= maxBuffered {
 		j.latch.Check()
 		j.work.Signal()
 		j.room.Wait()
 	}
-	j.append(r)
 }
 
 func (j *Journal) append(r Record) {
-	if held := j.filling.buffer; cap(held)-len(held) < headerSize+len(r.Payload) {
-		j.filling.buffer = slices.Grow(held, min(len(held), maxBuffered/2)+headerSize+len(r.Payload)) // append's steps are too small
-	}
 	j.filling.last = len(j.filling.buffer)
-	j.filling.buffer = appendRecord(j.filling.buffer, r, j.synced.Load())
+	j.filling.buffer = appendRecord(grow(j.filling.buffer, headerSize+len(r.Payload)), r, j.synced.Load())
+}
+
+// grow makes room in a buffer, in larger steps than append would take.
+func grow(buffer []byte, size int) []byte {
+	if cap(buffer)-len(buffer) >= size {
+		return buffer
+	}
+	return slices.Grow(buffer, min(len(buffer), maxBuffered/2)+size)
 }
 
 // Commit ends the open commit, whose last transaction is seq. Await tells when it is durable.
@@ -140,7 +151,7 @@ func (j *Journal) makeDue(r *round) {
 
 func (j *Journal) commit(seq uint64) *round {
 	r := j.filling
-	if len(r.buffer) == r.commitEnd || header(r.buffer[r.last:]).record().Seq != seq {
+	if len(r.buffer) == r.commitEnd || header(r.buffer[r.last:]).record(0).Seq != seq {
 		j.append(Record{Seq: seq})
 	}
 	header(r.buffer[r.last:]).setFlags(flagCommit)
@@ -214,7 +225,9 @@ func (j *Journal) syncLoop() {
 			j.syncs.Add(1)
 			j.publish(r.commitSeq)
 		}
-		if len(j.unpublished) == 0 && j.written > 0 && (r.rotate || j.written >= j.segmentSize) {
+		if r.next != nil {
+			j.latch.Must(j.adopt(r.next))
+		} else if len(j.unpublished) == 0 && j.written > 0 && (r.rotate || j.written >= j.segmentSize) {
 			j.latch.Must(j.startSegment())
 		}
 		j.write(r.buffer[r.commitEnd:])
@@ -264,7 +277,7 @@ func (j *Journal) write(records []byte) {
 	}
 	for rest := records; len(rest) > 0; {
 		size := headerSize + header(rest).length()
-		j.unpublished = append(j.unpublished, sizedRecord{header(rest).record(), int64(size)})
+		j.unpublished = append(j.unpublished, sizedRecord{header(rest).record(0), int64(size)})
 		rest = rest[size:]
 	}
 	_, err := j.file.WriteAt(records, j.written)
@@ -291,6 +304,11 @@ func (j *Journal) startSegment() error {
 	if err != nil {
 		return err
 	}
+	return j.switchTo(next, file)
+}
+
+// switchTo finishes the active segment, and goes on in another.
+func (j *Journal) switchTo(next *segment, file vfs.File) (err error) {
 	if j.file != nil {
 		j.index.RLock()
 		full, cold := j.segments[len(j.segments)-1], j.segments[max(len(j.segments)-1-cachedSegments, 0)]

@@ -142,7 +142,7 @@ func (j *Journal) indexCommits(s *segment, file vfs.File) (int64, error) {
 		return 0, err
 	}
 	j.synced.Store(s.first - 1)
-	in := scanner{file: file}
+	in := scanner{file: file, first: s.first}
 	var open []sizedRecord
 	err = in.each(info.Size(), func(r Record, raw []byte) error {
 		open = append(open, sizedRecord{r, int64(len(raw))})

@@ -78,7 +78,8 @@ func (j *Journal) saveIndex(s *segment) error {
 // A scanner reads the records of one file through a window.
 type scanner struct {
 	file   vfs.File
-	offset int64 // of the next record
+	first  uint64 // of the segment
+	offset int64  // of the next record
 	window []byte
 	start  int64 // of the window in the file
 }
@@ -113,7 +114,7 @@ func (s *scanner) head(limit int64) (Record, int64, error) {
 	if !header(h).valid() {
 		return Record{}, 0, errDamaged
 	}
-	return header(h).record(), int64(headerSize + header(h).length()), nil
+	return header(h).record(s.first), int64(headerSize + header(h).length()), nil
 }
 
 // whole returns the next record's bytes, header included, once they are verified.
@@ -156,7 +157,7 @@ func (j *Journal) scan(s *segment, from, limit int64, visit func(Record, []byte)
 		return err
 	}
 	defer closeRead(file)
-	in, visitErr := scanner{file: file, offset: from}, error(nil)
+	in, visitErr := scanner{file: file, first: s.first, offset: from}, error(nil)
 	err = in.each(limit, func(r Record, raw []byte) error {
 		visitErr = visit(r, raw)
 		return visitErr
@@ -194,7 +195,9 @@ const (
 	headerSize = 40
 	flagMore   = 1
 	flagCommit = 2
-	maxLead    = 1<<24 - 1
+	// flagRelative marks a record that was written before its Seq was known, so that counts from the segment's first.
+	flagRelative = 4
+	maxLead      = 1<<24 - 1
 )
 
 var (
@@ -211,16 +214,19 @@ func appendRecord(dst []byte, r Record, synced uint64) []byte {
 	h := header(dst[at:])
 	le.PutUint32(h[4:], crc32.Checksum(r.Payload, castagnoli))
 	le.PutUint32(h[8:], uint32(len(r.Payload)))
-	le.PutUint32(h[12:], uint32(min(r.Seq-synced, maxLead))<<8)
-	le.PutUint64(h[16:], r.Seq)
 	le.PutUint64(h[24:], uint64(r.Time))
 	le.PutUint64(h[32:], r.Channel)
-	flags := byte(0)
 	if r.More {
-		flags = flagMore
+		h[12] = flagMore
 	}
-	h.setFlags(flags)
+	h.setSeq(r.Seq, min(r.Seq-synced, maxLead), 0)
 	return append(dst, r.Payload...)
+}
+
+func (h header) setSeq(seq, lead uint64, flags byte) {
+	le.PutUint32(h[12:], uint32(lead)<<8|uint32(h[12]))
+	le.PutUint64(h[16:], seq)
+	h.setFlags(flags)
 }
 
 func (h header) setFlags(flags byte) {
@@ -243,9 +249,13 @@ func (h header) synced() uint64 {
 	return 0
 }
 
-func (h header) record() Record {
+// record reads a header in the segment that starts with transaction first.
+func (h header) record(first uint64) Record {
+	if h[12]&flagRelative == 0 {
+		first = 0
+	}
 	return Record{
-		Seq: le.Uint64(h[16:]), Time: int64(le.Uint64(h[24:])), Channel: le.Uint64(h[32:]),
+		Seq: first + le.Uint64(h[16:]), Time: int64(le.Uint64(h[24:])), Channel: le.Uint64(h[32:]),
 		More: h[12]&flagMore != 0, Commit: h[12]&flagCommit != 0,
 	}
 }

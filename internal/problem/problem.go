@@ -21,6 +21,7 @@ const (
 	RefreshHeld      Code = "refresh_held"       // 409: the scan would delete most of the table
 	TooLarge         Code = "too_large"          // 413
 	KeyReused        Code = "idempotency_reused" // 422
+	OverBudget       Code = "over_budget"        // 422: a transaction has used more time or output than it may
 	SourceFailed     Code = "source_failed"      // 502
 	LookupUnanswered Code = "lookup_unanswered"  // 503
 	Overloaded       Code = "overloaded"         // 503

@@ -120,6 +120,14 @@ func (a *arena) removeChunk(c *chunk) {
 
 func (c *chunk) isFlushed() bool { return int(c.flushed.Load()) == len(c.data) }
 
+// unflushed returns the bytes of records that Pebble may not have yet.
+func (a *arena) unflushed() (size int64) {
+	for _, c := range a.oldest {
+		size += int64(len(c.data)) - c.flushed.Load()
+	}
+	return size
+}
+
 // A span is sealed records that Pebble may not have yet.
 type span struct {
 	data  []byte

@@ -20,11 +20,17 @@ type flush struct {
 	spans   map[uint64][]span
 	maps    map[uint64]*Map
 	dropped []uint64
+	// These are for a checkpoint. settled lists the maps whose undo records go.
 	meta    []byte
+	through map[uint64]uint64
+	settled []uint64
 }
 
-func (g *Group) beginFlush() flush {
-	job := flush{spans: map[uint64][]span{}, maps: map[uint64]*Map{}}
+func newFlush() flush {
+	return flush{spans: map[uint64][]span{}, maps: map[uint64]*Map{}, through: map[uint64]uint64{}}
+}
+
+func (g *Group) addFlush(job *flush) {
 	for id, m := range g.maps {
 		if spans := m.arena.seal(); len(spans) > 0 {
 			job.spans[id], job.maps[id] = spans, m
@@ -33,7 +39,7 @@ func (g *Group) beginFlush() flush {
 		}
 	}
 	g.unflushed = 0
-	return job
+	g.reported.Store(0)
 }
 
 // ownTableBytes is the size from which a map is written to a table of its own. Pebble can then
@@ -45,7 +51,7 @@ const maxTableBytes = 32 << 20
 func (s *Store) write(job flush) {
 	out := tableSet{store: s, overlap: s.newOverlap()}
 	if job.meta != nil {
-		s.must(out.writer().Set(storedKey(nil, 0, nil), job.meta))
+		out.writeOwn(job)
 	}
 	ids := slices.AppendSeq(slices.Clone(job.dropped), maps.Keys(job.spans))
 	slices.Sort(ids)
@@ -61,6 +67,22 @@ func (s *Store) write(job flush) {
 		for _, sp := range spans {
 			sp.chunk.flushed.Store(int64(sp.end))
 		}
+	}
+}
+
+// writeOwn writes the store's own records of a checkpoint.
+func (t *tableSet) writeOwn(job flush) {
+	s, out := t.store, t.writer()
+	s.must(out.Set(storedKey(nil, 0, nil), job.meta))
+	for _, id := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(job.dropped), maps.Keys(job.through)))) {
+		if seq, kept := job.through[id]; kept {
+			s.must(out.Set(ownKey(throughPrefix, id), binary.BigEndian.AppendUint64(nil, seq)))
+		} else {
+			s.must(out.Delete(ownKey(throughPrefix, id)))
+		}
+	}
+	for _, id := range slices.Sorted(slices.Values(slices.Concat(job.dropped, job.settled))) {
+		s.must(out.DeleteRange(ownKey(undoPrefix, id), ownKey(undoPrefix, id+1)))
 	}
 }
 
@@ -212,7 +234,7 @@ type Loader struct {
 }
 
 // Loader returns a loader. Nothing else may use the map until Finish.
-func (m *Map) Loader() *Loader { return &Loader{m: m.InOrder(), out: tableSet{store: m.group.store}} }
+func (m *Map) Loader() *Loader { return &Loader{m: m.InOrder(), out: tableSet{store: m.store}} }
 
 // minRun is how many keys in a row must ascend before the rest are trusted to.
 const minRun = 10_000

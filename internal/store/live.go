@@ -3,212 +3,157 @@ package store
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"sync/atomic"
 
-	"github.com/cockroachdb/pebble/v2"
-
-	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/keyhash"
 )
 
-// Live is the group that survives a crash: as a checkpoint in Pebble, plus the deltas logged after it.
+// Live is the state that survives a crash: as a checkpoint in Pebble, plus the deltas logged after it.
+//
+// Its maps are in groups, each with a lock of its own, so that transactions on different groups run at once. Root has
+// those that are in no other. The caller has a lock of its own for Root, which also guards the methods of Live.
 type Live struct {
-	Group
-	// LogDeltas writes a blob of deltas to the open transaction. While it is nil, none are recorded.
-	LogDeltas func(blob []byte)
+	Root *Group
 
-	deltas       []byte
-	logged       int64 // bytes of deltas since the last checkpoint began
-	running      chan struct{}
-	spilled      bool // Pebble holds part of the open transaction
-	reclaimDue   atomic.Bool
+	store  *Store
+	maps   map[uint64]*Map
+	groups atomic.Pointer[[]*Group] // all but Root
+	// logged counts the bytes of deltas since Open, and grown those of records since the last checkpoint began.
+	logged int64
+	grown  atomic.Int64
+
+	running      atomic.Pointer[chan struct{}]
 	checkpointed atomic.Uint64
 	checkpoints  atomic.Int64
 }
 
-const (
-	deltaPut byte = iota
-	deltaAppend
-	deltaDelete
+func newLive(s *Store) *Live {
+	l := &Live{store: s, maps: map[uint64]*Map{}}
+	l.Root = s.NewGroup()
+	l.Root.live = l
+	l.groups.Store(new([]*Group))
+	return l
+}
 
-	deltaBlobSize = 1 << 20
-	// maxReplay bounds the deltas that recovery replays.
-	maxReplay = 128 << 20
-)
-
-// Map returns the map with the given id, as it was last left.
+// Map returns the map with the given id, as it was last left. One that is new is in Root.
 func (l *Live) Map(id uint64) *Map {
 	m := l.maps[id]
 	if m == nil {
-		m = l.add(id)
-		m.stored = true
+		m = l.Root.add(id)
+		m.stored, l.maps[id] = true, m
 	}
 	return m
 }
 
-// Adopt takes over the maps of a private group that has just been flushed.
-func (l *Live) Adopt(g *Group) {
-	for id, m := range g.maps {
-		m.moving.Lock()
-		m.group, l.maps[id] = &l.Group, m
-		m.moving.Unlock()
+// Regroup makes a group of each set of maps, and drops those that are then left in the old groups. The caller holds the
+// old groups, and is given the new ones locked. Root may be among the old, and keeps the maps in rooted.
+// It must come after Committed, if the open transaction has written to any of them.
+func (l *Live) Regroup(old []*Group, sets [][]*Map, rooted []*Map) []*Group {
+	made := make([]*Group, len(sets))
+	for i, set := range sets {
+		made[i] = l.store.NewGroup()
+		made[i].live = l
+		made[i].TryLock()
+		for _, m := range set {
+			made[i].take(m)
+			l.maps[m.id] = m
+		}
 	}
-	clear(g.maps)
-	l.reclaimDue.Store(true)
+	isOld := map[*Group]bool{}
+	for _, g := range old {
+		isOld[g] = true
+		for _, m := range g.maps {
+			if !slices.Contains(rooted, m) {
+				g.Drop(m)
+				delete(l.maps, m.id)
+			}
+		}
+	}
+	kept := slices.DeleteFunc(slices.Clone(*l.groups.Load()), func(g *Group) bool { return isOld[g] })
+	l.groups.Store(new(append(kept, made...)))
+	return made
 }
 
-// Checkpointed returns the last transaction that Pebble holds.
-func (l *Live) Checkpointed() uint64 { return l.checkpointed.Load() }
-
-// Checkpoints counts the checkpoints completed since Open.
-func (l *Live) Checkpoints() int64 { return l.checkpoints.Load() }
-
-func (l *Live) logDelta(op byte, id uint64, key, value []byte) {
-	if l.LogDeltas == nil {
+// take moves a map here, with what its last group knew of its changes since the last checkpoint.
+func (g *Group) take(m *Map) {
+	from := m.group
+	if from == g {
 		return
 	}
-	blob := binary.AppendUvarint(l.deltas, id<<2|uint64(op))
-	blob = append(binary.AppendUvarint(blob, uint64(len(key))), key...)
-	l.deltas = append(binary.AppendUvarint(blob, uint64(len(value))), value...)
-	if len(l.deltas) >= deltaBlobSize {
-		l.FlushDeltas()
+	delete(from.maps, m.id)
+	from.resident.Add(-m.Resident())
+	m.group, m.writtenIn, g.maps[m.id] = g, 0, m
+	g.resident.Add(m.Resident())
+	if from.since > 0 && (g.since == 0 || from.since < g.since) {
+		g.since, g.loggedBefore = from.since, from.loggedBefore
 	}
+	g.unflushed += m.arena.unflushed()
+	g.reported.Store(g.unflushed)
+	g.reclaimDue.Store(true)
 }
 
-// FlushDeltas logs the deltas that are still buffered. It must end every transaction.
-func (l *Live) FlushDeltas() {
-	if len(l.deltas) > 0 {
-		l.LogDeltas(l.deltas)
-		l.logged += int64(len(l.deltas))
-		l.deltas = l.deltas[:0]
-	}
-}
-
-// Replay applies a logged blob.
-func (l *Live) Replay(blob []byte) {
-	l.logged += int64(len(blob))
-	field := func() []byte {
-		length, n := binary.Uvarint(blob)
-		content := blob[n : n+int(length)]
-		blob = blob[n+int(length):]
-		return content
-	}
-	for len(blob) > 0 {
-		head, n := binary.Uvarint(blob)
-		blob = blob[n:]
-		l.store.Reserve(head >> 2)
-		m, key, value := l.Map(head>>2), field(), field()
-		switch byte(head & 3) {
-		case deltaPut:
-			m.Put(key, value)
-		case deltaAppend:
-			entry := m.Entry(key)
-			entry.Append(value)
-		default:
-			m.Delete(key)
+// enforceBudget runs inside a transaction, and spills it into Pebble if it outgrows memory.
+// A group that holds little of the excess is not held up.
+func (l *Live) enforceBudget(g *Group) {
+	budget, load := l.store.budget, max(l.noteGrowth(g), g.unflushed)
+	if g.unflushed > budget/smallShare && load > budget/2 {
+		l.await()
+		if load > budget*2/3 && g.CanFlush() {
+			l.grown.Add(-min(g.unflushed, l.grown.Load()))
+			g.spill()
 		}
 	}
+	l.evict(g)
 }
 
-// Committed does the upkeep that is due once transaction seq is complete in the log.
-// durable must wait until the log has synced it, since a checkpoint may not be ahead of the log.
-func (l *Live) Committed(seq uint64, durable func(seq uint64)) {
-	if l.spilled {
-		l.Checkpoint(seq, durable)
-		l.await()
-		l.store.must(disk.Rename(l.store.fs, l.store.path(undoDir), l.store.path(undoDir+disk.TempSuffix)))
-		l.store.must(l.store.fs.RemoveAll(l.store.path(undoDir + disk.TempSuffix)))
-		l.spilled = false
-	}
-	if (l.unflushed > l.store.budget/3 || l.logged > l.store.maxDeltas) && l.idle() && l.CanFlush() {
-		l.Checkpoint(seq, durable)
-	}
-	if l.reclaimDue.Load() {
-		l.reclaimDue.Store(false)
-		l.reclaim(0)
-	}
+// noteGrowth returns how far the live groups have grown since the last checkpoint began.
+func (l *Live) noteGrowth(g *Group) int64 {
+	return l.grown.Add(g.unflushed - g.reported.Swap(g.unflushed))
 }
 
-// Dirty reports whether a checkpoint would write or free anything.
-func (l *Live) Dirty() bool {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
-	return l.logged > 0 || len(l.store.dropped) > 0
-}
+// smallShare is the fraction of the budget below which a group does not pay for a larger one that is busy.
+const smallShare = 16
 
-// Checkpoint starts writing the state as of transaction seq, in the background. It stalls nothing
-// unless the last one is still running.
-func (l *Live) Checkpoint(seq uint64, durable func(seq uint64)) {
-	l.await()
-	s, job := l.store, l.beginFlush()
-	job.meta = s.meta(seq)
-	s.mu.Lock()
-	job.dropped, s.dropped = s.dropped, nil
-	s.mu.Unlock()
-	done := make(chan struct{})
-	l.running, l.logged = done, 0
-	go func() {
-		defer close(done)
-		defer s.latch.Recover(nil)
-		defer s.latch.TripOnPanic()
-		durable(seq)
-		s.write(job)
-		l.checkpointed.Store(seq)
-		l.checkpoints.Add(1)
-		l.reclaimDue.Store(true)
-	}()
-}
-
-// Running returns a channel that is closed when the checkpoint in progress is complete, or nil if there is none.
-func (l *Live) Running() <-chan struct{} {
-	l.idle()
-	return l.running
-}
-
-func (l *Live) await() {
-	if l.running != nil {
-		<-l.running
-		l.running = nil
-	}
-	l.store.latch.Check()
-}
-
-func (l *Live) idle() bool {
-	select {
-	case <-l.running:
-		l.running = nil
-	default:
-	}
-	return l.running == nil
-}
-
-// enforceBudget runs inside a transaction, and spills it into Pebble if it outgrows memory. Before the first spill it
-// copies Pebble with hard links, so that recovery can undo a transaction that never completes.
-func (l *Live) enforceBudget() {
+// evict brings memory back within the budget, at the cost of the largest groups. The caller holds own.
+func (l *Live) evict(own *Group) {
 	s := l.store
-	if l.unflushed > s.budget/2 {
-		l.await()
+	if s.Resident() <= s.budget {
+		return
 	}
-	if l.unflushed > s.budget*2/3 && l.CanFlush() {
-		if !l.spilled {
-			copied := s.path(undoDir + disk.TempSuffix)
-			s.must(s.fs.RemoveAll(copied))
-			s.must(s.db.Checkpoint(copied, pebble.WithFlushedWAL()))
-			s.must(disk.Rename(s.fs, copied, s.path(undoDir)))
-			l.spilled = true
+	type sized struct {
+		*Group
+		size int64
+	}
+	var largest []sized
+	for _, g := range append([]*Group{l.Root}, *l.groups.Load()...) {
+		largest = append(largest, sized{g, g.resident.Load()})
+	}
+	slices.SortFunc(largest, func(a, b sized) int { return cmp.Compare(b.size, a.size) })
+	floor := int64(0)
+	for _, g := range largest {
+		switch {
+		case s.Resident() <= s.budget || g.size <= floor:
+			return
+		case g.Group == own:
+			own.evict(floor)
+		case g.Group != l.Root && own != l.Root && g.TryLock(): // every commit waits for Root
+			func() {
+				defer g.Unlock()
+				g.evict(floor)
+			}()
+		default:
+			g.reclaimDue.Store(true)
+			floor = s.budget / smallShare
 		}
-		l.Flush()
 	}
-	l.reclaim(0)
 }
 
-// Warm reads whole maps into memory, smallest first, for as long as they fit.
+// Warm reads whole maps into memory, smallest first, for as long as they fit. The caller holds every group.
 func (l *Live) Warm() {
 	l.await()
-	s, sizes := l.store, map[*Map]uint64{}
+	s := l.store
 	for id, m := range l.maps {
 		iter, highest := s.iterate(s.db, id), []byte{}
 		if iter.Last() {
@@ -216,23 +161,30 @@ func (l *Live) Warm() {
 		}
 		s.must(iter.Close())
 		m.highest.Store(&highest)
+	}
+	s.warm(maps.Clone(l.maps))
+}
+
+func (s *Store) warm(cold map[uint64]*Map) {
+	sizes := map[*Map]uint64{}
+	for id, m := range cold {
 		size, err := s.db.EstimateDiskUsage(storedKey(nil, id, nil), storedKey(nil, id+1, nil))
 		s.must(err)
 		sizes[m] = size
 	}
 	for _, m := range slices.SortedFunc(maps.Keys(sizes), func(a, b *Map) int { return cmp.Compare(sizes[a], sizes[b]) }) {
 		if !m.complete && int64(sizes[m]) < s.budget-s.Resident() {
-			l.warm(m)
+			m.warm()
 		}
 	}
 }
 
-func (l *Live) warm(m *Map) {
-	s, unflushed := l.store, l.unflushed
+func (m *Map) warm() {
+	s, unflushed := m.store, m.group.unflushed
 	iter := s.iterate(s.db, m.id)
 	firstNew := len(m.arena.oldest)
 	for iter.First(); iter.Valid() && s.Resident() < s.budget; iter.Next() {
-		l.grew = false // an eviction now would undo the work
+		m.group.grown = nil // an eviction now would undo the work
 		key := iter.Key()[idSize:]
 		var e Entry
 		m.locate(&e, keyhash.Of(key), key)
@@ -240,7 +192,7 @@ func (l *Live) warm(m *Map) {
 			e.relocate(iter.Value(), nil, 0, 0)
 		}
 	}
-	m.complete, l.unflushed = !iter.Valid(), unflushed
+	m.complete, m.group.unflushed = !iter.Valid(), unflushed
 	s.must(iter.Close())
 	for _, c := range m.arena.oldest[firstNew:] {
 		c.sealed = len(c.data)

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"github.com/joinery/joinery/internal/keyhash"
 )
 
@@ -12,6 +14,7 @@ import (
 // A value that it returns is valid until that key is next written.
 type Map struct {
 	id    uint64
+	store *Store
 	group *Group
 	arena arena
 	index index
@@ -25,6 +28,12 @@ type Map struct {
 	highest atomic.Pointer[[]byte]
 	// bookmark is nil unless the map is InOrder.
 	bookmark *bookmark
+
+	// through is the transaction of its last checkpoint, and base is Pebble as it was then, if the map has spilled since.
+	through uint64
+	base    *pebble.Snapshot
+	// writtenIn is its group's count of transactions when it was last written.
+	writtenIn uint64
 
 	moving sync.RWMutex // held while records are evicted or moved, against ReadShared
 }
@@ -74,14 +83,14 @@ func (m *Map) readStored(key []byte, from *bookmark) ([]byte, bool) {
 	if from != nil {
 		return from.read(m, key)
 	}
-	return m.group.store.read(m.group.store.db, m.id, key)
+	return m.store.read(m.store.db, m.id, key)
 }
 
-// mayBeStored reports whether Pebble may hold a key. Keys that only rise, as ids and times do, then never cost a read.
-func (m *Map) mayBeStored(key []byte) bool {
-	if m.complete {
-		return false
-	}
+// mayBeStored reports whether Pebble may hold a key that memory lacks. Keys that only rise, as ids and times do, then never cost a read.
+func (m *Map) mayBeStored(key []byte) bool { return !m.complete && m.mayHaveStored(key) }
+
+// mayHaveStored is mayBeStored for a key that may be in memory too.
+func (m *Map) mayHaveStored(key []byte) bool {
 	highest := m.highest.Load()
 	return highest == nil || bytes.Compare(key, *highest) <= 0
 }
@@ -94,7 +103,7 @@ func (m *Map) noteStored(key []byte) {
 }
 
 func (m *Map) locate(e *Entry, hash uint32, key []byte) {
-	if m.group.grew {
+	if m.group.grown != nil {
 		m.group.enforceBudget()
 	}
 	if m.index.crowded() {
@@ -116,7 +125,7 @@ func (e *Entry) Place() Place { return Place{e.m.index.slots[e.slot], e.slot, e.
 // PutAt is PutHashed for a key that was at a place.
 func (m *Map) PutAt(at Place, hash uint32, key, value []byte) {
 	slots := m.index.slots
-	if at.content == 0 || at.freedChunks != m.freedChunks || m.group.grew || int(at.slot) >= len(slots) || slots[at.slot] != at.content {
+	if at.content == 0 || at.freedChunks != m.freedChunks || m.group.grown != nil || int(at.slot) >= len(slots) || slots[at.slot] != at.content {
 		m.PutHashed(hash, key, value)
 		return
 	}
@@ -204,8 +213,8 @@ func (e *Entry) Delete() {
 }
 
 func (e *Entry) log(op byte, value []byte) {
-	if live := e.m.group.live; live != nil {
-		live.logDelta(op, e.m.id, e.key, value)
+	if g := e.m.group; g.log != nil {
+		g.logDelta(op, e.m, e.key, value)
 	}
 }
 
@@ -237,13 +246,14 @@ func (e *Entry) relocate(head, tail []byte, spare int, flags byte) {
 	m.group.unflushed += int64(len(r))
 	if grown > 0 {
 		m.account(grown)
-		m.group.grew = true
+		m.group.grown = m
 	}
 }
 
 func (m *Map) account(bytes int) {
 	m.resident.Add(int64(bytes))
-	m.group.store.resident.Add(int64(bytes))
+	m.group.resident.Add(int64(bytes))
+	m.store.resident.Add(int64(bytes))
 }
 
 // freeChunk frees a flushed chunk. If keep is set, its live records move to the newest chunk, so it must not be that one.

@@ -12,15 +12,16 @@ import (
 
 // Views share the order of a chunk, which a later one may have extended past an earlier one's records.
 func TestViewsOfDifferentAgesCanBeReadInAnyOrder(t *testing.T) {
-	f := &fixture{t: t, random: rand.New(rand.NewPCG(1, 0)), files: vfs.NewCrashableMem(), model: map[string]string{}}
+	f := &fixture{t: t, random: rand.New(rand.NewPCG(1, 0)), files: vfs.NewCrashableMem()}
 	f.start()
+	g := &f.groups[0]
 	for range 10 {
 		var views []*View
 		var models []map[string]string
 		for range 8 {
-			f.write(1 + f.random.IntN(12))
-			f.commit()
-			views, models = append(views, f.Live.Map(1).View()), append(models, maps.Clone(f.model))
+			f.write(g, 1+f.random.IntN(12))
+			f.commit(g)
+			views, models = append(views, g.m.View()), append(models, maps.Clone(g.model))
 		}
 		for _, i := range f.random.Perm(len(views)) {
 			from := fmt.Sprint(f.random.IntN(1500))

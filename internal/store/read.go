@@ -46,11 +46,11 @@ type bookmark struct {
 // read returns a stored value, which is valid until the next call.
 func (b *bookmark) read(m *Map, key []byte) ([]byte, bool) {
 	if b.iter == nil {
-		b.iter = m.group.store.iterate(m.group.store.db, m.id)
+		b.iter = m.store.iterate(m.store.db, m.id)
 	}
 	b.key = storedKey(b.key[:0], m.id, key)
 	if !b.iter.SeekPrefixGE(b.key) {
-		m.group.store.must(b.iter.Error())
+		m.store.must(b.iter.Error())
 		return nil, false
 	}
 	if value := b.iter.Value(); value != nil {
@@ -83,7 +83,7 @@ func (m *Map) ReadInOrder(read func(*Cursor)) {
 	m.moving.RLock()
 	defer m.moving.RUnlock()
 	c := &Cursor{m: m}
-	defer c.release(m.group.store)
+	defer c.release(m.store)
 	read(c)
 }
 

@@ -23,11 +23,7 @@ func (s *Store) DiskBytesOfID(id uint64) int64 {
 
 // Unflushed returns the most that a flush of the group would write.
 func (g *Group) Unflushed() int64 {
-	held := int64(0)
-	for _, m := range g.maps {
-		held += m.Resident()
-	}
-	return min(g.unflushed, held) // the count includes maps that have been dropped since
+	return min(g.unflushed, g.resident.Load()) // the count includes maps that have been dropped since
 }
 
 // DiskBytes estimates what a group's maps will take on disk once it is flushed.
@@ -43,3 +39,12 @@ func (g *Group) DiskBytes() int64 {
 
 // CanFlush reports whether the disk has room for a flush. One that is put off leaves its records in memory.
 func (g *Group) CanFlush() bool { return g.store.hasRoom == nil || g.store.hasRoom(g.Unflushed()) }
+
+// CanFlush reports whether the disk has room for a checkpoint.
+func (l *Live) CanFlush() bool {
+	unflushed := l.Root.Unflushed()
+	for _, g := range *l.groups.Load() {
+		unflushed += min(g.reported.Load(), g.resident.Load())
+	}
+	return l.store.hasRoom == nil || l.store.hasRoom(unflushed)
+}

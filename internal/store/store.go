@@ -11,6 +11,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -22,7 +23,7 @@ import (
 
 const (
 	stateDir   = "state"
-	undoDir    = "state.undo" // Pebble as it was before a transaction too large for memory spilled into it
+	undoDir    = "state.undo" // in format 1, Pebble as it was before an unfinished transaction spilled into it
 	stagingDir = "state.staging"
 
 	// FirstID is the lowest number that NewID gives out. The caller may use those below it, from 1, for its own maps.
@@ -70,26 +71,14 @@ func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger, latch *di
 	if err := s.openPebble(memory/8, logger); err != nil {
 		return nil, err
 	}
-	s.Live = &Live{Group: Group{store: s, maps: map[uint64]*Map{}}}
-	s.Live.live = s.Live
+	s.Live = newLive(s)
 	s.Reserve(FirstID - 1)
-	if meta, found := s.read(s.db, 0, nil); found {
-		s.Live.checkpointed.Store(binary.BigEndian.Uint64(meta))
-		s.Reserve(binary.BigEndian.Uint64(meta[8:]))
-	}
-	for _, id := range s.storedIDs() {
-		s.Reserve(id)
-		s.Live.Map(id)
-	}
+	s.undo(0, math.MaxUint64)
+	s.Live.load()
 	// Pebble starts a manifest with its first write, and a copy made before that would have an empty one.
 	s.write(flush{meta: s.meta(s.Live.Checkpointed())})
 	s.must(disk.SyncDir(s.fs, dir))
 	return s, nil
-}
-
-// meta is the record stored with a checkpoint, under map 0: its transaction, and the last id given out.
-func (s *Store) meta(seq uint64) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, seq), s.lastID.Load())
 }
 
 func (s *Store) prepareFolders() error {
@@ -110,6 +99,9 @@ func (s *Store) Close() error {
 	if running := s.Live.Running(); running != nil {
 		<-running
 	}
+	for _, m := range s.Live.maps {
+		m.releaseBase()
+	}
 	return s.db.Close()
 }
 
@@ -122,7 +114,7 @@ func (s *Store) Reserve(id uint64) { s.lastID.Store(max(id, s.lastID.Load())) }
 // Resident returns the bytes of state in memory.
 func (s *Store) Resident() int64 { return s.resident.Load() }
 
-// Link makes a copy of the last checkpoint under dir, out of hard links. No transaction may be open.
+// Link makes a copy of the last checkpoint under dir, out of hard links.
 func (s *Store) Link(dir string) error { return s.db.Checkpoint(s.fs.PathJoin(dir, stateDir)) }
 
 // DiskBytes returns the size of the state on disk.

@@ -17,68 +17,110 @@ import (
 
 const testMemory = 64 << 10
 
-// A fixture is one live map, its log and a model of both.
+// A fixture is a store and its log, with some groups whose transactions overlap.
 type fixture struct {
 	*Store
-	t         *testing.T
-	random    *rand.Rand
-	files     *vfs.MemFS
-	log       [][][]byte // blobs, by transaction
-	open      [][]byte
-	model     map[string]string
-	committed map[string]string
+	t      *testing.T
+	random *rand.Rand
+	files  *vfs.MemFS
+	log    [][][]byte // blobs, by transaction
+	groups [2]modelledGroup
 }
+
+// A modelledGroup has one map.
+type modelledGroup struct {
+	*Group
+	m                *Map
+	isOpen           bool
+	blobs            [][]byte
+	model, committed map[string]string
+}
+
+func noWait(uint64) {}
 
 func (f *fixture) start() {
 	var err error
 	if f.Store, err = Open(f.files, "/", testMemory, slog.Default(), disk.NewLatch(slog.Default(), nil)); err != nil {
 		f.t.Fatal(err)
 	}
-	for seq := f.Live.Checkpointed(); seq < uint64(len(f.log)); seq++ {
-		for _, blob := range f.log[seq] {
-			f.Live.Replay(blob)
+	live := f.Live
+	f.deltas(live.Checkpointed(), func(seq uint64, blob []byte) {
+		live.Replay(seq, blob)
+		live.Committed(seq)
+	})
+	made := live.Regroup([]*Group{live.Root}, [][]*Map{{live.Map(1)}, {live.Map(2)}}, nil)
+	live.Warm()
+	for i, g := range made {
+		committed := f.groups[i].committed
+		if committed == nil {
+			committed = map[string]string{}
 		}
-		f.Live.Committed(seq+1, func(uint64) {})
+		f.groups[i] = modelledGroup{Group: g, m: live.Map(uint64(i + 1)), model: maps.Clone(committed), committed: committed}
+		g.Unlock()
 	}
-	f.Live.LogDeltas = func(blob []byte) { f.open = append(f.open, slices.Clone(blob)) }
-	f.Live.Map(1)
-	f.Live.Warm()
 }
 
-func (f *fixture) write(count int) {
-	m := f.Live.Map(1)
+func (f *fixture) deltas(after uint64, apply func(seq uint64, blob []byte)) {
+	for seq := after; seq < uint64(len(f.log)); seq++ {
+		for _, blob := range f.log[seq] {
+			apply(seq+1, blob)
+		}
+	}
+}
+
+func (f *fixture) write(g *modelledGroup, count int) {
+	if !g.isOpen {
+		f.must(g.Lock(f.t.Context()))
+		f.Live.Begin(g.Group, func(blob []byte) { g.blobs = append(g.blobs, slices.Clone(blob)) })
+		g.isOpen = true
+	}
 	for range count {
 		key, value := fmt.Sprint(f.random.IntN(1500)), bytes.Repeat([]byte{byte('a' + f.random.IntN(26))}, f.random.IntN(90))
-		want, exists := f.model[key]
+		want, exists := g.model[key]
 		switch f.random.IntN(5) {
 		case 0:
-			m.Delete([]byte(key))
-			delete(f.model, key)
+			g.m.Delete([]byte(key))
+			delete(g.model, key)
 		case 1:
-			entry := m.Entry([]byte(key))
+			entry := g.m.Entry([]byte(key))
 			entry.Append(value)
-			f.model[key] += string(value)
+			g.model[key] += string(value)
 		case 2:
-			if got := m.Get([]byte(key)); string(got) != want || (got != nil) != exists {
+			if got := g.m.Get([]byte(key)); string(got) != want || (got != nil) != exists {
 				f.t.Fatalf("%s is %q, not %q", key, got, want)
 			}
 		default:
-			m.Put([]byte(key), value)
-			f.model[key] = string(value)
+			g.m.Put([]byte(key), value)
+			g.model[key] = string(value)
 		}
 	}
 }
 
-func (f *fixture) commit() {
-	f.Live.FlushDeltas()
-	f.log, f.open, f.committed = append(f.log, f.open), nil, maps.Clone(f.model)
-	f.Live.Committed(uint64(len(f.log)), func(uint64) {})
+func (f *fixture) commit(g *modelledGroup) {
+	g.FlushDeltas()
+	f.log, g.committed = append(f.log, g.blobs), maps.Clone(g.model)
+	seq := uint64(len(f.log))
+	f.Live.Committed(seq, g.Group)
+	f.Live.CheckpointIfDue(seq, noWait, g.Group)
+	f.Live.Tidy(g.Group)
+	g.end()
+}
+
+func (f *fixture) rollBack(g *modelledGroup) {
+	f.Live.RollBack(g.Group, f.deltas)
+	g.model = maps.Clone(g.committed)
+	g.end()
+}
+
+func (g *modelledGroup) end() {
+	g.isOpen, g.blobs = false, nil
+	g.Unlock()
 }
 
 func (f *fixture) crash() {
 	survived := f.files.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: f.random})
 	f.must(f.Close())
-	f.files, f.open, f.model = survived, nil, maps.Clone(f.committed)
+	f.files = survived
 	f.start()
 }
 
@@ -97,25 +139,34 @@ func (f *fixture) checkView(view *View, want map[string]string) {
 	}
 }
 
-// The data is several times the memory, and so are some single transactions, which a crash must undo.
-func TestAMapMatchesItsModelThroughSpillsAndCrashes(t *testing.T) {
+// The data is several times the memory, and so are some single transactions, which a crash or a rollback must undo.
+// One group commits and is checkpointed while the other is in the middle of a transaction.
+func TestMapsMatchTheirModelsThroughSpillsRollbacksAndCrashes(t *testing.T) {
 	for seed := range uint64(testservices.Scale(6)) {
-		f := &fixture{t: t, random: rand.New(rand.NewPCG(seed, 0)), files: vfs.NewCrashableMem(), model: map[string]string{}, committed: map[string]string{}}
+		f := &fixture{t: t, random: rand.New(rand.NewPCG(seed, 0)), files: vfs.NewCrashableMem()}
 		f.start()
-		for range 30 {
-			view, then := f.Live.Map(1).View(), maps.Clone(f.model)
-			f.write([]int{1, 30, 1500}[f.random.IntN(3)])
-			f.checkView(view, then)
-			if f.random.IntN(4) == 0 {
+		for range 40 {
+			g := &f.groups[f.random.IntN(2)]
+			view, then := g.m.View(), maps.Clone(g.model)
+			f.write(g, []int{1, 30, 1500}[f.random.IntN(3)])
+			outcome := f.random.IntN(8)
+			if outcome == 0 {
+				f.checkView(view, then)
 				f.crash()
-			} else {
-				f.commit()
+				continue
+			} else if outcome < 3 {
+				f.rollBack(g)
+			} else if outcome < 6 {
+				f.commit(g)
 			}
+			f.checkView(view, then)
 			if f.Resident() > testMemory {
 				t.Fatalf("%d bytes are in memory, with a bound of %d", f.Resident(), testMemory)
 			}
 		}
-		f.checkView(f.Live.Map(1).View(), f.model)
+		for i := range f.groups {
+			f.checkView(f.groups[i].m.View(), f.groups[i].model)
+		}
 		f.must(f.Close())
 	}
 }
@@ -131,9 +182,7 @@ func TestADroppedMapLeavesTheDiskWithTheNextCheckpoint(t *testing.T) {
 	kept.Put([]byte("k"), nil)
 	dropped.Put([]byte("k"), nil)
 	private.Flush()
-	s.Live.Adopt(private)
-	s.Live.Keep([]*Map{kept})
-	s.Live.Checkpoint(1, func(uint64) {})
+	s.Live.Checkpoint(1, noWait, s.Live.Regroup([]*Group{private}, [][]*Map{{kept}}, nil)...)
 	s.Live.await()
 	if got := s.storedIDs(); !slices.Equal(got, []uint64{kept.ID()}) || s.Resident() != kept.Resident() {
 		t.Fatalf("the disk has the maps %v, and memory %d bytes", got, s.Resident())

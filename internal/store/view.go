@@ -12,14 +12,24 @@ type View struct {
 	id     uint64
 	spans  []span
 	stored *pebble.Snapshot // nil if Pebble holds nothing of the map
+	refuse func()
 
 	searches int
 	changes  *sortedChanges // nil until there have been spanSearches
 }
 
+// MissingView stands in for a view that could not be taken. Reading it calls refuse, which must unwind.
+func MissingView(refuse func()) *View { return &View{refuse: refuse} }
+
+func (v *View) checkTaken() {
+	if v.refuse != nil {
+		v.refuse()
+	}
+}
+
 // View takes a view. It copies nothing: the work is left to the reader.
 func (m *Map) View() *View {
-	v := &View{store: m.group.store, id: m.id, spans: m.arena.seal()}
+	v := &View{store: m.store, id: m.id, spans: m.arena.seal()}
 	if m.stored {
 		v.store.views.Store(v, nil)
 		v.stored = v.store.db.NewSnapshot()
@@ -48,6 +58,7 @@ const spanSearches = 2048
 
 // change returns the newest unflushed record of a key, or nil.
 func (v *View) change(key []byte) record {
+	v.checkTaken()
 	v.searches++
 	if v.searches <= spanSearches {
 		return latestChange(v.spans, key)
@@ -79,6 +90,7 @@ func (v *View) Get(key []byte) []byte {
 // Scan visits the keys from a given one on, in byte order, until visit returns false.
 // Key and value are valid only during the call.
 func (v *View) Scan(from []byte, visit func(key, value []byte) bool) {
+	v.checkTaken()
 	changes := mergeChanges(v.spans, from)
 	// changesThrough visits the changes up to and including limit, or all if it is nil.
 	changesThrough := func(limit []byte) (replaced, more bool) {

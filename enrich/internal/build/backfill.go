@@ -14,23 +14,38 @@ import (
 func (d *Draft) pinLookups(q *catalog.Relation, step func()) { d.pinLookupsOf(d.flow, q, step) }
 
 func (d *Draft) pinLookupsOf(flow *commit.Flow, q *catalog.Relation, step func()) {
-	gate := &d.db.Gate
 	flow.Remote.Refusal = d.Refusal
 	if len(d.erasure.erasers) > 0 {
 		flow.Erased = d.isErased
 		defer func() { flow.Erased = nil }()
 	}
-	if !d.exclusive && flow.Pinned == nil {
-		// A step changes state and cannot be run again, so its keys are found and fetched first.
-		gate.RLock()
-		for flow.Remote.Converges() && !flow.Remote.Try(func() { q.Program.Rehearse(&flow.ApplyContext) }) {
-			gate.RUnlock()
-			flow.Remote.Fetch(d.Context)
-			gate.RLock()
+	var hold *commit.Hold
+	release := func() {
+		if hold != nil {
+			hold.Release()
+			hold = nil
 		}
-		defer gate.RUnlock()
 	}
-	flow.Remote.Block(d.Context, step)
+	defer release()
+	pin := func() {
+		var err error
+		if hold, err = d.db.EnterToLookUp(d.Context, q); err != nil {
+			commit.Abandon(err)
+		}
+	}
+	err := flow.Interruptible(d.Context, nil, func() {
+		if d.gates == nil && flow.Pinned == nil {
+			// A step changes state and cannot be run again, so its keys are found and fetched first.
+			for pin(); flow.Remote.Converges() && !flow.Remote.Try(func() { q.Program.Rehearse(&flow.ApplyContext) }); pin() {
+				release()
+				flow.Remote.Fetch(d.Context)
+			}
+		}
+		flow.Remote.Block(d.Context, step)
+	})
+	if err != nil {
+		commit.Abandon(err)
+	}
 	d.Refusal = flow.Remote.Refusal
 	flow.Remote.Reset()
 }

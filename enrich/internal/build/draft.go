@@ -4,6 +4,7 @@ package build
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -50,14 +51,14 @@ type Draft struct {
 	began     int64
 	hadEvents bool
 	// seq is how far the builds have followed the log.
-	seq       uint64
-	group     *store.Group
-	builds    []*build
-	added     []*catalog.Relation // even those that a later statement has dropped or replaced
-	flow      *commit.Flow
-	rebuild   string // the query that a REBUILD is defining
-	exclusive bool   // it holds the gate
-	Refusal   error  // why a remote lookup failed
+	seq     uint64
+	group   *store.Group
+	builds  []*build
+	added   []*catalog.Relation // even those that a later statement has dropped or replaced
+	flow    *commit.Flow
+	rebuild string       // the query that a REBUILD is defining
+	gates   *commit.Hold // set while it publishes
+	Refusal error        // why a remote lookup failed
 
 	// unloaded gives, for an input that had no rows to look up, the table that the draft therefore did not load.
 	unloaded map[uint64]*catalog.Relation
@@ -78,6 +79,11 @@ type snapshot struct {
 	unpin   func()
 	views   store.Snapshot
 	cursors *store.View
+	// missing has the relations that were left out, because their pipelines were in long transactions.
+	missing map[uint64]bool
+	// Needed lists the relations that must not be left out. The script starts again whenever it finds another.
+	Needed  []uint64
+	isStale bool
 }
 
 // pending is what a draft has left for its commit, and for after that.
@@ -109,39 +115,61 @@ const (
 )
 
 // Begin starts a draft from the published state, and calls also in the same ReadTx. The caller must End the draft.
-func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, purpose Purpose, also func(*commit.ReadTx)) *Draft {
-	d := &Draft{db: db, opener: opener, Context: ctx, purpose: purpose, group: db.NewGroup(), flow: db.NewFlow()}
-	d.takeSnapshot(also)
+// Needed is that of an earlier try.
+func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, purpose Purpose, needed []uint64, also func(*commit.ReadTx)) (*Draft, error) {
+	d := &Draft{db: db, opener: opener, Context: ctx, purpose: purpose}
+	d.Needed = needed
+	d.countBuilding(1)
+	taken, err := db.TakeSnapshot(ctx, commit.SnapshotRequest{
+		NoState: purpose == Selecting, Needed: needed, FiresTimers: purpose == Writing,
+		OnMissing: func(id uint64) { commit.Abandon(d.need(id)) },
+		Also: func(tx *commit.ReadTx) {
+			d.cursors, d.unpin = tx.View(catalog.CursorsMap), tx.Pin()
+			also(tx)
+		},
+	})
+	if err != nil {
+		d.countBuilding(-1)
+		return nil, err
+	}
+	d.group, d.flow = db.NewGroup(), db.NewFlow()
+	d.flow.At(taken.Time)
+	d.pinned, d.views, d.missing = taken.Seq, taken.Views, taken.Missing
 	db.Journal.Await(d.pinned)
-	d.seq, d.Edit = d.pinned, d.Base.Edit()
+	d.seq, d.Edit = d.pinned, taken.Catalog.Edit()
 	d.past = &history.Past{DB: db, Seq: d.pinned, Lineage: d.lineageOf, Reading: d.reading, Unlogged: d.unlogged}
 	d.flow.Origin, d.began, d.hadEvents = d.past.Now(), d.flow.Time, db.HasEvents()
-	return d
+	return d, nil
 }
 
-func (d *Draft) takeSnapshot(also func(*commit.ReadTx)) {
-	db := d.db
-	d.views = store.Snapshot{}
-	if d.purpose == Writing && db.HasTimers() {
-		db.Gate.Lock()
-		defer db.Gate.Unlock()
-		d.flow.At(db.Now())
-		db.FireTimersAt(d.flow.Time)
+func (d *Draft) countBuilding(change int64) {
+	if d.purpose == Writing {
+		d.db.Building.Add(change)
 	}
-	d.pinned = db.Read(func(tx *commit.ReadTx) {
-		d.Base = db.Catalog()
-		if d.purpose != Selecting {
-			for _, r := range d.Base.Ordered {
-				tx.Snapshot(d.views, r)
-			}
-		}
-		d.cursors, d.unpin = tx.View(catalog.CursorsMap), tx.Pin()
-		also(tx)
-	})
+}
+
+// ErrStartAgain says that a draft needs state which its snapshot has left out.
+var ErrStartAgain = errors.New("the script must start again from a later snapshot")
+
+// need notes that the script cannot do without a relation that was left out.
+func (d *Draft) need(id uint64) error {
+	d.Needed, d.isStale = append(d.Needed, id), true
+	return ErrStartAgain
+}
+
+// Run runs all of a draft's work, any part of which may be abandoned. It returns ErrStartAgain in place of any
+// outcome that came from a missing relation.
+func (d *Draft) Run(work func() error) error {
+	err := commit.Abandonable(work)
+	if d.isStale {
+		return ErrStartAgain
+	}
+	return err
 }
 
 // End releases the snapshot, and all that was built but not published.
 func (d *Draft) End() {
+	d.countBuilding(-1)
 	d.unpin()
 	d.views.Close()
 	d.cursors.Close()

@@ -27,23 +27,22 @@ func (d *Draft) findLaterErased(last uint64) (err error) {
 	return err
 }
 
-// writeErasure removes the erased rows from the state, and leaves the files to commit.DB.Purge. The next catalog is in place.
-func (d *Draft) writeErasure(tx *commit.WriteTx, next *catalog.Catalog) {
+// writeErasure removes the erased rows from the state, and leaves the files to commit.DB.Purge.
+func (d *Draft) writeErasure(tx *commit.Tx, next *catalog.Catalog) {
 	if len(d.erasure.erasers) == 0 {
 		return
 	}
 	record := commit.Erasure{Patches: d.erasure.patches, Changelogs: []uint64{catalog.FailuresMap}}
 	sources := []string{catalog.FailuresName}
 	for _, key := range d.erasure.dedupKeys {
-		tx.Map(catalog.DedupKeysMap).Delete(key)
+		tx.Put(catalog.DedupKeysMap, key, nil)
 	}
 	for _, e := range d.erasure.erasers {
 		sources, record.Tables = append(sources, e.table.Name), append(record.Tables, e.table.ID)
 		record.Lookups = record.Lookups || e.table.Kind != catalog.Stream
-		cursors := tx.Map(catalog.CursorsMap)
-		for _, key := range d.erasedNewest(e, cursors.Get) {
-			stored := slices.Clone(cursors.Get(key))
-			cursors.Put(key, append(stored[:8], e.timeOnly(stored[8:])...))
+		for _, key := range d.erasedNewest(e, tx.Cursor) {
+			stored := slices.Clone(tx.Cursor(key))
+			tx.Put(catalog.CursorsMap, key, append(stored[:8], e.timeOnly(stored[8:])...))
 		}
 		if table := next.ByID[e.table.ID]; table != nil && e.deletes {
 			d.deleteErased(tx, next, e, table)
@@ -63,7 +62,7 @@ func (d *Draft) writeErasure(tx *commit.WriteTx, next *catalog.Catalog) {
 		}
 	}
 	d.flow.Finish(tx, next.ByID[catalog.FailuresMap])
-	tx.AddErasure(record)
+	tx.Numbered(func(tx *commit.WriteTx) { tx.AddErasure(record) })
 }
 
 // addChannels notes the channels of a relation that may hold erased rows, and that no patch covers.
@@ -87,7 +86,7 @@ func addChannels(record *commit.Erasure, r *catalog.Relation, isReached bool) {
 
 // deleteErased deletes a table's erased rows, and sends that to the queries that are not rebuilt. The table's own
 // channel gets nothing, since it no longer has those rows.
-func (d *Draft) deleteErased(tx *commit.WriteTx, next *catalog.Catalog, e *eraser, table *catalog.Relation) {
+func (d *Draft) deleteErased(tx *commit.Tx, next *catalog.Catalog, e *eraser, table *catalog.Relation) {
 	flow, keys := d.flow, e.current.View()
 	defer keys.Close()
 	queries := slices.DeleteFunc(slices.Clone(next.Routes[table.ID].Queries), func(q *catalog.Relation) bool { return d.buildOf(q) != nil })

@@ -78,20 +78,22 @@ func (d *Draft) inheritPast(b *build) error {
 }
 
 // saveLineages stores those of a catalog's new and remote tables, and any versions that a table's first rows have overwritten.
-func (d *Draft) saveLineages(tx *commit.WriteTx, next *catalog.Catalog) {
+func (d *Draft) saveLineages(tx *commit.Tx, next *catalog.Catalog) {
 	for _, table := range next.Ordered {
 		isNew := !d.IsPublished(table)
 		if !table.Kind.IsTable() || (!isNew && table.Kind != catalog.Remote) {
 			continue
 		}
 		l := d.lineageOf(table)
-		if isNew && l.Created == d.past.Now() {
-			l.Created = tx.Open()
-		}
-		if table.Kind == catalog.Remote {
-			d.noteLookups(&l, table, tx.Open())
-		}
-		tx.SaveLineage(table.ID, l)
+		tx.Numbered(func(tx *commit.WriteTx) {
+			if isNew && l.Created == d.past.Now() {
+				l.Created = tx.Open()
+			}
+			if table.Kind == catalog.Remote {
+				d.noteLookups(&l, table, tx.Open())
+			}
+			tx.SaveLineage(table.ID, l)
+		})
 		if b := d.buildOf(table); b != nil && b.versions != nil && int64(b.versions.Len()) > table.Runtime.RowCount.Load() {
 			tx.LogHistory(table.ID, b.versions)
 		}

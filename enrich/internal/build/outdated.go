@@ -70,7 +70,9 @@ func hasInput(query, input *catalog.Relation) bool {
 // hasEnded reports whether a query takes event time from a table, and has reached the end of time.
 func (d *Draft) hasEnded(query, table *catalog.Relation) (ended bool) {
 	if program := d.Base.ByID[query.ID].Program; program != nil && program.Timeline.ClockOf(table.ID) != nil {
-		d.db.Read(func(*commit.ReadTx) { ended = program.Timeline.HasEnded() })
+		if err := d.db.ReadState(d.Context, query.ID, func(*commit.StateTx) { ended = program.Running().Timeline.HasEnded() }); err != nil {
+			commit.Abandon(err)
+		}
 	}
 	return ended
 }

@@ -16,8 +16,11 @@ const (
 )
 
 // Publish makes the draft's catalog the engine's, in one commit with what also writes.
-func (d *Draft) Publish(also func(*commit.WriteTx)) error {
+func (d *Draft) Publish(also func(*commit.Tx)) error {
 	db := d.db
+	if err := d.checkSnapshot(); err != nil {
+		return err
+	}
 	if err := d.loadBeforePublishing(); err != nil {
 		return err
 	}
@@ -39,13 +42,50 @@ func (d *Draft) Publish(also func(*commit.WriteTx)) error {
 	return err
 }
 
-// switchOver stops posts, catches up the last stretch of the log, and commits.
-func (d *Draft) switchOver(also func(*commit.WriteTx)) (uint64, error) {
-	db, next := d.db, catalog.New(d.Relations)
-	db.Gate.Lock()
-	defer db.Gate.Unlock()
-	d.exclusive = true
-	// With the gate held, no table or view can change.
+// checkSnapshot starts the script again if it has edited a query whose timers the snapshot could not fire,
+// or has built on one that may have been forgetting rows just then.
+func (d *Draft) checkSnapshot() error {
+	for _, b := range d.builds {
+		if old := d.Base.ByName[b.relation.Name]; old != nil && d.missing[old.ID] && old.Program != nil && old.Program.Ticks {
+			return d.need(old.ID)
+		}
+		for _, input := range b.relation.Inputs {
+			if d.missing[input.ID] && input.Expires() {
+				return d.need(input.ID)
+			}
+		}
+	}
+	if d.isStale {
+		return ErrStartAgain
+	}
+	return nil
+}
+
+// written lists the published relations that the commit writes to, whether or not it redefines them.
+func (d *Draft) written() (ids []uint64) {
+	for _, values := range d.deferred {
+		ids = append(ids, values.target.ID)
+	}
+	for _, e := range d.erasure.erasers {
+		for _, r := range d.Base.Ordered {
+			if r.ID == e.table.ID || r.MayHoldRowsOf(e.table.Name) {
+				ids = append(ids, r.ID)
+			}
+		}
+	}
+	return ids
+}
+
+// switchOver stops the posts to the pipelines that change, catches up the last stretch of the log, and commits.
+func (d *Draft) switchOver(also func(*commit.Tx)) (uint64, error) {
+	next := catalog.New(d.Relations)
+	hold, err := d.db.EnterToPublish(d.Context, next, d.written())
+	if err != nil {
+		return 0, err
+	}
+	defer hold.Release()
+	d.gates = hold
+	// With the gates held, none of the tables and views that the draft follows can change.
 	last, err := d.catchUpLast()
 	if err != nil {
 		return 0, err
@@ -62,79 +102,113 @@ func (d *Draft) switchOver(also func(*commit.WriteTx)) (uint64, error) {
 		return 0, err
 	}
 	d.group.Flush()
-	return db.Write(func(tx *commit.WriteTx) {
+	if d.isStale {
+		return 0, ErrStartAgain
+	}
+	seq, err := d.flow.Transact(d.Context, hold, func(tx *commit.Tx) {
+		tx.Adopt(d.group)
+		tx.Follow(next)
 		also(tx)
 		d.write(tx, next)
-	}), nil
+	})
+	d.Published = err == nil
+	return seq, err
 }
 
 // write is the commit that publishes: first the catalog and what was built, and then the rows of each VALUES.
-func (d *Draft) write(tx *commit.WriteTx, next *catalog.Catalog) {
-	db, flow := d.db, d.flow
-	tx.Adopt(d.group)
+func (d *Draft) write(tx *commit.Tx, next *catalog.Catalog) {
+	flow, lists := d.flow, deliver.ColumnListEdits{}
 	endFormerTypes(tx, next)
-	for _, r := range next.Ordered {
-		if r.Kind == catalog.Sink {
-			d.noteIdle(tx, r)
-		}
-	}
-	recovery.SaveCatalog(tx, d.Base, next)
-	lists := deliver.ColumnListEdits{}
 	for _, r := range next.Ordered {
 		if r == d.Base.ByID[r.ID] {
 			continue
 		}
 		d.keepExpired(r) // more may have expired while the script ran
-		tx.SaveExpiryStatus(r)
-		if r.Kind == catalog.Sink && r.Query != nil {
-			lists.Set(db, tx, r, tx.Open(), r.QueryColumns())
-		} else if r.Kind == catalog.Sink {
-			db.Latch.Must(d.saveLeftRows(tx, r))
+		if r.Kind == catalog.Sink && r.Query == nil {
+			abandonIf(d.saveLeftRows(tx, r))
 		}
 	}
+	tx.Numbered(func(tx *commit.WriteTx) { d.saveCatalog(tx, next, lists) })
 	d.saveLineages(tx, next)
 	d.past.Save(tx, next)
-	for _, name := range d.Dropped {
-		flow.RetractFailures(tx, name)
-	}
 	for key := range d.dedupKeys {
 		tx.Put(catalog.DedupKeysMap, []byte(key), commit.IDKey(uint64(flow.Time)))
 	}
 	for _, b := range d.builds {
 		d.writeBuild(tx, b)
 	}
-	tx.Hide(d.erasure.patches) // before the erased tables' readers start again
-	tx.Publish(next)
-	d.Published = true
+	tx.Numbered(func(tx *commit.WriteTx) {
+		tx.Hide(d.erasure.patches) // before the erased tables' readers start again
+		tx.Publish(next, d.group)
+	})
 	tx.Next()
-	flow.Finish(tx, next.ByID[catalog.FailuresMap])
+	d.replaceFailures(tx)
+	flow.FinishWith(tx, nil)
 	d.writeErasure(tx, next)
 	d.writeDeferred(tx, next, lists)
-	lists.Save(tx)
+	tx.AtEnd(lists.Save)
 }
 
-func (d *Draft) writeBuild(tx *commit.WriteTx, b *build) {
-	db, flow, r := d.db, d.flow, b.relation
+// abandonIf gives the commit up if a reading has failed.
+func abandonIf(err error) {
+	if err != nil {
+		commit.Abandon(err)
+	}
+}
+
+func (d *Draft) saveCatalog(tx *commit.WriteTx, next *catalog.Catalog, lists deliver.ColumnListEdits) {
+	for _, r := range next.Ordered {
+		if r.Kind == catalog.Sink {
+			d.noteIdle(tx, r)
+		}
+	}
+	recovery.SaveCatalog(tx, d.Base, next)
+	for _, r := range next.Ordered {
+		if r == d.Base.ByID[r.ID] {
+			continue
+		}
+		tx.SaveExpiryStatus(r)
+		if r.Kind == catalog.Sink && r.Query != nil {
+			lists.Set(d.db, tx, r, tx.Open(), r.QueryColumns())
+		}
+	}
+}
+
+func (d *Draft) writeBuild(tx *commit.Tx, b *build) {
+	r := b.relation
 	if r.Rows != nil {
-		flow.SaveTableStatus(tx, r)
+		d.flow.SaveTableStatus(tx, r)
 	}
 	if b.position != nil {
-		tx.Map(catalog.CursorsMap).Put(commit.IDKey(r.ID), b.position)
+		tx.Put(catalog.CursorsMap, commit.IDKey(r.ID), b.position)
 	}
-	if b.continues {
-		return
-	}
-	if previous := d.Base.ByName[r.Name]; previous != nil && (b.replaces || !previous.IsLogged() || !r.IsLogged()) {
-		flow.RetractFailures(tx, r.Name)
-	}
-	for _, f := range b.failures.Take() {
-		flow.Failures.Merge(f)
-	}
-	if r.Kind == catalog.Sink {
-		db.Latch.Must(d.resend(tx, b))
-	} else if b.rows != nil {
+	switch {
+	case b.continues:
+	case r.Kind == catalog.Sink:
+		abandonIf(d.resend(tx, b))
+	case b.rows != nil:
 		tx.LogChanges(r, b.rows)
 		tx.LogOrigins(r, b.rows)
+	}
+}
+
+// replaceFailures gives the flow the failures of the builds, in place of those of what they replace and of what is dropped.
+func (d *Draft) replaceFailures(tx *commit.Tx) {
+	flow := d.flow
+	for _, name := range d.Dropped {
+		flow.RetractFailures(tx, name)
+	}
+	for _, b := range d.builds {
+		if b.continues {
+			continue
+		}
+		r := b.relation
+		if previous := d.Base.ByName[r.Name]; previous != nil && (b.replaces || !previous.IsLogged() || !r.IsLogged()) {
+			flow.RetractFailures(tx, r.Name)
+		}
+		for _, f := range b.failures.Take() {
+			flow.Failures.Merge(f)
+		}
 	}
 }
 

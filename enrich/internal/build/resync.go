@@ -3,6 +3,7 @@ package build
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/joinery/joinery/changelog"
@@ -46,8 +47,25 @@ func Resync(ctx context.Context, db *commit.DB, opener *link.Opener, name string
 		return sent, err
 	}
 	defer db.Defining.Release(1)
-	d := Begin(ctx, db, opener, Writing, func(*commit.ReadTx) {})
-	defer d.End()
+	for needed := []uint64(nil); ; {
+		d, err := Begin(ctx, db, opener, Writing, needed, func(*commit.ReadTx) {})
+		if err != nil {
+			return sent, err
+		}
+		err = d.Run(func() (err error) {
+			defer d.End()
+			sent, err = d.resync(name, rerun)
+			return err
+		})
+		if !errors.Is(err, ErrStartAgain) {
+			return sent, err
+		}
+		needed = d.Needed
+	}
+}
+
+func (d *Draft) resync(name string, rerun Rerun) (sent Resynced, err error) {
+	db := d.db
 	old, err := d.Base.Find(catalog.ClassSink, name)
 	if err != nil {
 		return sent, err
@@ -66,15 +84,17 @@ func Resync(ctx context.Context, db *commit.DB, opener *link.Opener, name string
 	} else if sent, err = d.gatherLogged(old, rows, rerun); err != nil {
 		return sent, err
 	}
-	err = d.Publish(func(tx *commit.WriteTx) {
+	err = d.Publish(func(tx *commit.Tx) {
 		if old.IsLogged() {
-			db.Latch.Must(d.copyChannel(old, d.pinned, d.seq, rows))
+			abandonIf(d.copyChannel(old, d.pinned, d.seq, rows))
 		} else {
-			db.Latch.Must(d.rowsNow(tx, old, nil, commit.AddCopies(rows, changelog.Insert)))
+			abandonIf(d.rowsNow(tx, old, nil, commit.AddCopies(rows, changelog.Insert)))
 		}
-		sink.Runtime.Forgetful.CompareAndSwap(old.ID, sink.ID) // it names the state by its channel
 		tx.LogChanges(sink, rows)
-		sent.Seq, sent.Rows = tx.Open(), int64(rows.Len())
+		tx.Numbered(func(tx *commit.WriteTx) {
+			sink.Runtime.Forgetful.CompareAndSwap(old.ID, sink.ID) // it names the state by its channel
+			sent.Seq, sent.Rows = tx.Open(), int64(rows.Len())
+		})
 	})
 	sent.Detail = sink.Name + " is sent " + sent.Detail
 	return sent, err

@@ -43,12 +43,15 @@ func (d *Draft) PathsOf(query *catalog.Relation) map[uint64]*read.Path {
 
 // pinInputs moves a draft that is Selecting on to the latest transaction. It fetches the rows of each path that has
 // few, and takes a snapshot of only the other inputs.
-func (d *Draft) pinInputs(query *catalog.Relation) (err error) {
-	d.pinned = d.db.Read(func(tx *commit.ReadTx) {
-		if d.db.Catalog() != d.Base {
-			err = ErrCatalogChanged
-			return
+func (d *Draft) pinInputs(query *catalog.Relation) error {
+	var stateful []uint64
+	for _, input := range query.Inputs {
+		if !input.IsLogged() || d.paths[input.ID] != nil {
+			stateful = append(stateful, input.ID)
 		}
+	}
+	isCurrent, err := d.db.ReadStates(d.Context, d.Base, stateful, func(tx *commit.StateTx) {
+		d.pinned = tx.Seq()
 		for _, input := range query.Inputs {
 			if path := d.paths[input.ID]; path != nil {
 				d.paths[input.ID] = cmp.Or(path.Fetch(d.db, tx), path)
@@ -60,6 +63,9 @@ func (d *Draft) pinInputs(query *catalog.Relation) (err error) {
 			}
 		}
 	})
+	if err == nil && !isCurrent {
+		return ErrCatalogChanged
+	}
 	d.db.Journal.Await(d.pinned)
 	d.seq, d.past.Seq = d.pinned, d.pinned
 	return err
@@ -90,18 +96,7 @@ func (d *Draft) Evaluate(r *catalog.Relation, timeout time.Duration, emit operat
 		scratch.Discard()
 		d.Context, flow.Pinned, flow.Failures = outer, nil, commit.FailureList{}
 	}()
-	var err error
-	// The rows of a table come as insertions, so a query with no state takes back none that it has given.
-	if r.Updates().AppendOnly() || r.Query.Stateless() {
-		err = d.backfill(r, emit, func() bool { return len(flow.Failures.List) > 0 || enough() })
-	} else if err = d.backfill(r, func(*row.Batch) {}, nil); err == nil {
-		rd := d.reading(r)
-		defer rd.Close()
-		err = rd.Read(r, func(b *row.Batch) {
-			emit(b)
-			rd.Stopped = enough()
-		})
-	}
+	err := commit.Abandonable(func() error { return d.evaluate(r, emit, enough) })
 	for _, f := range flow.Failures.List {
 		if f.Weight > 0 && f.Input == "{}" {
 			return problem.New(problem.QueryFailed, "%s", f.Detail)
@@ -113,6 +108,22 @@ func (d *Draft) Evaluate(r *catalog.Relation, timeout time.Duration, emit operat
 		return problem.New(problem.QueryFailed, "a one-off SELECT may run for at most %s; make it a view", timeout)
 	}
 	return err
+}
+
+func (d *Draft) evaluate(r *catalog.Relation, emit operator.Emit, enough func() bool) error {
+	// The rows of a table come as insertions, so a query with no state takes back none that it has given.
+	if r.Updates().AppendOnly() || r.Query.Stateless() {
+		return d.backfill(r, emit, func() bool { return len(d.flow.Failures.List) > 0 || enough() })
+	}
+	if err := d.backfill(r, func(*row.Batch) {}, nil); err != nil {
+		return err
+	}
+	rd := d.reading(r)
+	defer rd.Close()
+	return rd.Read(r, func(b *row.Batch) {
+		emit(b)
+		rd.Stopped = enough()
+	})
 }
 
 // firstStepRows is the size of a one-off query's first step. Each is twice the last, so that a LIMIT ends a scan early.

@@ -1,7 +1,6 @@
 package build
 
 import (
-	"context"
 	"slices"
 
 	"github.com/joinery/joinery/changelog"
@@ -13,7 +12,7 @@ import (
 )
 
 // resend logs what takes a sink from the rows of its last INSERT to those of its new one.
-func (d *Draft) resend(tx *commit.WriteTx, b *build) error {
+func (d *Draft) resend(tx *commit.Tx, b *build) error {
 	sink := b.relation
 	old := d.Base.ByName[sink.Name]
 	if old != nil && d.knowsLeftRows(old, sink) {
@@ -61,7 +60,7 @@ func (d *Draft) resend(tx *commit.WriteTx, b *build) error {
 }
 
 // retractOld deletes the old INSERT's rows, but for those that an upsert is about to overwrite.
-func (d *Draft) retractOld(tx *commit.WriteTx, old *catalog.Relation, b *build, held sinkRows) error {
+func (d *Draft) retractOld(tx *commit.Tx, old *catalog.Relation, b *build, held sinkRows) error {
 	db, sink := d.db, b.relation
 	if old.Link.Traits.SinkMode == changelog.Append {
 		return nil
@@ -87,8 +86,8 @@ func (d *Draft) retractOld(tx *commit.WriteTx, old *catalog.Relation, b *build, 
 }
 
 // rowsNow visits a relation's rows as they are within the commit, or those in unlogged if that is set.
-func (d *Draft) rowsNow(tx *commit.WriteTx, r *catalog.Relation, unlogged *change.Set, visit func([]row.Value, int64)) error {
-	rd := read.Current(context.Background(), d.db, &tx.ReadTx, d.seq, r)
+func (d *Draft) rowsNow(tx *commit.Tx, r *catalog.Relation, unlogged *change.Set, visit func([]row.Value, int64)) error {
+	rd := read.Current(d.Context, d.db, &tx.StateTx, d.seq, r)
 	defer rd.Close()
 	if r != d.Base.ByName[r.Name] {
 		d.hideErased(rd)

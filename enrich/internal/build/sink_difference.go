@@ -3,7 +3,6 @@ package build
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/binary"
 
 	"github.com/joinery/joinery/changelog"
@@ -41,10 +40,10 @@ func decodeHeld(stored []byte) heldRow {
 }
 
 // hold folds a sink's channel, or the changes in unlogged if that is set.
-func (d *Draft) hold(tx *commit.WriteTx, sink *catalog.Relation, unlogged *change.Set) (*holding, error) {
+func (d *Draft) hold(tx *commit.Tx, sink *catalog.Relation, unlogged *change.Set) (*holding, error) {
 	h := &holding{sink: sink, scratch: d.db.NewGroup()}
 	h.rows = h.scratch.NewMap()
-	rd := read.Current(context.Background(), d.db, &tx.ReadTx, d.seq, sink)
+	rd := read.Current(d.Context, d.db, &tx.StateTx, d.seq, sink)
 	defer rd.Close()
 	rd.Unlogged = func(*catalog.Relation) *change.Set { return unlogged }
 	return h, rd.Read(sink, commit.EachRow(func(values []row.Value, weight int64) { h.add(values, weight, rd.Time) }))
@@ -83,7 +82,7 @@ func (h *holding) close() { h.scratch.Discard() }
 type sinkRows func(visit func(values []row.Value, copies, time int64)) error
 
 // heldRows gives those of a sink's INSERT.
-func (d *Draft) heldRows(tx *commit.WriteTx, sink *catalog.Relation) sinkRows {
+func (d *Draft) heldRows(tx *commit.Tx, sink *catalog.Relation) sinkRows {
 	return func(visit func(values []row.Value, copies, time int64)) error {
 		if !sink.IsLogged() {
 			return d.rowsNow(tx, sink, nil, func(values []row.Value, copies int64) { visit(values, copies, d.began) })
@@ -101,7 +100,7 @@ func (d *Draft) heldRows(tx *commit.WriteTx, sink *catalog.Relation) sinkRows {
 
 // sendDifference logs what takes a sink from the rows of one append-only INSERT to those of its next build.
 // A new row keeps the time of its event, so that the two expire together.
-func (d *Draft) sendDifference(tx *commit.WriteTx, old *catalog.Relation, b *build) error {
+func (d *Draft) sendDifference(tx *commit.Tx, old *catalog.Relation, b *build) error {
 	sink, out := b.relation, d.db.NewSet(d.flow.Time)
 	defer out.Reset()
 	if sink.Link.Traits.SinkMode == changelog.Append || !sink.KeepsRowsInLog() {

@@ -14,7 +14,7 @@ import (
 // the INSERT which it gets later can delete those that it does not give.
 
 // saveLeftRows notes them, if this script has taken a sink's INSERT away.
-func (d *Draft) saveLeftRows(tx *commit.WriteTx, idle *catalog.Relation) error {
+func (d *Draft) saveLeftRows(tx *commit.Tx, idle *catalog.Relation) error {
 	old := d.Base.ByName[idle.Name]
 	if old == nil || old.Query == nil || idle.Query != nil || old.IsStopped() || len(d.erasure.erasers) > 0 || !canDelete(old) ||
 		!catalog.SameSchema(old.Stored, idle.Stored) || !catalog.SameDestination(old, idle) || !catalog.SameKeys(old, idle) {

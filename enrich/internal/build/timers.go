@@ -11,12 +11,14 @@ import (
 // have fired their timers up to the same time, or a window that ends in between would be lost or given twice.
 // One with a new channel takes over at the snapshot that Begin makes, and one that continues in the old channel at the commit.
 
-// catchUpLast takes the published queries and the builds to the same point, whose transaction it returns. The gate is held.
+// catchUpLast takes the published queries and the builds to the same point, whose transaction it returns. The gates are held.
 func (d *Draft) catchUpLast() (last uint64, err error) {
 	now := d.db.Now()
 	timed := slices.DeleteFunc(slices.Clone(d.builds), func(b *build) bool { return !b.continues || !b.relation.Program.Ticks })
 	if len(timed) > 0 {
-		d.db.FireTimersAt(now)
+		if err := d.gates.FireTimersAt(now); err != nil {
+			return 0, err
+		}
 	}
 	last = d.db.Sync()
 	if _, err := d.catchUp(last); err != nil || len(timed) == 0 {

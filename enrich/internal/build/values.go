@@ -40,8 +40,16 @@ func (d *Draft) DefersRowsFor(matches func(*catalog.Relation) bool) bool {
 	return slices.ContainsFunc(d.deferred, func(rows deferredRows) bool { return matches(rows.target) })
 }
 
-func (d *Draft) writeDeferred(tx *commit.WriteTx, next *catalog.Catalog, lists deliver.ColumnListEdits) {
+func (d *Draft) deferredCount() (rows int) {
+	for _, values := range d.deferred {
+		rows += values.rows.Len()
+	}
+	return rows
+}
+
+func (d *Draft) writeDeferred(tx *commit.Tx, next *catalog.Catalog, lists deliver.ColumnListEdits) {
 	flow := d.flow
+	flow.Limit(d.deferredCount())
 	for _, values := range d.deferred {
 		flow.Clear()
 		tx.Next()
@@ -56,7 +64,7 @@ func (d *Draft) writeDeferred(tx *commit.WriteTx, next *catalog.Catalog, lists d
 }
 
 // writeToSink logs the rows of a VALUES. If the script went on to redefine the sink, they go to its earlier channel.
-func (d *Draft) writeToSink(tx *commit.WriteTx, next *catalog.Catalog, values deferredRows, lists deliver.ColumnListEdits) {
+func (d *Draft) writeToSink(tx *commit.Tx, next *catalog.Catalog, values deferredRows, lists deliver.ColumnListEdits) {
 	db, sink := d.db, values.target
 	if !next.HasChannel(sink.ID) {
 		return
@@ -64,20 +72,27 @@ func (d *Draft) writeToSink(tx *commit.WriteTx, next *catalog.Catalog, values de
 	rows := d.flow.OutputOf(sink)
 	rows.Insert(values.rows)
 	tx.LogChanges(sink, rows)
-	lists.Set(db, tx, sink, tx.Open(), values.named)
-	if current := next.ByID[sink.ID]; current != nil && current.Query != nil {
-		lists.Set(db, tx, current, tx.Open()+1, current.QueryColumns())
-	}
+	tx.Numbered(func(tx *commit.WriteTx) {
+		lists.Set(db, tx, sink, tx.Open(), values.named)
+		if current := next.ByID[sink.ID]; current != nil && current.Query != nil {
+			lists.Set(db, tx, current, tx.Open()+1, current.QueryColumns())
+		}
+	})
 }
 
 // answerDeferred makes the remote lookups that the deferred rows will need in the commit.
 func (d *Draft) answerDeferred(next *catalog.Catalog) error {
 	flow := d.flow
 	flow.At(d.db.Now())
+	flow.Limit(d.deferredCount())
+	defer flow.Unlimit()
 	for _, values := range d.deferred {
 		if target := next.ByID[values.target.ID]; target != nil && target.Kind == catalog.Stream && next.Routes[target.ID].Waits {
 			flow.AppendEvents(target, widen(values.rows, len(target.Stored.Columns)))
-			flow.Remote.Block(d.Context, func() { flow.Prepare(next.Routes[target.ID].Queries) })
+			prepare := func() { flow.Prepare(next.Routes[target.ID].Queries) }
+			if err := flow.Interruptible(d.Context, nil, func() { flow.Remote.Block(d.Context, prepare) }); err != nil {
+				return err
+			}
 			flow.DiscardPrepared()
 		}
 	}

@@ -81,25 +81,25 @@ func (d *Draft) followWidened(to uint64) {
 }
 
 // endFormerTypes notes that the rows of the open transaction are the first in their new types.
-func endFormerTypes(tx *commit.WriteTx, next *catalog.Catalog) {
+func endFormerTypes(tx *commit.Tx, next *catalog.Catalog) {
 	for _, table := range next.Ordered {
 		if table.IsBeingWidened() {
 			widenNewest(tx, table)
-			table.Former[len(table.Former)-1].Until = tx.Open() - 1
+			tx.Numbered(func(tx *commit.WriteTx) { table.Former[len(table.Former)-1].Until = tx.Open() - 1 })
 		}
 	}
 }
 
 // widenNewest converts the rows that are stored for having taken a table's watermarks furthest.
-func widenNewest(tx *commit.WriteTx, table *catalog.Relation) {
+func widenNewest(tx *commit.Tx, table *catalog.Relation) {
 	const timeSize = 8
-	cursors, newest := tx.Map(catalog.CursorsMap), &row.Batch{Width: len(table.Stored.Columns)}
+	newest := &row.Batch{Width: len(table.Stored.Columns)}
 	newest.Add(1)
-	for _, key := range commit.NewestKeys(table.ID, cursors.Get) {
-		if stored := slices.Clone(cursors.Get(key)); stored != nil {
+	for _, key := range commit.NewestKeys(table.ID, tx.Cursor) {
+		if stored := tx.Cursor(key); stored != nil {
 			row.DecodeRow(newest.Values, stored[timeSize:])
-			table.Widen(tx.Open(), newest)
-			cursors.Put(key, row.AppendRow(slices.Clone(stored[:timeSize]), newest.Values))
+			table.Widen(tx.Seq()+1, newest)
+			tx.Put(catalog.CursorsMap, key, row.AppendRow(slices.Clone(stored[:timeSize]), newest.Values))
 		}
 	}
 }

@@ -26,9 +26,10 @@ type Catalog struct {
 	// AfterFailures lists the queries that read joinery_errors, which run once the others have failed all they will.
 	AfterFailures []*Relation
 	// Timed lists the queries that have timers.
-	Timed   []*Relation
-	awaited awaited
-	indexes map[uint64][]*Relation
+	Timed     []*Relation
+	Pipelines []*Pipeline
+	awaited   awaited
+	indexes   map[uint64][]*Relation
 }
 
 // A Route is where a table's changes go.
@@ -76,6 +77,7 @@ func New(relations map[string]*Relation) *Catalog {
 			c.Routes[table].Common.Add(r.Program)
 		}
 	}
+	c.findPipelines()
 	return c
 }
 

@@ -118,6 +118,11 @@ func (r *Relation) Upstream() []*Relation {
 	return upstream
 }
 
+// ChangingInputs lists the inputs whose changes r takes in. The others it only looks up, and they may be in other pipelines.
+func (r *Relation) ChangingInputs() []*Relation {
+	return slices.DeleteFunc(slices.Clone(r.Inputs), func(input *Relation) bool { return r.Program == nil || !slices.Contains(r.Program.Reads, input.ID) })
+}
+
 func (r *Relation) InputByID(id uint64) *Relation {
 	return r.Inputs[slices.IndexFunc(r.Inputs, func(input *Relation) bool { return input.ID == id })]
 }

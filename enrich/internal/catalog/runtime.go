@@ -23,8 +23,10 @@ type Runtime struct {
 	RowCount   atomic.Int64
 	Lookups    operator.LookupCounts
 	LastError  atomic.Pointer[string]
-	Freshness  freshness
-	Notes      atomic.Pointer[[]string] // what is amiss with a monitor's tables
+	// HeldUp says that LastError is about a query's timers or its expiry.
+	HeldUp    atomic.Bool
+	Freshness freshness
+	Notes     atomic.Pointer[[]string] // what is amiss with a monitor's tables
 	// loadedBy is the link that has read a connector.Loader's backlog, which was all committed by transaction loadedAt.
 	loadedBy atomic.Pointer[Link]
 	LoadedAt atomic.Uint64

@@ -52,7 +52,7 @@ func DecodeAnswer(encoded []byte) Answer {
 }
 
 // logAnswers logs the answers that the flow's remote lookups have been given, unless it has done so already.
-func (flow *Flow) logAnswers(tx *WriteTx) {
+func (flow *Flow) logAnswers(tx *Tx) {
 	asked := flow.Remote.TakeAsked()
 	for len(asked) > 0 {
 		// A channel takes one set in a transaction, so all the indexes of a table go together.

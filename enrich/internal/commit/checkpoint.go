@@ -13,6 +13,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/folder"
 	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/journal"
+	"github.com/joinery/joinery/internal/store"
 )
 
 // resumeWindow is how long a subscriber can be away and still resume, disk allowing.
@@ -24,30 +25,67 @@ func (db *DB) RequestCheckpoint() { db.space.wantCheckpoint.Store(true) }
 // TakeCheckpointRequest reports whether a checkpoint has been asked for since the last call.
 func (db *DB) TakeCheckpointRequest() bool { return db.space.wantCheckpoint.Swap(false) }
 
-// Checkpoint writes the state to disk if it has changed, and waits for that. It fails if the disk has no room.
+// checkpointPatience is how long a regular checkpoint waits for a pipeline that is in a transaction.
+const checkpointPatience = 200 * time.Millisecond
+
+// Checkpoint writes the state to disk if it has changed, and waits for that. It leaves a pipeline that stays busy to
+// the next one, and fails if the disk has no room.
 func (db *DB) Checkpoint() error {
-	live := db.store.Live
-	for started := false; ; {
-		var running <-chan struct{}
-		hasRoom := true
-		db.Read(func(tx *ReadTx) {
-			running = live.Running()
-			isDue := running == nil && !started && live.Dirty()
-			hasRoom = !isDue || live.CanFlush()
-			if isDue && hasRoom {
-				live.Checkpoint(tx.seq, db.Journal.Await)
-				running, started = live.Running(), true
-			}
-			if running == nil {
-				live.Committed(tx.seq, db.Journal.Await) // frees what the checkpoint has made garbage
-			}
-		})
+	return db.checkpoint(func(g *store.Group) bool {
+		ctx, cancel := context.WithTimeout(context.Background(), checkpointPatience)
+		defer cancel()
+		return g.Lock(ctx) == nil
+	})
+}
+
+// checkpoint writes all that is committed by now. It calls lock for each pipeline that a first pass has found busy,
+// and stops if that fails.
+func (db *DB) checkpoint(lock func(*store.Group) bool) error {
+	live, through := db.store.Live, db.seq.Load()
+	var held []*store.Group
+	for passed := false; ; {
+		isIdle, hasRoom := db.tryCheckpoint(held)
 		if !hasRoom {
 			return db.errFull("a checkpoint must wait, because ")
 		}
-		if running == nil {
+		db.awaitCheckpoint()
+		passed, held = passed || isIdle, nil
+		if !passed {
+			continue
+		}
+		var behind *store.Group
+		db.Read(func(*ReadTx) {
+			behind = live.Behind(through)
+			live.Tidy(live.Root)
+		})
+		live.TidyIdle()
+		if behind == nil || !lock(behind) {
+			db.awaitCheckpoint() // it may be a later one that has taken the last pipeline
 			return nil
 		}
+		held = []*store.Group{behind}
+	}
+}
+
+// tryCheckpoint starts a checkpoint if anything has changed and none is running, and then unlocks the groups that are held.
+func (db *DB) tryCheckpoint(held []*store.Group) (isIdle, hasRoom bool) {
+	for _, g := range held {
+		defer g.Unlock()
+	}
+	live := db.store.Live
+	db.Read(func(tx *ReadTx) {
+		isIdle = live.Running() == nil
+		isDue := isIdle && live.Dirty()
+		hasRoom = !isDue || live.CanFlush()
+		if isDue && hasRoom {
+			live.Checkpoint(tx.seq, db.Journal.Await, held...)
+		}
+	})
+	return isIdle, hasRoom
+}
+
+func (db *DB) awaitCheckpoint() {
+	if running := db.store.Live.Running(); running != nil {
 		<-running
 	}
 }

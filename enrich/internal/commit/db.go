@@ -1,5 +1,5 @@
-// Package commit owns the engine's storage and its locks. The live state can be reached only through a ReadTx or a
-// WriteTx, and a Flow carries one table's changes through the queries that read it.
+// Package commit owns the engine's storage and its locks. A pipeline's state can be reached only through a StateTx or
+// a Tx, and the engine's own maps through a ReadTx or a WriteTx. A Flow carries one table's changes through its queries.
 package commit
 
 import (
@@ -29,6 +29,9 @@ type Options struct {
 	Dir string
 	// Memory bounds the state held in memory, and MaxDisk the data folder, in bytes. A MaxDisk of 0 is no bound.
 	Memory, MaxDisk int64
+	// TransactionTime and TransactionBytes bound one transaction's work and its changes.
+	TransactionTime  time.Duration
+	TransactionBytes int64
 	// SegmentSize is that of the log's files.
 	SegmentSize int64
 	Logger      *slog.Logger
@@ -48,29 +51,35 @@ type DB struct {
 	// Readers admits the scans of clients.
 	Readers *admission.Pool
 
-	// Locks are taken in the order of these three. defining lets one script at a time change the catalog.
+	// Defining lets one script at a time change the catalog. It is taken before any pipeline's locks.
 	Defining *semaphore.Weighted
-	// Gate pins one version of the catalog and of every table that can be looked up. A post to a stream holds it
-	// for reading, and whatever changes such a table or the catalog holds it for writing.
-	Gate sync.RWMutex
-	// committer is held for each ReadTx and WriteTx. It guards tx, the live state and the end of the log.
-	committer sync.Mutex
-	tx        WriteTx
+	// committer is held for each ReadTx and WriteTx, and is taken last. It guards tx, lastPipeline, the engine's own
+	// maps and the end of the log.
+	committer    sync.Mutex
+	tx           WriteTx
+	lastPipeline uint64
+	// seq is the last transaction of the last commit.
+	seq atomic.Uint64
 
+	// Building counts the drafts that may be published.
+	Building atomic.Int64
 	// Loading holds each *catalog.Relation that is in its first load.
 	Loading sync.Map
 
 	options   Options
 	store     *store.Store
 	scratch   *change.Scratch
-	current   atomic.Pointer[catalog.Catalog]
+	published atomic.Pointer[published]
 	flows     sync.Pool
 	space     space
 	pins      sync.Map     // holds a *uint64 for each transaction after which the log must be kept
 	delivered sync.Map     // by a sink's channel, its *atomic.Uint64
 	replays   atomic.Int64 // counts the scripts that are reading history
 
-	visited, logged atomic.Int64
+	// These two maps belong to the pipeline of joinery_errors.
+	failureIndex, failureRing *store.Map
+
+	visited, logged, abandoned atomic.Int64
 
 	erasures atomic.Pointer[[]Erasure] // those that are not finished, in order
 	purging  *semaphore.Weighted       // held by the one purge that may run
@@ -82,6 +91,7 @@ func Open(options Options) (_ *DB, err error) {
 	db := &DB{options: options, Logger: options.Logger, Defining: semaphore.NewWeighted(1), purging: semaphore.NewWeighted(1)}
 	db.tx.db = db
 	db.Readers = db.newReaders()
+	db.published.Store(&published{})
 	db.Latch = disk.NewLatch(db.Logger, options.OnFatal)
 	db.ctx, db.stop = context.WithCancel(db.Latch.Context())
 	defer func() {
@@ -113,19 +123,24 @@ func Open(options Options) (_ *DB, err error) {
 func (db *DB) replay() error {
 	live := db.store.Live
 	db.tx.seq = db.Journal.Synced()
-	if db.tx.seq < live.Checkpointed() {
+	db.seq.Store(db.tx.seq)
+	if db.tx.seq < live.Newest() {
 		return errors.New("the log in " + db.Folder.Path(folder.LogDir) + " ends before the state does, so some of it is missing; restore the data folder from a backup")
 	}
+	first := live.Checkpointed() + 1
 	err := db.Journal.Replay(live.Checkpointed(), func(r journal.Record) {
 		db.store.Reserve(ownerOf(r.Channel))
 		if r.Channel == catalog.DeltasChannel {
-			live.Replay(r.Payload)
+			live.Replay(r.Seq, r.Payload)
 		}
 		if r.Commit {
-			live.Committed(r.Seq, db.Journal.Await)
+			live.Committed(first)
+			live.CheckpointIfDue(r.Seq, db.Journal.Await)
+			live.Tidy(live.Root)
+			first = r.Seq + 1
 		}
 	})
-	live.LogDeltas = func(blob []byte) { db.tx.log(catalog.DeltasChannel, 0, blob, false) }
+	live.Begin(live.Root, func(blob []byte) { db.tx.log(catalog.DeltasChannel, 0, blob) })
 	return err
 }
 
@@ -145,7 +160,7 @@ func (db *DB) Close() (err error) {
 }
 
 // Catalog returns the catalog that was last published.
-func (db *DB) Catalog() *catalog.Catalog { return db.current.Load() }
+func (db *DB) Catalog() *catalog.Catalog { return db.published.Load().catalog }
 
 // Clock returns the engine's time, which a test may control.
 func (db *DB) Clock() time.Time { return db.options.Clock() }
@@ -187,6 +202,8 @@ type Stats struct {
 	// RowsVisited counts the stored rows that queries and readers have read or tried, and BytesLogged what has been
 	// written to the log, since the start.
 	RowsVisited, BytesLogged int64
+	// Abandoned counts the transactions that were rolled back.
+	Abandoned int64
 	// DiskLimit is the DiskBytes at which posts are refused: MaxDisk, or what the disk has room for.
 	DiskLimit int64
 	// ReadBytes is the memory that scans and their results have reserved. ReadsWaiting wait for some, and ReadsRefused
@@ -201,7 +218,7 @@ func (db *DB) Stats() Stats {
 		ReadBytes: reads.Bytes, ReadsWaiting: reads.Waiting, ReadsRefused: reads.Refused,
 		Seq: db.Journal.Synced(), StateBytes: db.store.Resident(), DiskBytes: db.space.used.Load(),
 		Syncs: db.Journal.Syncs(), Checkpoints: db.store.Live.Checkpoints(), DiskLimit: max(db.space.allowed.Load(), 0),
-		RowsVisited: db.visited.Load(), BytesLogged: db.logged.Load(),
+		RowsVisited: db.visited.Load(), BytesLogged: db.logged.Load(), Abandoned: db.abandoned.Load(),
 	}
 }
 

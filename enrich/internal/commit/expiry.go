@@ -66,9 +66,12 @@ func (db *DB) KeepExpired(r *catalog.Relation, retention time.Duration, expiredB
 }
 
 // noteForgotten records that a query has forgotten a row.
-func (tx *WriteTx) noteForgotten(r *catalog.Relation) {
-	if r.Runtime.Forgetful.Swap(r.ID) != r.ID {
-		tx.SaveExpiryStatus(r)
+func (tx *Tx) noteForgotten(r *catalog.Relation) {
+	if !r.HasForgotten() {
+		tx.Numbered(func(tx *WriteTx) {
+			r.Runtime.Forgetful.Store(r.ID)
+			tx.SaveExpiryStatus(r)
+		})
 	}
 }
 

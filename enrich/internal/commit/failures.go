@@ -91,16 +91,16 @@ type failureRecord struct {
 	failedAt      row.Value
 }
 
-func (flow *Flow) failureRecord(tx *WriteTx, identity []byte) failureRecord {
+func (flow *Flow) failureRecord(identity []byte) failureRecord {
 	var stored [3]row.Value
-	row.DecodeRow(stored[:], tx.Map(catalog.FailureIndexMap).Get(identity))
+	row.DecodeRow(stored[:], flow.DB.failureIndex.Get(identity))
 	return failureRecord{identity, stored[0].Int(), stored[1].Int(), stored[2]}
 }
 
 func ringKey(number int64) []byte { return IDKey(uint64(number % maxFailures)) }
 
 // setFailureCount changes a record, and adds the rows that this shows or hides to the netter.
-func (flow *Flow) setFailureCount(tx *WriteTx, r failureRecord, count int64) {
+func (flow *Flow) setFailureCount(r failureRecord, count int64) {
 	var values [4]row.Value
 	row.DecodeRow(values[:3], r.identity)
 	values[3] = r.failedAt
@@ -108,26 +108,26 @@ func (flow *Flow) setFailureCount(tx *WriteTx, r failureRecord, count int64) {
 		flow.Netter.Add(values[:], shown)
 	}
 	if count == 0 {
-		tx.Map(catalog.FailureIndexMap).Delete(r.identity)
-		tx.Map(catalog.FailureRingMap).Delete(ringKey(r.number))
+		flow.DB.failureIndex.Delete(r.identity)
+		flow.DB.failureRing.Delete(ringKey(r.number))
 	} else {
-		tx.Map(catalog.FailureIndexMap).Put(r.identity, row.AppendRow(nil, []row.Value{row.Int(count), row.Int(r.number), r.failedAt}))
+		flow.DB.failureIndex.Put(r.identity, row.AppendRow(nil, []row.Value{row.Int(count), row.Int(r.number), r.failedAt}))
 	}
 }
 
 // admitFailure numbers a new record, evicting the one whose place in the ring it takes.
-func (flow *Flow) admitFailure(tx *WriteTx, r *failureRecord) {
-	ring := tx.Map(catalog.FailureRingMap)
+func (flow *Flow) admitFailure(r *failureRecord) {
+	ring := flow.DB.failureRing
 	_, r.number = operator.AddCount(ring, nil, 1)
 	r.failedAt = row.Micros(flow.Time/1000*1000, 0)
 	if evicted := ring.Get(ringKey(r.number)); evicted != nil {
-		flow.setFailureCount(tx, flow.failureRecord(tx, slices.Clone(evicted)), 0)
+		flow.setFailureCount(flow.failureRecord(slices.Clone(evicted)), 0)
 	}
 	ring.Put(ringKey(r.number), r.identity)
 }
 
 // recordFailures turns the failures so far into changes of joinery_errors.
-func (flow *Flow) recordFailures(tx *WriteTx, c *catalog.Catalog) {
+func (flow *Flow) recordFailures(tx *Tx) {
 	failures := flow.Failures.Take()
 	if len(failures) == 0 {
 		return
@@ -137,16 +137,16 @@ func (flow *Flow) recordFailures(tx *WriteTx, c *catalog.Catalog) {
 		if f.Weight > 0 && len(flow.Failures.Reported) < maxReportedFailures {
 			flow.Failures.Reported = append(flow.Failures.Reported, Failure{f.view, f.Detail, f.Input})
 		}
-		r := flow.failureRecord(tx, row.AppendValues(nil, []row.Value{row.String(f.view), row.String(f.Detail), row.String(f.Input)}))
+		r := flow.failureRecord(row.AppendValues(nil, []row.Value{row.String(f.view), row.String(f.Detail), row.String(f.Input)}))
 		if r.count == 0 && f.Weight <= 0 {
 			continue
 		}
 		if r.count == 0 {
-			flow.admitFailure(tx, &r)
+			flow.admitFailure(&r)
 		}
-		flow.setFailureCount(tx, r, max(r.count+f.Weight, 0))
+		flow.setFailureCount(r, max(r.count+f.Weight, 0))
 	}
-	table := c.ByID[catalog.FailuresMap]
+	table := tx.failures.ByID[catalog.FailuresMap]
 	changes := flow.OutputOf(table)
 	flow.Netter.Finish(changes)
 	flow.ApplyNet(table, changes)
@@ -154,8 +154,9 @@ func (flow *Flow) recordFailures(tx *WriteTx, c *catalog.Catalog) {
 }
 
 // RetractFailures adds the retraction of every recorded failure of a view.
-func (flow *Flow) RetractFailures(tx *WriteTx, view string) {
-	prefix, index := row.AppendValue(nil, row.String(view)), tx.Map(catalog.FailureIndexMap).View()
+func (flow *Flow) RetractFailures(tx *Tx, view string) {
+	tx.lockFailures()
+	prefix, index := row.AppendValue(nil, row.String(view)), flow.DB.failureIndex.View()
 	defer index.Close()
 	index.Scan(prefix, func(identity, stored []byte) bool {
 		if !bytes.HasPrefix(identity, prefix) {
@@ -171,8 +172,9 @@ func (flow *Flow) RetractFailures(tx *WriteTx, view string) {
 
 // RecordRejections durably adds rows to joinery_errors for a table or a sink, unless that has been dropped.
 func (db *DB) RecordRejections(r *catalog.Relation, rejected ...connector.Rejection) {
-	db.writeShared(func(tx *WriteTx, flow *Flow, c *catalog.Catalog) {
-		if !c.HasChannel(r.ID) {
+	err := db.Commit(db.Context(), catalog.FailuresMap, Appending, func(tx *Tx, flow *Flow) {
+		// A script that drops it retracts its failures, for which it holds this pipeline until it has published.
+		if !db.Catalog().HasChannel(r.ID) {
 			return
 		}
 		for _, rejection := range rejected {
@@ -180,6 +182,9 @@ func (db *DB) RecordRejections(r *catalog.Relation, rejected ...connector.Reject
 		}
 		flow.FinishWith(tx, nil)
 	})
+	if err != nil {
+		db.Logger.Warn("could not add to "+catalog.FailuresName, "name", r.Name, "error", err)
+	}
 }
 
 // Reject adds the records that a table's source could not read to the flow's failures.

@@ -3,7 +3,6 @@ package commit
 import (
 	"cmp"
 	"slices"
-	"sync"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -13,7 +12,7 @@ import (
 )
 
 // A Flow carries changes from one table through the queries that read it, and holds the buffers for that. The methods
-// that need the live state take a WriteTx. The others may also run ahead of the commit, or on state that is built aside.
+// that need the live state take a Tx. The others may also run ahead of the commit, or on state that is built aside.
 type Flow struct {
 	operator.ApplyContext
 	DB   *DB
@@ -26,6 +25,14 @@ type Flow struct {
 	Failures FailureList
 	running  *catalog.Relation
 	raised   FailureList // by the running query
+
+	// DefersFailures leaves the failures of a transaction to a later one of its commit.
+	DefersFailures bool
+
+	tx      Tx
+	budget  budget
+	scratch change.Scratch
+	places  map[uint64]int // in Changed, once that is long
 
 	spare           []*change.Set
 	ReturnedChanges change.Decoder
@@ -47,13 +54,20 @@ type Changes struct {
 func (db *DB) NewFlow() *Flow {
 	flow, _ := db.flows.Get().(*Flow)
 	if flow == nil {
-		flow = &Flow{DB: db, Netter: db.scratch.NewNetter()}
-		flow.Inputs, flow.output.Netter = flow, flow.Netter
-		flow.Sets = flow
-		flow.Fail = func(f operator.Failure) { flow.raised.Add(flow.running, f) }
+		flow = &Flow{DB: db, scratch: *db.scratch}
+		flow.scratch.OnGrowth = flow.hold
+		flow.Netter = flow.scratch.NewNetter()
+		flow.tx.connect(flow)
+		flow.connect()
 	}
 	flow.At(db.Now())
 	return flow
+}
+
+// connect has the operators call back to the flow.
+func (flow *Flow) connect() {
+	flow.Inputs, flow.Sets, flow.output.Netter, flow.Interrupt = flow, flow, flow.Netter, flow.checkTime
+	flow.Fail = func(f operator.Failure) { flow.raised.Add(flow.running, f) }
 }
 
 // At sets the flow's processing time, in microseconds.
@@ -67,6 +81,7 @@ func (flow *Flow) Clear() {
 		flow.Recycle(c.own)
 	}
 	clear(flow.Changed)
+	clear(flow.places)
 	flow.Changed, flow.First, flow.Versions.Relation = flow.Changed[:0], false, 0
 	flow.Unstage()
 }
@@ -77,15 +92,28 @@ func (flow *Flow) Close() {
 	flow.Failures, flow.raised = FailureList{}, FailureList{}
 	flow.Run, flow.running = operator.Run{}, nil
 	flow.DB.CountVisited(flow.Visited)
-	flow.Visited = 0
+	flow.Visited, flow.budget, flow.DefersFailures = 0, budget{}, false
 	flow.DB.flows.Put(flow)
 }
 
 // OutputOf returns the set for a relation's changes.
 func (flow *Flow) OutputOf(r *catalog.Relation) *change.Set {
 	set := flow.NewSet()
-	flow.Changed = append(flow.Changed, Changes{Relation: r, Set: set})
+	flow.add(Changes{Relation: r, Set: set})
 	return set
+}
+
+// searchedChanges is how many relations ChangesOf searches one by one, before it uses a map.
+const searchedChanges = 16
+
+func (flow *Flow) add(c Changes) {
+	if place := len(flow.Changed); place >= searchedChanges && flow.ChangesOf(c.Relation.ID) == nil {
+		if flow.places == nil {
+			flow.places = map[uint64]int{}
+		}
+		flow.places[c.Relation.ID] = place
+	}
+	flow.Changed = append(flow.Changed, c)
 }
 
 func (flow *Flow) Recycle(set *change.Set) {
@@ -100,17 +128,20 @@ func (flow *Flow) NewSet() *change.Set {
 	if last := len(flow.spare) - 1; last >= 0 {
 		set, flow.spare = flow.spare[last], flow.spare[:last]
 	} else {
-		set = flow.DB.scratch.NewSet()
+		set = flow.scratch.NewSet()
 	}
 	set.At(flow.Time)
 	return set
 }
 
 func (flow *Flow) ChangesOf(id uint64) *Changes {
-	for i := range flow.Changed {
+	for i := range min(len(flow.Changed), searchedChanges) {
 		if flow.Changed[i].Relation.ID == id {
 			return &flow.Changed[i]
 		}
+	}
+	if place, found := flow.places[id]; found {
+		return &flow.Changed[place]
 	}
 	return nil
 }
@@ -196,6 +227,7 @@ func (flow *Flow) RunQuery(q *catalog.Relation) {
 	if !flow.Expiring {
 		flow.running = q
 		q.Program.Collect(&flow.ApplyContext, &flow.output, out)
+		flow.checkTime()
 		flow.keepFailures()
 	}
 	if forgotten != nil {
@@ -211,26 +243,40 @@ func (flow *Flow) ApplyQuery(q *catalog.Relation, emit operator.Emit) {
 }
 
 // Finish takes a table's changes through every query, records the rows that failed, and logs it all.
-func (flow *Flow) Finish(tx *WriteTx, table *catalog.Relation) {
-	flow.FinishWith(tx, flow.DB.Catalog().Routes[table.ID].Queries)
+func (flow *Flow) Finish(tx *Tx, table *catalog.Relation) {
+	flow.FinishWith(tx, tx.Catalog.Routes[table.ID].Queries)
 }
 
 // FinishWith is Finish for the given queries, which must be in order.
-func (flow *Flow) FinishWith(tx *WriteTx, queries []*catalog.Relation) {
-	c := flow.DB.Catalog()
+func (flow *Flow) FinishWith(tx *Tx, queries []*catalog.Relation) {
 	flow.Propagate(queries)
-	flow.recordFailures(tx, c)
-	flow.Propagate(c.AfterFailures)
+	logged := flow.logChanged(tx, 0)
+	// Any pipeline may need joinery_errors, so it is taken as late as can be.
+	if len(flow.Failures.List) > 0 && !flow.DefersFailures {
+		tx.lockFailures()
+	}
+	if tx.failures == nil {
+		return
+	}
+	flow.recordFailures(tx)
+	flow.Propagate(tx.failures.AfterFailures)
 	// A failure among these would have to feed the very table that it came from.
 	for _, f := range flow.Failures.Take() {
 		flow.DB.Logger.Warn("a view over "+catalog.FailuresName+" left a row out", "view", f.view, "detail", f.Detail)
 	}
-	for _, changed := range flow.Changed {
+	flow.logChanged(tx, logged)
+}
+
+// logChanged logs the flow's changes from a place in Changed on, and returns where those end.
+func (flow *Flow) logChanged(tx *Tx, from int) int {
+	flow.budget.held = 0 // they now count as logged
+	for _, changed := range flow.Changed[from:] {
 		tx.LogChanges(changed.Relation, changed.Set)
 		if changed.Forgotten != nil {
 			tx.noteForgotten(changed.Relation)
 		}
 	}
+	return len(flow.Changed)
 }
 
 func EachRow(visit func([]row.Value, int64)) operator.Emit {
@@ -251,36 +297,5 @@ func AddCopies(set *change.Set, op changelog.Op) func([]row.Value, int64) {
 
 // Feed gives the queries a batch of an input's changes, which is not logged.
 func (flow *Flow) Feed(input *catalog.Relation, rows *row.Batch) {
-	flow.Changed = append(flow.Changed, Changes{Relation: input, Batch: rows})
-}
-
-// RunAlone commits what a query does with no input, and what that does downstream.
-func (db *DB) RunAlone(id uint64, run func(flow *Flow, q *catalog.Relation)) {
-	db.writeShared(func(tx *WriteTx, flow *Flow, _ *catalog.Catalog) { flow.runAlone(tx, id, run) })
-}
-
-func (flow *Flow) runAlone(tx *WriteTx, id uint64, run func(flow *Flow, q *catalog.Relation)) {
-	c := flow.DB.Catalog()
-	if q := c.ByID[id]; q != nil && q.Program != nil {
-		run(flow, q)
-	}
-	flow.Expiring, flow.Phase = false, operator.Live
-	if len(flow.Changed) > 0 {
-		runsElsewhere := func(r *catalog.Relation) bool { return r.Program == nil || slices.Contains(c.AfterFailures, r) }
-		flow.FinishWith(tx, slices.DeleteFunc(slices.Clone(c.Ordered), runsElsewhere))
-	}
-}
-
-// writeShared durably commits work that changes no table which can be looked up, and so holds the gate only for reading.
-func (db *DB) writeShared(work func(*WriteTx, *Flow, *catalog.Catalog)) {
-	flow := db.NewFlow()
-	defer flow.Close()
-	db.Journal.Await(db.writeHolding(db.Gate.RLocker(), func(tx *WriteTx) { work(tx, flow, db.Catalog()) }))
-}
-
-// writeHolding is Write with the gate held, for reading or for writing.
-func (db *DB) writeHolding(gate sync.Locker, work func(*WriteTx)) uint64 {
-	gate.Lock()
-	defer gate.Unlock()
-	return db.Write(work)
+	flow.add(Changes{Relation: input, Batch: rows})
 }

@@ -42,10 +42,10 @@ const (
 func ownerOf(channel uint64) uint64 { return channel &^ (progressBit | historyBit | originsBit) }
 
 // LogHistory appends a set to a table's HistoryChannel.
-func (tx *WriteTx) LogHistory(table uint64, set *change.Set) { tx.logSet(HistoryChannel(table), set) }
+func (tx *Tx) LogHistory(table uint64, set *change.Set) { tx.logSet(HistoryChannel(table), set) }
 
 // LogOrigins goes with the LogChanges that gives a new relation its past.
-func (tx *WriteTx) LogOrigins(r *catalog.Relation, set *change.Set) {
+func (tx *Tx) LogOrigins(r *catalog.Relation, set *change.Set) {
 	var encoded []byte
 	newest := int64(0)
 	for origin, time := range set.Origins() {
@@ -59,7 +59,7 @@ func (tx *WriteTx) LogOrigins(r *catalog.Relation, set *change.Set) {
 // LogUptime lets a replay tell a table's silence from the time that the engine was down.
 func (db *DB) LogUptime(event byte) {
 	if slices.ContainsFunc(db.Catalog().Ordered, func(r *catalog.Relation) bool { return r.Watermark != nil }) {
-		db.Write(func(tx *WriteTx) { tx.log(UptimeChannel, db.Now(), []byte{event}, false) })
+		db.Write(func(tx *WriteTx) { tx.log(UptimeChannel, db.Now(), []byte{event}) })
 	}
 }
 

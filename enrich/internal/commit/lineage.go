@@ -76,14 +76,16 @@ func (tx *WriteTx) noteLoaded(table *catalog.Relation) {
 }
 
 // noteFirstPost is called before a write to a pushed table. If that is its first, it stands in for a first load.
-func (tx *WriteTx) noteFirstPost(table *catalog.Relation) {
+func (tx *Tx) noteFirstPost(table *catalog.Relation) {
 	if table.Runtime.LastChange.Load() > 0 || table.Runtime.RowCount.Load() > 0 || table.Link.Source != nil {
 		return
 	}
-	if l := tx.lineage(table.ID); l.Created > 0 && tx.db.Journal.Floor(table.ID) == 0 && !tx.db.Catalog().LooksUp(table) {
-		l.FirstPost = tx.open
-		tx.SaveLineage(table.ID, l)
-	}
+	tx.Numbered(func(tx *WriteTx) {
+		if l := tx.lineage(table.ID); l.Created > 0 && tx.db.Journal.Floor(table.ID) == 0 && !tx.db.Catalog().LooksUp(table) {
+			l.FirstPost = tx.open
+			tx.SaveLineage(table.ID, l)
+		}
+	})
 }
 
 // BeginLineages gives one to each table that an older release defined. That release kept neither the answers of a

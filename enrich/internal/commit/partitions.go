@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"context"
 	"encoding/binary"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ import (
 
 // RecordProgress logs a report on a table's partitions, and gives it to the queries of the open transaction.
 // A stream's is logged even with no WATERMARK, which it may be given later.
-func (flow *Flow) RecordProgress(tx *WriteTx, table *catalog.Relation, events *row.Batch, report *connector.Partitions) {
+func (flow *Flow) RecordProgress(tx *Tx, table *catalog.Relation, events *row.Batch, report *connector.Partitions) {
 	if table.Watermark == nil && table.Kind != catalog.Stream {
 		return
 	}
@@ -33,13 +34,14 @@ func (flow *Flow) RecordProgress(tx *WriteTx, table *catalog.Relation, events *r
 }
 
 // savePartitions stores a table's partitions. If they have changed, it returns the former place of each, or -1.
-func (tx *WriteTx) savePartitions(table *catalog.Relation, names []string) (moved []int32) {
-	cursors, key, joined := tx.Map(catalog.CursorsMap), CursorKey(table.ID, PartitionsSuffix), strings.Join(names, "\n")
-	if string(cursors.Get(key)) == joined {
+func (tx *Tx) savePartitions(table *catalog.Relation, names []string) (moved []int32) {
+	key, joined := CursorKey(table.ID, PartitionsSuffix), strings.Join(names, "\n")
+	stored := tx.Cursor(key)
+	if string(stored) == joined {
 		return nil
 	}
 	former := map[string]int32{}
-	for i, name := range PartitionNames(cursors.Get(CursorKey(table.ID, PartitionsSuffix))) {
+	for i, name := range PartitionNames(stored) {
 		former[name] = int32(i)
 	}
 	for _, name := range names {
@@ -51,9 +53,9 @@ func (tx *WriteTx) savePartitions(table *catalog.Relation, names []string) (move
 		delete(former, name)
 	}
 	for gone := range former {
-		cursors.Delete(CursorKey(table.ID, NewestSuffix+gone))
+		tx.Put(catalog.CursorsMap, CursorKey(table.ID, NewestSuffix+gone), nil)
 	}
-	cursors.Put(key, []byte(joined))
+	tx.Put(catalog.CursorsMap, key, []byte(joined))
 	return moved
 }
 
@@ -81,45 +83,46 @@ func (flow *Flow) heardPartitions(table *catalog.Relation, events *row.Batch, re
 
 // saveNewest stores and returns the rows that take the watermarks of a keyed table's partitions further. Its rows
 // do not say where or when they came, so a query that is created later starts from these.
-func (flow *Flow) saveNewest(tx *WriteTx, table *catalog.Relation, events *row.Batch, names []string, ofRow []int32) (newest []operator.NewestRow) {
+func (flow *Flow) saveNewest(tx *Tx, table *catalog.Relation, events *row.Batch, names []string, ofRow []int32) (newest []operator.NewestRow) {
 	type candidate struct {
 		mark  int64
 		index int
 	}
-	cursors, best := tx.Map(catalog.CursorsMap), map[int32]candidate{}
+	best, hasFuture := map[int32]candidate{}, false
 	for i, p := range ofRow[:min(len(ofRow), events.Len())] {
 		if events.Weights[i] < 0 {
 			continue
 		}
 		mark, isFuture := table.Source.Watermark.Compiled.Read(&flow.Context, events.Row(i), flow.Time)
-		if isFuture {
-			flow.saveFirstFuture(tx, table)
-		}
+		hasFuture = hasFuture || isFuture
 		if known, ok := best[p]; mark != operator.BeginningOfTime && (!ok || mark > known.mark) {
 			best[p] = candidate{mark, i}
 		}
 	}
+	if hasFuture {
+		flow.saveFirstFuture(tx, table)
+	}
 	for p, found := range best {
-		entry := cursors.Entry(CursorKey(table.ID, NewestSuffix+names[p]))
-		if stored := entry.Value(); stored != nil && int64(binary.BigEndian.Uint64(stored)) >= found.mark {
+		key := CursorKey(table.ID, NewestSuffix+names[p])
+		if stored := tx.Cursor(key); stored != nil && int64(binary.BigEndian.Uint64(stored)) >= found.mark {
 			continue
 		}
 		value := row.AppendRow(binary.BigEndian.AppendUint64(nil, uint64(found.mark)), events.Row(found.index))
-		entry.Put(value)
+		tx.Put(catalog.CursorsMap, key, value)
 		newest = append(newest, operator.NewestRow{Partition: p, Encoded: value[8:]})
 	}
 	return newest
 }
 
-func (flow *Flow) saveFirstFuture(tx *WriteTx, table *catalog.Relation) {
-	if entry := tx.Map(catalog.CursorsMap).Entry(CursorKey(table.ID, FirstFutureSuffix)); entry.Value() == nil {
-		entry.Put(binary.BigEndian.AppendUint64(nil, uint64(flow.Time)))
+func (flow *Flow) saveFirstFuture(tx *Tx, table *catalog.Relation) {
+	if key := CursorKey(table.ID, FirstFutureSuffix); tx.Cursor(key) == nil {
+		tx.Put(catalog.CursorsMap, key, binary.BigEndian.AppendUint64(nil, uint64(flow.Time)))
 	}
 }
 
 // noteFutureRows is for a keyed table with no partitions, whose rows tell its watermark until one comes from the future.
-func (flow *Flow) noteFutureRows(tx *WriteTx, table *catalog.Relation, events *row.Batch) {
-	hasFuture := tx.Map(catalog.CursorsMap).Get(CursorKey(table.ID, FirstFutureSuffix)) != nil
+func (flow *Flow) noteFutureRows(tx *Tx, table *catalog.Relation, events *row.Batch) {
+	hasFuture := tx.Cursor(CursorKey(table.ID, FirstFutureSuffix)) != nil
 	for i := 0; !hasFuture && i < events.Len(); i++ {
 		_, hasFuture = table.Source.Watermark.Compiled.Read(&flow.Context, events.Row(i), flow.Time)
 	}
@@ -137,17 +140,18 @@ func (flow *Flow) runWithoutRows(table *catalog.Relation) {
 
 // CommitProgress commits a report that comes with no rows, and says whether it did.
 // Unless it is forced, it does so only if a partition becomes idle by it, or ceases to be.
-func (db *DB) CommitProgress(id uint64, report *connector.Partitions, force bool) (committed bool) {
+func (db *DB) CommitProgress(ctx context.Context, id uint64, report *connector.Partitions, force bool) (committed bool, err error) {
 	silence := &operator.Progress{Count: len(report.Names), Heard: report.Busy, Ended: report.Ended, Listened: report.Listened.Microseconds()}
-	db.writeShared(func(tx *WriteTx, flow *Flow, c *catalog.Catalog) {
+	err = db.Commit(ctx, id, Appending, func(tx *Tx, flow *Flow) {
+		c := tx.Catalog
 		table := c.ByID[id]
 		// An idle partition may close windows, whose rows must not reach a lookup in a table that is still loading.
-		if table == nil || table.Watermark == nil || (c.Blocker(table) != nil && len(report.Busy) < len(report.Names)) {
+		if table.Watermark == nil || (c.Blocker(table) != nil && len(report.Busy) < len(report.Names)) {
 			return
 		}
 		queries := c.Routes[id].Queries
 		committed = force || slices.ContainsFunc(queries, func(q *catalog.Relation) bool {
-			clock := q.Program.Timeline.ClockOf(id)
+			clock := q.Program.Running().Timeline.ClockOf(id)
 			return clock != nil && clock.IsAffectedBy(&flow.Env, silence)
 		})
 		if !committed {
@@ -164,5 +168,5 @@ func (db *DB) CommitProgress(id uint64, report *connector.Partitions, force bool
 		flow.Finish(tx, table)
 		flow.Progress = nil
 	})
-	return committed
+	return committed && err == nil, err
 }

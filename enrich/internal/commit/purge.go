@@ -11,7 +11,6 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/folder"
-	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/journal"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/retry"
@@ -128,8 +127,11 @@ func (db *DB) purgeFiles(ctx context.Context, list []Erasure, state bool) error 
 		if err := db.eraseReplies(ctx, c, list); err != nil {
 			return err
 		}
-		if err := db.Checkpoint(); err != nil {
+		if db.checkpoint(func(g *store.Group) bool { return g.Lock(ctx) == nil }) != nil {
 			return PurgeDelay{"the disk has no room to rewrite the files that hold them"}
+		}
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 	}
 	db.Sync() // the sinks' positions must outlast the changes that they have passed
@@ -147,7 +149,7 @@ func (db *DB) purgeFiles(ctx context.Context, list []Erasure, state bool) error 
 		return err
 	}
 	db.MeasureSpace()
-	return disk.SyncDir(db.Folder.FS, db.Folder.Dir) // or a power loss could bring a large transaction's links back
+	return nil
 }
 
 func (db *DB) purgeState(ctx context.Context, cause string) error {
@@ -184,9 +186,7 @@ func (db *DB) purgedThrough(c *catalog.Catalog, known uint64, list []Erasure) fu
 }
 
 // presentCopies returns a function that reports whether any of the hard links that backups have made so far remains.
-// It waits for the open transaction, which may have some too.
 func (db *DB) presentCopies() func() bool {
-	db.Read(func(*ReadTx) {})
 	scratch := db.Folder.Path(folder.ScratchDir)
 	names, err := db.Folder.FS.List(scratch)
 	db.Latch.Must(err)

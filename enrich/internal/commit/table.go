@@ -2,6 +2,7 @@ package commit
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -17,7 +18,7 @@ import (
 )
 
 // WriteTable is a whole transaction on a stream or a pushed table.
-func (flow *Flow) WriteTable(tx *WriteTx, table *catalog.Relation, events *row.Batch, remove bool) {
+func (flow *Flow) WriteTable(tx *Tx, table *catalog.Relation, events *row.Batch, remove bool) {
 	if table.Kind != catalog.Stream && !table.Stored.Keyed() {
 		flow.AddWeighted(table, events, &flow.Failures)
 		flow.SaveTableStatus(tx, table)
@@ -133,14 +134,23 @@ func (flow *Flow) ApplyNet(table *catalog.Relation, changes *change.Set) {
 }
 
 // SaveTableStatus writes a table's size and age to the open transaction.
-func (flow *Flow) SaveTableStatus(tx *WriteTx, table *catalog.Relation) {
+func (flow *Flow) SaveTableStatus(tx *Tx, table *catalog.Relation) {
+	tx.Put(catalog.StatusMap, IDKey(table.ID), tableStatus(table))
+}
+
+func tableStatus(table *catalog.Relation) []byte {
 	status := [4]row.Value{row.Int(table.Runtime.RowCount.Load())}
 	if version := table.Runtime.Freshness.Version.Load(); version != nil {
 		status[1], status[2] = row.Int(version.AsOf.UnixMicro()), row.String(version.Tier)
 		status[3] = row.Bytes(version.Position)
 	}
-	flow.key, flow.row = binary.BigEndian.AppendUint64(flow.key[:0], table.ID), row.AppendRow(flow.row[:0], status[:])
-	tx.Put(catalog.StatusMap, flow.key, flow.row)
+	return row.AppendRow([]byte{}, status[:])
+}
+
+func storedRowCount(status []byte) int64 {
+	var count [1]row.Value
+	row.DecodeRow(count[:], status)
+	return count[0].Int()
 }
 
 func (tx *WriteTx) LoadTableStatus(table *catalog.Relation) {
@@ -155,21 +165,28 @@ func (tx *WriteTx) LoadTableStatus(table *catalog.Relation) {
 // ErrRedefined says that a table was redefined or dropped while its scan or its source was at work.
 var ErrRedefined = errors.New("the table was redefined during the scan")
 
-// CommitNet durably applies the net changes that the flow holds for a table, and what also writes, as one transaction.
-// It returns errRedefined if the table has had a new link since the changes were worked out.
-func (flow *Flow) CommitNet(table *catalog.Relation, also func(*WriteTx)) (uint64, error) {
-	db, err := flow.DB, error(nil)
-	seq := db.writeHolding(&db.Gate, func(tx *WriteTx) {
-		if current := db.Catalog().ByID[table.ID]; current == nil || current.Link != table.Link {
-			err = ErrRedefined
+// CommitNet durably applies the net changes that the flow holds for a table, and what also writes at the commit, as one
+// transaction. It returns ErrRedefined if the table has had a new link since the changes were worked out.
+func (flow *Flow) CommitNet(ctx context.Context, table *catalog.Relation, also func(*WriteTx)) (uint64, error) {
+	changes, isRedefined := flow.ChangesOf(table.ID).Set, false
+	flow.Limit(changes.Len())
+	if flow.DB.IsFull() { // the caller has then found that the changes free space
+		flow.MayOverfill()
+	}
+	seq, err := flow.commit(ctx, table.ID, Updating, func(tx *Tx) {
+		if isRedefined = tx.Catalog.ByID[table.ID].Link != table.Link; isRedefined {
 			return
 		}
-		also(tx)
-		flow.ApplyNet(table, flow.ChangesOf(table.ID).Set)
-		flow.SaveTableStatus(tx, table)
+		flow.ApplyNet(table, changes)
 		flow.Finish(tx, table)
+		tx.Numbered(func(tx *WriteTx) {
+			also(tx)
+			tx.Put(catalog.StatusMap, IDKey(table.ID), tableStatus(table))
+		})
 	})
-	db.Journal.Await(seq)
+	if isRedefined {
+		return 0, ErrRedefined
+	}
 	return seq, err
 }
 
@@ -198,14 +215,13 @@ func (db *DB) IsExpired(stored []byte) bool {
 }
 
 // DropRepeats takes out the events whose dedup-key was seen in the last day, and returns how many.
-func (flow *Flow) DropRepeats(tx *WriteTx, table *catalog.Relation, events *row.Batch) int {
-	seen, now := tx.Map(catalog.DedupKeysMap), IDKey(uint64(flow.Time))
+func (flow *Flow) DropRepeats(tx *Tx, table *catalog.Relation, events *row.Batch) int {
+	now := IDKey(uint64(flow.Time))
 	return flow.KeepFirsts(table, events, func(key []byte) bool {
-		entry := seen.Entry(key)
-		if entry.Value() != nil && !flow.DB.IsExpired(entry.Value()) {
+		if seen := tx.Get(catalog.DedupKeysMap, key); seen != nil && !flow.DB.IsExpired(seen) {
 			return false
 		}
-		entry.Put(now)
+		tx.Put(catalog.DedupKeysMap, key, now)
 		return true
 	})
 }

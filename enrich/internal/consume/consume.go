@@ -2,6 +2,7 @@
 package consume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -112,14 +113,12 @@ func (c *Consumer) dropGone(table *catalog.Relation, events connector.Events) er
 			return err
 		}
 	}
-	_, err := flow.CommitNet(table, func(tx *commit.WriteTx) {
-		tx.SavePosition(table, &events)
-		flow.Reject(table, events.Rejected)
-	})
+	flow.Reject(table, events.Rejected)
+	_, err := flow.CommitNet(ctx, table, func(tx *commit.WriteTx) { tx.SavePosition(table, &events) })
 	if errors.Is(err, commit.ErrRedefined) {
 		<-ctx.Done()
 	}
-	return ctx.Err()
+	return cmp.Or(ctx.Err(), err)
 }
 
 // firstTryPatience is how long a script waits for a source that it has started.
@@ -188,7 +187,9 @@ func WakePartitions(db *commit.DB, table *catalog.Relation) {
 		report.Busy = append(report.Busy, int32(i))
 	}
 	if len(report.Names) > 0 {
-		db.CommitProgress(table.ID, &report, false)
+		if _, err := db.CommitProgress(db.Context(), table.ID, &report, false); commit.IsRefusal(err) {
+			link.Report(table, "reading", err)
+		}
 	}
 }
 
@@ -206,9 +207,10 @@ func savingSilence(db *commit.DB, table *catalog.Relation, emit func(connector.E
 		if events.Rows != nil || events.Position != nil || len(events.Rejected) > 0 || events.CaughtUp {
 			return emit(events)
 		}
-		if !db.CommitProgress(table.ID, &report, len(report.Busy) > 0) {
+		committed, err := db.CommitProgress(table.Link.Context, table.ID, &report, len(report.Busy) > 0)
+		if !committed {
 			unsaved = report.Listened
 		}
-		return nil
+		return err
 	}
 }

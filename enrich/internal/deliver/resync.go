@@ -25,27 +25,35 @@ type resynced struct {
 func (d *delivery) resync(emptied bool) resynced {
 	db := d.db
 	// A query's rows may come from the log, which is read only as far as it is on disk.
-	db.Gate.Lock()
-	defer db.Gate.Unlock()
-	sink := db.Catalog().ByID[d.channel]
-	switch {
-	case sink == nil || d.ctx.Err() != nil:
+	hold, err := db.Enter(d.ctx, d.channel, commit.Updating)
+	if err == nil {
+		defer hold.Release()
+	}
+	if err != nil || d.ctx.Err() != nil {
 		d.seek(d.saved)
 		return resynced{"the rows of the sink's earlier definition are not sent again", true}
-	case sink.IsLogged():
+	}
+	sink := hold.Catalog.ByID[d.channel]
+	if sink.IsLogged() {
 		return d.rewind()
 	}
 	db.Sync()
-	at := d.saved
-	db.Write(func(tx *commit.WriteTx) {
+	flow, at := db.NewFlow(), d.saved
+	defer flow.Close()
+	_, err = flow.Transact(d.ctx, hold, func(tx *commit.Tx) {
+		logRows(d.ctx, tx, flow, sink)
 		// Older changes would repeat these rows for a sink with no key, or take back rows that it does not have.
 		if emptied && d.link.Traits.SinkMode != changelog.Upsert {
-			at = position{seq: tx.Seq()}
-			d.putPosition(tx, at)
+			tx.Numbered(func(tx *commit.WriteTx) {
+				at = position{seq: tx.First() - 1}
+				d.putPosition(tx, at)
+			})
 		}
-		db.Latch.Must(logRows(db, tx, sink))
 	})
 	d.seek(at)
+	if err != nil {
+		return resynced{"the sink's rows could not be sent again, so resync it: " + err.Error(), true}
+	}
 	if sink.Expires() {
 		return resynced{"the sink is sent its query's current rows, which lack any that a state TTL has expired", true}
 	}
@@ -53,14 +61,14 @@ func (d *delivery) resync(emptied bool) resynced {
 }
 
 // logRows logs all the rows of an updating query as inserts.
-func logRows(db *commit.DB, tx *commit.WriteTx, r *catalog.Relation) error {
-	rows := db.NewSet(db.Now())
-	defer rows.Reset()
-	rd := read.Current(context.Background(), db, &tx.ReadTx, tx.Seq(), r)
+func logRows(ctx context.Context, tx *commit.Tx, flow *commit.Flow, r *catalog.Relation) {
+	rows := flow.OutputOf(r)
+	rd := read.Current(ctx, flow.DB, &tx.StateTx, flow.DB.Journal.Synced(), r)
 	defer rd.Close()
-	err := rd.Read(r, commit.EachRow(commit.AddCopies(rows, changelog.Insert)))
+	if err := rd.Read(r, commit.EachRow(commit.AddCopies(rows, changelog.Insert))); err != nil {
+		commit.Abandon(err)
+	}
 	tx.LogChanges(r, rows)
-	return err
 }
 
 // rewind goes back in an append-only channel, whose records are the query's rows, as far as the log has no gap.

@@ -67,6 +67,7 @@ func LoadFrom(config Config, files vfs.FS, segmentSize int64) (*Engine, error) {
 	e := &Engine{config: config}
 	db, err := commit.Open(commit.Options{
 		FS: files, Dir: config.Dir, Memory: cmp.Or(config.Memory, defaultMemory), MaxDisk: config.MaxDisk, SegmentSize: segmentSize,
+		TransactionTime: cmp.Or(config.MaxTransactionTime, commit.DefaultTransactionTime), TransactionBytes: cmp.Or(config.MaxTransactionSize, commit.DefaultTransactionBytes),
 		Logger: cmp.Or(config.Logger, slog.Default()), Clock: config.Now, OnFatal: config.OnFatal, OnCatalog: e.activate,
 	})
 	if err != nil {

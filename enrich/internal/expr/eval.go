@@ -17,10 +17,19 @@ type Context struct {
 	Err error
 	// Arena holds the text and lists that evaluation makes.
 	Arena row.Arena
+	// Interrupt, if set, unwinds work that is to be abandoned.
+	Interrupt func()
 
 	stack []row.Value // arguments and list parts of the calls under way
 
 	prepared map[preparedKey]any // patterns that came from rows
+}
+
+// Poll lets the work be abandoned. Whatever can take long calls it every so often.
+func (c *Context) Poll() {
+	if c.Interrupt != nil {
+		c.Interrupt()
+	}
 }
 
 // Func evaluates an expression on a row. On failure it sets c.Err, and its

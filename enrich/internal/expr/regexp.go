@@ -123,6 +123,7 @@ func (re *regex) all(c *Context, s string) [][]int {
 }
 
 func (re *regex) search(c *Context, s string, firstOnly bool) (found [][]int) {
+	c.Poll()
 	var offsets []int // the engine counts characters
 	for offset := range s {
 		offsets = append(offsets, offset)

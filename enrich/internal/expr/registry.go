@@ -77,6 +77,7 @@ func ownRule(params []row.Type, result row.Type, run body) rule {
 // guard turns an error or a panic in a program's function into a failure of the row.
 func guard(name string, run func([]row.Value) (row.Value, error)) body {
 	return func(c *Context, args []row.Value) (result row.Value) {
+		c.Poll()
 		defer func() {
 			if cause := recover(); cause != nil {
 				result = c.fail("%s panicked: %v", name, cause)

@@ -63,7 +63,7 @@ func (p *Past) FirstLoad(table *catalog.Relation) uint64 {
 }
 
 // Save logs the answers that replays have fetched, so that the next replay finds them.
-func (p *Past) Save(tx *commit.WriteTx, next *catalog.Catalog) {
+func (p *Past) Save(tx *commit.Tx, next *catalog.Catalog) {
 	for table, answers := range p.fetched {
 		if next.ByID[table] != nil {
 			tx.LogHistory(table, answers)

@@ -17,9 +17,10 @@ type Env struct {
 	// state is the snapshot that is being read, or nil for the live maps.
 	state store.Snapshot
 	// live is set while a reader is reading the live maps.
-	live    *liveReads
-	batches []*row.Batch
-	pageKey []byte
+	live     *liveReads
+	batches  []*row.Batch
+	pageKey  []byte
+	unpolled int
 }
 
 // ApplyContext is one run that takes changes through a query's operators.
@@ -122,7 +123,19 @@ func (rd *ReadContext) scan(m *store.Map, visit func(key, value []byte)) {
 }
 
 // Visit counts stored rows that are read or tried. Every loop whose length depends on the data calls it.
-func (env *Env) Visit(rows int) { env.Visited += int64(rows) }
+// The work may be abandoned here.
+func (env *Env) Visit(rows int) {
+	env.Visited += int64(rows)
+	env.unpolled += rows
+	if env.unpolled >= BatchRows {
+		env.poll()
+	}
+}
+
+func (env *Env) poll() {
+	env.unpolled = 0
+	env.Poll()
+}
 
 func (env *Env) get(m *store.Map, key []byte) []byte {
 	if env.state != nil {

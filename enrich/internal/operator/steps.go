@@ -16,7 +16,10 @@ type Pipe struct {
 
 // Apply implements Operator.
 func (p *Pipe) Apply(tx *ApplyContext, emit Emit) {
-	p.Input.Apply(tx, func(in *row.Batch) { p.Step.Transform(&tx.Env, in, emit) })
+	p.Input.Apply(tx, func(in *row.Batch) {
+		tx.Poll()
+		p.Step.Transform(&tx.Env, in, emit)
+	})
 }
 
 // Rows implements Lister.

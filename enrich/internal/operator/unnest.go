@@ -70,6 +70,7 @@ func (u *Unnest) join(env *Env, joined []row.Value, elements []byte, weight int6
 			added[0] = element
 		}
 		for copies > 0 {
+			env.Visit(1)
 			alike := copies
 			if u.Numbered {
 				added[len(added)-1], alike = row.Int(number), 1

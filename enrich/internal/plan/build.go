@@ -52,6 +52,8 @@ type Program struct {
 	traced []*operator.Stage
 	// prefixes has the longest Prefix of each stateless run.
 	prefixes []*prefixChain
+	// restarted is set once a transaction has been abandoned.
+	restarted atomic.Pointer[Program]
 }
 
 // Rehearse runs only the lookups in other systems, for the keys that they need. It changes nothing.
@@ -66,10 +68,11 @@ func (p *Program) Rehearse(tx *operator.ApplyContext) {
 
 // Apply emits the query's changes in one transaction.
 func (p *Program) Apply(tx *operator.ApplyContext, emit operator.Emit) {
+	running := p.Running()
 	if p.Timeline == nil || tx.Forgetting {
-		p.apply(tx, emit)
+		running.apply(tx, emit)
 	} else {
-		p.Timeline.Run(tx, p.Stages, func() { p.apply(tx, emit) })
+		running.Timeline.Run(tx, p.Stages, func() { running.apply(tx, emit) })
 	}
 }
 

@@ -17,7 +17,7 @@ type Destination interface {
 	// Admit may refuse or adjust a write before any query runs. The gate is held.
 	Admit(w *Write) error
 	// Commit takes a write whose stateless operators have run. The gate is held, so it must not use the network.
-	Commit(w *Write) Confirm
+	Commit(ctx context.Context, w *Write) (Confirm, error)
 }
 
 // A Confirm waits, with no lock held, until a write with this reply is durable.
@@ -36,25 +36,24 @@ func (Log) CheckTable(table *catalog.Relation) error { return table.CheckWritabl
 func (Log) CheckReturn(*catalog.Relation) error      { return nil }
 func (Log) Admit(*Write) error                       { return nil }
 
-func (Log) Commit(w *Write) Confirm {
+func (Log) Commit(ctx context.Context, w *Write) (Confirm, error) {
 	db := w.DB
-	if w.hasTurn && w.poster.turns.hasQueue() {
-		w.Outcome.Seq = db.WriteLingering(w.writeToLog)
-	} else {
-		w.Outcome.Seq = db.Write(w.writeToLog)
+	seq, err := w.Transact(ctx, w.Hold, w.writeToLog)
+	if err != nil {
+		return nil, err
 	}
-	seq := w.Outcome.Seq
+	w.Outcome.Seq = seq
 	return func(context.Context, []byte) error {
 		db.Journal.Await(seq)
 		return nil
-	}
+	}, nil
 }
 
-func (w *Write) writeToLog(tx *commit.WriteTx) {
+func (w *Write) writeToLog(tx *commit.Tx) {
+	tx.Lingers = w.hasQueue()
 	w.endTurn() // the next post is then decoded on another core, and not on this one between two commits
-	first := tx.Open()
 	if w.Source != nil {
-		tx.SavePosition(w.Target, w.Source)
+		tx.Numbered(func(tx *commit.WriteTx) { tx.SavePosition(w.Target, w.Source) })
 		w.Reject(w.Target, w.Source.Rejected)
 	}
 	if w.Target.Link.Traits.DedupKey != nil && !w.Delete {
@@ -71,16 +70,25 @@ func (w *Write) writeToLog(tx *commit.WriteTx) {
 	for i := 0; w.Each && i < w.Events.Len(); i++ {
 		w.Clear()
 		tx.Next()
+		w.DefersFailures = i < w.Events.Len()-1
 		w.transact(tx, &row.Batch{Width: w.Events.Width, Values: w.Events.Row(i), Weights: w.Events.Weights[i : i+1]})
 	}
 	w.Outcome.Failures = w.Failures.Reported
-	if w.IdempotencyKey != "" {
-		w.Outcome.Seq = tx.Open()
-		tx.Put(catalog.RepliesMap, []byte(w.IdempotencyKey), w.storedReply(first))
+	if w.Returned != nil || w.IdempotencyKey != "" {
+		tx.Numbered(w.finishReply)
 	}
 }
 
-func (w *Write) transact(tx *commit.WriteTx, events *row.Batch) {
+// finishReply numbers the reply, and stores it if the post has an idempotency key.
+func (w *Write) finishReply(tx *commit.WriteTx) {
+	w.Number(tx.First())
+	if w.IdempotencyKey != "" {
+		w.Outcome.Seq = tx.Open()
+		tx.Put(catalog.RepliesMap, []byte(w.IdempotencyKey), w.storedReply(tx.First()))
+	}
+}
+
+func (w *Write) transact(tx *commit.Tx, events *row.Batch) {
 	w.WriteTable(tx, w.Target, events, w.Delete)
 	w.collectLate()
 	if w.Returned != nil {

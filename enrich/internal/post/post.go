@@ -6,24 +6,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/joinery/joinery/connector"
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/link"
-	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
 
-const (
-	// maxInFlight bounds the bytes of posts in progress. One post alone is always let in.
-	maxInFlight = 128 << 20
-	// postOverhead is what a post counts for besides its body.
-	postOverhead = 8 << 10
-	minReturned  = 100_000
-)
+const minReturned = 100_000
 
 // A Poster takes posts.
 type Poster struct {
@@ -33,24 +25,21 @@ type Poster struct {
 	Recollate   link.Recollator
 
 	inFlight atomic.Int64 // bytes of posts
-	turns    turns
 }
 
 // New returns one that keeps events and idempotency keys in the data folder.
 func New(db *commit.DB, recollate link.Recollator) *Poster {
-	poster := &Poster{DB: db, Keys: &storedKeys{db: db}, Destination: Log{}, Recollate: recollate}
-	poster.turns.working = make(chan struct{}, runtime.GOMAXPROCS(0))
-	return poster
+	return &Poster{DB: db, Keys: &storedKeys{db: db}, Destination: Log{}, Recollate: recollate}
 }
 
 // Post writes events to a stream or a pushed table, whole or not at all. When it returns without an error,
 // they and every change that they caused are durable.
 func (ps *Poster) Post(ctx context.Context, p Post) (reply []byte, err error) {
-	size := int64(p.Size) + postOverhead
-	defer ps.inFlight.Add(-size)
-	if total := ps.inFlight.Add(size); total > maxInFlight && total > size {
-		return nil, problem.New(problem.Overloaded, "more than %d MB of posts are waiting to be committed; send this one again shortly", maxInFlight>>20)
+	leave, err := ps.admit(&p)
+	if err != nil {
+		return nil, err
 	}
+	defer leave()
 	err = ps.DB.Use(func() (err error) {
 		switch {
 		case p.DryRun:

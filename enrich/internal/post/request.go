@@ -60,19 +60,19 @@ type Late struct {
 func (w *Write) collectLate() {
 	for _, c := range w.Changed {
 		q := c.Relation
-		if q.Program == nil || q.Program.Timeline == nil || q.Program.Timeline.LateEvents == 0 {
+		if q.Program == nil || q.Program.Timeline == nil || q.Program.Running().Timeline.LateEvents == 0 {
 			continue
 		}
 		i := slices.IndexFunc(w.Outcome.Late, func(late Late) bool { return late.View == q.Name })
 		if i < 0 {
 			i, w.Outcome.Late = len(w.Outcome.Late), append(w.Outcome.Late, Late{View: q.Name})
 		}
-		w.Outcome.Late[i].Events += q.Program.Timeline.LateEvents
+		w.Outcome.Late[i].Events += q.Program.Running().Timeline.LateEvents
 	}
 }
 
-// CollectReturned adds the returned view's changes in transaction seq to the outcome. If the flow will be reset before
-// the reply is rendered, they must be copies.
+// CollectReturned adds the returned view's changes to the outcome. Their seq counts from the commit's first transaction,
+// until Number is called. If the flow will be reset before the reply is rendered, they must be copies.
 func (w *Write) CollectReturned(seq uint64, copies bool) {
 	if c, index := w.ChangesOf(w.Returned.ID), 0; c != nil {
 		c.Set.Blocks(func(b change.Block, _ int64, _ bool) bool {
@@ -86,6 +86,15 @@ func (w *Write) CollectReturned(seq uint64, copies bool) {
 			index = w.ReturnedChanges.Decode(b, seq, index)
 			return true
 		})
+	}
+}
+
+// Number gives the returned changes their transactions.
+func (w *Write) Number(first uint64) {
+	if w.Returned != nil {
+		for i := range w.ReturnedChanges.Changes {
+			w.ReturnedChanges.Changes[i].Seq += first
+		}
 	}
 }
 

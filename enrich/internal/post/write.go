@@ -3,7 +3,7 @@ package post
 import (
 	"cmp"
 	"context"
-	"sync/atomic"
+	"errors"
 	"time"
 
 	"github.com/joinery/joinery/connector"
@@ -19,13 +19,16 @@ type Write struct {
 	*commit.Flow
 	*Post
 	origin
-	poster           *Poster
-	Catalog          *catalog.Catalog
+	poster  *Poster
+	Catalog *catalog.Catalog
+	// Hold is set while the write has its gates.
+	Hold             *commit.Hold
 	Target, Returned *catalog.Relation
 	Events           *row.Batch
 	Outcome          Outcome
 	reply            []byte
-	hasTurn          bool
+	// turn is the queue in which it has a turn, if any.
+	turn *commit.Queue
 }
 
 // origin says where a write comes from, if that is not a plain request.
@@ -58,7 +61,13 @@ func (w *Write) commit(ctx context.Context) (Confirm, error) {
 				return nil, err
 			}
 		}
-		if confirm, err := w.tryCommit(ctx); confirm != nil || err != nil {
+		confirm, err := w.tryCommit(ctx)
+		if superseded, ok := errors.AsType[commit.Superseded](err); ok {
+			<-superseded.Done
+			decodedFor, w.Outcome = nil, Outcome{} // the events may have lost their repeats
+			continue
+		}
+		if confirm != nil || err != nil {
 			return confirm, err
 		}
 		if err := w.AwaitLookups(ctx); err != nil {
@@ -74,20 +83,29 @@ func (w *Write) checkSpace() error {
 	return w.DB.CheckSpace()
 }
 
-// tryCommit holds the gate. It returns neither a Confirm nor an error if the write must start again.
+// tryCommit holds the gates. It returns neither a Confirm nor an error if the write must start again.
 func (w *Write) tryCommit(ctx context.Context) (Confirm, error) {
-	db, decodedFor := w.DB, w.Target.Stored
+	db, id, decodedFor := w.DB, w.Target.ID, w.Target.Stored
+	access := commit.Updating
 	if w.Target.Kind == catalog.Stream {
-		db.Gate.RLock()
-		defer db.Gate.RUnlock()
-	} else {
-		db.Gate.Lock()
-		defer db.Gate.Unlock()
+		access = commit.Appending
 	}
-	if c := db.Catalog(); c != w.Catalog {
-		if err := w.resolve(c); err != nil || w.Target.Stored != decodedFor || w.mustWait() {
+	hold, err := db.Enter(ctx, id, access)
+	if errors.Is(err, commit.ErrRedefined) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	w.Hold = hold
+	defer hold.Release()
+	if hold.Catalog != w.Catalog {
+		if err := w.resolve(hold.Catalog); err != nil || w.Target.ID != id || w.Target.Stored != decodedFor || w.mustWait() {
 			return nil, err
 		}
+	}
+	w.Limit(w.Events.Len())
+	if w.Delete {
+		w.MayOverfill()
 	}
 	route := w.Catalog.Routes[w.Target.ID]
 	if err := cmp.Or(checkFresh(db, route.Guarded), w.poster.Destination.Admit(w)); err != nil {
@@ -101,14 +119,16 @@ func (w *Write) tryCommit(ctx context.Context) (Confirm, error) {
 	// prepared just for the answers to its remote lookups.
 	piecemeal := w.Each || w.Target.Link.Traits.DedupKey != nil
 	if w.Target.Kind == catalog.Stream && (!piecemeal || route.Waits) {
-		if !w.PrepareEvents(ctx, route, w.Target, w.Events) {
-			return nil, nil
+		var prepared bool
+		err := w.Interruptible(ctx, hold, func() { prepared = w.PrepareEvents(ctx, route, w.Target, w.Events) })
+		if !prepared {
+			return nil, err
 		}
 		if piecemeal {
 			w.DiscardPrepared()
 		}
 	}
-	return w.poster.Destination.Commit(w), nil
+	return w.poster.Destination.Commit(ctx, w)
 }
 
 // resolve finds the write's table, and the view that it returns, in a catalog.
@@ -174,44 +194,4 @@ func checkFresh(db *commit.DB, dimensions []*catalog.Relation) error {
 		}
 	}
 	return nil
-}
-
-const minTurnBytes, maxTurnBytes = 16 << 10, 2 << 20
-
-// turns lets a few bulk posts work at a time.
-type turns struct {
-	working chan struct{} // holds a token for each
-	waiting atomic.Int64
-}
-
-// hasQueue reports whether enough posts are waiting to keep every core busy through a sync.
-func (t *turns) hasQueue() bool { return t.waiting.Load() >= int64(cap(t.working)) }
-
-// takeTurn makes a bulk post wait until a core is free. Many decoded at once would only queue for the committer,
-// each with buffers of its own that have left the processor's cache by then. Small posts go ahead, and huge ones and
-// those that may wait for a lookup keep no others out.
-func (w *Write) takeTurn(ctx context.Context) error {
-	if w.Size < minTurnBytes || w.Size > maxTurnBytes {
-		return nil
-	}
-	c, t := w.poster.DB.Catalog(), &w.poster.turns
-	if table := c.ByName[w.Table]; table == nil || table.Kind != catalog.Stream || c.Routes[table.ID].Waits {
-		return nil
-	}
-	t.waiting.Add(1)
-	defer t.waiting.Add(-1)
-	select {
-	case t.working <- struct{}{}:
-		w.hasTurn = true
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (w *Write) endTurn() {
-	if w.hasTurn {
-		w.hasTurn = false
-		<-w.poster.turns.working
-	}
 }

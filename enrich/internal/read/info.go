@@ -125,8 +125,8 @@ func StatusOf(db *commit.DB, r *catalog.Relation) Status {
 		Refreshes: s.Freshness.Scans.Load(), RefreshFailures: s.Freshness.Failures.Load(),
 	}
 	if r.Program != nil {
-		status.LateRows = r.Program.LateRows.Load()
-		if timeline := r.Program.Timeline; timeline != nil {
+		status.LateRows = r.Program.Running().LateRows.Load()
+		if timeline := r.Program.Running().Timeline; timeline != nil {
 			status.FutureRows = timeline.FutureRows.Load()
 		}
 	}

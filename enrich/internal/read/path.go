@@ -90,7 +90,7 @@ func (f *pathFinder) retained(r *catalog.Relation, list operator.Listing) operat
 }
 
 // listLive emits the path's rows from the live state, and reports false if it gave up because they are too many.
-func (p *Path) listLive(_ *commit.ReadTx, rd *Reading, emit operator.Emit) bool {
+func (p *Path) listLive(_ *commit.StateTx, rd *Reading, emit operator.Emit) bool {
 	defer rd.Close()
 	return rd.ListLive(p.list, func(b *row.Batch) {
 		if !rd.Stopped {
@@ -103,7 +103,7 @@ func (p *Path) listLive(_ *commit.ReadTx, rd *Reading, emit operator.Emit) bool 
 const maxFetchedBytes = 1 << 20
 
 // Fetch returns a path that holds the rows as they are now, or nil if they are too many. It needs no snapshot.
-func (p *Path) Fetch(db *commit.DB, tx *commit.ReadTx) *Path {
+func (p *Path) Fetch(db *commit.DB, tx *commit.StateTx) *Path {
 	var (
 		rows  Collector
 		times []int64
@@ -142,7 +142,7 @@ func (p *Path) Relations(r *catalog.Relation) (relations []*catalog.Relation) {
 		}
 		relations = append(relations, r)
 		if !r.IsLogged() {
-			for _, input := range r.Inputs {
+			for _, input := range r.ChangingInputs() {
 				add(input)
 			}
 		}

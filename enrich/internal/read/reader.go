@@ -1,5 +1,5 @@
-// Package read gives the rows and the changes of tables and views, and says how each is doing. A reader takes the
-// committer's lock only to start a snapshot or to read a few rows by key, and holds no lock while it scans.
+// Package read gives the rows and the changes of tables and views, and says how each is doing. A reader takes its
+// pipeline's lock only to start a snapshot or to read a few rows by key, and holds no lock while it scans.
 package read
 
 import (

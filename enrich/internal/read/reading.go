@@ -40,7 +40,7 @@ func newReading(ctx context.Context, db *commit.DB, seq uint64, snapshot store.S
 }
 
 // Current starts a reading of a relation as a transaction sees it. Its logged rows are read as far as seq, which must be durable by then.
-func Current(ctx context.Context, db *commit.DB, tx *commit.ReadTx, seq uint64, r *catalog.Relation) *Reading {
+func Current(ctx context.Context, db *commit.DB, tx *commit.StateTx, seq uint64, r *catalog.Relation) *Reading {
 	rd := newReading(ctx, db, seq, store.Snapshot{})
 	rd.include(r, func(r *catalog.Relation) { tx.Snapshot(rd.Snapshot, r) })
 	return rd
@@ -66,7 +66,7 @@ func (rd *Reading) include(r *catalog.Relation, snapshot func(*catalog.Relation)
 		return
 	}
 	snapshot(r)
-	for _, input := range r.Inputs {
+	for _, input := range r.ChangingInputs() {
 		rd.include(input, snapshot)
 	}
 }

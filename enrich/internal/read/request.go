@@ -3,6 +3,7 @@ package read
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -60,12 +61,15 @@ func (r Reader) startReading(ctx context.Context, req request) (rd *attempt, err
 			return r.newAttempt(ctx, r.Head(), current, nil, req.start), nil
 		}
 	}
-	r.db.Read(func(tx *commit.ReadTx) { rd, err = r.startAt(ctx, tx, req) })
-	return rd, err
+	lockErr := r.db.ReadState(ctx, current.ID, func(tx *commit.StateTx) { rd, err = r.startAt(ctx, tx, req) })
+	if errors.Is(lockErr, commit.ErrRedefined) {
+		return nil, ErrReset
+	}
+	return rd, cmp.Or(lockErr, err)
 }
 
 // startAt reads a few rows at once, if it can find them by key. Otherwise it takes a snapshot.
-func (r Reader) startAt(ctx context.Context, tx *commit.ReadTx, req request) (*attempt, error) {
+func (r Reader) startAt(ctx context.Context, tx *commit.StateTx, req request) (*attempt, error) {
 	if r.output.Retired.Load() {
 		return nil, ErrReset
 	}

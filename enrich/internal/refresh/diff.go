@@ -100,7 +100,9 @@ func (d *diff) finish(ctx context.Context, version connector.Version) error {
 		return nil
 	}
 	var rows *store.View
-	d.db.Read(func(*commit.ReadTx) { rows = d.table.Rows.View() })
+	if err := d.db.ReadState(ctx, d.table.ID, func(*commit.StateTx) { rows = d.table.Rows.View() }); err != nil {
+		return err
+	}
 	defer rows.Close()
 	values := make([]row.Value, len(d.table.Stored.Columns))
 	rows.Scan(nil, func(key, stored []byte) bool {

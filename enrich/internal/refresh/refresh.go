@@ -176,7 +176,7 @@ func (r *Refresher) scanAndCommit(ctx context.Context, table *catalog.Relation, 
 		if version.Position == nil {
 			version.Position = scan.Position
 		}
-		return r.commitScan(flow, table, version)
+		return r.commitScan(ctx, flow, table, version)
 	}
 	if err != nil {
 		return 0, err
@@ -193,14 +193,14 @@ func (r *Refresher) scanAndCommit(ctx context.Context, table *catalog.Relation, 
 	if size := table.Runtime.RowCount.Load(); !force && size >= heldFrom && d.deleted > size/2 {
 		return 0, problem.New(problem.RefreshHeld, "the scan of %s would delete %d of its %d rows, so it is held; if that is right, refresh with force=true", table.Name, d.deleted, size)
 	}
-	seq, err = r.commitScan(flow, table, version)
+	seq, err = r.commitScan(ctx, flow, table, version)
 	if err == nil && version.RejectedCount > 0 {
 		RecordLeftOut(r.DB, table, version)
 	}
 	return seq, err
 }
 
-func (r *Refresher) commitScan(flow *commit.Flow, table *catalog.Relation, version connector.Version) (uint64, error) {
+func (r *Refresher) commitScan(ctx context.Context, flow *commit.Flow, table *catalog.Relation, version connector.Version) (uint64, error) {
 	fresh, changes := &table.Runtime.Freshness, flow.ChangesOf(table.ID).Set
 	if known := fresh.Version.Load(); version.Tier == "" && known != nil {
 		version.Tier = known.Tier
@@ -213,8 +213,10 @@ func (r *Refresher) commitScan(flow *commit.Flow, table *catalog.Relation, versi
 	if err := r.checkSpace(changes); err != nil && changes.Len() > 0 {
 		return 0, err
 	}
-	seq, err := flow.CommitNet(table, func(*commit.WriteTx) { table.SetVersion(version) })
-	fresh.Saved = time.Now()
+	seq, err := flow.CommitNet(ctx, table, func(*commit.WriteTx) { table.SetVersion(version) })
+	if err == nil {
+		fresh.Saved = time.Now()
+	}
 	return seq, err
 }
 

@@ -3,6 +3,7 @@ package statement
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -42,22 +43,50 @@ func (x *Executor) Check(ctx context.Context, scripts ...Script) (preview Previe
 
 // Plan runs a script as Check does, stopping at the first fault, and hands the session to use.
 func (x *Executor) Plan(ctx context.Context, script Script, use func(*Session) error) error {
-	s := x.newSession(script)
-	if err := s.parse(); err != nil {
-		return err
+	return x.runDry(ctx, []Script{script}, func(s *Session) error {
+		if err := s.parse(); err != nil {
+			return err
+		}
+		if _, err := s.runStatements(); err != nil {
+			return err
+		}
+		return use(s)
+	})
+}
+
+// runDry gives work a new session whose draft loads and runs nothing. It does so again if a busy pipeline was in the way.
+func (x *Executor) runDry(ctx context.Context, scripts []Script, work func(*Session) error) error {
+	for needed := []uint64(nil); ; {
+		s := x.newSession(scripts...)
+		s.needed = needed
+		if err := s.begin(ctx, build.Reading); err != nil {
+			return err
+		}
+		s.Draft.Dry = true
+		err := s.Draft.Run(func() error {
+			defer s.Draft.End()
+			return work(s)
+		})
+		if !errors.Is(err, build.ErrStartAgain) {
+			return err
+		}
+		needed = s.Draft.Needed
 	}
-	s.begin(ctx, build.Reading)
-	defer s.Draft.End()
-	s.Draft.Dry = true
-	if _, err := s.runStatements(); err != nil {
-		return err
-	}
-	return use(s)
 }
 
 // check is one attempt of a Check. It goes on past each statement that fails.
 func (x *Executor) check(ctx context.Context, scripts []Script, in *inference) (done attempt) {
-	s := x.newSession(scripts...)
+	err := x.runDry(ctx, scripts, func(s *Session) error {
+		done = s.checkStatements(in)
+		return nil
+	})
+	if err != nil {
+		return attempt{err: err, Preview: Preview{Problems: []*problem.Error{problem.From(err, problem.Overloaded)}}}
+	}
+	return done
+}
+
+func (s *Session) checkStatements(in *inference) (done attempt) {
 	s.inference = in
 	problems := s.parseEach()
 	unparsed, failed := len(problems) > 0, []string(nil)
@@ -67,9 +96,6 @@ func (x *Executor) check(ctx context.Context, scripts []Script, in *inference) (
 		}
 		problems = append(problems, problem.From(in.explain(err), problem.BadSQL))
 	}
-	s.begin(ctx, build.Reading)
-	defer s.Draft.End()
-	s.Draft.Dry = true
 	if err := s.prepare(); err != nil {
 		report(err)
 	}

@@ -26,7 +26,9 @@ func (x *Executor) RunToEnd(ctx context.Context, report func(Result), scripts ..
 	if err := consume.AwaitSources(ctx, x.DB); err != nil {
 		return err
 	}
-	x.DB.FireTimers(operator.Finishing)
+	if err := x.DB.FireTimers(ctx, operator.Finishing); err != nil {
+		return err
+	}
 	for _, p := range s.postponed {
 		result, err := s.selectLater(ctx, p.statement)
 		if err != nil {

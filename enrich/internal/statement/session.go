@@ -28,6 +28,8 @@ type Session struct {
 	// then, if set, runs after the statements.
 	then func(*Session) (changed bool, err error)
 	application
+	// needed is the Needed of its last draft.
+	needed []uint64
 
 	Results   []Result
 	done      Preview // the outcome, once the scripts are committed
@@ -72,33 +74,38 @@ func (x *Executor) newSession(scripts ...Script) *Session {
 }
 
 // begin starts the session's draft, which the caller must end.
-func (s *Session) begin(ctx context.Context, purpose build.Purpose) {
+func (s *Session) begin(ctx context.Context, purpose build.Purpose) (err error) {
 	s.created, s.inserted, s.planning = map[string]bool{}, map[string]int{}, map[string]bool{}
 	s.soFar, s.consented, s.changedRecords = map[string]*tableSoFar{}, map[string]bool{}, map[string][]byte{}
-	s.Draft = build.Begin(ctx, s.db, s.Executor.Links, purpose, func(tx *commit.ReadTx) {
+	s.Draft, err = build.Begin(ctx, s.db, s.Executor.Links, purpose, s.needed, func(tx *commit.ReadTx) {
 		s.databases.load(tx)
 		if s.isDeclarative() {
 			s.records.load(tx)
 		}
 	})
+	if err != nil {
+		return err
+	}
 	s.Draft.Declarative = s.isDeclarative()
 	s.Draft.InsertsLater, s.Draft.AsksForCurrentRows = s.insertsLater, s.asksForCurrentRows
+	return nil
 }
 
 func (s *Session) exec(ctx context.Context) error {
 	return s.retryAfterBacklogs(ctx, func() error { return s.db.UseUntilClosed(ctx, s.execOnce) })
 }
 
-// retryAfterBacklogs runs the session, and runs it again from its present state whenever a backlog or a
-// new catalog was in its way.
+// retryAfterBacklogs runs the session, and runs it again from its present state whenever a backlog, a
+// new catalog or a busy pipeline was in its way.
 func (s *Session) retryAfterBacklogs(ctx context.Context, run func() error) error {
 	for initial := *s; ; *s = initial {
 		err := run()
 		if err == nil || s.Draft == nil {
 			return err
 		}
-		if errors.Is(err, build.ErrCatalogChanged) {
-			initial.overtaken = true
+		initial.needed = s.Draft.Needed
+		initial.overtaken = initial.overtaken || errors.Is(err, build.ErrCatalogChanged)
+		if errors.Is(err, build.ErrCatalogChanged) || errors.Is(err, build.ErrStartAgain) {
 			continue
 		}
 		if err := s.Draft.AwaitBacklog(ctx, err, maxSelectTime); err != nil {
@@ -141,20 +148,26 @@ func (s *Session) transact(ctx context.Context, purpose build.Purpose, work func
 		}
 		defer s.db.Defining.Release(1)
 	}
-	s.begin(ctx, purpose)
+	if err := s.begin(ctx, purpose); err != nil {
+		return err
+	}
 	defer s.Draft.End()
-	if changed, err := work(); err != nil || !changed || !writes {
-		return err
-	}
-	if err := s.replanStale(); err != nil {
-		return err
-	}
-	return s.Draft.Publish(func(tx *commit.WriteTx) {
-		s.databases.save(tx)
-		for name, record := range s.changedRecords {
-			tx.Put(catalog.ScriptsMap, []byte(name), record)
+	return s.Draft.Run(func() error {
+		if changed, err := work(); err != nil || !changed || !writes {
+			return err
 		}
+		if err := s.replanStale(); err != nil {
+			return err
+		}
+		return s.Draft.Publish(func(tx *commit.Tx) { tx.Numbered(s.save) })
 	})
+}
+
+func (s *Session) save(tx *commit.WriteTx) {
+	s.databases.save(tx)
+	for name, record := range s.changedRecords {
+		tx.Put(catalog.ScriptsMap, []byte(name), record)
+	}
 }
 
 func (s *Session) runStatements() (changed bool, err error) {

@@ -19,7 +19,7 @@ const (
 	sweepInterval      = 30 * time.Minute
 )
 
-// Run checkpoints, trims the log and expires state, until ctx ends.
+// Run checkpoints and trims the log, until ctx ends.
 func Run(ctx context.Context, db *commit.DB) {
 	due := func(last *time.Time, interval time.Duration) bool {
 		now := db.Clock()
@@ -36,7 +36,6 @@ func Run(ctx context.Context, db *commit.DB) {
 		if due(&swept, sweepInterval) {
 			SweepKeys(ctx, db)
 		}
-		ExpireState(ctx, db)
 		tight := db.IsTight()
 		if db.TakeCheckpointRequest() || due(&checkpointed, checkpointInterval) || tight {
 			_ = db.Checkpoint() // without room it waits for a later round, and trimming may make some
