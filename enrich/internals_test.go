@@ -237,3 +237,5 @@ func (h *harness) backupOf(dir string) io.Reader {
 	h.must(folder.WriteBackup(context.Background(), &backup, dir, 0, nil))
 	return &backup
 }
+
+func (h *harness) hasErased() bool { return h.db().LastErasure() > 0 }

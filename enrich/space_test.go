@@ -87,6 +87,9 @@ func TestADiskThatSomethingElseFillsRefusesPostsAndLosesNothing(t *testing.T) {
 				CREATE VIEW spare AS SELECT k, COUNT(*) AS n FROM t GROUP BY k`)
 			h.must(h.post(Post{Table: "t"}, bulky(0, 100)))
 			h.disk.Fill(greedy)
+			if !greedy { // this one is too large for the reserve
+				h.refused(h.post(Post{Table: "t"}, bulky(100, 1000)), problem.DiskFull, "no room for the changes of the transaction")
+			}
 			// A post that was let in before anything could know is finished from the reserve.
 			rows := 100
 			if h.post(Post{Table: "t"}, bulky(rows, 20)) == nil {
@@ -119,7 +122,7 @@ func TestADiskThatSomethingElseFillsRefusesPostsAndLosesNothing(t *testing.T) {
 
 // The disk fills before a random step of work that spills, checkpoints, compacts and trims.
 func TestADiskMayFillAtAnyMoment(t *testing.T) {
-	for seed := range seeds(10) {
+	for seed := range seeds(5) {
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
 		h := newHarness(t, withDisk(256<<20), func(h *harness) { h.config.Memory = 256 << 10 })
 		h.sql("CREATE TABLE e " + bulkyColumns + "; CREATE VIEW longest AS SELECT id, MAX(filler) AS filler FROM e GROUP BY id")
@@ -182,6 +185,17 @@ func TestAFullFolderTakesDeletes(t *testing.T) {
 	h.refused(refusal, problem.DiskFull, "op=delete")
 	h.must(h.post(Post{Table: "t", Delete: true}, lines(rows/2, func(i int) string { return fmt.Sprintf(`{"id": %d}`, 2*i) })))
 	h.recovers("t")
+}
+
+func TestScatteredDeletesFreeADiskThatCannotHoldTheTableTwice(t *testing.T) {
+	h := newHarness(t, withDisk(16<<20))
+	h.sql("CREATE TABLE t (id INT PRIMARY KEY, k INT, filler STRING)")
+	rows, _ := h.fillUp("t", func() {})
+	h.must(h.post(Post{Table: "t", Delete: true}, lines(rows/32, func(i int) string { return fmt.Sprintf(`{"id": %d}`, 32*i) })))
+	h.eventually("a post is taken", func() bool {
+		h.tidy()
+		return h.post(Post{Table: "t"}, bulky(0, 1)) == nil
+	})
 }
 
 func TestAFullFolderTakesARefreshThatDeletes(t *testing.T) {

@@ -208,15 +208,18 @@ func (s *Set) spool(b Block) bool {
 }
 
 // Blocks visits the blocks in order until visit returns false. They stay valid until Reset.
-func (s *Set) Blocks(visit func(b Block, time int64, last bool) bool) {
-	for i, block := range s.closed {
+func (s *Set) Blocks(visit func(b Block, time int64, last bool) bool) { s.BlocksFrom(0, visit) }
+
+// BlocksFrom is Blocks without so many of the first.
+func (s *Set) BlocksFrom(first int, visit func(b Block, time int64, last bool) bool) {
+	for i, block := range s.closed[first:] {
 		b := block.held
 		if b == nil {
 			b = make(Block, block.size)
 			_, err := s.file.ReadAt(b, block.offset)
 			s.scratch.Latch.Must(err)
 		}
-		if !visit(b, block.time, i == len(s.closed)-1 && len(s.open) == 0) {
+		if !visit(b, block.time, first+i == len(s.closed)-1 && len(s.open) == 0) {
 			return
 		}
 	}

@@ -53,7 +53,7 @@ func (b *Batch) write() (err error) {
 	j := b.journal
 	if b.file == nil {
 		b.path = j.fs.PathJoin(j.dir, fmt.Sprintf("batch-%d%s", j.batches.Add(1), disk.TempSuffix))
-		if b.file, err = j.fs.Create(b.path, vfs.WriteCategoryUnspecified); err != nil {
+		if b.file, err = j.fs.Create(b.path, disk.Scratch); err != nil {
 			b.file = nil
 			return err
 		}
@@ -115,16 +115,21 @@ func (j *Journal) AppendBatch(b *Batch, first uint64) {
 // adopt makes a batch's file the active segment. Its commit is still open, so a crash now would cut it all off.
 func (j *Journal) adopt(b *Batch) error {
 	next := newSegment(j.synced.Load() + 1)
-	if err := j.fs.Rename(b.path, j.path(next, segmentSuffix)); err != nil {
-		return errors.Join(err, b.file.Close())
+	if err := errors.Join(b.file.Close(), j.fs.Rename(b.path, j.path(next, segmentSuffix))); err != nil {
+		return err
+	}
+	// It is opened again because a segment, unlike a batch, must draw on the reserve when the disk is full.
+	file, err := j.fs.OpenReadWrite(j.path(next, segmentSuffix), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
 	}
 	if j.written > 0 {
-		if err := j.switchTo(next, b.file); err != nil {
+		if err := j.switchTo(next, file); err != nil {
 			return err
 		}
 	} else { // it has taken the place of an empty segment
 		empty := j.file
-		j.file = b.file
+		j.file = file
 		if err := errors.Join(empty.Close(), disk.SyncDir(j.fs, j.dir)); err != nil {
 			return err
 		}

@@ -28,17 +28,21 @@ func (d *Draft) pinLookupsOf(flow *commit.Flow, q *catalog.Relation, step func()
 	}
 	defer release()
 	pin := func() {
+		if d.hold != nil {
+			return
+		}
 		var err error
 		if hold, err = d.db.EnterToLookUp(d.Context, q); err != nil {
 			commit.Abandon(err)
 		}
+		d.checkInputs(q, hold.Catalog)
 	}
 	err := flow.Interruptible(d.Context, nil, func() {
-		if d.gates == nil && flow.Pinned == nil {
+		if flow.Pinned == nil {
 			// A step changes state and cannot be run again, so its keys are found and fetched first.
 			for pin(); flow.Remote.Converges() && !flow.Remote.Try(func() { q.Program.Rehearse(&flow.ApplyContext) }); pin() {
 				release()
-				flow.Remote.Fetch(d.Context)
+				d.fetch(flow)
 			}
 		}
 		flow.Remote.Block(d.Context, step)

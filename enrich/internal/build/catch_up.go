@@ -37,6 +37,9 @@ func (d *Draft) run(builds []*build) {
 		} else {
 			d.pinLookups(q, func() { flow.RunQuery(q) })
 			b.collect(flow)
+			for _, visit := range b.followers {
+				flow.Changes(q.ID, commit.EachRow(func(values []row.Value, weight int64) { visit(values, weight, flow.Time) }))
+			}
 		}
 		b.failures, flow.Failures = flow.Failures, commit.FailureList{}
 	}
@@ -80,6 +83,9 @@ func (d *Draft) catchUp(to uint64) (rows int, err error) {
 	if to == d.seq {
 		return 0, d.Refusal
 	}
+	if err := d.followSinks(to); err != nil {
+		return 0, err
+	}
 	d.followWidened(to)
 	flow, lookups := d.flow, d.lookUpFrom(to)
 	defer d.endLookups(lookups)
@@ -97,6 +103,9 @@ func (d *Draft) catchUp(to uint64) (rows int, err error) {
 			err = d.checkNotAwaiting(step.Of)
 		}
 		if err = cmp.Or(err, d.Context.Err()); err != nil {
+			return rows, err
+		}
+		if err := d.pace(); err != nil {
 			return rows, err
 		}
 		lookups.Seq, flow.Origin = step.Seq, step.Seq

@@ -12,6 +12,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/history"
 	"github.com/joinery/joinery/enrich/internal/link"
+	"github.com/joinery/joinery/enrich/internal/operator"
 	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/enrich/internal/read"
 	"github.com/joinery/joinery/internal/change"
@@ -36,6 +37,10 @@ type Draft struct {
 	Declarative bool
 	// Unattended marks the rebuilding of outdated queries at start, which must give the rows that they had.
 	Unattended bool
+	// UsesAll marks a script that any change to the catalog conflicts with.
+	UsesAll bool
+	// IsCurrent, if set, reports whether what the script has read from the engine's own maps is still there.
+	IsCurrent func(*commit.ReadTx) bool
 	// InsertsLater reports whether a statement that is still to come writes to a table.
 	InsertsLater func(table string) bool
 
@@ -43,6 +48,8 @@ type Draft struct {
 	AsksForCurrentRows func(name string) bool
 
 	purpose Purpose
+	// leave lets another script begin in its place.
+	leave func()
 	snapshot
 	// paths has those of the one-off query that is running.
 	paths map[uint64]*read.Path
@@ -56,9 +63,8 @@ type Draft struct {
 	builds  []*build
 	added   []*catalog.Relation // even those that a later statement has dropped or replaced
 	flow    *commit.Flow
-	rebuild string       // the query that a REBUILD is defining
-	gates   *commit.Hold // set while it publishes
-	Refusal error        // why a remote lookup failed
+	rebuild string // the query that a REBUILD is defining
+	Refusal error  // why a remote lookup failed
 
 	// unloaded gives, for an input that had no rows to look up, the table that the draft therefore did not load.
 	unloaded map[uint64]*catalog.Relation
@@ -66,6 +72,8 @@ type Draft struct {
 	blockedBy *catalog.Relation
 
 	erasure erasure
+	sinks   handovers
+	pause
 	growth
 
 	pending
@@ -81,9 +89,17 @@ type snapshot struct {
 	cursors *store.View
 	// missing has the relations that were left out, because their pipelines were in long transactions.
 	missing map[uint64]bool
-	// Needed lists the relations that must not be left out. The script starts again whenever it finds another.
-	Needed  []uint64
+	Tries
+	// isStale says that the script must start again.
 	isStale bool
+}
+
+// Tries is what a script that starts again keeps of its earlier drafts.
+type Tries struct {
+	// Needed lists the relations that its snapshot must not leave out.
+	Needed []uint64
+	// Overtaken counts the drafts that have conflicted with another script.
+	Overtaken int
 }
 
 // pending is what a draft has left for its commit, and for after that.
@@ -92,6 +108,8 @@ type pending struct {
 	mustStayEmpty []*catalog.Relation
 	// deferred holds VALUES for published tables, which are written after the catalog in the same commit.
 	deferred []deferredRows
+	// answers holds what remote tables have said about those.
+	answers operator.RemoteLookups
 	// dedupKeys holds those of the VALUES for tables that the draft has created.
 	dedupKeys map[string]bool
 	// Links lists those that the draft has opened. Any that is not started is closed at the end.
@@ -115,13 +133,15 @@ const (
 )
 
 // Begin starts a draft from the published state, and calls also in the same ReadTx. The caller must End the draft.
-// Needed is that of an earlier try.
-func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, purpose Purpose, needed []uint64, also func(*commit.ReadTx)) (*Draft, error) {
+// Tries is that of its last draft.
+func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, purpose Purpose, tries Tries, also func(*commit.ReadTx)) (*Draft, error) {
 	d := &Draft{db: db, opener: opener, Context: ctx, purpose: purpose}
-	d.Needed = needed
-	d.countBuilding(1)
+	d.Tries = tries
+	if err := d.admit(); err != nil {
+		return nil, err
+	}
 	taken, err := db.TakeSnapshot(ctx, commit.SnapshotRequest{
-		NoState: purpose == Selecting, Needed: needed, FiresTimers: purpose == Writing,
+		NoState: purpose == Selecting, Needed: tries.Needed, FiresTimers: purpose == Writing,
 		OnMissing: func(id uint64) { commit.Abandon(d.need(id)) },
 		Also: func(tx *commit.ReadTx) {
 			d.cursors, d.unpin = tx.View(catalog.CursorsMap), tx.Pin()
@@ -129,11 +149,12 @@ func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, purpose Purp
 		},
 	})
 	if err != nil {
-		d.countBuilding(-1)
+		d.leave()
 		return nil, err
 	}
-	d.group, d.flow = db.NewGroup(), db.NewFlow()
+	d.group, d.sinks.scratch, d.flow = db.NewGroup(), db.NewGroup(), db.NewFlow()
 	d.flow.At(taken.Time)
+	d.flow.Watch = d.watchSpace
 	d.pinned, d.views, d.missing = taken.Seq, taken.Views, taken.Missing
 	db.Journal.Await(d.pinned)
 	d.seq, d.Edit = d.pinned, taken.Catalog.Edit()
@@ -142,13 +163,24 @@ func Begin(ctx context.Context, db *commit.DB, opener *link.Opener, purpose Purp
 	return d, nil
 }
 
-func (d *Draft) countBuilding(change int64) {
-	if d.purpose == Writing {
-		d.db.Building.Add(change)
+func (d *Draft) admit() error {
+	d.leave = func() {}
+	if d.purpose != Writing {
+		return nil
 	}
+	done, err := d.db.AdmitScript(d.Context, d.Overtaken >= maxConflicts)
+	if err != nil {
+		return err
+	}
+	d.db.Building.Add(1)
+	d.leave = func() {
+		d.db.Building.Add(-1)
+		done()
+	}
+	return nil
 }
 
-// ErrStartAgain says that a draft needs state which its snapshot has left out.
+// ErrStartAgain says that a draft needs state which its snapshot has left out, or that another script has overtaken it.
 var ErrStartAgain = errors.New("the script must start again from a later snapshot")
 
 // need notes that the script cannot do without a relation that was left out.
@@ -158,9 +190,12 @@ func (d *Draft) need(id uint64) error {
 }
 
 // Run runs all of a draft's work, any part of which may be abandoned. It returns ErrStartAgain in place of any
-// outcome that came from a missing relation.
+// outcome that came from a missing relation, and of any failure that another script may have caused.
 func (d *Draft) Run(work func() error) error {
 	err := commit.Abandonable(work)
+	if err != nil && d.purpose == Writing && !d.Published && d.conflictsWith(d.db.Catalog()) {
+		return d.conflict()
+	}
 	if d.isStale {
 		return ErrStartAgain
 	}
@@ -169,11 +204,12 @@ func (d *Draft) Run(work func() error) error {
 
 // End releases the snapshot, and all that was built but not published.
 func (d *Draft) End() {
-	d.countBuilding(-1)
+	defer d.leave()
 	d.unpin()
 	d.views.Close()
 	d.cursors.Close()
 	d.group.Discard()
+	d.sinks.close()
 	d.flow.Close()
 	d.past.Close()
 	for _, b := range d.builds {
@@ -205,6 +241,8 @@ type build struct {
 	failures commit.FailureList
 	// kept, if set, says which state it inherits from the query that it redefines.
 	kept *plan.Keeping
+	// followers are given the changes of its query as it follows the log.
+	followers []rowVisitor
 	// position is how far the script has read a table's source.
 	position []byte
 }
@@ -229,7 +267,7 @@ func (d *Draft) buildOf(r *catalog.Relation) *build {
 func (d *Draft) add(r *catalog.Relation, b *build) error {
 	previous := d.Relations[r.Name]
 	if previous == nil && len(d.Relations) >= catalog.MaxRelations {
-		return problem.New(problem.TooLarge, "there may be at most %d tables, views and sinks", catalog.MaxRelations)
+		return errTooManyRelations
 	}
 	if previous != nil && (b != nil || previous.ID != r.ID) {
 		d.abandon(previous)

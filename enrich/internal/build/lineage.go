@@ -85,6 +85,9 @@ func (d *Draft) saveLineages(tx *commit.Tx, next *catalog.Catalog) {
 			continue
 		}
 		l := d.lineageOf(table)
+		if !isNew { // another script may have changed it since the snapshot
+			l = commit.DecodeLineage(tx.Cursor(commit.LineageKey(table.ID)))
+		}
 		tx.Numbered(func(tx *commit.WriteTx) {
 			if isNew && l.Created == d.past.Now() {
 				l.Created = tx.Open()

@@ -9,15 +9,8 @@ import (
 	"github.com/joinery/joinery/enrich/internal/recovery"
 )
 
-const (
-	// A draft holds up posts for its last stretch of the log once that has so few rows, or after so many rounds.
-	lastStretch      = 4096
-	maxCatchUpRounds = 20
-)
-
 // Publish makes the draft's catalog the engine's, in one commit with what also writes.
 func (d *Draft) Publish(also func(*commit.Tx)) error {
-	db := d.db
 	if err := d.checkSnapshot(); err != nil {
 		return err
 	}
@@ -27,18 +20,20 @@ func (d *Draft) Publish(also func(*commit.Tx)) error {
 	if err := d.eraseUnusedAnswers(); err != nil {
 		return err
 	}
+	if err := d.planRows(); err != nil {
+		return err
+	}
+	if err := d.listSinks(); err != nil {
+		return err
+	}
 	if err := d.checkSpaceToPublish(); err != nil {
 		return err
 	}
-	d.group.Flush()
-	for round, size := 0, lastStretch+1; round < maxCatchUpRounds && size > lastStretch; round++ {
-		var err error
-		if size, err = d.catchUp(db.Journal.Synced()); err != nil {
-			return err
-		}
+	if err := d.approach(); err != nil {
+		return err
 	}
 	seq, err := d.switchOver(also)
-	db.Journal.Await(seq)
+	d.db.Journal.Await(seq)
 	return err
 }
 
@@ -78,18 +73,12 @@ func (d *Draft) written() (ids []uint64) {
 
 // switchOver stops the posts to the pipelines that change, catches up the last stretch of the log, and commits.
 func (d *Draft) switchOver(also func(*commit.Tx)) (uint64, error) {
-	next := catalog.New(d.Relations)
-	hold, err := d.db.EnterToPublish(d.Context, next, d.written())
-	if err != nil {
+	defer d.resumePosts()
+	if err := d.reachEnd(); err != nil {
 		return 0, err
 	}
-	defer hold.Release()
-	d.gates = hold
 	// With the gates held, none of the tables and views that the draft follows can change.
-	last, err := d.catchUpLast()
-	if err != nil {
-		return 0, err
-	}
+	last, next := d.seq, d.next
 	for _, table := range d.mustStayEmpty {
 		if table.Runtime.LastChange.Load() > d.pinned {
 			return 0, errLosesRows(table, "some were posted while the script ran")
@@ -98,14 +87,12 @@ func (d *Draft) switchOver(also func(*commit.Tx)) (uint64, error) {
 	if err := cmp.Or(d.findLaterErased(last), d.eraseLaterAnswers(last)); err != nil {
 		return 0, err
 	}
-	if err := d.answerDeferred(next); err != nil {
-		return 0, err
-	}
+	d.flow.Remote, d.answers = d.answers, d.flow.Remote
 	d.group.Flush()
 	if d.isStale {
 		return 0, ErrStartAgain
 	}
-	seq, err := d.flow.Transact(d.Context, hold, func(tx *commit.Tx) {
+	seq, err := d.flow.Transact(d.Context, d.hold, func(tx *commit.Tx) {
 		tx.Adopt(d.group)
 		tx.Follow(next)
 		also(tx)
@@ -124,9 +111,6 @@ func (d *Draft) write(tx *commit.Tx, next *catalog.Catalog) {
 			continue
 		}
 		d.keepExpired(r) // more may have expired while the script ran
-		if r.Kind == catalog.Sink && r.Query == nil {
-			abandonIf(d.saveLeftRows(tx, r))
-		}
 	}
 	tx.Numbered(func(tx *commit.WriteTx) { d.saveCatalog(tx, next, lists) })
 	d.saveLineages(tx, next)
@@ -137,6 +121,7 @@ func (d *Draft) write(tx *commit.Tx, next *catalog.Catalog) {
 	for _, b := range d.builds {
 		d.writeBuild(tx, b)
 	}
+	d.writeRows(tx)
 	tx.Numbered(func(tx *commit.WriteTx) {
 		tx.Hide(d.erasure.patches) // before the erased tables' readers start again
 		tx.Publish(next, d.group)
@@ -181,14 +166,6 @@ func (d *Draft) writeBuild(tx *commit.Tx, b *build) {
 	}
 	if b.position != nil {
 		tx.Put(catalog.CursorsMap, commit.IDKey(r.ID), b.position)
-	}
-	switch {
-	case b.continues:
-	case r.Kind == catalog.Sink:
-		abandonIf(d.resend(tx, b))
-	case b.rows != nil:
-		tx.LogChanges(r, b.rows)
-		tx.LogOrigins(r, b.rows)
 	}
 }
 

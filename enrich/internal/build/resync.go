@@ -43,12 +43,8 @@ const (
 
 // Resync has a sink sent its query's rows again, after all that it is still owed. They are on disk when it returns.
 func Resync(ctx context.Context, db *commit.DB, opener *link.Opener, name string, rerun Rerun) (sent Resynced, err error) {
-	if err := db.Defining.Acquire(ctx, 1); err != nil {
-		return sent, err
-	}
-	defer db.Defining.Release(1)
-	for needed := []uint64(nil); ; {
-		d, err := Begin(ctx, db, opener, Writing, needed, func(*commit.ReadTx) {})
+	for tries := (Tries{}); ; {
+		d, err := Begin(ctx, db, opener, Writing, tries, func(*commit.ReadTx) {})
 		if err != nil {
 			return sent, err
 		}
@@ -60,12 +56,11 @@ func Resync(ctx context.Context, db *commit.DB, opener *link.Opener, name string
 		if !errors.Is(err, ErrStartAgain) {
 			return sent, err
 		}
-		needed = d.Needed
+		tries = d.Tries
 	}
 }
 
 func (d *Draft) resync(name string, rerun Rerun) (sent Resynced, err error) {
-	db := d.db
 	old, err := d.Base.Find(catalog.ClassSink, name)
 	if err != nil {
 		return sent, err
@@ -74,28 +69,32 @@ func (d *Draft) resync(name string, rerun Rerun) (sent Resynced, err error) {
 	if err != nil {
 		return sent, err
 	}
-	rows := db.NewSet(db.Now())
-	defer rows.Reset()
-	if !old.IsLogged() {
+	count := func(tx *commit.Tx, rows *change.Set) {
+		sent.Rows = int64(rows.Len())
+		tx.Numbered(func(tx *commit.WriteTx) {
+			sink.Runtime.Forgetful.CompareAndSwap(old.ID, sink.ID) // it names the state by its channel
+			sent.Seq = tx.Open()
+		})
+	}
+	if old.IsLogged() {
+		rows := d.newSinkSet()
+		if sent, err = d.gatherLogged(old, rows, rerun); err != nil {
+			return sent, err
+		}
+		d.sinks.first = append(d.sinks.first, firstRows{sink, sink.ID, rows})
+		d.addHandover(&handover{sources: []source{{sink: old, visit: addDated(rows), changesOnly: true}}, write: func(tx *commit.Tx) { count(tx, rows) }})
+	} else {
 		sent.Detail, sent.Complete = "its query's current rows, as inserts", !old.Expires()
 		if !sent.Complete {
 			sent.Detail += "; any that a state TTL has expired cannot be sent"
 		}
-	} else if sent, err = d.gatherLogged(old, rows, rerun); err != nil {
-		return sent, err
-	}
-	err = d.Publish(func(tx *commit.Tx) {
-		if old.IsLogged() {
-			abandonIf(d.copyChannel(old, d.pinned, d.seq, rows))
-		} else {
-			abandonIf(d.rowsNow(tx, old, nil, commit.AddCopies(rows, changelog.Insert)))
-		}
-		tx.LogChanges(sink, rows)
-		tx.Numbered(func(tx *commit.WriteTx) {
-			sink.Runtime.Forgetful.CompareAndSwap(old.ID, sink.ID) // it names the state by its channel
-			sent.Seq, sent.Rows = tx.Open(), int64(rows.Len())
+		d.refill(source{sink: old}, func(tx *commit.Tx, rows *change.Set) {
+			tx.LogChanges(sink, rows)
+			count(tx, rows)
 		})
-	})
+	}
+	d.resyncs = true
+	err = d.Publish(func(*commit.Tx) {})
 	sent.Detail = sink.Name + " is sent " + sent.Detail
 	return sent, err
 }
@@ -126,7 +125,7 @@ func (d *Draft) reopenForResync(old *catalog.Relation) (*catalog.Relation, error
 // those of its channel. Any other sink's channel may lack some, or predate a rebuild, so its query is run again if it can be.
 func (d *Draft) gatherLogged(sink *catalog.Relation, rows *change.Set, rerun Rerun) (Resynced, error) {
 	if sink.IsRewritten() {
-		return Resynced{Complete: true, Detail: "all the rows of its file"}, d.copyChannel(sink, 0, d.pinned, rows)
+		return Resynced{Complete: true, Detail: "all the rows of its file"}, d.copyChannel(sink, rows)
 	}
 	var loss, doubt string
 	lost, unknown := d.lostInput(sink), d.lacksHistory(sink, true)
@@ -186,37 +185,25 @@ func (d *Draft) rerun(sink *catalog.Relation, rows *change.Set, currentRows bool
 
 // copyHeld adds what a keyed sink's channel leaves it with, so that no key goes back to a value that a rebuild has replaced.
 func (d *Draft) copyHeld(sink *catalog.Relation, rows *change.Set) error {
-	h := &holding{sink: sink, scratch: d.db.NewGroup()}
-	defer h.close()
+	h := d.newHolding(sink)
 	if !h.upserts() {
-		return d.copyChannel(sink, 0, d.pinned, rows)
+		return d.copyChannel(sink, rows)
 	}
-	h.rows = h.scratch.NewMap()
-	rd := d.reading(sink)
-	defer rd.Close()
-	err := rd.Read(sink, commit.EachRow(func(values []row.Value, weight int64) { h.add(values, weight, rd.Time) }))
-	h.each(func(_ []byte, held heldRow) {
+	err := d.listSource(source{sink: sink, visit: h.add}, d.reading(sink))
+	eachKey(h.rows, func(key []byte) {
+		held := h.get(key)
 		rows.At(held.time)
 		rows.AddEncoded(changelog.Insert, held.encoded)
 	})
 	return err
 }
 
-// copyChannel adds the retained changes of a sink's transactions after from, as far as to.
-func (d *Draft) copyChannel(sink *catalog.Relation, from, to uint64, rows *change.Set) error {
-	cursor, expiry := d.db.Journal.Read(sink.ID, from), d.db.Expiry(sink)
-	cursor.SkipTrimmed = true
-	defer cursor.Close()
-	for {
-		record, ok, err := cursor.Next()
-		if !ok || record.Seq > to {
-			return err
+// copyChannel adds the retained changes of a sink, up to the draft's snapshot.
+func (d *Draft) copyChannel(sink *catalog.Relation, rows *change.Set) error {
+	add, expiry := addDated(rows), d.db.Expiry(sink)
+	return d.readChannel(sink, sink.ID, 0, d.pinned, func(values []row.Value, weight, time int64) {
+		if time >= expiry {
+			add(values, weight, time)
 		}
-		for block := change.Block(record.Payload); len(block) > 0 && record.Time >= expiry; {
-			op, encoded, rest := block.Next()
-			rows.At(record.Time)
-			rows.AddEncoded(op, encoded)
-			block = rest
-		}
-	}
+	})
 }

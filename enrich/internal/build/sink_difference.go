@@ -2,14 +2,11 @@ package build
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
-	"github.com/joinery/joinery/enrich/internal/read"
-	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/store"
 	"github.com/joinery/joinery/row"
 )
@@ -18,12 +15,13 @@ import (
 // After a rebuild it also holds deletions, so what the sink has is the fold of that channel.
 
 // A holding is the rows that a sink has after some changes: the last of each key for an upsert sink, and otherwise
-// each row's copies. It spills to disk, and must be closed.
+// each row's copies. It spills to disk.
 type holding struct {
 	sink       *catalog.Relation
-	scratch    *store.Group
 	rows       *store.Map
 	key, value []byte
+	// changed, if set, collects the keys that are written.
+	changed *store.Map
 }
 
 // A heldRow is stored as its copies and its time, and then the row.
@@ -39,14 +37,8 @@ func decodeHeld(stored []byte) heldRow {
 	return heldRow{int64(binary.BigEndian.Uint64(stored)), int64(binary.BigEndian.Uint64(stored[8:])), stored[16:]}
 }
 
-// hold folds a sink's channel, or the changes in unlogged if that is set.
-func (d *Draft) hold(tx *commit.Tx, sink *catalog.Relation, unlogged *change.Set) (*holding, error) {
-	h := &holding{sink: sink, scratch: d.db.NewGroup()}
-	h.rows = h.scratch.NewMap()
-	rd := read.Current(d.Context, d.db, &tx.StateTx, d.seq, sink)
-	defer rd.Close()
-	rd.Unlogged = func(*catalog.Relation) *change.Set { return unlogged }
-	return h, rd.Read(sink, commit.EachRow(func(values []row.Value, weight int64) { h.add(values, weight, rd.Time) }))
+func (d *Draft) newHolding(sink *catalog.Relation) *holding {
+	return &holding{sink: sink, rows: d.sinks.scratch.NewMap()}
 }
 
 func (h *holding) upserts() bool { return h.sink.Link.Traits.SinkMode == changelog.Upsert }
@@ -58,6 +50,9 @@ func (h *holding) add(values []row.Value, copies, time int64) {
 		h.key = row.AppendRow(h.key[:0], values)
 		copies += decodeHeld(h.rows.Get(h.key)).copies
 	}
+	if h.changed != nil {
+		h.changed.Put(h.key, nil)
+	}
 	if copies <= 0 {
 		h.rows.Delete(h.key)
 		return
@@ -67,65 +62,94 @@ func (h *holding) add(values []row.Value, copies, time int64) {
 	h.rows.Put(h.key, h.value)
 }
 
-func (h *holding) each(visit func(key []byte, held heldRow)) {
-	rows := h.rows.View()
-	defer rows.Close()
-	rows.Scan(nil, func(key, stored []byte) bool {
-		visit(key, decodeHeld(stored))
+func (h *holding) get(key []byte) heldRow { return decodeHeld(h.rows.Get(key)) }
+
+// eachKey visits the keys of a map in order.
+func eachKey(m *store.Map, visit func(key []byte)) {
+	view := m.View()
+	defer view.Close()
+	view.Scan(nil, func(key, _ []byte) bool {
+		visit(key)
 		return true
 	})
 }
 
-func (h *holding) close() { h.scratch.Discard() }
-
-// sinkRows visits rows that a sink has been sent, each with the time from which its retention counts.
-type sinkRows func(visit func(values []row.Value, copies, time int64)) error
-
-// heldRows gives those of a sink's INSERT.
-func (d *Draft) heldRows(tx *commit.Tx, sink *catalog.Relation) sinkRows {
-	return func(visit func(values []row.Value, copies, time int64)) error {
-		if !sink.IsLogged() {
-			return d.rowsNow(tx, sink, nil, func(values []row.Value, copies int64) { visit(values, copies, d.began) })
-		}
-		h, err := d.hold(tx, sink, nil)
-		defer h.close()
-		values := make([]row.Value, len(sink.Stored.Columns))
-		h.each(func(_ []byte, held heldRow) {
-			row.DecodeRow(values, held.encoded)
-			visit(values, held.copies, held.time)
+// watch returns the keys of some holdings for which differs holds now, and adds each that is written later.
+// The commit then has only those to look at.
+func (d *Draft) watch(differs func(key []byte) bool, holdings ...*holding) *store.Map {
+	keys := d.sinks.scratch.NewMap()
+	for _, h := range holdings {
+		eachKey(h.rows, func(key []byte) {
+			if differs(key) {
+				keys.Put(key, nil)
+			}
 		})
-		return err
+		abandonIf(d.Context.Err())
+		h.changed = keys
 	}
+	return keys
 }
 
-// sendDifference logs what takes a sink from the rows of one append-only INSERT to those of its next build.
-// A new row keeps the time of its event, so that the two expire together.
-func (d *Draft) sendDifference(tx *commit.Tx, old *catalog.Relation, b *build) error {
-	sink, out := b.relation, d.db.NewSet(d.flow.Time)
-	defer out.Reset()
-	if sink.Link.Traits.SinkMode == changelog.Append || !sink.KeepsRowsInLog() {
-		tx.LogChanges(sink, b.rows) // on top of those that it has
-		return nil
+// retract deletes the rows that a sink has had, but for those that an upsert is about to overwrite. They come from its
+// published INSERT, if it has one.
+func (d *Draft) retract(had *holding, b *build) {
+	old, sink := had.sink, b.relation
+	h, staying, keys := &handover{}, d.newHolding(sink), had.rows
+	if old.Query != nil {
+		h.sources = append(h.sources, source{sink: old, visit: had.add})
 	}
-	had, hadErr := d.hold(tx, old, nil)
-	defer had.close()
-	has, hasErr := d.hold(tx, sink, b.rows)
-	defer has.close()
-	had.each(func(key []byte, before heldRow) {
-		for range before.copies - decodeHeld(has.rows.Get(key)).copies {
-			out.AddEncoded(changelog.Delete, before.encoded)
+	if staying.upserts() && catalog.SameKeys(old, sink) && sink.Query != nil {
+		h.sources = append(h.sources, source{sink: sink, build: b, visit: staying.add})
+		if had.upserts() {
+			h.listed = func() { keys = d.watch(func(key []byte) bool { return staying.rows.Get(key) == nil }, had, staying) }
 		}
-	})
-	has.each(func(key []byte, after heldRow) {
-		before := decodeHeld(had.rows.Get(key))
-		if !bytes.Equal(before.encoded, after.encoded) {
-			before.copies = 0
-		}
-		for range after.copies - before.copies {
-			out.At(max(before.time, after.time))
-			out.AddEncoded(changelog.Insert, after.encoded)
-		}
-	})
-	tx.LogChanges(sink, out)
-	return cmp.Or(hadErr, hasErr)
+	}
+	h.write = func(tx *commit.Tx) {
+		deletes, values := d.newSinkSet(), make([]row.Value, len(old.Stored.Columns))
+		eachKey(keys, func(key []byte) {
+			if held := had.get(key); held.copies > 0 {
+				row.DecodeRow(values, held.encoded)
+				if staying.rows.Get(row.AppendKey(nil, values, old.Stored.Key)) == nil {
+					addWeighted(deletes, values, -held.copies)
+				}
+			}
+		})
+		tx.LogChanges(old, deletes)
+		tx.Next()
+	}
+	d.addHandover(h)
+}
+
+// sendDifference takes a sink from the rows of one append-only INSERT to those of its next build.
+// A new row keeps the time of its event, so that the two expire together.
+func (d *Draft) sendDifference(old *catalog.Relation, b *build) {
+	sink := b.relation
+	had, has := d.newHolding(old), d.newHolding(sink)
+	differs := func(key []byte) bool {
+		before, after := had.get(key), has.get(key)
+		return before.copies != after.copies || !bytes.Equal(before.encoded, after.encoded)
+	}
+	var keys *store.Map
+	write := func(tx *commit.Tx) {
+		out := d.newSinkSet()
+		eachKey(keys, func(key []byte) {
+			before := had.get(key)
+			for range before.copies - has.get(key).copies {
+				out.AddEncoded(changelog.Delete, before.encoded)
+			}
+		})
+		eachKey(keys, func(key []byte) {
+			before, after := had.get(key), has.get(key)
+			if !bytes.Equal(before.encoded, after.encoded) {
+				before.copies = 0
+			}
+			for range after.copies - before.copies {
+				out.At(max(before.time, after.time))
+				out.AddEncoded(changelog.Insert, after.encoded)
+			}
+		})
+		tx.LogChanges(sink, out)
+	}
+	sources := []source{{sink: old, visit: had.add}, {sink: sink, build: b, visit: has.add}}
+	d.addHandover(&handover{sources: sources, listed: func() { keys = d.watch(differs, had, has) }, write: write})
 }

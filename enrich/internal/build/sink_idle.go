@@ -13,22 +13,16 @@ import (
 // A sink that loses its INSERT keeps its rows at its destination. They are noted in its history channel, so that
 // the INSERT which it gets later can delete those that it does not give.
 
-// saveLeftRows notes them, if this script has taken a sink's INSERT away.
-func (d *Draft) saveLeftRows(tx *commit.Tx, idle *catalog.Relation) error {
+// saveLeftRows notes them, if this script has taken a sink's INSERT away. A folder that is nearly full keeps no such note.
+func (d *Draft) saveLeftRows(idle *catalog.Relation) {
 	old := d.Base.ByName[idle.Name]
-	if old == nil || old.Query == nil || idle.Query != nil || old.IsStopped() || len(d.erasure.erasers) > 0 || !canDelete(old) ||
+	if old == nil || old.Query == nil || old.IsStopped() || len(d.erasure.erasers) > 0 || !canDelete(old) || d.db.IsTight() ||
 		!catalog.SameSchema(old.Stored, idle.Stored) || !catalog.SameDestination(old, idle) || !catalog.SameKeys(old, idle) {
-		return nil
+		return
 	}
-	left := d.db.NewSet(d.began)
-	defer left.Reset()
-	insert := commit.AddCopies(left, changelog.Insert)
-	err := d.heldRows(tx, old)(func(values []row.Value, copies, time int64) {
-		left.At(time)
-		insert(values, copies)
-	})
-	tx.LogHistory(idle.ID, left)
-	return err
+	left := d.newSinkSet()
+	d.sinks.first = append(d.sinks.first, firstRows{idle, commit.HistoryChannel(idle.ID), left})
+	d.addHandover(&handover{sources: []source{{sink: old, visit: addDated(left)}}})
 }
 
 // noteIdle records when a sink that can take no row back has lost its INSERT. It comes before the catalog is stored.
@@ -74,20 +68,11 @@ func (d *Draft) knowsLeftRows(idle, sink *catalog.Relation) bool {
 	return d.db.Journal.Extent(commit.HistoryChannel(idle.ID)).Bytes > 0 && !slices.ContainsFunc(sink.Upstream(), hasLost)
 }
 
-// leftRows gives what saveLeftRows has noted, less the rows that a sink's new INSERT has let expire.
-func (d *Draft) leftRows(idle, sink *catalog.Relation) sinkRows {
-	return func(visit func(values []row.Value, copies, time int64)) error {
-		cursor, batch := d.db.Journal.Read(commit.HistoryChannel(idle.ID), 0), &row.Batch{Width: len(idle.Stored.Columns)}
-		cursor.SkipTrimmed = true
-		defer cursor.Close()
-		for {
-			record, ok, err := cursor.Next()
-			if !ok {
-				return err
-			}
-			if !sink.IsLogged() || record.Time >= d.db.Expiry(sink) {
-				commit.EmitBlock(record.Payload, batch, commit.EachRow(func(values []row.Value, copies int64) { visit(values, copies, record.Time) }))
-			}
+// readLeftRows gives the changes that saveLeftRows has noted, less those that a sink's new INSERT has let expire.
+func (d *Draft) readLeftRows(idle, sink *catalog.Relation, visit rowVisitor) error {
+	return d.readChannel(idle, commit.HistoryChannel(idle.ID), 0, d.pinned, func(values []row.Value, weight, time int64) {
+		if !sink.IsLogged() || time >= d.db.Expiry(sink) {
+			visit(values, weight, time)
 		}
-	}
+	})
 }

@@ -2,6 +2,7 @@ package build
 
 import (
 	"slices"
+	"time"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
@@ -10,21 +11,27 @@ import (
 // A script may not leave the data folder past its bound, unless it leaves it no larger than it was. So a full folder
 // takes the edits that free space. What they replace goes only once they are published, and until then both are there.
 
-// spaceCheckRows is how many rows a build takes in between two checks of its size.
-const spaceCheckRows = 4096
+// A build's size is checked after it has taken in so many rows, or has worked for so long.
+const (
+	spaceCheckRows     = 4096
+	spaceCheckInterval = 20 * time.Millisecond
+)
 
 // A growth is what a draft needs to know to work out its size.
 type growth struct {
 	// excused is the size of the builds that do not count, and excusing says that one is being filled.
 	excused  int64
 	excusing bool
-	// unchecked counts the rows taken in since the last check.
+	// resyncs says that it logs rows although it builds nothing.
+	resyncs bool
+	// unchecked counts the rows taken in since the last check, which was made at checked.
 	unchecked int
+	checked   time.Time
 }
 
 // checkSpace refuses the script if it has built too much. It is about to replace the published relations of some names.
 func (d *Draft) checkSpace(replacing ...string) error {
-	d.unchecked = 0
+	d.unchecked, d.checked = 0, time.Now()
 	if d.Dry {
 		return nil
 	}
@@ -44,6 +51,15 @@ func (d *Draft) checkSpaceAfter(rows int, replacing ...string) error {
 	return d.checkSpace(replacing...)
 }
 
+// watchSpace is for the middle of a step, in which a few rows can give very many. It leaves alone a one-off query,
+// the commit, and the rebuilds at a start, which must be able to fail one by one.
+func (d *Draft) watchSpace() error {
+	if d.flow.Pinned != nil || len(d.builds) == 0 || d.hold != nil || d.Unattended || time.Since(d.checked) < spaceCheckInterval {
+		return nil
+	}
+	return d.checkSpace()
+}
+
 // checkSpaceToPublish lets a script that builds and writes nothing pass, however full the disk is.
 func (d *Draft) checkSpaceToPublish() error {
 	if len(d.deferred) > 0 {
@@ -51,7 +67,7 @@ func (d *Draft) checkSpaceToPublish() error {
 			return err
 		}
 	}
-	if len(d.builds) == 0 {
+	if len(d.builds) == 0 && !d.resyncs {
 		return nil
 	}
 	return d.checkSpace()
@@ -64,6 +80,9 @@ func (d *Draft) unloggedBytes() (bytes int64) {
 		if b.rows != nil {
 			bytes += b.rows.Bytes()
 		}
+	}
+	for _, set := range d.sinks.sets {
+		bytes += set.Bytes()
 	}
 	return bytes
 }

@@ -11,18 +11,18 @@ import (
 // have fired their timers up to the same time, or a window that ends in between would be lost or given twice.
 // One with a new channel takes over at the snapshot that Begin makes, and one that continues in the old channel at the commit.
 
-// catchUpLast takes the published queries and the builds to the same point, whose transaction it returns. The gates are held.
-func (d *Draft) catchUpLast() (last uint64, err error) {
+// catchUpLast takes the published queries and the builds to the same point, unless the posts go on meanwhile.
+// It returns how many rows the builds have taken in.
+func (d *Draft) catchUpLast() (rows int, err error) {
 	now := d.db.Now()
 	timed := slices.DeleteFunc(slices.Clone(d.builds), func(b *build) bool { return !b.continues || !b.relation.Program.Ticks })
 	if len(timed) > 0 {
-		if err := d.gates.FireTimersAt(now); err != nil {
+		if err := d.hold.FireTimersAt(now); err != nil {
 			return 0, err
 		}
 	}
-	last = d.db.Sync()
-	if _, err := d.catchUp(last); err != nil || len(timed) == 0 {
-		return last, err
+	if rows, err = d.catchUp(d.db.Sync()); err != nil || d.resumed || len(timed) == 0 {
+		return rows, err
 	}
 	flow, failures := d.flow, d.flow.Failures
 	defer func() { flow.Phase, flow.Failures = operator.Live, failures }()
@@ -33,5 +33,5 @@ func (d *Draft) catchUpLast() (last uint64, err error) {
 		d.pinLookups(b.relation, func() { flow.ApplyQuery(b.relation, func(*row.Batch) {}) })
 		flow.Clear()
 	}
-	return last, d.Refusal
+	return rows, d.Refusal
 }

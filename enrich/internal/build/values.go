@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
@@ -73,6 +74,7 @@ func (d *Draft) writeToSink(tx *commit.Tx, next *catalog.Catalog, values deferre
 	rows.Insert(values.rows)
 	tx.LogChanges(sink, rows)
 	tx.Numbered(func(tx *commit.WriteTx) {
+		sink.Runtime.LastExtraRows.Store(tx.Open())
 		lists.Set(db, tx, sink, tx.Open(), values.named)
 		if current := next.ByID[sink.ID]; current != nil && current.Query != nil {
 			lists.Set(db, tx, current, tx.Open()+1, current.QueryColumns())
@@ -80,23 +82,36 @@ func (d *Draft) writeToSink(tx *commit.Tx, next *catalog.Catalog, values deferre
 	})
 }
 
-// answerDeferred makes the remote lookups that the deferred rows will need in the commit.
-func (d *Draft) answerDeferred(next *catalog.Catalog) error {
+// answerDeferred makes the remote lookups that the deferred rows will need in the commit. The posts go on while it
+// waits for an answer, so it must then be called again in the next pause.
+func (d *Draft) answerDeferred() error {
 	flow := d.flow
 	flow.At(d.db.Now())
 	flow.Limit(d.deferredCount())
 	defer flow.Unlimit()
-	for _, values := range d.deferred {
-		if target := next.ByID[values.target.ID]; target != nil && target.Kind == catalog.Stream && next.Routes[target.ID].Waits {
-			flow.AppendEvents(target, widen(values.rows, len(target.Stored.Columns)))
-			prepare := func() { flow.Prepare(next.Routes[target.ID].Queries) }
-			if err := flow.Interruptible(d.Context, nil, func() { flow.Remote.Block(d.Context, prepare) }); err != nil {
-				return err
+	flow.Remote, d.answers = d.answers, flow.Remote
+	defer func() { flow.Remote, d.answers = d.answers, flow.Remote }()
+	prepare := func() {
+		for _, values := range d.deferred {
+			if target := d.next.ByID[values.target.ID]; target != nil && target.Kind == catalog.Stream && d.next.Routes[target.ID].Waits {
+				flow.AppendEvents(target, widen(values.rows, len(target.Stored.Columns)))
+				flow.Prepare(d.next.Routes[target.ID].Queries)
+				flow.DiscardPrepared()
 			}
-			flow.DiscardPrepared()
 		}
 	}
-	return flow.Remote.Refusal
+	err := flow.Interruptible(d.Context, nil, func() {
+		switch {
+		case !flow.Remote.Converges():
+			flow.Remote.Block(d.Context, prepare)
+		case flow.Remote.Try(prepare):
+			flow.Remote.Keep()
+		default:
+			d.resumePosts()
+			flow.Remote.Fetch(d.Context)
+		}
+	})
+	return cmp.Or(err, flow.Remote.Refusal)
 }
 
 // dropRepeats applies the 'dedup-key' of a table that the draft has created. The keys are stored when it is published.

@@ -183,16 +183,23 @@ type Edit struct {
 	Relations map[string]*Relation
 	// Dropped names what the script has dropped, even if it has created that again.
 	Dropped []string
+	// sought has each name that the script has asked for, whether or not there was such a relation.
+	sought nameSet
 }
 
 // Edit starts the next version of a catalog.
-func (c *Catalog) Edit() Edit { return Edit{Base: c, Relations: maps.Clone(c.ByName)} }
+func (c *Catalog) Edit() Edit {
+	return Edit{Base: c, Relations: maps.Clone(c.ByName), sought: nameSet{}}
+}
 
 // Names lists the relations in order.
 func (e *Edit) Names() []string { return slices.Sorted(maps.Keys(e.Relations)) }
 
 // Match finds a relation by its name, in any letter case where that is unambiguous.
-func (e *Edit) Match(name string) *Relation { return match(e.Relations, name) }
+func (e *Edit) Match(name string) *Relation {
+	e.sought.add(name)
+	return match(e.Relations, name)
+}
 
 // IsPublished reports whether r's channel was in use before the script began.
 func (e *Edit) IsPublished(r *Relation) bool { return e.Base.ByID[r.ID] != nil }

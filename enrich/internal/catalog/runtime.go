@@ -18,11 +18,13 @@ import (
 // Runtime is the part of a relation that changes as it runs. A relation that is redefined in place keeps it.
 type Runtime struct {
 	LastChange atomic.Uint64
-	Changes    atomic.Int64
-	FailedRows atomic.Int64
-	RowCount   atomic.Int64
-	Lookups    operator.LookupCounts
-	LastError  atomic.Pointer[string]
+	// LastExtraRows is the last transaction that gave a sink rows other than the changes of its query.
+	LastExtraRows atomic.Uint64
+	Changes       atomic.Int64
+	FailedRows    atomic.Int64
+	RowCount      atomic.Int64
+	Lookups       operator.LookupCounts
+	LastError     atomic.Pointer[string]
 	// HeldUp says that LastError is about a query's timers or its expiry.
 	HeldUp    atomic.Bool
 	Freshness freshness

@@ -36,8 +36,12 @@ type budget struct {
 	time   time.Duration
 	// logged counts the bytes for the log, and held those of changes that are still being worked out.
 	logged, held int64
+	// onDisk is the size for which the disk was last seen to have room.
+	onDisk int64
 	// mayOverfill lets it pass the data folder's bound.
 	mayOverfill bool
+	// ignoresCap leaves only the disk to bound it.
+	ignoresCap bool
 }
 
 // abandonment is the value with which abandoned work panics.
@@ -79,7 +83,7 @@ func (s Superseded) Unwrap() error {
 func (flow *Flow) Limit(rows int) {
 	b := &flow.budget
 	b.shares, b.time, b.resumed = 1+int64(rows)/budgetRows, 0, time.Now()
-	b.logged, b.held, b.mayOverfill = 0, 0, false
+	b.logged, b.held, b.onDisk, b.mayOverfill, b.ignoresCap = 0, 0, 0, false, false
 }
 
 // Unlimit lets the transaction take as long, and write as much, as it needs.
@@ -87,6 +91,9 @@ func (flow *Flow) Unlimit() { flow.budget.shares = 0 }
 
 // MayOverfill lets the transaction pass the data folder's bound, because it is meant to free space.
 func (flow *Flow) MayOverfill() { flow.budget.mayOverfill = true }
+
+// IgnoreCap is for the expiry of state, without which a full folder might never shrink.
+func (flow *Flow) IgnoreCap() { flow.budget.ignoresCap = true }
 
 // Interruptible runs work that changes no live state. If ctx ends, the engine closes or the flow's budget is used up,
 // it abandons the work and returns why. The flow has then lost its changes, and any state that the work changed is void.
@@ -140,6 +147,11 @@ func (flow *Flow) checkTime() {
 	if err := cmp.Or(flow.DB.Err(), b.ctx.Err()); err != nil {
 		Abandon(err)
 	}
+	if flow.Watch != nil {
+		if err := flow.Watch(); err != nil {
+			Abandon(err)
+		}
+	}
 	for _, p := range b.pipelines {
 		if script := p.replacing.Load(); script != nil && flow.running != nil && script.removes(flow.running) {
 			Abandon(Superseded{flow.running.Name, script.done})
@@ -169,7 +181,14 @@ func (flow *Flow) checkSize() {
 		Abandon(problem.New(problem.OverBudget, "%s took the changes past %d MB, which is all that --max-transaction-size allows one transaction, so nothing was applied; "+
 			"send less at a time, or have the query give fewer rows", flow.culprit(), allowed>>20))
 	}
-	if used <= diskSlack {
+	// The disk may have filled since it was measured, and the reserve is not meant for so much.
+	if used-b.onDisk > minShare {
+		b.onDisk = used
+		if !flow.DB.Folder.Reserve.HasRoom(used) {
+			Abandon(flow.errNoDisk())
+		}
+	}
+	if used <= diskSlack || b.ignoresCap {
 		return
 	}
 	room := flow.DB.room()
@@ -180,6 +199,10 @@ func (flow *Flow) checkSize() {
 		Abandon(problem.New(problem.DiskFull, "%s took the changes past the %d MB that the data folder has room for, so nothing was applied; "+
 			"send less at a time, or make room", flow.culprit(), room>>20))
 	}
+}
+
+func (flow *Flow) errNoDisk() error {
+	return flow.DB.errFull("there is no room for the changes of " + flow.culprit() + ", so nothing was applied: ")
 }
 
 func (flow *Flow) culprit() string {

@@ -51,8 +51,7 @@ type DB struct {
 	// Readers admits the scans of clients.
 	Readers *admission.Pool
 
-	// Defining lets one script at a time change the catalog. It is taken before any pipeline's locks.
-	Defining *semaphore.Weighted
+	scripts scripts
 	// committer is held for each ReadTx and WriteTx, and is taken last. It guards tx, lastPipeline, the engine's own
 	// maps and the end of the log.
 	committer    sync.Mutex
@@ -81,15 +80,17 @@ type DB struct {
 
 	visited, logged, abandoned atomic.Int64
 
-	erasures atomic.Pointer[[]Erasure] // those that are not finished, in order
-	purging  *semaphore.Weighted       // held by the one purge that may run
+	erasures    atomic.Pointer[[]Erasure] // those that are not finished, in order
+	lastErasure atomic.Uint64             // the transaction of the last one since Open
+	purging     *semaphore.Weighted       // held by the one purge that may run
 }
 
 // Open opens or creates a data folder, and brings its state from the last checkpoint to the end of the log.
 // The caller must then load the catalog.
 func Open(options Options) (_ *DB, err error) {
-	db := &DB{options: options, Logger: options.Logger, Defining: semaphore.NewWeighted(1), purging: semaphore.NewWeighted(1)}
+	db := &DB{options: options, Logger: options.Logger, purging: semaphore.NewWeighted(1)}
 	db.tx.db = db
+	db.scripts.running, db.scripts.publishing = semaphore.NewWeighted(maxScripts), semaphore.NewWeighted(1)
 	db.Readers = db.newReaders()
 	db.published.Store(&published{})
 	db.Latch = disk.NewLatch(db.Logger, options.OnFatal)

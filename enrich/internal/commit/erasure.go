@@ -39,6 +39,7 @@ func (tx *WriteTx) Hide(patches journal.Patches) {
 
 // AddErasure stores an erasure for Purge. It must come after all that the commit logs of the erased rows.
 func (tx *WriteTx) AddErasure(e Erasure) {
+	tx.db.lastErasure.Store(tx.open)
 	e.Seq = tx.open
 	tx.setErasures(append(slices.Clone(tx.db.unfinished()), e))
 }
@@ -90,3 +91,6 @@ func (db *DB) MayBeErased(channel, seq uint64) bool {
 func (e *Erasure) awaits(channel uint64) bool {
 	return slices.Contains(e.Sinks, channel) || slices.Contains(e.Folds, channel)
 }
+
+// LastErasure returns the transaction of the last ERASE since the folder was opened, or 0.
+func (db *DB) LastErasure() uint64 { return db.lastErasure.Load() }

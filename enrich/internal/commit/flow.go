@@ -26,6 +26,8 @@ type Flow struct {
 	running  *catalog.Relation
 	raised   FailureList // by the running query
 
+	// Watch, if set, is called now and then during long work, which is abandoned if it returns an error.
+	Watch func() error
 	// DefersFailures leaves the failures of a transaction to a later one of its commit.
 	DefersFailures bool
 
@@ -87,10 +89,13 @@ func (flow *Flow) Clear() {
 }
 
 func (flow *Flow) Close() {
+	if flow.tx.ahead != nil {
+		flow.tx.end()
+	}
 	flow.Clear()
 	flow.Remote.Reset()
 	flow.Failures, flow.raised = FailureList{}, FailureList{}
-	flow.Run, flow.running = operator.Run{}, nil
+	flow.Run, flow.running, flow.Watch = operator.Run{}, nil, nil
 	flow.DB.CountVisited(flow.Visited)
 	flow.Visited, flow.budget, flow.DefersFailures = 0, budget{}, false
 	flow.DB.flows.Put(flow)

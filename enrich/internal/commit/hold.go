@@ -58,7 +58,7 @@ func (db *DB) Enter(ctx context.Context, id uint64, access Access) (*Hold, error
 	}
 }
 
-// EnterToLookUp keeps the published tables that a script's query looks up from changing. The caller holds Defining.
+// EnterToLookUp keeps the published tables that a script's query looks up from changing.
 func (db *DB) EnterToLookUp(ctx context.Context, query *catalog.Relation) (*Hold, error) {
 	var tables []uint64
 	for _, input := range query.Inputs {
@@ -66,16 +66,22 @@ func (db *DB) EnterToLookUp(ctx context.Context, query *catalog.Relation) (*Hold
 			tables = append(tables, input.ID)
 		}
 	}
-	now := db.published.Load()
-	h := &Hold{Catalog: now.catalog, db: db, began: time.Now(), claims: now.claimsOf(map[*pipeline]int64{}, tables)}
-	if err := h.claims.acquire(ctx); err != nil {
-		return nil, err
+	for began := time.Now(); ; {
+		before := db.published.Load()
+		list := before.claimsOf(map[*pipeline]int64{}, tables)
+		if err := list.acquire(ctx); err != nil {
+			return nil, err
+		}
+		// Another script may have replaced those pipelines meanwhile.
+		if now := db.published.Load(); now == before || slices.Equal(now.claimsOf(map[*pipeline]int64{}, tables), list) {
+			return &Hold{Catalog: now.catalog, db: db, began: began, claims: list}, nil
+		}
+		list.release(0)
 	}
-	return h, nil
 }
 
 // EnterToPublish takes the gates of the pipelines that the next catalog changes, and of those with a relation in
-// written. A transaction that has long been in a query which that catalog lacks gives way. The caller holds Defining.
+// written. A transaction that has long been in a query which that catalog lacks gives way. The caller has the Turn.
 func (db *DB) EnterToPublish(ctx context.Context, next *catalog.Catalog, written []uint64) (*Hold, error) {
 	now := db.published.Load()
 	_, changed, added := now.compare(next)

@@ -18,7 +18,7 @@ type SnapshotRequest struct {
 	Needed []uint64
 	// OnMissing is called with a relation that was left out, if one of its views is read. It must unwind.
 	OnMissing func(id uint64)
-	// FiresTimers has the timers fired up to the snapshot's time. The caller must then hold Defining.
+	// FiresTimers has the timers fired up to the snapshot's time.
 	FiresTimers bool
 	// Also is called as of the same transaction.
 	Also func(*ReadTx)

@@ -9,7 +9,6 @@ import (
 	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/disk"
 	"github.com/joinery/joinery/internal/journal"
-	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/store"
 )
 
@@ -32,6 +31,8 @@ type Tx struct {
 	failures *catalog.Catalog
 
 	batch *journal.Batch
+	// ahead gives, for some sets, how many of their blocks LogAhead has put in the batch.
+	ahead map[*change.Set]int
 	// open counts the transactions before the open one. used and logged count those up to the last that does anything,
 	// and up to the last that has a record.
 	open, used, logged uint64
@@ -156,7 +157,7 @@ func (tx *Tx) end() {
 	clear(tx.facts)
 	clear(tx.changed)
 	tx.pipelines, tx.locked, tx.groups, tx.numbered = emptied(tx.pipelines), emptied(tx.locked), emptied(tx.groups), emptied(tx.numbered)
-	tx.Catalog, tx.failures, tx.Lingers = nil, nil, false
+	tx.Catalog, tx.failures, tx.Lingers, tx.ahead = nil, nil, false, nil
 	tx.open, tx.used, tx.logged, tx.bytes = 0, 0, 0, 0
 }
 
@@ -212,15 +213,35 @@ func (tx *Tx) log(channel uint64, time int64, payload []byte, more bool) {
 // wrote takes the outcome of a write to the batch, which is no part of the log yet.
 func (tx *Tx) wrote(err error) {
 	if disk.IsFull(err) {
-		Abandon(problem.New(problem.DiskFull, "the disk has no room for the changes of %s, so nothing was applied", tx.flow.culprit()))
+		Abandon(tx.flow.errNoDisk())
 	}
 	tx.db.Latch.Must(err)
 }
 
 func (tx *Tx) logSet(channel uint64, set *change.Set) {
-	set.Blocks(func(b change.Block, time int64, last bool) bool {
+	set.BlocksFrom(tx.ahead[set], func(b change.Block, time int64, last bool) bool {
 		tx.log(channel, time, b, !last)
 		return true
+	})
+}
+
+// LogAhead writes most of a set to the flow's next commit, while no lock is held. The set may still grow. That commit
+// must log it in its first transaction, and then writes only the rest.
+func (flow *Flow) LogAhead(ctx context.Context, channel uint64, set *change.Set) error {
+	tx := &flow.tx
+	if tx.ahead == nil {
+		tx.ahead = map[*change.Set]int{}
+	}
+	return Abandonable(func() error {
+		set.BlocksFrom(tx.ahead[set], func(b change.Block, time int64, last bool) bool {
+			if !last {
+				tx.log(channel, time, b, true)
+				tx.ahead[set]++
+			}
+			return ctx.Err() == nil
+		})
+		tx.wrote(tx.batch.Finish())
+		return ctx.Err()
 	})
 }
 

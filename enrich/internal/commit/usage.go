@@ -38,7 +38,7 @@ func (db *DB) errFull(prefix string) error {
 	return problem.New(problem.DiskFull, "%s%s; %s, or shrink what holds the most: %s", prefix, limit, remedy, strings.Join(largest, "; "))
 }
 
-// largestHolders leaves out those under a hundredth of the largest, which are not worth acting on.
+// largestHolders leaves out those that are not worth acting on.
 func (db *DB) largestHolders() []holder {
 	holders := []holder{
 		{db.store.DiskBytesOfID(catalog.RepliesMap), "the replies to posts with an Idempotency-Key", "each goes after 24 hours; use 'return' on fewer of those posts"},
@@ -48,7 +48,7 @@ func (db *DB) largestHolders() []holder {
 		holders = append(holders, db.stateHolder(r), db.logHolder(r))
 	}
 	slices.SortStableFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
-	least := holders[0].bytes / 100
+	least := max(holders[0].bytes/100, minShare)
 	return slices.DeleteFunc(holders[:min(len(holders), maxHolders)], func(h holder) bool { return h.bytes <= least })
 }
 

@@ -69,6 +69,7 @@ func logRows(ctx context.Context, tx *commit.Tx, flow *commit.Flow, r *catalog.R
 		commit.Abandon(err)
 	}
 	tx.LogChanges(r, rows)
+	tx.Numbered(func(tx *commit.WriteTx) { r.Runtime.LastExtraRows.Store(tx.Open()) })
 }
 
 // rewind goes back in an append-only channel, whose records are the query's rows, as far as the log has no gap.

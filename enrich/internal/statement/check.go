@@ -56,9 +56,9 @@ func (x *Executor) Plan(ctx context.Context, script Script, use func(*Session) e
 
 // runDry gives work a new session whose draft loads and runs nothing. It does so again if a busy pipeline was in the way.
 func (x *Executor) runDry(ctx context.Context, scripts []Script, work func(*Session) error) error {
-	for needed := []uint64(nil); ; {
+	for tries := (build.Tries{}); ; {
 		s := x.newSession(scripts...)
-		s.needed = needed
+		s.tries = tries
 		if err := s.begin(ctx, build.Reading); err != nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func (x *Executor) runDry(ctx context.Context, scripts []Script, work func(*Sess
 		if !errors.Is(err, build.ErrStartAgain) {
 			return err
 		}
-		needed = s.Draft.Needed
+		tries = s.Draft.Tries
 	}
 }
 

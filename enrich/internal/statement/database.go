@@ -159,6 +159,7 @@ func (s *Session) createCatalog(stmt *sql.CreateNamespace) error {
 }
 
 func (s *Session) dropNamespace(stmt *sql.Drop) error {
+	s.Draft.UsesAll = true // another script may put something in it
 	in, what := catalog.Scope{Catalog: stmt.Name.String()}, "catalog"
 	err := s.checkCatalog(stmt.Name.Pos, in.Catalog)
 	isCurrent, isDefault := strings.EqualFold(in.Catalog, s.scope().CatalogName()), strings.EqualFold(in.Catalog, catalog.DefaultCatalog)

@@ -62,18 +62,22 @@ type records struct {
 }
 
 func (r *records) load(tx *commit.ReadTx) {
-	r.stored, r.byName = map[string][]byte{}, map[string]*scriptRecord{}
-	view := tx.View(catalog.ScriptsMap)
-	defer view.Close()
-	view.Scan(nil, func(name, encoded []byte) bool {
-		if string(name) != databasesKey {
-			r.stored[string(name)] = bytes.Clone(encoded)
-		}
-		return true
-	})
+	r.stored, r.byName = storedRecords(tx), map[string]*scriptRecord{}
 	for name, encoded := range r.stored {
 		r.byName[name] = decodeRecord(encoded)
 	}
+}
+
+func storedRecords(tx *commit.ReadTx) map[string][]byte {
+	stored, view := map[string][]byte{}, tx.View(catalog.ScriptsMap)
+	defer view.Close()
+	view.Scan(nil, func(name, encoded []byte) bool {
+		if string(name) != databasesKey {
+			stored[string(name)] = bytes.Clone(encoded)
+		}
+		return true
+	})
+	return stored
 }
 
 func decodeRecord(encoded []byte) *scriptRecord {

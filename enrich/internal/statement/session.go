@@ -1,9 +1,11 @@
 package statement
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/joinery/joinery/enrich/internal/build"
@@ -28,8 +30,8 @@ type Session struct {
 	// then, if set, runs after the statements.
 	then func(*Session) (changed bool, err error)
 	application
-	// needed is the Needed of its last draft.
-	needed []uint64
+	// tries is that of its last draft.
+	tries build.Tries
 
 	Results   []Result
 	done      Preview // the outcome, once the scripts are committed
@@ -77,7 +79,7 @@ func (x *Executor) newSession(scripts ...Script) *Session {
 func (s *Session) begin(ctx context.Context, purpose build.Purpose) (err error) {
 	s.created, s.inserted, s.planning = map[string]bool{}, map[string]int{}, map[string]bool{}
 	s.soFar, s.consented, s.changedRecords = map[string]*tableSoFar{}, map[string]bool{}, map[string][]byte{}
-	s.Draft, err = build.Begin(ctx, s.db, s.Executor.Links, purpose, s.needed, func(tx *commit.ReadTx) {
+	s.Draft, err = build.Begin(ctx, s.db, s.Executor.Links, purpose, s.tries, func(tx *commit.ReadTx) {
 		s.databases.load(tx)
 		if s.isDeclarative() {
 			s.records.load(tx)
@@ -86,9 +88,15 @@ func (s *Session) begin(ctx context.Context, purpose build.Purpose) (err error) 
 	if err != nil {
 		return err
 	}
-	s.Draft.Declarative = s.isDeclarative()
+	s.Draft.Declarative, s.Draft.IsCurrent = s.isDeclarative(), s.isCurrent
 	s.Draft.InsertsLater, s.Draft.AsksForCurrentRows = s.insertsLater, s.asksForCurrentRows
 	return nil
+}
+
+// isCurrent reports whether no other script has changed the databases, or the records that this one goes by.
+func (s *Session) isCurrent(tx *commit.ReadTx) bool {
+	return bytes.Equal(s.databases.stored, tx.Get(catalog.ScriptsMap, []byte(databasesKey))) &&
+		(!s.isDeclarative() || maps.EqualFunc(s.records.stored, storedRecords(tx), bytes.Equal))
 }
 
 func (s *Session) exec(ctx context.Context) error {
@@ -96,14 +104,14 @@ func (s *Session) exec(ctx context.Context) error {
 }
 
 // retryAfterBacklogs runs the session, and runs it again from its present state whenever a backlog, a
-// new catalog or a busy pipeline was in its way.
+// new catalog, a busy pipeline or another script was in its way.
 func (s *Session) retryAfterBacklogs(ctx context.Context, run func() error) error {
 	for initial := *s; ; *s = initial {
 		err := run()
 		if err == nil || s.Draft == nil {
 			return err
 		}
-		initial.needed = s.Draft.Needed
+		initial.tries = s.Draft.Tries
 		initial.overtaken = initial.overtaken || errors.Is(err, build.ErrCatalogChanged)
 		if errors.Is(err, build.ErrCatalogChanged) || errors.Is(err, build.ErrStartAgain) {
 			continue
@@ -142,12 +150,6 @@ func (s *Session) purpose() build.Purpose {
 // transact begins the draft, lets work change it, and publishes it if work says that it has changed.
 func (s *Session) transact(ctx context.Context, purpose build.Purpose, work func() (changed bool, err error)) error {
 	writes := purpose == build.Writing
-	if writes {
-		if err := s.db.Defining.Acquire(ctx, 1); err != nil {
-			return err
-		}
-		defer s.db.Defining.Release(1)
-	}
 	if err := s.begin(ctx, purpose); err != nil {
 		return err
 	}

@@ -107,6 +107,7 @@ func expire(ctx context.Context, db *commit.DB, q *catalog.Relation) (err error)
 				return
 			}
 			flow.Expiring = true
+			flow.IgnoreCap()
 			flow.RunQuery(q)
 			more = flow.TakeBacklog()
 		})
