@@ -118,12 +118,13 @@ var (
 		read("syncs_total", "Syncs of the log.", nil, func(s enrich.Stats) int64 { return s.Syncs }),
 		read("rows_visited_total", "Stored rows that queries and readers have read or tried.", nil, func(s enrich.Stats) int64 { return s.RowsVisited }),
 		read("logged_bytes_total", "Bytes written to the log.", nil, func(s enrich.Stats) int64 { return s.BytesLogged }),
+		read("transactions_over_budget_total", "Transactions that were refused for their time or their size.", nil, func(s enrich.Stats) int64 { return s.OverBudget }),
 		read("checkpoints_total", "Checkpoints of the state.", nil, func(s enrich.Stats) int64 { return s.Checkpoints }),
 	}
 	commonReadings = []reading[enrich.Status]{
 		read("changes_total", "Changes emitted or delivered.", byName, func(s enrich.Status) int64 { return s.Changes }),
 		read("state_bytes", "State held in memory.", byName, func(s enrich.Status) int64 { return s.StateBytes }),
-		read("failing", "1 if the latest refresh or delivery failed.", byName,
+		read("failing", "1 if the latest refresh or delivery failed, or a query's timers are held up.", byName,
 			func(s enrich.Status) int64 { return oneIf(s.LastError != "") }),
 		read("failed_rows", "Rows that a query left out, or records that a source set aside.", byName,
 			func(s enrich.Status) int64 { return s.FailedRows }),

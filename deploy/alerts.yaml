@@ -120,6 +120,13 @@ groups:
           summary: "{{ $labels.instance }} refuses {{ $value | humanizePercentage }} of posts"
           runbook: docs/operations.md#posts-are-refused
 
+      - alert: JoineryOverBudget
+        expr: increase(joinery_transactions_over_budget_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has refused a transaction for its time or its size"
+          runbook: docs/operations.md#posts-are-refused
+
       - alert: JoineryReloadFailed
         expr: joinery_reload_failing == 1
         labels: {severity: warning}

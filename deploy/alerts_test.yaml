@@ -194,3 +194,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: shop}
             exp_annotations: {summary: "shop refused a reload, so its next start may fail too", runbook: "docs/operations.md#a-reload-was-refused"}
+
+  - name: one transaction over its budget counts for a while
+    interval: 1m
+    input_series:
+      - {series: 'joinery_transactions_over_budget_total{instance="shop"}', values: 0x5 1+0x25}
+    alert_rule_test:
+      - alertname: JoineryOverBudget
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: shop}
+            exp_annotations: {summary: shop has refused a transaction for its time or its size, runbook: "docs/operations.md#posts-are-refused"}
+      - {alertname: JoineryOverBudget, eval_time: 25m}

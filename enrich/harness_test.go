@@ -33,6 +33,7 @@ type harness struct {
 	disk        *disktest.Disk   // if set, holds the files
 	segmentSize int64
 	clock       atomic.Int64
+	abandoning  *rand.Rand // if set, it picks posts to be abandoned midway and sent again
 	timePassed  bool
 	followers   map[string]*follower
 
@@ -152,6 +153,9 @@ func decodeJSON(events string, keysOnly bool) func(*row.Schema, *row.Batch) erro
 
 func (h *harness) post(p Post, events string) error {
 	p.Decode = decodeJSON(events, p.Delete)
+	if tried, err := h.tryAbandoning(p); tried {
+		return err
+	}
 	_, err := h.Post(context.Background(), p)
 	return err
 }

@@ -49,6 +49,9 @@ func (h *harness) tryOpen() (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	if h.abandoning != nil {
+		parts.DB.GraceTime = 0
+	}
 	return &Engine{parts}, parts.Start()
 }
 

@@ -44,7 +44,7 @@ func newPipeline(t *trial) *pipeline {
 	memory := pick(t, int64(64<<20), 1<<20, 16<<10)
 	t.do("open with %d bytes of memory", memory)
 	return &pipeline{
-		trial: t, h: newHarness(t, func(h *harness) { h.config.Memory = memory }),
+		trial: t, h: newHarness(t, func(h *harness) { h.config.Memory = memory }, withAbandonedPosts(uint64(memory))),
 		tables: map[string][]*naiveRow{}, tableKinds: map[string][3]naiveKind{}, kinds: map[string]naiveKind{},
 	}
 }

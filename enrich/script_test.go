@@ -27,7 +27,7 @@ func TestScripts(t *testing.T) {
 			t.Run(strings.TrimSuffix(filepath.Base(path), ".test")+"/"+c.name, func(t *testing.T) {
 				t.Parallel()
 				r := scriptRun{brokers: new(brokers)}
-				r.harness = newHarness(t, withTestFunctions, r.brokers.connect)
+				r.harness = newHarness(t, withTestFunctions, r.brokers.connect, withAbandonedPosts(uint64(c.commands[0].line)))
 				for i, command := range c.commands {
 					r.place = fmt.Sprintf("%s:%d", path, command.line)
 					r.run(command)

@@ -65,7 +65,7 @@ func (r *sharingRun) step(views []string) (err error) {
 		r.pass(25 * time.Minute)
 	case 2:
 		r.edits++
-		_, err = r.Exec(context.Background(), Script{SQL: fmt.Sprintf("SET 'table.exec.state.ttl' = '%d h';", 1+r.random.IntN(2))+r.define(view)})
+		_, err = r.Exec(context.Background(), Script{SQL: fmt.Sprintf("SET 'table.exec.state.ttl' = '%d h';", 1+r.random.IntN(2)) + r.define(view)})
 	case 3:
 		r.sql("DROP VIEW " + view + ";" + r.define(view))
 	case 4:

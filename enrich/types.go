@@ -84,3 +84,9 @@ const (
 
 // ErrReset says that a Reader or Stream cannot go on. Start again from a new Reader and a snapshot.
 var ErrReset = read.ErrReset
+
+// What one transaction may use, unless Config has other figures.
+const (
+	DefaultMaxTransactionTime = commit.DefaultTransactionTime
+	DefaultMaxTransactionSize = commit.DefaultTransactionBytes
+)

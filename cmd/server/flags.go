@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -80,16 +81,20 @@ func accessFlags(flags *pflag.FlagSet, access *cli.Access) {
 
 // engineFlags are those that serve and run share.
 type engineFlags struct {
-	redis     string
-	memory    cli.Size
-	logLevel  slog.Level
-	logFormat string
+	redis           string
+	memory          cli.Size
+	transactionTime time.Duration
+	transactionSize cli.Size
+	logLevel        slog.Level
+	logFormat       string
 }
 
 func (f *engineFlags) declare(flags *pflag.FlagSet, level slog.Level) {
-	f.memory = defaultMemory
+	f.memory, f.transactionSize = defaultMemory, enrich.DefaultMaxTransactionSize
 	flags.StringVar(&f.redis, "redis", "", "the `URL` of a Redis in which to cache MySQL tables")
 	flags.Var(&f.memory, "memory", "the memory to stay within; state that does not fit is read from disk")
+	flags.DurationVar(&f.transactionTime, "max-transaction-time", enrich.DefaultMaxTransactionTime, "how long one post, refresh or batch of a source may work")
+	flags.Var(&f.transactionSize, "max-transaction-size", "the most changes that one of those may cause")
 	flags.TextVar(&f.logLevel, "log-level", level, "the `level` to log from: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of the log: text or json")
 }
@@ -98,6 +103,9 @@ func (f *engineFlags) declare(flags *pflag.FlagSet, level slog.Level) {
 func (f *engineFlags) with(data string, use func(enrich.Config) error) error {
 	if f.logFormat != "text" && f.logFormat != "json" {
 		return fmt.Errorf("--log-format must be text or json, not %q", f.logFormat)
+	}
+	if f.transactionTime < 0 {
+		return fmt.Errorf("--max-transaction-time must be a positive duration, such as 30s, not %s", f.transactionTime)
 	}
 	cli.TuneRuntime(f.memory)
 	var cache dimension.Cache
@@ -114,6 +122,7 @@ func (f *engineFlags) with(data string, use func(enrich.Config) error) error {
 	}
 	config := wired(cache, cli.NewLogger(os.Stderr, f.logLevel, f.logFormat))
 	config.Dir, config.Memory = data, int64(f.memory)
+	config.MaxTransactionTime, config.MaxTransactionSize = f.transactionTime, int64(f.transactionSize)
 	return use(config)
 }
 

@@ -15,7 +15,7 @@ import (
 // ErrFailed is wrapped by the error of a Latch that has tripped.
 var ErrFailed = errors.New("storage failed, and the data folder must be opened again to recover from its log")
 
-// A Latch stops one engine at its first storage failure. State in memory cannot be rolled back,
+// A Latch stops one engine at its first storage failure. A rollback needs the storage too,
 // so after a failed write only recovery from the log is safe.
 //
 // The journal, the store and change sets return no errors from their hot paths. They call Must or Check,
@@ -23,7 +23,7 @@ var ErrFailed = errors.New("storage failed, and the data folder must be opened a
 //
 //   - defer Recover in every exported method, background goroutine and callback handed to a connector;
 //   - release every lock, snapshot and slot by defer;
-//   - call Check once it holds the committer lock, and defer TripOnPanic while it changes live state;
+//   - call Check once it holds a lock on the state, and defer TripOnPanic while it changes live state;
 //   - return Err from new calls, and derive its background work's context from Context.
 //
 // Closing a journal, store, view or cursor never unwinds.

@@ -316,7 +316,7 @@ type Probe struct {
 type Problem struct {
 	// Code The stable name of the error; more may be added. 400: `bad_sql`, `unsupported`, `query_failed`, `bad_event`,
 	// `bad_request`. 401: `unauthorized`. 403: `forbidden`. 404: `not_found`. 405: `method_not_allowed`. 409: `refresh_held`.
-	// 413: `too_large`. 415: `unsupported_media_type`. 422: `idempotency_reused`. 500: `internal`.
+	// 413: `too_large`. 415: `unsupported_media_type`. 422: `idempotency_reused`, `over_budget`. 500: `internal`.
 	// 502: `source_failed`. 503: `lookup_unanswered`, `overloaded`, `unavailable`, `starting`, `shutting_down`. 507: `disk_full`.
 	//
 	//

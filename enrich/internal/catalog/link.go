@@ -95,7 +95,7 @@ func (l *Link) Describe(ctx context.Context) (row.Schema, error) {
 func (l *Link) SourceProblem(table string, err error, exists bool) *problem.Error {
 	cause := l.SafeError(err, problem.SourceFailed)
 	switch {
-	case cause.Code == problem.RefreshHeld || cause.Code == problem.DiskFull:
+	case cause.Code == problem.RefreshHeld || cause.Code == problem.DiskFull || cause.Code == problem.OverBudget:
 		return cause
 	case exists || cause.Code == problem.BadEvent:
 		cause.Code = problem.SourceFailed

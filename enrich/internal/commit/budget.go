@@ -9,6 +9,7 @@ import (
 
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/bytesize"
 	"github.com/joinery/joinery/internal/problem"
 )
 
@@ -18,8 +19,6 @@ const (
 	DefaultTransactionBytes = 512 << 20
 	// budgetRows is the input for which a transaction gets that much once more.
 	budgetRows = 1_000_000
-	// graceTime is how long work may run although nobody wants it any longer, since finishing is cheaper than rolling back.
-	graceTime = time.Second
 	// diskSlack is how far one transaction may take the data folder past its bound.
 	diskSlack = 1 << 20
 )
@@ -116,6 +115,9 @@ func (flow *Flow) Interruptible(ctx context.Context, hold *Hold, work func()) er
 	if err != nil {
 		flow.restart()
 	}
+	if IsRefusal(err) {
+		flow.DB.overBudget.Add(1)
+	}
 	return err
 }
 
@@ -141,7 +143,7 @@ func (flow *Flow) checkTime() {
 		Abandon(problem.New(problem.OverBudget, "%s was still at work after %s, which is all that --max-transaction-time allows one transaction, so nothing was applied; "+
 			"send less at a time, or make the query cheaper", flow.culprit(), allowed))
 	}
-	if b.shares > 0 && used < graceTime {
+	if b.shares > 0 && used < flow.DB.GraceTime {
 		return
 	}
 	if err := cmp.Or(flow.DB.Err(), b.ctx.Err()); err != nil {
@@ -178,8 +180,8 @@ func (flow *Flow) checkSize() {
 	}
 	used, allowed := b.logged+b.held, flow.DB.options.TransactionBytes*b.shares
 	if used > allowed {
-		Abandon(problem.New(problem.OverBudget, "%s took the changes past %d MB, which is all that --max-transaction-size allows one transaction, so nothing was applied; "+
-			"send less at a time, or have the query give fewer rows", flow.culprit(), allowed>>20))
+		Abandon(problem.New(problem.OverBudget, "%s took the changes past %s, which is all that --max-transaction-size allows one transaction, so nothing was applied; "+
+			"send less at a time, or have the query give fewer rows", flow.culprit(), bytesize.Format(allowed)))
 	}
 	// The disk may have filled since it was measured, and the reserve is not meant for so much.
 	if used-b.onDisk > minShare {
@@ -196,8 +198,8 @@ func (flow *Flow) checkSize() {
 		room = flow.DB.roomToFree()
 	}
 	if used > room+diskSlack {
-		Abandon(problem.New(problem.DiskFull, "%s took the changes past the %d MB that the data folder has room for, so nothing was applied; "+
-			"send less at a time, or make room", flow.culprit(), room>>20))
+		Abandon(problem.New(problem.DiskFull, "%s took the changes past the room that the data folder has left (%s), so nothing was applied; "+
+			"send less at a time, or make room", flow.culprit(), bytesize.Format(room)))
 	}
 }
 

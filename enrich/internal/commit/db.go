@@ -60,6 +60,9 @@ type DB struct {
 	// seq is the last transaction of the last commit.
 	seq atomic.Uint64
 
+	// GraceTime is how long a transaction may run although nobody wants it any longer, since finishing is cheaper than
+	// rolling back. It must not change once the engine has started.
+	GraceTime time.Duration
 	// Building counts the drafts that may be published.
 	Building atomic.Int64
 	// Loading holds each *catalog.Relation that is in its first load.
@@ -78,7 +81,8 @@ type DB struct {
 	// These two maps belong to the pipeline of joinery_errors.
 	failureIndex, failureRing *store.Map
 
-	visited, logged, abandoned atomic.Int64
+	begun                       atomic.Uint64
+	visited, logged, overBudget atomic.Int64
 
 	erasures    atomic.Pointer[[]Erasure] // those that are not finished, in order
 	lastErasure atomic.Uint64             // the transaction of the last one since Open
@@ -89,7 +93,7 @@ type DB struct {
 // The caller must then load the catalog.
 func Open(options Options) (_ *DB, err error) {
 	db := &DB{options: options, Logger: options.Logger, purging: semaphore.NewWeighted(1)}
-	db.tx.db = db
+	db.tx.db, db.GraceTime = db, time.Second
 	db.scripts.running, db.scripts.publishing = semaphore.NewWeighted(maxScripts), semaphore.NewWeighted(1)
 	db.Readers = db.newReaders()
 	db.published.Store(&published{})
@@ -203,8 +207,8 @@ type Stats struct {
 	// RowsVisited counts the stored rows that queries and readers have read or tried, and BytesLogged what has been
 	// written to the log, since the start.
 	RowsVisited, BytesLogged int64
-	// Abandoned counts the transactions that were rolled back.
-	Abandoned int64
+	// OverBudget counts the transactions that were refused for their time or their size.
+	OverBudget int64
 	// DiskLimit is the DiskBytes at which posts are refused: MaxDisk, or what the disk has room for.
 	DiskLimit int64
 	// ReadBytes is the memory that scans and their results have reserved. ReadsWaiting wait for some, and ReadsRefused
@@ -219,7 +223,7 @@ func (db *DB) Stats() Stats {
 		ReadBytes: reads.Bytes, ReadsWaiting: reads.Waiting, ReadsRefused: reads.Refused,
 		Seq: db.Journal.Synced(), StateBytes: db.store.Resident(), DiskBytes: db.space.used.Load(),
 		Syncs: db.Journal.Syncs(), Checkpoints: db.store.Live.Checkpoints(), DiskLimit: max(db.space.allowed.Load(), 0),
-		RowsVisited: db.visited.Load(), BytesLogged: db.logged.Load(), Abandoned: db.abandoned.Load(),
+		RowsVisited: db.visited.Load(), BytesLogged: db.logged.Load(), OverBudget: db.overBudget.Load(),
 	}
 }
 

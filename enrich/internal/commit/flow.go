@@ -201,7 +201,7 @@ func (flow *Flow) AppendEvents(stream *catalog.Relation, events *row.Batch) {
 	flow.Changed[len(flow.Changed)-1].Batch = events
 }
 
-// Prepare runs whatever needs no state, ahead of the committer.
+// Prepare runs whatever needs no state, ahead of the transaction.
 func (flow *Flow) Prepare(queries []*catalog.Relation) {
 	for _, q := range queries {
 		flow.running = q
@@ -210,7 +210,7 @@ func (flow *Flow) Prepare(queries []*catalog.Relation) {
 			continue
 		}
 		for _, stage := range q.Program.Stages {
-			if flow.HasChanges(stage.Relation) {
+			if flow.HasChanges(stage.Relation) && (q.Program.Waits || !flow.IsStagingFull()) {
 				stage.Prepare(&flow.ApplyContext)
 			}
 		}
@@ -228,6 +228,9 @@ func (flow *Flow) Propagate(queries []*catalog.Relation) {
 
 // RunQuery runs a query, and adds its net changes to the flow.
 func (flow *Flow) RunQuery(q *catalog.Relation) {
+	if flow.tx.id != 0 {
+		q.Program.Begin(flow.tx.id)
+	}
 	forgotten, out := flow.RunForgetting(q), flow.OutputOf(q)
 	if !flow.Expiring {
 		flow.running = q

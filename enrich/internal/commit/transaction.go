@@ -23,7 +23,9 @@ type Tx struct {
 	// Lingers says that more commits are about to follow, so that they may share a sync.
 	Lingers bool
 
-	flow   *Flow
+	flow *Flow
+	// id tells it from every other Tx, and is 0 while it is not in use.
+	id     uint64
 	groups []*store.Group
 	// locked lists the pipelines that it must unlock.
 	locked []*pipeline
@@ -91,7 +93,7 @@ func (tx *Tx) connect(flow *Flow) {
 }
 
 func (tx *Tx) begin(ctx context.Context, hold *Hold) error {
-	tx.Catalog = hold.Catalog
+	tx.Catalog, tx.id = hold.Catalog, tx.db.begun.Add(1)
 	failures := tx.db.published.Load().failures()
 	for _, p := range hold.written {
 		if !slices.Contains(hold.locked, p) {
@@ -158,7 +160,7 @@ func (tx *Tx) end() {
 	clear(tx.changed)
 	tx.pipelines, tx.locked, tx.groups, tx.numbered = emptied(tx.pipelines), emptied(tx.locked), emptied(tx.groups), emptied(tx.numbered)
 	tx.Catalog, tx.failures, tx.Lingers, tx.ahead = nil, nil, false, nil
-	tx.open, tx.used, tx.logged, tx.bytes = 0, 0, 0, 0
+	tx.id, tx.open, tx.used, tx.logged, tx.bytes = 0, 0, 0, 0, 0
 }
 
 func emptied[T any](list []T) []T {
@@ -300,13 +302,12 @@ func (tx *Tx) rollBack() {
 		db.store.Live.RollBack(p.state, db.replayDeltas)
 		for _, r := range p.Members {
 			if r.Program != nil && !r.IsStopped() {
-				r.Program.Restart(r.Query)
+				r.Program.Restart(r.Query, tx.id)
 			} else if r.Rows != nil {
 				r.Runtime.RowCount.Store(storedRowCount(db.Get(catalog.StatusMap, IDKey(r.ID))))
 			}
 		}
 	}
-	db.abandoned.Add(1)
 }
 
 // replayDeltas reads the durable deltas after a transaction.

@@ -20,7 +20,7 @@ type Config struct {
 	// MaxDisk bounds the data folder, in bytes. 0 means no bound but the disk's.
 	MaxDisk int64
 	// MaxTransactionTime and MaxTransactionSize bound the work of one post, refresh or batch of a source, and the bytes
-	// that it logs. Past either it is refused whole. 0 means 30 seconds, and 512 MiB.
+	// that it logs. Past either it is refused whole. 0 means the default.
 	MaxTransactionTime time.Duration
 	MaxTransactionSize int64
 	// Files is the only folder whose files an untrusted script may name. If empty, it may name none.

@@ -245,8 +245,8 @@ func (c *Clock) Listen(env *Env, from int64) {
 	c.lastEvent = from
 }
 
-// ProcTime sets a column to the processing time. Requests read the clock before they queue for the
-// committer, so the time is taken again here, where it cannot go back.
+// ProcTime sets a column to the processing time. Requests read the clock before they queue for their
+// pipeline, so the time is taken again here, where it cannot go back.
 //
 // State: the last time given.
 type ProcTime struct {

@@ -34,12 +34,13 @@ type ApplyContext struct {
 	Erased func(rows *store.Map, encoded []byte) bool
 
 	// output is set while the run's changes go to an Output.
-	output   *Output
-	backlog  bool
-	staged   []stagedRows
-	prefixes sharedPrefixes
-	shared   map[*Shared]*sharedOutput
-	probes   []*Probe
+	output       *Output
+	backlog      bool
+	staged       map[*Stage]bufferedRows
+	stagedValues int
+	prefixes     sharedPrefixes
+	shared       map[*Shared]*sharedOutput
+	probes       []*Probe
 }
 
 // Run says what a run is for. The caller sets it, and operators only read it.

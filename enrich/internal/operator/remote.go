@@ -11,8 +11,8 @@ import (
 	"github.com/joinery/joinery/internal/keyset"
 )
 
-// Remote finds rows in another system. A request asks for each key once, ahead of the committer,
-// and keeps the answers: every view then sees the same, and the committer needs no network.
+// Remote finds rows in another system. A request asks for each key once, ahead of the transaction,
+// and keeps the answers: every view then sees the same, and the transaction needs no network.
 type Remote struct {
 	// Index's errors must be ready to be shown.
 	Index connector.CachingIndex

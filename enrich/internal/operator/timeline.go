@@ -153,9 +153,11 @@ func (t *Timeline) Run(tx *ApplyContext, stages []*Stage, apply func()) {
 		t.runPart(apply, parts.suspects)
 		return
 	}
-	tx.staged = slices.DeleteFunc(tx.staged, func(s stagedRows) bool {
-		return s.stage.Relation == split.Scan.Relation && slices.Contains(stages, s.stage)
-	})
+	for _, stage := range stages {
+		if stage.Relation == split.Scan.Relation {
+			delete(tx.staged, stage)
+		}
+	}
 	t.part = partInputs{ChangeSource: tx.Inputs, relation: split.Scan.Relation, first: true}
 	tx.Inputs = &t.part
 	tx.output.unpair()

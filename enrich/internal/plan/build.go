@@ -18,9 +18,9 @@ type Program struct {
 	Indexes []operator.TableIndex
 	// Index is set if the program is that of CREATE INDEX.
 	Index *operator.SecondaryIndex
-	// Stages can be prepared ahead of the committer.
+	// Stages can be prepared ahead of the transaction.
 	Stages []*operator.Stage
-	// Stateless is the one relation that the program reads, if all of it can run ahead of the committer; or 0.
+	// Stateless is the one relation that the program reads, if all of it can run ahead of the transaction; or 0.
 	Stateless uint64
 	// Reads lists the relations whose changes it takes in, the indexed ones first.
 	Reads []uint64
@@ -33,7 +33,7 @@ type Program struct {
 	Retained            map[uint64]*operator.Retain
 	// KeyLife is that of a Source made of it.
 	KeyLife int64
-	// Waits says that a lookup may wait, for the network or to retry, which it can do only ahead of the committer.
+	// Waits says that a lookup may wait, for the network or to retry, which it can do only ahead of the transaction.
 	Waits bool
 	// Timeline is set if it has timers, and Ticks if they can come due with no event.
 	Timeline *operator.Timeline
@@ -54,6 +54,7 @@ type Program struct {
 	prefixes []*prefixChain
 	// restarted is set once a transaction has been abandoned.
 	restarted atomic.Pointer[Program]
+	before    counts
 }
 
 // Rehearse runs only the lookups in other systems, for the keys that they need. It changes nothing.
@@ -266,7 +267,7 @@ func (b *builder) inputOf(c consumer, n node) operator.Operator {
 	return b.stage(b.node(n))
 }
 
-// stage lets a stateless run go ahead of the committer.
+// stage lets a stateless run go ahead of the transaction.
 func (b *builder) stage(in built) operator.Operator {
 	if _, bare := in.op.(operator.Scan); bare || in.stateless == 0 {
 		return in.op

@@ -135,7 +135,7 @@ func (l *lookup) keyColumns() []int {
 
 func (l *lookup) waits() bool { return l.table.Remote != nil || l.retry.Attempts > 0 }
 
-// earlyStream returns the one stream on whose events a node runs ahead of the committer, or nil if it does not.
+// earlyStream returns the one stream on whose events a node runs ahead of the transaction, or nil if it does not.
 func earlyStream(n node) *Source {
 	n = below(n, projects, filters, extends)
 	if s, ok := n.(*scan); ok && s.source.Early {
@@ -156,10 +156,10 @@ func earlyStream(n node) *Source {
 // A movable is a step that can be copied into each branch of a union below it.
 type movable interface{ withInput(input node) node }
 
-// ahead applies a step to a node so that it runs ahead of the committer, or returns nil. Over a union of
+// ahead applies a step to a node so that it runs ahead of the transaction, or returns nil. Over a union of
 // several streams, that takes a copy of the step in each branch.
 func ahead(n node, step func(node) node) node {
-	// Written-out rows are taken in by a build, which does not hold the committer either.
+	// Written-out rows are taken in by a build, which is no transaction either.
 	if _, written := below(n, projects, filters, extends).(*values); written || earlyStream(n) != nil {
 		return step(n)
 	}

@@ -49,7 +49,7 @@ type Source struct {
 	Primary operator.Finder
 	// Remote is set on a table whose rows are in another system, and returns its index on some columns.
 	Remote func(columns []int) (operator.Finder, error)
-	// Early marks a stream, or a view whose changes are all worked out from one ahead of the committer.
+	// Early marks a stream, or a view whose changes are all worked out from one ahead of the transaction.
 	Early bool
 	// Watermark is set on a table that has one. Definition is set on a view, and gives its query and what that reads.
 	Watermark  *Watermark
@@ -88,7 +88,7 @@ type Query struct {
 	Idle time.Duration
 	// Target is what takes its rows. It is set before Build.
 	Target Target
-	// Early says that all of it runs ahead of the committer, on the events of one stream.
+	// Early says that all of it runs ahead of the transaction, on the events of one stream.
 	Early bool
 
 	root node

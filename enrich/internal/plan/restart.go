@@ -15,23 +15,38 @@ func (p *Program) Running() *Program {
 	return p
 }
 
+// counts is how many rows a program had found late or too early when a transaction first ran it.
+type counts struct {
+	transaction  uint64
+	late, future int64
+}
+
+// Begin is called before each run in a transaction, which has a number of its own, so that Restart can take its counts back.
+func (p *Program) Begin(transaction uint64) {
+	if p.Timeline != nil && p.before.transaction != transaction {
+		running := p.Running()
+		p.before = counts{transaction, running.LateRows.Load(), running.Timeline.FutureRows.Load()}
+	}
+}
+
 // Restart builds the operators again over the same maps, which have been rolled back. The old ones may hold parts of
 // the abandoned transaction. Only the owner of the state may call it.
-func (p *Program) Restart(q *Query) {
+func (p *Program) Restart(q *Query, transaction uint64) {
 	if p.Stateless != 0 {
 		return
 	}
 	maps := slices.Clone(p.State)
-	old, fresh := p.Running(), q.Build(func() (next *store.Map) {
+	fresh := q.Build(func() (next *store.Map) {
 		next, maps = maps[0], maps[1:]
 		return next
 	})
 	for i, stage := range fresh.Stages {
 		stage.Operator = p.Stages[i] // which has what a post has prepared
 	}
-	fresh.LateRows.Store(old.LateRows.Load())
-	if old.Timeline != nil {
-		fresh.Timeline.FutureRows.Store(old.Timeline.FutureRows.Load())
+	if p.Timeline != nil {
+		p.Begin(transaction)
+		fresh.LateRows.Store(p.before.late)
+		fresh.Timeline.FutureRows.Store(p.before.future)
 	}
 	p.restarted.Store(fresh)
 }
