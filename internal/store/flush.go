@@ -251,6 +251,7 @@ func (l *Loader) Insert(key, value []byte) bool {
 	}
 	if !l.direct && !m.complete && l.run >= minRun {
 		m.group.Flush()
+		m.dropFilter()
 		l.direct = true
 	}
 	if !l.direct {

@@ -92,6 +92,7 @@ func (g *Group) Drop(m *Map) {
 	m.bookmark.release(g.store)
 	m.releaseBase()
 	m.account(-int(m.Resident()))
+	g.store.filterBytes.Add(int64(-m.evicted.bytes()))
 	if m.stored {
 		g.store.mu.Lock()
 		g.store.dropped = append(g.store.dropped, m.id)

@@ -193,6 +193,9 @@ func (m *Map) warm() {
 		}
 	}
 	m.complete, m.group.unflushed = !iter.Valid(), unflushed
+	if m.complete {
+		m.dropFilter()
+	}
 	s.must(iter.Close())
 	for _, c := range m.arena.oldest[firstNew:] {
 		c.sealed = len(c.data)

@@ -26,6 +26,8 @@ type Map struct {
 	resident    atomic.Int64
 	// highest is no lower than any key that Pebble holds of it, or nil if that is not known.
 	highest atomic.Pointer[[]byte]
+	// evicted, unless it is nil, has every key that Pebble holds and memory lacks.
+	evicted *evictedKeys
 	// bookmark is nil unless the map is InOrder.
 	bookmark *bookmark
 
@@ -71,7 +73,7 @@ func (m *Map) Entry(key []byte) (e Entry) {
 // one that was just written stalls the processor until every earlier write has reached the cache.
 func (m *Map) Seek(e *Entry, hash uint32, key []byte) {
 	m.locate(e, hash, key)
-	if e.record == nil && m.mayBeStored(key) {
+	if e.record == nil && m.mayBeStored(hash, key) {
 		if value, found := m.readStored(key, m.bookmark); found {
 			e.relocate(value, nil, 0, 0)
 		}
@@ -87,7 +89,9 @@ func (m *Map) readStored(key []byte, from *bookmark) ([]byte, bool) {
 }
 
 // mayBeStored reports whether Pebble may hold a key that memory lacks. Keys that only rise, as ids and times do, then never cost a read.
-func (m *Map) mayBeStored(key []byte) bool { return !m.complete && m.mayHaveStored(key) }
+func (m *Map) mayBeStored(hash uint32, key []byte) bool {
+	return !m.complete && m.mayHaveStored(key) && m.evicted.mayHave(hash)
+}
 
 // mayHaveStored is mayBeStored for a key that may be in memory too.
 func (m *Map) mayHaveStored(key []byte) bool {
@@ -142,7 +146,7 @@ func (m *Map) Get(key []byte) []byte { return m.GetHashed(keyhash.Of(key), key) 
 func (m *Map) GetHashed(hash uint32, key []byte) []byte {
 	if _, r := m.index.find(&m.arena, hash, key); r != nil && !r.has(flagDeleted) {
 		return r.value()
-	} else if r != nil || !m.mayBeStored(key) {
+	} else if r != nil || !m.mayBeStored(hash, key) {
 		return nil
 	}
 	var e Entry
@@ -164,7 +168,7 @@ func (m *Map) PutHashed(hash uint32, key, value []byte) {
 func (m *Map) Delete(key []byte) {
 	var e Entry
 	m.locate(&e, keyhash.Of(key), key)
-	if e.record != nil || m.mayBeStored(key) {
+	if e.record != nil || m.mayBeStored(e.hash, key) {
 		e.Delete()
 	}
 }
@@ -276,8 +280,10 @@ func (m *Map) freeChunk(c *chunk, keep bool) {
 			continue
 		}
 		c.live -= r.size()
+		if !r.has(flagDeleted) {
+			m.noteEvicted(e.hash)
+		}
 		m.index.remove(e.slot)
-		m.complete = m.complete && r.has(flagDeleted)
 	}
 	m.arena.removeChunk(c)
 	m.freedChunks++

@@ -27,7 +27,7 @@ func (s Shared) GetHashed(hash uint32, key []byte) []byte {
 	m := s.m
 	_, r := m.index.find(&m.arena, hash, key)
 	switch {
-	case r == nil && m.mayBeStored(key):
+	case r == nil && m.mayBeStored(hash, key):
 		value, _ := m.readStored(key, s.from)
 		return value
 	case r == nil || r.has(flagDeleted):

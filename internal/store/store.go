@@ -45,11 +45,12 @@ type Store struct {
 	hasRoom   func(bytes int64) bool // nil if the disk always has
 	maxDeltas int64                  // the bytes of deltas that bring on a checkpoint
 
-	budget   int64 // for arenas and their indexes
-	resident atomic.Int64
-	lastID   atomic.Uint64
-	tables   atomic.Uint64 // names staged tables
-	views    sync.Map      // holds each open *View that has a snapshot of Pebble
+	budget      int64 // for arenas and their indexes
+	resident    atomic.Int64
+	filterBytes atomic.Int64 // the part of resident that is evictedKeys
+	lastID      atomic.Uint64
+	tables      atomic.Uint64 // names staged tables
+	views       sync.Map      // holds each open *View that has a snapshot of Pebble
 
 	mu      sync.Mutex
 	dropped []uint64 // maps to delete from Pebble with the next checkpoint

@@ -108,6 +108,7 @@ func (m *Map) forget() {
 	m.moving.Lock()
 	defer m.moving.Unlock()
 	m.group.unflushed = max(m.group.unflushed-m.arena.unflushed(), 0)
+	m.dropFilter()
 	m.arena, m.index, m.complete = arena{}, index{}, !m.stored
 	m.freedChunks++
 	m.account(m.index.resize(minSlots) - int(m.Resident()))
