@@ -86,6 +86,9 @@ func (f *fixture) write(g *modelledGroup, count int) {
 			entry.Append(value)
 			g.model[key] += string(value)
 		case 2:
+			if got := g.m.Peek([]byte(key)); string(got) != want || (got != nil) != exists {
+				f.t.Fatalf("%s is %q, not %q", key, got, want)
+			}
 			if got := g.m.Get([]byte(key)); string(got) != want || (got != nil) != exists {
 				f.t.Fatalf("%s is %q, not %q", key, got, want)
 			}

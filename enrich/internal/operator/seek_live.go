@@ -36,12 +36,11 @@ func (env *Env) requireSnapshot() {
 	}
 }
 
-// getLive changes nothing, whereas Map.Get would bring a value on disk into memory.
-func (env *Env) getLive(m *store.Map, key []byte) (value []byte) {
+func (env *Env) getLive(m *store.Map, key []byte) []byte {
 	if env.live.reads >= maxLiveReads || env.live.bytes > maxLiveBytes || env.Visited > maxLiveRows {
 		env.requireSnapshot()
 	}
-	m.ReadShared(func(shared store.Shared) { value = shared.Get(key) })
+	value := m.Peek(key)
 	env.live.reads++
 	env.live.bytes += len(value)
 	return value
