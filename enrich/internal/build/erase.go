@@ -81,6 +81,7 @@ func (d *Draft) Erase(table *catalog.Relation, condition *expr.Expr) (found Eras
 	if table.Kind == catalog.Stream && found.Rows == 0 {
 		e.outlived = d.findOutlivedGroups(e)
 	}
+	e.outlived = append(e.outlived, d.indexesOfExpired(table)...)
 	found.Rejections, found.Unknown = d.hasFailures(table.Name), d.hasUnknownPast(table)
 	found.Any = found.Rows > 0 || found.Unknown || len(e.outlived) > 0 || d.erasure.size > size ||
 		len(d.erasedNewest(e, d.cursors.Get)) > 0 || (found.Rejections && d.ForceRebuild)

@@ -28,7 +28,8 @@ type eraser struct {
 	deletes bool
 	// isFirstChange says that the script had changed no definition, and erased nothing, before.
 	isFirstChange bool
-	// outlived names the queries that hold a matching group of a stream which has no matching event.
+	// outlived names the queries that hold a matching group of a stream which has no matching event, and the indexes of
+	// rows that have expired.
 	outlived []string
 	// failure is the first error of the condition.
 	failure error

@@ -57,3 +57,14 @@ func (d *Draft) effectOnIndex(after *catalog.Relation) string {
 	}
 	return "is built again"
 }
+
+// indexesOfExpired names the indexes whose blocks and files may still have rows made from a table, although those have
+// expired and left the log. An ERASE cannot tell whether such rows match, and so builds these indexes again.
+func (d *Draft) indexesOfExpired(table *catalog.Relation) (names []string) {
+	for name, r := range d.Relations {
+		if r.Kind == catalog.Index && r.MayHoldRowsOf(table.Name) && d.expiredStream(r.Inputs[0]) != nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -93,7 +93,11 @@ func (x *secondaryIndex) build(b *builder) built {
 	op := &operator.SecondaryIndex{Input: operator.Scan{Relation: source.ID}, Width: len(source.Stored.Columns), Columns: x.by, Key: operator.NewKey(x.key())}
 	b.Index = op
 	if source.Logged {
-		op.Events = b.chain("indexed events", source.Retention.Microseconds())
+		ttl := source.Retention.Microseconds()
+		if ttl > 0 {
+			ttl++ // a chain drops a row at the end of its TTL, whereas the log still has it at the end of its retention
+		}
+		op.Events = b.chain("indexed events", ttl)
 		return built{op: op}
 	}
 	op.Members = b.bag("indexed rows")

@@ -62,15 +62,16 @@ func TestQueriesAreRewrittenForFlink(t *testing.T) {
 
 func TestWhatCannotMoveToFlinkIsRefused(t *testing.T) {
 	for script, want := range map[string]string{
-		"CREATE VIEW v AS SELECT SUM(own(id)) FROM orders":                                                          "line 6, column 1: v cannot move to Flink: it calls the Go function own",
-		"CREATE VIEW v AS SELECT GROUP_CONCAT(note ORDER BY id) FROM orders":                                        "does not heed ORDER BY within GROUP_CONCAT",
-		"CREATE VIEW v AS SELECT COUNT(*) FROM joinery_errors":                                                      "of which each replica has its own",
-		"CREATE VIEW joinery_v AS SELECT 1":                                                                         "are Joinery's own",
-		"ALTER TABLE orders ADD (more INT)":                                                                         "takes no ALTER",
-		"INSERT INTO users VALUES (1, 'Oslo')":                                                                      "replicas take no VALUES",
-		"ERASE FROM orders WHERE id = 1":                                                                            "replicas cannot ERASE",
-		"CREATE TABLE hooks (id INT) WITH ('dedup-key' = 'id')":                                                     "Idempotency-Key",
-		"CREATE TABLE f WITH ('connector' = 'filesystem', 'path' = 'f', 'format' = 'csv') AS SELECT id FROM orders": "writes only to Kafka",
+		"CREATE VIEW v AS SELECT SUM(own(id)) FROM orders":                   "line 6, column 1: v cannot move to Flink: it calls the Go function own",
+		"CREATE VIEW v AS SELECT GROUP_CONCAT(note ORDER BY id) FROM orders": "does not heed ORDER BY within GROUP_CONCAT",
+		"CREATE VIEW v AS SELECT COUNT(*) FROM joinery_errors":               "of which each replica has its own",
+		"CREATE VIEW joinery_v AS SELECT 1":                                  "are Joinery's own",
+		"CREATE INDEX ON orders (id)":                                        "no CREATE INDEX",
+		"ALTER TABLE orders ADD (more INT)":                                  "takes no ALTER",
+		"INSERT INTO users VALUES (1, 'Oslo')":                               "replicas take no VALUES",
+		"ERASE FROM orders WHERE id = 1":                                     "replicas cannot ERASE",
+		"CREATE TABLE hooks (id INT) WITH ('dedup-key' = 'id')":              "Idempotency-Key",
+		"CREATE TABLE f WITH ('connector' = 'filesystem', 'path' = 'f', 'format' = 'csv') AS SELECT id FROM orders":                           "writes only to Kafka",
 		"CREATE VIEW v AS SELECT city FROM (SELECT DISTINCT user_id FROM orders) JOIN users FOR SYSTEM_TIME AS OF PROCTIME() ON id = user_id": "does not come straight after an event stream",
 		"CREATE VIEW a AS SELECT COUNT(*) FROM orders; SET 'table.exec.state.ttl' = '1 d'; CREATE VIEW b AS SELECT MAX(id) FROM orders":       "put each SET above all views",
 	} {
