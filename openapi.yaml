@@ -768,7 +768,7 @@ components:
       type: object
       required: [kind, name, change]
       properties:
-        kind: {type: string, description: "`table`, `view` or `sink`.", example: view}
+        kind: {type: string, description: "`table`, `view`, `sink`, `monitor` or `index`.", example: view}
         name: {type: string, example: by_city}
         change: {type: string, description: "What is kept, rebuilt, resent or lost, in words that follow the name.", example: is created}
     StatementResult:

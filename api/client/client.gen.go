@@ -198,7 +198,7 @@ type Effect struct {
 	// Example: is created
 	Change string `json:"change"`
 
-	// Kind `table`, `view` or `sink`.
+	// Kind `table`, `view`, `sink`, `monitor` or `index`.
 	//
 	// Example: view
 	Kind string `json:"kind"`
