@@ -11,9 +11,10 @@ import (
 func (m *Map) Peek(key []byte) []byte {
 	m.moving.RLock()
 	defer m.moving.RUnlock()
-	_, r := m.index.find(&m.arena, keyhash.Of(key), key)
+	hash := keyhash.Of(key)
+	_, r := m.index.find(&m.arena, hash, key)
 	switch {
-	case r == nil && m.mayBeStored(key):
+	case r == nil && m.mayBeStored(hash, key):
 		return m.store.peek(m.id, key)
 	case r == nil || r.has(flagDeleted):
 		return nil
