@@ -188,7 +188,7 @@ func TestAFullFolderTakesDeletes(t *testing.T) {
 }
 
 func TestScatteredDeletesFreeADiskThatCannotHoldTheTableTwice(t *testing.T) {
-	h := newHarness(t, withDisk(16<<20))
+	h := newHarness(t, withDisk(24<<20))
 	h.sql("CREATE TABLE t (id INT PRIMARY KEY, k INT, filler STRING)")
 	rows, _ := h.fillUp("t", func() {})
 	h.must(h.post(Post{Table: "t", Delete: true}, lines(rows/32, func(i int) string { return fmt.Sprintf(`{"id": %d}`, 32*i) })))

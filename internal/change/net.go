@@ -145,15 +145,20 @@ func (n *Netter) spillRun() {
 	n.clear()
 }
 
-const runSuffix = 5
+const runSuffix, pollKeys = 5, 4096
 
 // merged visits each spilled key with its versions summed over all runs.
 func (n *Netter) merged(visit func(key []byte, versions []version)) {
 	view := n.runs.View()
 	defer view.Close()
 	var key, rows []byte
+	scanned := 0
 	n.group = n.group[:0]
 	view.Scan(nil, func(stored, value []byte) bool {
+		scanned++
+		if scanned%pollKeys == 0 {
+			n.scratch.grow(0) // rows that cancel give no output, where the work could be abandoned
+		}
 		stored = stored[:len(stored)-runSuffix]
 		if !bytes.Equal(stored, key) {
 			visit(key, n.group)

@@ -61,7 +61,7 @@ func (o *overlap) passes(key []byte, limit int64) bool {
 
 // writerFor returns the table for a key, which is higher than any before it.
 func (t *tableSet) writerFor(key []byte) *sstable.Writer {
-	if t.overlap.passes(key, t.store.maxDeltas) {
+	if t.overlap.passes(key, t.store.maxDeltas/2) {
 		t.cut()
 	}
 	return t.writer()

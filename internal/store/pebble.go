@@ -48,6 +48,9 @@ func (s *Store) openPebble(cacheSize int64, logger *slog.Logger) error {
 	}
 	s.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	s.options.EnsureDefaults()
+	for level, size := range s.options.TargetFileSizes {
+		s.options.TargetFileSizes[level] = min(size, s.maxDeltas/2)
+	}
 	if s.db, err = pebble.Open(s.path(stateDir), s.options); err != nil {
 		return fmt.Errorf("opening %s: %w", s.path(stateDir), err)
 	}

@@ -1,9 +1,11 @@
 package store
 
-// FitDisk has the store ask before each large write, and checkpoint after at most so many bytes of deltas.
-// It comes before any other use of the store.
-func (s *Store) FitDisk(hasRoom func(bytes int64) bool, deltas int64) {
-	s.hasRoom, s.maxDeltas = hasRoom, min(deltas, maxReplay)
+// Space fits a store to its disk.
+type Space struct {
+	// HasRoom, if set, is asked before each large write.
+	HasRoom func(bytes int64) bool
+	// Share bounds the deltas between two checkpoints, and about what one compaction rewrites.
+	Share int64
 }
 
 // DiskBytesOf estimates what some maps take on disk, as of their last flush. Any goroutine may call it.

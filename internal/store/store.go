@@ -57,9 +57,14 @@ type Store struct {
 }
 
 // Open opens the state under dir, to be kept within memory bytes.
-func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger, latch *disk.Latch) (_ *Store, err error) {
+func Open(files vfs.FS, dir string, memory int64, logger *slog.Logger, latch *disk.Latch) (*Store, error) {
+	return OpenWithin(files, dir, memory, Space{Share: maxReplay}, logger, latch)
+}
+
+// OpenWithin is Open for a disk that may be small or full.
+func OpenWithin(files vfs.FS, dir string, memory int64, space Space, logger *slog.Logger, latch *disk.Latch) (_ *Store, err error) {
 	// The other half is for Pebble's cache, for sorting a checkpoint and for garbage not yet collected.
-	s := &Store{fs: latch.Guard(files), dir: dir, latch: latch, budget: memory / 2, maxDeltas: maxReplay}
+	s := &Store{fs: latch.Guard(files), dir: dir, latch: latch, budget: memory / 2, hasRoom: space.HasRoom, maxDeltas: min(space.Share, maxReplay)}
 	defer func() {
 		if err != nil && s.db != nil {
 			err = errors.Join(err, s.db.Close())

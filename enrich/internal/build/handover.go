@@ -54,7 +54,7 @@ type firstRows struct {
 }
 
 func (d *Draft) newSinkSet() *change.Set {
-	set := d.db.NewSet(d.flow.Time)
+	set := d.flow.NewSet()
 	d.sinks.sets = append(d.sinks.sets, set)
 	return set
 }
@@ -76,6 +76,10 @@ func (d *Draft) addHandover(h *handover) {
 
 // listSinks starts the handovers from the snapshot. It comes before any catch-up.
 func (d *Draft) listSinks() error {
+	return d.flow.Interruptible(d.Context, nil, func() { abandonIf(d.listEarly()) })
+}
+
+func (d *Draft) listEarly() error {
 	for _, h := range d.sinks.list {
 		if h.isLate {
 			continue

@@ -111,10 +111,10 @@ func Open(options Options) (_ *DB, err error) {
 	if db.Journal, err = journal.Open(db.Folder.FS, db.Folder.Path(folder.LogDir), min(options.SegmentSize, db.share()), db.Logger, db.Latch); err != nil {
 		return nil, err
 	}
-	if db.store, err = store.Open(db.Folder.FS, db.Folder.Dir, options.Memory, db.Logger, db.Latch); err != nil {
+	space := store.Space{HasRoom: db.Folder.Reserve.HasRoom, Share: db.share()}
+	if db.store, err = store.OpenWithin(db.Folder.FS, db.Folder.Dir, options.Memory, space, db.Logger, db.Latch); err != nil {
 		return nil, err
 	}
-	db.store.FitDisk(db.Folder.Reserve.HasRoom, db.share())
 	db.scratch = &change.Scratch{FS: db.Folder.FS, Dir: db.Folder.Path(folder.ScratchDir), Store: db.store, Latch: db.Latch}
 	if err = db.replay(); err != nil {
 		return nil, err
