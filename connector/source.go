@@ -42,6 +42,9 @@ type Events struct {
 	Each bool
 	// Position, if not nil, is committed with the rows.
 	Position []byte
+	// Pipelined lets emit return as soon as all earlier events are on disk, so that the source reads on while these are
+	// written. They are on disk once the next emit has returned. Until then, the source must tell nobody that they are.
+	Pipelined bool
 	// Rejected lists input that could not be read, for joinery_errors.
 	Rejected []Rejection
 	// Partitions comes from an Interleaver. While it has nothing to read, it sends that alone, to report the silence.

@@ -78,6 +78,8 @@ type session struct {
 	// stored is the last position that the engine committed, and uncommittedPosition holds it until the group has it.
 	stored              []byte
 	uncommittedPosition atomic.Pointer[position]
+	// unsynced is the stored position while it may not be on disk yet, and so is kept from the group.
+	unsynced *position
 	// loading marks a call of Load, and caughtUp says that the engine has been told so.
 	loading, caughtUp bool
 }
@@ -202,8 +204,11 @@ func (r *reading) step(ctx context.Context) error {
 		return nil
 	}
 	r.hasFetched, r.caughtUp = true, r.caughtUp || catchesUp
-	r.uncommittedPosition.Store(r.position())            // a crash may have come before the group heard of it
-	return r.emit(connector.Events{CaughtUp: catchesUp}) // clears the table's last error
+	if err := r.emit(connector.Events{CaughtUp: catchesUp}); err != nil { // clears the table's last error
+		return err
+	}
+	r.noteSynced(r.position()) // a crash may have come before the group heard of it
+	return nil
 }
 
 func (r *reading) isFinished() bool {
@@ -220,18 +225,38 @@ func (r *reading) flush() error {
 	if err != nil {
 		return err
 	}
-	if bytes.Equal(encoded, r.stored) && len(r.rejected) == 0 {
+	isNew := !bytes.Equal(encoded, r.stored) || len(r.rejected) > 0
+	if !isNew && r.unsynced == nil {
 		return r.reportSilence()
 	}
-	if err := r.emitWithProgress(connector.Events{Rows: &r.rows, Unchanged: r.unchanged, Position: encoded, Rejected: r.rejected}); err != nil {
+	events := connector.Events{Rows: &r.rows, Unchanged: r.unchanged, Position: encoded, Rejected: r.rejected, Pipelined: isNew && r.hasMore()}
+	if err := r.emitWithProgress(events); err != nil {
 		return err
 	}
 	clear(r.rows.Values)
 	r.rows.Truncate(0)
 	r.unchanged, r.rejected = nil, nil
 	r.stored = encoded
-	r.uncommittedPosition.Store(at)
+	if !events.Pipelined {
+		r.noteSynced(at)
+		return nil
+	}
+	if r.unsynced != nil {
+		r.noteSynced(r.unsynced)
+	}
+	r.unsynced = at
 	return nil
+}
+
+// hasMore reports whether records are known to follow those that have been taken.
+func (r *reading) hasMore() bool {
+	return slices.ContainsFunc(r.ordered, func(p *partition) bool { return len(p.waiting) > 0 || (p.needsFetch() && p.hasBacklog()) })
+}
+
+// noteSynced lets the group have a position that is on disk.
+func (s *session) noteSynced(at *position) {
+	s.uncommittedPosition.Store(at)
+	s.unsynced = nil
 }
 
 // commitToGroup tells the group of each new position until ctx ends. The source does not depend on it, so a failure is only logged.

@@ -46,6 +46,8 @@ type Link struct {
 
 	// Tried is closed once a Source has committed or failed for the first time.
 	Tried chan struct{}
+	// Emitted is the transaction of a Source's last events. Only its own goroutine uses it.
+	Emitted uint64
 
 	Started bool
 	Context context.Context

@@ -43,6 +43,12 @@ func (Log) Commit(ctx context.Context, w *Write) (Confirm, error) {
 		return nil, err
 	}
 	w.Outcome.Seq = seq
+	if w.Source != nil {
+		if w.Source.Pipelined {
+			seq = w.link.Emitted
+		}
+		w.link.Emitted = w.Outcome.Seq
+	}
 	return func(context.Context, []byte) error {
 		db.Journal.Await(seq)
 		return nil
