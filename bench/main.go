@@ -40,6 +40,7 @@ func parts() (all []part) {
 	all = append(all, part{"cold", (*bench).cold}, part{"kafka-lookup", (*bench).kafkaLookup})
 	return append(all, part{"idle", (*bench).idle}, part{"single", (*bench).single}, part{"latency", (*bench).latency},
 		part{"subscribers", (*bench).subscribers}, part{"filters", (*bench).filters}, part{"readers", (*bench).readers},
+		part{"writers", (*bench).writers},
 		part{"kafka", (*bench).kafka}, part{"replica", (*bench).replica}, part{"tenfold", (*bench).tenfold}, part{"nexmark", (*bench).nexmark})
 }
 
