@@ -74,8 +74,7 @@ type server struct {
 	describing  sync.Mutex // typed documents are built one at a time, since one can be tens of megabytes
 
 	requests, writes gate
-	endScripts       func()
-	scripting        context.Context // done once the scripts are to end
+	scripts, posts   cutoff
 	endStreams       func()
 	streaming        context.Context // done once the streams are to end
 	overdue          context.Context // done once they have had streamsGrace to do so
@@ -97,7 +96,7 @@ func newHandler(engine Backend, config Config, limits limits) *Handler {
 		feeds:   feeds{limits: limits, shared: map[shape]*feed{}},
 	}
 	s.subscribers.limits = &s.limits
-	s.scripting, s.endScripts = context.WithCancel(context.Background())
+	s.scripts, s.posts = newCutoff(), newCutoff()
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
 	s.overdue = lateBy(s.streaming, streamsGrace)
 	s.routers = routers{
@@ -140,10 +139,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *Handler) SetTokens(tokens []Token) { h.server.setTokens(tokens) }
 
 // Drain turns /readyz to 503, refuses new writes, and waits for those in progress or for ctx. It gives up any
-// script that is not about to finish. Then it tells every stream to end once it has sent what is committed.
+// script, post or refresh that is not about to finish. Then it tells every stream to end once it has sent what is committed.
 func (h *Handler) Drain(ctx context.Context) error {
 	defer h.server.endStreams()
-	time.AfterFunc(scriptsGrace, h.server.endScripts)
+	time.AfterFunc(scriptsGrace, h.server.scripts.cut)
+	time.AfterFunc(postsGrace, h.server.posts.cut)
 	return h.server.writes.close(ctx)
 }
 

@@ -40,7 +40,7 @@ func (s *server) apply(w http.ResponseWriter, r *http.Request, params spec.Apply
 	if err != nil {
 		return err
 	}
-	preview, err := runScript(s, r, func(ctx context.Context) (enrich.Preview, error) {
+	preview, err := runUntil(s.scripts, r, func(ctx context.Context) (enrich.Preview, error) {
 		if !params.DryRun {
 			return s.engine.Apply(ctx, scripts...)
 		}

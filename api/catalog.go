@@ -42,7 +42,7 @@ func (s *server) GetSink(w http.ResponseWriter, r *http.Request, name string) {
 
 func (s *server) RefreshTable(w http.ResponseWriter, r *http.Request, name string, params spec.RefreshTableParams) {
 	s.act(w, r, refreshQuery, func() (any, error) {
-		seq, err := s.engine.Refresh(r.Context(), name, params.Force)
+		seq, err := runUntil(s.posts, r, func(ctx context.Context) (uint64, error) { return s.engine.Refresh(ctx, name, params.Force) })
 		return spec.RefreshReply{Seq: seq}, err
 	})
 }
@@ -56,7 +56,7 @@ func (s *server) SkipChange(w http.ResponseWriter, r *http.Request, name string)
 
 func (s *server) ResyncSink(w http.ResponseWriter, r *http.Request, name string, params spec.ResyncSinkParams) {
 	s.act(w, r, resyncQuery, func() (any, error) {
-		sent, err := runScript(s, r, func(ctx context.Context) (enrich.Resynced, error) { return s.engine.Resync(ctx, name, params.Force) })
+		sent, err := runUntil(s.scripts, r, func(ctx context.Context) (enrich.Resynced, error) { return s.engine.Resync(ctx, name, params.Force) })
 		return spec.ResyncReply{Seq: sent.Seq, Rows: sent.Rows, Complete: sent.Complete, Detail: sent.Detail}, err
 	})
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"mime"
@@ -95,7 +96,7 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, target *postTarget
 	if key != "" {
 		post.IdempotencyKey, post.Digest = caller.keyPrefix+key, p.digest(table)
 	}
-	reply, err := s.engine.Post(r.Context(), post)
+	reply, err := runUntil(s.posts, r, func(ctx context.Context) ([]byte, error) { return s.engine.Post(ctx, post) })
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/joinery/joinery/api/internal/spec"
@@ -30,7 +29,7 @@ func (s *server) runSQL(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	results, err := runScript(s, r, func(ctx context.Context) ([]enrich.Result, error) {
+	results, err := runUntil(s.scripts, r, func(ctx context.Context) ([]enrich.Result, error) {
 		return s.engine.Exec(ctx, enrich.Script{SQL: script})
 	})
 	if err != nil {
@@ -38,21 +37,6 @@ func (s *server) runSQL(w http.ResponseWriter, r *http.Request) error {
 	}
 	s.reply(w, http.StatusOK, jsonType, append(appendArray([]byte(`{"results":`), results, appendResult), "}\n"...))
 	return nil
-}
-
-// scriptsGrace is how long a script may go on once the server is stopping. One that builds can take hours.
-const scriptsGrace = time.Second
-
-// runScript ends a script when its client leaves or the server stops. Nothing of it is then applied.
-func runScript[T any](s *server, r *http.Request, run func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	defer context.AfterFunc(s.scripting, cancel)()
-	result, err := run(ctx)
-	if err != nil && s.scripting.Err() != nil {
-		err = errShuttingDown
-	}
-	return result, err
 }
 
 // scriptText returns a body or a file as text, without its byte order mark.
