@@ -147,7 +147,7 @@ func (db *DB) lockForSnapshot(ctx context.Context, e *entry, s *Snapshot, held m
 		return err
 	}
 	held[e.pipeline] = true
-	if !firesTimers {
+	if !firesTimers || db.Catalog() != s.Catalog { // under a new catalog, the snapshot starts again
 		return nil
 	}
 	if s.Time == 0 {
