@@ -27,6 +27,8 @@ type IntervalJoin struct {
 	Marks *Marks
 	// Late, if set, counts the rows behind the watermark. They meet only the partners that are still held.
 	Late *atomic.Int64
+	// ByWindow says that each input is a TimeSort, which gives a window's rows when that closes.
+	ByWindow bool
 
 	partners            cursor
 	key, encoded, timer []byte
@@ -67,13 +69,12 @@ func (j *IntervalJoin) columns(joined []row.Value, side int) []row.Value {
 // Apply implements Operator.
 func (j *IntervalJoin) Apply(tx *ApplyContext, emit Emit) {
 	out := tx.Batch(j.Out.Width)
-	for side := range j.Sides {
-		j.Sides[side].Input.Apply(tx, func(in *row.Batch) {
-			for i, weight := range in.Weights {
-				j.absorb(&tx.Env, side, in.Row(i), weight, out, emit)
-			}
-			flush(out, emit)
-		})
+	if j.ByWindow {
+		j.applyWindows(tx, out, emit)
+	} else {
+		for side := range j.Sides {
+			j.Sides[side].Input.Apply(tx, func(in *row.Batch) { j.absorbAll(&tx.Env, side, in, out, emit) })
+		}
 	}
 	if j.Marks != nil {
 		tx.Release(out)
@@ -118,6 +119,13 @@ func (j *IntervalJoin) pad(out *row.Batch, side int, weight int64) []row.Value {
 	padded := out.Add(weight)
 	clear(padded)
 	return j.columns(padded, side)
+}
+
+func (j *IntervalJoin) absorbAll(env *Env, side int, in, out *row.Batch, emit Emit) {
+	for i, weight := range in.Weights {
+		j.absorb(env, side, in.Row(i), weight, out, emit)
+	}
+	flush(out, emit)
 }
 
 func (j *IntervalJoin) absorb(env *Env, side int, values []row.Value, weight int64, out *row.Batch, emit Emit) {

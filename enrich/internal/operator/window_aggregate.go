@@ -1,6 +1,8 @@
 package operator
 
 import (
+	"cmp"
+	"slices"
 	"sync/atomic"
 
 	"github.com/joinery/joinery/row"
@@ -21,6 +23,13 @@ type WindowAggregate struct {
 	PassLate bool
 
 	grouping []row.Value
+	opened   []openedGroup
+}
+
+// An openedGroup is a touched group that has no timer yet.
+type openedGroup struct {
+	closes int64
+	group  int
 }
 
 // Apply implements Operator.
@@ -71,9 +80,15 @@ func (w *WindowAggregate) save(env *Env, width int) {
 		now[0] = row.Int(now[0].Int())
 		w.put(g, now)
 		if w.earlier[g*width].IsNull() {
-			w.Timers.add(w.closing(key), key, 0)
+			w.opened = append(w.opened, openedGroup{w.closing(key), g})
 		}
 	}
+	// The timers of one time are stored together if they are added together, and a row in several windows would mix them.
+	slices.SortFunc(w.opened, func(a, b openedGroup) int { return cmp.Or(cmp.Compare(a.closes, b.closes), a.group-b.group) })
+	for _, opened := range w.opened {
+		w.Timers.add(opened.closes, w.touched.Key(opened.group), 0)
+	}
+	w.opened = w.opened[:0]
 	w.storeTouched()
 }
 

@@ -167,7 +167,8 @@ func (j *intervalJoin) build(b *builder) built {
 		own.Input = &operator.TimeSort{Input: own.Input, In: own.In, Time: own.Time, Early: 1, Zone: own.Zone, Timers: b.timers("hold", marks[:]...), Late: &b.LateRows}
 		own.Reach, own.Keep = -1, -1
 	}
-	if j.clock != WindowEnd {
+	op.ByWindow = j.clock == WindowEnd
+	if !op.ByWindow {
 		op.Late = &b.LateRows
 	}
 	op.Timers = b.timers("interval", marks[:]...)
