@@ -213,7 +213,7 @@ func (a *Aggregate) weigh(c int, rows foldRows) []int64 {
 		return a.weights
 	}
 	if call.Place == 0 {
-		if call.Seen.touched.Len() >= maxTouched {
+		if call.Seen.touched.Len() >= maxTouchedDistinct {
 			a.flushSeen(c)
 		}
 		call.Seen.load(rows, &a.touched)

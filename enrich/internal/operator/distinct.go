@@ -28,6 +28,9 @@ type DistinctSet struct {
 	encoded []byte
 }
 
+// maxTouchedDistinct has keys written back while their records are still in the processor's cache.
+const maxTouchedDistinct = 512
+
 func (s *DistinctSet) takes(values []row.Value) bool {
 	for _, filter := range s.Filters {
 		if filter < 0 || values[filter].Bool() {
