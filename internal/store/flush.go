@@ -3,7 +3,6 @@ package store
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -178,7 +177,7 @@ type sortedChanges struct {
 }
 
 type changeRef struct {
-	prefix       uint64 // of the key; it decides most comparisons
+	prefix       uint64 // eight bytes of the key; it decides most comparisons
 	span, offset uint32
 }
 
@@ -202,12 +201,7 @@ func sortChanges(spans []span) *sortedChanges {
 			offset += r.size()
 		}
 	}
-	slices.SortFunc(c.refs, func(a, b changeRef) int {
-		if a.prefix != b.prefix {
-			return cmp.Compare(a.prefix, b.prefix)
-		}
-		return cmp.Or(bytes.Compare(c.record(a).key(), c.record(b).key()), cmp.Compare(b.span, a.span), cmp.Compare(b.offset, a.offset))
-	})
+	c.sortFrom(c.refs, make([]changeRef, len(c.refs)), 0)
 	c.refs = slices.CompactFunc(c.refs, func(a, b changeRef) bool {
 		return a.prefix == b.prefix && bytes.Equal(c.record(a).key(), c.record(b).key())
 	})
