@@ -123,6 +123,7 @@ func (e *encoder) takesEncoded() bool { return e.filter == nil && !e.upsert && !
 
 // appendEncoded is append for a part as the log holds it, whose changes it counts.
 func (e *encoder) appendEncoded(dst []byte, part change.Part) (_ []byte, count int) {
+	dst = slices.Grow(dst, 2*len(part.Changes)) // about what it takes; append's steps would copy a large part many times
 	dst, count = appendEncodedChanges(e.appendStart(dst, part.Seq, false, part.More), e.writer, part.Changes)
 	return append(dst, "}\n\n"...), count
 }
