@@ -40,6 +40,8 @@ func (s *server) apply(w http.ResponseWriter, r *http.Request, params spec.Apply
 	if err != nil {
 		return err
 	}
+	reply, r := s.replyWithRows(w, r)
+	defer reply.free()
 	preview, err := runUntil(s.scripts, r, func(ctx context.Context) (enrich.Preview, error) {
 		if !params.DryRun {
 			return s.engine.Apply(ctx, scripts...)
@@ -58,15 +60,15 @@ func (s *server) apply(w http.ResponseWriter, r *http.Request, params spec.Apply
 		s.fail(w, r, problems[0], others...)
 		return nil
 	}
-	reply := appendList(appendArray([]byte(`{"plan":`), preview.Effects, appendEffect), "results", preview.Results, appendResult)
+	text := appendList(appendArray([]byte(`{"plan":`), preview.Effects, appendEffect), "results", preview.Results, reply.appendResult)
 	if params.DryRun {
-		reply = append(reply, `,"dry_run":true`...)
+		text = append(text, `,"dry_run":true`...)
 	} else {
 		for _, effect := range preview.Effects {
 			s.logger.Info("applied over HTTP", string(effect.Kind), effect.Name, "change", effect.Change)
 		}
 	}
-	s.reply(w, http.StatusOK, jsonType, append(reply, "}\n"...))
+	reply.finish(append(text, "}\n"...))
 	return nil
 }
 

@@ -39,7 +39,7 @@ func startWith(t testing.TB, config Config, script string, adjust ...func(*limit
 	f := fixture{files: t.TempDir()}
 	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	engine, err := enrich.Open(enrich.Config{
-		Dir: t.TempDir(), Files: f.files, Logger: logger, Connectors: map[string]connector.Factory{"filesystem": file.Factory},
+		Dir: t.TempDir(), Memory: config.Memory, Files: f.files, Logger: logger, Connectors: map[string]connector.Factory{"filesystem": file.Factory},
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -62,6 +62,9 @@ func startWith(t testing.TB, config Config, script string, adjust ...func(*limit
 		server.Close()
 		if err := f.handler.Close(context.Background()); err != nil {
 			t.Error(err)
+		}
+		if held := engine.Stats().ReadBytes; held != 0 {
+			t.Errorf("reads still hold %d bytes", held)
 		}
 		if err := engine.Close(); err != nil {
 			t.Error(err)

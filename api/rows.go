@@ -35,17 +35,18 @@ func (s *server) sendPage(w http.ResponseWriter, r *http.Request, kind enrich.Ki
 		return err
 	}
 	limit := *cmp.Or(params.Limit, new(defaultPageRows))
+	reply, r := s.replyWithRows(w, r)
+	defer reply.free()
 	page, err := readable.PageWhere(r.Context(), filter, params.After, limit)
 	if err != nil {
 		return err
 	}
 
-	reply := newBuffer()
-	defer reply.free()
-	writer := s.writer(schema, styleOf(params.Numbers))
-	reply.bytes = appendList(appendSeq(reply.bytes, page.Seq), "rows", page.Rows, writer.Append)
-	reply.bytes = append(appendMember(reply.bytes, "next", page.Next), "}\n"...)
-	s.reply(w, http.StatusOK, jsonType, reply.bytes)
+	text := newBuffer()
+	defer text.free()
+	text.bytes = reply.appendRows(appendSeq(text.bytes, page.Seq), page.Rows, s.writer(schema, styleOf(params.Numbers)))
+	text.bytes = append(appendMember(text.bytes, "next", page.Next), "}\n"...)
+	reply.finish(text.bytes)
 	return nil
 }
 

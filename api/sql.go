@@ -29,13 +29,15 @@ func (s *server) runSQL(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	reply, r := s.replyWithRows(w, r)
+	defer reply.free()
 	results, err := runUntil(s.scripts, r, func(ctx context.Context) ([]enrich.Result, error) {
 		return s.engine.Exec(ctx, enrich.Script{SQL: script})
 	})
 	if err != nil {
 		return err
 	}
-	s.reply(w, http.StatusOK, jsonType, append(appendArray([]byte(`{"results":`), results, appendResult), "}\n"...))
+	reply.finish(append(appendArray([]byte(`{"results":`), results, reply.appendResult), "}\n"...))
 	return nil
 }
 
@@ -77,14 +79,14 @@ func decodeStrictly(text []byte, into any) error {
 	return decoder.Decode(into)
 }
 
-func appendResult(dst []byte, result enrich.Result) []byte {
+func (r *rowReply) appendResult(dst []byte, result enrich.Result) []byte {
 	dst = codec.AppendString(append(dst, `{"statement":`...), result.Statement)
 	dst = appendMember(dst, "name", result.Name)
 	if result.Columns != nil {
 		dst = appendList(dst, "columns", result.Columns, appendColumn)
 	}
 	if result.Rows != nil {
-		dst = appendList(dst, "rows", result.Rows, codec.NewRowWriter(result.Columns, codec.Style{}).Append)
+		dst = r.appendRows(dst, result.Rows, codec.NewRowWriter(result.Columns, codec.Style{}))
 	}
 	if len(result.Warnings) > 0 {
 		dst = appendList(dst, "warnings", result.Warnings, codec.AppendString)

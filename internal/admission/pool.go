@@ -2,11 +2,12 @@
 // posts alone.
 //
 // A Scan reserves its memory before it starts, and then takes turns on a core with the other scans. A Client holds the
-// rows of its result until they are sent. Every queue is first come, first served.
+// rows of its result until they are sent.
 package admission
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -21,8 +22,10 @@ import (
 type Limits struct {
 	// ScanBytes is for all scans together. Those of one table or view get half of it, so they cannot keep out the others.
 	ScanBytes int64
-	// ResultBytes is for all results together, but for one that may be of any size.
-	ResultBytes int64
+	// SnapshotBytes is for the state that their snapshots keep in memory.
+	SnapshotBytes int64
+	// ResultBytes is for all results together, but for one at a time that may grow to LargestResult.
+	ResultBytes, LargestResult int64
 	// Cores is how many scans run at once.
 	Cores int
 	// Queued is how many reads may wait for memory, and Patience is for how long.
@@ -34,11 +37,12 @@ type Limits struct {
 type Pool struct {
 	limits Limits
 
-	scans, results, cores resource
+	scans, snapshots, results resource
 	// largeResult is the right to go past ResultBytes. Without it, results that grow could all wait for each other.
-	largeResult resource
+	largeResult       resource
+	cores, spareCores *semaphore.Weighted
 
-	queued, refused atomic.Int64
+	queued, waiting, refused atomic.Int64
 
 	mu     sync.Mutex
 	shares map[string]*share
@@ -47,7 +51,15 @@ type Pool struct {
 // A resource is a semaphore that knows whether anyone waits for it.
 type resource struct {
 	*semaphore.Weighted
+	size int64
+	// bound words the limit for a refusal.
+	bound         string
 	waiting, used atomic.Int64
+}
+
+func (r *resource) init(size, bytes int64, holders string) {
+	r.Weighted, r.size = semaphore.NewWeighted(size), size
+	r.bound = fmt.Sprintf("the %d MB of --memory that is for %s", bytes>>20, holders)
 }
 
 // share is the part of the scans' memory that one table or view may take.
@@ -59,16 +71,17 @@ type share struct {
 // NewPool returns a pool of which nothing is taken.
 func NewPool(limits Limits) *Pool {
 	p := &Pool{limits: limits, shares: map[string]*share{}}
-	p.scans.Weighted = semaphore.NewWeighted(limits.ScanBytes)
-	p.results.Weighted = semaphore.NewWeighted(limits.ResultBytes)
-	p.cores.Weighted = semaphore.NewWeighted(int64(limits.Cores))
-	p.largeResult.Weighted = semaphore.NewWeighted(1)
+	p.scans.init(limits.ScanBytes, limits.ScanBytes, "scans")
+	p.snapshots.init(limits.SnapshotBytes, limits.SnapshotBytes, "snapshots")
+	p.results.init(limits.ResultBytes, limits.ResultBytes, "results")
+	p.largeResult.init(1, limits.ResultBytes, "results")
+	p.cores, p.spareCores = semaphore.NewWeighted(int64(limits.Cores)), semaphore.NewWeighted(int64(limits.Cores))
 	return p
 }
 
 // Stats is how a Pool is being used.
 type Stats struct {
-	// Bytes is what scans and results hold, and Waiting is how many reads wait for some of that.
+	// Bytes is what scans, snapshots and small results hold, and Waiting is how many reads wait for some of that.
 	Bytes, Waiting int64
 	// Refused counts the reads that were turned away.
 	Refused int64
@@ -76,13 +89,8 @@ type Stats struct {
 
 // Stats says how the pool is being used.
 func (p *Pool) Stats() Stats {
-	waiting := p.scans.waiting.Load() + p.largeResult.waiting.Load()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, s := range p.shares {
-		waiting += s.waiting.Load()
-	}
-	return Stats{Bytes: p.scans.used.Load() + p.results.used.Load(), Waiting: waiting, Refused: p.refused.Load()}
+	bytes := p.scans.used.Load() + p.snapshots.used.Load() + p.results.used.Load()
+	return Stats{Bytes: bytes, Waiting: p.waiting.Load(), Refused: p.refused.Load()}
 }
 
 func (r *resource) tryTake(amount int64) bool {
@@ -94,8 +102,6 @@ func (r *resource) tryTake(amount int64) bool {
 }
 
 func (r *resource) take(ctx context.Context, amount int64) error {
-	r.waiting.Add(1)
-	defer r.waiting.Add(-1)
 	if err := r.Acquire(ctx, amount); err != nil {
 		return err
 	}
@@ -108,22 +114,32 @@ func (r *resource) give(amount int64) {
 	r.Release(amount)
 }
 
-// await takes some of a resource, within the bounds of the queue unless the client is patient.
+// await takes some of a resource, and queues for it if need be.
 func (p *Pool) await(ctx context.Context, c *Client, r *resource, amount int64) error {
 	if r.tryTake(amount) {
 		return nil
 	}
-	if c.Patient {
-		return r.take(ctx, amount)
+	return p.queue(ctx, c, r, func(ctx context.Context) error { return r.take(ctx, amount) })
+}
+
+// queue runs a wait for a resource, within the bounds of the queue unless the client is patient.
+func (p *Pool) queue(ctx context.Context, c *Client, r *resource, wait func(context.Context) error) error {
+	limited := ctx
+	if !c.Patient {
+		defer p.queued.Add(-1)
+		if p.queued.Add(1) > int64(p.limits.Queued) {
+			return p.refuse(r, fmt.Sprintf("the limit of %d reads are waiting", p.limits.Queued))
+		}
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, p.limits.Patience)
+		defer cancel()
 	}
-	defer p.queued.Add(-1)
-	if p.queued.Add(1) > int64(p.limits.Queued) {
-		return p.refuse(r, fmt.Sprintf("the limit of %d reads are waiting for it", p.limits.Queued))
+	for _, count := range []*atomic.Int64{&p.waiting, &r.waiting} {
+		count.Add(1)
+		defer count.Add(-1)
 	}
-	limited, cancel := context.WithTimeout(ctx, p.limits.Patience)
-	defer cancel()
-	err := r.take(limited, amount)
-	if err != nil && ctx.Err() == nil {
+	err := wait(limited)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		return p.refuse(r, fmt.Sprintf("this read has waited the limit of %s", p.limits.Patience))
 	}
 	return err
@@ -131,18 +147,8 @@ func (p *Pool) await(ctx context.Context, c *Client, r *resource, amount int64) 
 
 func (p *Pool) refuse(r *resource, why string) error {
 	p.refused.Add(1)
-	limit, holders := p.shareBytes(), "the scans of one table or view"
-	switch r {
-	case &p.scans:
-		limit, holders = p.limits.ScanBytes, "scans"
-	case &p.largeResult:
-		limit, holders = p.limits.ResultBytes, "results"
-	}
-	return problem.New(problem.Overloaded, "the %d MB of --memory that is for %s is in use, and %s; try again, or read by key",
-		limit>>20, holders, why)
+	return problem.New(problem.Overloaded, "%s is in use, and %s; try again, or read by key", r.bound, why)
 }
-
-func (p *Pool) shareBytes() int64 { return p.limits.ScanBytes / 2 }
 
 func (p *Pool) joinShare(name string) *share {
 	p.mu.Lock()
@@ -150,7 +156,7 @@ func (p *Pool) joinShare(name string) *share {
 	s := p.shares[name]
 	if s == nil {
 		s = &share{}
-		s.Weighted = semaphore.NewWeighted(p.shareBytes())
+		s.init(p.limits.ScanBytes/2, p.limits.ScanBytes/2, "the scans of one table or view")
 		p.shares[name] = s
 	}
 	s.users++

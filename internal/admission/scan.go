@@ -3,10 +3,18 @@ package admission
 import (
 	"context"
 	"time"
+
+	"github.com/joinery/joinery/internal/problem"
 )
 
-// timeSlice is how long a scan keeps a core while others wait for one.
-const timeSlice = 5 * time.Millisecond
+const (
+	// scanBytes is about what any scan holds: its iterators or its window on the log, a batch of rows, and their text.
+	scanBytes = 1 << 20
+	// smallBytes is the size of snapshot, and of result, that scanBytes covers too. A result grows in steps of it.
+	smallBytes = 256 << 10
+	// snapshotPoll is how often a scan tries again for a snapshot that there was no room for.
+	snapshotPoll = 20 * time.Millisecond
+)
 
 // A Scan is one admitted read. It is for one goroutine. A nil Scan is a read that needs no admission.
 type Scan struct {
@@ -15,71 +23,75 @@ type Scan struct {
 	// ownsClient is set if the caller gave no Client, so that the result is theirs as soon as the scan ends.
 	ownsClient bool
 	name       string
-	share      *share
-	bytes      int64
-	turnBegan  time.Time // zero while the scan has no core
+	held       []holding
+	turn       turn
 }
 
-// Begin waits until a scan of the named table or view can have so many bytes. One that wants more than its share gets
-// all of that, and so runs alone. The scan must call Work before it reads, and End when it is done.
-func (p *Pool) Begin(ctx context.Context, name string, bytes int64) (*Scan, error) {
-	s := &Scan{pool: p, name: name, share: p.joinShare(name)}
+type exemptKey struct{}
+
+// Exempt returns a context whose reads need no admission. It is for the engine's own work, which must not be refused.
+func Exempt(ctx context.Context) context.Context { return context.WithValue(ctx, exemptKey{}, true) }
+
+// Begin waits until there is memory for a scan of the named table or view. The scan must call Work before it reads,
+// and End when it is done.
+func (p *Pool) Begin(ctx context.Context, name string) (*Scan, error) {
+	if ctx.Value(exemptKey{}) != nil {
+		return nil, nil
+	}
+	s := &Scan{pool: p, name: name, turn: turn{pool: p}}
 	s.client, _ = ctx.Value(clientKey{}).(*Client)
 	if s.client == nil {
 		s.client, s.ownsClient = new(Client), true
 	}
 	s.client.scan = s
-	if err := s.Resize(ctx, bytes); err != nil {
-		s.End()
-		return nil, err
+	for _, r := range []*resource{&p.joinShare(name).resource, &p.scans} {
+		if err := p.await(ctx, s.client, r, scanBytes); err != nil {
+			s.End()
+			return nil, err
+		}
+		s.hold(r, scanBytes)
 	}
 	return s, nil
 }
 
-// Resize gives up the scan's memory, and waits until it can have so many bytes instead.
-func (s *Scan) Resize(ctx context.Context, bytes int64) error {
-	s.Pause()
-	s.freeMemory()
-	bytes = min(bytes, s.pool.shareBytes())
-	for _, r := range []*resource{&s.share.resource, &s.pool.scans} {
-		if err := s.pool.await(ctx, s.client, r, bytes); err != nil {
-			if r == &s.pool.scans {
-				s.share.give(bytes)
-			}
-			return err
+func (s *Scan) hold(r *resource, amount int64) {
+	s.held = append(s.held, holding{r, amount})
+	s.client.note(r, amount)
+}
+
+// Snapshot has the scan count the memory that its snapshot keeps from being freed. take takes one and returns that
+// size. While there is no room for it, drop gives it up and the scan tries again, since a later one may be smaller.
+// Unless Snapshot fails, the last one that was taken is the scan's.
+func (s *Scan) Snapshot(ctx context.Context, take func() (bytes int64, err error), drop func()) error {
+	try := func() (fits bool, err error) {
+		bytes, err := take()
+		if err != nil || s == nil || bytes <= smallBytes {
+			return true, err
 		}
+		snapshots := &s.pool.snapshots
+		bytes = min(bytes, snapshots.size)
+		if !snapshots.tryTake(bytes) {
+			drop()
+			return false, nil
+		}
+		s.hold(snapshots, bytes)
+		return true, nil
 	}
-	s.note(bytes)
-	return nil
-}
-
-// TryGrow reports whether the scan has so many bytes in all, after taking what it lacks if that needs no wait.
-func (s *Scan) TryGrow(bytes int64) bool {
-	lacking := min(bytes, s.pool.shareBytes()) - s.bytes
-	if lacking <= 0 {
-		return true
+	if fits, err := try(); fits {
+		return err
 	}
-	if !s.share.tryTake(lacking) {
-		return false
-	}
-	if !s.pool.scans.tryTake(lacking) {
-		s.share.give(lacking)
-		return false
-	}
-	s.note(lacking)
-	return true
-}
-
-func (s *Scan) note(bytes int64) {
-	s.bytes += bytes
-	s.client.note(&s.share.resource, bytes)
-	s.client.note(&s.pool.scans, bytes)
-}
-
-func (s *Scan) freeMemory() {
-	s.share.give(s.bytes)
-	s.pool.scans.give(s.bytes)
-	s.note(-s.bytes)
+	return s.pool.queue(ctx, s.client, &s.pool.snapshots, func(ctx context.Context) error {
+		for {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(snapshotPoll):
+			}
+			if fits, err := try(); fits {
+				return err
+			}
+		}
+	})
 }
 
 // Work returns once the scan has a core, or with ctx's error. A scan calls it often, to let the others have their turns.
@@ -87,22 +99,21 @@ func (s *Scan) Work(ctx context.Context) error {
 	if s == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if !s.turnBegan.IsZero() && (s.pool.cores.waiting.Load() == 0 || time.Since(s.turnBegan) < timeSlice) {
-		return nil
+	return s.turn.renew(ctx)
+}
+
+// Waited returns how long the scan has waited for others since it began to read.
+func (s *Scan) Waited() time.Duration {
+	if s == nil {
+		return 0
 	}
-	s.Pause()
-	if err := s.pool.cores.take(ctx, 1); err != nil {
-		return err
-	}
-	s.turnBegan = time.Now()
-	return nil
+	return s.turn.waited
 }
 
 // Pause gives up the core until the next Work. A scan calls it before it waits for anything else, such as its client.
 func (s *Scan) Pause() {
-	if s != nil && !s.turnBegan.IsZero() {
-		s.turnBegan = time.Time{}
-		s.pool.cores.give(1)
+	if s != nil {
+		s.turn.end()
 	}
 }
 
@@ -113,28 +124,36 @@ func (s *Scan) HandOver() {
 	}
 }
 
-// resultStep is how much memory a result takes at a time. A smaller result takes none.
-const resultStep = 256 << 10
-
 // Keep counts bytes that the scan adds to its client's result, or takes out of it. It may pause to wait for room.
 func (s *Scan) Keep(ctx context.Context, bytes int64) error {
 	if s == nil {
 		return nil
 	}
-	c := s.client
+	c, p := s.client, s.pool
 	c.result += bytes
-	for !c.isLarge && c.result > c.reserved+resultStep {
-		if s.pool.results.tryTake(resultStep) {
-			c.reserved += resultStep
-			c.note(&s.pool.results, resultStep)
+	if c.result > p.limits.LargestResult {
+		return problem.New(problem.QueryFailed, "the results of one request may take at most %d MB of memory; "+
+			"add a LIMIT, or make it a view and page through its rows", p.limits.LargestResult>>20)
+	}
+	for !c.isLarge && c.result > c.reserved+smallBytes {
+		if p.results.tryTake(smallBytes) {
+			c.reserved += smallBytes
+			c.note(&p.results, smallBytes)
 			continue
 		}
 		s.Pause()
-		if err := s.pool.await(ctx, c, &s.pool.largeResult, 1); err != nil {
+		asked := time.Now()
+		err := p.await(ctx, c, &p.largeResult, 1)
+		s.turn.waited += time.Since(asked)
+		if err != nil {
 			return err
 		}
 		c.isLarge = true
-		c.note(&s.pool.largeResult, 1)
+		c.note(&p.largeResult, 1)
+		// What it had reserved is left to the small results, which then need not wait for the large ones.
+		c.note(&p.results, -c.reserved)
+		p.results.give(c.reserved)
+		c.reserved = 0
 	}
 	return nil
 }
@@ -145,7 +164,10 @@ func (s *Scan) End() {
 		return
 	}
 	s.Pause()
-	s.freeMemory()
+	for _, h := range s.held {
+		s.client.note(h.of, -h.amount)
+		h.of.give(h.amount)
+	}
 	s.pool.leaveShare(s.name)
 	s.client.scan = nil
 	if s.ownsClient {

@@ -10,6 +10,7 @@ import (
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich"
 	"github.com/joinery/joinery/enrich/replicated"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/replica"
 	"github.com/joinery/joinery/row"
 )
@@ -107,7 +108,7 @@ func (p *publisher) run(ctx context.Context, working func()) error {
 		}
 	}
 	records := newRecordWriter(p.topic)
-	seq, err := reader.Snapshot(ctx, func(part *changelog.Part) error {
+	seq, err := reader.Snapshot(admission.Exempt(ctx), func(part *changelog.Part) error {
 		if err := records.write(part.Changes, out.addIfNew); err != nil {
 			return err
 		}

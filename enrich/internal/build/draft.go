@@ -117,6 +117,9 @@ type pending struct {
 	// onEnd lists functions that are told, at the end, whether the draft was published.
 	onEnd       []func(committed bool)
 	AfterCommit []func(context.Context)
+
+	// selecting admits the one-off query that is being evaluated.
+	selecting *selectAdmission
 }
 
 // A Purpose says what a draft is begun for.

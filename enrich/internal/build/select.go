@@ -79,10 +79,9 @@ func (d *Draft) Evaluate(r *catalog.Relation, timeout time.Duration, emit operat
 	}
 	d.paths = d.PathsOf(r)
 	defer func() { d.paths = nil }()
-	if d.purpose == Selecting {
-		if err := d.pinInputs(r); err != nil {
-			return err
-		}
+	defer func() { d.selecting.end() }()
+	if err := d.admitSelect(r, timeout == 0); err != nil {
+		return err
 	}
 	scratch, flow, outer := d.db.NewGroup(), d.flow, d.Context
 	r.Stored, r.Runtime, r.Program = &r.Query.Schema, catalog.NewRuntime(), r.Query.Build(scratch.NewMap)
@@ -96,7 +95,9 @@ func (d *Draft) Evaluate(r *catalog.Relation, timeout time.Duration, emit operat
 		scratch.Discard()
 		d.Context, flow.Pinned, flow.Failures = outer, nil, commit.FailureList{}
 	}()
+	d.selecting.ctx = d.Context
 	err := commit.Abandonable(func() error { return d.evaluate(r, emit, enough) })
+	err = cmp.Or(err, d.selecting.err)
 	for _, f := range flow.Failures.List {
 		if f.Weight > 0 && f.Input == "{}" {
 			return problem.New(problem.QueryFailed, "%s", f.Detail)
@@ -105,24 +106,28 @@ func (d *Draft) Evaluate(r *catalog.Relation, timeout time.Duration, emit operat
 		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) && outer.Err() == nil {
+		if d.selecting.scan.Waited() > timeout/2 {
+			return problem.New(problem.Overloaded, "a one-off SELECT may run for at most %s, and this one spent most of that behind other reads; try again", timeout)
+		}
 		return problem.New(problem.QueryFailed, "a one-off SELECT may run for at most %s; make it a view", timeout)
 	}
 	return err
 }
 
 func (d *Draft) evaluate(r *catalog.Relation, emit operator.Emit, enough func() bool) error {
+	refused := func() bool { return !d.selecting.mayGoOn() }
 	// The rows of a table come as insertions, so a query with no state takes back none that it has given.
 	if r.Updates().AppendOnly() || r.Query.Stateless() {
-		return d.backfill(r, emit, func() bool { return len(d.flow.Failures.List) > 0 || enough() })
+		return d.backfill(r, emit, func() bool { return len(d.flow.Failures.List) > 0 || enough() || refused() })
 	}
-	if err := d.backfill(r, func(*row.Batch) {}, nil); err != nil {
+	if err := d.backfill(r, func(*row.Batch) {}, refused); err != nil || d.selecting.err != nil {
 		return err
 	}
 	rd := d.reading(r)
 	defer rd.Close()
 	return rd.Read(r, func(b *row.Batch) {
 		emit(b)
-		rd.Stopped = enough()
+		rd.Stopped = enough() || refused()
 	})
 }
 

@@ -11,16 +11,16 @@ import (
 const (
 	// leastReadersMemory is the memory that the readers' shares are taken from, however little the state has.
 	leastReadersMemory = 64 << 20
+	// leastLargestResult has room for any page, and for any tail.
+	leastLargestResult = 80 << 20
 	readersPatience    = 30 * time.Second
 )
 
-// ReadersMemory returns the memory that the readers' shares are taken from.
-func (db *DB) ReadersMemory() int64 { return max(db.options.Memory, leastReadersMemory) }
-
 // newReaders returns the pool that admits scans. They get half of the cores, so that posts always find one free.
 func (db *DB) newReaders() *admission.Pool {
+	memory := max(db.options.Memory, leastReadersMemory)
 	return admission.NewPool(admission.Limits{
-		ScanBytes: db.ReadersMemory() / 4, ResultBytes: db.ReadersMemory() / 8,
+		ScanBytes: memory / 4, SnapshotBytes: memory / 8, ResultBytes: memory / 8, LargestResult: max(memory, leastLargestResult),
 		Cores: max(runtime.GOMAXPROCS(0)/2, 1), Queued: fdlimit.Current().Queued, Patience: readersPatience,
 	})
 }

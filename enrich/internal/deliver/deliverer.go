@@ -12,6 +12,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/link"
 	"github.com/joinery/joinery/enrich/internal/read"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/internal/retry"
 )
@@ -116,7 +117,7 @@ func (d *delivery) rewrite(sink connector.Rewriter, hurried <-chan struct{}) {
 		var seq uint64
 		start, rows := time.Now(), 0
 		err := sink.Rewrite(ctx, d.schema, func(emit func([]changelog.Change) error) (err error) {
-			seq, err = reader.Snapshot(ctx, func(part *changelog.Part) error {
+			seq, err = reader.Snapshot(admission.Exempt(ctx), func(part *changelog.Part) error {
 				rows += len(part.Changes)
 				return emit(part.Changes)
 			})

@@ -20,8 +20,11 @@ type Page struct {
 	Next string
 }
 
-// maxPageBytes cuts a page of very large rows short.
-const maxPageBytes = 16 << 20
+// These cut a page of very large or very wide rows short.
+const (
+	maxPageBytes  = 16 << 20
+	maxPageValues = 2 << 20
+)
 
 // PageWhere returns up to limit of the rows that a filter keeps. It finds them by a key or an index if it can.
 func (r Reader) PageWhere(ctx context.Context, filter Filter, after string, limit int) (Page, error) {
@@ -87,13 +90,17 @@ func (p *pager) add(rd *attempt, b *row.Batch) {
 			continue
 		}
 		for n := max(p.passed, skip); n < p.passed+weight; n++ {
-			if p.rows.Batch.Len() >= p.limit || p.size >= maxPageBytes {
+			if p.rows.Batch.Len() >= p.limit || p.size >= maxPageBytes || len(p.rows.Batch.Values) >= maxPageValues {
 				p.next = p.reader.pageToken(pageStart{indexes: rd.path.indexIDs(), skip: n, position: p.position})
 				rd.Stopped = true
 				return
 			}
 			p.rows.Add(values, 1)
 			p.size += TextBytes(values)
+			if err := rd.Scan.Keep(rd.ctx, ResultBytes(values)); err != nil {
+				rd.Abort(err)
+				return
+			}
 		}
 		p.passed += weight
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -96,6 +97,7 @@ func (r Reader) SnapshotWhere(ctx context.Context, filter Filter, emit func(*cha
 			}
 			for ; weight > 0 && !rd.Stopped; weight-- {
 				if rows.Batch.Len() >= operator.BatchRows || size >= maxPartBytes {
+					rd.Scan.HandOver()
 					rd.Abort(flush(rd.Seq))
 				}
 				rows.Add(values, 1)
@@ -128,7 +130,7 @@ func HeldRows(db *commit.DB, id uint64) func(context.Context, func(*row.Batch) e
 				}
 			}
 		}
-		_, err := ReaderOf(db, table).read(ctx, request{emit: add})
+		_, err := ReaderOf(db, table).read(admission.Exempt(ctx), request{emit: add})
 		if err != nil || rows.Batch.Len() == 0 {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/joinery/joinery/enrich/internal/catalog"
 	"github.com/joinery/joinery/enrich/internal/commit"
 	"github.com/joinery/joinery/enrich/internal/operator"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/change"
 	"github.com/joinery/joinery/internal/journal"
 	"github.com/joinery/joinery/internal/store"
@@ -28,6 +29,8 @@ type Reading struct {
 	Edit    func(journal.Place, []byte) []byte
 	Erased  func(rows *store.Map, encoded []byte) bool
 	Failure error
+	// Scan is set if the reading was admitted, and so takes turns with others.
+	Scan *admission.Scan
 
 	// paths has, by relation, what stands in for a scan.
 	paths map[uint64]*Path
@@ -88,11 +91,16 @@ func (rd *Reading) Rows(id uint64, emit operator.Emit) { rd.rowsOf(rd.relations[
 // Read emits a relation's rows, until emit sets Stopped or fails the reading.
 func (rd *Reading) Read(r *catalog.Relation, emit operator.Emit) error {
 	rd.Stopped, rd.Time = false, 0
-	calls := 0
+	rd.Interrupt = rd.check // an operator may visit many rows and give none
+	unchecked := 0
+	if rd.Scan != nil {
+		rd.check()
+	}
 	rd.rowsOf(r, func(b *row.Batch) {
-		calls++
-		if calls%64 == 0 && rd.ctx.Err() != nil {
-			rd.Abort(rd.ctx.Err())
+		unchecked += b.Len()
+		if unchecked >= checkRows {
+			unchecked = 0
+			rd.check()
 		}
 		if !rd.Stopped {
 			emit(b)
@@ -100,6 +108,12 @@ func (rd *Reading) Read(r *catalog.Relation, emit operator.Emit) error {
 	})
 	return rd.Failure
 }
+
+// checkRows is how many rows are read between two checks.
+const checkRows = 256
+
+// check stops a reading that is no longer wanted, and lets other scans have their turns.
+func (rd *Reading) check() { rd.Abort(rd.Scan.Work(rd.ctx)) }
 
 func (rd *Reading) Abort(err error) {
 	if err != nil && rd.Failure == nil {

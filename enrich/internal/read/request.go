@@ -29,10 +29,11 @@ const largeUnsorted = 4 << 20
 // read carries out a request, and returns the transaction that the rows are as of.
 func (r Reader) read(ctx context.Context, req request) (seq uint64, err error) {
 	err = r.db.UseUntilClosed(ctx, func(ctx context.Context) error {
-		rd, err := r.startReading(ctx, req)
+		rd, err := r.startAdmitted(ctx, req)
 		if err != nil {
 			return err
 		}
+		defer rd.Scan.End()
 		defer rd.Close()
 		r.db.Journal.Await(rd.Seq)
 		seq = rd.Seq

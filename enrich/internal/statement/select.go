@@ -97,7 +97,7 @@ func (s *Session) selectOnce(stmt *sql.QueryStatement, result *Result) error {
 		})
 		return nil
 	}
-	rows := selection{query: r.Query}
+	rows := selection{query: r.Query, keep: s.Draft.KeepResult, rows: result.Rows}
 	if err := s.Draft.Evaluate(r, s.selectTimeout(), commit.EachRow(rows.add), rows.enough); err != nil {
 		return err
 	}
@@ -116,8 +116,11 @@ func (s *Session) selectTimeout() time.Duration {
 // A selection gathers the result of a one-off SELECT, holding no more rows than ORDER BY and LIMIT need.
 type selection struct {
 	query *plan.Query
-	rows  [][]row.Value
-	size  int
+	// keep counts the memory that the rows take, and reports false if there is no room.
+	keep    func(bytes int64) bool
+	refused bool
+	rows    [][]row.Value
+	size    int
 }
 
 func (s *selection) wanted() int {
@@ -130,7 +133,7 @@ func (s *selection) wanted() int {
 func (s *selection) tooLarge() bool { return len(s.rows) > maxSelectRows || s.size > maxSelectBytes }
 
 func (s *selection) enough() bool {
-	return s.tooLarge() || (len(s.query.Order) == 0 && len(s.rows) >= s.wanted())
+	return s.refused || s.tooLarge() || (len(s.query.Order) == 0 && len(s.rows) >= s.wanted())
 }
 
 func (s *selection) add(values []row.Value, weight int64) {
@@ -141,18 +144,22 @@ func (s *selection) add(values []row.Value, weight int64) {
 	row.DecodeRow(kept, row.AppendRow(nil, values))
 	for ; weight > 0 && !s.enough(); weight-- {
 		s.rows, s.size = append(s.rows, kept), s.size+read.RowBytes(kept)
+		s.refused = !s.keep(read.ResultBytes(kept))
 		if len(s.rows) >= 2*s.wanted()+operator.BatchRows {
-			s.cut()
+			s.keep(-s.cut())
 		}
 	}
 }
 
-func (s *selection) cut() {
+// cut sorts the rows and drops those that are not wanted. It returns the memory that this frees.
+func (s *selection) cut() (freed int64) {
 	slices.SortStableFunc(s.rows, s.query.Order.Compare)
 	for _, dropped := range s.rows[min(s.wanted(), len(s.rows)):] {
 		s.size -= read.RowBytes(dropped)
+		freed += read.ResultBytes(dropped)
 	}
 	s.rows = s.rows[:min(s.wanted(), len(s.rows))]
+	return freed
 }
 
 func (s *selection) finish() ([][]row.Value, error) {
@@ -160,9 +167,9 @@ func (s *selection) finish() ([][]row.Value, error) {
 		return nil, problem.New(problem.QueryFailed, "a one-off SELECT may give at most %d rows or %d MB; add a LIMIT, or make it a view and page through its rows", maxSelectRows, maxSelectBytes>>20)
 	}
 	s.cut()
-	rows := [][]row.Value{}
-	for _, values := range s.rows[min(s.query.Offset, int64(len(s.rows))):] {
-		rows = append(rows, values[:len(s.query.Schema.Columns)])
+	rows := s.rows[min(s.query.Offset, int64(len(s.rows))):]
+	for i, values := range rows {
+		rows[i] = values[:len(s.query.Schema.Columns)]
 	}
 	return rows, nil
 }

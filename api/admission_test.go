@@ -1,0 +1,91 @@
+package api
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/joinery/joinery/internal/apitest"
+)
+
+const (
+	// leastMemory has room for scansOfATable.
+	leastMemory   = 64 << 20
+	scansOfATable = 8
+	keyedLogs     = `CREATE TABLE logs (id INT PRIMARY KEY NOT ENFORCED, level STRING, text STRING);`
+)
+
+// stallSnapshots fills logs, and leaves as many snapshots of it stalled as there is room for.
+func stallSnapshots(t *testing.T, script string, stall time.Duration) (f fixture, stalled []*apitest.Stream) {
+	f = startWith(t, Config{Memory: leastMemory, HijackStreams: true}, script, func(l *limits) { l.stall = stall })
+	f.Post("logs", numbered(longLine, 0, 3000)).Is(200)
+	for range scansOfATable {
+		stream := f.Subscribe(logs)
+		stream.Lines() // it has been admitted
+		stalled = append(stalled, stream)
+	}
+	return f, stalled
+}
+
+func TestScansQueueWhileOtherReadsGoOn(t *testing.T) {
+	f, stalled := stallSnapshots(t, keyedLogs+wordCount, time.Minute)
+	const query = "SELECT COUNT(*) FROM logs"
+	queued := []net.Conn{
+		f.send("GET /v1/tables/logs/rows?filter=level=none HTTP/1.1\r\nHost: localhost\r\n\r\n"),
+		f.send("POST /v1/sql HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(query), query),
+		f.send("GET %s?filter=level=none HTTP/1.1\r\nHost: localhost\r\n\r\n", logs),
+	}
+	apitest.Eventually(t, "each kind of scan waits", func() bool { return f.engine.Stats().ReadsWaiting == int64(len(queued)) })
+
+	f.Get("/v1/tables/logs/rows?filter=id=7").Is(200, `"id":7`)
+	f.Do("POST", "/v1/sql", "SELECT id FROM logs WHERE id = 7").Is(200, `"id":7`)
+	f.Subscribe(logs + "?filter=id=7").ExpectSnapshot("+I " + fmt.Sprintf(longLine, 7))
+	f.Post("words", `{"word": "a"}`).Is(200)
+	f.Get("/v1/views/counts/rows").Is(200, `"n":1`)
+
+	visited := f.engine.Stats().RowsVisited
+	for _, conn := range queued {
+		_ = conn.Close()
+	}
+	apitest.Eventually(t, "those whose clients left are gone", func() bool { return f.engine.Stats().ReadsWaiting == 0 })
+	if more := f.engine.Stats().RowsVisited - visited; more != 0 {
+		t.Errorf("they visited %d rows", more)
+	}
+	for _, stream := range stalled {
+		stream.Close()
+	}
+	apitest.Eventually(t, "the memory is free", func() bool { return f.engine.Stats().ReadBytes == 0 })
+}
+
+func TestAStalledSnapshotMakesWayOnlyForAReadThatWaits(t *testing.T) {
+	f, _ := stallSnapshots(t, createLogs, 20*time.Millisecond)
+	time.Sleep(60 * time.Millisecond)
+	f.Get("/metrics").Is(200, "joinery_stalled_clients_total 0\n")
+	f.Do("POST", "/v1/sql", "SELECT COUNT(*) AS n FROM logs").Is(200, `"n":3000`)
+	if strings.Contains(f.Get("/metrics").Body, "joinery_stalled_clients_total 0\n") {
+		t.Error("the read was let in although nobody made way")
+	}
+}
+
+func TestAResultCountsUntilItIsSent(t *testing.T) {
+	f := start(t, keyedLogs)
+	f.Post("logs", numbered(longLine, 0, 2000)).Is(200)
+	const query = "SELECT * FROM logs"
+	for _, request := range []string{
+		"GET /v1/tables/logs/rows?limit=2000 HTTP/1.1\r\nHost: localhost\r\n\r\n",
+		fmt.Sprintf("POST /v1/sql HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(query), query),
+	} {
+		visited, conn := f.engine.Stats().RowsVisited, f.send("%s", request)
+		apitest.Eventually(t, "the rows are read, and still count", func() bool {
+			stats := f.engine.Stats()
+			return stats.RowsVisited >= visited+2000 && stats.ReadBytes >= 1800_000
+		})
+		_ = conn.Close()
+		apitest.Eventually(t, "the memory is free", func() bool { return f.engine.Stats().ReadBytes == 0 })
+	}
+	if body := f.Do("POST", "/v1/sql", query).Is(200).Body; strings.Count(body, `"id":`) != 2000 {
+		t.Errorf("a reply in several writes has %d rows", strings.Count(body, `"id":`))
+	}
+}
