@@ -76,22 +76,20 @@ func BenchmarkRangeJoinRate(b *testing.B) {
 	}
 }
 
-// BenchmarkRangeJoin makes one change to either side of a join of a million ranges with a million events.
+// BenchmarkRangeJoin posts one event and changes one range in a join of a million ranges with a million events.
 func BenchmarkRangeJoin(b *testing.B) {
 	for _, join := range rangeJoins {
-		for _, table := range []string{"e", "r"} {
-			b.Run(join.name+"/"+table, func(b *testing.B) {
-				tenfold(b, 1_000_000, 2000, func(e *engine, size int) func(int) {
-					ranges := rangeTable(size)
-					ranges.create(e, join.from)
-					e.fill("e", size, ranges.event)
-					if table == "e" {
-						return func(i int) { e.post("e", ranges.event(size+i)) }
-					}
-					return func(i int) { e.post("r", ranges.row(i, "Lima")) }
-				})
+		b.Run(join.name, func(b *testing.B) {
+			tenfold(b, 1_000_000, 2000, func(e *engine, size int) func(int) {
+				ranges := rangeTable(size)
+				ranges.create(e, join.from)
+				e.fill("e", size, ranges.event)
+				return func(i int) {
+					e.post("e", ranges.event(size+i))
+					e.post("r", ranges.row(i, "Lima"))
+				}
 			})
-		}
+		})
 	}
 }
 

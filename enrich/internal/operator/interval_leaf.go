@@ -7,7 +7,7 @@ import (
 
 // leafPages is how many pages a leaf of a RarelySearched tree may have. The leaf's own node then takes the new
 // intervals, and gives them up as a page when it is full. So few nodes change, and they stay in the cache.
-const leafPages = 32
+const leafPages = 16
 
 func appendLeafPageKey(dst, leaf []byte, page int) []byte {
 	return append(append(dst, leaf...), byte(page))

@@ -225,17 +225,16 @@ func (t *IntervalTrees) write(child interval, height int, entries []interval, la
 	return written
 }
 
-// splitEntries divides entries evenly among nodes, and leaves room in each.
+// splitEntries divides entries among nodes, and leaves room in each. The last gets what is left over, since nodes of
+// equal sizes would all fill up, and split again, at about the same time.
 func splitEntries(entries []interval, capacity int) (pieces [][]interval) {
 	if !mustSplit(entries, capacity) {
 		return [][]interval{entries}
 	}
-	total := sizeOf(entries)
-	target := total / (1 + total/(capacity*3/4))
 	start, size := 0, 0
 	for end := 1; end+minIntervalEntries <= len(entries); end++ {
 		size += entries[end-1].size()
-		if size >= target && end-start >= minIntervalEntries {
+		if size >= capacity*3/4 && end-start >= minIntervalEntries {
 			pieces = append(pieces, entries[start:end])
 			start, size = end, 0
 		}
