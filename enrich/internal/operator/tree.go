@@ -61,13 +61,7 @@ func copiesUnder(node []byte) (total int64) {
 	return total
 }
 
-// add changes the count of an item.
-func (t *Trees) add(key, item []byte, weight int64) {
-	t.stage(key, item, weight)
-	t.flush()
-}
-
-// stage is add for one of many changes, and returns the new count. Until flush, only the methods of Trees can see it.
+// stage changes the count of an item, and returns the new one. Until flush, only the methods of Trees can see it.
 func (t *Trees) stage(key, item []byte, weight int64) int64 {
 	if t.roots.len()+t.nodes.len() >= maxBufferedNodes {
 		t.flush()

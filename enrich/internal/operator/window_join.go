@@ -68,12 +68,13 @@ func (j *IntervalJoin) applyWindows(tx *ApplyContext, out *row.Batch, emit Emit)
 func (j *IntervalJoin) numberKeys(env *Env, side int, rows *closedRows, keys *keyset.Set) {
 	own := &j.Sides[side]
 	for i, weight := range rows.Weights {
-		number, matchable := -1, false
+		var matchable bool
 		j.key, matchable = own.Key.append(env, j.key[:0], rows.Row(i))
 		if env.Err != nil {
 			own.In.fail(env, rows.Row(i), weight)
 			continue
 		}
+		number := -1
 		if matchable {
 			number, _ = keys.Add(j.key)
 		}
