@@ -98,6 +98,7 @@ func (d *Draft) catchUp(to uint64) (rows int, err error) {
 			}
 		}
 	}
+	took := d.newRace(inputs)
 	for step := range history.Merge(changes...) {
 		if step.Rows.Len() > 0 {
 			err = d.checkNotAwaiting(step.Of)
@@ -112,6 +113,7 @@ func (d *Draft) catchUp(to uint64) (rows int, err error) {
 		feed(flow, step)
 		d.advance()
 		rows += step.Rows.Len()
+		took(step.Rows.Len())
 	}
 	d.seq = to
 	return rows, cmp.Or(d.Refusal, d.past.Err)

@@ -17,10 +17,12 @@ import (
 const (
 	// lastStretch is the number of rows from which a draft pauses the posts, even though it is still gaining on them.
 	lastStretch = 4096
-	// The limit of a pause doubles each time that a draft has followed the log and is no nearer to its end.
+	// The limit of a pause doubles each time that a draft finds that it is not gaining on the posts.
 	firstPause, longestPause = 50 * time.Millisecond, 800 * time.Millisecond
 	// pauseGap is long enough for a post that has backed off from a gate to come back.
 	pauseGap = 25 * time.Millisecond
+	// raceInterval is long enough to even out the bursts of posts and of pauses.
+	raceInterval = time.Second
 	// maxSetbacks is how often a draft may come no nearer before it gives up.
 	maxSetbacks = 12
 )
@@ -42,7 +44,7 @@ type pause struct {
 func (d *Draft) approach() error {
 	for before := math.MaxInt; ; {
 		rows, err := d.catchUp(d.db.Journal.Synced())
-		if err != nil || rows <= lastStretch || rows >= before {
+		if err != nil || rows <= lastStretch || rows >= before || d.limit > 0 {
 			return err
 		}
 		before = rows
@@ -51,7 +53,8 @@ func (d *Draft) approach() error {
 
 // reachEnd returns with the posts paused, and with the builds at the last transaction.
 func (d *Draft) reachEnd() error {
-	d.limit = firstPause
+	d.resumePosts()
+	d.limit = max(d.limit, firstPause)
 	for before, setbacks := math.MaxInt, 0; setbacks < maxSetbacks; {
 		d.group.Flush()
 		if err := d.logAhead(); err != nil {
@@ -70,13 +73,38 @@ func (d *Draft) reachEnd() error {
 		}
 		d.resumePosts()
 		if rows > 0 && rows >= before {
-			d.limit = min(2*d.limit, longestPause)
+			d.lengthenPauses()
 			setbacks++
 		}
 		before = rows
 	}
 	return problem.New(problem.Overloaded, "events arrive faster than the script's queries can take them in, so nothing was changed; "+
 		"run it again when there are fewer, or make its queries or their lookups faster")
+}
+
+func (d *Draft) lengthenPauses() { d.limit = min(max(2*d.limit, firstPause), longestPause) }
+
+// newRace returns a function that is told the rows of each step of a catch-up. It slows the posts down as soon as the
+// inputs gain on the draft, because the longer that went on, the more there would be to follow.
+func (d *Draft) newRace(inputs []*catalog.Relation) (took func(rows int)) {
+	arrived := func() (rows int64) {
+		for _, input := range inputs {
+			rows += input.Runtime.Changes.Load()
+		}
+		return rows
+	}
+	followed, check := arrived(), time.Now().Add(raceInterval)
+	return func(rows int) {
+		followed += int64(rows)
+		if time.Now().Before(check) {
+			return
+		}
+		now := arrived()
+		if now > followed+lastStretch {
+			d.lengthenPauses()
+		}
+		followed, check = now, time.Now().Add(raceInterval)
+	}
 }
 
 // pausePosts takes the draft's turn, and the gates of the pipelines that it changes. While it waits for a busy

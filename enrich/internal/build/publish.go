@@ -29,9 +29,6 @@ func (d *Draft) Publish(also func(*commit.Tx)) error {
 	if err := d.checkSpaceToPublish(); err != nil {
 		return err
 	}
-	if err := d.approach(); err != nil {
-		return err
-	}
 	seq, err := d.switchOver(also)
 	d.db.Journal.Await(seq)
 	return err
@@ -71,9 +68,12 @@ func (d *Draft) written() (ids []uint64) {
 	return ids
 }
 
-// switchOver stops the posts to the pipelines that change, catches up the last stretch of the log, and commits.
+// switchOver catches up with the log, pauses the posts to the pipelines that change, and commits.
 func (d *Draft) switchOver(also func(*commit.Tx)) (uint64, error) {
 	defer d.resumePosts()
+	if err := d.approach(); err != nil {
+		return 0, err
+	}
 	if err := d.reachEnd(); err != nil {
 		return 0, err
 	}
