@@ -26,7 +26,8 @@ func TestAPostCostsNothingForFiltersThatItDoesNotMeet(t *testing.T) {
 			streams[id].Expect(fmt.Sprintf(`+I {"id":%d,"level":"info","text":null}`, id))
 		}
 		tests, encodings = routers.tests.Load()-tests, routers.encodings.Load()-encodings
-		if private = f.handler.server.feeds.encodings.Load() - private; tests != 10 || encodings != 10 || private != 0 {
+		private = f.handler.server.feeds.encodings.Load() - private
+		if tests != 10 || encodings != 10 || private != 0 {
 			t.Errorf("10 matches among %d subscribers cost %d tests, %d encodings and %d private reads", subscribers, tests, encodings, private)
 		}
 	}
