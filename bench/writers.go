@@ -22,7 +22,9 @@ type costlyWrite struct {
 	refusal string
 }
 
-func running(script string) func(*server) error { return func(s *server) error { return s.sql(script) } }
+func running(script string) func(*server) error {
+	return func(s *server) error { return s.sql(script) }
+}
 
 // posting sends numbered events, in which # stands for the number.
 func posting(table string, count, perPost int, event string) func(*server) error {

@@ -99,7 +99,8 @@ func (db *DB) trySnapshot(ctx context.Context, request SnapshotRequest, limit ti
 	}
 	isCurrent := false
 	s.Seq = db.Read(func(tx *ReadTx) {
-		if isCurrent = db.published.Load() == before; isCurrent {
+		isCurrent = db.published.Load() == before
+		if isCurrent {
 			request.Also(tx)
 		}
 	})

@@ -174,7 +174,8 @@ func (flow *Flow) CommitNet(ctx context.Context, table *catalog.Relation, also f
 		flow.MayOverfill()
 	}
 	seq, err := flow.commit(ctx, table.ID, Updating, func(tx *Tx) {
-		if isRedefined = tx.Catalog.ByID[table.ID].Link != table.Link; isRedefined {
+		isRedefined = tx.Catalog.ByID[table.ID].Link != table.Link
+		if isRedefined {
 			return
 		}
 		flow.ApplyNet(table, changes)

@@ -178,7 +178,8 @@ func (b bagPart) walk(rd *ReadContext, from []byte, at func(place []byte), visit
 	first, fromPage := 0, uint32(0)
 	if len(from) >= 4 {
 		var found bool
-		if first, found = findPick(b.picks, from[4:]); found {
+		first, found = findPick(b.picks, from[4:])
+		if found {
 			fromPage = binary.BigEndian.Uint32(from)
 		}
 	}

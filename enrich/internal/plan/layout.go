@@ -121,7 +121,8 @@ type StateSource struct {
 // Fit matches the maps that the query needs to those of a stored layout. It reports false if that state cannot be used.
 // It turns sharing off if the state was made without.
 func (q *Query) Fit(stored []string) (sources []StateSource, fits bool) {
-	if sources, fits = q.fit(stored); !fits {
+	sources, fits = q.fit(stored)
+	if !fits {
 		sources, fits = q.withoutSharing().fit(stored)
 		q.unshared = fits
 	}
