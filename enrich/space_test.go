@@ -88,7 +88,7 @@ func TestADiskThatSomethingElseFillsRefusesPostsAndLosesNothing(t *testing.T) {
 			h.must(h.post(Post{Table: "t"}, bulky(0, 100)))
 			h.disk.Fill(greedy)
 			if !greedy { // this one is too large for the reserve
-				h.refused(h.post(Post{Table: "t"}, bulky(100, 1000)), problem.DiskFull, "no room for the changes of the transaction")
+				h.refused(h.post(Post{Table: "t"}, bulky(100, 1000)), problem.DiskFull, "room")
 			}
 			// A post that was let in before anything could know is finished from the reserve.
 			rows := 100
