@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  timeout: 12m
+  timeout: 20m
 
 linters:
   default: standard

@@ -207,3 +207,62 @@ func TestTimersPastTheirBudgetAreReportedAndLoseNothing(t *testing.T) {
 	h.restart()
 	h.eventually("the window closes", func() bool { return len(h.rows("wide", 1000)) == 200 })
 }
+
+func TestLongWorkOnTextIsAbandoned(t *testing.T) {
+	long := fmt.Sprintf(`{"s": %q}`, strings.Repeat("a", 4<<20))
+	for name, c := range map[string]struct{ expression, events string }{
+		"hashes":    {"SHA512(REPEAT(s, 4000000))", strings.Repeat(`{"s": "ab"}`+"\n", 1000)},
+		"LIKE":      {"s LIKE '%" + strings.Repeat("a_", 4000) + "b%'", long},
+		"TRANSLATE": {"TRANSLATE(s, REPEAT('b', 4000000), 'c')", long},
+		"BTRIM":     {"BTRIM(s, REPEAT('é', 2000000) || 'a')", long},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t, func(h *harness) { h.config.MaxTransactionTime = 20 * time.Millisecond })
+			h.sql("CREATE TABLE e (s STRING); CREATE VIEW slow AS SELECT " + c.expression + " FROM e")
+			h.refused(h.post(Post{Table: "e"}, c.events), problem.OverBudget, "the view slow")
+		})
+	}
+}
+
+func TestSlowValuesGiveWayToAnotherScript(t *testing.T) {
+	t.Parallel()
+	s := newStall(1)
+	h := newHarness(t, s.with(100*time.Millisecond))
+	h.sql("CREATE TABLE e (id INT, k INT); CREATE VIEW slow AS " + slowViews["stateless"])
+	inserted := inBackground(func() error { return h.tryScript("INSERT INTO e VALUES (0, 1)" + strings.Repeat(", (1, 1)", 3000)) })
+	<-s.reached
+	h.sql("CREATE TABLE other (id INT)")
+	h.refused(inserted(), problem.Overloaded, "another script")
+	h.equal("e", h.rows("e", 1), nil)
+}
+
+func TestARefusedPostChangesNoCount(t *testing.T) {
+	h := newHarness(t, func(h *harness) { h.config.MaxTransactionSize = 1 << 20 })
+	h.sql(`CREATE TABLE e (id INT, k INT, size INT, ts TIMESTAMP(3), WATERMARK FOR ts AS ts);
+		CREATE VIEW paired AS SELECT a.id, 1 / b.id FROM e a JOIN e b ON a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '5' SECOND;
+		CREATE VIEW wide AS SELECT REPEAT('x', size + 0 * CAST(n AS INT)) FROM e, (SELECT COUNT(*) AS n FROM paired)`)
+	event := func(id, key, size, second int) string {
+		return fmt.Sprintf(`{"id": %d, "k": %d, "size": %d, "ts": "2024-01-01 00:00:%02d"}`+"\n", id, key, size, second)
+	}
+	h.must(h.post(Post{Table: "e"}, event(1, 1, 0, 13)))
+	h.must(h.post(Post{Table: "e"}, event(2, 2, 0, 13)))
+	before := h.info(KindView, "paired").Status
+	h.refused(h.post(Post{Table: "e"}, event(0, 3, 0, 14)+event(3, 3, 2<<20, 1)), problem.OverBudget, "the view wide")
+	if after := h.info(KindView, "paired").Status; after.FailedRows != before.FailedRows || after.LateRows != before.LateRows {
+		t.Fatalf("the status went from %+v to %+v", before, after)
+	}
+	// It misses the last event that was taken, which was not held because it came at the watermark.
+	late, err := h.postForLate(Post{Table: "e"}, event(4, 2, 0, 13))
+	h.must(err)
+	h.equal("late", late, []string{"paired 1"})
+}
+
+func TestStateExpiresWhateverItsSize(t *testing.T) {
+	h := newHarness(t, func(h *harness) { h.config.MaxTransactionSize = 100 << 10 })
+	h.sql("CREATE TABLE e (k STRING); SET 'table.exec.state.ttl' = '1 min'; CREATE VIEW counts AS SELECT k, COUNT(*) FROM e GROUP BY k")
+	for first := 0; first < 300; first += 10 {
+		h.must(h.post(Post{Table: "e"}, lines(10, func(i int) string { return fmt.Sprintf(`{"k": "%01000d"}`, first+i) })))
+	}
+	h.pass(time.Hour)
+	h.equal("counts", h.rows("counts", 1), nil)
+}

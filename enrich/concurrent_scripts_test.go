@@ -76,9 +76,10 @@ func TestABackfillHoldsUpNoOtherScriptAndEndsWithItsClient(t *testing.T) {
 	calls := 0
 	hook = func(int64) {
 		calls++
-		if calls == 1 {
+		switch calls {
+		case 1:
 			h.meanwhile("a DROP", func() error { return h.tryScript("DROP VIEW old") })
-		} else if calls == 150 {
+		case 150:
 			leave()
 		}
 	}

@@ -58,7 +58,7 @@ func newHarness(t testing.TB, adjust ...func(*harness)) *harness {
 	h.clock.Store(time.Date(2024, 1, 31, 8, 0, 0, 0, time.UTC).UnixMicro())
 	h.config = Config{
 		Dir: t.TempDir(), Logger: slog.New(failOnError{t}), Now: func() time.Time { return time.UnixMicro(h.clock.Load()) },
-		Connectors: h.connectors(),
+		Connectors: h.connectors(), MaxTransactionTime: time.Hour, // so that a busy machine fails no test
 	}
 	for _, f := range adjust {
 		f(h)

@@ -199,7 +199,7 @@ func showMarkingFailures(flow *commit.Flow, table *catalog.Relation, topic *repl
 		shown[i], flow.Err = row.Null, nil
 		shown = append(shown, row.String(name))
 		if slices.Contains(topic.Checked, name) {
-			flow.Failures.Add(table, failure("column "+name+": "+cause.Error(), table.Stored, stored))
+			flow.AddFailure(&flow.Failures, table, failure("column "+name+": "+cause.Error(), table.Stored, stored))
 		}
 	}
 	return shown
@@ -229,7 +229,7 @@ func dropUntimed(flow *commit.Flow, r *catalog.Relation, topic *replica.Topic, c
 		if !untimed(c) {
 			return false
 		}
-		flow.Failures.Add(r, failure(describeMissingTime(topic), &topic.Schema, c.Row))
+		flow.AddFailure(&flow.Failures, r, failure(describeMissingTime(topic), &topic.Schema, c.Row))
 		return true
 	})
 }

@@ -154,7 +154,7 @@ func (t *tableSet) writeMap(m *Map, spans []span) {
 		// Where keys only rise, two flushes share at most the key at which one ends and the next begins.
 		// With that in a table of its own, the rest overlaps nothing, and Pebble never rewrites it.
 		written += len(r.value())
-		if size >= ownTableBytes && (i == 1 || i == len(changes.refs)-1 || written > maxTableBytes) {
+		if size >= ownTableBytes && (i == 1 || i == len(changes.refs)-1 || written > maxTableBytes || i%maxTableKeys == 0) {
 			t.cut()
 			written = 0
 		}
@@ -259,7 +259,7 @@ func (l *Loader) Insert(key, value []byte) bool {
 	l.key = storedKey(l.key[:0], m.id, key)
 	l.out.store.must(l.out.writer().Set(l.key, value))
 	l.written += len(key) + len(value)
-	if l.written >= maxTableBytes {
+	if l.written >= maxTableBytes || l.run%maxTableKeys == 0 {
 		l.out.cut()
 		l.written = 0
 	}

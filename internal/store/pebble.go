@@ -15,6 +15,14 @@ import (
 	"github.com/joinery/joinery/internal/fdlimit"
 )
 
+// A table's Bloom filter is one block, which must stay in the cache or be read again for every key.
+// So tables are kept small enough for their filters to be a small part of the smallest cache.
+const (
+	minCacheBytes     = 4 << 20
+	maxTableKeys      = 200_000
+	maxCompactedBytes = 8 << 20
+)
+
 // retryPause keeps Pebble from spinning on a failed compaction, which it retries at once until it is closed.
 const retryPause = 20 * time.Millisecond
 
@@ -49,7 +57,7 @@ func (s *Store) openPebble(cacheSize int64, logger *slog.Logger) error {
 	s.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	s.options.EnsureDefaults()
 	for level, size := range s.options.TargetFileSizes {
-		s.options.TargetFileSizes[level] = min(size, s.maxDeltas/2)
+		s.options.TargetFileSizes[level] = min(size, s.maxDeltas/2, maxCompactedBytes)
 	}
 	if s.db, err = pebble.Open(s.path(stateDir), s.options); err != nil {
 		return fmt.Errorf("opening %s: %w", s.path(stateDir), err)

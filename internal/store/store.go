@@ -74,7 +74,7 @@ func OpenWithin(files vfs.FS, dir string, memory int64, space Space, logger *slo
 	if err := s.prepareFolders(); err != nil {
 		return nil, err
 	}
-	if err := s.openPebble(memory/8, logger); err != nil {
+	if err := s.openPebble(max(memory/8, minCacheBytes), logger); err != nil {
 		return nil, err
 	}
 	s.Live = newLive(s)

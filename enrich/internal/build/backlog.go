@@ -163,7 +163,7 @@ func (d *Draft) takeEvents(b *build, events connector.Events) error {
 	flow.At(d.db.Now())
 	consume.FillUnchanged(table, &events)
 	for _, rejected := range events.Rejected {
-		b.failures.Add(table, commit.FailureOf(rejected))
+		flow.AddFailure(&b.failures, table, commit.FailureOf(rejected))
 	}
 	switch {
 	case events.Keep != nil:

@@ -41,16 +41,21 @@ func (d *Draft) DefersRowsFor(matches func(*catalog.Relation) bool) bool {
 	return slices.ContainsFunc(d.deferred, func(rows deferredRows) bool { return matches(rows.target) })
 }
 
-func (d *Draft) deferredCount() (rows int) {
+// limitDeferred starts the budget of the VALUES. Those of an apply keep their turn, since a start cannot try again.
+func (d *Draft) limitDeferred() {
+	rows := 0
 	for _, values := range d.deferred {
 		rows += values.rows.Len()
 	}
-	return rows
+	d.flow.Limit(rows)
+	if !d.Declarative {
+		d.flow.YieldTurn()
+	}
 }
 
 func (d *Draft) writeDeferred(tx *commit.Tx, next *catalog.Catalog, lists deliver.ColumnListEdits) {
 	flow := d.flow
-	flow.Limit(d.deferredCount())
+	d.limitDeferred()
 	for _, values := range d.deferred {
 		flow.Clear()
 		tx.Next()
@@ -87,7 +92,7 @@ func (d *Draft) writeToSink(tx *commit.Tx, next *catalog.Catalog, values deferre
 func (d *Draft) answerDeferred() error {
 	flow := d.flow
 	flow.At(d.db.Now())
-	flow.Limit(d.deferredCount())
+	d.limitDeferred()
 	defer flow.Unlimit()
 	flow.Remote, d.answers = d.answers, flow.Remote
 	defer func() { flow.Remote, d.answers = d.answers, flow.Remote }()

@@ -39,6 +39,8 @@ type budget struct {
 	onDisk int64
 	// mayOverfill lets it pass the data folder's bound.
 	mayOverfill bool
+	// hasTurn says that it belongs to a script, for which any other script is waiting.
+	hasTurn bool
 	// ignoresCap leaves only the disk to bound it.
 	ignoresCap bool
 }
@@ -83,15 +85,22 @@ func (flow *Flow) Limit(rows int) {
 	b := &flow.budget
 	b.shares, b.time, b.resumed = 1+int64(rows)/budgetRows, 0, time.Now()
 	b.logged, b.held, b.onDisk, b.mayOverfill, b.ignoresCap = 0, 0, 0, false, false
+	b.hasTurn = false
 }
 
 // Unlimit lets the transaction take as long, and write as much, as it needs.
 func (flow *Flow) Unlimit() { flow.budget.shares = 0 }
 
+// turnTime is how long a script's VALUES may keep another script from its turn.
+const turnTime = 2 * time.Second
+
+// YieldTurn has the transaction of a script that holds the Turn refused, if it keeps another waiting for long.
+func (flow *Flow) YieldTurn() { flow.budget.hasTurn = true }
+
 // MayOverfill lets the transaction pass the data folder's bound, because it is meant to free space.
 func (flow *Flow) MayOverfill() { flow.budget.mayOverfill = true }
 
-// IgnoreCap is for the expiry of state, without which a full folder might never shrink.
+// IgnoreCap is for the expiry of state, without which a full folder might never shrink. Only the disk then bounds its size.
 func (flow *Flow) IgnoreCap() { flow.budget.ignoresCap = true }
 
 // Interruptible runs work that changes no live state. If ctx ends, the engine closes or the flow's budget is used up,
@@ -127,7 +136,7 @@ func (flow *Flow) restart() {
 	flow.Netter.Discard()
 	flow.DB.CountVisited(flow.Visited)
 	flow.ApplyContext, flow.output = operator.ApplyContext{}, operator.Output{}
-	flow.Failures, flow.raised, flow.running = FailureList{}, FailureList{}, nil
+	flow.Failures, flow.raised, flow.running, flow.uncounted = FailureList{}, FailureList{}, nil, nil
 	flow.connect()
 	flow.At(flow.Time)
 }
@@ -141,7 +150,11 @@ func (flow *Flow) checkTime() {
 	used, allowed := b.time+time.Since(b.resumed), flow.DB.options.TransactionTime*time.Duration(b.shares)
 	if b.shares > 0 && used > allowed {
 		Abandon(problem.New(problem.OverBudget, "%s was still at work after %s, which is all that --max-transaction-time allows one transaction, so nothing was applied; "+
-			"send less at a time, or make the query cheaper", flow.culprit(), allowed))
+			"make the query cheaper, raise that limit, or post less at a time", flow.culprit(), allowed))
+	}
+	if b.shares > 0 && b.hasTurn && used > turnTime && flow.DB.scripts.waiting.Load() > 0 {
+		Abandon(problem.New(problem.Overloaded, "%s had been at work on this script's VALUES for over %s when another script needed to publish, so nothing was applied; "+
+			"run it again, or post the rows", flow.culprit(), turnTime))
 	}
 	if b.shares > 0 && used < flow.DB.GraceTime {
 		return
@@ -179,9 +192,9 @@ func (flow *Flow) checkSize() {
 		return
 	}
 	used, allowed := b.logged+b.held, flow.DB.options.TransactionBytes*b.shares
-	if used > allowed {
+	if used > allowed && !b.ignoresCap {
 		Abandon(problem.New(problem.OverBudget, "%s took the changes past %s, which is all that --max-transaction-size allows one transaction, so nothing was applied; "+
-			"send less at a time, or have the query give fewer rows", flow.culprit(), bytesize.Format(allowed)))
+			"have the query give fewer rows, raise that limit, or post less at a time", flow.culprit(), bytesize.Format(allowed)))
 	}
 	// The disk may have filled since it was measured, and the reserve is not meant for so much.
 	if used-b.onDisk > minShare {

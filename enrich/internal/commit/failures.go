@@ -40,11 +40,25 @@ type FailureList struct {
 	Reported []Failure
 }
 
-func (l *FailureList) Add(view *catalog.Relation, f operator.Failure) {
-	if f.Weight > 0 {
+// AddFailure adds a failure to a list, and counts it. Within a budget it counts only at the commit, which may not come.
+func (flow *Flow) AddFailure(list *FailureList, view *catalog.Relation, f operator.Failure) {
+	list.Merge(failure{view.Name, f})
+	switch {
+	case f.Weight <= 0:
+	case flow.budget.shares == 0:
 		view.Runtime.FailedRows.Add(f.Weight)
+	case flow.uncounted == nil:
+		flow.uncounted = map[*catalog.Runtime]int64{view.Runtime: f.Weight}
+	default:
+		flow.uncounted[view.Runtime] += f.Weight
 	}
-	l.Merge(failure{view.Name, f})
+}
+
+func (flow *Flow) countFailures() {
+	for runtime, rows := range flow.uncounted {
+		runtime.FailedRows.Add(rows)
+	}
+	flow.uncounted = nil
 }
 
 func (l *FailureList) Merge(f failure) {
@@ -190,6 +204,6 @@ func (db *DB) RecordRejections(r *catalog.Relation, rejected ...connector.Reject
 // Reject adds the records that a table's source could not read to the flow's failures.
 func (flow *Flow) Reject(table *catalog.Relation, rejected []connector.Rejection) {
 	for _, rejection := range rejected {
-		flow.Failures.Add(table, FailureOf(rejection))
+		flow.AddFailure(&flow.Failures, table, FailureOf(rejection))
 	}
 }

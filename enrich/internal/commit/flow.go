@@ -18,13 +18,14 @@ type Flow struct {
 	DB   *DB
 	Time int64
 	// Origin is the transaction that a script's work stands for.
-	Origin   uint64
-	Changed  []Changes
-	Netter   *change.Netter
-	output   operator.Output
-	Failures FailureList
-	running  *catalog.Relation
-	raised   FailureList // by the running query
+	Origin    uint64
+	Changed   []Changes
+	Netter    *change.Netter
+	output    operator.Output
+	Failures  FailureList
+	running   *catalog.Relation
+	raised    FailureList // by the running query
+	uncounted map[*catalog.Runtime]int64
 
 	// Watch, if set, is called now and then during long work, which is abandoned if it returns an error.
 	Watch func() error
@@ -69,7 +70,7 @@ func (db *DB) NewFlow() *Flow {
 // connect has the operators call back to the flow.
 func (flow *Flow) connect() {
 	flow.Inputs, flow.Sets, flow.output.Netter, flow.Interrupt = flow, flow, flow.Netter, flow.checkTime
-	flow.Fail = func(f operator.Failure) { flow.raised.Add(flow.running, f) }
+	flow.Fail = func(f operator.Failure) { flow.AddFailure(&flow.raised, flow.running, f) }
 }
 
 // At sets the flow's processing time, in microseconds.
@@ -98,6 +99,7 @@ func (flow *Flow) Close() {
 	flow.Run, flow.running, flow.Watch = operator.Run{}, nil, nil
 	flow.DB.CountVisited(flow.Visited)
 	flow.Visited, flow.budget, flow.DefersFailures = 0, budget{}, false
+	flow.uncounted = nil
 	flow.DB.flows.Put(flow)
 }
 

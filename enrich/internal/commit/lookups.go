@@ -34,7 +34,7 @@ func (flow *Flow) PrepareEvents(ctx context.Context, route *catalog.Route, strea
 // DiscardPrepared keeps only the answers to remote lookups.
 func (flow *Flow) DiscardPrepared() {
 	flow.Clear()
-	flow.Failures = FailureList{}
+	flow.Failures, flow.uncounted = FailureList{}, nil
 }
 
 // AwaitLookups fetches the keys that the last run lacked, or makes the pause that a LOOKUP hint has asked for.

@@ -103,7 +103,7 @@ func (flow *Flow) AddWeighted(table *catalog.Relation, rows *row.Batch, failures
 			if writer == nil {
 				writer = codec.NewRowWriter(table.Stored.Columns, codec.Style{})
 			}
-			failures.Add(table, FailureOf(connector.Rejection{Detail: unmatchedRetraction, Input: string(writer.Append(nil, rows.Row(i)))}))
+			flow.AddFailure(failures, table, FailureOf(connector.Rejection{Detail: unmatchedRetraction, Input: string(writer.Append(nil, rows.Row(i)))}))
 			continue
 		}
 		operator.AddCount(table.Rows, flow.row, weight)

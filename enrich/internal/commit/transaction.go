@@ -84,6 +84,7 @@ func (flow *Flow) Transact(ctx context.Context, hold *Hold, work func(*Tx)) (uin
 		tx.rollBack()
 		return 0, err
 	}
+	flow.countFailures()
 	return tx.commit(), nil
 }
 

@@ -147,14 +147,15 @@ func collatedLike(collation *row.Collation, pattern string, escape rune) matcher
 			parts = append(parts, r)
 		}
 	}
-	return func(s string) bool { return matchWildcards(collation, parts, s) }
+	return func(c *Context, s string) bool { return matchWildcards(c, collation, parts, s) }
 }
 
 // matchWildcards goes back only to the last %, since that can take whatever an earlier one could.
-func matchWildcards(collation *row.Collation, parts []rune, s string) bool {
+func matchWildcards(c *Context, collation *row.Collation, parts []rune, s string) bool {
 	part, at := 0, 0
 	retryPart, retryAt := -1, 0
 	for at < len(s) {
+		c.weigh(1)
 		r, size := utf8.DecodeRuneInString(s[at:])
 		switch {
 		case part < len(parts) && parts[part] == anyText:

@@ -19,17 +19,11 @@ type Context struct {
 	Arena row.Arena
 	// Interrupt, if set, unwinds work that is to be abandoned.
 	Interrupt func()
+	weighed   int
 
 	stack []row.Value // arguments and list parts of the calls under way
 
 	prepared map[preparedKey]any // patterns that came from rows
-}
-
-// Poll lets the work be abandoned. Whatever can take long calls it every so often.
-func (c *Context) Poll() {
-	if c.Interrupt != nil {
-		c.Interrupt()
-	}
 }
 
 // Func evaluates an expression on a row. On failure it sets c.Err, and its
@@ -77,6 +71,7 @@ func (c *Context) keep(b []byte) row.Value {
 	if len(b) > MaxResultBytes {
 		return c.tooLarge()
 	}
+	c.weigh(len(b))
 	return c.Arena.Keep(b)
 }
 
@@ -111,6 +106,7 @@ func buildCall(run body, strict bool) func([]*Expr) Func {
 					c.stack = c.stack[:base]
 					return row.Null
 				}
+				c.weigh(len(v.Bytes()))
 				c.stack = append(c.stack, v)
 			}
 			result := run(c, c.stack[base:len(c.stack):len(c.stack)])

@@ -201,6 +201,13 @@ func (k *call) lenient(t row.Type, canFail bool, run body) *Expr {
 
 // unary is a faster strict. A nil body leaves the value as it is.
 func (k *call) unary(t row.Type, canFail bool, run unaryBody) *Expr {
+	if k.args[0].typ.Kind.IsText() || k.args[0].typ.Kind.IsBinary() {
+		unweighed := run
+		run = func(c *Context, v row.Value) row.Value {
+			c.weigh(len(v.Bytes()))
+			return unweighed(c, v)
+		}
+	}
 	return k.node(t.Nullable(), canFail, buildUnary(run))
 }
 

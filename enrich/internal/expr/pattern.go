@@ -131,7 +131,7 @@ func regexpReplace(c *Context, re *regex, args []row.Value) row.Value {
 	return c.keep(append(out, s[done:]...))
 }
 
-type matcher func(s string) bool
+type matcher func(c *Context, s string) bool
 
 func matchesSQL(similar bool) rule {
 	return func(k *call) (*Expr, error) {
@@ -160,7 +160,7 @@ func matchesSQL(similar bool) rule {
 		}
 		return k.binary(row.BooleanType, k.varies(1), func(c *Context, s, text row.Value) row.Value {
 			if matches := pattern(c, text); matches != nil {
-				return row.Bool((*matches)(s.Text()))
+				return row.Bool((*matches)(c, s.Text()))
 			}
 			return row.Null
 		}), nil
@@ -205,7 +205,7 @@ func compileSQLPattern(pattern string, escape rune, similar bool) (*matcher, err
 	if err != nil {
 		return nil, badSQL("%s is not a valid pattern: %v", showText(pattern), err)
 	}
-	matches := matcher(re.MatchString)
+	matches := matcher(func(c *Context, s string) bool { return c.matchesText(re, s) })
 	return &matches, nil
 }
 
@@ -216,9 +216,10 @@ func plainLike(pattern string, escape rune) matcher {
 	}
 	pieces := strings.Split(pattern, "%")
 	if len(pieces) == 1 {
-		return func(s string) bool { return s == pattern }
+		return func(_ *Context, s string) bool { return s == pattern }
 	}
-	return func(s string) bool {
+	return func(c *Context, s string) bool {
+		c.weigh(len(s))
 		s, found := strings.CutPrefix(s, pieces[0])
 		for _, piece := range pieces[1 : len(pieces)-1] {
 			if found {

@@ -85,7 +85,7 @@ func (k *call) regexpArg(i int) (prepared[regex], error) {
 func (re *regex) matches(c *Context, s string) bool {
 	if re.linear != nil {
 		from, possible := re.landmark.skip(s)
-		return possible && re.linear.MatchString(s[from:])
+		return possible && c.matchesText(re.linear, s[from:])
 	}
 	return re.first(c, s) != nil
 }
@@ -93,7 +93,7 @@ func (re *regex) matches(c *Context, s string) bool {
 // first returns the start and end, in bytes, of the first match and of each of its groups.
 func (re *regex) first(c *Context, s string) []int {
 	if re.linear != nil {
-		return re.firstLinear(s)
+		return re.firstLinear(c, s)
 	}
 	if found := re.search(c, s, true); found != nil {
 		return found[0]
@@ -101,12 +101,17 @@ func (re *regex) first(c *Context, s string) []int {
 	return nil
 }
 
-func (re *regex) firstLinear(s string) []int {
+func (re *regex) firstLinear(c *Context, s string) []int {
 	from, possible := re.landmark.skip(s)
 	if !possible {
 		return nil
 	}
-	bounds := re.linear.FindStringSubmatchIndex(s[from:])
+	var bounds []int
+	if text := c.longSearch(re.linear, s[from:]); text != nil {
+		bounds = re.linear.FindReaderSubmatchIndex(text)
+	} else {
+		bounds = re.linear.FindStringSubmatchIndex(s[from:])
+	}
 	for i, at := range bounds {
 		if at >= 0 {
 			bounds[i] += from

@@ -42,7 +42,7 @@ func TestSkippingToALandmarkFindsTheSameMatch(t *testing.T) {
 		for range 20 {
 			text := join(letters, 12)
 			want := re.linear.FindStringSubmatchIndex(text)
-			if got := re.first(nil, text); !slices.Equal(got, want) || re.matches(nil, text) != (want != nil) {
+			if got := re.first(new(Context), text); !slices.Equal(got, want) || re.matches(new(Context), text) != (want != nil) {
 				t.Fatalf("%s in %q is at %v, not %v", pattern, text, got, want)
 			}
 			if from, _ := re.landmark.skip(text); from > 0 && want != nil {

@@ -26,9 +26,9 @@ var stringFamily = family{
 		def("INITCAP(s STRING)", "Capitalises each run of ASCII letters and digits.", returns(row.StringType, safe, initCap)),
 		def("TRIM(side KEYWORD, characters STRING, s STRING)", "Strips the characters, by default spaces.", trim).
 			written("TRIM([BOTH|LEADING|TRAILING] [characters] [FROM] s)"),
-		def("LTRIM(s STRING, [characters STRING])", "Strips them from the start.", trimming(strings.TrimLeft)),
-		def("RTRIM(s STRING, [characters STRING])", "Strips them from the end.", trimming(strings.TrimRight)),
-		def("BTRIM(s STRING, [characters STRING])", "Strips them from both ends.", trimming(strings.Trim)),
+		def("LTRIM(s STRING, [characters STRING])", "Strips them from the start.", trimming(strings.TrimLeftFunc)),
+		def("RTRIM(s STRING, [characters STRING])", "Strips them from the end.", trimming(strings.TrimRightFunc)),
+		def("BTRIM(s STRING, [characters STRING])", "Strips them from both ends.", trimming(strings.TrimFunc)),
 		def("SUBSTRING(s STRING, start INT, [length INT])", "A part of s; a negative start counts from the end. Also with `FROM` and `FOR`.",
 			returns(row.StringType, safe, substring)).also("SUBSTR"),
 		def("LEFT(s STRING, n INT)", "The first n characters.", returns(row.StringType, safe, leftmost)),
@@ -135,9 +135,13 @@ func initCap(c *Context, args []row.Value) row.Value {
 	return c.Arena.Keep(out)
 }
 
-func trimming(strip func(s, characters string) string) rule {
-	return returns(row.StringType, safe, func(_ *Context, args []row.Value) row.Value {
-		return row.String(strip(args[0].Text(), optional(args, 1, row.String(" ")).Text()))
+func trimming(strip func(s string, strips func(rune) bool) string) rule {
+	return returns(row.StringType, safe, func(c *Context, args []row.Value) row.Value {
+		characters := optional(args, 1, row.String(" ")).Text()
+		return row.String(strip(args[0].Text(), func(r rune) bool {
+			c.weigh(len(characters))
+			return strings.ContainsRune(characters, r)
+		}))
 	})
 }
 
@@ -258,6 +262,7 @@ func translate(k *call) (*Expr, error) {
 		}
 		from, to, out := args[1].Text(), args[2].Text(), c.Arena.Buffer()
 		for _, r := range args[0].Text() {
+			c.weigh(len(from))
 			if at := strings.IndexRune(from, r); at < 0 {
 				out = utf8.AppendRune(out, r)
 			} else {

@@ -51,9 +51,6 @@ type IntervalSide struct {
 	Ranges *RangeIndex
 	// Matched is set on an outer side.
 	Matched *store.Map
-
-	// passedOver is one more than the time of the last row that was at the watermark, and so was not held.
-	passedOver int64
 }
 
 func (s *IntervalSide) store(env *Env, key, encoded []byte, weight int64) {
@@ -161,11 +158,11 @@ func (j *IntervalJoin) absorb(env *Env, side int, values []row.Value, weight int
 // countIfLate counts a row exactly at the watermark only if a row of that time, which it could have met, was not held.
 func (j *IntervalJoin) countIfLate(side int, time int64) {
 	own, mark := &j.Sides[side], j.Timers.watermark()
-	if time < mark || (time == mark && j.Sides[1-side].passedOver == time+1) {
+	if time < mark || (time == mark && j.Timers.hasFlag(1<<(1-side))) {
 		j.Late.Add(1)
 	}
 	if time == mark && own.Reach == 0 {
-		own.passedOver = time + 1
+		j.Timers.setFlag(1 << side)
 	}
 }
 

@@ -85,7 +85,7 @@ type TimerQueue struct {
 	key, bitmap []byte
 }
 
-const spanBits = 10
+const spanBits, markSize = 10, 8
 
 type spanHeap []int64
 
@@ -129,6 +129,23 @@ func (q *TimerQueue) load() {
 func (q *TimerQueue) watermark() int64 {
 	q.load()
 	return q.mark
+}
+
+// hasFlag reports whether a flag has been set since the watermark last moved.
+func (q *TimerQueue) hasFlag(flag byte) bool {
+	stored := q.Spans.Get(nil)
+	return len(stored) > markSize && stored[markSize]&flag != 0
+}
+
+// setFlag sets a bit that is stored after the watermark, and so lasts until that moves.
+func (q *TimerQueue) setFlag(flag byte) {
+	var stored [markSize + 1]byte
+	copy(stored[:], q.Spans.Get(nil))
+	if stored[markSize]&flag == 0 {
+		le.PutUint64(stored[:], uint64(q.watermark()))
+		stored[markSize] |= flag
+		q.Spans.Put(nil, stored[:])
+	}
 }
 
 // Output returns the watermark of the operator's rows, which may be delay older than its input's.

@@ -182,8 +182,9 @@ type CreateView struct {
 // CreateIndex is CREATE INDEX.
 type CreateIndex struct {
 	Text
-	// Name is made from On and Columns if the statement gives none.
+	// Name is made from On and Columns if the statement is Unnamed.
 	Name        ObjectName
+	Unnamed     bool
 	IfNotExists bool
 	On          ObjectName
 	Columns     []Ident

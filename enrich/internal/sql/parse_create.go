@@ -52,7 +52,7 @@ func (p *parser) createIndex(s *CreateIndex) *CreateIndex {
 	s.On = p.objectName()
 	s.Columns = parenthesised(p, p.ident)
 	if s.Name.Parts == nil {
-		s.Name = ObjectName{s.On.Pos, slices.Clone(s.On.Parts)}
+		s.Unnamed, s.Name = true, ObjectName{s.On.Pos, slices.Clone(s.On.Parts)}
 		last := &s.Name.Parts[len(s.Name.Parts)-1]
 		for _, column := range s.Columns {
 			*last += "_" + column.Name

@@ -12,8 +12,11 @@ import (
 
 func (s *Session) createIndex(stmt *sql.CreateIndex, result *Result) error {
 	result.Statement, result.Name = "CREATE INDEX", stmt.Name.String()
+	if other := s.Draft.Match(stmt.Name.String()); other != nil && other.Kind != catalog.Index {
+		return stmt.Name.Errorf(problem.BadSQL, "%s is %s; give the index another name", other.Name, other.Kind.Class().WithArticle())
+	}
 	previous, err := s.redefinable(stmt.Name, catalog.ClassIndex, false, stmt.IfNotExists)
-	if err != nil || (previous != nil && stmt.IfNotExists) {
+	if err != nil || (previous != nil && stmt.IfNotExists && !stmt.Unnamed) {
 		return err
 	}
 	on, err := s.Input(stmt.On)
@@ -21,6 +24,12 @@ func (s *Session) createIndex(stmt *sql.CreateIndex, result *Result) error {
 		return err
 	}
 	indexed := &catalog.IndexDefinition{On: on.Name, Columns: catalog.NamesOf(stmt.Columns)}
+	if previous != nil && stmt.IfNotExists {
+		if !strings.EqualFold(previous.Indexed.Query(), indexed.Query()) {
+			return stmt.Name.Errorf(problem.BadSQL, "another index has the name %s, which this one would be given; give it a name of its own", previous.Name)
+		}
+		return nil
+	}
 	index := &catalog.Relation{Definition: catalog.Definition{Name: stmt.Name.String(), Kind: catalog.Index, Indexed: indexed}}
 	if previous != nil {
 		index.Name = previous.Name
