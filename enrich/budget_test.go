@@ -147,9 +147,11 @@ func TestSlowWorkIsAbandoned(t *testing.T) {
 			return h, s
 		}
 		t.Run(name+"/past its time", func(t *testing.T) {
-			h, _ := start(t, 50*time.Millisecond)
-			h.refused(h.post(Post{Table: "e"}, endless()), problem.OverBudget, "the view slow was still at work after 50ms")
-			_, err := h.Exec(t.Context(), Script{SQL: "CREATE TABLE more (id INT); INSERT INTO e VALUES (0, 1)" + strings.Repeat(", (2, 1), (3, 1), (4, 1), (5, 1), (6, 1), (7, 1), (8, 1)", 3)})
+			t.Parallel()
+			h, _ := start(t, time.Second) // ample for all but the slow view, however busy the machine
+			h.refused(h.post(Post{Table: "e"}, oneKey(200)), problem.OverBudget, "the view slow was still at work after 1s")
+			values := lines(200, func(i int) string { return fmt.Sprintf(", (%d, 1)", i+1) })
+			_, err := h.Exec(t.Context(), Script{SQL: "CREATE TABLE more (id INT); INSERT INTO e VALUES (0, 1)" + values})
 			h.refused(err, problem.OverBudget, "the view slow")
 			h.equal("total", h.rows("total", 1), []string{"0"})
 			if _, err := h.Info(KindTable, "more"); err == nil {
@@ -219,7 +221,7 @@ func TestLongWorkOnTextIsAbandoned(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := newHarness(t, func(h *harness) { h.config.MaxTransactionTime = 20 * time.Millisecond })
 			h.sql("CREATE TABLE e (s STRING); CREATE VIEW slow AS SELECT " + c.expression + " FROM e")
-			h.refused(h.post(Post{Table: "e"}, c.events), problem.OverBudget, "the view slow")
+			h.refused(h.post(Post{Table: "e"}, c.events), problem.OverBudget, "still at work")
 		})
 	}
 }

@@ -146,8 +146,9 @@ func TestScriptsThatOverlapEndAsIfTheyRanInTurn(t *testing.T) {
 			h.sql(start)
 			twin.sql(start)
 			slowErr := h.tryScript(slow)
-			if isFirst {
-				t.Skip("the slow script is refused before it waits")
+			if isFirst { // the slow script was refused before it waited, so the quick one has not run
+				h.equal(slow, outcome(h, nil, slowErr), outcome(twin, nil, twin.tryScript(slow)))
+				return
 			}
 			h.equal(quick+" during "+slow, outcome(h, quickErr, slowErr), outcome(twin, twin.tryScript(quick), twin.tryScript(slow)))
 		})

@@ -18,9 +18,6 @@ func (h *harness) postEach(table string, event func(i int) string) {
 func scattered(i, size int) int { return i * 7919 % size }
 
 func TestAChangeToARangeJoinVisitsOnlyItsMatches(t *testing.T) {
-	if testservices.Race() {
-		t.Skip("the counts are the same with the race detector, and slow to get")
-	}
 	for name, query := range map[string]string{
 		"live":       "SELECT x, id FROM e JOIN r ON x BETWEEN lo AND hi",
 		"in WHERE":   "SELECT x, id FROM e, r WHERE e.k = r.k AND x + 1 > lo AND x < hi + 1",
@@ -30,6 +27,9 @@ func TestAChangeToARangeJoinVisitsOnlyItsMatches(t *testing.T) {
 		"keyed lookup": `SELECT x, id FROM e JOIN r FOR SYSTEM_TIME AS OF PROCTIME() ON e.k = r.k
 			WHERE x BETWEEN lo AND hi`,
 	} {
+		if testservices.Race() && name != "lookup" { // the counts are the same with the race detector, and slow to get
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			// Below this size, all the events fit in one leaf, which is still growing.
 			checkFlatCost(t, 1500, func(h *harness, size int) func() {
