@@ -18,14 +18,14 @@ func BenchmarkPipelines(b *testing.B) {
 		e := open(b)
 		for p := range pipelines {
 			e.sql(strings.ReplaceAll(`CREATE TABLE s# (k INT); CREATE TABLE t# (id INT PRIMARY KEY, k INT);
-				CREATE VIEW v# AS SELECT COUNT(*) FROM s# JOIN t# ON s#.k = t#.k`, "#", fmt.Sprint(p)))
+				CREATE VIEW v# AS SELECT SUM(id) FROM s# JOIN t# ON s#.k = t#.k`, "#", fmt.Sprint(p)))
 			e.fill(fmt.Sprint("t", p), 1000, func(i int) string { return fmt.Sprintf(`{"id": %d, "k": 1}`, i) })
 		}
 		var clients errgroup.Group
 		began := time.Now()
 		for c := range 2 {
 			clients.Go(func() (err error) {
-				for n := 0; n < 50 && err == nil; n++ {
+				for n := 0; n < 40 && err == nil; n++ {
 					err = e.tryPost(enrich.Post{Table: fmt.Sprint("s", c%pipelines)}, strings.Repeat(`{"k": 1}`+"\n", 500))
 				}
 				return err
