@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"net"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -87,5 +88,47 @@ func TestAResultCountsUntilItIsSent(t *testing.T) {
 	}
 	if body := f.Do("POST", "/v1/sql", query).Is(200).Body; strings.Count(body, `"id":`) != 2000 {
 		t.Errorf("a reply in several writes has %d rows", strings.Count(body, `"id":`))
+	}
+}
+
+// pauseUpload sends all of a body but its last byte.
+func (f fixture) pauseUpload(table string, size int) {
+	bodies := &f.handler.server.account.Bodies
+	before := bodies.Load()
+	f.send("POST /v1/tables/%s/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", table, size, strings.Repeat(" ", size-1))
+	apitest.Eventually(f.T, "the upload has its memory", func() bool { return bodies.Load() > before+int64(size) })
+}
+
+func TestBodiesAndResultsShareOneAccount(t *testing.T) {
+	const memory = 48 << 20
+	f := start(t, keyedLogs+wordCount, func(l *limits) { l.clientsBytes, l.stall = memory, time.Minute })
+	f.Post("logs", numbered(longLine, 0, 20_000)).Is(200)
+	const query = "SELECT * FROM logs"
+	unread := f.send("POST /v1/sql HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(query), query)
+	account := f.handler.server.account
+	apitest.Eventually(t, "the result waits to be sent", func() bool { return account.Results.Load() > memory/3 && account.Scans.Load() == 0 })
+
+	large := `{"word": "a"}` + strings.Repeat(" ", memory*3/4)
+	f.Do("POST", "/v1/sql", "SELECT text, text AS again FROM logs").Is(503, "all clients together")
+	if _, err := f.handler.server.readAll(httptest.NewRecorder(), strings.NewReader(large), len(large), memory, false); err == nil || !strings.Contains(err.Error(), "all clients together") {
+		t.Errorf("a large body beside the result gave %v", err)
+	}
+	f.Post("words", `{"word": "a"}`).Is(200)
+	f.Subscribe(counts).ExpectSnapshot(`+I {"word":"a","n":1}`)
+	f.Do("POST", "/v1/sql", "SELECT COUNT(*) AS n FROM logs").Is(200, `"n":20000`)
+
+	_ = unread.Close()
+	apitest.Eventually(t, "the result is freed", func() bool { return account.Results.Load() == 0 })
+	f.Post("words", large).Is(200)
+}
+
+func TestAPausedUploadMakesWayForAResult(t *testing.T) {
+	const memory = 48 << 20
+	f := start(t, keyedLogs, func(l *limits) { l.clientsBytes = memory })
+	f.Post("logs", numbered(longLine, 0, 20_000)).Is(200)
+	f.pauseUpload("logs", memory*3/4)
+	apitest.Eventually(t, "the result has room", func() bool { return f.Do("POST", "/v1/sql", "SELECT * FROM logs").Status == 200 })
+	if held := f.handler.server.account.Bodies.Load(); held != 0 {
+		t.Errorf("bodies still hold %d bytes", held)
 	}
 }

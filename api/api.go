@@ -17,6 +17,7 @@ import (
 	"github.com/joinery/joinery/api/console"
 	"github.com/joinery/joinery/api/internal/spec"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/codec"
 	"github.com/joinery/joinery/internal/fdlimit"
 	"github.com/joinery/joinery/internal/format/decode"
@@ -36,7 +37,7 @@ type Config struct {
 	Origins []string
 	// Replica refuses an apply, of which the other servers would not hear.
 	Replica bool
-	// Memory is the engine's, in bytes. If it is set, subscribers, their messages and bodies each get a share of that size.
+	// Memory is the engine's, in bytes. If it is set, clients together may hold about as much again.
 	Memory int64
 	// HijackStreams serves streams on plain HTTP/1.1 from the connection itself, in a third of the memory. Their handlers
 	// then return at once, so leave it unset behind middleware that changes a reply or must see its end.
@@ -68,6 +69,7 @@ type server struct {
 	writers  cache[writerKey, *codec.RowWriter]
 	targets  cache[urlKey, *postTarget]
 
+	account     *admission.Account
 	uploads     uploads
 	subscribers subscribers
 	backups     atomic.Int64
@@ -86,21 +88,24 @@ func New(engine Backend, config Config) *Handler {
 }
 
 func newHandler(engine Backend, config Config, limits limits) *Handler {
+	account := admission.NewAccount(limits.clientsBytes)
 	s := &server{
 		engine:  engine,
 		logger:  cmp.Or(config.Logger, slog.Default()),
 		limits:  limits,
 		config:  config,
+		account: account,
 		origins: http.NewCrossOriginProtection(),
-		uploads: uploads{limit: limits.bodiesBytes, arriving: map[*upload]struct{}{}},
-		feeds:   feeds{limits: limits, shared: map[shape]*feed{}},
+		uploads: uploads{limit: limits.bodiesBytes, account: account, arriving: map[*upload]struct{}{}},
+		feeds:   feeds{limits: limits, bytes: &account.Feeds, shared: map[shape]*feed{}},
 	}
-	s.subscribers.limits = &s.limits
+	s.subscribers.limits, s.subscribers.account = &s.limits, account
+	account.MakeRoom = s.uploads.evictPaused
 	s.scripts, s.posts = newCutoff(), newCutoff()
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
 	s.overdue = lateBy(s.streaming, streamsGrace)
 	s.routers = routers{
-		limits: limits, ending: s.streaming.Done(), running: &s.requests,
+		limits: limits, bytes: &account.Inboxes, ending: s.streaming.Done(), running: &s.requests,
 		byLog: map[enrich.Changelog]*router{}, inboxes: map[*inbox]struct{}{},
 	}
 	s.setTokens(config.Tokens)

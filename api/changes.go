@@ -63,7 +63,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, kind enrich.Kind
 	if err := s.subscribers.enter(sub.bytes); err != nil {
 		return sub.refuse(w, err)
 	}
-	sub.client.Patient = true
+	sub.client.Patient, sub.client.Account = true, s.account
 	sub.ctx, sub.cancel = context.WithCancel(admission.WithClient(context.Background(), &sub.client))
 	stopFollowingRequest := context.AfterFunc(r.Context(), sub.cancel)
 	// The start is fixed before the client sees the headers, so that it misses nothing posted after them.

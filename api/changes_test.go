@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/apitest"
 	"github.com/joinery/joinery/internal/fdlimit"
 	"github.com/joinery/joinery/row"
@@ -226,7 +227,7 @@ func TestSubscribersCountAgainstMemory(t *testing.T) {
 
 func TestTheDefaultsHaveRoomForEverySubscriber(t *testing.T) {
 	defaults := limitsFor(256<<20, fdlimit.Divide(16_384))
-	all := subscribers{limits: &defaults}
+	all := subscribers{limits: &defaults, account: admission.NewAccount(defaults.clientsBytes)}
 	request := httptest.NewRequest("GET", counts+"?mode=upsert&filter=word="+strings.Repeat("x", 100), nil)
 	request.Header.Set("Last-Event-ID", strings.Repeat("x", 64))
 	for range MaxSubscribers {

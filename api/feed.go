@@ -17,6 +17,7 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/change"
 )
 
@@ -86,7 +87,7 @@ func (b *block) unpin() {
 // feeds holds the shared feeds.
 type feeds struct {
 	limits    limits
-	bytes     atomic.Int64
+	bytes     *admission.Share
 	encodings atomic.Int64
 
 	mu     sync.Mutex
@@ -128,7 +129,9 @@ func (all *feeds) join(e *encoder, at position) *feed {
 	return f
 }
 
-func (all *feeds) isFull() bool { return all.bytes.Load() > all.limits.feedsBytes }
+func (all *feeds) isFull() bool {
+	return all.bytes.Load() > all.limits.feedsBytes || all.bytes.IsOverdrawn()
+}
 
 func (f *feed) changed() <-chan struct{} { return f.encoder.log.Changed() }
 

@@ -69,7 +69,8 @@ func startWith(t testing.TB, config Config, script string, adjust ...func(*limit
 		if err := engine.Close(); err != nil {
 			t.Error(err)
 		}
-		if held := f.handler.server.feeds.bytes.Load() + f.handler.server.routers.bytes.Load() + f.handler.server.uploads.bytes.Load(); held != 0 {
+		account := f.handler.server.account
+		if held := account.Feeds.Load() + account.Inboxes.Load() + account.Bodies.Load() + account.Subscribers.Load() + account.Scans.Load() + account.Results.Load(); held != 0 {
 			t.Errorf("%d bytes of messages and bodies are still held", held)
 		}
 	})

@@ -205,7 +205,9 @@ func (all *routers) makeRoom() bool {
 	return !all.isFull()
 }
 
-func (all *routers) isFull() bool { return all.bytes.Load() > all.limits.inboxesBytes }
+func (all *routers) isFull() bool {
+	return all.bytes.Load() > all.limits.inboxesBytes || all.bytes.IsOverdrawn()
+}
 
 // shed detaches the fullest inboxes, until half of the memory is free.
 func (all *routers) shed() {

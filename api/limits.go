@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/fdlimit"
 	"github.com/joinery/joinery/internal/problem"
 )
@@ -37,6 +38,7 @@ type limits struct {
 	eventsBytes      int   // a post's body, as sent and again once inflated; past it, 413
 	scriptBytes      int   // likewise for SQL
 	bodiesBytes      int64 // all the bodies in memory together; past it, 503
+	clientsBytes     int64 // bodies, subscribers, their messages, scans and results together; past it, 503
 	subscribers      int   // past it, 503
 	subscribersBytes int64 // likewise
 	openFiles        int   // the process's limit, if that is what bounds the subscribers
@@ -50,13 +52,14 @@ type limits struct {
 	stall            time.Duration // likewise, if others need the memory that it holds
 }
 
-// limitsFor takes a memory of 0 as the default, but then does not count subscribers against it.
+// limitsFor takes a memory of 0 as the default, but then counts neither subscribers nor all clients together against it.
 func limitsFor(memory int64, files fdlimit.Shares) limits {
 	shared := max(cmp.Or(memory, 256<<20), 64<<20)
 	l := limits{
 		eventsBytes:      64 << 20,
 		scriptBytes:      8 << 20,
 		bodiesBytes:      max(shared, 72<<20),
+		clientsBytes:     max(shared, 80<<20),
 		subscribers:      min(MaxSubscribers, files.Subscribers),
 		subscribersBytes: shared / 2,
 		tailBytes:        32 << 20,
@@ -69,7 +72,7 @@ func limitsFor(memory int64, files fdlimit.Shares) limits {
 		stall:            3 * time.Second,
 	}
 	if memory == 0 {
-		l.subscribersBytes = math.MaxInt64
+		l.subscribersBytes, l.clientsBytes = math.MaxInt64, math.MaxInt64
 	}
 	if l.subscribers < MaxSubscribers {
 		l.openFiles = files.Limit
@@ -96,11 +99,11 @@ func subscriberBytes(r *http.Request, filter enrich.Filter, hijacked bool) int64
 
 // subscribers counts the open streams against their limits.
 type subscribers struct {
-	limits *limits
+	limits  *limits
+	account *admission.Account
 
-	mu    sync.Mutex
-	open  int
-	bytes int64
+	mu   sync.Mutex
+	open int
 }
 
 func (s *subscribers) enter(bytes int64) error {
@@ -112,12 +115,13 @@ func (s *subscribers) enter(bytes int64) error {
 			"close some, or raise ulimit -n", l.subscribers, l.openFiles)
 	case s.open >= l.subscribers:
 		return problem.New(problem.Overloaded, "the server has its limit of %d subscribers; close some, or try again", l.subscribers)
-	case s.bytes+bytes > l.subscribersBytes:
+	case s.account.Subscribers.Load()+bytes > l.subscribersBytes:
 		return problem.New(problem.Overloaded, "%d subscribers have taken the %d MB of --memory that is for them; close some, or raise it",
 			s.open, l.subscribersBytes>>20)
+	case !s.account.Subscribers.TryAdd(bytes):
+		return s.account.Refusal()
 	}
 	s.open++
-	s.bytes += bytes
 	return nil
 }
 
@@ -125,7 +129,7 @@ func (s *subscribers) leave(bytes int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open--
-	s.bytes -= bytes
+	s.account.Subscribers.Add(-bytes)
 }
 
 func (s *subscribers) count() int {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/joinery/joinery/changelog"
 	"github.com/joinery/joinery/enrich"
+	"github.com/joinery/joinery/internal/admission"
 )
 
 // routers holds the router of each changelog that has filtered subscribers.
@@ -25,8 +26,8 @@ type routers struct {
 	ending  <-chan struct{}
 	running *gate
 
-	bytes     atomic.Int64 // of the messages that are queued or being sent
-	jammed    atomic.Bool  // stalled writes alone hold those over their limit
+	bytes     *admission.Share // of the messages that are queued or being sent
+	jammed    atomic.Bool      // stalled writes alone hold those over their limit
 	encodings atomic.Int64
 	tests     atomic.Int64 // changes tried against a filter
 

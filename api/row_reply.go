@@ -20,7 +20,7 @@ type rowReply struct {
 
 // replyWithRows returns the reply, and the request to read the rows under. The caller must free the reply.
 func (s *server) replyWithRows(w http.ResponseWriter, r *http.Request) (*rowReply, *http.Request) {
-	reply := &rowReply{server: s, w: w}
+	reply := &rowReply{server: s, w: w, client: admission.Client{Account: s.account}}
 	return reply, r.WithContext(admission.WithClient(r.Context(), &reply.client))
 }
 

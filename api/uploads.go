@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/joinery/joinery/internal/admission"
 	"github.com/joinery/joinery/internal/problem"
 )
 
@@ -21,8 +22,8 @@ const (
 // uploads shares the memory for bodies. When that runs out, the largest upload that is still arriving makes way for a
 // small body, and one that has paused makes way for any. So a few slow clients cannot keep the others from posting.
 type uploads struct {
-	limit int64
-	bytes atomic.Int64
+	limit   int64
+	account *admission.Account
 
 	mu       sync.Mutex
 	arriving map[*upload]struct{}
@@ -53,8 +54,9 @@ func (all *uploads) end(u *upload) {
 
 // grow makes an upload's buffer hold size bytes.
 func (all *uploads) grow(u *upload, size int) error {
-	held := all.bytes.Add(int64(size) - u.reserved.Swap(int64(size)))
-	for ; held > all.limit; held = all.bytes.Load() {
+	bytes := &all.account.Bodies
+	bytes.Add(int64(size) - u.reserved.Swap(int64(size)))
+	for bytes.Load() > all.limit || bytes.IsOverdrawn() {
 		if !all.evictFor(u) {
 			return all.refusal()
 		}
@@ -65,13 +67,23 @@ func (all *uploads) grow(u *upload, size int) error {
 
 // evictFor ends an upload that must make way for u, and reports whether there was one.
 func (all *uploads) evictFor(u *upload) bool {
+	size := u.reserved.Load()
+	return all.evict(func(other *upload) bool {
+		return other != u && (size <= smallBody && other.reserved.Load() > size || other.isPaused())
+	})
+}
+
+func (all *uploads) evictPaused() bool { return all.evict((*upload).isPaused) }
+
+func (u *upload) isPaused() bool { return time.Since(time.UnixMilli(u.lastRead.Load())) > uploadPause }
+
+// evict ends the largest of the arriving uploads that yield, and reports whether there was one.
+func (all *uploads) evict(yields func(*upload) bool) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	size, pausedBefore := u.reserved.Load(), time.Now().Add(-uploadPause).UnixMilli()
 	var largest *upload
 	for other := range all.arriving {
-		yields := size <= smallBody && other.reserved.Load() > size || other.lastRead.Load() < pausedBefore
-		if other != u && yields && (largest == nil || other.reserved.Load() > largest.reserved.Load()) {
+		if yields(other) && (largest == nil || other.reserved.Load() > largest.reserved.Load()) {
 			largest = other
 		}
 	}
@@ -80,18 +92,21 @@ func (all *uploads) evictFor(u *upload) bool {
 	}
 	delete(all.arriving, largest)
 	largest.evicted.Store(true)
-	all.bytes.Add(-largest.reserved.Swap(0))
+	all.account.Bodies.Add(-largest.reserved.Swap(0))
 	// A writer that has no deadlines keeps its memory until its next read returns.
 	_ = http.NewResponseController(largest.w).SetReadDeadline(time.Unix(1, 0))
 	return true
 }
 
 func (all *uploads) refusal() error {
+	if all.account.Bodies.IsCrowdedOut() {
+		return all.account.Refusal()
+	}
 	return problem.New(problem.Overloaded,
 		"the bodies in progress are over their limit of %d bytes; nothing was applied, so try again, or send fewer at once", all.limit)
 }
 
 func (all *uploads) free(u *upload) {
-	all.bytes.Add(-u.reserved.Swap(0))
+	all.account.Bodies.Add(-u.reserved.Swap(0))
 	u.free()
 }

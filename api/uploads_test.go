@@ -41,7 +41,7 @@ func TestPausedUploadsMakeWayForAPost(t *testing.T) {
 			statuses <- response.StatusCode
 		}()
 	}
-	apitest.Eventually(t, "the memory is taken", func() bool { return f.handler.server.uploads.bytes.Load() == uploads*(size+1) })
+	apitest.Eventually(t, "the memory is taken", func() bool { return f.handler.server.account.Bodies.Load() == uploads*(size+1) })
 
 	f.Post("words", `{"word": "quick"}`+strings.Repeat(" ", size/2)).Is(200)
 	if status := <-statuses; status != http.StatusServiceUnavailable {

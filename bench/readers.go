@@ -44,7 +44,7 @@ func (b *bench) readers(ctx context.Context) error {
 		{"stalled", []func(*crowd) error{(*crowd).stall}},
 		{"selects", []func(*crowd) error{(*crowd).selectAll}},
 		{"uploads", []func(*crowd) error{(*crowd).pauseUploads}},
-		{"together", []func(*crowd) error{(*crowd).follow, (*crowd).scanForPages, (*crowd).stall, (*crowd).selectAll}},
+		{"together", []func(*crowd) error{(*crowd).follow, (*crowd).scanForPages, (*crowd).stall, (*crowd).selectAll, (*crowd).pauseUploads}},
 	} {
 		if err := b.underCrowd(ctx, scenario.name, scenario.run); err != nil {
 			return fmt.Errorf("%s: %w", scenario.name, err)

@@ -48,6 +48,9 @@ func (b *bench) startAs(ctx context.Context, label, files string, flags ...strin
 	s.process.Args = append(s.process.Args, flags...)
 	s.profiled = b.Profiles != ""
 	if s.profiled {
+		if err := os.MkdirAll(b.Profiles, 0o750); err != nil {
+			return nil, err
+		}
 		s.process.Args = append(s.process.Args, "--cpu-profile", filepath.Join(b.Profiles, filepath.Base(s.dir)+".prof"))
 	}
 	began := time.Now()

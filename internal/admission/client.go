@@ -4,16 +4,20 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // A Client is whoever a read is for. It holds the memory of a result from the scan until Release.
 type Client struct {
 	// Patient makes it wait for as long as that takes. The caller must bound the number of such clients.
 	Patient bool
+	// Account, if it is set, is charged for its scans and its result.
+	Account *Account
 
 	scan             *Scan // the one in progress, if any
 	result, reserved int64
 	isLarge          bool
+	charged          atomic.Int64 // what the account counts for the result
 
 	mu       sync.Mutex
 	holdings []holding
@@ -54,6 +58,9 @@ func (c *Client) note(of *resource, amount int64) {
 
 // BlocksOthers reports whether a read waits for something that the client holds. Any goroutine may call it.
 func (c *Client) BlocksOthers() bool {
+	if c.charged.Load() > 0 && c.Account.isShort() {
+		return true
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.ContainsFunc(c.holdings, func(h holding) bool { return h.of.waiting.Load() > 0 })
@@ -66,5 +73,21 @@ func (c *Client) Release() {
 	for _, h := range c.holdings {
 		h.of.give(h.amount)
 	}
+	if charged := c.charged.Swap(0); charged > 0 {
+		c.Account.Results.Add(-charged)
+	}
 	c.holdings, c.result, c.reserved, c.isLarge = nil, 0, 0, false
+}
+
+// chargeResult reports whether the account has room for the result. That cannot wait for room, since two could wait for each other.
+func (c *Client) chargeResult() bool {
+	due := (c.result - c.charged.Load()) / smallBytes * smallBytes
+	if c.Account == nil || due <= 0 {
+		return true
+	}
+	fits := c.Account.Results.TryAdd(due)
+	if fits {
+		c.charged.Add(due)
+	}
+	return fits
 }

@@ -2,7 +2,7 @@
 // posts alone.
 //
 // A Scan reserves its memory before it starts, and then takes turns on a core with the other scans. A Client holds the
-// rows of its result until they are sent.
+// rows of its result until they are sent. An Account bounds those together with all else that a server's clients hold.
 package admission
 
 import (

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 const (
@@ -12,8 +13,8 @@ const (
 	scanBytes = 1 << 20
 	// smallBytes is the size of snapshot, and of result, that scanBytes covers too. A result grows in steps of it.
 	smallBytes = 256 << 10
-	// snapshotPoll is how often a scan tries again for a snapshot that there was no room for.
-	snapshotPoll = 20 * time.Millisecond
+	// pollInterval is how often a scan tries again for memory that no semaphore gives out.
+	pollInterval = 20 * time.Millisecond
 )
 
 // A Scan is one admitted read. It is for one goroutine. A nil Scan is a read that needs no admission.
@@ -24,6 +25,7 @@ type Scan struct {
 	ownsClient bool
 	name       string
 	held       []holding
+	charged    int64 // to the client's account
 	turn       turn
 }
 
@@ -51,7 +53,44 @@ func (p *Pool) Begin(ctx context.Context, name string) (*Scan, error) {
 		}
 		s.hold(r, scanBytes)
 	}
+	if err := s.poll(ctx, &p.scans, func() (bool, error) { return s.charge(scanBytes), nil }); err != nil {
+		s.End()
+		return nil, err
+	}
 	return s, nil
+}
+
+// charge reports whether the client's account has room for more of the scan.
+func (s *Scan) charge(bytes int64) bool {
+	if s.client.Account == nil {
+		return true
+	}
+	fits := s.client.Account.Scans.TryAdd(bytes)
+	if fits {
+		s.charged += bytes
+	}
+	return fits
+}
+
+// poll queues for a resource until try is done.
+func (s *Scan) poll(ctx context.Context, r *resource, try func() (done bool, err error)) error {
+	if done, err := try(); done {
+		return err
+	}
+	err := s.pool.queue(ctx, s.client, r, func(ctx context.Context) error {
+		for {
+			if err := retry.Sleep(ctx, pollInterval); err != nil {
+				return err
+			}
+			if done, err := try(); done {
+				return err
+			}
+		}
+	})
+	if a := s.client.Account; err != nil && problem.From(err, "").Code == problem.Overloaded && a != nil && a.isShort() {
+		return a.Refusal()
+	}
+	return err
 }
 
 func (s *Scan) hold(r *resource, amount int64) {
@@ -63,34 +102,25 @@ func (s *Scan) hold(r *resource, amount int64) {
 // size. While there is no room for it, drop gives it up and the scan tries again, since a later one may be smaller.
 // Unless Snapshot fails, the last one that was taken is the scan's.
 func (s *Scan) Snapshot(ctx context.Context, take func() (bytes int64, err error), drop func()) error {
-	try := func() (fits bool, err error) {
-		bytes, err := take()
-		if err != nil || s == nil || bytes <= smallBytes {
-			return true, err
-		}
-		snapshots := &s.pool.snapshots
-		bytes = min(bytes, snapshots.size)
-		if !snapshots.tryTake(bytes) {
-			drop()
-			return false, nil
-		}
-		s.hold(snapshots, bytes)
-		return true, nil
-	}
-	if fits, err := try(); fits {
+	if s == nil {
+		_, err := take()
 		return err
 	}
-	return s.pool.queue(ctx, s.client, &s.pool.snapshots, func(ctx context.Context) error {
-		for {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-time.After(snapshotPoll):
-			}
-			if fits, err := try(); fits {
-				return err
-			}
+	snapshots := &s.pool.snapshots
+	return s.poll(ctx, snapshots, func() (done bool, err error) {
+		bytes, err := take()
+		if err != nil || bytes <= smallBytes {
+			return true, err
 		}
+		if bytes = min(bytes, snapshots.size); snapshots.tryTake(bytes) {
+			if s.charge(bytes) {
+				s.hold(snapshots, bytes)
+				return true, nil
+			}
+			snapshots.give(bytes)
+		}
+		drop()
+		return false, nil
 	})
 }
 
@@ -155,6 +185,10 @@ func (s *Scan) Keep(ctx context.Context, bytes int64) error {
 		p.results.give(c.reserved)
 		c.reserved = 0
 	}
+	if !c.chargeResult() {
+		p.refused.Add(1)
+		return c.Account.Refusal()
+	}
 	return nil
 }
 
@@ -167,6 +201,9 @@ func (s *Scan) End() {
 	for _, h := range s.held {
 		s.client.note(h.of, -h.amount)
 		h.of.give(h.amount)
+	}
+	if s.charged > 0 {
+		s.client.Account.Scans.Add(-s.charged)
 	}
 	s.pool.leaveShare(s.name)
 	s.client.scan = nil
