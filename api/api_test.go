@@ -83,6 +83,17 @@ func TestRowsArePagedAndFiltered(t *testing.T) {
 	f.Get("/v1/tables/t/rows?filter=tags=1").Is(400, "ARRAY")
 }
 
+func TestAFilterIsNotRounded(t *testing.T) {
+	f := start(t, "CREATE TABLE t (d DECIMAL(5, 1), ts TIMESTAMP(0), tod TIME(3))")
+	f.Post("t", `{"d": 1.5, "ts": "2024-01-31 08:00:00", "tod": "08:00:00.123"}`).Is(200)
+	for _, same := range []string{"d=1.5", "d=1.500", "d=15e-1", "ts=2024-01-31T08:00:00.000Z", "ts=1706688000000", "tod=08:00:00.1230"} {
+		f.Get("/v1/tables/t/rows?filter="+same).Is(200, `"d":1.5`)
+	}
+	for _, near := range []string{"d=1.49", "d=151e-2", "ts=2024-01-31T08:00:00.4", "ts=1706688000001", "tod=08:00:00.1234"} {
+		f.Get("/v1/tables/t/rows?filter="+near).Is(400, "more digits")
+	}
+}
+
 func TestBadRequestsNameTheirCause(t *testing.T) {
 	f := start(t, wordCount)
 	for _, c := range []struct {

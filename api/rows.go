@@ -86,7 +86,7 @@ func parseTerm(schema *row.Schema, term string) (column int, value row.Value, er
 	if of.Kind.IsNested() {
 		return 0, row.Null, badValue("filter", "cannot filter on %s, which is %s; select the part you want in a view", name, of)
 	}
-	if value, err = codec.Parse(of, text); err != nil {
+	if value, err = codec.ParseExactly(of, text); err != nil {
 		return 0, row.Null, badValue("filter", "cannot filter on %s: %v", name, err)
 	}
 	return column, value, nil

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -200,7 +201,10 @@ func (c *crowd) pauseUploads() error {
 	const size = 64<<20 - 100
 	for range 4 {
 		conn, err := c.request("POST /v1/tables/notes/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat(" ", size-1))
-		if err != nil {
+		if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) { // the server did not wait for the rest
+			c.refused.Add(1)
+			continue
+		} else if err != nil {
 			return err
 		}
 		context.AfterFunc(c.ctx, func() { _ = conn.Close() })

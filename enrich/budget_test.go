@@ -213,10 +213,11 @@ func TestTimersPastTheirBudgetAreReportedAndLoseNothing(t *testing.T) {
 func TestLongWorkOnTextIsAbandoned(t *testing.T) {
 	long := fmt.Sprintf(`{"s": %q}`, strings.Repeat("a", 4<<20))
 	for name, c := range map[string]struct{ expression, events string }{
-		"hashes":    {"SHA512(REPEAT(s, 4000000))", strings.Repeat(`{"s": "ab"}`+"\n", 1000)},
-		"LIKE":      {"s LIKE '%" + strings.Repeat("a_", 4000) + "b%'", long},
-		"TRANSLATE": {"TRANSLATE(s, REPEAT('b', 4000000), 'c')", long},
-		"BTRIM":     {"BTRIM(s, REPEAT('é', 2000000) || 'a')", long},
+		"hashes":       {"SHA512(REPEAT(s, 4000000))", strings.Repeat(`{"s": "ab"}`+"\n", 1000)},
+		"LIKE":         {"s LIKE '%" + strings.Repeat("a_", 4000) + "b%'", long},
+		"REGEXP_COUNT": {"REGEXP_COUNT(s, 'a*b|a')", long},
+		"TRANSLATE":    {"TRANSLATE(s, REPEAT('b', 4000000), 'c')", long},
+		"BTRIM":        {"BTRIM(s, REPEAT('é', 2000000) || 'a')", long},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHarness(t, func(h *harness) { h.config.MaxTransactionTime = 20 * time.Millisecond })

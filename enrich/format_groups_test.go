@@ -18,7 +18,7 @@ func TestRangeJoinsCarryOnFromAReleasedFolder(t *testing.T) { checkCarriesOn(t, 
 
 // checkCarriesOn compares a folder in which a release has run a history with one in which this build has.
 func checkCarriesOn(t *testing.T, dir string) {
-	saved := dir + "/format-2"
+	saved := dir + "/format-1"
 	history, sequel := readCommands(t, dir+"/history.test"), readCommands(t, dir+"/sequel.test")
 	if *recordWith != "" {
 		recordFolder(t, history, saved)

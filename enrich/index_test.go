@@ -104,3 +104,13 @@ func TestAReadByKeySeesOneTransactionWhilePostsAndScriptsGoOn(t *testing.T) {
 		h.sql(fmt.Sprintf("CREATE OR REPLACE VIEW v AS SELECT id, k, MAX(version + %d) AS version FROM items GROUP BY id, k", i))
 	}
 }
+
+func TestAnIndexDoesNotChangeWhatGoesByTheOrderOfRows(t *testing.T) {
+	h := newHarness(t)
+	h.sql("CREATE TABLE items (id INT PRIMARY KEY, k INT)")
+	h.must(h.post(Post{Table: "items"}, lines(50, func(i int) string { return fmt.Sprintf(`{"id": %d, "k": %d}`, i, i%2) })))
+	const query = "SELECT FIRST_VALUE(id), LAST_VALUE(id), LISTAGG(CAST(id AS STRING)) FROM items WHERE k = 1"
+	scanned := h.selected(query)
+	h.sql("CREATE INDEX ON items (k)")
+	h.equal("with an index", h.selected(query), scanned)
+}

@@ -56,6 +56,25 @@ func Parse(t *row.Type, text string) (row.Value, error) {
 	}
 }
 
+// ParseExactly is Parse for a value to look for. It refuses one that t would round, since that would find another.
+func ParseExactly(t *row.Type, text string) (row.Value, error) {
+	v, err := Parse(t, text)
+	if err != nil {
+		return v, err
+	}
+	rounded := false
+	if n := new(numeral); t.Kind == row.KindDecimal && n.scan(trim(text)) {
+		_, rounded = n.firstNonZero(int64(len(n.whole)+t.Scale) + n.exponent)
+	} else if t.Kind == row.KindTime || t.Kind.IsTimestamp() {
+		finest, _ := Parse(&row.Type{Kind: t.Kind, Precision: 9}, text) // it has been read once
+		rounded = !finest.Same(v)
+	}
+	if rounded {
+		return row.Null, fmt.Errorf("%s has more digits after the point than %s holds", Quote(text), t)
+	}
+	return v, nil
+}
+
 // trim is strings.TrimSpace, quicker where there is nothing to trim.
 func trim(text string) string {
 	if text != "" && text[0]-'!' < '~'-' ' && text[len(text)-1]-'!' < '~'-' ' {

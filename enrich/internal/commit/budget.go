@@ -37,13 +37,19 @@ type budget struct {
 	logged, held int64
 	// onDisk is the size for which the disk was last seen to have room.
 	onDisk int64
-	// mayOverfill lets it pass the data folder's bound.
-	mayOverfill bool
+	bound  sizeBound
 	// hasTurn says that it belongs to a script, for which any other script is waiting.
 	hasTurn bool
-	// ignoresCap leaves only the disk to bound it.
-	ignoresCap bool
 }
+
+// A sizeBound says what limits a transaction's changes, besides the room on the disk itself.
+type sizeBound int
+
+const (
+	withinFolder sizeBound = iota // --max-transaction-size, and the data folder's bound
+	pastFolder                    // the same, but with the room that is kept for freeing space
+	diskAlone
+)
 
 // abandonment is the value with which abandoned work panics.
 type abandonment struct{ error }
@@ -84,8 +90,7 @@ func (s Superseded) Unwrap() error {
 func (flow *Flow) Limit(rows int) {
 	b := &flow.budget
 	b.shares, b.time, b.resumed = 1+int64(rows)/budgetRows, 0, time.Now()
-	b.logged, b.held, b.onDisk, b.mayOverfill, b.ignoresCap = 0, 0, 0, false, false
-	b.hasTurn = false
+	b.logged, b.held, b.onDisk, b.bound, b.hasTurn = 0, 0, 0, withinFolder, false
 }
 
 // Unlimit lets the transaction take as long, and write as much, as it needs.
@@ -98,13 +103,13 @@ const turnTime = 2 * time.Second
 func (flow *Flow) YieldTurn() { flow.budget.hasTurn = true }
 
 // MayOverfill lets the transaction pass the data folder's bound, because it is meant to free space.
-func (flow *Flow) MayOverfill() { flow.budget.mayOverfill = true }
+func (flow *Flow) MayOverfill() { flow.budget.bound = max(flow.budget.bound, pastFolder) }
 
 // IgnoreCap is for the expiry of state, without which a full folder might never shrink. Only the disk then bounds its size.
-func (flow *Flow) IgnoreCap() { flow.budget.ignoresCap = true }
+func (flow *Flow) IgnoreCap() { flow.budget.bound = diskAlone }
 
-// Interruptible runs work that changes no live state. If ctx ends, the engine closes or the flow's budget is used up,
-// it abandons the work and returns why. The flow has then lost its changes, and any state that the work changed is void.
+// Interruptible runs work, which it abandons if ctx ends, the engine closes or the flow's budget is used up. It then
+// returns why, and the flow has lost its changes. It does not undo what the work did to state; Transact does.
 // The hold may be nil.
 func (flow *Flow) Interruptible(ctx context.Context, hold *Hold, work func()) error {
 	b := &flow.budget
@@ -192,7 +197,7 @@ func (flow *Flow) checkSize() {
 		return
 	}
 	used, allowed := b.logged+b.held, flow.DB.options.TransactionBytes*b.shares
-	if used > allowed && !b.ignoresCap {
+	if used > allowed && b.bound != diskAlone {
 		Abandon(problem.New(problem.OverBudget, "%s took the changes past %s, which is all that --max-transaction-size allows one transaction, so nothing was applied; "+
 			"have the query give fewer rows, raise that limit, or post less at a time", flow.culprit(), bytesize.Format(allowed)))
 	}
@@ -203,11 +208,11 @@ func (flow *Flow) checkSize() {
 			Abandon(flow.errNoDisk())
 		}
 	}
-	if used <= diskSlack || b.ignoresCap {
+	if used <= diskSlack || b.bound == diskAlone {
 		return
 	}
 	room := flow.DB.room()
-	if b.mayOverfill {
+	if b.bound == pastFolder {
 		room = flow.DB.roomToFree()
 	}
 	if used > room+diskSlack {

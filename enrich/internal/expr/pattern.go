@@ -59,34 +59,12 @@ func regexpTest(c *Context, re *regex, args []row.Value) row.Value {
 	return row.Bool(re.matches(c, args[0].Text()))
 }
 
-// allMatches adds the empty match that Java finds right after another match, and Go passes over.
-func allMatches(re *regexp.Regexp, s string) [][]int {
-	found := re.FindAllStringSubmatchIndex(s, -1)
-	if len(found) == 0 || !re.MatchString("") {
-		return found
-	}
-	var all [][]int
-	anchored := strings.Count(re.String(), "^") > strings.Count(re.String(), "[^")
-	for i, match := range found {
-		all = append(all, match)
-		end := match[1]
-		if end == match[0] || i+1 < len(found) && found[i+1][0] == end || anchored {
-			continue
-		}
-		if empty := re.FindStringSubmatchIndex(s[end:]); empty != nil && empty[1] == 0 {
-			for j := range empty {
-				if empty[j] == 0 {
-					empty[j] = end
-				}
-			}
-			all = append(all, empty)
-		}
-	}
-	return all
-}
-
 func regexpCount(c *Context, re *regex, args []row.Value) row.Value {
-	return row.Int(int64(len(re.all(c, args[0].Text()))))
+	var count int64
+	for range re.all(c, args[0].Text()) {
+		count++
+	}
+	return row.Int(count)
 }
 
 func regexpPosition(c *Context, re *regex, args []row.Value) row.Value {
@@ -113,7 +91,7 @@ func regexpExtractAll(c *Context, re *regex, args []row.Value) row.Value {
 		return row.Null
 	}
 	out := c.Arena.Buffer()
-	for _, match := range re.all(c, s) {
+	for match := range re.all(c, s) {
 		out = row.AppendValue(out, group(s, match, n))
 	}
 	return c.keep(out)
@@ -121,7 +99,7 @@ func regexpExtractAll(c *Context, re *regex, args []row.Value) row.Value {
 
 func regexpReplace(c *Context, re *regex, args []row.Value) row.Value {
 	s, out, done := args[0].Text(), c.Arena.Buffer(), 0
-	for _, match := range re.all(c, s) {
+	for match := range re.all(c, s) {
 		out = append(append(out, s[done:match[0]]...), args[2].Text()...)
 		if len(out) > MaxResultBytes {
 			break

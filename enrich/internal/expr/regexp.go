@@ -2,10 +2,10 @@ package expr
 
 import (
 	"errors"
+	"iter"
 	"regexp"
 	"regexp/syntax"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -23,7 +23,10 @@ type regex struct {
 	linear       *regexp.Regexp
 	backtracking *regexp2.Regexp
 	groups       int
-	landmark     landmark // for the linear engine
+	// These are for the linear engine. resumed is set if the pattern looks at the character before a place, as ^ and \b do.
+	// It passes over one character, and has the pattern as its first group.
+	landmark landmark
+	resumed  *regex
 }
 
 // compileRegexp returns nil, nil for a pattern that Java would refuse too.
@@ -45,14 +48,33 @@ func compileRegexp(pattern string, mayBacktrack bool) (*regex, error) {
 		compiled.MatchTimeout = maxBacktracking
 		return &regex{backtracking: compiled, groups: len(compiled.GetGroupNumbers()) - 1}, nil
 	}
-	compiled, err := regexp.Compile(translated)
+	compiled, err := compileLinear(translated)
 	if err == nil {
-		return &regex{linear: compiled, groups: compiled.NumSubexp(), landmark: findLandmark(translated)}, nil
+		return compiled, nil
 	}
 	if fault, ok := errors.AsType[*syntax.Error](err); ok && isMalformed(fault) {
 		return nil, nil
 	}
 	return nil, refuse(err.Error())
+}
+
+func compileLinear(pattern string) (*regex, error) {
+	tree, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return nil, err
+	}
+	re := &regex{groups: tree.MaxCap(), landmark: findLandmark(tree)}
+	if re.linear, err = regexp.Compile(pattern); err != nil || !looksBehind(tree) {
+		return re, err
+	}
+	re.resumed = &regex{landmark: landmark{re.landmark.text, unbounded}}
+	re.resumed.linear, err = regexp.Compile(`\A(?s:..*?)(` + tree.String() + `)`)
+	return re, err
+}
+
+func looksBehind(part *syntax.Regexp) bool {
+	assertions := []syntax.Op{syntax.OpBeginText, syntax.OpBeginLine, syntax.OpWordBoundary, syntax.OpNoWordBoundary}
+	return slices.Contains(assertions, part.Op) || slices.ContainsFunc(part.Sub, looksBehind)
 }
 
 var unbalanced = []backtracksyntax.ErrorCode{
@@ -112,19 +134,49 @@ func (re *regex) firstLinear(c *Context, s string) []int {
 	} else {
 		bounds = re.linear.FindStringSubmatchIndex(s[from:])
 	}
+	return shifted(bounds, from)
+}
+
+func shifted(bounds []int, by int) []int {
 	for i, at := range bounds {
 		if at >= 0 {
-			bounds[i] += from
+			bounds[i] += by
 		}
 	}
 	return bounds
 }
 
-func (re *regex) all(c *Context, s string) [][]int {
-	if re.linear != nil {
-		return allMatches(re.linear, s)
+// nextLinear is firstLinear for the matches that start at from or later.
+func (re *regex) nextLinear(c *Context, s string, from int) []int {
+	if from == 0 || re.resumed == nil {
+		return shifted(re.firstLinear(c, s[from:]), from)
 	}
-	return re.search(c, s, false)
+	_, size := utf8.DecodeLastRuneInString(s[:from])
+	if bounds := re.resumed.firstLinear(c, s[from-size:]); bounds != nil {
+		return shifted(bounds[2:], from-size)
+	}
+	return nil
+}
+
+// all gives each match. Go's own search for them all cannot be abandoned, though it may take quadratic time, and it
+// passes over the empty match that Java finds right after another.
+func (re *regex) all(c *Context, s string) iter.Seq[[]int] {
+	return func(yield func([]int) bool) {
+		if re.linear == nil {
+			slices.Values(re.search(c, s, false))(yield)
+			return
+		}
+		for from := 0; from <= len(s); {
+			match := re.nextLinear(c, s, from)
+			if match == nil || !yield(match) {
+				return
+			}
+			if from = match[1]; from == match[0] {
+				_, size := utf8.DecodeRuneInString(s[from:])
+				from += max(size, 1)
+			}
+		}
+	}
 }
 
 func (re *regex) search(c *Context, s string, firstOnly bool) (found [][]int) {
@@ -160,7 +212,7 @@ func (re *regex) search(c *Context, s string, firstOnly bool) (found [][]int) {
 // split is Java's, which leaves out the empty pieces at the end.
 func (re *regex) split(c *Context, s string) (pieces []string) {
 	done := 0
-	for _, match := range re.all(c, s) {
+	for match := range re.all(c, s) {
 		if match[1] > 0 {
 			pieces, done = append(pieces, s[done:match[0]]), match[1]
 		}
@@ -169,83 +221,4 @@ func (re *regex) split(c *Context, s string) (pieces []string) {
 		pieces = pieces[:len(pieces)-1]
 	}
 	return pieces
-}
-
-// A landmark is a required literal: text that every match of a pattern contains. Looking for it is many times faster than running the
-// pattern, and Go's engine does so only for text at the very start of a match.
-type landmark struct {
-	text string
-	// lead is the most bytes of a match that can come before the text, or unbounded.
-	lead int
-}
-
-const unbounded = -1
-
-// findLandmark picks the longest literal that is outside every choice and repetition. Its text is empty if there is none.
-func findLandmark(pattern string) (best landmark) {
-	tree, err := syntax.Parse(pattern, syntax.Perl)
-	if err != nil {
-		return best
-	}
-	lead := 0
-	var visit func(part *syntax.Regexp)
-	visit = func(part *syntax.Regexp) {
-		if part.Op == syntax.OpConcat || part.Op == syntax.OpCapture {
-			for _, sub := range part.Sub {
-				visit(sub)
-			}
-			return
-		}
-		if part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0 {
-			// The replacement character also matches any byte that is not UTF-8.
-			if text := string(part.Rune); len(text) > len(best.text) && !strings.ContainsRune(text, utf8.RuneError) {
-				best = landmark{text, lead}
-			}
-		}
-		lead = addWidths(lead, widest(part))
-	}
-	visit(tree)
-	return best
-}
-
-func addWidths(a, b int) int {
-	if a == unbounded || b == unbounded {
-		return unbounded
-	}
-	return a + b
-}
-
-// widest returns no less than the bytes that a part can match, or unbounded.
-func widest(part *syntax.Regexp) (width int) {
-	switch part.Op {
-	case syntax.OpStar, syntax.OpPlus:
-		return unbounded
-	case syntax.OpLiteral:
-		return len(part.Rune) * utf8.UTFMax
-	case syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
-		return utf8.UTFMax
-	case syntax.OpRepeat:
-		width = widest(part.Sub[0])
-		if width == unbounded || part.Max < 0 {
-			return unbounded
-		}
-		return width * part.Max
-	}
-	for _, sub := range part.Sub {
-		width = addWidths(width, widest(sub))
-	}
-	return width
-}
-
-// skip returns how much of s a search can pass over, and whether s may match at all. It leaves a character
-// at which no match can start, so that ^ and \b see what they would in the whole text.
-func (l landmark) skip(s string) (from int, possible bool) {
-	at := strings.Index(s, l.text)
-	if at < 0 || l.lead == unbounded {
-		return 0, at >= 0
-	}
-	for from = max(at-l.lead-1, 0); from > 0 && !utf8.RuneStart(s[from]); {
-		from--
-	}
-	return from, true
 }

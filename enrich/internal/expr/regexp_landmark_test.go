@@ -16,13 +16,17 @@ func TestLandmark(t *testing.T) {
 		`abc|xyz`:         {},
 		`(abc)?`:          {},
 	} {
-		if got := findLandmark(pattern); got != want {
+		re, err := compileLinear(pattern)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := re.landmark; got != want {
 			t.Errorf("%s has the landmark %+v, not %+v", pattern, got, want)
 		}
 	}
 }
 
-func TestSkippingToALandmarkFindsTheSameMatch(t *testing.T) {
+func TestSkippingToALandmarkFindsTheSameMatches(t *testing.T) {
 	pieces := []string{"a", "ab", "é", "😀", "(ab)", "(&|^)", "^", "$", `\b`, `\B`, ".", "[^&]", "b?", "(a|éb){1,2}", "a*", `\w+?`, "(?i:k)", "(?m:^)", "(b)?"}
 	letters := []string{"a", "b", "ab", "é", "😀", "&", " ", "\n", "K", "\u212a", "zzzzzzzzz"}
 	random, skipped := rand.New(rand.NewPCG(1, 2)), 0
@@ -45,6 +49,9 @@ func TestSkippingToALandmarkFindsTheSameMatch(t *testing.T) {
 			if got := re.first(new(Context), text); !slices.Equal(got, want) || re.matches(new(Context), text) != (want != nil) {
 				t.Fatalf("%s in %q is at %v, not %v", pattern, text, got, want)
 			}
+			if got, all := matchesAsGo(re, text), re.linear.FindAllStringSubmatchIndex(text, -1); !slices.EqualFunc(got, all, slices.Equal) {
+				t.Fatalf("all of %s in %q are at %v, not %v", pattern, text, got, all)
+			}
 			if from, _ := re.landmark.skip(text); from > 0 && want != nil {
 				skipped++
 			}
@@ -53,4 +60,16 @@ func TestSkippingToALandmarkFindsTheSameMatch(t *testing.T) {
 	if skipped < 1000 {
 		t.Errorf("only %d matches came after skipped text", skipped)
 	}
+}
+
+// matchesAsGo leaves out each empty match that comes right after another.
+func matchesAsGo(re *regex, text string) (found [][]int) {
+	end := -1
+	for match := range re.all(new(Context), text) {
+		if match[1] != end {
+			found = append(found, match)
+		}
+		end = match[1]
+	}
+	return found
 }
