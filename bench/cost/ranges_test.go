@@ -3,8 +3,11 @@ package cost
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/joinery/joinery/enrich"
 )
@@ -39,10 +42,10 @@ func (size rangeTable) event(i int) string {
 	return fmt.Sprintf(`{"k": %d, "x": %d}`, x/1000%10, x)
 }
 
-// BenchmarkRangeJoinRate posts 2 million events against 100,000 ranges, 10,000 at a time.
-// It reports events for each second of the process's CPU, which includes decoding, the log and checkpoints.
+// BenchmarkRangeJoinRate posts 2 million events against 100,000 ranges, 10,000 at a time from four clients.
+// It reports events for each second, and for each second of the process's CPU, which includes decoding, the log and checkpoints.
 func BenchmarkRangeJoinRate(b *testing.B) {
-	const ranges, posts, events = rangeTable(100_000), 200, 10_000
+	const ranges, posts, events, clients = rangeTable(100_000), 200, 10_000, 4
 	bodies := make([]string, posts)
 	for i := range bodies {
 		var body strings.Builder
@@ -58,10 +61,17 @@ func BenchmarkRangeJoinRate(b *testing.B) {
 				e := open(b)
 				ranges.create(e, join.from)
 				runtime.GC()
-				cpu, before := cpuTime(b), e.Stats().BytesLogged
-				for _, body := range bodies {
-					e.post("e", body)
+				began, cpu, before := time.Now(), cpuTime(b), e.Stats().BytesLogged
+				var posters sync.WaitGroup
+				for share := range slices.Chunk(bodies, posts/clients) {
+					posters.Go(func() {
+						for _, body := range share {
+							e.post("e", body)
+						}
+					})
 				}
+				posters.Wait()
+				b.ReportMetric(posts*events/time.Since(began).Seconds(), "events/s")
 				b.ReportMetric(posts*events/(cpuTime(b)-cpu).Seconds(), "events/CPU-s")
 				b.ReportMetric(float64(e.Stats().BytesLogged-before)/(posts*events), "B-logged/event")
 				view, err := e.Info(enrich.KindView, "v")

@@ -36,7 +36,7 @@ const (
 	intervalNodeBytes = 1 << 10
 	// minIntervalEntries keeps long rows from deepening a tree without end.
 	minIntervalEntries = 2
-	maxPendingBytes    = 128 << 10
+	maxPendingBytes    = 512 << 10
 )
 
 // These cannot start a root's key, since no value starts with such a byte.
