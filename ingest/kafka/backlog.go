@@ -63,11 +63,11 @@ func (r *reading) findEmptyTails(ctx context.Context) error {
 
 // fetchAlone fetches from one partition without moving it. If the broker did not answer for it, available is noEnd.
 func (r *reading) fetchAlone(ctx context.Context, p *partition) (records []*kgo.Record, next, available int64, err error) {
-	reply, err := r.fetchFromLeader(ctx, []*partition{p}, 0)
-	if err != nil || len(reply.Topics) == 0 || len(reply.Topics[0].Partitions) == 0 {
+	reply, err := r.prepareFetch([]*partition{p}, 0)(ctx)
+	if err != nil || reply[p.partitionID] == nil {
 		return nil, p.fetched, noEnd, err
 	}
-	return r.unpack(p, &reply.Topics[0].Partitions[0])
+	return r.unpack(p, reply[p.partitionID])
 }
 
 func (r *reading) isCompacted(ctx context.Context, topic string) (bool, error) {

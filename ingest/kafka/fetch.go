@@ -45,10 +45,11 @@ func (r *reading) fetch(ctx context.Context) error {
 	}
 	r.round++
 	var requests errgroup.Group
-	replies := make(chan *kmsg.FetchResponse, len(leaders))
+	replies := make(chan answers, len(leaders))
 	for _, led := range leaders {
+		send := r.prepareFetch(led, wait)
 		requests.Go(func() error {
-			reply, err := r.fetchFromLeader(ctx, led, wait)
+			reply, err := send(ctx)
 			replies <- reply
 			return err
 		})
@@ -58,49 +59,63 @@ func (r *reading) fetch(ctx context.Context) error {
 	}
 	close(replies)
 	r.progress.noteRound(started, wait)
-	names := map[topicID]string{}
+	all := answers{}
+	for reply := range replies {
+		maps.Copy(all, reply)
+	}
 	for _, p := range wanted {
 		// A broker that throttles leaves partitions out of its reply. They count as having a backlog until it answers.
 		p.round, p.available = r.round, noEnd
-		names[p.topicID] = p.topic
-	}
-	for reply := range replies {
-		for _, topic := range reply.Topics {
-			for i, answer := range topic.Partitions {
-				p := r.partitions[partitionID{cmp.Or(topic.Topic, names[topic.TopicID]), answer.Partition}]
-				if p == nil || !p.needsFetch() {
-					continue
-				}
-				if err := r.receive(ctx, p, &topic.Partitions[i]); err != nil {
-					return err
-				}
+		if answer := all[p.partitionID]; answer != nil {
+			if err := r.receive(ctx, p, answer); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
+// answers is a reply to a fetch, by partition.
+type answers map[partitionID]*kmsg.FetchResponseTopicPartition
+
 // fetchByName is a request in the last version that names its topics, for a cluster whose topics have no ids.
 type fetchByName struct{ *kmsg.FetchRequest }
 
 func (fetchByName) MaxVersion() int16 { return 12 }
 
-// fetchFromLeader asks for partitions that have one leader.
-func (r *reading) fetchFromLeader(ctx context.Context, led []*partition, wait time.Duration) (*kmsg.FetchResponse, error) {
-	if led[0].leader < 0 {
-		return nil, fmt.Errorf("%s: %w", led[0], kerr.LeaderNotAvailable)
+// prepareFetch returns a function that asks for partitions that have one leader. That reads no partition, so any goroutine may call it.
+func (r *reading) prepareFetch(led []*partition, wait time.Duration) func(context.Context) (answers, error) {
+	leader := int(led[0].leader)
+	if leader < 0 {
+		err := fmt.Errorf("%s: %w", led[0], kerr.LeaderNotAvailable)
+		return func(context.Context) (answers, error) { return nil, err }
 	}
 	byID := r.fetchRequest(led, wait)
 	var request kmsg.Request = byID
 	if slices.ContainsFunc(led, func(p *partition) bool { return p.topicID == topicID{} }) {
 		request = fetchByName{byID}
 	}
-	response, err := r.client.Broker(int(led[0].leader)).Request(ctx, request)
-	if err != nil {
-		return nil, r.unreachable(err)
+	return func(ctx context.Context) (answers, error) {
+		response, err := r.client.Broker(leader).Request(ctx, request)
+		if err != nil {
+			return nil, r.unreachable(err)
+		}
+		reply := response.(*kmsg.FetchResponse)
+		return answersIn(byID, reply), kerr.ErrorForCode(reply.ErrorCode)
 	}
-	reply := response.(*kmsg.FetchResponse)
-	return reply, kerr.ErrorForCode(reply.ErrorCode)
+}
+
+func answersIn(request *kmsg.FetchRequest, reply *kmsg.FetchResponse) answers {
+	names, found := map[topicID]string{}, answers{}
+	for _, topic := range request.Topics {
+		names[topic.TopicID] = topic.Topic
+	}
+	for _, topic := range reply.Topics {
+		for i, answer := range topic.Partitions {
+			found[partitionID{cmp.Or(topic.Topic, names[topic.TopicID]), answer.Partition}] = &topic.Partitions[i]
+		}
+	}
+	return found
 }
 
 func (r *reading) fetchRequest(partitions []*partition, wait time.Duration) *kmsg.FetchRequest {
@@ -156,7 +171,7 @@ func (r *reading) receive(ctx context.Context, p *partition, answer *kmsg.FetchR
 		r.noteHoles(p, available)
 	}
 	p.waiting = slices.DeleteFunc(records, func(record *kgo.Record) bool { return record.Offset >= p.end })
-	p.fetched, p.available = min(next, p.end), available
+	p.fetched, p.available, p.lastAvailable = min(next, p.end), available, available
 	p.uncommitted = available < answer.HighWatermark
 	if len(p.waiting) > 0 {
 		r.decodeHead(p)

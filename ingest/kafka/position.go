@@ -78,6 +78,9 @@ type partition struct {
 	// emptyTo is an offset up to which compaction has left nothing more to fetch, and emptyFetches counts the signs of that.
 	emptyTo      int64
 	emptyFetches int
+	// lastAvailable is available as of its last answer, however old. prefetched is set if more has been asked for.
+	lastAvailable int64
+	prefetched    *prefetch
 	// round is the last round of fetches that asked for it.
 	round uint64
 	// place is its number in reports of progress. uncommitted says that an open transaction hides some of its records.

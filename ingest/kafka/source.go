@@ -183,12 +183,16 @@ func (r *reading) read(ctx context.Context) error {
 }
 
 func (r *reading) step(ctx context.Context) error {
+	if err := r.takePrefetched(ctx); err != nil {
+		return err
+	}
 	if err := r.fetch(ctx); err != nil {
 		return err
 	}
 	if err := r.findEmptyTails(ctx); err != nil {
 		return err
 	}
+	r.prefetch(ctx)
 	if err := r.merge(); err != nil {
 		return err
 	}
