@@ -1,11 +1,13 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -19,8 +21,8 @@ import (
 )
 
 const (
-	// roundBytes bounds the encoded records held at once, give or take one.
-	roundBytes = 4 << 20
+	// roundBytes bounds the encoded records that are sent together, give or take one. Two rounds are held at once.
+	roundBytes = 2 << 20
 	// A broker's "not yet", as after a topic's creation or a change of leader, is retried
 	// for retryWindow before it is reported.
 	retryWindow = 5 * time.Second
@@ -57,6 +59,7 @@ type sink struct {
 	leavePool func() error
 	encoder   *encoder
 	producer  *producer // nil until needed
+	next      round     // the one after the producer's
 	// ahead holds, after a failure, the last record of each partition that got past it. Without this,
 	// every attempt at a stuck change would repeat its followers in the other partitions.
 	ahead []*position
@@ -126,14 +129,7 @@ func (s *sink) attempt(ctx context.Context, changes []changelog.Change) (written
 	}
 	s.producer.link = link
 	defer func() { s.pool.giveBack(link, link.isSuspect(err)) }()
-	for written < len(changes) {
-		n, err := s.sendRound(ctx, changes[written:])
-		written += n
-		if err != nil {
-			return written, err
-		}
-	}
-	return written, nil
+	return s.sendRounds(ctx, changes)
 }
 
 // prepare borrows a link, with which it checks the topic if asked to. An older link may be tied to a broker that is gone,
@@ -160,23 +156,29 @@ func (s *sink) prepare(ctx context.Context, check bool) (*link, error) {
 	}
 }
 
-// sendRound sends the first changes, and returns how many from the start arrived.
-func (s *sink) sendRound(ctx context.Context, changes []changelog.Change) (int, error) {
-	if err := s.producer.renew(ctx); err != nil {
-		return 0, err
+// sendRounds returns how many changes from the start arrived. It encodes each round while the broker takes the one before.
+func (s *sink) sendRounds(ctx context.Context, changes []changelog.Change) (written int, _ error) {
+	taken, unencodable := s.encoder.fill(&s.next, changes)
+	for written < len(changes) {
+		if err := cmp.Or(s.producer.renew(ctx), unencodable); err != nil {
+			return written, err
+		}
+		s.producer.round, s.next = s.next, s.producer.round
+		end := written + taken
+		var encoding sync.WaitGroup
+		if end < len(changes) {
+			encoding.Go(func() { taken, unencodable = s.encoder.fill(&s.next, changes[end:]) })
+		}
+		s.delivered = true
+		failed, err := s.producer.send(ctx, s.ahead)
+		encoding.Wait()
+		if err != nil {
+			s.ahead = s.producer.aheadOf(failed)
+			return written + failed, err
+		}
+		s.ahead, written = nil, end
 	}
-	taken, err := s.encoder.fill(&s.producer.round, changes)
-	if err != nil {
-		return 0, err
-	}
-	s.delivered = true
-	failed, err := s.producer.send(ctx, s.ahead)
-	if err != nil {
-		s.ahead = s.producer.aheadOf(failed)
-		return failed, err
-	}
-	s.ahead = nil
-	return taken, nil
+	return written, nil
 }
 
 func (s *sink) Close() error {

@@ -344,6 +344,18 @@ func TestTooLargeRecordIsNamedAndRetriesAddNothing(t *testing.T) {
 	}
 }
 
+func TestAFailureInALaterRoundCountsTheEarlierOnes(t *testing.T) {
+	t.Parallel()
+	f := open(t, testservices.Kafka(t), keyed, upserts)
+	changes := inserts(7000, strings.Repeat("x", 1000))
+	changes[4500].Row[1] = row.String(strings.Repeat("x", 3<<19))
+	_ = f.fail(changes, 4500, "index 4500", "max.message.bytes")
+	f.write(changes[4501:])
+	if repeats := f.checkOrder(len(changes) - 1); repeats > 0 {
+		t.Errorf("%d repeats after skipping the record", repeats)
+	}
+}
+
 func TestUpdateStuckHalfwayIsNotCountedOrRepeated(t *testing.T) {
 	t.Parallel()
 	f := open(t, testservices.Kafka(t), keyless, settings{"format": "changelog-json"})
