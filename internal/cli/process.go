@@ -64,8 +64,8 @@ const (
 	outsideHeap = 32 << 20
 	// gcPercent is half the default: state holds no pointers, so a collection is cheap, and garbage is not.
 	gcPercent = 50
-	// leastGarbage may gather between two collections of a small heap, each of which has a fixed cost.
-	leastGarbage = 16 << 20
+	// An eighth of the memory, within these bounds, may gather between two collections of a small heap, each of which has a fixed cost.
+	leastGarbage, mostGarbage = 16 << 20, 32 << 20
 	// smallestHeap is the size that the runtime applies the percentage to if less is in use.
 	smallestHeap = 4 << 20
 	// lowestHeapLimit keeps a very small --memory from making the collector run all the time.
@@ -79,6 +79,7 @@ func TuneRuntime(memory Size) {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	}
 	collector := collector{tunesPercent: os.Getenv("GOGC") == "", tunesLimit: os.Getenv("GOMEMLIMIT") == ""}
+	collector.garbage = min(max(int64(memory)/8, leastGarbage), mostGarbage)
 	collector.least = max(int64(memory)-outsideHeap, lowestHeapLimit)
 	collector.most = max(2*int64(memory)-2*outsideHeap, collector.least)
 	collector.tune()
@@ -88,6 +89,7 @@ func TuneRuntime(memory Size) {
 type collector struct {
 	tunesPercent, tunesLimit bool
 	least, most              int64 // the range of the memory limit
+	garbage                  int64
 }
 
 // tune runs now, and again after each collection. Clients may hold as much again as the engine does, and a limit below
@@ -97,7 +99,7 @@ func (c collector) tune() {
 	metrics.Read(samples)
 	inUse := int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
 	if c.tunesPercent {
-		debug.SetGCPercent(int(max(gcPercent, 100*leastGarbage/max(inUse, smallestHeap))))
+		debug.SetGCPercent(int(max(gcPercent, 100*c.garbage/max(inUse, smallestHeap))))
 	}
 	if c.tunesLimit {
 		debug.SetMemoryLimit(min(max(inUse+inUse/4, c.least), c.most))
