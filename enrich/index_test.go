@@ -109,8 +109,11 @@ func TestAnIndexDoesNotChangeWhatGoesByTheOrderOfRows(t *testing.T) {
 	h := newHarness(t)
 	h.sql("CREATE TABLE items (id INT PRIMARY KEY, k INT)")
 	h.must(h.post(Post{Table: "items"}, lines(50, func(i int) string { return fmt.Sprintf(`{"id": %d, "k": %d}`, i, i%2) })))
-	const query = "SELECT FIRST_VALUE(id), LAST_VALUE(id), LISTAGG(CAST(id AS STRING)) FROM items WHERE k = 1"
-	scanned := h.selected(query)
-	h.sql("CREATE INDEX ON items (k)")
-	h.equal("with an index", h.selected(query), scanned)
+	for _, call := range []string{"FIRST_VALUE(id)", "LISTAGG(CAST(id AS STRING))", "JSON_ARRAYAGG(id)"} {
+		query := "SELECT " + call + " FROM items WHERE k = 1"
+		scanned := h.selected(query)
+		h.sql("CREATE INDEX ON items (k)")
+		h.equal(call+" with an index", h.selected(query), scanned)
+		h.sql("DROP INDEX items_k_idx")
+	}
 }

@@ -32,7 +32,7 @@ func (d *Draft) findKept(b *build, r, previous *catalog.Relation) error {
 		b.kept = d.keepTotals(r)
 	}
 	if previous == nil || previous.Query == nil || previous.IsStopped() || b.replaces || d.Unattended || runsLike(r, previous) {
-		return nil
+		return d.checkOrderKept(r, b.kept)
 	}
 	past := plan.Past{Query: previous.Query, Program: previous.Program, State: d.stateOf(previous), Late: previous.Statement.Late}
 	defer d.release(past.State)
@@ -52,7 +52,19 @@ func (d *Draft) findKept(b *build, r, previous *catalog.Relation) error {
 			break
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return d.checkOrderKept(r, b.kept)
+}
+
+func (d *Draft) checkOrderKept(r *catalog.Relation, kept *plan.Keeping) error {
+	if kept == nil || !kept.LosesOrder {
+		return nil
+	}
+	return d.needsConsent(r, "rows from expired events lose their order of arrival",
+		"%s has a FIRST_VALUE, a list or the like that must be made from rows whose events have expired, so their order of arrival is not known; "+
+			"use an ORDER BY or, to take them in any order", r.Name)
 }
 
 // hidesForgetting reports whether a query would no longer tell its readers that it lacks rows, or has repeated a key.

@@ -43,6 +43,8 @@ type Keeping struct {
 	InPlace bool
 	// Whole says that the result loses nothing that the old one had from rows which are lost.
 	Whole bool
+	// LosesOrder says that something which goes by the order of arrival is made from kept rows, which have no such order.
+	LosesOrder bool
 	// Partial names the new columns that cover only the rows which remain.
 	Partial []string
 	// Late lists the calls behind those, and behind the ones of earlier edits.
@@ -122,6 +124,7 @@ func (q *Query) keep(past Past, mayPair func(p, old *part) bool) *Keeping {
 		return nil
 	}
 	s.Whole = s.findPartial() && s.Whole && !s.dropsForgotten()
+	s.LosesOrder = slices.ContainsFunc(s.parts[1:], s.losesOrder)
 	s.findDropped()
 	return &s.Keeping
 }
@@ -273,6 +276,22 @@ func (s *search) dropsForgotten() bool {
 		}
 		return slices.ContainsFunc(old.state, func(m ownMap) bool { return strings.HasPrefix(m.form, expiredPrefix) && !s.isEmpty(m.Map) })
 	})
+}
+
+// losesOrder reports whether something new in p goes by the order of arrival, and would get rows that a kept part
+// lists in the order of its keys.
+func (s *search) losesOrder(p *part) bool {
+	needsOrder := p.node.traits().needsOrder()
+	if h := s.heirAt(p); h != nil {
+		needsOrder = false
+		for i := 0; h.groups != nil && i < len(h.groups.Calls); i++ {
+			groups, _ := groupsOf(p)
+			isOrdered := orderedCall(groups.calls[i:i+1]) != "" || groups.calls[i].listsByArrival()
+			needsOrder = needsOrder || h.groups.Calls[i] == nil && isOrdered
+		}
+	}
+	isListed := func(below *part) bool { return below != p && s.heirAt(below) != nil && s.heirAt(below).muted }
+	return needsOrder && p.has(isListed)
 }
 
 // findPartial names the columns that new calls give. It reports false if such a call would decide which rows there are,

@@ -202,6 +202,8 @@ type traits struct {
 	joinKey equalities
 	// byArrival names a part of the node whose result depends on the order in which rows arrive, if there is one.
 	byArrival string
+	// listsByArrival says that it joins values into a text in that order. That is no obstacle to Flink, which promises none there.
+	listsByArrival bool
 	// needsEventTime says that Flink requires a time attribute of its input, even if the node waits for no watermark.
 	needsEventTime bool
 }
@@ -270,3 +272,6 @@ func isVolatile(n node) bool { return n.traits().volatile }
 
 // isMemoized reports whether a step must store its outcomes, since a retraction could not work them out again.
 func isMemoized(n node) bool { return isVolatile(n) && !appendOnly(n) }
+
+// needsOrder reports whether the node's result depends in any way on the order in which rows arrive.
+func (t traits) needsOrder() bool { return t.byArrival != "" || t.listsByArrival }

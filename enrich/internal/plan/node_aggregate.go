@@ -52,6 +52,11 @@ func orderedCall(calls []aggregateCall) string {
 	return ""
 }
 
+func (c aggregateCall) listsByArrival() bool {
+	function, _, _ := strings.Cut(c.name, "[") // the name may go on with a separator
+	return len(c.order) == 0 && slices.Contains([]string{"LISTAGG", "GROUP_CONCAT", "JSON_ARRAYAGG"}, function)
+}
+
 func (c aggregateCall) describe(input []string) string {
 	text := "*"
 	if len(c.args) > 0 {
@@ -93,7 +98,7 @@ func distinct(input node) *aggregate {
 func (a *aggregate) columns() []row.Column { return a.out }
 func (a *aggregate) inputs() []node        { return []node{a.input} }
 func (a *aggregate) traits() traits {
-	return traits{flow: holdsState, timing: untimed, byArrival: orderedCall(a.calls)}
+	return traits{flow: holdsState, timing: untimed, byArrival: orderedCall(a.calls), listsByArrival: slices.ContainsFunc(a.calls, aggregateCall.listsByArrival)}
 }
 func (a *aggregate) keys() [][]int    { return [][]int{sequence(0, len(a.key))} }
 func (a *aggregate) updates() Updates { return UpdatedBy(a.clause) }

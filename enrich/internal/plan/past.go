@@ -42,7 +42,7 @@ func (q *Query) NeedsChanges(relation uint64) bool {
 	return anyNode(q.root, func(n node) bool {
 		l, looksUp := n.(*lookup)
 		t := n.traits()
-		isSensitive := (looksUp && l.isHistoric()) || t.volatile || t.timing != untimed || t.byArrival != ""
+		isSensitive := (looksUp && l.isHistoric()) || t.volatile || t.timing != untimed || t.needsOrder()
 		return isSensitive && slices.Contains(scanned(n), relation)
 	})
 }

@@ -10,7 +10,7 @@ func (p *Program) Seek(match operator.Match, inputs operator.InputSeeker) operat
 // Matches gives, by input, what its rows must meet to count in the result. It leaves out an input that is used more than
 // once, and all if the query goes by time, since every row moves a watermark, or by the order of rows, which an index changes.
 func (q *Query) Matches() map[uint64]operator.Match {
-	if anyNode(q.root, func(n node) bool { return n.traits().timing != untimed || n.traits().byArrival != "" }) {
+	if anyNode(q.root, func(n node) bool { return n.traits().timing != untimed || n.traits().needsOrder() }) {
 		return nil
 	}
 	matches, uses := map[uint64]operator.Match{}, map[uint64]int{}
