@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -131,4 +132,28 @@ func TestAPausedUploadMakesWayForAResult(t *testing.T) {
 	if held := f.handler.server.account.Bodies.Load(); held != 0 {
 		t.Errorf("bodies still hold %d bytes", held)
 	}
+}
+
+func TestDecodedRowsCountButAPostAloneIsLetIn(t *testing.T) {
+	const memory = 32 << 20
+	f := start(t, keyedLogs+"CREATE TABLE numbers (n INT)", func(l *limits) { l.clientsBytes, l.stall, l.rowsPatience = memory, time.Minute, 100*time.Millisecond })
+	tiny := "n\n" + strings.Repeat("1\n", 1_500_000) // 3 MB, and 36 MB once decoded
+	f.Post("numbers", tiny, "Content-Type", "text/csv").Is(200, `"accepted":1500000`)
+
+	f.Post("logs", numbered(longLine, 0, 8000)).Is(200)
+	const query = "SELECT * FROM logs"
+	f.send("POST /v1/sql HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(query), query)
+	apitest.Eventually(t, "the result waits to be sent", func() bool { return f.handler.server.account.Results.Load() > 7<<20 })
+	f.Post("numbers", tiny, "Content-Type", "text/csv").Is(503, "all clients together")
+	f.Post("numbers", tiny[:200_000], "Content-Type", "text/csv").Is(200)
+	f.Do("POST", "/v1/sql", "SELECT COUNT(*) AS n FROM numbers").Is(200, `"n":1599999`)
+}
+
+func TestLargePostsTakeTurnsForTheMemoryOfTheirRows(t *testing.T) {
+	f := start(t, "CREATE TABLE numbers (n INT)", func(l *limits) { l.clientsBytes, l.rowsPatience = 32<<20, time.Minute })
+	var posts sync.WaitGroup
+	for range 4 {
+		posts.Go(func() { f.Post("numbers", "n\n"+strings.Repeat("1\n", 800_000), "Content-Type", "text/csv").Is(200) })
+	}
+	posts.Wait()
 }

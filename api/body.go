@@ -50,7 +50,7 @@ func (s *server) readAll(w http.ResponseWriter, from io.Reader, expected, limit 
 	}
 	if body.evicted.Load() {
 		w.Header().Set("Connection", "close") // it can no longer be read
-		err = s.uploads.refusal()
+		err = s.account.Refusal()
 	}
 	if err != nil {
 		s.uploads.free(body)

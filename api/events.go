@@ -28,6 +28,8 @@ type posting struct {
 	server      *server
 	caller      *grant
 	views       []string // those that a limited caller names
+	ctx         context.Context
+	upload      *upload
 	body        []byte
 	contentType string
 	query       url.Values
@@ -42,19 +44,20 @@ type posting struct {
 	reply    []byte
 	room     []byte // for nested values
 
-	decodeFunc func(*row.Schema, *row.Batch) error
-	renderFunc func(*enrich.Outcome) []byte
+	decodeFunc  func(*row.Schema, *row.Batch) error
+	renderFunc  func(*enrich.Outcome) []byte
+	reserveFunc func(int64) error
 }
 
 var postings = sync.Pool{New: func() any {
 	p := new(posting)
-	p.decodeFunc, p.renderFunc = p.decode, p.render
+	p.decodeFunc, p.renderFunc, p.reserveFunc = p.decode, p.render, p.reserve
 	return p
 }}
 
 func (p *posting) free() {
 	if cap(p.reply) <= maxPooledBuffer {
-		*p = posting{reply: p.reply[:0], room: p.room, decodeFunc: p.decodeFunc, renderFunc: p.renderFunc}
+		*p = posting{reply: p.reply[:0], room: p.room, decodeFunc: p.decodeFunc, renderFunc: p.renderFunc, reserveFunc: p.reserveFunc}
 		postings.Put(p)
 	}
 }
@@ -85,9 +88,9 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, target *postTarget
 	p := postings.Get().(*posting)
 	defer p.free()
 	p.server, p.query = s, target.query
-	p.body, p.contentType = body.bytes, r.Header.Get("Content-Type")
+	p.upload, p.body, p.contentType = body, body.bytes, r.Header.Get("Content-Type")
 	p.caller, p.views = caller, s.viewsOf(caller)
-	p.settings = decode.Settings{SkipBad: params.OnError == spec.OnErrorSkip, KeysOnly: params.Op == spec.WriteOpDelete, Room: &p.room}
+	p.settings = decode.Settings{SkipBad: params.OnError == spec.OnErrorSkip, KeysOnly: params.Op == spec.WriteOpDelete, Room: &p.room, Reserve: p.reserveFunc}
 	p.dryRun, p.style = params.DryRun, styleOf(params.Numbers)
 	post := enrich.Post{
 		Table: table, Size: len(p.body), Delete: p.settings.KeysOnly, Each: params.Each, DryRun: p.dryRun, Return: params.Return,
@@ -96,7 +99,10 @@ func (s *server) post(w http.ResponseWriter, r *http.Request, target *postTarget
 	if key != "" {
 		post.IdempotencyKey, post.Digest = caller.keyPrefix+key, p.digest(table)
 	}
-	reply, err := runUntil(s.posts, r, func(ctx context.Context) ([]byte, error) { return s.engine.Post(ctx, post) })
+	reply, err := runUntil(s.posts, r, func(ctx context.Context) ([]byte, error) {
+		p.ctx = ctx
+		return s.engine.Post(ctx, post)
+	})
 	if err != nil {
 		return err
 	}
@@ -155,6 +161,10 @@ func (p *posting) decode(schema *row.Schema, into *row.Batch) error {
 	p.settings.NewParser, p.columns = f.NewParser, schema.Columns
 	p.report, err = p.server.decoder(schema).Decode(p.body, p.settings, into)
 	return err
+}
+
+func (p *posting) reserve(bytes int64) error {
+	return p.server.uploads.reserveRows(p.ctx, p.upload, bytes)
 }
 
 // readSettings takes the settings from the Content-Type and then from the query, which overrides it.

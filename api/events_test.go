@@ -69,14 +69,14 @@ func TestIdempotencyKey(t *testing.T) {
 }
 
 func TestBodyLimits(t *testing.T) {
-	f := start(t, wordCount, func(l *limits) { l.eventsBytes, l.scriptBytes, l.bodiesBytes = 4000, 20_000, 10_000 })
+	f := start(t, wordCount, func(l *limits) { l.eventsBytes, l.scriptBytes = 4000, 10_000 })
 	fits := `{"word": "a"}` + strings.Repeat(" ", 3987)
 	f.Post("words", fits+" ").Is(413, "4000")
 	f.Post("words", gzipped(fits+" "), "Content-Encoding", "gzip").Is(413, "inflated")
 	f.Post("words", gzipped(fits)[:30], "Content-Encoding", "gzip").Is(400, "cut short")
 	f.Post("words", fits, "Content-Encoding", "gzip").Is(400, "not gzip")
 	f.Post("words", fits, "Content-Encoding", "br").Is(415, "gzip")
-	f.Do("POST", "/v1/sql", strings.Repeat(" ", 15_000)).Is(503, "overloaded")
+	f.Do("POST", "/v1/sql", strings.Repeat(" ", 15_000)).Is(413, "10000")
 	f.Get("/v1/tables/words/rows").Is(200, `"rows":[]`)
 	f.Post("words", fits).Is(200)
 	f.Post("words", gzipped(fits), "Content-Encoding", "gzip").Is(200)

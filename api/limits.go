@@ -35,31 +35,30 @@ const MaxSubscribers = 10_000
 
 // limits holds the bounds that follow from the memory and the file descriptors, and those that tests lower.
 type limits struct {
-	eventsBytes      int   // a post's body, as sent and again once inflated; past it, 413
-	scriptBytes      int   // likewise for SQL
-	bodiesBytes      int64 // all the bodies in memory together; past it, 503
-	clientsBytes     int64 // bodies, subscribers, their messages, scans and results together; past it, 503
-	subscribers      int   // past it, 503
-	subscribersBytes int64 // likewise
-	openFiles        int   // the process's limit, if that is what bounds the subscribers
-	tailBytes        int   // past it, tail keeps fewer rows than were asked for
-	feedBytes        int   // the messages kept in a feed or an inbox; a subscriber that is further behind reads the log itself
-	feedsBytes       int64 // the same for all feeds together, each of which may still keep two blocks
-	inboxesBytes     int64 // the same for all inboxes together
-	operations       int   // in a typed document, which has one for each pair of a table and a view that it feeds; past it, 413
+	eventsBytes      int           // a post's body, as sent and again once inflated; past it, 413
+	scriptBytes      int           // likewise for SQL
+	clientsBytes     int64         // bodies, subscribers, their messages, scans and results together; past it, 503
+	subscribers      int           // past it, 503
+	subscribersBytes int64         // likewise
+	openFiles        int           // the process's limit, if that is what bounds the subscribers
+	tailBytes        int           // past it, tail keeps fewer rows than were asked for
+	feedBytes        int           // the messages kept in a feed or an inbox; a subscriber that is further behind reads the log itself
+	feedsBytes       int64         // the same for all feeds together, each of which may still keep two blocks
+	inboxesBytes     int64         // the same for all inboxes together
+	operations       int           // in a typed document, which has one for each pair of a table and a view that it feeds; past it, 413
+	rowsPatience     time.Duration // how long a post waits for memory for its rows; past it, 503
 	heartbeat        time.Duration
 	writeTimeout     time.Duration // a client that takes nothing for this long is cut off
 	stall            time.Duration // likewise, if others need the memory that it holds
 }
 
-// limitsFor takes a memory of 0 as the default, but then counts neither subscribers nor all clients together against it.
+// limitsFor takes a memory of 0 as the default, but then allows clients enough for every subscriber.
 func limitsFor(memory int64, files fdlimit.Shares) limits {
 	shared := max(cmp.Or(memory, 256<<20), 64<<20)
 	l := limits{
 		eventsBytes:      64 << 20,
 		scriptBytes:      8 << 20,
-		bodiesBytes:      max(shared, 72<<20),
-		clientsBytes:     max(shared, 80<<20),
+		clientsBytes:     max(shared, 96<<20),
 		subscribers:      min(MaxSubscribers, files.Subscribers),
 		subscribersBytes: shared / 2,
 		tailBytes:        32 << 20,
@@ -67,12 +66,13 @@ func limitsFor(memory int64, files fdlimit.Shares) limits {
 		feedsBytes:       shared / 8,
 		inboxesBytes:     shared / 16,
 		operations:       10_000,
+		rowsPatience:     10 * time.Second,
 		heartbeat:        15 * time.Second,
 		writeTimeout:     30 * time.Second,
 		stall:            3 * time.Second,
 	}
 	if memory == 0 {
-		l.subscribersBytes, l.clientsBytes = math.MaxInt64, math.MaxInt64
+		l.subscribersBytes, l.clientsBytes = math.MaxInt64, 1<<30
 	}
 	if l.subscribers < MaxSubscribers {
 		l.openFiles = files.Limit
@@ -118,7 +118,7 @@ func (s *subscribers) enter(bytes int64) error {
 	case s.account.Subscribers.Load()+bytes > l.subscribersBytes:
 		return problem.New(problem.Overloaded, "%d subscribers have taken the %d MB of --memory that is for them; close some, or raise it",
 			s.open, l.subscribersBytes>>20)
-	case !s.account.Subscribers.TryAdd(bytes):
+	case !s.account.Subscribers.TryAdd(bytes, 0):
 		return s.account.Refusal()
 	}
 	s.open++

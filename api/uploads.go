@@ -1,13 +1,14 @@
 package api
 
 import (
+	"context"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/joinery/joinery/internal/admission"
-	"github.com/joinery/joinery/internal/problem"
+	"github.com/joinery/joinery/internal/retry"
 )
 
 const (
@@ -17,13 +18,17 @@ const (
 	smallBody = 2 << 20
 	// uploadPause is how long an upload must have sent nothing before a body of any size may take its place.
 	uploadPause = time.Second
+	rowsPoll    = 20 * time.Millisecond
 )
 
 // uploads shares the memory for bodies. When that runs out, the largest upload that is still arriving makes way for a
 // small body, and one that has paused makes way for any. So a few slow clients cannot keep the others from posting.
 type uploads struct {
-	limit   int64
-	account *admission.Account
+	account  *admission.Account
+	limit    int64
+	patience time.Duration
+	// reserving keeps posts that decode at once from all failing for each other's sake.
+	reserving sync.Mutex
 
 	mu       sync.Mutex
 	arriving map[*upload]struct{}
@@ -54,15 +59,49 @@ func (all *uploads) end(u *upload) {
 
 // grow makes an upload's buffer hold size bytes.
 func (all *uploads) grow(u *upload, size int) error {
-	bytes := &all.account.Bodies
-	bytes.Add(int64(size) - u.reserved.Swap(int64(size)))
-	for bytes.Load() > all.limit || bytes.IsOverdrawn() {
+	bodies := &all.account.Bodies
+	bodies.Add(int64(size) - u.reserved.Swap(int64(size)))
+	for bodies.IsOverdrawnBy(int64(size)) && !all.fitsAlone() {
 		if !all.evictFor(u) {
-			return all.refusal()
+			return all.account.Refusal()
 		}
 	}
 	u.grow(size)
 	return nil
+}
+
+// fitsAlone reports whether the bodies are within the whole of the memory, of which nobody else has need.
+func (all *uploads) fitsAlone() bool {
+	held := all.account.Bodies.Load()
+	return held <= all.limit && !all.account.Bodies.IsOverdrawnBy(held)
+}
+
+// reserveRows counts the decoded rows of an upload with it, since they can take twelve times its size. It waits for room.
+func (all *uploads) reserveRows(ctx context.Context, u *upload, bytes int64) error {
+	more := max(int64(cap(u.bytes))+bytes-u.reserved.Load(), 0)
+	for began := time.Now(); !all.tryReserve(u, more); {
+		if time.Since(began) > all.patience {
+			return all.account.Refusal()
+		}
+		if err := retry.Sleep(ctx, rowsPoll); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (all *uploads) tryReserve(u *upload, more int64) bool {
+	all.reserving.Lock()
+	defer all.reserving.Unlock()
+	bodies := &all.account.Bodies
+	bodies.Add(more)
+	if bodies.IsOverdrawnBy(u.reserved.Load()+more) && !all.fitsAlone() {
+		bodies.Add(-more)
+		all.evictPaused()
+		return false
+	}
+	u.reserved.Add(more)
+	return true
 }
 
 // evictFor ends an upload that must make way for u, and reports whether there was one.
@@ -96,14 +135,6 @@ func (all *uploads) evict(yields func(*upload) bool) bool {
 	// A writer that has no deadlines keeps its memory until its next read returns.
 	_ = http.NewResponseController(largest.w).SetReadDeadline(time.Unix(1, 0))
 	return true
-}
-
-func (all *uploads) refusal() error {
-	if all.account.Bodies.IsCrowdedOut() {
-		return all.account.Refusal()
-	}
-	return problem.New(problem.Overloaded,
-		"the bodies in progress are over their limit of %d bytes; nothing was applied, so try again, or send fewer at once", all.limit)
 }
 
 func (all *uploads) free(u *upload) {

@@ -27,7 +27,7 @@ func (f fixture) send(format string, args ...any) net.Conn {
 
 func TestPausedUploadsMakeWayForAPost(t *testing.T) {
 	const uploads, size = 4, 100_000
-	f := start(t, wordCount, func(l *limits) { l.bodiesBytes = uploads * (size + 1) })
+	f := start(t, wordCount, func(l *limits) { l.clientsBytes = uploads * (size + 1) })
 	statuses := make(chan int, uploads)
 	var paused []net.Conn
 	for range uploads {

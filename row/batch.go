@@ -41,6 +41,16 @@ func (b *Batch) AddAll(weights []int64) []Value {
 	return b.Values[start:]
 }
 
+// Reserve makes room for so many rows in all, and no more.
+func (b *Batch) Reserve(rows int) {
+	if cap(b.Values) < rows*b.Width {
+		b.Values = append(make([]Value, 0, rows*b.Width), b.Values...)
+	}
+	if cap(b.Weights) < rows {
+		b.Weights = append(make([]int64, 0, rows), b.Weights...)
+	}
+}
+
 // Append appends a shallow copy of a row.
 func (b *Batch) Append(values []Value, weight int64) { copy(b.Add(weight), values) }
 

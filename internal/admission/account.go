@@ -29,7 +29,7 @@ type Share struct {
 	floor   int64
 }
 
-// NewAccount returns an account in which either the bodies or the results can take all of memory, if the others keep to their floors.
+// NewAccount returns an account that gives out about nine tenths of memory. The rest is left for the garbage that its holders make.
 func NewAccount(memory int64) *Account {
 	a := &Account{memory: memory}
 	for share, floor := range map[*Share]int64{
@@ -49,18 +49,23 @@ func (a *Account) common() int64 {
 }
 
 // IsOverdrawn reports whether the share holds more than the account has room for. Its holder must then give some back.
-func (s *Share) IsOverdrawn() bool {
-	if a := s.account; s.common() == 0 || a.common() <= a.memory-a.memory/16 {
+func (s *Share) IsOverdrawn() bool { return s.IsOverdrawnBy(0) }
+
+// IsOverdrawnBy is IsOverdrawn for a request that holds so many bytes. One that is about alone may hold any number,
+// since it could never do better by trying again.
+func (s *Share) IsOverdrawnBy(own int64) bool {
+	a := s.account
+	if s.common() == 0 || a.common() <= a.memory/16*11 || a.common() <= own {
 		return false
 	}
-	s.account.lastShort.Store(time.Now().UnixMilli())
+	a.lastShort.Store(time.Now().UnixMilli())
 	return true
 }
 
-// TryAdd adds bytes to the share if the account has room for them.
-func (s *Share) TryAdd(bytes int64) bool {
+// TryAdd adds bytes to the share, for a request that holds so many already, if the account has room for them.
+func (s *Share) TryAdd(bytes, own int64) bool {
 	s.Add(bytes)
-	for s.IsOverdrawn() {
+	for s.IsOverdrawnBy(own + bytes) {
 		if makeRoom := s.account.MakeRoom; makeRoom == nil || !makeRoom() {
 			s.Add(-bytes)
 			return false
@@ -68,9 +73,6 @@ func (s *Share) TryAdd(bytes int64) bool {
 	}
 	return true
 }
-
-// IsCrowdedOut reports whether the other shares hold more than their floors.
-func (s *Share) IsCrowdedOut() bool { return s.account.common() > s.common() }
 
 func (a *Account) isShort() bool {
 	return time.Since(time.UnixMilli(a.lastShort.Load())) < recentShortage

@@ -85,7 +85,7 @@ func (c *Client) chargeResult() bool {
 	if c.Account == nil || due <= 0 {
 		return true
 	}
-	fits := c.Account.Results.TryAdd(due)
+	fits := c.Account.Results.TryAdd(due, c.charged.Load()+c.scan.charged)
 	if fits {
 		c.charged.Add(due)
 	}

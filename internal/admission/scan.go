@@ -65,7 +65,7 @@ func (s *Scan) charge(bytes int64) bool {
 	if s.client.Account == nil {
 		return true
 	}
-	fits := s.client.Account.Scans.TryAdd(bytes)
+	fits := s.client.Account.Scans.TryAdd(bytes, s.charged)
 	if fits {
 		s.charged += bytes
 	}
@@ -112,7 +112,8 @@ func (s *Scan) Snapshot(ctx context.Context, take func() (bytes int64, err error
 		if err != nil || bytes <= smallBytes {
 			return true, err
 		}
-		if bytes = min(bytes, snapshots.size); snapshots.tryTake(bytes) {
+		bytes = min(bytes, snapshots.size)
+		if snapshots.tryTake(bytes) {
 			if s.charge(bytes) {
 				s.hold(snapshots, bytes)
 				return true, nil

@@ -13,7 +13,9 @@ var patternFamily = family{
 	notes: "Regular expressions are Java's, and a malformed one gives NULL, or FALSE in `REGEXP`. They match in linear time unless they have " +
 		"look-around, back-references, possessive quantifiers or nested classes. Such a one must be a constant, fails a row on which it takes over " +
 		maxBacktracking.String() + ", and is treated like `RAND()`: its results are kept for retraction. " +
-		"Unlike in Java, `(?i)` also folds letters outside ASCII, and in a linear pattern `$` does not match before a final line break.",
+		"Unlike in Java, `(?i)` also folds letters outside ASCII, and `(?U)`, `(?d)` and `\\X` are refused. " +
+		"In a linear pattern, `$` does not match before a final line break, `(?m)` knows only the line feed and starts a line after the last, " +
+		"`\\b` goes by ASCII as it does from Java 19 on, and a repeated group keeps its last match that is not empty.",
 	functions: []*function{
 		def("LIKE(s STRING, pattern STRING, [escape STRING])",
 			"`%` matches any text and `_` one character. The escape is a backslash by default. A MySQL text column follows its collation.",

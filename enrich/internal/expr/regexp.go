@@ -171,7 +171,8 @@ func (re *regex) all(c *Context, s string) iter.Seq[[]int] {
 			if match == nil || !yield(match) {
 				return
 			}
-			if from = match[1]; from == match[0] {
+			from = match[1]
+			if from == match[0] {
 				_, size := utf8.DecodeRuneInString(s[from:])
 				from += max(size, 1)
 			}

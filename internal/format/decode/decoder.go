@@ -104,7 +104,7 @@ func (d *Decoder) Messages(s Settings) func(message []byte, into *row.Batch) err
 func (r *Reader) readWhole(text []byte) error {
 	r.Data, r.Final = text, true
 	r.lines, r.counted = 0, 0
-	r.budget = maxValues
+	r.budget, r.reserved = maxValues, 0
 	before := r.batch.Len()
 	_, err := r.parser.Parse(0)
 	if err != nil {

@@ -50,6 +50,7 @@ type Reader struct {
 	emitPiece func(Piece) error
 	maxRows   int
 	budget    int // how many more values may be made
+	reserved  int // the rows that reserve has made room for
 	// lines is how many line breaks come before Data[counted].
 	lines, counted int
 	// cutEmojis says that some string so far has had an unfinished emoji.
@@ -110,7 +111,29 @@ func (r *Reader) KeepRow(start, end int) error {
 	if r.Mode == InPieces {
 		return r.emitPiece(r.Piece(start, end))
 	}
+	if r.Mode == InBody && len(r.batch.Values) >= manyValues && r.batch.Len() >= r.reserved && r.budget >= 0 {
+		return r.reserve(end)
+	}
 	return r.checkBudget()
+}
+
+// manyValues is the size of batch from which its memory is reserved.
+const manyValues = 32 << 10
+
+// reserve makes room for all of a body's rows, if the rest are like those up to an offset. A batch that grew in steps
+// would need twice its memory for each.
+func (r *Reader) reserve(offset int) error {
+	const valueBytes, weightBytes = 16, 8
+	b := r.batch
+	expected := int(float64(b.Len()) * max(1.05*float64(len(r.Data))/float64(offset), 1.25))
+	r.reserved = min(expected, maxValues/b.Width) + 1
+	if r.Settings.Reserve != nil {
+		if err := r.Settings.Reserve(int64(r.reserved) * int64(b.Width*valueBytes+weightBytes)); err != nil {
+			return err
+		}
+	}
+	b.Reserve(r.reserved)
+	return nil
 }
 
 // DropRow takes back the last row.

@@ -38,6 +38,8 @@ type Settings struct {
 	// Room, if set, is memory in which Decode may put nested values, and which it may grow. The caller can use it
 	// again once it is done with the rows, as it can the body.
 	Room *[]byte
+	// Reserve, if set, is asked before Decode makes its rows take so many bytes in all, if those are many. Its error ends Decode.
+	Reserve func(bytes int64) error
 
 	// Users give the rest, each through its Setting. A zero value means that none was given.
 
