@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -103,7 +104,12 @@ func (b *buffer) grow(size int) {
 	if size < maxPooledBuffer {
 		size += size / 8 // the next body may be a little longer
 	}
-	b.bytes = append(make([]byte, 0, size), b.bytes...)
+	grown := make([]byte, 0, size)
+	// One long copy could not be preempted, and a collection that began meanwhile would stop every request until it ended.
+	for piece := range slices.Chunk(b.bytes, maxFirstRead) {
+		grown = append(grown, piece...)
+	}
+	b.bytes = grown
 }
 
 func bodyTooLarge(limit int) error {

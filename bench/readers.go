@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,24 +36,24 @@ type crowd struct {
 // readers measures the server's memory, and a bystander's wait, under each kind of costly reader and under all at once.
 func (b *bench) readers(ctx context.Context) error {
 	for _, scenario := range []struct {
-		name string
-		run  []func(*crowd) error
+		name  string
+		press func(*crowd) error
 	}{
-		{"pages", []func(*crowd) error{(*crowd).scanForPages}},
-		{"snapshots", []func(*crowd) error{(*crowd).scanForSnapshots}},
-		{"stalled", []func(*crowd) error{(*crowd).stall}},
-		{"selects", []func(*crowd) error{(*crowd).selectAll}},
-		{"uploads", []func(*crowd) error{(*crowd).pauseUploads}},
-		{"together", []func(*crowd) error{(*crowd).follow, (*crowd).scanForPages, (*crowd).stall, (*crowd).selectAll, (*crowd).pauseUploads}},
+		{"pages", (*crowd).scanForPages},
+		{"snapshots", (*crowd).scanForSnapshots},
+		{"stalled", (*crowd).stall},
+		{"selects", (*crowd).selectAll},
+		{"uploads", (*crowd).pauseUploads},
+		{"together", (*crowd).pressTogether},
 	} {
-		if err := b.underCrowd(ctx, scenario.name, scenario.run); err != nil {
+		if err := b.underCrowd(ctx, scenario.name, scenario.press); err != nil {
 			return fmt.Errorf("%s: %w", scenario.name, err)
 		}
 	}
 	return nil
 }
 
-func (b *bench) underCrowd(ctx context.Context, name string, run []func(*crowd) error) error {
+func (b *bench) underCrowd(ctx context.Context, name string, press func(*crowd) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s, err := b.start(ctx)
@@ -71,18 +70,15 @@ func (b *bench) underCrowd(ctx context.Context, name string, run []func(*crowd) 
 	}
 	c, began, cpu := &crowd{server: s, ctx: ctx}, time.Now(), s.cpuTime()
 	var (
-		clients, watcher errgroup.Group
-		waits            []time.Duration
-		done             atomic.Bool
+		watcher errgroup.Group
+		waits   []time.Duration
+		done    atomic.Bool
 	)
 	watcher.Go(func() (err error) {
 		waits, err = standBy(s, &done)
 		return err
 	})
-	for _, press := range run {
-		clients.Go(func() error { return press(c) })
-	}
-	err = clients.Wait()
+	err = press(c)
 	done.Store(true)
 	peak, memoryErr := s.memory("VmHWM")
 	if err := errors.Join(err, watcher.Wait(), memoryErr); err != nil {
@@ -198,22 +194,29 @@ func (c *crowd) selectAll() error {
 
 // pauseUploads stops four uploads just short of the largest size, and then posts 160 KB.
 func (c *crowd) pauseUploads() error {
-	const size = 64<<20 - 100
+	const pieces, piece = 64, 1<<20 - 2
+	spaces := bytes.Repeat([]byte(" "), piece) // a whole body would make this process, and so the bystander, stop for its collector
 	for range 4 {
-		conn, err := c.request("POST /v1/tables/notes/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat(" ", size-1))
-		if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) { // the server did not wait for the rest
-			c.refused.Add(1)
-			continue
-		} else if err != nil {
+		conn, err := c.request("POST /v1/tables/notes/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", pieces*piece+1)
+		if err != nil {
 			return err
 		}
 		context.AfterFunc(c.ctx, func() { _ = conn.Close() })
+		for sent := 0; sent < pieces && err == nil; sent++ {
+			_, err = conn.Write(spaces)
+		}
+		if err != nil { // the server has not waited for the rest
+			c.refused.Add(1)
+		}
 	}
 	return c.ask(http.MethodPost, "/v1/tables/bystander/events", strings.Repeat(`{"n":1}`+"\n", 20_000), `"accepted":20000`)
 }
 
-// follow leaves room for the crowd's other subscribers.
-func (c *crowd) follow() error {
-	_, err := c.followUsers(c.ctx, 0, mostSubscribers-2*manyReaders)
-	return err
+// pressTogether leaves room for the crowd's other subscribers.
+func (c *crowd) pressTogether() error {
+	if _, err := c.followUsers(c.ctx, 0, mostSubscribers-2*manyReaders); err != nil {
+		return err
+	}
+	presses := []func() error{c.scanForPages, c.stall, c.selectAll, c.pauseUploads}
+	return atOnce(len(presses), func(i int) error { return presses[i]() })
 }
