@@ -92,7 +92,7 @@ func nextBodySize(size, expected, limit int) int {
 	case size == 0:
 		return min(max(expected, 511), maxFirstRead) + 1
 	case size <= expected:
-		return min(2*size, expected+1)
+		return min(8*size, expected+1) // few steps leave little garbage
 	}
 	return min(2*size, limit+1)
 }
