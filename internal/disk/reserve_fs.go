@@ -15,6 +15,9 @@ const (
 	Scratch vfs.DiskWriteCategory = "scratch"
 	// compaction is Pebble's name for its own output. That fails at once too, and Pebble tries again.
 	compaction vfs.DiskWriteCategory = "pebble-compaction"
+	// manifest is Pebble's name for its list of tables, which may take the last of the reserve. A compaction that has
+	// filled the disk cannot delete its output while a write to that is waiting.
+	manifest vfs.DiskWriteCategory = "pebble-manifest"
 	// freeing is for a file that lets a larger one go. It may use up the reserve, and then fails.
 	freeing vfs.DiskWriteCategory = "freeing"
 )
@@ -55,6 +58,7 @@ func (r *Reserve) retry(category vfs.DiskWriteCategory, operation func() error) 
 			if !r.release(0) {
 				return err
 			}
+		case category == manifest && r.release(0):
 		case !r.release(r.kept()):
 			if !waited {
 				r.logger.Warn("the disk is full and its reserve is used up, so a write is waiting for room", "cause", err)

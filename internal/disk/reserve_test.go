@@ -88,3 +88,26 @@ func TestScratchFilesAndCompactionsLeaveTheReserveAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestPebblesManifestMayTakeTheLastOfTheReserve(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, reserve := fullDisk(t.Context(), t)
+		go func() { _ = write(reserve.FS(), "/large", make([]byte, 2*reserveSize)) }()
+		synctest.Wait()
+		done := make(chan error, 1)
+		go func() {
+			file, err := reserve.FS().Create("/MANIFEST", "pebble-manifest")
+			if err == nil {
+				_, err = file.Write(make([]byte, 1000))
+			}
+			done <- err
+		}()
+		synctest.Wait()
+		if len(done) == 0 {
+			t.Fatal("it waits for room")
+		}
+		if err := <-done; err != nil {
+			t.Fatal(err)
+		}
+	})
+}
