@@ -218,6 +218,17 @@ func (h *harness) forgetTraits() {
 	h.storeEdited(func(r *catalog.Relation) { r.Traits = nil })
 }
 
+// forgetKeyIndexes makes the stored catalog that of a format-1 folder, which has none.
+func (h *harness) forgetKeyIndexes() {
+	h.db().Write(func(tx *commit.WriteTx) {
+		for _, r := range h.db().Catalog().Ordered {
+			if r.IsKeyIndex() {
+				tx.Map(catalog.DefinitionsMap).Delete([]byte(r.Name))
+			}
+		}
+	})
+}
+
 // forgetLineages makes the stored tables those of a format-1 folder, whose past was never noted.
 func (h *harness) forgetLineages() {
 	h.db().Write(func(tx *commit.WriteTx) {

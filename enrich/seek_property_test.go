@@ -29,6 +29,10 @@ var soughtViews = [][2]string{
 	{"by_user", "!SELECT user_id, SUM(n) AS n FROM clicks GROUP BY user_id"},
 	{"widened", "SELECT CAST(user_id AS DECIMAL(12, 2)) AS id, CAST(n AS TINYINT) AS n FROM by_user WHERE n <> 2"},
 	{"by_code", "SELECT code, SUM(n) AS n FROM tags GROUP BY code"},
+	{"best_tags", "SELECT * FROM (SELECT code, n, ROW_NUMBER() OVER (PARTITION BY code ORDER BY n) AS r FROM tags) WHERE r <= 2"},
+	{"all_codes", "SELECT code, n FROM codes UNION ALL SELECT code, COUNT(*) FROM tags GROUP BY code, n HAVING COUNT(*) <> 2"},
+	{"code_clicks", "!SELECT c.code, COUNT(*) AS n FROM clicks k JOIN codes FOR SYSTEM_TIME AS OF PROCTIME() AS c ON k.n = c.n GROUP BY c.code"},
+	{"code_users", "SELECT c.code, t.code AS tag, id FROM code_clicks c FULL JOIN users ON id = n LEFT JOIN (SELECT code, MAX(n) AS m FROM tags GROUP BY code) t ON m = id"},
 	{"latest", "!SELECT user_id, code, n FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY user_id ORDER BY PROCTIME() DESC) AS r FROM clicks) WHERE r = 1"},
 	{"best", "SELECT * FROM (SELECT city, id, ROW_NUMBER() OVER (PARTITION BY city ORDER BY score, id) AS r FROM users) WHERE r <= 3"},
 	{"placed", "SELECT o.id, shop, user_id, u.id AS uid, city FROM orders o JOIN users u ON user_id = u.id AND o.id <> u.id"},
@@ -151,7 +155,7 @@ func (s *seeker) literal(t *row.Type, v row.Value) string {
 	text := string(codec.AppendText(nil, t, v))
 	switch {
 	case t.Kind.IsText():
-		return "'" + text + "'"
+		return "'" + s.any(text, text, strings.ToUpper(text), text+" ") + "'"
 	case t.Kind.IsInteger():
 		return text + s.any("", "", ".0", ".5", "e0")
 	}

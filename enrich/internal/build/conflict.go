@@ -58,7 +58,7 @@ func (d *Draft) rebase() error {
 		return d.conflict()
 	}
 	d.Rebase(current)
-	if len(d.Relations) > catalog.MaxRelations {
+	if d.HasMoreThan(catalog.MaxRelations) {
 		return errTooManyRelations
 	}
 	return nil

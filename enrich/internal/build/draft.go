@@ -269,7 +269,7 @@ func (d *Draft) buildOf(r *catalog.Relation) *build {
 // add puts a relation in the next catalog, in the place of any with its name.
 func (d *Draft) add(r *catalog.Relation, b *build) error {
 	previous := d.Relations[r.Name]
-	if previous == nil && len(d.Relations) >= catalog.MaxRelations {
+	if previous == nil && !r.IsKeyIndex() && d.HasMoreThan(catalog.MaxRelations-1) {
 		return errTooManyRelations
 	}
 	if previous != nil && (b != nil || previous.ID != r.ID) {

@@ -32,6 +32,7 @@ func (d *Draft) Note(name, sentence string) {
 func (d *Draft) Effects() (effects []Effect) {
 	all := maps.Clone(d.Base.ByName)
 	maps.Copy(all, d.Relations)
+	maps.DeleteFunc(all, func(_ string, r *catalog.Relation) bool { return r.IsKeyIndex() })
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		clauses := d.notes[name]
 		if effect := d.effectOn(d.Base.ByName[name], d.Relations[name]); effect != "" {

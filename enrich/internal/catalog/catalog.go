@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/joinery/joinery/enrich/internal/plan"
 	"strings"
 
+	"github.com/joinery/joinery/enrich/internal/plan"
 	"github.com/joinery/joinery/internal/problem"
 	"github.com/joinery/joinery/row"
 )
@@ -121,7 +120,8 @@ func match(relations map[string]*Relation, name string) *Relation {
 }
 
 func SuggestName(relations map[string]*Relation, name string) problem.Hint {
-	return problem.Suggest(name, slices.Sorted(maps.Keys(relations)))
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(relations)), func(name string) bool { return relations[name].IsKeyIndex() })
+	return problem.Suggest(name, names)
 }
 
 // Find returns the table, view or sink that a request names.

@@ -17,7 +17,7 @@ func (c *Catalog) addIndex(index *Relation) {
 	on := index.Inputs[0].ID
 	c.indexes[on] = append(c.indexes[on], index)
 	slices.SortStableFunc(c.indexes[on], func(a, b *Relation) int {
-		return cmp.Compare(len(b.Program.Index.Columns), len(a.Program.Index.Columns))
+		return cmp.Compare(len(b.Indexed.Columns), len(a.Indexed.Columns))
 	})
 }
 
@@ -36,9 +36,11 @@ func (e *Edit) IndexesOf(name string) (indexes []*Relation) {
 type IndexDefinition struct {
 	On      string   `json:"on"`
 	Columns []string `json:"columns"`
+	// OfKey marks a key index, which has no Columns.
+	OfKey bool `json:"of_key,omitempty"`
 }
 
 // Query returns the query that stands for the index, by which it is planned, built and restored like a view.
 func (x IndexDefinition) Query() string {
-	return "SELECT " + QuoteAll(x.Columns) + " FROM " + row.QuoteName(x.On)
+	return "SELECT " + cmp.Or(QuoteAll(x.Columns), "*") + " FROM " + row.QuoteName(x.On)
 }

@@ -30,7 +30,7 @@ func (p Planner) functionsOf(def *QueryDefinition) *plan.Functions {
 func (p Planner) PlanQuery(r *Relation, parsed *sql.Query, names []sql.Ident, def *QueryDefinition, sources plan.Catalog) (err error) {
 	if r.Kind == Index {
 		r.Stored = &row.Schema{}
-		r.Query, err = plan.Index(parsed, sources)
+		r.Query, err = planIndex(r, parsed, sources)
 		return err
 	}
 	if r.Kind == Sink {
@@ -46,6 +46,18 @@ func (p Planner) PlanQuery(r *Relation, parsed *sql.Query, names []sql.Ident, de
 		r.Query.Target = r.Target()
 	}
 	return err
+}
+
+// planIndex takes a key index's columns from its input, so that no edit of that is refused for its sake.
+func planIndex(r *Relation, parsed *sql.Query, sources plan.Catalog) (*plan.Query, error) {
+	if !r.IsKeyIndex() {
+		return plan.Index(parsed, sources)
+	}
+	source, err := sources(parsed.Body.(*sql.Select).From.(*sql.TableRef).Name)
+	if err != nil {
+		return nil, err
+	}
+	return plan.KeyIndex(source, r.Inputs[0].CollatedKey()), nil
 }
 
 // Sources returns the catalog for planning r's query, which notes its inputs. Tables named in visible show only those columns.

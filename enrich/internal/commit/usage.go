@@ -55,6 +55,8 @@ func (db *DB) largestHolders() []holder {
 func (db *DB) stateHolder(r *catalog.Relation) holder {
 	h := holder{bytes: db.StateBytes(r), name: "the rows of the table " + r.Name}
 	switch {
+	case r.IsKeyIndex() && !r.Unplanned:
+		h.name, h.advice = "the index on the key of "+r.Indexed.On, db.stateHolder(r.Inputs[0]).advice
 	case r.Query != nil:
 		h.name = fmt.Sprintf("the state of the %s %s", r.Kind, r.Name)
 		h.advice = stateAdvice(r)

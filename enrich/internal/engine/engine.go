@@ -111,6 +111,7 @@ func (e *Engine) Start() error {
 		if !e.config.ScriptsFollow {
 			e.FollowVariables(db.Context())
 		}
+		e.IndexKeys()
 		db.Folder.Reserve.Start(db.Context())
 		if !e.Manual {
 			db.Go(func() { upkeep.Run(db.Context(), db) })

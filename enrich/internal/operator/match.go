@@ -19,6 +19,8 @@ type Condition struct {
 	// Values has no NULL. Unless there is a Collation, it has every encoding that an equal value may have.
 	Values    []row.Value
 	Collation *row.Collation
+	// spellings, if set, has every text that the column of a wanted row can have.
+	spellings *Spellings
 }
 
 // MaxSeekKeys bounds the keys that one read looks for. One that would need more scans instead.
@@ -79,11 +81,30 @@ func matchOfAny(choices []*expr.Expr) Match {
 // Before returns what the match says of the rows from which its first columns are computed.
 func (m Match) Before(columns []*expr.Expr) (input Match) {
 	for _, c := range m {
-		if c.Column < len(columns) {
-			input = append(input, Equating(columns[c.Column], c.Values, c.Collation)...)
+		if c.Column >= len(columns) {
+			continue
+		}
+		for _, earlier := range Equating(columns[c.Column], c.Values, c.Collation) {
+			earlier.spellings = c.spellings
+			input = append(input, earlier)
 		}
 	}
 	return input
+}
+
+func (m Match) namesAny(columns []int) bool {
+	return slices.ContainsFunc(m, func(c Condition) bool { return slices.Contains(columns, c.Column) })
+}
+
+// exactly returns the match in which each condition that has spellings asks for exactly the texts that spell gives.
+func (m Match) exactly(spell func(Condition) []row.Value) Match {
+	exact := slices.Clone(m)
+	for i, c := range m {
+		if c.spellings != nil {
+			exact[i] = Condition{Column: c.Column, Values: spell(c)}
+		}
+	}
+	return exact
 }
 
 // within returns what the match says of a run of columns, which it numbers from 0.

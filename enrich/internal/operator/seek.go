@@ -51,6 +51,35 @@ func Seek(op Operator, match Match, inputs InputSeeker) Listing {
 	return nil
 }
 
+// IsKeyedBy reports whether a column of an operator's output is in the key of any state that Seek reads by exact values.
+// It does not look into the tables and views that the operator reads.
+func IsKeyedBy(op Operator, column int) bool { return isKeyedBy(op, Match{{Column: column}}) }
+
+func isKeyedBy(op Operator, match Match) bool {
+	inSide := func(side *JoinSide, first int) bool { return isKeyedBy(side.Input, match.within(first, side.In.Width)) }
+	switch op := op.(type) {
+	case *Pipe:
+		return isKeyedBy(op.Input, before(op.Step, match))
+	case *Shared:
+		return isKeyedBy(op.Operator, match)
+	case *Memo:
+		return isKeyedBy(op.Input, op.before(match))
+	case *Union:
+		return slices.ContainsFunc(op.Branches, func(branch Operator) bool { return isKeyedBy(branch, match) })
+	case *Retain:
+		return match.namesAny(op.Key) || isKeyedBy(op.Input, match)
+	case *Aggregate:
+		return match.namesAny(firstColumns(len(op.Key)))
+	case *Rank:
+		return !op.AppendOnly && match.namesAny(op.Partition)
+	case *Join:
+		return !op.AppendOnly && (inSide(&op.Sides[0], 0) || inSide(&op.Sides[1], op.Sides[0].In.Width))
+	case *SemiJoin:
+		return !op.AppendOnly && inSide(&op.Sides[0], 0)
+	}
+	return false
+}
+
 func firstColumns(count int) []int {
 	columns := make([]int, count)
 	for i := range columns {
@@ -73,11 +102,23 @@ func SeekTable(rows *store.Map, schema *row.Schema, match Match) Listing {
 
 // underKeys narrows a listing that scans one map, whose keys are some columns. It returns nil unless the match settles those.
 func underKeys(match Match, columns []int, list Listing) Listing {
-	keys, settled := match.keys(keyOfColumns(columns))
-	if !settled {
+	key := keyOfColumns(columns)
+	if keys, settled := match.keys(key); settled {
+		return func(rd *ReadContext, emit Emit) { rd.listOnly(keys, list, emit) }
+	}
+	// The spellings are read together with the rows. The texts as written stand in for them until then.
+	if _, settled := match.exactly(func(c Condition) []row.Value { return c.Values }).keys(key); !settled {
 		return nil
 	}
-	return func(rd *ReadContext, emit Emit) { rd.listOnly(keys, list, emit) }
+	return func(rd *ReadContext, emit Emit) {
+		spelled := match.exactly(func(c Condition) []row.Value { return c.spellings.equalTo(&rd.Env, c.Values) })
+		if keys, few := spelled.keys(key); few {
+			rd.listOnly(keys, list, emit)
+			return
+		}
+		rd.requireSnapshot()
+		list(rd, emit)
+	}
 }
 
 // listOnly runs a listing whose scan visits only some keys, which are in order.
@@ -126,16 +167,19 @@ func (p *Pipe) seek(match Match, inputs InputSeeker) Listing {
 	}
 }
 
-// seek finds the input's rows first, since the outcomes are stored under those.
-func (r *Memo) seek(match Match, inputs InputSeeker) Listing {
-	var wanted Match
+func (r *Memo) before(match Match) Match {
 	switch step := r.Step.(type) {
 	case *Pipe:
-		wanted = before(step.Step, match)
+		return before(step.Step, match)
 	case *Lookup:
-		wanted = match.Before(step.Carried.exprs)
+		return match.Before(step.Carried.exprs)
 	}
-	input := Seek(r.Input, wanted, inputs)
+	return nil
+}
+
+// seek finds the input's rows first, since the outcomes are stored under those.
+func (r *Memo) seek(match Match, inputs InputSeeker) Listing {
+	input := Seek(r.Input, r.before(match), inputs)
 	if input == nil {
 		return nil
 	}

@@ -16,8 +16,9 @@ import (
 type Program struct {
 	// Indexes must be updated before the root is applied.
 	Indexes []operator.TableIndex
-	// Index is set if the program is that of CREATE INDEX.
-	Index *operator.SecondaryIndex
+	// Index is set if the program is that of CREATE INDEX, and KeyIndex if it is that of a key index.
+	Index    *operator.SecondaryIndex
+	KeyIndex *operator.KeyIndex
 	// Stages can be prepared ahead of the transaction.
 	Stages []*operator.Stage
 	// Stateless is the one relation that the program reads, if all of it can run ahead of the transaction; or 0.

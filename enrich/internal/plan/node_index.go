@@ -83,14 +83,18 @@ func (x *secondaryIndex) key() (parts []*expr.Expr) {
 	return parts
 }
 
-// build reads its input with no Retain, since an index must lose the rows that a view forgets.
-func (x *secondaryIndex) build(b *builder) built {
-	source := x.input.source
+// readIndexed reads an input with no Retain, since an index must lose the rows that a view forgets.
+func (b *builder) readIndexed(source *Source) operator.Scan {
 	b.read(source.ID, false)
 	if source.Forgets {
 		b.Forgetful = append(b.Forgetful, source.ID)
 	}
-	op := &operator.SecondaryIndex{Input: operator.Scan{Relation: source.ID}, Width: len(source.Stored.Columns), Columns: x.by, Key: operator.NewKey(x.key())}
+	return operator.Scan{Relation: source.ID}
+}
+
+func (x *secondaryIndex) build(b *builder) built {
+	source := x.input.source
+	op := &operator.SecondaryIndex{Input: b.readIndexed(source), Width: len(source.Stored.Columns), Columns: x.by, Key: operator.NewKey(x.key())}
 	b.Index = op
 	if source.Logged {
 		ttl := source.Retention.Microseconds()

@@ -42,6 +42,7 @@ func (f *pathFinder) seek(r *catalog.Relation, match operator.Match) operator.Li
 	if r.IsStopped() {
 		return nil
 	}
+	match = f.withSpellings(r, match)
 	if r.Rows != nil && r.Stored.Keyed() {
 		if list := operator.SeekTable(r.Rows, r.Stored, match); list != nil {
 			return list
@@ -59,15 +60,36 @@ func (f *pathFinder) seek(r *catalog.Relation, match operator.Match) operator.Li
 	})
 }
 
+// withSpellings lets the conditions under a collation use the relation's key index.
+func (f *pathFinder) withSpellings(r *catalog.Relation, match operator.Match) operator.Match {
+	indexes := f.indexesOn(r)
+	i := slices.IndexFunc(indexes, (*catalog.Relation).IsKeyIndex)
+	if i < 0 {
+		return match
+	}
+	match, attached := indexes[i].Program.KeyIndex.Attach(match)
+	if attached {
+		f.use(indexes[i])
+	}
+	return match
+}
+
+func (f *pathFinder) use(index *catalog.Relation) {
+	if !slices.Contains(f.used, index) {
+		f.used = append(f.used, index)
+	}
+}
+
 func (f *pathFinder) seekIndex(r *catalog.Relation, match operator.Match) operator.Listing {
 	for _, index := range f.indexesOn(r) {
+		if index.IsKeyIndex() {
+			continue
+		}
 		list := index.Program.Index.Seek(match, r.Rows)
 		if list == nil {
 			continue
 		}
-		if !slices.Contains(f.used, index) {
-			f.used = append(f.used, index)
-		}
+		f.use(index)
 		if r.IsLogged() {
 			return f.retained(r, list)
 		}

@@ -84,7 +84,7 @@ func (b *databases) follow(in catalog.Scope, statement sql.Statement) catalog.Sc
 func (s *Session) contents(in catalog.Scope) []string {
 	return slices.DeleteFunc(s.Draft.Names(), func(name string) bool {
 		_, inside := in.Local(name)
-		return !inside
+		return !inside || s.Draft.Relations[name].IsKeyIndex()
 	})
 }
 

@@ -77,13 +77,18 @@ func indexStatement(index *catalog.Relation, in catalog.Scope) string {
 func (s *Session) indexStatements(r *catalog.Relation, in catalog.Scope) string {
 	var text strings.Builder
 	for _, index := range s.Draft.IndexesOf(r.Name) {
-		text.WriteString(";\n" + indexStatement(index, in))
+		if !index.IsKeyIndex() {
+			text.WriteString(";\n" + indexStatement(index, in))
+		}
 	}
 	return text.String()
 }
 
 func (s *Session) showIndexes(stmt *sql.Show, result *Result) error {
-	indexes := slices.DeleteFunc(s.Draft.Names(), func(name string) bool { return s.Draft.Relations[name].Kind != catalog.Index })
+	indexes := slices.DeleteFunc(s.Draft.Names(), func(name string) bool {
+		r := s.Draft.Relations[name]
+		return r.Kind != catalog.Index || r.IsKeyIndex()
+	})
 	if len(stmt.In.Parts) > 0 {
 		on, err := s.find(s.scope().Qualify(stmt.In))
 		if err != nil {
@@ -104,6 +109,8 @@ func (s *Session) showIndexes(stmt *sql.Show, result *Result) error {
 func (s *Session) findObject(kind sql.ObjectKind, name sql.ObjectName) (*catalog.Relation, error) {
 	r := s.Draft.Match(name.String())
 	switch {
+	case r != nil && r.IsKeyIndex():
+		return nil, errKeyIndex(name, r)
 	case r != nil && r.Kind == catalog.Index:
 		return r, nil
 	case r == nil && kind == sql.KindIndex:

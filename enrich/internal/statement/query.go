@@ -124,6 +124,8 @@ func (s *Session) Input(name sql.ObjectName) (*catalog.Relation, error) {
 func (s *Session) redefinable(name sql.ObjectName, kind catalog.Class, orReplace, ifNotExists bool) (*catalog.Relation, error) {
 	previous := s.Draft.Match(name.String())
 	switch {
+	case previous != nil && previous.IsKeyIndex():
+		return nil, errKeyIndex(name, previous)
 	case previous == nil || ifNotExists || s.step().superseded:
 		return previous, nil
 	case previous.Kind == catalog.System:
@@ -183,9 +185,14 @@ func (s *Session) causeOfChange(query *catalog.Relation) sql.Statement {
 	return nil
 }
 
+// replanStale leaves the key indexes to indexChangedKeys.
 func (s *Session) replanStale() error {
 	for _, name := range s.Draft.Names() {
-		if _, err := s.upToDate(s.Draft.Relations[name]); err != nil {
+		r := s.Draft.Relations[name]
+		if r.IsKeyIndex() {
+			continue
+		}
+		if _, err := s.upToDate(r); err != nil {
 			return err
 		}
 	}

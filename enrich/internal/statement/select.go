@@ -48,7 +48,9 @@ func (s *Session) explainPaths(query *catalog.Relation) (lines []string) {
 		}
 		var indexes []string
 		for _, index := range path.Indexes {
-			indexes = append(indexes, "the index "+index.Name)
+			if !index.IsKeyIndex() {
+				indexes = append(indexes, "the index "+index.Name)
+			}
 		}
 		lines = append(lines, "Finds the rows of "+input.Name+" by "+cmp.Or(catalog.Listed(indexes), "key"))
 	}

@@ -161,6 +161,9 @@ func (s *Session) transact(ctx context.Context, purpose build.Purpose, work func
 		if err := s.replanStale(); err != nil {
 			return err
 		}
+		if err := s.indexChangedKeys(); err != nil {
+			return err
+		}
 		return s.Draft.Publish(func(tx *commit.Tx) { tx.Numbered(s.save) })
 	})
 }
