@@ -15,14 +15,17 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// An engine runs with default settings on a folder of its own.
+// An engine runs on a folder of its own.
 type engine struct {
 	*enrich.Engine
 	b *testing.B
 }
 
-func open(b *testing.B) *engine {
-	opened, err := enrich.Open(enrich.Config{Dir: b.TempDir(), Logger: slog.New(slog.DiscardHandler)})
+func open(b *testing.B) *engine { return openWith(b, enrich.Config{}) }
+
+func openWith(b *testing.B, config enrich.Config) *engine {
+	config.Dir, config.Logger = b.TempDir(), slog.New(slog.DiscardHandler)
+	opened, err := enrich.Open(config)
 	e := &engine{opened, b}
 	e.must(err)
 	b.Cleanup(func() { e.must(e.Close()) })

@@ -2,7 +2,6 @@ package cost
 
 import (
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -91,10 +90,7 @@ func userEvent(id int) string {
 }
 
 func newReadable(b *testing.B, size int, memory int64) *readable {
-	opened, err := enrich.Open(enrich.Config{Dir: b.TempDir(), Memory: memory, Logger: slog.New(slog.DiscardHandler)})
-	r := &readable{engine: &engine{opened, b}, size: size}
-	r.must(err)
-	b.Cleanup(func() { r.must(r.Close()) })
+	r := &readable{engine: openWith(b, enrich.Config{Memory: memory}), size: size}
 	r.sql(readsScript)
 	r.fill("countries", 200, userEvent)
 	r.fill("users", size, userEvent)
@@ -130,18 +126,23 @@ func (r *readable) micros(read way, t target) float64 {
 	return float64(total.Microseconds()) / (runs * reads)
 }
 
+// A place is where the state is, under so much memory.
+type place struct {
+	label  string
+	memory int64
+}
+
+// places gives memory in proportion to the rows. On disk it leaves the state 32 bytes for each id, where it takes several hundred.
+func places(size int64) []place { return []place{{"in_memory", 2000 * size}, {"on_disk", 64 * size}} }
+
 // BenchmarkReads reads one key of a million rows, and compares that with a tenth of them.
-// The memory is in proportion to the rows. On disk it leaves the state 32 bytes for each id, where it takes several hundred.
 func BenchmarkReads(b *testing.B) {
 	const size = 1_000_000
 	ways := []struct {
 		label string
 		read  way
 	}{{"page", byPage}, {"snapshot", bySnapshot}, {"SELECT", bySelect}, {"LIMIT", byLimit}}
-	for _, place := range []struct {
-		label  string
-		memory int64
-	}{{"in_memory", 2000 * size}, {"on_disk", 64 * size}} {
+	for _, place := range places(size) {
 		b.Run(place.label, func(b *testing.B) {
 			small, large := newReadable(b, size/10, place.memory/10), newReadable(b, size, place.memory)
 			awaitQuiet(b)
