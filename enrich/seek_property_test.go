@@ -226,7 +226,7 @@ func (h *harness) checkFiltered(name string, filter Filter, where string, pageSi
 }
 
 func TestAReadByKeyOrIndexEqualsAFilteredScan(t *testing.T) {
-	for seed := range uint64(testservices.Scale(2)) {
+	for seed := range uint64(seeds(2)) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			// Every other run has too little memory for its state.
 			h := newHarness(t, func(h *harness) { h.config.Memory, h.segmentSize = int64(seed%2)<<17, 1<<20 })

@@ -234,7 +234,8 @@ func (d *Draft) backfillAside(q *catalog.Relation) error {
 
 // readingState starts a reading of a query's inputs and of the state of previous.
 func (d *Draft) readingState(r, previous *catalog.Relation) *read.Reading {
-	rd := d.reading(&catalog.Relation{Query: r.Query, Inputs: r.Inputs})
+	// The query's own maps are left out, since they are yet to be filled.
+	rd := d.reading(&catalog.Relation{Query: r.Query, Inputs: r.Inputs, Program: &plan.Program{Reads: r.Program.Reads}})
 	rd.Snapshot.Add(previous.Maps()...)
 	rd.Now = row.Micros(d.db.Now(), 0)
 	return rd
