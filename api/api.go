@@ -96,7 +96,7 @@ func newHandler(engine Backend, config Config, limits limits) *Handler {
 		config:  config,
 		account: account,
 		origins: http.NewCrossOriginProtection(),
-		uploads: uploads{account: account, limit: limits.clientsBytes, patience: limits.rowsPatience, arriving: map[*upload]struct{}{}},
+		uploads: uploads{account: account, patience: limits.rowsPatience, arriving: map[*upload]struct{}{}},
 		feeds:   feeds{limits: limits, bytes: &account.Feeds, shared: map[shape]*feed{}},
 	}
 	s.subscribers.limits, s.subscribers.account = &s.limits, account

@@ -25,7 +25,6 @@ const (
 // small body, and one that has paused makes way for any. So a few slow clients cannot keep the others from posting.
 type uploads struct {
 	account  *admission.Account
-	limit    int64
 	patience time.Duration
 	// reserving keeps posts that decode at once from all failing for each other's sake.
 	reserving sync.Mutex
@@ -61,19 +60,13 @@ func (all *uploads) end(u *upload) {
 func (all *uploads) grow(u *upload, size int) error {
 	bodies := &all.account.Bodies
 	bodies.Add(int64(size) - u.reserved.Swap(int64(size)))
-	for bodies.IsOverdrawnBy(int64(size)) && !all.fitsAlone() {
+	for bodies.IsOverdrawnBy(int64(size)) && !bodies.FitsAlone() {
 		if !all.evictFor(u) {
 			return all.account.Refusal()
 		}
 	}
 	u.grow(size)
 	return nil
-}
-
-// fitsAlone reports whether the bodies are within the whole of the memory, of which nobody else has need.
-func (all *uploads) fitsAlone() bool {
-	held := all.account.Bodies.Load()
-	return held <= all.limit && !all.account.Bodies.IsOverdrawnBy(held)
 }
 
 // reserveRows counts the decoded rows of an upload with it, since they can take twelve times its size. It waits for room.
@@ -95,7 +88,7 @@ func (all *uploads) tryReserve(u *upload, more int64) bool {
 	defer all.reserving.Unlock()
 	bodies := &all.account.Bodies
 	bodies.Add(more)
-	if bodies.IsOverdrawnBy(u.reserved.Load()+more) && !all.fitsAlone() {
+	if bodies.IsOverdrawnBy(u.reserved.Load()+more) && !bodies.FitsAlone() {
 		bodies.Add(-more)
 		all.evictPaused()
 		return false

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -75,6 +76,7 @@ func loadAccounts(b *testing.B, size int, memory int64, collation *row.Collation
 // selectMicros returns the mean CPU of a SELECT by a random key.
 func (e *engine) selectMicros(query string, size, wantRows int) float64 {
 	const reads = 2000
+	runtime.GC() // one collection of so much state would outweigh all the reads
 	before := cpuTime(e.b)
 	for range reads {
 		if rows := e.sql(fmt.Sprintf(query, rand.IntN(size)))[0].Rows; len(rows) != wantRows {

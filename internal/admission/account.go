@@ -17,8 +17,10 @@ type Account struct {
 	// MakeRoom, if it is set, frees some memory that its holder has no right to keep, and reports whether there was any.
 	MakeRoom func() bool
 
-	memory    int64
-	lastShort atomic.Int64 // in Unix milliseconds
+	memory int64
+	// commonLimit bounds what all shares take above their floors.
+	commonLimit int64
+	lastShort   atomic.Int64 // in Unix milliseconds
 }
 
 // A Share counts the bytes of one kind of holder. Those up to its floor are always granted, so that no kind can shut
@@ -31,7 +33,7 @@ type Share struct {
 
 // NewAccount returns an account that gives out about nine tenths of memory. The rest is left for the garbage that its holders make.
 func NewAccount(memory int64) *Account {
-	a := &Account{memory: memory}
+	a := &Account{memory: memory, commonLimit: memory / 16 * 11}
 	for share, floor := range map[*Share]int64{
 		&a.Bodies: memory / 16, &a.Results: memory / 16, &a.Inboxes: memory / 32,
 		&a.Subscribers: memory / 64, &a.Feeds: memory / 64, &a.Scans: memory / 64,
@@ -55,11 +57,17 @@ func (s *Share) IsOverdrawn() bool { return s.IsOverdrawnBy(0) }
 // since it could never do better by trying again.
 func (s *Share) IsOverdrawnBy(own int64) bool {
 	a := s.account
-	if s.common() == 0 || a.common() <= a.memory/16*11 || a.common() <= own {
+	if s.common() == 0 || a.common() <= a.commonLimit || a.common() <= own {
 		return false
 	}
 	a.lastShort.Store(time.Now().UnixMilli())
 	return true
+}
+
+// FitsAlone reports whether the share is within the whole of the memory, of which no other has need.
+func (s *Share) FitsAlone() bool {
+	held := s.Load()
+	return held <= s.account.memory && !s.IsOverdrawnBy(held)
 }
 
 // TryAdd adds bytes to the share, for a request that holds so many already, if the account has room for them.

@@ -281,17 +281,25 @@ func (s *search) dropsForgotten() bool {
 // losesOrder reports whether something new in p goes by the order of arrival, and would get rows that a kept part
 // lists in the order of its keys.
 func (s *search) losesOrder(p *part) bool {
-	needsOrder := p.node.traits().needsOrder()
-	if h := s.heirAt(p); h != nil {
-		needsOrder = false
-		for i := 0; h.groups != nil && i < len(h.groups.Calls); i++ {
-			groups, _ := groupsOf(p)
-			isOrdered := orderedCall(groups.calls[i:i+1]) != "" || groups.calls[i].listsByArrival()
-			needsOrder = needsOrder || h.groups.Calls[i] == nil && isOrdered
+	isListed := func(below *part) bool { return below != p && s.heirAt(below) != nil && s.heirAt(below).muted }
+	return s.newlyNeedsOrder(p) && p.has(isListed)
+}
+
+func (s *search) newlyNeedsOrder(p *part) bool {
+	h := s.heirAt(p)
+	if h == nil {
+		return p.node.traits().needsOrder()
+	}
+	if h.groups == nil {
+		return false
+	}
+	groups, _ := groupsOf(p)
+	for i, inherited := range h.groups.Calls {
+		if inherited == nil && groups.calls[i].needsOrder() {
+			return true
 		}
 	}
-	isListed := func(below *part) bool { return below != p && s.heirAt(below) != nil && s.heirAt(below).muted }
-	return needsOrder && p.has(isListed)
+	return false
 }
 
 // findPartial names the columns that new calls give. It reports false if such a call would decide which rows there are,

@@ -45,11 +45,17 @@ func (c aggregateCall) same(other aggregateCall) bool {
 // orderedCall returns the name of the first call whose result Flink would give in another order, or "".
 func orderedCall(calls []aggregateCall) string {
 	for _, call := range calls {
-		if slices.Contains([]string{"FIRST_VALUE", "LAST_VALUE", "ARRAY_AGG"}, call.name) {
+		if call.goesByArrival() {
 			return call.name
 		}
 	}
 	return ""
+}
+
+func (c aggregateCall) needsOrder() bool { return c.goesByArrival() || c.listsByArrival() }
+
+func (c aggregateCall) goesByArrival() bool {
+	return slices.Contains([]string{"FIRST_VALUE", "LAST_VALUE", "ARRAY_AGG"}, c.name)
 }
 
 func (c aggregateCall) listsByArrival() bool {
