@@ -82,6 +82,31 @@ func TestJoinsFollowAChangeOfCollation(t *testing.T) {
 	})
 }
 
+func TestAReadByKeyFollowsAChangeOfCollation(t *testing.T) {
+	t.Parallel()
+	const users = "CREATE TABLE users (id INT, name VARCHAR(9) COLLATE utf8mb4_bin PRIMARY KEY); INSERT INTO users VALUES (1, 'a'), (2, 'A')"
+	eachCDCEngine(t, users, func(e *cdcEngine) {
+		tables := []string{"scanned", "fed"}
+		await := func(want ...string) {
+			for _, table := range tables {
+				query := "SELECT id FROM " + table + " WHERE name = 'A '"
+				e.awaitRows("("+query+")", want...)
+				if plan := e.sql("EXPLAIN " + query)[0].Rows; plan[len(plan)-1][0].Text() != "Finds the rows of "+table+" by key" {
+					e.t.Fatalf("%s scans", query)
+				}
+			}
+		}
+		for _, table := range tables {
+			e.sql(fmt.Sprintf("CREATE TABLE %s WITH (%s)", table, e.eachKind()[table]))
+		}
+		await("2")
+		e.change("DELETE FROM users WHERE id = 2; ALTER TABLE users MODIFY name VARCHAR(9) COLLATE utf8mb4_general_ci")
+		await("1")
+		e.change("UPDATE users SET id = 3, name = 'ä'")
+		await("3")
+	})
+}
+
 func TestAChangeOfCollationLeavesOtherJoinsAlone(t *testing.T) {
 	t.Parallel()
 	const users = "CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR(9)) COLLATE utf8mb4_bin; INSERT INTO users VALUES (1, 'a')"
