@@ -48,14 +48,18 @@ func TestAReadByAKeyWithACollationVisitsOnlyItsRows(t *testing.T) {
 		CREATE VIEW nested AS SELECT n, k FROM sizes JOIN (SELECT kind AS k, MAX(n) AS n FROM items GROUP BY kind) USING (n);
 		CREATE VIEW known AS SELECT k FROM counts WHERE n IN (SELECT n FROM sizes);
 		CREATE VIEW looked_up AS SELECT code AS k FROM items i JOIN sizes FOR SYSTEM_TIME AS OF PROCTIME() AS s ON i.n = s.n;
-		CREATE VIEW together AS SELECT code AS k FROM items UNION ALL SELECT kind FROM items GROUP BY kind`)
-	h.checkKeyIndexes("best", "counts", "fixed", "items", "kinds", "nested", "paired", "together")
+		CREATE VIEW together AS SELECT code AS k FROM items UNION ALL SELECT kind FROM items GROUP BY kind;
+		CREATE TABLE exact (code STRING PRIMARY KEY); INSERT INTO exact VALUES ('o7');
+		CREATE VIEW mixed AS SELECT code AS k, kind FROM items UNION ALL SELECT code, '' FROM exact;
+		CREATE VIEW twins AS SELECT a.kind AS k, b.kind FROM items a JOIN items b ON CAST(a.kind AS STRING) = CAST(b.kind AS STRING);
+		CREATE VIEW peers AS SELECT a.kind AS k, b.kind FROM items a JOIN items b ON a.kind = b.kind`)
+	h.checkKeyIndexes("best", "counts", "fixed", "items", "kinds", "mixed", "nested", "paired", "together", "twins")
 	const wanted = " IN ('O7', 'o900  ', 'o1000')"
 	queries := []string{
 		"SELECT * FROM items WHERE code" + wanted, "SELECT * FROM fixed WHERE code = 'O7' OR 'O900' = code",
 		"SELECT * FROM paired WHERE n = 1 AND code" + wanted + " AND kind" + wanted, "SHOW VIEWS; SELECT * FROM counts WHERE k" + wanted,
 	}
-	for _, view := range strings.Fields("renamed counts kinds best sized nested known looked_up together") {
+	for _, view := range strings.Fields("renamed counts kinds best sized nested known looked_up together mixed twins peers") {
 		queries = append(queries, "SELECT * FROM "+view+" WHERE k"+wanted)
 	}
 	for _, query := range queries {

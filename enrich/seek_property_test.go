@@ -33,6 +33,8 @@ var soughtViews = [][2]string{
 	{"all_codes", "SELECT code, n FROM codes UNION ALL SELECT code, COUNT(*) FROM tags GROUP BY code, n HAVING COUNT(*) <> 2"},
 	{"code_clicks", "!SELECT c.code, COUNT(*) AS n FROM clicks k JOIN codes FOR SYSTEM_TIME AS OF PROCTIME() AS c ON k.n = c.n GROUP BY c.code"},
 	{"code_users", "SELECT c.code, t.code AS tag, id FROM code_clicks c FULL JOIN users ON id = n LEFT JOIN (SELECT code, MAX(n) AS m FROM tags GROUP BY code) t ON m = id"},
+	{"any_code", "SELECT code, n FROM codes UNION ALL SELECT city, n FROM by_city"},
+	{"twins", "SELECT t.code, c.code AS twin, t.n FROM tags t FULL JOIN codes c ON CAST(t.code AS STRING) = CAST(c.code AS STRING)"},
 	{"latest", "!SELECT user_id, code, n FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY user_id ORDER BY PROCTIME() DESC) AS r FROM clicks) WHERE r = 1"},
 	{"best", "SELECT * FROM (SELECT city, id, ROW_NUMBER() OVER (PARTITION BY city ORDER BY score, id) AS r FROM users) WHERE r <= 3"},
 	{"placed", "SELECT o.id, shop, user_id, u.id AS uid, city FROM orders o JOIN users u ON user_id = u.id AND o.id <> u.id"},

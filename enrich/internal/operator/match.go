@@ -92,10 +92,6 @@ func (m Match) Before(columns []*expr.Expr) (input Match) {
 	return input
 }
 
-func (m Match) namesAny(columns []int) bool {
-	return slices.ContainsFunc(m, func(c Condition) bool { return slices.Contains(columns, c.Column) })
-}
-
 // exactly returns the match in which each condition that has spellings asks for exactly the texts that spell gives.
 func (m Match) exactly(spell func(Condition) []row.Value) Match {
 	exact := slices.Clone(m)
@@ -141,6 +137,34 @@ func (k Key) decides(c Condition) bool {
 	return c.Collation == nil || !slices.ContainsFunc(k, func(p keyPart) bool {
 		return slices.Contains(p.reads(), c.Column) && (p.compute == nil || !p.source.IsCollationKey(c.Collation))
 	})
+}
+
+func (k Key) decidesAll(m Match) bool {
+	return !slices.ContainsFunc(m, func(c Condition) bool { return !k.decides(c) })
+}
+
+// NeedsSpellingsOf reports whether the match has a condition under a collation on any column of an exact key.
+func (m Match) NeedsSpellingsOf(key []int) bool { return !keyOfColumns(key).decidesAll(m) }
+
+// A keyFinder gives the keys that Match.keys does, or false if they turn out to be too many to seek by.
+type keyFinder func(env *Env) (keys [][]byte, few bool)
+
+// finder returns nil if the match does not settle a key, even with the spellings that it has.
+func (m Match) finder(key Key) keyFinder {
+	if keys, settled := m.keys(key); settled {
+		return func(*Env) ([][]byte, bool) { return keys, true }
+	}
+	// The spellings are read together with the rows. The texts as written stand in for them until then.
+	if _, settled := m.exactly(func(c Condition) []row.Value { return c.Values }).keys(key); !settled {
+		return nil
+	}
+	return func(env *Env) ([][]byte, bool) {
+		keys, few := m.exactly(func(c Condition) []row.Value { return c.spellings.equalTo(env, c.Values) }).keys(key)
+		if !few {
+			env.requireSnapshot()
+		}
+		return keys, few
+	}
 }
 
 // keys returns, in order, every key that a matching row can have. It reports false if the match does not settle them.

@@ -51,27 +51,31 @@ func Seek(op Operator, match Match, inputs InputSeeker) Listing {
 	return nil
 }
 
-// IsKeyedBy reports whether a column of an operator's output is in the key of any state that Seek reads by exact values.
-// It does not look into the tables and views that the operator reads.
-func IsKeyedBy(op Operator, column int) bool { return isKeyedBy(op, Match{{Column: column}}) }
-
-func isKeyedBy(op Operator, match Match) bool {
-	inSide := func(side *JoinSide, first int) bool { return isKeyedBy(side.Input, match.within(first, side.In.Width)) }
+// NeedsSpellings reports whether Seek can come to a key that a match does not decide, because of its collations.
+// inputs says the same of a table or view that the operator reads.
+func NeedsSpellings(op Operator, match Match, inputs func(relation uint64, match Match) bool) bool {
+	in := func(op Operator, match Match) bool { return len(match) > 0 && NeedsSpellings(op, match, inputs) }
+	inSide := func(side *JoinSide, first int) bool {
+		own := match.within(first, side.In.Width)
+		return !side.Key.decidesAll(own) || in(side.Input, own)
+	}
 	switch op := op.(type) {
+	case Scan:
+		return inputs(op.Relation, match)
 	case *Pipe:
-		return isKeyedBy(op.Input, before(op.Step, match))
+		return in(op.Input, before(op.Step, match))
 	case *Shared:
-		return isKeyedBy(op.Operator, match)
+		return in(op.Operator, match)
 	case *Memo:
-		return isKeyedBy(op.Input, op.before(match))
+		return in(op.Input, op.before(match))
 	case *Union:
-		return slices.ContainsFunc(op.Branches, func(branch Operator) bool { return isKeyedBy(branch, match) })
+		return slices.ContainsFunc(op.Branches, func(branch Operator) bool { return in(branch, match) })
 	case *Retain:
-		return match.namesAny(op.Key) || isKeyedBy(op.Input, match)
+		return match.NeedsSpellingsOf(op.Key) || in(op.Input, match)
 	case *Aggregate:
-		return match.namesAny(firstColumns(len(op.Key)))
+		return match.NeedsSpellingsOf(firstColumns(len(op.Key)))
 	case *Rank:
-		return !op.AppendOnly && match.namesAny(op.Partition)
+		return !op.AppendOnly && match.NeedsSpellingsOf(op.Partition)
 	case *Join:
 		return !op.AppendOnly && (inSide(&op.Sides[0], 0) || inSide(&op.Sides[1], op.Sides[0].In.Width))
 	case *SemiJoin:
@@ -102,22 +106,16 @@ func SeekTable(rows *store.Map, schema *row.Schema, match Match) Listing {
 
 // underKeys narrows a listing that scans one map, whose keys are some columns. It returns nil unless the match settles those.
 func underKeys(match Match, columns []int, list Listing) Listing {
-	key := keyOfColumns(columns)
-	if keys, settled := match.keys(key); settled {
-		return func(rd *ReadContext, emit Emit) { rd.listOnly(keys, list, emit) }
-	}
-	// The spellings are read together with the rows. The texts as written stand in for them until then.
-	if _, settled := match.exactly(func(c Condition) []row.Value { return c.Values }).keys(key); !settled {
+	find := match.finder(keyOfColumns(columns))
+	if find == nil {
 		return nil
 	}
 	return func(rd *ReadContext, emit Emit) {
-		spelled := match.exactly(func(c Condition) []row.Value { return c.spellings.equalTo(&rd.Env, c.Values) })
-		if keys, few := spelled.keys(key); few {
+		if keys, few := find(&rd.Env); few {
 			rd.listOnly(keys, list, emit)
-			return
+		} else {
+			list(rd, emit)
 		}
-		rd.requireSnapshot()
-		list(rd, emit)
 	}
 }
 

@@ -34,8 +34,8 @@ func (s *JoinSide) picker(match Match, inputs InputSeeker) picker {
 	if len(match) == 0 {
 		return nil
 	}
-	keys, settled := match.keys(s.Key)
-	settled = settled && len(s.Key) > 0
+	find := match.finder(s.Key)
+	settled := find != nil && len(s.Key) > 0
 	// Any further condition may tell apart the many rows of one key.
 	if _, updates := s.Rows.(*Bag); updates && (!settled || len(match) > len(s.Key)) {
 		if input := Seek(s.Input, match, inputs); input != nil {
@@ -45,7 +45,10 @@ func (s *JoinSide) picker(match Match, inputs InputSeeker) picker {
 	if !settled {
 		return nil
 	}
-	return func(*ReadContext) ([]pick, bool) { return picksOf(keys), true }
+	return func(rd *ReadContext) ([]pick, bool) {
+		keys, few := find(&rd.Env)
+		return picksOf(keys), few
+	}
 }
 
 func (s *JoinSide) pickRows(rd *ReadContext, input Listing) (picks []pick, few bool) {

@@ -7,8 +7,10 @@ func (p *Program) Seek(match operator.Match, inputs operator.InputSeeker) operat
 	return operator.Seek(p.root, match, inputs)
 }
 
-// IsKeyedBy reports whether Seek can need the exact values of a column of the result.
-func (p *Program) IsKeyedBy(column int) bool { return operator.IsKeyedBy(p.root, column) }
+// NeedsSpellings reports whether Seek can need the exact texts that meet a match under its collations.
+func (p *Program) NeedsSpellings(match operator.Match, inputs func(relation uint64, match operator.Match) bool) bool {
+	return operator.NeedsSpellings(p.root, match, inputs)
+}
 
 // Matches gives, by input, what its rows must meet to count in the result. It leaves out an input that is used more than
 // once, and all if the query goes by time, since every row moves a watermark, or by the order of rows, which an index changes.
