@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/joinery/joinery/row"
 )
 
@@ -12,7 +14,7 @@ import (
 //
 // Delta rule: it takes in the changes, and the rows that are forgotten, and emits nothing.
 //
-// State: under each column and collation key, the spellings that rows have, with their counts.
+// State: under a hash of each column and collation key, the spellings that rows have, with their counts.
 type KeyIndex struct {
 	Input   Scan
 	Columns []*Spellings
@@ -48,7 +50,7 @@ func (x *KeyIndex) update(s *Spellings, in *row.Batch) {
 			weight += in.Weights[i]
 		}
 		if weight != 0 && !text.IsNull() {
-			x.key = s.appendKey(x.key[:0], text)
+			x.key = s.keyOf(x.key, text)
 			s.Texts.Add(x.key, text.Bytes(), weight)
 		}
 	}
@@ -67,15 +69,18 @@ func (x *KeyIndex) Attach(match Match) (_ Match, attached bool) {
 	return match, attached
 }
 
-func (s *Spellings) appendKey(dst []byte, text row.Value) []byte {
-	return s.Collation.AppendKey(binary.AppendUvarint(dst, uint64(s.Column)), text.Text())
+// keyOf writes over a buffer. It hashes the collation key, which can be several times as long as its text.
+// A collision only gives a reader one more row to rule out.
+func (s *Spellings) keyOf(buffer []byte, text row.Value) []byte {
+	buffer = s.Collation.AppendKey(binary.AppendUvarint(buffer[:0], uint64(s.Column)), text.Text())
+	return le.AppendUint64(buffer[:0], xxhash.Sum64(buffer))
 }
 
 // equalTo returns the spellings of some texts. It stops once they are more than MaxSeekKeys.
 func (s *Spellings) equalTo(env *Env, texts []row.Value) (spellings []row.Value) {
 	var keys [][]byte
 	for _, text := range texts {
-		keys = append(keys, s.appendKey(nil, text))
+		keys = append(keys, s.keyOf(nil, text))
 	}
 	for _, key := range sortedDistinct(keys) {
 		for rows := rowsUnder(env, s.Texts, key); len(spellings) <= MaxSeekKeys && rows.next(); {
