@@ -143,6 +143,20 @@ func TestAStartBuildsTheKeyIndexesThatAFolderLacks(t *testing.T) {
 	}
 }
 
+func TestAFolderWithNoRoomForAKeyIndexStillStarts(t *testing.T) {
+	h := newHarness(t, func(h *harness) { h.segmentSize = 4 << 20 })
+	h.setSource("items", lines(5000, func(i int) string { return fmt.Sprintf(`{"code": "a%d", "n": %[1]d}`, i) }))
+	h.sql(collatedItems)
+	h.forgetKeyIndexes()
+	h.config.MaxDisk = 1
+	h.restart()
+	h.checkKeyIndexes()
+	h.equal("a scan", h.resultOf("SELECT n FROM items WHERE code = 'A7'"), []string{"7"})
+	h.config.MaxDisk = 0
+	h.restart()
+	h.checkFound("SELECT n FROM items WHERE code = 'A7'", "7")
+}
+
 func TestNoStatementSeesAKeyIndex(t *testing.T) {
 	h := newHarness(t)
 	h.setSource("items", "")

@@ -111,8 +111,8 @@ func (e *Engine) Start() error {
 		if !e.config.ScriptsFollow {
 			e.FollowVariables(db.Context())
 		}
-		e.IndexKeys()
 		db.Folder.Reserve.Start(db.Context())
+		e.IndexKeys()
 		if !e.Manual {
 			db.Go(func() { upkeep.Run(db.Context(), db) })
 			db.Go(func() { upkeep.RunTimers(db.Context(), db) })
