@@ -10,12 +10,35 @@ import (
 	"github.com/joinery/joinery/row"
 )
 
-// secondaryIndex is the whole plan of CREATE INDEX. It has no columns, and gives no rows.
-type secondaryIndex struct {
+// indexNode is what the plans of all indexes share. They have no columns, and give no rows.
+type indexNode struct {
 	input *scan
 	// by lists stored columns.
 	by []int
 }
+
+func (x *indexNode) columns() []row.Column { return nil }
+func (x *indexNode) inputs() []node        { return []node{x.input} }
+func (x *indexNode) keys() [][]int         { return nil }
+func (x *indexNode) traits() traits        { return traits{flow: holdsState, timing: untimed} }
+func (x *indexNode) updates() Updates      { return UpdatedBy("an index") }
+
+func (x *indexNode) describe() string {
+	return "Index " + columnNames(row.Names(x.input.columns()), x.by)
+}
+
+// read takes the input with no Retain, since an index must lose the rows that a view forgets.
+func (x *indexNode) read(b *builder) operator.Scan {
+	source := x.input.source
+	b.read(source.ID, false)
+	if source.Forgets {
+		b.Forgetful = append(b.Forgetful, source.ID)
+	}
+	return operator.Scan{Relation: source.ID}
+}
+
+// secondaryIndex is the whole plan of CREATE INDEX.
+type secondaryIndex struct{ indexNode }
 
 // Index plans an index, which is stored as the query SELECT columns FROM relation.
 func Index(query *sql.Query, catalog Catalog) (*Query, error) {
@@ -28,7 +51,7 @@ func Index(query *sql.Query, catalog Catalog) (*Query, error) {
 	if source.Remote != nil {
 		return nil, table.Errorf(problem.BadSQL, "Joinery does not hold the rows of %s, so it cannot index them", source.Name)
 	}
-	x := &secondaryIndex{input: &scan{source: source}}
+	x := &secondaryIndex{indexNode{input: &scan{source: source}}}
 	for _, item := range written.Items {
 		if err := x.add(item.Expr.(*sql.Name)); err != nil {
 			return nil, err
@@ -60,16 +83,7 @@ func (x *secondaryIndex) add(written *sql.Name) error {
 	return nil
 }
 
-func (x *secondaryIndex) columns() []row.Column      { return nil }
-func (x *secondaryIndex) inputs() []node             { return []node{x.input} }
-func (x *secondaryIndex) keys() [][]int              { return nil }
-func (x *secondaryIndex) traits() traits             { return traits{flow: holdsState, timing: untimed} }
-func (x *secondaryIndex) updates() Updates           { return UpdatedBy("an index") }
 func (x *secondaryIndex) prune([]bool) (node, moves) { return x, nil }
-
-func (x *secondaryIndex) describe() string {
-	return "Index " + columnNames(row.Names(x.input.columns()), x.by)
-}
 
 // key follows a column's collation, and so serves exact comparisons as well as those under it.
 func (x *secondaryIndex) key() (parts []*expr.Expr) {
@@ -83,18 +97,9 @@ func (x *secondaryIndex) key() (parts []*expr.Expr) {
 	return parts
 }
 
-// readIndexed reads an input with no Retain, since an index must lose the rows that a view forgets.
-func (b *builder) readIndexed(source *Source) operator.Scan {
-	b.read(source.ID, false)
-	if source.Forgets {
-		b.Forgetful = append(b.Forgetful, source.ID)
-	}
-	return operator.Scan{Relation: source.ID}
-}
-
 func (x *secondaryIndex) build(b *builder) built {
 	source := x.input.source
-	op := &operator.SecondaryIndex{Input: b.readIndexed(source), Width: len(source.Stored.Columns), Columns: x.by, Key: operator.NewKey(x.key())}
+	op := &operator.SecondaryIndex{Input: x.read(b), Width: len(source.Stored.Columns), Columns: x.by, Key: operator.NewKey(x.key())}
 	b.Index = op
 	if source.Logged {
 		ttl := source.Retention.Microseconds()
